@@ -1,0 +1,3 @@
+from iobench.cli.main import main
+
+main()

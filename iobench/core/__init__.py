@@ -1,0 +1,1 @@
+"""Protocols, units, payload and measurement. Internal."""

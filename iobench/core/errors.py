@@ -1,0 +1,63 @@
+"""The errors that a user can meet. Each message is one line with the cause and the fix."""
+
+import os
+import traceback
+
+
+class IobenchError(Exception):
+    exit_code = 3
+
+
+class InputError(IobenchError):
+    """A file or flag is wrong. Nothing was written."""
+
+    exit_code = 2
+
+
+class RunError(IobenchError):
+    """The run could not go on."""
+
+
+class StorageError(RunError):
+    """A request failed, and sending it again would not help."""
+
+
+class NotFoundError(StorageError):
+    """The object does not exist."""
+
+
+class CorruptionError(StorageError):
+    """The bytes read back are not the bytes that were written."""
+
+
+class TransientError(StorageError):
+    """One attempt failed. iobench counts it under `reason` ("503", "timeout") and tries again."""
+
+    def __init__(self, message: str, reason: str = "error") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Interrupted(IobenchError):
+    """A signal asked the run to stop."""
+
+    def __init__(self, message: str, exit_code: int = 130) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+    def __reduce__(self) -> tuple[type["Interrupted"], tuple[str, int]]:
+        return Interrupted, (str(self), self.exit_code)
+
+
+def explain(error: BaseException) -> IobenchError:
+    """Any exception as one of iobench's own, which can cross processes and be shown on one line."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, IobenchError):
+        return error
+    if os.environ.get("IOBENCH_DEBUG"):
+        traceback.print_exception(error)
+    if isinstance(error, MemoryError):
+        return RunError("out of memory; lower readers, concurrency or request_size")
+    text = " ".join(str(error).split())
+    return RunError(f"unexpected {type(error).__name__}: {text}; set IOBENCH_DEBUG=1 to see where it came from")

@@ -1,0 +1,126 @@
+"""The base of every pattern: the keys that all share, and what the runner asks of one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field, WithJsonSchema, field_validator
+
+from iobench.core.connection import Connection
+from iobench.core.context import Gpu
+from iobench.core.job import JobSpec
+from iobench.core.payload import Blob
+from iobench.core.section import Count, CountOrZero, Section, choice
+from iobench.core.target import Target
+from iobench.core.target_spec import TargetSpec
+from iobench.core.units import parse_count
+
+MOST_GPUS = 262_144
+MOST_OBJECTS = 10**9
+MOST_IN_FLIGHT = 4096
+Objects = Annotated[Count, Field(le=MOST_OBJECTS)]
+InFlight = Annotated[Count, Field(le=MOST_IN_FLIGHT)]
+
+
+class PlaceSpec(NamedTuple):
+    """A target that a pattern uses. `role` is "work" (a new, marked folder), "dataset" or "read-only"."""
+
+    target: TargetSpec
+    role: str = "work"
+
+
+class ObjectSet(ABC):
+    """Numbered objects."""
+
+    count: int
+    total_bytes: int
+
+    @abstractmethod
+    def blob(self, index: int) -> Blob: ...
+
+
+class GeneratedData(ObjectSet):
+    """Objects that iobench writes before the measurement, and can keep for later runs."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """Everything that decides the names and bytes. A kept dataset is reused only if this is equal."""
+
+
+@dataclass
+class Plan:
+    """What a run will need, worked out without touching any storage."""
+
+    metrics: dict[str, float] = field(default_factory=dict)
+    # The most bytes that each place holds at once, over all GPUs.
+    stored: dict[str, int] = field(default_factory=dict)
+    buffer_bytes_per_gpu: int = 0
+    # The total of all GPUs' `advance` calls. Without it, progress goes by `seconds`.
+    work: float | None = None
+    # How long the measured phase takes on perfect storage.
+    seconds: float = 0.0
+    # Facts that the analysis needs, such as the step time or the number of readers.
+    facts: dict[str, Any] = field(default_factory=dict)
+    assumptions: list[str] = field(default_factory=list)
+
+
+class Pattern(Section):
+    """A workload. Subclass it, add its keys as fields, and write `run`."""
+
+    pattern: str
+    name: str = "pattern"
+    description: str | None = None
+    gpus: Annotated[Count, Field(le=MOST_GPUS)] = 1
+    processes: Annotated[int | Literal["auto"], WithJsonSchema({"type": ["integer", "string"]})] = "auto"
+    target: TargetSpec = Field(default_factory=lambda: TargetSpec(url="./iobench-data"))
+    seed: CountOrZero = 0
+    verify: Annotated[Literal["full", "sampled", "none"], choice("full", "sampled", "none")] = "sampled"
+    page_cache: Annotated[Literal["evict", "keep"], choice("evict", "keep")] = "evict"
+    probes: bool = True
+    job: JobSpec | None = None
+    require: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("processes", mode="before")
+    @classmethod
+    def _count_or_auto(cls, value: object) -> object:
+        if str(value).strip().lower() == "auto":
+            return "auto"
+        if not 1 <= (count := parse_count(value)) <= MOST_IN_FLIGHT:
+            raise ValueError(f"write auto, or a number from 1 to {MOST_IN_FLIGHT}")
+        return count
+
+    @abstractmethod
+    async def run(self, gpu: Gpu) -> None:
+        """What one GPU does."""
+
+    def plan(self, targets: Mapping[str, Target]) -> Plan:
+        """`targets` are the pattern's places, unopened: ask them about part sizes, and nothing else."""
+        return Plan()
+
+    def places(self) -> dict[str, PlaceSpec]:
+        return {"target": PlaceSpec(self.target, "dataset" if self.generated_data() else "work")}
+
+    def generated_data(self) -> GeneratedData | None:
+        """What must exist in the "dataset" place before `run`."""
+        return None
+
+    def read_data(self) -> ObjectSet | None:
+        """The objects of the "target" place that `run` reads, for a cache to pre-stage."""
+        return self.generated_data()
+
+    def most_parts(self) -> int:
+        """Over how many workers one GPU's work can spread. Above 1, `run` must heed `gpu.part`."""
+        return 1
+
+    def check_hosts(self, hosts: int) -> None:
+        """Raise InputError if the pattern cannot run on this many hosts."""
+
+    async def inspect(self, connections: Mapping[str, Connection]) -> "Pattern":
+        """The pattern to run, after a look at existing data. It is called once, on the first host."""
+        return self
+
+    def probe_variants(self, seconds: float) -> dict[str, tuple[str, "Pattern"]]:
+        """Short follow-up experiments on the same data, by name: the changed setting, and the pattern."""
+        return {}
