@@ -1,0 +1,126 @@
+"""Any other URL, through fsspec. Retries and caches inside the backend are out of iobench's sight."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import fsspec
+
+from iobench.core.errors import InputError, NotFoundError, StorageError, TransientError
+from iobench.core.runtime import Runtime
+from iobench.core.section import nearest
+from iobench.core.target import Listing, Read, Target, Upload
+from iobench.core.target_spec import TargetSpec
+
+
+class FsspecTarget(Target):
+    client = "fsspec"
+    blocking = True
+    parts = "in-order"
+
+    def __init__(self, spec: TargetSpec, runtime: Runtime) -> None:
+        super().__init__(spec, runtime)
+        try:
+            fsspec.get_filesystem_class(spec.scheme)
+        except ImportError as error:
+            raise InputError(f"{spec.scheme}:// needs another package: {error}") from error
+        except ValueError as error:
+            advice = nearest(spec.scheme, ["s3", "null", *fsspec.available_protocols()])
+            raise InputError(f"{spec.scheme}:// is not a known kind of storage; {advice}") from error
+        self.process_local = spec.scheme == "memory"
+        self._files: dict[str, Any] = {}
+
+    @contextlib.contextmanager
+    def _explained(self, key: str) -> Iterator[str]:
+        where = f"{self.spec.label}/{key}"
+        try:
+            yield f"{self._root}/{key}".rstrip("/") if key else self._root
+        except FileNotFoundError as error:
+            raise NotFoundError(f"{where} does not exist; check the URL") from error
+        except (ConnectionError, TimeoutError) as error:
+            raise TransientError(f"{where}: {error}; check the server", "connection") from error
+        except Exception as error:
+            raise StorageError(f"{where}: {error!r}; check the URL and target.options") from error
+
+    async def open(self) -> None:
+        if not self.spec.instance_credentials:
+            os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+        options = {"skip_instance_cache": True, "use_listings_cache": False} | self.spec.options
+        if self.spec.scheme in ("gs", "gcs") and not self.spec.instance_credentials:
+            options.setdefault("token", "google_default")
+        self._root = ""
+        with self._explained(""):
+            self._system, root = fsspec.core.url_to_fs(self.spec.url, **options)
+        self._root = root.rstrip("/")
+
+    async def describe(self) -> dict[str, Any]:
+        return {"kind": f"fsspec ({type(self._system).__name__})"}
+
+    async def read(self, read: Read) -> None:
+        with self._explained(read.key) as path:
+            data = self._system.cat_file(path, start=read.offset, end=read.offset + read.length)
+        if len(data) > read.length:
+            raise StorageError(f"{self.spec.label} ignores byte ranges, which iobench needs; use another backend")
+        read.deliver(data)
+
+    def _make_parents(self, key: str) -> None:
+        # One level at a time, and only inside the run's folder: makedirs can create a bucket.
+        parts = key.split("/")
+        for depth in range(1, len(parts)):
+            with contextlib.suppress(OSError):
+                self._system.mkdir("/".join([self._root, *parts[:depth]]), create_parents=False)
+
+    async def put(self, key: str, data: memoryview) -> None:
+        with self._explained(key) as path:
+            self._make_parents(key)
+            self._system.pipe_file(path, bytes(data))
+
+    async def begin_upload(self, key: str, size: int) -> str:
+        with self._explained(key) as path:
+            self._make_parents(key)
+            self._files[key] = self._system.open(path, "wb")
+        return ""
+
+    async def put_part(self, upload: Upload, index: int, data: memoryview) -> str:
+        try:
+            with self._explained(upload.key):
+                self._files[upload.key].write(bytes(data))
+        except TransientError as error:
+            # How much of the part went in is unknown, so it cannot be sent again.
+            raise StorageError(str(error)) from error
+        return ""
+
+    async def finish_upload(self, upload: Upload, receipts: Sequence[str]) -> None:
+        with self._explained(upload.key):
+            self._files[upload.key].close()
+        del self._files[upload.key]
+
+    async def size(self, key: str) -> int | None:
+        with contextlib.suppress(NotFoundError), self._explained(key) as path:
+            return int(self._system.info(path)["size"])
+        return None
+
+    async def list(self, folder: str, starting_with: str = "", more: Any = None) -> Listing:
+        page = Listing()
+        with contextlib.suppress(NotFoundError), self._explained(folder) as path:
+            for entry in self._system.ls(path, detail=True):
+                name = entry["name"].rstrip("/").rpartition("/")[2]
+                if entry["name"].strip("/") == path.strip("/") or not name.startswith(starting_with):
+                    continue
+                if entry["type"] == "directory" and not entry.get("islink"):
+                    page.folders.append(name)
+                else:
+                    page.objects[name] = entry.get("size")
+        return page
+
+    async def delete(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            # rm_file, because rm expands glob characters.
+            with contextlib.suppress(NotFoundError), self._explained(key) as path:
+                self._system.rm_file(path)
+
+    async def remove_folder(self, folder: str, levels_above: int = 0) -> None:
+        # Object stores have no folders, and refuse this in many ways.
+        with contextlib.suppress(StorageError), self._explained(folder) as path:
+            self._system.rmdir(path)

@@ -1,0 +1,35 @@
+"""Turns the system's errors on a folder into a cause and a fix."""
+
+import contextlib
+import errno
+from collections.abc import Iterator
+
+from iobench.core.errors import NotFoundError, StorageError, TransientError
+
+_FIXES = {
+    errno.ENOSPC: "the storage is full; free some space, or make the pattern smaller",
+    errno.EDQUOT: "the quota is used up; raise it, or make the pattern smaller",
+    errno.EFBIG: "the file is too large for this storage or for `ulimit -f`; make the objects smaller",
+    errno.EROFS: "the file system is read-only; choose a folder that can be written",
+    errno.EACCES: "permission denied; choose a folder that this user may read and write",
+    errno.EPERM: "not permitted; choose a folder that this user may read and write",
+    errno.ENOTDIR: "a part of the path is a file; give a folder",
+    errno.EMFILE: "too many open files; raise `ulimit -n`, or lower readers",
+    errno.ENOTCONN: "the mount is disconnected; mount it again",
+}
+
+
+def storage_error(error: OSError, path: str) -> StorageError:
+    if error.errno == errno.ENOENT:
+        return NotFoundError(f"{path} does not exist; check the path, and that nothing else removes files there")
+    if error.errno == errno.ESTALE:
+        return TransientError(f"{path}: stale file handle; check the file server", "stale handle")
+    return StorageError(f"{path}: {_FIXES.get(error.errno or 0, f'{error.strerror}; check the storage')}")
+
+
+@contextlib.contextmanager
+def explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise storage_error(error, path) from error

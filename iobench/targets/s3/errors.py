@@ -1,0 +1,84 @@
+"""Decides whether an S3 failure is worth another attempt, and words it as a cause and a fix."""
+
+import re
+import ssl
+
+from iobench.core.errors import NotFoundError, StorageError, TransientError
+
+_KEYS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+_FIXES = {
+    "InvalidAccessKeyId": f"the login was refused; {_KEYS}",
+    "SignatureDoesNotMatch": f"the login was refused; {_KEYS}",
+    "InvalidToken": "the session token was refused; check AWS_SESSION_TOKEN",
+    "InvalidTokenId": "the session token was refused; check AWS_SESSION_TOKEN",
+    "RequestTimeTooSkewed": "this host's clock is too far from the store's; set the clock (NTP)",
+    "EntityTooSmall": "the store wants larger parts; raise target.part_size",
+    "EntityTooLarge": "the store wants smaller parts or objects; lower target.part_size",
+}
+EXPIRED = ("ExpiredToken", "TokenRefreshRequired", "ExpiredTokenException")
+_WRONG_REGION = ("PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException")
+_FULL = ("XMinioStorageFull", "QuotaExceeded", "XMinioAdminBucketQuotaExceeded")
+_PASSING = ("InternalError", "SlowDown", "RequestTimeout", "ServiceUnavailable", "IncompleteBody", "OperationAborted")
+
+
+def xml_field(body: bytes, name: str) -> str:
+    match = re.search(f"<{name}>([^<]{{0,300}})</{name}>".encode(), body)
+    return match[1].decode(errors="replace") if match else ""
+
+
+def refusal(where: str, status: int, code: str, message: str = "", region: str = "") -> StorageError:
+    """The error for an answer that is not a success. `where` names the object and the endpoint."""
+    answer = " ".join(f"{status} {'' if code == str(status) else code}".split())
+    message = "".join(filter(str.isprintable, message))
+    if code == "NoSuchBucket":
+        return StorageError(f"{where}: the bucket does not exist; create it (iobench never does), or fix its name")
+    if code in _FIXES:
+        return StorageError(f"{where}: {_FIXES[code]} ({answer})")
+    if code in EXPIRED:
+        return TransientError(f"{where}: the credentials have expired; renew them ({answer})", "expired")
+    if 300 <= status < 400 or code in _WRONG_REGION:
+        fix = f"set target.region to {region}" if region else "set target.region and target.endpoint to the bucket's"
+        return StorageError(f"{where}: the bucket is in another region; {fix} ({answer})")
+    if status == 507 or code in _FULL:
+        return StorageError(f"{where}: the storage is full; free some space, or make the pattern smaller ({answer})")
+    if status in (401, 403):
+        return StorageError(f"{where}: access denied; {_KEYS}, and the bucket's policy ({answer})")
+    if status == 404:
+        return NotFoundError(f"{where} does not exist; check the bucket, endpoint and addressing ({answer})")
+    if status in (429, 503):
+        return TransientError(
+            f"{where}: the store is throttling or unavailable ({answer}); raise target.retries", str(status)
+        )
+    if status in (408, 500, 502, 504) or code in _PASSING:
+        return TransientError(f"{where}: the store failed ({answer}); check its health", str(status))
+    return StorageError(
+        f"{where}: the store answered {answer}: {message or 'no reason given'}; check the target's settings"
+    )
+
+
+def broken_connection(endpoint: str, error: BaseException) -> StorageError:
+    """The error for an attempt that got no whole answer."""
+    text = " ".join(str(error).split())[:200] or type(error).__name__
+    if isinstance(error, ssl.SSLCertVerificationError) or "CERTIFICATE_VERIFY_FAILED" in text:
+        return StorageError(f"{endpoint} has a certificate that is not trusted here; point AWS_CA_BUNDLE at its CA")
+    if "WRONG_VERSION_NUMBER" in text or "RECORD_LAYER_FAILURE" in text:
+        return StorageError(f"{endpoint} does not speak TLS; write the endpoint with http://")
+    if isinstance(error, TimeoutError):
+        return TransientError(f"{endpoint} made no progress in time; check it, or raise target.timeout", "timeout")
+    return TransientError(f"cannot reach {endpoint}: {text}; check that it is up, and target.endpoint", "connection")
+
+
+def range_ignored(where: str) -> StorageError:
+    return StorageError(
+        f"{where}: the store ignored the Range header and sent other bytes than were asked for; "
+        "use a store or gateway that supports ranged reads"
+    )
+
+
+def answers_range(status: int, content_range: str, length: int | None, offset: int, wanted: int) -> bool:
+    """Whether a successful answer starts at the right byte, and holds no more than was asked for."""
+    if length is not None and length > wanted:
+        return False
+    if status == 206:
+        return content_range.startswith(f"bytes {offset}-")
+    return offset == 0

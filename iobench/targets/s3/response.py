@@ -1,0 +1,152 @@
+"""Takes in one HTTP/1.1 response. A wanted body goes from the socket straight into the caller's buffer."""
+
+import math
+from collections.abc import Callable
+
+import httptools
+
+_LARGEST_HEAD = _LARGEST_KEPT_BODY = 64 * 1024
+
+
+class BadResponse(ConnectionError):
+    """The bytes are not a whole HTTP response."""
+
+
+class Response:
+    """Feed it what arrives until `done`. Where `space` offers a buffer, receive there and call `filled`."""
+
+    __slots__ = (
+        "_head",
+        "_into",
+        "_parser",
+        "_sink",
+        "_wanted",
+        "body",
+        "done",
+        "first_byte",
+        "headers",
+        "length",
+        "received",
+        "rejected",
+        "reusable",
+        "status",
+    )
+
+    def __init__(self, into: memoryview | None = None, wanted: Callable[["Response"], bool] | None = None) -> None:
+        """`wanted` sees the head of a success, and says whether its body belongs in `into`."""
+        self._into, self._wanted = into, wanted
+        self._sink: memoryview | None = None
+        self._head = b""
+        self._parser: httptools.HttpResponseParser | None = None
+        self.status = 0
+        self.headers: dict[bytes, bytes] = {}
+        self.length: int | None = None
+        self.body = b""
+        self.received = 0
+        self.first_byte = math.nan
+        self.done = self.reusable = self.rejected = False
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode("latin-1")
+
+    def space(self) -> memoryview | None:
+        if self._sink is None or self.length is None or self.done:
+            return None
+        return self._sink[self.received : self.length]
+
+    def filled(self, count: int) -> None:
+        self.received += count
+        self.done = self.received == self.length
+
+    def feed(self, data: memoryview) -> None:
+        while not self.status:
+            seen = self._head + data
+            end = seen.find(b"\r\n\r\n") + 4
+            if end < 4:
+                if len(seen) > _LARGEST_HEAD:
+                    raise BadResponse("the answer is not HTTP")
+                self._head = seen
+                return
+            data, self._head = data[end - len(self._head) :], b""
+            self._take_head(seen[:end])
+        if not data:
+            return
+        if self.done or (self.length is not None and len(data) > self.length - self.received):
+            self.reusable = False
+            if not self.rejected:
+                raise BadResponse("the answer is longer than it said")
+        elif self.length is None:
+            self._parse(data)
+        else:
+            self.on_body(data)
+            self.done = self.done or self.received == self.length
+
+    def closed(self) -> None:
+        """The connection ended. That completes only a body whose length was never given."""
+        self.reusable = False
+        if not self.done and (not self.status or self.length is not None or b"transfer-encoding" in self.headers):
+            raise BadResponse("the connection closed before the answer was whole")
+        self.done = True
+
+    def _parse(self, data: bytes | memoryview) -> None:
+        assert self._parser
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            raise BadResponse(f"the answer is not valid HTTP ({error})") from error
+
+    def _take_head(self, head: bytes) -> None:
+        self.headers, self.done = {}, False
+        self._parser = parser = httptools.HttpResponseParser(self)
+        self._parse(head)
+        status = parser.get_status_code()
+        if status < 100:
+            raise BadResponse("the answer is not HTTP")
+        if status < 200:
+            return
+        self.status = status
+        if b"content-length" in self.headers and b"transfer-encoding" not in self.headers and not self.done:
+            self.length = int(self.headers[b"content-length"])
+            self._parser = None
+        if self._into is not None and status < 300:
+            if (self.length or 0) <= len(self._into) and (self._wanted is None or self._wanted(self)):
+                self._sink = self._into
+            else:
+                self._reject()
+
+    def _reject(self) -> None:
+        self.rejected = self.done = True
+        self.reusable = False
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if len(self.headers) < 1000:
+            self.headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        self.reusable = bool(self._parser and self._parser.should_keep_alive())
+
+    def on_body(self, data: bytes | memoryview) -> None:
+        if self.done:
+            return
+        if self._sink is None:
+            self.body += data[: _LARGEST_KEPT_BODY - len(self.body)]
+            if self.received > 16 * _LARGEST_KEPT_BODY:
+                self._reject()
+        elif self.received + len(data) > len(self._sink):
+            self._reject()
+            return
+        else:
+            self._sink[self.received : self.received + len(data)] = data
+        self.received += len(data)
+
+    def on_message_complete(self) -> None:
+        self.done = True
+
+    @property
+    def delivered(self) -> int:
+        """Bytes that are in the caller's buffer."""
+        return self.received if self._sink is not None and not self.rejected else 0
+
+    def release(self) -> None:
+        """Break the cycle with the parser, so that no request waits for the garbage collector."""
+        self._parser = None
