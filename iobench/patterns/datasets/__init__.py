@@ -1,0 +1,1 @@
+"""What a training loader reads: generated shards, or a dataset that exists. Internal."""

@@ -1,0 +1,170 @@
+"""A dataset that exists: a file per sample, WebDataset tar shards or Parquet. It is only ever read."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobench.core.connection import Connection
+from iobench.core.errors import InputError
+from iobench.core.payload import Blob
+from iobench.core.permutation import Permutation
+from iobench.core.runtime import for_each
+from iobench.core.storage import Range
+from iobench.core.target_spec import TargetSpec, scheme_of
+from iobench.patterns.datasets import scanning
+from iobench.patterns.datasets.shards import Piece, Shards, split
+from iobench.patterns.datasets.spec import DatasetSpec
+
+MOST_FILES = 20_000_000
+_AT_ONCE = 16
+_GLOB = re.compile(r"[*?\[]")
+_EXTENSIONS = {"parquet": (".parquet", ".parq", ".pq"), "tar": (".tar",)}
+_NOT_DATA = re.compile(r"(?i)(readme|license)(\.\w+)?$|.*(\.crc|_\$folder\$)$")
+
+
+def _root_and_glob(url: str) -> tuple[str, str]:
+    """The folder to open, and the name or glob inside it. A bucket or a server is always in the first."""
+    fixed = 3 if "://" in url else 1
+    parts = url.split("/")
+    cut = next((at for at in range(fixed, len(parts)) if _GLOB.search(parts[at])), max(fixed, len(parts) - 1))
+    return "/".join(parts[:cut]) or "/", "/".join(parts[cut:])
+
+
+def target_for(url: str, target: TargetSpec) -> TargetSpec:
+    """The dataset is reached with the target's settings where both are the same kind of storage."""
+    root = _root_and_glob(url)[0]
+    if scheme_of(root) == target.scheme:
+        return target.model_copy(update={"url": root})
+    return TargetSpec(url=root, cache=target.cache, retries=target.retries, timeout=target.timeout)
+
+
+def _is_hidden(name: str) -> bool:
+    return not name or name[0] in "._"
+
+
+async def _find(connection: Connection, folder: str, glob: list[str], found: dict[str, int | None]) -> None:
+    """Add the files under `folder` that match the parts of a glob. No parts match everything."""
+    if glob[:1] == ["**"] and glob[1:]:
+        await _find(connection, folder, glob[1:], found)
+    wanted = glob[0] if glob else "*"
+    async for page in connection.pages(folder, _GLOB.split(wanted)[0]):
+        for name, size in page.objects.items() if len(glob) <= 1 else ():
+            if name == wanted or (fnmatchcase(name, wanted) and not _is_hidden(name) and not _NOT_DATA.match(name)):
+                found[folder + name] = size
+        if len(found) > MOST_FILES:
+            raise InputError(f"the dataset has over {MOST_FILES:,} files; choose a part of it with a glob")
+        for name in page.folders + (page.links if wanted != "**" and glob else []):
+            if name == wanted or (fnmatchcase(name, wanted) and not _is_hidden(name)):
+                found.pop(folder + name, None)
+                await _find(connection, f"{folder}{name}/", glob if wanted == "**" else glob[1:], found)
+
+
+async def _list_files(url: str, connection: Connection) -> list[Blob]:
+    glob = _root_and_glob(url)[1]
+    found: dict[str, int | None] = {}
+    await _find(connection, "", glob.split("/") if glob else [], found)
+
+    async def look_up(key: str) -> None:
+        found[key] = await connection.call(lambda: connection.target.size(key))
+
+    await for_each([key for key, size in found.items() if size is None], look_up, _AT_ONCE)
+    return [Blob(key, size) for key, size in sorted(found.items()) if size]
+
+
+def _detect_format(files: list[Blob]) -> str:
+    """The format that holds most of the bytes, so that an index or a card beside the shards does not count."""
+    total = sum(file.size for file in files)
+    for name, extensions in _EXTENSIONS.items():
+        if 2 * sum(file.size for file in files if file.key.lower().endswith(extensions)) > total:
+            return name
+    return "raw"
+
+
+async def index(spec: DatasetSpec, connection: Connection, order: str) -> Shards:
+    assert spec.url
+    files = await _list_files(spec.url, connection)
+    if not files:
+        raise InputError(f"dataset.url matches no file with data in it under {connection.spec.label}; check the path")
+    format_ = spec.format or _detect_format(files)
+    files = [file for file in files if file.key.lower().endswith(_EXTENSIONS.get(format_, ""))] or files
+    if spec.columns and format_ != "parquet":
+        raise InputError(f"dataset.columns applies to Parquet, but the files are {format_}; remove the key")
+    if format_ == "parquet":
+        if order == "random-samples":
+            raise InputError("Parquet is read by row group, not by sample; set order to shuffled-shards")
+        footers = await scanning.read_footers(connection, files, spec.columns)
+        files = [file for file in files if footers[file.key].rows]
+        return ExistingParquet(files, [footers[file.key] for file in files])
+    note = "Sample boundaries inside a file are taken to be evenly spaced."
+    if spec.samples_per_shard:
+        counts = [min(spec.samples_per_shard, file.size) for file in files]
+    elif spec.sample_size:
+        counts = [max(1, round(file.size / spec.sample_size)) for file in files]
+    elif format_ == "tar":
+        counts, estimated = await scanning.count_tar_samples(connection, files)
+        note += " Their number is estimated from the start of a few shards." * estimated
+    else:
+        counts, note = [1] * len(files), ""
+    shards = ExistingShards([file for file, n in zip(files, counts, strict=True) if n], [n for n in counts if n])
+    shards.assumptions = [note] if note else []
+    return shards
+
+
+@lru_cache(maxsize=4)
+def _samples_before(data: "ExistingShards", order: Permutation | None) -> NDArray[np.int64]:
+    counts = data.counts if order is None else data.counts[order.between(0, data.count)]
+    return np.concatenate([[0], np.cumsum(counts)])
+
+
+class ExistingShards(Shards):
+    def __init__(self, files: list[Blob], counts: list[int]) -> None:
+        self._keys = [file.key for file in files]
+        self._sizes = np.array([file.size for file in files], dtype=np.int64)
+        self.counts = np.array(counts, dtype=np.int64)
+        self.count, self.samples, self.total_bytes = len(files), sum(counts), int(self._sizes.sum())
+        self.sample_bytes = self.total_bytes / max(1, self.samples)
+        self.largest_sample = int((self._sizes // self.counts).max(initial=0)) + 1
+
+    def blob(self, index: int) -> Blob:
+        return Blob(self._keys[index], int(self._sizes[index]))
+
+    def samples_in(self, shard: int) -> int:
+        return int(self.counts[shard])
+
+    def locate(self, order: Permutation | None, position: int) -> tuple[int, int]:
+        before = _samples_before(self, order)
+        slot = int(np.searchsorted(before, position, side="right")) - 1
+        return slot, position - int(before[slot])
+
+    def _start(self, shard: int, sample: int) -> int:
+        return -(-sample * int(self._sizes[shard]) // self.samples_in(shard))
+
+    def sample(self, index: int) -> Range:
+        shard, sample = self.locate(None, index)
+        start = self._start(shard, sample)
+        return self.blob(shard), start, self._start(shard, sample + 1) - start
+
+    def pieces(self, shard: int, samples: range, request_size: int) -> Iterator[Piece]:
+        for offset, length in split(self._start(shard, samples.start), self._start(shard, samples.stop), request_size):
+            yield offset, length, offset * self.samples_in(shard) // int(self._sizes[shard])
+
+
+class ExistingParquet(ExistingShards):
+    def __init__(self, files: list[Blob], footers: list[scanning.Footer]) -> None:
+        super().__init__(files, [footer.rows for footer in footers])
+        self._footers = footers
+        wanted = sum(stop - start for footer in footers for _, start, stop in footer.chunks)
+        self.sample_bytes = wanted / max(1, self.samples)
+
+    def pieces(self, shard: int, samples: range, request_size: int) -> Iterator[Piece]:
+        footer = self._footers[shard]
+        yield footer.start, int(self._sizes[shard]) - footer.start, samples.start
+        # A row group belongs to the reader that has its first row, so none is fetched twice.
+        for first_row, start, stop in footer.chunks:
+            if first_row in samples:
+                for offset, length in split(start, stop, request_size):
+                    yield offset, length, first_row

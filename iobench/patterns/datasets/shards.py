@@ -1,0 +1,92 @@
+"""What the loader needs to know of any dataset, and the reads that make up each batch."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+
+from iobench.core.pattern import ObjectSet
+from iobench.core.permutation import Permutation
+from iobench.core.storage import Range
+
+# Offset, length, and the first sample that needs these bytes.
+Piece = tuple[int, int, int]
+_LOOKAHEAD = 256
+
+
+class Shards(ObjectSet):
+    samples: int
+    # Bytes that a loader must fetch for one sample, on average.
+    sample_bytes: float
+    largest_sample: int
+    assumptions: Sequence[str] = ()
+
+    @abstractmethod
+    def samples_in(self, shard: int) -> int: ...
+
+    @abstractmethod
+    def locate(self, order: Permutation | None, position: int) -> tuple[int, int]:
+        """With the shards laid end to end in `order`: which of them holds a position, and where."""
+
+    @abstractmethod
+    def pieces(self, shard: int, samples: range, request_size: int) -> Iterator[Piece]:
+        """The requests that stream these samples of a shard."""
+
+    @abstractmethod
+    def sample(self, index: int) -> Range:
+        """The one request that fetches a sample."""
+
+
+@lru_cache(maxsize=4)
+def shuffled(size: int, seed: int) -> Permutation:
+    return Permutation(size, seed)
+
+
+def _items(order: Permutation | None, start: int, stop: int) -> Iterator[int]:
+    if order is None:
+        yield from range(start, stop)
+        return
+    for first in range(start, stop, _LOOKAHEAD):
+        yield from order.between(first, min(stop, first + _LOOKAHEAD)).tolist()
+
+
+def random_batches(data: Shards, order: Permutation, positions: range, batch_size: int) -> Iterator[list[Range]]:
+    samples = map(data.sample, _items(order, positions.start, positions.stop))
+    while batch := list(islice(samples, batch_size)):
+        yield batch
+
+
+def streamed_batches(
+    data: Shards, order: Permutation | None, positions: range, batch_size: int, request_size: int
+) -> Iterator[list[Range]]:
+    """A batch's list is empty when an earlier request already brought its samples."""
+    batch: list[Range] = []
+    batch_end = batch_size
+    for needed_by, request in _stream(data, order, positions, request_size):
+        while needed_by >= batch_end:
+            yield batch
+            batch, batch_end = [], batch_end + batch_size
+        batch.append(request)
+    while batch_end <= len(positions):
+        yield batch
+        batch, batch_end = [], batch_end + batch_size
+
+
+def _stream(
+    data: Shards, order: Permutation | None, positions: range, request_size: int
+) -> Iterator[tuple[int, Range]]:
+    slot, first = data.locate(order, positions.start)
+    done = 0
+    for shard in _items(order, slot, data.count):
+        samples = range(first, min(data.samples_in(shard), first + len(positions) - done))
+        blob = data.blob(shard)
+        for offset, length, sample in data.pieces(shard, samples, request_size):
+            yield done + sample - first, (blob, offset, length)
+        done, first = done + len(samples), 0
+        if done == len(positions):
+            return
+
+
+def split(start: int, stop: int, request_size: int) -> Iterator[tuple[int, int]]:
+    for offset in range(start, stop, request_size):
+        yield offset, min(request_size, stop - offset)

@@ -1,0 +1,105 @@
+"""`shuffle`: every GPU writes a block for every partition, and then reads its own partitions from all."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import islice
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from iobench.core.context import Gpu
+from iobench.core.layout import share
+from iobench.core.pattern import MOST_OBJECTS, InFlight, Pattern, Plan
+from iobench.core.payload import Blob
+from iobench.core.runtime import for_each
+from iobench.core.section import Count, KeyProblem, Size, choice
+from iobench.core.storage import Range
+from iobench.core.target import Target
+from iobench.core.units import MIB
+from iobench.patterns.datasets.shards import split
+from iobench.patterns.transfers import read_in_parallel, write_together
+
+_LARGEST_READ = 64 * MIB
+
+
+class Shuffle(Pattern):
+    size_per_gpu: Size
+    partitions_per_gpu: Count = 1
+    layout: Annotated[Literal["indexed", "file-per-partition"], choice("indexed", "file-per-partition")] = "indexed"
+    rounds: Count = 1
+    concurrency: InFlight = 4
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.size_per_gpu < self._partitions:
+            raise KeyProblem("size_per_gpu", f"it cannot be cut into {self._partitions:,} partitions; raise it")
+        if self.gpus * self._partitions > MOST_OBJECTS:
+            raise KeyProblem("partitions_per_gpu", f"a shuffle has at most {MOST_OBJECTS:,} blocks; lower it")
+        return self
+
+    @property
+    def _partitions(self) -> int:
+        return self.gpus * self.partitions_per_gpu
+
+    def most_parts(self) -> int:
+        return self.concurrency
+
+    def plan(self, targets: Mapping[str, Target]) -> Plan:
+        total, block = self.gpus * self.size_per_gpu, -(-self.size_per_gpu // self._partitions)
+        size = self.size_per_gpu if self.layout == "indexed" else block
+        part = min(size, targets["target"].part_size(size))
+        metrics = {
+            "write.bytes": self.rounds * total,
+            "read.bytes": self.rounds * total,
+            "write.requests": self.rounds * self.gpus * self._objects_per_gpu * -(-size // part),
+            "read.requests": self.rounds * self.gpus * self._partitions * -(-block // _LARGEST_READ),
+        }
+        buffers = self.concurrency * max(part, min(block, _LARGEST_READ))
+        return Plan(dict(metrics), {"target": total}, buffers, facts={"concurrency": self.concurrency})
+
+    @property
+    def _objects_per_gpu(self) -> int:
+        return 1 if self.layout == "indexed" else self._partitions
+
+    def _block(self, gpu: Gpu, round_: int, writer: int, partition: int) -> tuple[Blob, range]:
+        block = share(self.size_per_gpu, partition, self._partitions)
+        if self.layout == "indexed":
+            return gpu.blob(f"round-{round_}.from-{writer:06d}", self.size_per_gpu), block
+        return gpu.blob(f"from-{writer:06d}/round-{round_}.to-{partition:07d}", len(block)), range(len(block))
+
+    def _inbound(self, gpu: Gpu, round_: int, reader: int) -> Iterator[Range]:
+        own = self.partitions_per_gpu
+        for turn in range(reader, self.gpus * own, self.concurrency):
+            # Each GPU starts at another writer, so that not all ask the same one at once.
+            blob, block = self._block(
+                gpu, round_, (gpu.far_rank + turn // own) % self.gpus, gpu.rank * own + turn % own
+            )
+            for offset, length in split(block.start, block.stop, _LARGEST_READ):
+                yield blob, offset, length
+
+    def _read_on_host(self, gpu: Gpu, round_: int, index: int) -> Blob:
+        partition, writer = divmod(index, self.gpus)
+        return self._block(gpu, round_, writer, gpu.on_host.start * self.partitions_per_gpu + partition)[0]
+
+    def _outbound(self, gpu: Gpu, round_: int) -> Iterator[Blob]:
+        blobs = (self._block(gpu, round_, gpu.rank, partition)[0] for partition in range(self._objects_per_gpu))
+        return islice(blobs, gpu.part, None, gpu.parts)
+
+    async def run(self, gpu: Gpu) -> None:
+        writing, removing = gpu.storage("shuffle-write"), gpu.storage("retire")
+        new_reader = partial(gpu.storage, "shuffle-read")
+        at_once = len(gpu.my_share(self.concurrency))
+        per_writer = 1 if self.layout == "indexed" else len(gpu.on_host) * self.partitions_per_gpu
+        for round_ in range(self.rounds):
+            async with gpu.phase("shuffle-write", number=round_):
+                if self.layout == "indexed":
+                    blob = self._block(gpu, round_, gpu.rank, 0)[0]
+                    alone = range(gpu.rank, gpu.rank + 1)
+                    await write_together(gpu, writing, blob, range(blob.size), alone, self.concurrency)
+                else:
+                    await for_each(self._outbound(gpu, round_), writing.write, at_once)
+            await gpu.evict(new_reader(), self.gpus * per_writer, partial(self._read_on_host, gpu, round_))
+            async with gpu.phase("shuffle-read", number=round_):
+                await read_in_parallel(gpu, new_reader, self.concurrency, partial(self._inbound, gpu, round_))
+            if round_ < self.rounds - 1:
+                await for_each((blob.key for blob in self._outbound(gpu, round_)), removing.delete, at_once)

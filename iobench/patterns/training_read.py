@@ -1,0 +1,224 @@
+"""`training-read`: GPUs step together, each fed by a prefetching loader."""
+
+import asyncio
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import count
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import PrivateAttr, model_validator
+
+from iobench.core.connection import Connection
+from iobench.core.context import Gpu
+from iobench.core.errors import InputError
+from iobench.core.pattern import GeneratedData, InFlight, Pattern, PlaceSpec, Plan
+from iobench.core.payload import derive_seed
+from iobench.core.permutation import normal
+from iobench.core.section import Count, CountOrZero, KeyProblem, Size, Time, TimeOrZero, choice
+from iobench.core.target import Target
+from iobench.core.target_spec import TargetSpec
+from iobench.core.units import MIB, format_size
+from iobench.patterns.checkpoint_spec import CheckpointInTraining, Saves
+from iobench.patterns.checkpointer import Checkpointer
+from iobench.patterns.datasets import existing
+from iobench.patterns.datasets.generated import GeneratedShards
+from iobench.patterns.datasets.shards import Shards
+from iobench.patterns.datasets.spec import DatasetSpec
+from iobench.patterns.loader import Loader, Schedule
+
+Order = Annotated[
+    Literal["sequential", "shuffled-shards", "random-samples"],
+    choice("sequential", "shuffled-shards", "random-samples"),
+]
+_MOST_PROBE_READERS = 256
+
+
+class TrainingRead(Pattern):
+    dataset: DatasetSpec
+    order: Order = "shuffled-shards"
+    request_size: Size = 8 * MIB
+    batch_size: Count = 32
+    step_time: TimeOrZero = 0.1
+    step_time_stdev: TimeOrZero = 0.0
+    readers: InFlight = 4
+    prefetch: CountOrZero = 2
+    epochs: Count | None = None
+    steps: Count | None = None
+    duration: Time | None = None
+    checkpoint: CheckpointInTraining | None = None
+    mlperf: bool = False
+    _existing: Shards | None = PrivateAttr(None)
+
+    @classmethod
+    def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:
+        return values | {"checkpoint": None} if values.get("checkpoint") == {} else values
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = [key for key in ("epochs", "steps", "duration") if getattr(self, key)]
+        if len(given) > 1:
+            raise KeyProblem(given[1], f"{given[0]} sets the run's length already; remove one of the two")
+        if not self.dataset.url and (problem := self._too_few_samples()):
+            raise KeyProblem("dataset", problem)
+        if self.checkpoint and (steps := self._steps()):
+            self.checkpoint.check_reached(steps // self.checkpoint.every, steps)
+        return self
+
+    def _too_few_samples(self) -> str | None:
+        data = self._data()
+        if data is None or data.samples >= self.gpus * self.batch_size:
+            return None
+        return (
+            f"the dataset has {data.samples:,} samples, but one step of {self.gpus:,} GPUs takes "
+            f"{self.gpus * self.batch_size:,}; use more samples, or lower batch_size or gpus"
+        )
+
+    def _data(self) -> Shards | None:
+        return self._existing if self.dataset.url else GeneratedShards(self.dataset, self.seed)
+
+    def _steps(self) -> int | None:
+        if self.steps or self.duration or (data := self._data()) is None:
+            return self.steps
+        return (self.epochs or 1) * (data.samples // (self.gpus * self.batch_size))
+
+    def _saves(self) -> Saves | None:
+        if self.checkpoint is None:
+            return None
+        return Saves(self.checkpoint, self.gpus, self.checkpoint.target or self.target, "checkpoint")
+
+    @cached_property
+    def _schedule(self) -> Schedule:
+        data = self._data()
+        assert data
+        return Schedule(
+            data,
+            self.order,
+            self.seed,
+            self.batch_size,
+            self.request_size,
+            self.readers,
+            self.prefetch,
+            steps_per_epoch=data.samples // (self.gpus * self.batch_size),
+            steps=self._steps(),
+            restarts=not (self.steps or self.duration),
+        )
+
+    def places(self) -> dict[str, PlaceSpec]:
+        source = PlaceSpec(self.target, "dataset")
+        if self.dataset.url:
+            source = PlaceSpec(existing.target_for(self.dataset.url, self.target), "read-only")
+        return {"target": source} | (saves.places() if (saves := self._saves()) else {})
+
+    def generated_data(self) -> GeneratedData | None:
+        return None if self.dataset.url else GeneratedShards(self.dataset, self.seed)
+
+    def read_data(self) -> Shards | None:
+        return self._data()
+
+    def most_parts(self) -> int:
+        return self.readers
+
+    def check_hosts(self, hosts: int) -> None:
+        if saves := self._saves():
+            saves.check_hosts(hosts)
+
+    async def inspect(self, connections: Mapping[str, Connection]) -> Pattern:
+        if not self.dataset.url:
+            return self
+        found = self.model_copy()
+        found._existing = await existing.index(self.dataset, connections["target"], self.order)
+        if problem := found._too_few_samples():
+            raise InputError(problem)
+        return found
+
+    def plan(self, targets: Mapping[str, Target]) -> Plan:
+        plan = Plan(
+            facts={key: getattr(self, key) for key in ("step_time", "readers", "prefetch", "order", "request_size")}
+        )
+        if (data := self._data()) is None:
+            plan.assumptions.append("An existing dataset's size and demand are known only once a run has listed it.")
+        else:
+            self._plan_reads(plan, data)
+        if self.checkpoint and (saves := self._saves()):
+            saves.plan(plan, targets, int(plan.metrics.get("steps", 0)) // self.checkpoint.every)
+        return plan
+
+    def _plan_reads(self, plan: Plan, data: Shards) -> None:
+        batch_bytes = self.batch_size * data.sample_bytes
+        per_epoch = data.samples // (self.gpus * self.batch_size)
+        plan.metrics |= {"dataset.bytes": data.total_bytes, "dataset.samples": data.samples}
+        steps = self._steps()
+        plan.work = steps and steps * self.gpus
+        if self.step_time:
+            plan.metrics["read.demand_per_gpu"] = batch_bytes / self.step_time
+            steps = steps or math.ceil((self.duration or 0) / self.step_time - 1e-9)
+        streaming = self.order != "random-samples"
+        if steps:
+            samples = steps * self.gpus * self.batch_size
+            per_shard = math.ceil(data.sample_bytes * data.samples / data.count / self.request_size)
+            requests = math.ceil(samples / data.samples * data.count * per_shard) if streaming else samples
+            plan.metrics |= {
+                "steps": steps,
+                "read.bytes": round(samples * data.sample_bytes),
+                "read.requests": requests,
+            }
+        plan.seconds = self.duration or (steps or 0) * self.step_time
+        largest_shard = data.largest_sample * -(-data.samples // data.count)
+        request = min(self.request_size, largest_shard) if streaming else data.largest_sample
+        plan.buffer_bytes_per_gpu = self.readers * request
+        plan.facts |= {"batch_bytes": batch_bytes, "steps_per_epoch": per_epoch, "restarts": self._schedule.restarts}
+        plan.facts |= {"shard_bytes": data.total_bytes / data.count, "mlperf": self.mlperf}
+        plan.assumptions += data.assumptions
+        if self.mlperf:
+            plan.assumptions.append("This follows an MLPerf Storage workload, but is not an official MLPerf result.")
+        if not self.dataset.url:
+            plan.stored["target"] = data.total_bytes
+
+    def probe_variants(self, seconds: float) -> dict[str, tuple[str, Pattern]]:
+        def variant(key: str, value: Any, shown: object = None, seconds: float = seconds) -> tuple[str, Pattern]:
+            short = {"epochs": None, "steps": None, "duration": seconds, "checkpoint": None}
+            copy = self.model_copy(update=short | {key: value})
+            copy.__dict__.pop("_schedule", None)
+            return f"`{key}: {shown or value}`", copy
+
+        variants = {"null": variant("target", TargetSpec(url="null://"), "null://", seconds / 3)}
+        if self.readers < _MOST_PROBE_READERS:
+            variants["readers"] = variant("readers", min(_MOST_PROBE_READERS, 4 * self.readers))
+        variants["prefetch"] = variant("prefetch", max(8, 8 * self.prefetch))
+        data = self._schedule.data
+        if self.order != "random-samples" and data.total_bytes / data.count >= 2 * self.request_size:
+            variants["request_size"] = variant(
+                "request_size", 4 * self.request_size, format_size(4 * self.request_size)
+            )
+        if self.gpus > 1:
+            variants["gpus"] = variant("gpus", 1)
+        return variants
+
+    def _step_seconds(self, step: int) -> float:
+        if not self.step_time_stdev:
+            return self.step_time
+        return max(0.0, self.step_time + self.step_time_stdev * normal(derive_seed(self.seed, "steps"), step))
+
+    async def run(self, gpu: Gpu) -> None:
+        schedule, saves = self._schedule, self._saves()
+        loader = Loader(gpu, schedule)
+        await loader.evict(epoch=0)
+        async with asyncio.TaskGroup() as background:
+            checkpointer = saves and Checkpointer(gpu, saves, background)
+            async with gpu.phase() as phase, asyncio.TaskGroup() as readers:
+                loader.start(readers)
+                for step in count():
+                    pause = await loader.ask_for(step)
+                    phase.paused += pause
+                    await gpu.compute_prefetched(self._step_seconds(step), step // schedule.steps_per_epoch, pause)
+                    gpu.advance(1 / gpu.parts)
+                    if checkpointer and self.checkpoint and (step + 1) % self.checkpoint.every == 0:
+                        await checkpointer.save()
+                    if step + 1 == schedule.steps or gpu.stepping_time >= (self.duration or math.inf) - 1e-9:
+                        break
+                loader.stop()
+            if checkpointer:
+                checkpointer.stop()
+        if checkpointer:
+            await checkpointer.restore()

@@ -1,0 +1,53 @@
+"""Large transfers that several patterns share: one object written by a team, and a stretch read in parallel."""
+
+from collections.abc import Callable, Iterable
+
+from iobench.core.context import Gpu
+from iobench.core.layout import share
+from iobench.core.payload import Blob
+from iobench.core.runtime import together
+from iobench.core.storage import Range, Storage
+from iobench.patterns.datasets.shards import split
+
+
+async def write_together(
+    gpu: Gpu, storage: Storage, blob: Blob, own: range, team: range, writers: int, source: Storage | None = None
+) -> None:
+    """Every lane of the team calls this. A GPU writes the parts that begin inside its `own` bytes."""
+    leads = gpu.rank == team.start and gpu.part == 0
+    part_size = storage.target.part_size(blob.size)
+    if blob.size <= part_size or storage.target.parts != "parallel" or len(team) == gpu.parts == 1:
+        if leads:
+            await storage.write(blob, writers, source=source)
+        return
+    meeting = f"upload/{storage.purpose}"
+    begun = {"upload": await storage.begin(blob, part_size)} if leads else {}
+    upload = (await gpu.gather(meeting, begun, team))["upload"]
+    parts = range(-(-own.start // part_size), -(-own.stop // part_size))
+    lanes = min(writers, gpu.parts)
+    mine = share(len(parts), gpu.part, lanes) if gpu.part < lanes else range(0)
+    own_writers = len(share(writers, gpu.part, lanes))
+    receipts = await storage.write_parts(blob, upload, parts[mine.start : mine.stop], own_writers, source)
+    receipts = await gpu.gather(meeting, receipts, team)
+    if leads:
+        await storage.finish(upload, receipts)
+
+
+async def read_in_parallel(
+    gpu: Gpu, new_storage: Callable[[], Storage], readers: int, requests_of: Callable[[int], Iterable[Range]]
+) -> None:
+    """Run this lane's share of a GPU's readers. `requests_of` gives one reader's requests."""
+
+    async def read(reader: int) -> None:
+        storage = new_storage()
+        async with storage.reading():
+            await storage.read(requests_of(reader))
+
+    await together(read(reader) for reader in range(gpu.part, readers, gpu.parts))
+
+
+def stretch_of(reader: int, readers: int, wanted: range, request_size: int) -> Iterable[tuple[int, int]]:
+    """One reader's consecutive requests, where several split a range of bytes between them."""
+    own = share(-(-len(wanted) // request_size), reader, readers)
+    start = wanted.start + own.start * request_size
+    return split(start, min(wanted.stop, wanted.start + own.stop * request_size), request_size)
