@@ -1,0 +1,115 @@
+"""What a rule is given, and what it hands back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from iobench.analysis.metrics import step_times
+from iobench.analysis.run import Run
+from iobench.core.measurement import Channel, Tally
+
+# Shares of GPU time. Below the first, a stall is not looked into.
+NOTABLE, WARNING, CRITICAL = 0.02, 0.05, 0.2
+
+
+@dataclass
+class Finding:
+    id: str
+    title: str
+    evidence: str
+    remedy: str
+    # Shares of GPU time, taken from the wait for data and from blocking saves.
+    waiting: float = 0.0
+    saving: float = 0.0
+    # In a pattern without steps: the share of its time, for all of which the GPUs stand idle.
+    flat_out: float = 0.0
+    # Set where the measurement is in doubt. Otherwise the lost time decides.
+    fixed_severity: str | None = None
+    # Beginnings of the metric names that this finding casts doubt on.
+    doubts: Sequence[str] = ()
+    # Experiments that would confirm it, or measure its remedy.
+    probes: Sequence[str] = ()
+
+    @property
+    def lost(self) -> float:
+        return self.waiting + self.saving + self.flat_out
+
+    @property
+    def severity(self) -> str:
+        return self.fixed_severity or (
+            "critical" if self.lost >= CRITICAL else "warning" if self.lost >= WARNING else "info"
+        )
+
+
+class Case:
+    def __init__(self, run: Run, metrics: dict[str, float]) -> None:
+        self.run, self.metrics, self.facts = run, metrics, run.facts
+        self.times = step_times(run)
+        # False where nothing computes, so that the run asks only how fast the storage can go.
+        self.paced = self.times.compute > 0 or "tiers" in run.facts
+        self.has_loader = self.paced and "step_time" in run.facts
+        # What is still unexplained.
+        self.waiting = metrics.get("gpu.data_stall", 0.0) + metrics.get("gpu.peer_wait", 0.0) if self.paced else 0.0
+        self.saving = metrics.get("gpu.checkpoint_stall", 0.0)
+        self.flat_out = 0.0 if self.paced else 1.0
+
+    def claim(self, finding: Finding) -> None:
+        finding.waiting, finding.saving = min(finding.waiting, self.waiting), min(finding.saving, self.saving)
+        finding.flat_out = min(finding.flat_out, self.flat_out)
+        self.waiting -= finding.waiting
+        self.saving -= finding.saving
+        self.flat_out -= finding.flat_out
+        if finding.id == "client-bound":
+            self.flat_out = 0.0
+
+    @property
+    def starved(self) -> bool:
+        return self.waiting >= NOTABLE and self.reads.requests > 0
+
+    @cached_property
+    def read_channels(self) -> list[Channel]:
+        return self.run.headline_channels("read")
+
+    @cached_property
+    def reads(self) -> Tally:
+        return self.run.total(self.read_channels)
+
+    @cached_property
+    def data_channels(self) -> list[Channel]:
+        """The reads or the writes, whichever took more of the requests' time."""
+        return max(
+            (self.read_channels, self.run.channels("write")), key=lambda channels: self.run.total(channels).seconds
+        )
+
+    @property
+    def demand(self) -> float:
+        return self.metrics.get("read.demand_per_gpu", 0.0) * self.run.gpus
+
+    def reader_load(self, without_seconds: float = 0.0) -> float:
+        """The time a reader needs for a batch over the time it has. Above 1, no prefetching can hide it."""
+        batches = self.reads.bytes / self.facts["batch_bytes"]
+        return float(
+            (self.reads.seconds - without_seconds) / (batches * self.facts["readers"] * self.facts["step_time"])
+        )
+
+    def probed(self, name: str) -> float | None:
+        """The utilization that a probe could keep up. A short run's own figure is flattered by its prefetch."""
+        probe = self.run.probes.get(name)
+        if probe is None or probe.problem or "gpu.utilization" not in probe.metrics:
+            return None
+        fed = probe.metrics.get("read.throughput_per_gpu", 0.0) / probe.metrics["read.demand_per_gpu"]
+        return min(probe.metrics["gpu.utilization"], fed)
+
+    @property
+    def fed_share(self) -> float:
+        """Utilization, leaving saves aside as the probes do."""
+        return self.times.compute / (self.times.compute + self.times.waiting)
+
+    def probe_effect(self, name: str) -> str | None:
+        """A sentence for a probe that helped."""
+        after = self.probed(name)
+        if after is None or after - self.fed_share < min(0.25 * self.fed_share, 0.6 * (1 - self.fed_share)):
+            return None
+        return (
+            f"{self.run.probes[name].setting} raised utilization from {self.fed_share:.0%} to {after:.0%} in a probe."
+        )

@@ -1,0 +1,102 @@
+"""Causes that show in the rate: a full link, slow round trips, and a rate that falls."""
+
+import math
+from statistics import median
+
+from iobench.analysis import trends
+from iobench.analysis.findings import mounts
+from iobench.analysis.findings.case import Case, Finding
+from iobench.core.units import format_rate, format_time
+
+_LATER_LATENCY = 1.3
+
+
+def decay(case: Case) -> Finding | None:
+    if not (case.starved or case.flat_out):
+        return None
+    channels = case.read_channels if case.paced else case.data_channels
+    fall = trends.decay(case.run, channels) if len(channels) == 1 else None
+    if fall is None or fall.share < 0.15 or fall.late_best > 0.92 * fall.early:
+        return None
+    # A few long stalls near the end lower the rate too, but not the typical request's speed.
+    kept = sorted((r.start, r.latency) for r in case.run.measurement.sampled if r[1:4] == channels[0])
+    third = len(kept) // 3
+    early, late = ([latency for _, latency in part] for part in (kept[:third], kept[-max(1, third // 2) :]))
+    if not third or median(late) < _LATER_LATENCY * median(early):
+        return None
+    mean = case.run.total(channels).bytes / case.run.active_time(channels)
+    from_the_start = 1 - fall.early / case.demand if case.paced else 0.0
+    return Finding(
+        "throughput-decay",
+        "Throughput falls during the run",
+        f"It fell {fall.share:.0%}, from {format_rate(fall.early)} at the start to {format_rate(fall.late)} at "
+        "the end.",
+        "Ask whether the storage has burst credits or a write buffer, and contract for the sustained rate, "
+        "shown by a longer `duration`.",
+        waiting=case.waiting - from_the_start * (from_the_start > 0.25 * case.waiting),
+        flat_out=max(0.0, 1 - mean / fall.early),
+    )
+
+
+def _fixed_delay(case: Case) -> float:
+    """The wait that even the luckiest request had. A full link spares some requests; a slow store, none."""
+    return (case.reads.first_byte if case.reads.first_byte.counts else case.reads.latency).quantile(0.0)
+
+
+def bandwidth_or_latency(case: Case) -> Finding | None:
+    if not (case.has_loader and case.starved):
+        return None
+    if case.probed("readers") is not None:
+        more_would_help = bool(case.probe_effect("readers"))
+    else:
+        more_would_help = _fixed_delay(case) >= 0.5 * case.reads.seconds / case.reads.requests
+    # Where the readers have time to spare, the link cannot be full; single requests outlast the queue.
+    finding = _latency(case) if more_would_help or case.reader_load() < 0.7 else _bandwidth(case)
+    if case.probed("readers") is None:
+        finding.evidence += " No probe tested this."
+    finding.waiting = case.waiting
+    return finding
+
+
+def _latency(case: Case) -> Finding:
+    readers, load = case.facts["readers"], case.reader_load()
+    effects = list(filter(None, map(case.probe_effect, ("readers", "request_size", "prefetch"))))
+    needed = math.ceil(1.2 * load * readers)
+    advice = f"At this latency a GPU needs about `readers: {needed}`, or fewer and larger requests."
+    if load < 0.7:
+        advice = (
+            "Raise `prefetch`: the readers keep up on average, but the queue is shorter than their slower requests."
+        )
+    elif effects and (case.probed("readers") or 0) > 0.95:
+        advice = ""
+    return Finding(
+        "latency-bound",
+        "Each request waits too long for this few readers",
+        f"A read took {format_time(case.reads.seconds / case.reads.requests)} on average, and never under "
+        f"{format_time(_fixed_delay(case))} to answer. {readers} readers got "
+        f"{format_rate(case.metrics['read.throughput_per_gpu'])} a GPU of the "
+        f"{format_rate(case.demand / case.run.gpus)} needed.",
+        " ".join([*effects, advice]).strip(),
+        probes=["readers", "null", "request_size" if load >= 0.7 else "prefetch"],
+    )
+
+
+def _bandwidth(case: Case) -> Finding:
+    got = case.metrics["read.throughput"]
+    evidence = f"It delivered {format_rate(got)} of the {format_rate(case.demand)} that the GPUs need."
+    if case.probed("readers") is not None:
+        probe = case.run.probes["readers"]
+        evidence += f" With {probe.setting} it gave {format_rate(probe.metrics['read.throughput'])}."
+    if (alone := case.probed("gpus")) is not None:
+        evidence += f" One GPU alone was {alone:.0%} busy."
+    remedy = (
+        f"Get {format_rate(case.demand)} ({case.demand / got:.1f} × as much), or put a node-local `cache` in front "
+        "if the dataset fits."
+    )
+    return Finding(
+        "bandwidth-limit",
+        "The storage or its link is full",
+        evidence,
+        " ".join([remedy, *mounts.advice(case.run.targets.get("target", {}))]),
+        probes=["readers", "null", "gpus"],
+    )
