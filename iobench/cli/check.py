@@ -1,0 +1,60 @@
+"""`iobench check`."""
+
+from typing import Any
+
+import click
+
+from iobench.analysis.findings.mounts import advice
+from iobench.cli import options, terminal
+from iobench.cli.launch import launch, read_on_root
+from iobench.cli.main import complain
+from iobench.config.patterns import load_target
+from iobench.core.units import format_size, format_time
+from iobench.runner.session import Session
+from iobench.runner.single import check_target
+
+_ROWS: dict[str, tuple[str, Any]] = {
+    "kind": ("Kind", str),
+    "client": ("Client", str),
+    "endpoint": ("Endpoint", str),
+    "region": ("Region", str),
+    "addressing": ("Addressing", str),
+    "mount_point": ("Mounted at", str),
+    "mount_options": ("Mount options", lambda found: ",".join(f"{k}={v}" if v else k for k, v in found.items())),
+    "stripe_count": ("Stripes", str),
+    "stripe_size": ("Stripe size", format_size),
+    "free_bytes": ("Free space", format_size),
+    "write_time": ("A small write", format_time),
+    "read_time": ("A small read", format_time),
+    "hosts": ("Checked from", ", ".join),
+}
+
+
+@click.command("check")
+@click.argument("target")
+@options.settings
+@options.as_json
+def command(target: str, settings: tuple[str, ...], as_json: bool) -> int:
+    """Check that TARGET can be reached and written, and gives back what was written. Say what it is."""
+
+    async def work(session: Session) -> dict[str, Any]:
+        return await check_target(
+            session, await read_on_root(session, lambda: load_target(target, options.to_settings(settings)))
+        )
+
+    def show(facts: dict[str, Any]) -> int:
+        if as_json:
+            options.print_json(facts)
+        else:
+            outcome = "can be written, and reads back the same bytes" if "write_time" in facts else "stores nothing"
+            terminal.say(f"{facts['url']} {outcome}.", "bold", wrap=False)
+            terminal.table(
+                ([label, text(facts[key])] for key, (label, text) in _ROWS.items() if key in facts), right=False
+            )
+            for note in advice(facts):
+                terminal.say(note)
+        for problem in facts["left_behind"]:
+            complain(problem)
+        return 3 if facts["left_behind"] else 0
+
+    return launch(work, show)

@@ -1,0 +1,54 @@
+"""`iobench clean`."""
+
+from typing import Any
+
+import click
+
+from iobench.cli import options, terminal
+from iobench.cli.launch import launch, read_on_root
+from iobench.config.patterns import load_target
+from iobench.core.target_spec import TargetSpec
+from iobench.core.units import counted, parse_time
+from iobench.runner.clean import clean
+from iobench.runner.session import Session
+
+Rows = list[dict[str, Any]]
+
+
+@click.command("clean")
+@click.argument("target")
+@click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
+@click.option(
+    "--stale-after",
+    default="10min",
+    metavar="TIME",
+    show_default=True,
+    callback=options.parsed(parse_time),
+    help="A run on another machine counts as dead once its heartbeat is this old.",
+)
+@options.settings
+@options.as_json
+def command(target: str, dry_run: bool, stale_after: float, settings: tuple[str, ...], as_json: bool) -> int:
+    """Remove what iobench left in TARGET, kept datasets included. A run that is alive is left alone."""
+
+    async def work(session: Session) -> Rows:
+        spec = await read_on_root(session, lambda: load_target(target, options.to_settings(settings)))
+        places = [spec, *([TargetSpec(url=spec.cache.directory, shared=False)] if spec.cache else [])]
+
+        async def clean_here() -> Rows:
+            own = [await session.site.connection(place) for place in places if session.site.makes_folders_in(place)]
+            return [row for connection in own for row in await clean(connection, dry_run, stale_after)]
+
+        return [row for rows in (await session.hosts.each(clean_here())).values() for row in rows]
+
+    def show(rows: Rows) -> int:
+        if as_json:
+            options.print_json({"folders": rows})
+        for row in [] if as_json else rows:
+            detail = row["reason"] or counted(row["objects"], "object")
+            terminal.say(f"{row['outcome'].capitalize()}: {row['url']} ({detail})", wrap=False)
+        if not rows and not as_json:
+            terminal.say("Nothing of iobench's is there.")
+        return 3 if any(row["outcome"] == "failed" for row in rows) else 0
+
+    return launch(work, show)

@@ -1,0 +1,60 @@
+"""Starts a command's session on every task, and ends it with one output and one exit code."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from iobench.cli.main import complain
+from iobench.cli.options import print_json
+from iobench.cli.progress import TerminalProgress
+from iobench.cluster.hosts import Hosts
+from iobench.core.errors import explain
+from iobench.core.result import Result
+from iobench.reports.verdict import exit_code
+from iobench.runner.session import Session, in_session
+
+T = TypeVar("T")
+
+
+def launch(work: Callable[[Session], Awaitable[T]], show: Callable[[T], int], keep: bool = False) -> int:
+    """`show` prints what task 0 got, and gives the exit code. Files are read inside `work`, on task 0."""
+    hosts = Hosts()
+
+    async def main(session: Session) -> int:
+        code = 0
+        try:
+            outcome = await work(session)
+            if hosts.is_root:
+                code = show(outcome)
+        except Exception as error:
+            hosts.stop(explain(error))
+        if hosts.reason:
+            code = hosts.reason.exit_code
+            if hosts.is_root or 0 in hosts.lost:
+                complain(hosts.reason)
+        sys.stdout.flush()
+        return (await hosts.gather(code)).get(0, code)
+
+    code = in_session(main, TerminalProgress(), keep, hosts)
+    hosts.close(code)
+    return code
+
+
+async def read_on_root(session: Session, read: Callable[[], T]) -> T:
+    """Only task 0 needs the user's files, or gets standard input."""
+
+    async def call() -> T:
+        return read()
+
+    return await session.hosts.on_root(call)
+
+
+def showing(as_json: bool, print_summary: Callable[[Result], Any]) -> Callable[[Result | None], int]:
+    def show(result: Result | None) -> int:
+        assert result
+        print_json(result.summary) if as_json else print_summary(result)
+        for problem in result.summary["left_behind"]:
+            complain(f"{problem}. Remove it with `iobench clean`.")
+        return exit_code(result.summary)
+
+    return show

@@ -1,0 +1,81 @@
+"""The `iobench` command. A subcommand's code is imported only when it runs, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from iobench.core.errors import explain
+from iobench.core.redact import redact
+
+# Name: module, and the line that `--help` shows.
+_COMMANDS = {
+    "run": ("run", "Run a pattern, print the verdict and write a result folder."),
+    "plan": ("plan", "Show what a run would need. Touches no storage."),
+    "list": ("listing", "List the shipped patterns, targets and contracts."),
+    "check": ("check", "Check that a target can be reached, written and read back."),
+    "clean": ("clean", "Remove what iobench left in a target, and nothing else."),
+    "validate": ("validate", "Run a contract's tests and judge each clause."),
+    "sweep": ("sweep", "Run a pattern over a grid, or find the most GPUs it feeds."),
+    "goodput": ("goodput", "Model goodput and the best checkpoint interval."),
+    "report": ("report", "Render a saved result as HTML, Markdown, JUnit, CSV or metrics."),
+    "compare": ("compare", "Show what changed between two results; fail on a regression."),
+    "profile": ("profile", "Record a real job's I/O, and write a pattern that replays it."),
+    "convert": ("convert", "Write a DLIO workload file as a pattern."),
+    "schema": ("schema", "Print the JSON Schema of pattern or contract files."),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"iobench.cli.{_COMMANDS[cmd_name][0]}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="iobench", prog_name="iobench")
+def cli() -> None:
+    """Will this storage keep your GPUs busy? Start with `iobench run quickstart`."""
+
+
+def complain(message: object) -> None:
+    click.echo(f"iobench: {redact(str(message))}", err=True)
+
+
+def invoke(arguments: list[str] | None = None) -> int:
+    """Run a command line, and return its exit code."""
+    try:
+        return int(cli.main(arguments, prog_name="iobench", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        complain(f"{error.format_message()} See --help.")
+        return 2
+    except (KeyboardInterrupt, click.Abort):
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except Exception as raised:
+        failure = explain(raised)
+        complain(failure)
+        return failure.exit_code
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    sys.exit(invoke())

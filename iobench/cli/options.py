@@ -1,0 +1,50 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from iobench.config.overrides import parse_setting, parse_value
+from iobench.config.patterns import PatternSource, Setting, open_pattern
+from iobench.core.errors import InputError
+from iobench.core.result import to_json
+
+target = click.option("--target", metavar="TARGET", help="A folder, URL, target file or shipped profile.")
+gpus = click.option("--gpus", metavar="N", help="Simulated GPUs, over all hosts.")
+settings = click.option(
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Change a key; dotted, repeatable."
+)
+out = click.option("--out", metavar="FOLDER", help="A new result folder. Default: one under ./iobench-results.")
+keep = click.option("--keep", is_flag=True, help="Leave the dataset for later runs.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
+
+
+def parsed(parse: Callable[[object], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
+    """A callback that reads an option's value with its unit."""
+
+    def callback(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+        try:
+            return None if text is None else parse(text)
+        except ValueError as error:
+            raise InputError(f"{parameter.opts[0]}: {error}") from None
+
+    return callback
+
+
+def to_settings(texts: tuple[str, ...], gpus: str | None = None) -> tuple[Setting, ...]:
+    found = [Setting("gpus", gpus, "--gpus")] if gpus is not None else []
+    return (*found, *(Setting(key, parse_value(value), "--set") for key, value in map(parse_setting, texts)))
+
+
+def to_target(text: str | None) -> Setting | None:
+    return None if text is None else Setting("target", text, "--target")
+
+
+def pattern_source(pattern: str, target: str | None, gpus: str | None, settings: tuple[str, ...]) -> PatternSource:
+    return replace(open_pattern(pattern), target=to_target(target), settings=to_settings(settings, gpus))
+
+
+def print_json(value: Any) -> None:
+    click.echo(to_json(value), nl=False)

@@ -1,0 +1,55 @@
+"""`iobench plan`."""
+
+import click
+
+from iobench.analysis.catalogue import format_metric
+from iobench.cli import options, terminal
+from iobench.core.result import FORMAT
+from iobench.core.units import counted, format_rate, format_size
+from iobench.runner.planning import make_plan
+
+_LABELS = {
+    "dataset.bytes": "Dataset",
+    "read.demand_per_gpu": "Demand per GPU",
+    "steps": "Steps",
+    "checkpoint.bytes": "One checkpoint",
+    "checkpoint.bytes_smallest_gpu": "Smallest shard",
+    "checkpoint.bytes_largest_gpu": "Largest shard",
+    "read.bytes": "Bytes to read",
+    "read.requests": "Read requests, about",
+    "write.bytes": "Bytes to write",
+    "write.requests": "Write requests",
+    "plan.memory": "Memory, on one host",
+    "plan.time": "Time, on perfect storage",
+}
+
+
+@click.command("plan")
+@click.argument("pattern")
+@options.target
+@options.gpus
+@options.settings
+@options.as_json
+def command(pattern: str, target: str | None, gpus: str | None, settings: tuple[str, ...], as_json: bool) -> None:
+    """Print the bytes, demand, requests, memory and time that PATTERN needs. No storage is touched."""
+    source = options.pattern_source(pattern, target, gpus, settings)
+    built = source.build()
+    plan = make_plan(built)
+    notes = plan.assumptions + source.notes
+    if as_json:
+        resolved = built.model_dump(mode="json", exclude_none=True)
+        options.print_json({"format": FORMAT, "metrics": plan.metrics, "assumptions": notes, "pattern": resolved})
+        return
+    terminal.say(f"{built.name}: {built.pattern} on {counted(built.gpus, 'GPU')}", "bold")
+    rows = [
+        [label, format_metric(name, plan.metrics[name])] for name, label in _LABELS.items() if plan.metrics.get(name)
+    ]
+    if demand := plan.metrics.get("read.demand_per_gpu"):
+        rows.insert(2, ["Demand in all", format_rate(demand * built.gpus)])
+    places = built.places()
+    rows += [
+        ["Space, at most", f"{format_size(size)} on {places[name].target.label}"] for name, size in plan.stored.items()
+    ]
+    terminal.table(rows, right=False)
+    for note in notes:
+        terminal.say(note, "dim")

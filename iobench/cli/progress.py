@@ -1,0 +1,89 @@
+"""Progress on standard error: bars on a terminal, plain lines elsewhere."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Iterator
+
+from rich import progress as bars
+from rich.console import Console
+
+from iobench.cluster.pool import OnProgress
+from iobench.core.redact import redact
+from iobench.core.units import format_rate, format_size, format_time
+from iobench.runner.progress import Progress
+
+_LINE_INTERVAL = 5.0
+_RATE_WINDOW = 3.0
+
+
+class _Gauge:
+    """How far a stage is, how fast it goes and how long it has left."""
+
+    def __init__(self, work: float | None, size: float | None, seconds: float | None) -> None:
+        self._work, self._size, self._seconds = work, size, seconds
+        self.start = time.monotonic()
+        self._recent = deque([(self.start, 0.0)])
+        self.moved = 0.0
+
+    def read(self, work: float, moved: float) -> tuple[float | None, str]:
+        now, self.moved = time.monotonic(), moved
+        self._recent.append((now, moved))
+        while now - self._recent[1][0] > _RATE_WINDOW:
+            self._recent.popleft()
+        elapsed, (then, before) = now - self.start, self._recent[0]
+        ends = [(work, self._work), (moved, self._size), (elapsed, self._seconds)]
+        done = next((min(1.0, reached / end) for reached, end in ends if end), None)
+        text = format_rate((moved - before) / max(now - then, 1e-9))
+        return done, f"{text}, {format_time(round(elapsed * (1 - done) / done))} left" if done else text
+
+
+class TerminalProgress(Progress):
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
+
+    def note(self, text: str) -> None:
+        with contextlib.suppress(OSError):  # a closed terminal must not stop the clean-up
+            print(redact(text), file=self._console.file, flush=True)
+
+    @contextlib.contextmanager
+    def stage(
+        self, title: str, work: float | None = None, size: float | None = None, seconds: float | None = None
+    ) -> Iterator[OnProgress]:
+        gauge = _Gauge(work, size, seconds)
+        with (self._bar if self._console.is_terminal else self._lines)(title, gauge) as on_progress:
+            yield on_progress
+        if not self._console.is_terminal:
+            moved = f"{format_size(gauge.moved)} in " if gauge.moved else ""
+            self.note(f"{title}: {moved}{format_time(time.monotonic() - gauge.start)}")
+
+    @contextlib.contextmanager
+    def _bar(self, title: str, gauge: _Gauge) -> Iterator[OnProgress]:
+        columns = (
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(bar_width=24),
+            bars.TaskProgressColumn(),
+            bars.TextColumn("{task.fields[pace]}"),
+        )
+        with bars.Progress(*columns, console=self._console, transient=True, refresh_per_second=4) as display:
+            task = display.add_task(title, total=None, pace="")
+
+            def on_progress(work: float, moved: float) -> None:
+                done, pace = gauge.read(work, moved)
+                display.update(task, total=None if done is None else 1, completed=done, pace=pace)
+
+            yield on_progress
+
+    @contextlib.contextmanager
+    def _lines(self, title: str, gauge: _Gauge) -> Iterator[OnProgress]:
+        printed = gauge.start
+
+        def on_progress(work: float, moved: float) -> None:
+            nonlocal printed
+            done, pace = gauge.read(work, moved)
+            if time.monotonic() - printed >= _LINE_INTERVAL:
+                printed = time.monotonic()
+                self.note(f"{title}: {'' if done is None else f'{done:.0%}, '}{pace}")
+
+        self.note(f"{title}...")
+        yield on_progress

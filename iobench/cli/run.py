@@ -1,0 +1,39 @@
+"""`iobench run`."""
+
+import click
+
+from iobench.cli import options
+from iobench.cli.launch import launch, read_on_root, showing
+from iobench.cli.terminal import print_run
+from iobench.core.result import Result
+from iobench.runner.session import Session
+from iobench.runner.single import run_pattern
+
+
+@click.command("run")
+@click.argument("pattern")
+@options.target
+@options.gpus
+@options.settings
+@options.out
+@options.keep
+@options.as_json
+def command(
+    pattern: str,
+    target: str | None,
+    gpus: str | None,
+    settings: tuple[str, ...],
+    out: str | None,
+    keep: bool,
+    as_json: bool,
+) -> int:
+    """Prepare data, run PATTERN, print the verdict, write a result folder, and clean up.
+
+    PATTERN is a file, a shipped pattern's name, a DLIO workload file, or - for standard input.
+    """
+
+    async def work(session: Session) -> Result | None:
+        source = await read_on_root(session, lambda: options.pattern_source(pattern, target, gpus, settings))
+        return await run_pattern(session, await read_on_root(session, source.build), out, source.notes)
+
+    return launch(work, showing(as_json, print_run), keep)

@@ -1,0 +1,1 @@
+"""Worker processes and hosts, and the messages between them. Internal."""

@@ -1,0 +1,197 @@
+"""The tasks of a run, which all execute the same steps. Task 0 relays every message between them."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from iobench.cluster.mpi import MpiLink, launched
+from iobench.core.errors import Interrupted, IobenchError, RunError, explain
+from iobench.core.units import format_time, parse_time
+
+T = TypeVar("T")
+
+
+def patience() -> float:
+    """How long a host or a worker may be silent before it counts as lost."""
+    with contextlib.suppress(ValueError):
+        return max(2.0, parse_time(os.environ.get("IOBENCH_HOST_TIMEOUT", "")))
+    return 30.0
+
+
+class Hosts:
+    def __init__(self, alone: bool = False) -> None:
+        self._link = MpiLink() if launched()[1] > 1 and not alone else None
+        self.rank, self.size = (self._link.rank, self._link.size) if self._link else (0, 1)
+        self.names = [socket.gethostname()] * self.size
+        self.lost: set[int] = set()
+        # Set, with the reason, when any task wants the run to end.
+        self.stopped = asyncio.Event()
+        self.reason: IobenchError | None = None
+        self.handlers: dict[str, Callable[..., None]] = {
+            "stop": self._on_stop,
+            "lost": self._on_lost,
+            "brought": self._on_brought,
+            "gathered": self._on_gathered,
+        }
+        self._round = 0
+        self._brought: defaultdict[int, dict[int, Any]] = defaultdict(dict)
+        self._outcomes: dict[int, asyncio.Future[dict[int, Any]]] = {}
+        self._root_only: set[int] = set()
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def name(self) -> str:
+        return self.names[self.rank]
+
+    @property
+    def leads_host(self) -> bool:
+        return self.names.index(self.name) == self.rank
+
+    async def start(self) -> None:
+        if self._link:
+            loop = asyncio.get_running_loop()
+
+            def deliver(task: int, message: Any) -> None:
+                with contextlib.suppress(RuntimeError):  # the loop has ended
+                    loop.call_soon_threadsafe(self._dispatch, message)
+
+            self.names = [f"task {rank}" for rank in range(self.size)]
+            self._link.start(deliver)
+            self._watch()
+            for rank, name in (await self.gather(socket.gethostname())).items():
+                self.names[rank] = name
+
+    def close(self, exit_code: int) -> None:
+        if self._link:
+            if self.lost and not self.is_root and 0 not in self.lost:
+                # Exiting first would make the launcher kill task 0 before it has saved the result.
+                time.sleep(10 * patience())
+            self._link.close(exit_code if self.lost else None)
+
+    def send(self, task: int, *message: Any) -> None:
+        if task == self.rank:
+            self._dispatch(message)
+        elif self._link and task not in self.lost:
+            self._link.send(task, message)
+
+    def stop(self, reason: IobenchError) -> None:
+        """End the run on every task. The first reason stands."""
+        if self.reason is None:
+            self._on_stop(self._from_here(reason))
+            if not self.is_root:
+                self.send(0, "stop", self.reason)
+
+    def check(self) -> None:
+        if self.reason:
+            raise self.reason
+
+    async def gather(self, value: T, root_only: bool = False) -> dict[int, T]:
+        """Every task's value, by rank, but for tasks that are lost."""
+        self._round += 1
+        if 0 in self.lost:
+            return {self.rank: value}
+        outcome: asyncio.Future[dict[int, T]] = asyncio.get_running_loop().create_future()
+        self._outcomes[self._round] = outcome
+        if root_only:
+            self._root_only.add(self._round)
+        self._brought[self._round][self.rank] = value
+        if self.is_root:
+            self._conclude(self._round)
+        else:
+            self.send(0, "brought", self._round, self.rank, value)
+        return await outcome
+
+    async def each(self, work: Coroutine[Any, Any, T]) -> dict[int, T]:
+        """Do `work` on every task. If it fails or is stopped on any, the same error is raised on all."""
+        task, stopping = asyncio.ensure_future(work), asyncio.ensure_future(self.stopped.wait())
+        await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
+        stopping.cancel()
+        task.cancel()
+        await asyncio.wait([task])
+        value = None
+        if not task.cancelled():
+            if error := task.exception():
+                self.stop(explain(error))
+            else:
+                value = task.result()
+        found = await self.gather((self.reason, value))
+        for reason, _ in found.values():
+            if reason:
+                self._on_stop(reason)
+                raise self.reason or reason
+        return {rank: value for rank, (_, value) in found.items()}  # type: ignore[misc]
+
+    async def on_root(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Do `work` on task 0, and give every task its result."""
+
+        async def if_root() -> Any:
+            return await work() if self.is_root else None
+
+        found = await self.each(if_root())
+        self.check()
+        result: T = found[0]
+        return result
+
+    def _from_here(self, error: IobenchError) -> IobenchError:
+        if self.size > 1 and not isinstance(error, Interrupted):
+            error.args = (f"on {self.name}: {error}",)
+        return error
+
+    def _dispatch(self, message: Any) -> None:
+        if handler := self.handlers.get(message[0]):
+            handler(*message[1:])
+
+    def _tell_others(self, *message: Any) -> None:
+        for task in range(1, self.size) if self.is_root else ():
+            self.send(task, *message)
+
+    def _on_stop(self, reason: IobenchError) -> None:
+        if self.reason is None:
+            self.reason = reason
+            self.stopped.set()
+            self._tell_others("stop", reason)
+
+    def _on_brought(self, round_: int, task: int, value: Any) -> None:
+        self._brought[round_][task] = value
+        self._conclude(round_)
+
+    def _conclude(self, round_: int) -> None:
+        if len(self._brought[round_].keys() | self.lost) == self.size:
+            values = dict(sorted(self._brought[round_].items()))
+            self._tell_others("gathered", round_, {} if round_ in self._root_only else values)
+            self._on_gathered(round_, values)
+
+    def _on_gathered(self, round_: int, values: dict[int, Any]) -> None:
+        self._brought.pop(round_, None)
+        outcome = self._outcomes.pop(round_, None)
+        if outcome and not outcome.done():
+            outcome.set_result(values)
+
+    def _on_lost(self, task: int) -> None:
+        self.lost.add(task)
+        self._tell_others("lost", task)
+        silence = format_time(patience())
+        self._on_stop(
+            RunError(f"host {self.names[task]} (task {task}) died or hung: no word for {silence}; check that host")
+        )
+        for round_ in list(self._brought):
+            if self.is_root:
+                self._conclude(round_)
+            elif task == 0:
+                self._on_gathered(round_, self._brought[round_])
+
+    def _watch(self) -> None:
+        assert self._link
+        for task, heard in list(self._link.heard.items()):
+            if time.monotonic() - heard > patience():
+                del self._link.heard[task]
+                self._on_lost(task)
+        asyncio.get_running_loop().call_later(0.5, self._watch)

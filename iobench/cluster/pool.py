@@ -1,0 +1,187 @@
+"""This task's worker processes. They are spawned fresh, serve one job after another, and die with it."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from iobench.cluster.channel import Channel
+from iobench.cluster.hosts import Hosts, patience
+from iobench.cluster.hub import Hub
+from iobench.core.errors import IobenchError, RunError
+from iobench.core.group import Share
+from iobench.core.layout import Layout
+from iobench.core.measurement import Measurement
+from iobench.core.units import format_time
+
+# Work done and bytes moved.
+OnProgress = Callable[[float, float], None]
+_STARTUP_PATIENCE = 120.0
+_STOP_PATIENCE = 10.0
+
+
+@dataclass
+class _Process:
+    handle: subprocess.Popen[bytes]
+    channel: Channel = field(init=False)
+    heard: float = field(default_factory=lambda: time.monotonic() + _STARTUP_PATIENCE)
+    alive: bool = True
+    # The answer that the task waits for.
+    answer: asyncio.Future[Any] | None = None
+
+    def settle(self, value: Any) -> None:
+        if self.answer and not self.answer.done():
+            self.answer.set_result(value)
+
+
+class Pool:
+    def __init__(self, hosts: Hosts, module: str) -> None:
+        """`module` is the worker's main module. It is given its end of a socket pair, and the parent's id."""
+        self._hosts, self._module = hosts, module
+        self._processes: list[_Process] = []
+        self._job = 0
+        self._hub: Hub | None = None
+        self._progress: dict[int, tuple[float, float]] = {}
+        self._task_progress: dict[int, tuple[float, float]] = {}
+        self._closing = False
+        hosts.handlers["progress"] = self._on_task_progress
+
+    async def grow(self, count: int) -> None:
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+        while len(self._processes) < count:
+            ours, theirs = socket.socketpair()
+            command = [sys.executable, "-P", "-m", self._module, str(theirs.fileno()), str(os.getpid())]
+            # In a session of their own, workers do not get the terminal's Ctrl-C, and so can report first.
+            handle = subprocess.Popen(
+                command,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=2,
+                env=environment,
+                start_new_session=True,
+            )
+            theirs.close()
+            slot, process = len(self._processes), _Process(handle)
+            self._processes.append(process)
+            process.channel = await Channel.over(ours, partial(self._on_message, slot), partial(self._on_exit, slot))
+
+    async def run(self, job: Any, layout: Layout, on_progress: OnProgress) -> Measurement:
+        """Run a job on all tasks. Task 0 gets all that was measured, also where `hosts.reason` cut it short."""
+        hosts, workers = self._hosts, layout.workers_of(self._hosts.rank)
+        self._job += 1
+        self._progress, self._task_progress = {}, {}
+        self._hub = Hub(self._job, layout, hosts, self._tell_worker)
+
+        async def get_ready() -> None:
+            await self.grow(len(workers))
+            await self._ask({worker.slot: ("open", self._job, job, layout, worker) for worker in workers}, None)
+
+        await hosts.each(get_ready())
+        # Each task reads its own clock as it leaves that meeting, so no two hosts' clocks are compared.
+        origin = time.monotonic()
+        parts = await self._ask({worker.slot: ("go", origin) for worker in workers}, on_progress)
+        found = Measurement.empty(layout.task_gpus.get(hosts.rank, range(0)))
+        for part in filter(None, parts):
+            found.merge(part)
+        total = Measurement.empty(range(layout.gpus))
+        for part in (await hosts.gather(found, root_only=True)).values():
+            total.merge(part)
+        return total
+
+    async def close(self) -> None:
+        self._closing = True
+        for process in self._processes:
+            process.channel.close()
+        deadline = time.monotonic() + 3
+        while any(process.handle.poll() is None for process in self._processes):
+            if time.monotonic() > deadline + 3:
+                break  # stuck in the kernel, on a dead mount
+            for process in self._processes if time.monotonic() > deadline else ():
+                process.handle.kill()
+            await asyncio.sleep(0.005)
+        self._processes, self._closing = [], False
+
+    async def _ask(self, messages: dict[int, tuple[Any, ...]], on_progress: OnProgress | None) -> list[Any]:
+        answers = []
+        for slot, message in messages.items():
+            process = self._processes[slot]
+            process.answer = asyncio.get_running_loop().create_future()
+            process.heard = max(process.heard, time.monotonic())
+            answers.append(process.answer)
+            process.channel.send(*message) if process.alive else process.settle(None)
+        stopped_at = None
+        while not all(answer.done() for answer in answers):
+            before = time.monotonic()
+            await asyncio.wait(answers, timeout=0.1)
+            now = time.monotonic()
+            if self._hosts.reason and stopped_at is None:
+                stopped_at = now
+                for slot in messages:
+                    self._processes[slot].channel.send("stop")
+            for slot in messages:
+                # If this process stood still itself, as after Ctrl-Z, the silence is not the worker's.
+                self._processes[slot].heard += max(0.0, now - before - 1)
+                self._check_pulse(slot, overdue=now > (stopped_at or now) + _STOP_PATIENCE)
+            if on_progress:
+                self._report(on_progress)
+        return [answer.result() for answer in answers]
+
+    def _check_pulse(self, slot: int, overdue: bool) -> None:
+        process = self._processes[slot]
+        silence = time.monotonic() - process.heard
+        if process.answer and not process.answer.done() and (overdue or silence > patience()):
+            self._hosts.stop(
+                RunError(f"worker {slot} (pid {process.handle.pid}) hung: no word for {format_time(silence)}")
+            )
+            process.handle.kill()
+            process.settle(None)
+
+    def _report(self, on_progress: OnProgress) -> None:
+        def total(progress: dict[int, tuple[float, float]]) -> tuple[float, float]:
+            return sum(work for work, _ in progress.values()), sum(moved for _, moved in progress.values())
+
+        self._hosts.send(0, "progress", self._job, self._hosts.rank, total(self._progress))
+        on_progress(*total(self._task_progress))
+
+    def _on_task_progress(self, job: int, task: int, progress: tuple[float, float]) -> None:
+        if job == self._job:
+            self._task_progress[task] = progress
+
+    def _tell_worker(self, slot: int, share: Share) -> None:
+        self._processes[slot].channel.send("concluded", self._job, share)
+
+    def _on_message(self, slot: int, message: tuple[Any, ...]) -> None:
+        if slot >= len(self._processes):
+            return
+        process = self._processes[slot]
+        process.heard = time.monotonic()
+        match message:
+            case ("share", self._job, share) if self._hub:
+                self._hub.from_worker(share)
+            case ("progress", work, moved):
+                self._progress[slot] = (work, moved)
+            case ("failed", IobenchError() as error):
+                self._hosts.stop(error)
+            case ("answer", value):
+                process.settle(value)
+
+    def _on_exit(self, slot: int) -> None:
+        if self._closing or slot >= len(self._processes):
+            return
+        process = self._processes[slot]
+        process.alive = False
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.handle.wait(1)
+        code = process.handle.returncode or 0
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+        advice = "; if memory ran out, lower readers or request_size" if code == -signal.SIGKILL else ""
+        self._hosts.stop(RunError(f"worker {slot} (pid {process.handle.pid}) {how}{advice}"))
+        process.settle(None)

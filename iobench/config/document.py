@@ -1,0 +1,176 @@
+"""Reads a YAML or JSON file into plain values, and remembers the line of each.
+
+Only `true`, `false`, `null` and plain whole numbers are typed here. All else stays text for the field that
+knows its unit, so YAML 1.1's surprises (`no`, `1:30`, `010`) cannot happen.
+"""
+
+import codecs
+import json
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from iobench.core.errors import InputError
+from iobench.core.section import plain_key
+
+LARGEST_FILE, DEEPEST, MOST_VALUES = 2**20, 20, 100_000
+KeyPath = tuple[str, ...]
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+@dataclass
+class Document:
+    name: str
+    data: Any
+    folder: Path = field(default_factory=Path.cwd)
+    # Where each value was written: "file:line", or a flag.
+    origins: dict[KeyPath, str] = field(default_factory=dict)
+
+    def error(self, path: tuple[object, ...], message: str) -> InputError:
+        keys = tuple(map(plain_key, path))
+        origin = next((self.origins[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in self.origins), self.name)
+        return InputError(f"{origin}: {'.'.join(map(str, path))}{': ' if path else ''}{message}")
+
+    def put(self, path: KeyPath, origin: str, source: "Document | None" = None) -> None:
+        """Note that all under `path` now comes from `origin`, or from the lines of `source`."""
+        self.origins = {keys: at for keys, at in self.origins.items() if keys[: len(path)] != path}
+        self.origins |= {path: origin} | {path + keys: at for keys, at in (source.origins if source else {}).items()}
+
+
+def read_document(source: str | Path) -> Document:
+    """`-` is standard input."""
+    if source == "-":
+        return parse_document("standard input", _decode("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1)))
+    path = Path(source).expanduser()
+    try:
+        with path.open("rb") as file:
+            raw = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {source}: {error.strerror}; check the path") from error
+    document = parse_document(str(source), _decode(str(source), raw))
+    document.folder = path.absolute().parent
+    return document
+
+
+def _decode(name: str, raw: bytes) -> str:
+    if len(raw) > LARGEST_FILE:
+        raise InputError(f"{name} is over 1 MiB, which no pattern, target or contract is; check the path")
+    try:
+        return raw.decode(json.detect_encoding(raw)).lstrip(codecs.BOM_UTF8.decode())
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8") from error
+
+
+def parse_document(name: str, text: str) -> Document:
+    text = re.sub(r"(?m)[ \t\xa0]+(?=\r?$)", "", text[:LARGEST_FILE]) if "\t" in text or "\xa0" in text else text
+    text = text.rstrip("\x1a")
+    if text.lstrip().startswith("{"):
+        # JSON may indent with tabs, and never has a bare one inside a string.
+        text = text.replace("\t", " ")
+    try:
+        _check_depth(name, text)
+        roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if root.value != ""]
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(name, text, error) from error
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise InputError(f"{name}:{line}: there is a control character here; is this a text file?") from error
+    if len(roots) > 1:
+        raise InputError(f"{name}:{roots[1].start_mark.line + 1}: a second document begins here; keep one to a file")
+    document = Document(name, None)
+    if roots:
+        document.data = _Builder(document).build(roots[0], ())
+    return document
+
+
+def _check_depth(name: str, text: str) -> None:
+    depth = 0
+    for count, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEEPEST or count > MOST_VALUES:
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise InputError(
+                f"{name}:{line}: a file nests at most {DEEPEST} deep, and has at most {MOST_VALUES:,} values"
+            )
+
+
+def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> InputError:
+    mark = error.problem_mark or error.context_mark
+    number = mark.line if mark else 0
+    line = [*text.splitlines(), "", ""][number]
+    if "\t" in line:
+        cause = "there is a tab here, which YAML does not allow; indent and separate with spaces"
+    elif re.search(r":\s+[><]=?\s*\d", line):
+        cause = 'a condition needs quotes, as in ">= 90%"'
+    else:
+        cause = f"this is not valid YAML ({error.problem}); check the indentation, colons and quotes"
+    return InputError(f"{name}:{number + 1}: {cause}")
+
+
+class _Builder:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._values = 0
+
+    def _at(self, node: yaml.Node) -> str:
+        return f"{self._document.name}:{node.start_mark.line + 1}"
+
+    def _count(self, node: yaml.Node, depth: int) -> None:
+        self._values += 1
+        if self._values > MOST_VALUES or depth > DEEPEST:
+            raise InputError(
+                f"{self._at(node)}: aliases expand past {MOST_VALUES:,} values or {DEEPEST} levels; use fewer"
+            )
+
+    def build(self, node: yaml.Node, path: KeyPath) -> Any:
+        self._count(node, len(path))
+        self._document.origins.setdefault(path, self._at(node))
+        if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
+            raise InputError(f"{self._at(node)}: the tag {node.tag} has no meaning here; remove it")
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, (*path, str(index))) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            built = {}
+            for name, (key, value) in self._entries(node, len(path)).items():
+                self._document.origins[*path, name] = self._at(key)
+                built[key.value.strip()] = self.build(value, (*path, name))
+            return built
+        return _scalar(node)
+
+    def _entries(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        self._count(node, depth)
+        if not isinstance(node, yaml.MappingNode):
+            raise InputError(f"{self._at(node)}: `<<` merges mappings only; point it at one")
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            self._count(key, depth)
+            if key.tag == _MERGE:
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = self._entries(source, depth + 1) | merged
+            elif not isinstance(key, yaml.ScalarNode):
+                raise InputError(f"{self._at(key)}: a key must be a plain word; quote a value that starts with {{ or [")
+            elif (name := plain_key(key.value)) in own:
+                first = own[name][0].start_mark.line + 1
+                raise InputError(
+                    f"{self._at(key)}: {key.value}: this key is repeated (first on line {first}); remove one"
+                )
+            else:
+                own[name] = (key, value)
+        return merged | own
+
+
+def _scalar(node: yaml.Node) -> Any:
+    text: str = node.value
+    if getattr(node, "style", None):
+        return text
+    if text.lower() in ("", "~", "null"):
+        return None
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", text) else text

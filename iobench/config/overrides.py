@@ -1,0 +1,141 @@
+"""Changes a pattern's values before they are checked: `--set`, `--gpus`, `--target` and named targets."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from iobench.config.document import Document, KeyPath, parse_document, read_document
+from iobench.config.shipped import shipped
+from iobench.core.errors import InputError
+from iobench.core.section import plain_key
+from iobench.core.target_spec import scheme_of
+
+# Setting one of these replaces the others.
+_ALTERNATIVES = ({"epochs", "steps", "duration"}, {"size_per_gpu", "size", "model"})
+# The key that a plain value stands for.
+_SHORTHANDS = {"target": "url", "model": "name"}
+# Mappings whose own keys hold dots.
+_FLAT = ("require", "headers")
+
+
+def key_in(mapping: dict[str, Any], key: str) -> str:
+    """The key as the mapping spells it."""
+    return next((found for found in mapping if plain_key(found) == plain_key(key)), key)
+
+
+def get(mapping: Any, key: str) -> Any:
+    return mapping.get(key_in(mapping, key)) if isinstance(mapping, dict) else None
+
+
+def parse_setting(text: str, flag: str = "--set") -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not all(key.strip().split(".")):
+        raise InputError(f"{flag} {key}: write KEY=VALUE, as in {flag} readers=8")
+    return key.strip(), value.strip()
+
+
+def parse_value(text: str) -> Any:
+    """A value as in a file. Text that YAML would mangle, such as `>= 90%` or `a#b`, stays as it is."""
+    if text[:1] in ("[", "{", '"', "'") or text.lower() in ("true", "false", "null", "") or text.isdigit():
+        return parse_document("the value", text).data
+    return text
+
+
+def set_value(document: Document, dotted: str, value: Any, origin: str) -> None:
+    """None removes the key."""
+    keys = dotted.split(".")
+    flat = next((at for at, key in enumerate(keys[:-1]) if plain_key(key) in _FLAT), None)
+    if flat is not None:
+        keys[flat + 1 :] = [".".join(keys[flat + 1 :])]
+    holder = document.data
+    path: KeyPath = ()
+    for depth, written in enumerate(keys):
+        key: Any = _index(holder, written, origin) if isinstance(holder, list) else key_in(holder, written)
+        path = (*path, plain_key(key))
+        if depth == len(keys) - 1:
+            break
+        inner = holder[key] if isinstance(holder, list) else holder.get(key)
+        if inner is None:
+            document.put(path, origin)
+            inner = {}
+        elif not isinstance(inner, dict | list):
+            if path[-1] not in _SHORTHANDS:
+                raise InputError(f"{origin}: {'.'.join(keys[: depth + 1])} is a single value, and has no keys inside")
+            inner = {_SHORTHANDS[path[-1]]: inner}
+        holder[key] = holder = inner
+    document.put(path, origin)
+    if value is None:
+        holder.pop(key) if isinstance(holder, list) else holder.pop(key, None)
+        return
+    for group in _ALTERNATIVES:
+        for other in group if plain_key(key) in group else ():
+            holder.pop(key_in(holder, other), None)
+    holder[key] = value
+
+
+def _index(items: list[Any], key: str, origin: str) -> int:
+    for index, item in enumerate(items):
+        if key in (str(index), get(item, "name")):
+            return index
+    raise InputError(f"{origin}: the list has no item '{key}'; give a name, or a position from 0")
+
+
+def target_document(text: str) -> Document | None:
+    """The target file or shipped profile that `text` names. None for a path or a URL."""
+    path = os.path.expanduser(text)
+    if "://" in text or os.path.isdir(path):
+        return None
+    if os.path.isfile(path) or text.lower().endswith((".yaml", ".yml", ".json")):
+        document = read_document(text)
+    elif profile := shipped("target").get(text.lower()):
+        document = read_document(profile)
+        document.name = f"the target profile '{text}'"
+        document.origins = {(): document.name}
+    else:
+        return None
+    if isinstance(document.data, dict) and list(map(plain_key, document.data)) == ["target"]:
+        document.data = get(document.data, "target")
+        document.origins = {keys[1:]: at for keys, at in document.origins.items() if keys}
+    if not isinstance(document.data, dict | str):
+        raise InputError(f"{text} is a file, but no target file; give a folder, a URL or a file with a `url` key")
+    return document
+
+
+def _target_holders(data: Any, path: KeyPath = ()) -> Iterator[tuple[dict[str, Any], KeyPath]]:
+    if isinstance(data, dict):
+        yield data, path
+        yield from _target_holders(get(data, "checkpoint"), (*path, "checkpoint"))
+        for index, tier in enumerate(tiers if isinstance(tiers := get(data, "tiers"), list) else ()):
+            yield from _target_holders(tier, (*path, "tiers", str(index)))
+
+
+def resolve_named_targets(document: Document, keep_text_of: KeyPath | None = None) -> None:
+    for holder, path in _target_holders(document.data):
+        text = get(holder, "target")
+        if path != keep_text_of and isinstance(text, str) and (found := target_document(text)):
+            holder[key_in(holder, "target")] = found.data
+            document.put((*path, "target"), found.name, found)
+
+
+def main_target_holder(document: Document) -> tuple[dict[str, Any], KeyPath]:
+    """Where `--target` applies: with top-level tiers, that is the last one."""
+    return [found for found in _target_holders(document.data) if found[1][:1] != ("checkpoint",)][-1]
+
+
+def set_target(document: Document, target: Any, origin: str) -> None:
+    """A plain URL keeps the file's other settings where they are for the same kind of storage."""
+    holder, path = main_target_holder(document)
+    old, named = get(holder, "target"), isinstance(target, str) and target_document(target)
+    path = (*path, "target")
+    if named:
+        target = named.data
+        document.put(path, named.name, named)
+    elif isinstance(target, str) and isinstance(old, dict) and scheme_of(str(get(old, "url"))) == scheme_of(target):
+        target = old | {key_in(old, "url"): target}
+        document.put((*path, "url"), origin)
+    else:
+        document.put(path, origin)
+    if cache := get(old, "cache"):
+        target = dict(target) if isinstance(target, dict) else {"url": target}
+        target.setdefault(key_in(target, "cache"), cache)
+    holder[key_in(holder, "target")] = target

@@ -1,0 +1,118 @@
+"""From a pattern file, a shipped name or a mapping, with any overrides, to a checked pattern."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from iobench.analysis.checks import parse_requirement
+from iobench.config import overrides
+from iobench.config.document import Document, read_document
+from iobench.config.shipped import locate
+from iobench.config.validation import validate
+from iobench.core.pattern import Pattern
+from iobench.core.registry import pattern_class, pattern_names
+from iobench.core.section import nearest
+from iobench.core.target_spec import TargetSpec
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    value: Any
+    origin: str
+
+
+@dataclass(frozen=True)
+class PatternSource:
+    """A pattern as written, with its overrides. A sweep builds many patterns from one."""
+
+    document: Document
+    target: Setting | None = None
+    settings: tuple[Setting, ...] = ()
+    # What the user should know about how the file was read.
+    notes: list[str] = field(default_factory=list)
+
+    def with_settings(self, *settings: Setting) -> "PatternSource":
+        return replace(self, settings=(*self.settings, *settings))
+
+    def build(self) -> Pattern:
+        document = copy.deepcopy(self.document)
+        overrides.resolve_named_targets(document, overrides.main_target_holder(document)[1] if self.target else None)
+        if self.target:
+            overrides.set_target(document, copy.deepcopy(self.target.value), self.target.origin)
+        for setting in self.settings:
+            overrides.set_value(document, setting.key, copy.deepcopy(setting.value), setting.origin)
+            overrides.resolve_named_targets(document)
+        return _checked(document)
+
+
+def open_pattern(source: str | Path | Mapping[str, Any], folder: Path | None = None) -> PatternSource:
+    if isinstance(source, Mapping):
+        document, stem = Document("the pattern", copy.deepcopy(dict(source))), "pattern"
+    else:
+        found = locate("pattern", str(source), folder)
+        document, stem = read_document(found), "stdin" if found == "-" else Path(found).stem
+    if not isinstance(document.data, dict):
+        raise document.error((), "expected keys such as `pattern: training-read`; `iobench list` names examples")
+    document.data.setdefault(overrides.key_in(document.data, "name"), stem)
+    return PatternSource(document)
+
+
+def _checked(document: Document) -> Pattern:
+    data = {key: value for key, value in document.data.items() if not is_remark(key)}
+    kind = overrides.get(data, "pattern")
+    if kind is None:
+        if overrides.get(data, "tests"):
+            raise document.error((), "this is a contract; run it with `iobench validate`")
+        for key in data:
+            if nearest(key.lower(), ["pattern"]).endswith("?"):
+                raise document.error((key,), "unknown key; did you mean 'pattern'?")
+        raise document.error(("pattern",), f"this key is required; choose from {', '.join(pattern_names())}")
+    try:
+        data[overrides.key_in(data, "pattern")], section = pattern_class(str(kind))
+    except ValueError as error:
+        raise document.error(("pattern",), str(error)) from None
+    if isinstance(require := overrides.get(data, "require"), dict):
+        data[overrides.key_in(data, "require")] = flatten(require)
+    pattern = validate(section, data, document)
+    return pattern.model_copy(
+        update={"require": checked_requirements(pattern.require, pattern, document, ("require",))}
+    )
+
+
+def is_remark(key: str) -> bool:
+    """Top-level keys that hold anchors, or point an editor at the schema."""
+    return key == "$schema" or key.lower().startswith("x-")
+
+
+def flatten(mapping: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys as dotted ones."""
+    flat: dict[str, Any] = {}
+    for key, value in mapping.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
+    return flat
+
+
+def checked_requirements(
+    require: Mapping[str, Any], pattern: Pattern, document: Document, path: tuple[object, ...]
+) -> dict[str, str]:
+    checked = {}
+    for name, text in require.items():
+        try:
+            requirement = parse_requirement(name, text, pattern.places())
+        except ValueError as error:
+            raise document.error((*path, name), str(error)) from None
+        checked[requirement.name] = requirement.text
+    return checked
+
+
+def load_target(text: str, settings: tuple[Setting, ...] = ()) -> TargetSpec:
+    """A path, a URL, a target file or a profile's name. Settings may leave out the leading `target.`."""
+    document = Document("the target", {})
+    overrides.set_target(document, text, "the target")
+    for setting in settings:
+        overrides.set_value(document, f"target.{setting.key.removeprefix('target.')}", setting.value, setting.origin)
+    document.origins = {keys[1:]: at for keys, at in document.origins.items()}
+    return validate(TargetSpec, document.data["target"], document)

@@ -1,0 +1,1 @@
+"""Records the I/O of a real job. Internal."""

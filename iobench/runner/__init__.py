@@ -1,0 +1,1 @@
+"""Prepares, runs, probes, saves and cleans up. Internal."""

@@ -1,0 +1,79 @@
+"""A worker's watch on itself: CPU use, waits for a core, and how late its event loop runs."""
+
+import asyncio
+import os
+import resource
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from iobench.core.layout import Worker
+from iobench.core.measurement import WorkerHealth
+from iobench.core.recorder import Recorder
+
+_TICK = 0.02
+_TICKS_PER_REPORT = 10
+_SERIES = ("cpu", "user_cpu", "loop_cpu", "loop_queued")
+
+
+def _seconds_queued() -> float:
+    """How long this thread has been ready to run, but without a core."""
+    try:
+        with open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
+            return int(file.read(100).split()[1]) / 1e9
+    except (OSError, IndexError):
+        return 0.0
+
+
+def _peak_memory() -> int:
+    # getrusage's figure includes what the parent had when it started this process.
+    with open("/proc/self/status") as status:
+        return next((int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM")), 0)
+
+
+class Monitor:
+    def __init__(self, worker: Worker, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._health = WorkerHealth(worker.host, worker.gpus, worker.parts, len(os.sched_getaffinity(0)))
+        self._samples = [self._sample()]
+        self._cpu_at_start = self._samples[0][1]
+        self._lags: list[float] = []
+
+    def _sample(self) -> tuple[float, ...]:
+        user = resource.getrusage(resource.RUSAGE_SELF).ru_utime
+        return (
+            time.monotonic() - self._recorder.origin,
+            time.process_time(),
+            user,
+            time.thread_time(),
+            _seconds_queued(),
+        )
+
+    async def watch(self, report: Callable[[], None]) -> None:
+        while True:
+            due = time.monotonic() + _TICK
+            await asyncio.sleep(_TICK)
+            self._lags.append(max(0.0, time.monotonic() - due))
+            self._samples.append(self._sample())
+            if (
+                len(self._samples) > _TICKS_PER_REPORT
+                or self._samples[-1][0] - self._samples[0][0] > 2 * _TICK * _TICKS_PER_REPORT
+            ):
+                self._flush()
+                report()
+
+    def finish(self) -> WorkerHealth:
+        self._samples.append(self._sample())
+        self._health.cpu_time = self._samples[-1][1] - self._cpu_at_start
+        self._health.peak_memory = _peak_memory()
+        self._flush()
+        return self._health
+
+    def _flush(self) -> None:
+        self._recorder.flush()
+        times, *counters = np.array(self._samples).T
+        for name, counter in zip(_SERIES, counters, strict=True):
+            self._health.load.add(name, np.zeros(len(times) - 1, np.int64), times[:-1], times[1:], np.diff(counter))
+        self._health.loop_lag.add(np.array(self._lags))
+        self._samples, self._lags = self._samples[-1:], []

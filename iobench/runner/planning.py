@@ -1,0 +1,100 @@
+"""What a pattern needs, worked out without touching any storage, and whether a host has it."""
+
+import contextlib
+import os
+import platform
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from iobench.core.errors import RunError
+from iobench.core.pattern import Pattern, Plan
+from iobench.core.registry import make_target
+from iobench.core.runtime import Runtime
+from iobench.core.units import MIB, format_size
+
+# A worker before it has any buffers: Python, NumPy and an S3 client.
+WORKER_MEMORY = 128 * MIB
+
+
+def make_plan(pattern: Pattern) -> Plan:
+    places = pattern.places()
+    targets = {name: make_target(place.target, Runtime()) for name, place in places.items()}
+    plan = pattern.plan(targets)
+    if (data := pattern.generated_data()) and "target" not in plan.stored:
+        plan.stored["target"] = data.total_bytes
+    plan.stored = {name: size for name, size in plan.stored.items() if targets[name].stores_bytes}
+    if not any(target.stores_bytes for target in targets.values()):
+        plan.buffer_bytes_per_gpu = 0
+    for place in places.values():
+        if place.target.cache:
+            plan.buffer_bytes_per_gpu += plan.facts.get("readers", 1) * place.target.cache.block_size
+    workers = min(processes_for(pattern, tasks_on_host=1), pattern.gpus * pattern.most_parts())
+    plan.metrics |= {
+        "plan.space": sum(plan.stored.values()),
+        "plan.memory": memory_needed(plan, pattern.gpus, workers),
+        "plan.time": plan.seconds,
+    }
+    return plan
+
+
+def processes_for(pattern: Pattern, tasks_on_host: int) -> int:
+    if pattern.processes != "auto":
+        return -(-pattern.processes // tasks_on_host)
+    # A launcher may have given each task its own cores already.
+    own = len(os.sched_getaffinity(0))
+    return max(1, min(own, int(_core_limit()) // tasks_on_host))
+
+
+def memory_needed(plan: Plan, gpus: int, workers: int) -> int:
+    return workers * WORKER_MEMORY + gpus * plan.buffer_bytes_per_gpu
+
+
+def _cgroup_files(name: str) -> list[str]:
+    """The text of a cgroup v2 file, for this process's group and each above it."""
+    texts = []
+    with contextlib.suppress(OSError, IndexError):
+        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().split("0::")[1].strip())
+        for folder in (group, *group.parents):
+            with contextlib.suppress(OSError):
+                texts.append((folder / name).read_text())
+    return [text for text in texts if not text.startswith("max")]
+
+
+def _core_limit() -> float:
+    quotas = [int(quota) / int(period) for quota, period in map(str.split, _cgroup_files("cpu.max"))]
+    return max(1.0, min([float(os.cpu_count() or 1), *quotas]))
+
+
+def available_memory() -> int:
+    return min([int(psutil.virtual_memory().available), *map(int, _cgroup_files("memory.max"))])
+
+
+def describe_host() -> dict[str, Any]:
+    return {
+        "cores": len(os.sched_getaffinity(0)),
+        "memory": psutil.virtual_memory().total,
+        "kernel": platform.release(),
+        "machine": platform.machine(),
+    }
+
+
+def check_room(needs: Sequence[tuple[Mapping[str, Any], int]], memory: int) -> None:
+    """`needs` pairs a target's facts with the bytes to be written there. Folders on one device add up."""
+    by_device: Counter[object] = Counter()
+    for facts, size in needs:
+        by_device[device := facts.get("device", id(facts))] += size
+        if by_device[device] > facts.get("free_bytes", float("inf")):
+            raise RunError(
+                f"the run needs {format_size(by_device[device])} of space on {facts['url']}, which has "
+                f"{format_size(facts['free_bytes'])} free; make the pattern smaller, or choose another target"
+            )
+    in_ram = sum(size for facts, size in needs if facts.get("kind") == "RAM")
+    if memory + in_ram > (available := available_memory()):
+        raise RunError(
+            f"the run needs {format_size(memory + in_ram)} of memory on this host, which has {format_size(available)}; "
+            "lower gpus, readers or request_size, or use more hosts"
+        )

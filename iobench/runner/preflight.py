@@ -1,0 +1,90 @@
+"""Before anything is measured: is the target there, can it be written, and does it give back the same bytes?"""
+
+import asyncio
+from typing import Any
+
+from iobench.core.connection import Connection
+from iobench.core.errors import CorruptionError, NotFoundError, StorageError
+from iobench.core.payload import Payload, derive_seed
+from iobench.core.registry import make_target
+from iobench.core.runtime import Runtime
+from iobench.core.target_spec import TargetSpec
+from iobench.core.units import KIB, format_time
+from iobench.runner.workspace import MARKER
+
+_SAMPLE = 16 * KIB
+_LONGEST_FIRST_CONTACT = 30.0
+# NFS may take a moment to show one client what another made.
+_VISIBILITY_TRIES, _VISIBILITY_PAUSE = 10, 0.3
+
+
+async def connect(spec: TargetSpec, runtime: Runtime) -> Connection:
+    connection = Connection(make_target(spec, runtime))
+    try:
+        await connection.call(connection.target.open)
+        async with asyncio.timeout(_LONGEST_FIRST_CONTACT):
+            await connection.call(connection.target.reach)
+    except BaseException as error:
+        await disconnect(connection)
+        if isinstance(error, TimeoutError):
+            where = spec.endpoint or spec.label
+            raise StorageError(
+                f"{where} gave no answer in {format_time(_LONGEST_FIRST_CONTACT)}; check that it is up"
+            ) from None
+        raise
+    return connection
+
+
+async def disconnect(connection: Connection) -> None:
+    await connection.run(connection.target.close())
+
+
+async def describe(connection: Connection) -> dict[str, Any]:
+    """The target as it really runs."""
+    spec, target = connection.spec, connection.target
+    bypasses = any(name.lower() == "cache-control" and "no-store" in value for name, value in spec.headers.items())
+    return {
+        "url": spec.label,
+        "client": target.client,
+        "part_size": target.part_size(0) if target.parts != "none" else None,
+        "retries": spec.retries,
+        "timeout": spec.timeout,
+        "shared": spec.shared,
+        "cache": spec.cache and spec.cache.model_dump(mode="json"),
+        "provider_cache": spec.provider_cache,
+        "bypasses_cache": spec.provider_cache and bypasses,
+        "prestaged": spec.prestage or bool(spec.cache and spec.cache.prestage),
+    } | await connection.call(target.describe)
+
+
+async def check_is_shared(connection: Connection, folder: str, maker: str) -> None:
+    for _ in range(_VISIBILITY_TRIES):
+        if await connection.call(lambda: connection.target.size(folder + MARKER)):
+            return
+        await asyncio.sleep(_VISIBILITY_PAUSE)
+    raise StorageError(
+        f"{connection.spec.label} is not shared: this host cannot see the folder that {maker} made there; "
+        "mount the same storage on every host, or set target.shared to false"
+    )
+
+
+async def check_round_trip(connection: Connection, folder: str, task: int) -> dict[str, float]:
+    """Write a small object, read it back whole and in part, and delete it. Returns the times taken."""
+    target, now = connection.target, connection.runtime.now
+    key, sample = f"{folder}preflight-{task}", memoryview(bytearray(_SAMPLE))
+    Payload(derive_seed(key)).fill(0, sample)
+    start = now()
+    await connection.call(lambda: target.put(key, sample))
+    written = now()
+    if (size := await connection.call(lambda: target.size(key))) is None:
+        raise NotFoundError(f"{connection.spec.label} took an object, but does not have it; check the target")
+    read_start = now()
+    whole = await connection.get_range(key, _SAMPLE, 0, _SAMPLE) if size == _SAMPLE else b""
+    read = now()
+    if whole != sample or await connection.get_range(key, _SAMPLE, 5000, 1000) != sample[5000:6000]:
+        raise CorruptionError(
+            f"wrong bytes read back from {connection.spec.label}: the storage or the path to it corrupts data; do "
+            "not trust it"
+        )
+    await connection.call(lambda: target.delete([key]))
+    return {"write_time": written - start, "read_time": read - read_start}

@@ -1,0 +1,36 @@
+"""The workers' jobs before the measurement: writing a dataset, and pre-staging it in a cache."""
+
+from iobench.core.context import Gpu
+from iobench.core.pattern import ObjectSet
+from iobench.core.payload import Blob
+from iobench.core.runtime import for_each
+
+_OBJECTS_AT_ONCE = 4
+# An fsync or a round trip for each small object takes longer than its bytes do.
+_SMALL_OBJECTS_AT_ONCE, _SMALL = 16, 2**22
+
+
+def _own_indexes(gpu: Gpu, data: ObjectSet, on_every_host: bool) -> range:
+    """Here a "GPU" is one worker."""
+    team = gpu.on_host if on_every_host else gpu.everyone
+    return range(gpu.rank - team.start, data.count, len(team))
+
+
+async def write_dataset(data: ObjectSet, on_every_host: bool, gpu: Gpu) -> None:
+    storage, own = gpu.storage(), _own_indexes(gpu, data, on_every_host)
+    at_once = _SMALL_OBJECTS_AT_ONCE if data.total_bytes < _SMALL * data.count else _OBJECTS_AT_ONCE
+
+    async def write(blob: Blob) -> None:
+        await storage.write(blob, writers=max(1, at_once // len(own)))
+
+    await for_each(map(data.blob, own), write, at_once)
+
+
+async def prestage(data: ObjectSet, on_every_host: bool, gpu: Gpu) -> None:
+    storage = gpu.storage()
+
+    async def stage(blob: Blob) -> None:
+        await storage.prestage(blob)
+        gpu.advance(1)
+
+    await for_each(map(data.blob, _own_indexes(gpu, data, on_every_host)), stage, _OBJECTS_AT_ONCE)

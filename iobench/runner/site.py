@@ -1,0 +1,129 @@
+"""This task's hold on the storage: its open targets, and the folders it made and must remove again."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from iobench.cluster.hosts import Hosts
+from iobench.core.connection import Connection
+from iobench.core.errors import StorageError
+from iobench.core.pattern import GeneratedData
+from iobench.core.payload import derive_seed
+from iobench.core.runtime import Runtime
+from iobench.core.target_spec import TargetSpec
+from iobench.runner import preflight
+from iobench.runner.workspace import HEARTBEAT, MARKER_FORMAT, PREFIX, Workspace
+
+_SPOT_CHECKS = 16
+
+
+def _fingerprint(data: GeneratedData) -> str:
+    return f"{derive_seed(sorted(data.identity.items())):016x}"
+
+
+class Site:
+    def __init__(self, hosts: Hosts) -> None:
+        self._hosts = hosts
+        self._runtime = Runtime()
+        self._connections: list[Connection] = []
+        self.made: list[Workspace] = []
+        self._beating = asyncio.create_task(self._beat())
+        self._marking = asyncio.Lock()
+
+    async def connection(self, spec: TargetSpec) -> Connection:
+        for connection in self._connections:
+            if connection.spec == spec:
+                return connection
+        self._connections.append(await preflight.connect(spec, self._runtime))
+        return self._connections[-1]
+
+    def makes_folders_in(self, spec: TargetSpec) -> bool:
+        """One task makes a folder for all that share the target."""
+        return self._hosts.is_root if spec.shared else self._hosts.leads_host
+
+    def maker_of(self, spec: TargetSpec) -> int:
+        return 0 if spec.shared else self._hosts.names.index(self._hosts.name)
+
+    async def make(self, spec: TargetSpec, kind: str, label: str | None = None, **facts: Any) -> Workspace:
+        workspace = Workspace.new(await self.connection(spec), kind, label, **facts)
+        # Listed first, so that a folder which is only half made is removed too.
+        self.made.append(workspace)
+        try:
+            await workspace.create()
+        except StorageError:
+            self.made.remove(workspace)
+            # No marker could be written, so at most an empty folder exists.
+            if "levels_made" in workspace.marker and workspace.connection.spec.scheme == "file":
+                await workspace.remove()
+            raise
+        return workspace
+
+    async def make_dataset(self, spec: TargetSpec, data: GeneratedData) -> Workspace:
+        return await self.make(spec, "dataset", _fingerprint(data), identity=data.identity, ready=False)
+
+    async def find_dataset(self, spec: TargetSpec, data: GeneratedData) -> Workspace | None:
+        """A whole copy of the data: one that this command made, or one that an earlier one kept."""
+        connection = await self.connection(spec)
+        own = [workspace for workspace in self.made if workspace.connection.spec.url == spec.url]
+        for workspace in await Workspace.find(connection, f"{PREFIX}dataset-{_fingerprint(data)}"):
+            marker = workspace.marker
+            usable = marker.get("owner") is None or any(workspace.name == made.name for made in own)
+            same = marker.get("format") == MARKER_FORMAT and marker.get("identity") == data.identity
+            if usable and same and marker.get("ready") and await self._is_whole(workspace, data):
+                return workspace
+        return None
+
+    @staticmethod
+    async def _is_whole(workspace: Workspace, data: GeneratedData) -> bool:
+        connection = workspace.connection
+        for index in {(data.count - 1) * spot // _SPOT_CHECKS for spot in range(_SPOT_CHECKS + 1)}:
+            blob = data.blob(index)
+            if await connection.call(lambda key=blob.key: connection.target.size(workspace.folder + key)) != blob.size:  # type: ignore[misc]
+                return False
+        return True
+
+    async def mark(self, workspace: Workspace, **changes: Any) -> None:
+        async with self._marking:
+            await workspace.save(**changes)
+
+    async def release(
+        self, workspaces: list[Workspace], keep: bool, uploads_possible: bool
+    ) -> tuple[list[str], list[str]]:
+        """Remove folders, or with `keep` leave the finished datasets. Returns what is kept, and any problems."""
+        kept, problems = [], []
+        async with self._marking:
+            for workspace in sorted(workspaces, key=lambda made: made.marker.get("levels_made", 0)):
+                if keep and workspace.marker.get("ready"):
+                    try:
+                        await workspace.save(owner=None)
+                        kept.append(workspace.url)
+                    except StorageError as error:
+                        problems.append(f"{workspace.url} is left, but not marked as kept: {error}")
+                else:
+                    removal = await workspace.remove(uploads_possible)
+                    problems += filter(None, [removal.problem])
+                self.made.remove(workspace)
+                self._pass_on_levels(workspace)
+        return kept, problems
+
+    def _pass_on_levels(self, gone: Workspace) -> None:
+        """The last of this command's folders in a target removes the target, if the command made it."""
+        for workspace in self.made:
+            if workspace.connection.spec.url == gone.connection.spec.url:
+                levels = (made.marker.get("levels_made", 0) for made in (workspace, gone))
+                workspace.marker["levels_made"] = max(levels)
+
+    async def close(self) -> None:
+        self._beating.cancel()
+        for connection in self._connections:
+            await preflight.disconnect(connection)
+        self._runtime.threads.close()
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT)
+            for workspace in list(self.made):
+                async with self._marking:
+                    with contextlib.suppress(StorageError):
+                        if workspace in self.made:
+                            await workspace.save()

@@ -1,0 +1,254 @@
+"""One run of one pattern, from the preflight to the probes. Every task takes these same steps."""
+
+import secrets
+import time
+from collections import Counter
+from functools import partial
+from typing import Any, TypeVar
+
+from iobench.analysis.findings import next_probe
+from iobench.analysis.metrics import measured_metrics
+from iobench.analysis.run import Probe, Run
+from iobench.cluster.hosts import Hosts
+from iobench.cluster.pool import Pool
+from iobench.core.errors import InputError, RunError
+from iobench.core.layout import Layout, Task
+from iobench.core.measurement import Measurement
+from iobench.core.pattern import Pattern, PlaceSpec, Plan
+from iobench.core.target_spec import TargetSpec
+from iobench.runner import planning, preflight, preparation
+from iobench.runner.job import Address, Job
+from iobench.runner.progress import Progress
+from iobench.runner.site import Site
+from iobench.runner.workspace import Workspace
+
+T = TypeVar("T")
+PROBE_BUDGET = 30.0
+_SHORTEST_PROBE, _LONGEST_PROBE, _PROBE_GRACE = 3.0, 8.0, 4.0
+_FEWEST_PROBE_STEPS = 5
+
+
+class Trial:
+    def __init__(self, pattern: Pattern, hosts: Hosts, site: Site, pool: Pool, progress: Progress) -> None:
+        self.pattern = pattern
+        self._hosts, self._site, self._pool, self._progress = hosts, site, pool, progress
+        self.run = Run(Measurement.empty(range(pattern.gpus)), planning.make_plan(pattern), [hosts.name] * pattern.gpus)
+        self.host_facts: list[dict[str, Any]] = []
+        self.reused: str | None = None
+        # False once it is certain that no upload was begun and not finished.
+        self.uploads_possible = True
+        self._places: dict[str, PlaceSpec] = {}
+        self._addresses: dict[str, Address] = {}
+        self._tasks: list[Task] = []
+        self._run_id = ""
+
+    async def go(self) -> None:
+        """Raises the reason if the run ends early. What was measured until then is in `run`."""
+        hosts = self._hosts
+        self.pattern.check_hosts(len(set(hosts.names)))
+        await hosts.each(self._connect())
+        self.pattern, self._run_id = await hosts.on_root(self._inspect)
+        self.run.plan, self.run.job = planning.make_plan(self.pattern), self.pattern.job
+        await self._lay_out()
+        found = await hosts.each(self._find_dataset())
+        kept = found[self._site.maker_of(self._places["target"].target)] if "target" in self._places else None
+        if not all(found[rank] for rank in found if self._is_maker(rank)):
+            kept = None
+        await hosts.each(self._check_room(kept))
+        await self._make_folders(kept)
+        retried = await self._prepare(kept)
+        await self._prestage()
+        await self._measure()
+        self.uploads_possible = retried or bool(self.run.measurement.retries)
+        await self._probe()
+
+    def _is_maker(self, rank: int) -> bool:
+        names, place = self._hosts.names, self._places.get("target")
+        return rank == 0 or (place is not None and not place.target.shared and names.index(names[rank]) == rank)
+
+    async def _connect(self) -> None:
+        self._places = self.pattern.places()
+        for name, place in self._places.items():
+            self.run.targets[name] = await preflight.describe(await self._site.connection(place.target))
+
+    async def _inspect(self) -> tuple[Pattern, str]:
+        connections = {name: await self._site.connection(place.target) for name, place in self._places.items()}
+        return await self.pattern.inspect(connections), secrets.token_hex(8)
+
+    async def _lay_out(self) -> None:
+        hosts = self._hosts
+        processes = planning.processes_for(self.pattern, hosts.names.count(hosts.name))
+        for place in self._places.values():
+            if (await self._site.connection(place.target)).target.process_local:
+                if hosts.size > 1 or self.pattern.processes not in ("auto", 1):
+                    raise InputError(f"only one process can see {place.target.label}; set processes to 1")
+                processes = 1
+        found = await hosts.each(_value((processes, planning.describe_host())))
+        self._tasks = [Task(hosts.names[rank], processes) for rank, (processes, _) in found.items()]
+        layout = self._layout(self.pattern)
+        self.run.hosts = [layout.host_of(gpu) for gpu in range(layout.gpus)]
+        workers = Counter(worker.host for worker in layout.workers)
+        facts = {hosts.names[rank]: facts for rank, (_, facts) in found.items()}
+        self.host_facts = [
+            {"name": name, "gpus": len(gpus), "processes": workers[name]} | facts[name]
+            for name, gpus in layout.host_gpus.items()
+        ]
+        self.run.host_memory = sum(host["memory"] for host in self.host_facts)
+
+    def _layout(self, pattern: Pattern) -> Layout:
+        return Layout(pattern.gpus, self._tasks, pattern.most_parts())
+
+    async def _find_dataset(self) -> str | None:
+        data, place = self.pattern.generated_data(), self._places.get("target")
+        if data is None or place is None or not self._site.makes_folders_in(place.target):
+            return None
+        workspace = await self._site.find_dataset(place.target, data)
+        return workspace.name if workspace else None
+
+    def _memory_needed(self, pattern: Pattern, plan: Plan) -> int:
+        layout, host = self._layout(pattern), self._hosts.name
+        workers = sum(worker.host == host for worker in layout.workers)
+        return planning.memory_needed(plan, len(layout.host_gpus.get(host, ())), workers)
+
+    async def _check_room(self, kept: str | None) -> None:
+        plan, layout, needs = self.run.plan, self._layout(self.pattern), []
+        on_host = len(layout.host_gpus.get(self._hosts.name, ())) / layout.gpus
+        for name, place in self._places.items():
+            size = 0 if kept and place.role == "dataset" else plan.stored.get(name, 0)
+            whole = place.target.shared or place.role == "dataset"
+            needs.append((self.run.targets[name], size if whole else round(size * on_host)))
+            if cache := place.target.cache:
+                facts = await preflight.describe(await self._site.connection(_cache_target(place.target)))
+                needs.append((facts, min(cache.capacity, int(plan.metrics.get("dataset.bytes", cache.capacity)))))
+        planning.check_room(needs, self._memory_needed(self.pattern, plan))
+        # Workers take a moment to start, and can do so while the folders are made.
+        await self._pool.grow(len(layout.workers_of(self._hosts.rank)))
+
+    async def _make_folders(self, kept: str | None) -> None:
+        site, hosts = self._site, self._hosts
+
+        async def make() -> dict[tuple[str, str], str]:
+            made = {}
+            for name, (spec, role) in self._places.items():
+                stores = (await site.connection(spec)).target.stores_bytes
+                if stores and role != "read-only" and site.makes_folders_in(spec):
+                    uses = [kept] if kept and role == "dataset" else []
+                    made["run", name] = (await site.make(spec, "run", uses=uses)).name
+                    if role == "dataset" and (data := self.pattern.generated_data()):
+                        made["dataset", name] = kept or (await site.make_dataset(spec, data)).name
+                if spec.cache and hosts.leads_host:
+                    made["cache", name] = (await site.make(_cache_target(spec), "cache")).name
+            return made
+
+        async def check(made: dict[int, dict[tuple[str, str], str]]) -> None:
+            for name, (spec, role) in self._places.items():
+                maker, connection = site.maker_of(spec), await site.connection(spec)
+                if folder := made[maker].get(("run", name)):
+                    if maker != hosts.rank:
+                        await preflight.check_is_shared(connection, f"{folder}/", hosts.names[maker])
+                    await preflight.check_round_trip(connection, f"{folder}/", hosts.rank)
+                folder = made[maker].get(("dataset", name), folder)
+                on_host = made[hosts.names.index(hosts.name)]
+                cache = f"{spec.cache.directory}/{on_host['cache', name]}" if spec.cache else None
+                self._addresses[name] = Address(spec, f"{folder}/" if folder else "", role == "work", cache)
+
+        await hosts.each(check(await hosts.each(make())))
+
+    def _job(self, pattern: Pattern, addresses: dict[str, Address], time_limit: float | None = None) -> Job:
+        evict = pattern.page_cache == "evict"
+        return Job(pattern.run, addresses, self._run_id, pattern.seed, pattern.verify, evict, time_limit)
+
+    def _one_lane_a_worker(self) -> Layout:
+        tasks = len(self._tasks)
+        return Layout(tasks * min(task.processes for task in self._tasks), self._tasks)
+
+    async def _prepare(self, kept: str | None) -> bool:
+        """Write the dataset, unless one was kept. Returns whether any request was sent twice."""
+        data, address = self.pattern.generated_data(), self._addresses.get("target")
+        if data is None or address is None or not address.folder:
+            return False
+        if kept:
+            self.reused = f"{address.target.label}/{kept}"
+            self._progress.note(f"Reusing the dataset in {self.reused}")
+            return False
+        local = not address.target.shared
+        work = partial(preparation.write_dataset, data, local)
+        job = Job(work, {"target": address._replace(writable=True, cache_folder=None)}, self._run_id)
+        copies = len(set(self._hosts.names)) if local else 1
+        with self._progress.stage("Preparing data", size=data.total_bytes * copies) as on_progress:
+            found = await self._pool.run(job, self._one_lane_a_worker(), on_progress)
+        await self._hosts.each(self._mark_ready(address.folder))
+        return await self._hosts.on_root(lambda: _value(bool(found.retries)))
+
+    async def _mark_ready(self, folder: str) -> None:
+        self._hosts.check()
+        for workspace in [made for made in self._site.made if made.folder == folder]:
+            await self._site.mark(workspace, ready=True)
+
+    async def _prestage(self) -> None:
+        data, address = self.pattern.read_data(), self._addresses.get("target")
+        if data and address and self.run.targets["target"]["prestaged"]:
+            local = address.target.cache is not None
+            job = Job(partial(preparation.prestage, data, local), {"target": address}, self._run_id)
+            copies = len(set(self._hosts.names)) if local else 1
+            with self._progress.stage("Pre-staging", work=data.count * copies) as on_progress:
+                await self._pool.run(job, self._one_lane_a_worker(), on_progress)
+
+    async def _measure(self) -> None:
+        plan = self.run.plan
+        size = plan.metrics.get("read.bytes", 0) + plan.metrics.get("write.bytes", 0)
+        by_clock = "step_time" in plan.facts and not plan.work
+        with self._progress.stage("Measuring", plan.work, None if by_clock else size, plan.seconds) as on_progress:
+            self.run.measurement = await self._pool.run(
+                self._job(self.pattern, self._addresses), self._layout(self.pattern), on_progress
+            )
+        await self._hosts.on_root(self._check_not_empty)
+
+    async def _check_not_empty(self) -> None:
+        if not self.run.measurement.traffic:
+            raise RunError("no request finished, so nothing was measured; give the run more time or more data")
+
+    async def _probe(self) -> None:
+        facts = self.run.facts
+        seconds = min(_LONGEST_PROBE, max(_SHORTEST_PROBE, 20 * facts.get("step_time", 0)))
+        # A probe would find the cache warm, and so measure something else than the run did.
+        cached = any(place.target.cache or place.target.provider_cache for place in self._places.values())
+        if not self.pattern.probes or cached or seconds < _FEWEST_PROBE_STEPS * facts.get("step_time", 0):
+            return
+        variants, deadline = self.pattern.probe_variants(seconds), time.monotonic() + PROBE_BUDGET
+
+        async def choose() -> tuple[str, float] | None:
+            left = min(deadline - time.monotonic() - 2, seconds + _PROBE_GRACE + seconds)
+            wanted = [name for name in next_probe(self.run, measured_metrics(self.run)) if name in variants]
+            return (wanted[0], left) if wanted and left >= seconds + 1 else None
+
+        while chosen := await self._hosts.on_root(choose):
+            setting, variant = variants.pop(chosen[0])
+            plan = planning.make_plan(variant)
+            fits = self._memory_needed(variant, plan) < planning.available_memory() / 2
+            if all((await self._hosts.each(_value(fits))).values()):
+                self.run.probes[chosen[0]] = await self._run_probe(setting, variant, plan, chosen[1])
+
+    async def _run_probe(self, setting: str, variant: Pattern, plan: Plan, time_limit: float) -> Probe:
+        address = self._addresses["target"]
+        if variant.target != self.pattern.target:
+            address = Address(variant.target, "", False)
+        layout = self._layout(variant)
+        with self._progress.stage(f"Probing {setting.strip('`')}", seconds=plan.seconds) as on_progress:
+            found = await self._pool.run(self._job(variant, {"target": address}, time_limit), layout, on_progress)
+        metrics = measured_metrics(Run(found, plan, [layout.host_of(gpu) for gpu in range(layout.gpus)]))
+        problem = found.failed[0].error if found.failed else "it ran out of time" if found.cut_short else None
+        return Probe(setting, metrics, problem)
+
+    def own_folders(self) -> list[Workspace]:
+        """All but finished datasets, which later trials of the same command may use."""
+        return [made for made in self._site.made if not made.marker.get("ready")]
+
+
+async def _value(value: T) -> T:
+    return value
+
+
+def _cache_target(spec: TargetSpec) -> TargetSpec:
+    assert spec.cache
+    return TargetSpec(url=spec.cache.directory, shared=False, timeout=spec.timeout)

@@ -1,0 +1,148 @@
+"""A worker process: it opens a job's targets, runs its lanes, and sends back what they measured."""
+
+import asyncio
+import contextlib
+import ctypes
+import gc
+import os
+import resource
+import signal
+import socket
+import sys
+import time
+from typing import Any
+
+import uvloop
+
+from iobench.cluster.channel import Channel
+from iobench.core.connection import Connection
+from iobench.core.context import Gpu, Stage
+from iobench.core.errors import CorruptionError, StorageError, explain
+from iobench.core.group import Group, Share
+from iobench.core.layout import Layout, Worker
+from iobench.core.measurement import Measurement
+from iobench.core.recorder import Recorder
+from iobench.core.registry import make_target
+from iobench.core.runtime import Runtime, together
+from iobench.core.storage import Place
+from iobench.runner.job import Address, Job
+from iobench.runner.monitor import Monitor
+from iobench.targets.cached import CachedTarget
+
+_PR_SET_PDEATHSIG = 1
+
+
+class WorkerProcess:
+    channel: Channel
+
+    def __init__(self) -> None:
+        self._runtime = Runtime()
+        self._connections: list[tuple[tuple[object, ...], Connection]] = []
+        self._number = 0
+        self._group: Group | None = None
+        self._go: asyncio.Future[float] | None = None
+        self._serving: asyncio.Task[None] | None = None
+        self._working: asyncio.Task[Any] | None = None
+
+    def on_message(self, message: tuple[Any, ...]) -> None:
+        match message:
+            case ("concluded", self._number, share) if self._group:
+                self._group.conclude(share)
+            case ("open", number, job, layout, worker):
+                self._number = number
+                self._go = asyncio.get_running_loop().create_future()
+                self._serving = asyncio.create_task(self._serve(job, layout, worker, self._go))
+            case ("go", origin) if self._go:
+                self._go.set_result(origin)
+            case ("stop",) if self._working:
+                self._working.cancel()
+
+    async def _serve(self, job: Job, layout: Layout, worker: Worker, go: asyncio.Future[float]) -> None:
+        def send(share: Share) -> None:
+            self.channel.send("share", self._number, share)
+
+        self._group = group = Group(layout, worker, send)
+        places: dict[str, Place] = {}
+        await self._attempt(self._open(job, places), job)
+        self._runtime.buffers.release()
+        # What exists by now lives for the whole job. Scanning it again would stall the loop.
+        gc.collect()
+        gc.freeze()
+        self.channel.send("answer", None)
+        recorder = Recorder(worker.gpus, await go)
+        stage = Stage(
+            layout, worker, self._runtime, group, recorder, places, job.seed, job.run_id, job.verify, job.evict
+        )
+        self.channel.send("answer", await self._measure(job, stage))
+        gc.unfreeze()
+
+    async def _open(self, job: Job, places: dict[str, Place]) -> None:
+        for name, address in job.places.items():
+            places[name] = Place(name, await self._connect(address), address.folder, address.writable)
+
+    async def _connect(self, address: Address) -> Connection:
+        wanted = (address.target, address.cache_folder)
+        for known, connection in self._connections:
+            if known == wanted:
+                return connection
+        target = make_target(address.target, self._runtime)
+        connection = Connection(CachedTarget(target, address.cache_folder) if address.cache_folder else target)
+        await connection.call(connection.target.open)
+        self._connections.append((wanted, connection))
+        return connection
+
+    async def _measure(self, job: Job, stage: Stage) -> Measurement:
+        recorder = stage.recorder
+        monitor = Monitor(stage.worker, recorder)
+        watching = asyncio.create_task(
+            monitor.watch(lambda: self.channel.send("progress", stage.work_done, recorder.bytes_moved))
+        )
+
+        async def lane(rank: int) -> None:
+            await job.work(Gpu(stage, rank))
+
+        recorder.measurement.cut_short = not await self._attempt(together(map(lane, stage.worker.gpus)), job)
+        recorder.measurement.elapsed = time.monotonic() - recorder.origin
+        watching.cancel()
+        recorder.measurement.workers.append(monitor.finish())
+        self.channel.send("progress", stage.work_done, recorder.bytes_moved)
+        return recorder.measurement
+
+    async def _attempt(self, work: Any, job: Job) -> bool:
+        """Whether the work ran to its end. A failure goes to the task, which stops everyone."""
+        self._working = working = asyncio.create_task(work)
+        await asyncio.wait([working], timeout=job.time_limit)
+        working.cancel()
+        await asyncio.wait([working])
+        if working.cancelled():
+            return False
+        if raised := working.exception():
+            error = explain(raised)
+            if not job.time_limit or not isinstance(error, StorageError) or isinstance(error, CorruptionError):
+                self.channel.send("failed", error)
+        return raised is None
+
+
+async def _main(descriptor: int) -> None:
+    process = WorkerProcess()
+    # Nothing here is worth saving once the task is gone, and a thread may be stuck on a dead mount.
+    process.channel = await Channel.over(socket.socket(fileno=descriptor), process.on_message, lambda: os._exit(0))
+    await asyncio.Event().wait()
+
+
+def main() -> None:
+    descriptor, parent = map(int, sys.argv[1:])
+    # Slurm signals every process of a step. The task stops its workers, so that they can report first.
+    for name in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(name, signal.SIG_IGN)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        return
+    with contextlib.suppress(ValueError, OSError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    uvloop.run(_main(descriptor))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,170 @@
+"""The folders that iobench makes in a target. It writes and deletes nowhere else.
+
+Each holds a marker that names the folder itself, so neither a look-alike name nor a copy passes for one.
+"""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import socket
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import psutil
+
+from iobench.core.connection import Connection
+from iobench.core.errors import StorageError
+from iobench.core.runtime import for_each
+from iobench.core.storage import UPLOAD_NOTES
+
+MARKER = ".iobench-marker.json"
+MARKER_FORMAT = 1
+PREFIX = "iobench-"
+HEARTBEAT = 60.0
+_NAME = re.compile(r"iobench-(run|cache|dataset)-[0-9a-zT]+-[0-9a-f]{12}")
+_LARGEST_MARKER = 2**20
+_DELETE_PASSES = 3
+
+
+@cache
+def _machine() -> str:
+    """Equal for two processes only if one can look the other up by its id."""
+    try:
+        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return secrets.token_hex(8)
+
+
+def _start_ticks(pid: int) -> str | None:
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return "hidden" if psutil.pid_exists(pid) else None
+    return None if fields[0] in "ZX" else fields[19]
+
+
+@dataclass
+class Removal:
+    objects: int = 0
+    # What could not be removed, in words.
+    problem: str | None = None
+
+
+@dataclass
+class Workspace:
+    connection: Connection
+    name: str
+    marker: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def new(cls, connection: Connection, kind: str, label: str | None = None, **facts: Any) -> "Workspace":
+        name = f"{PREFIX}{kind}-{label or time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(6)}"
+        owner = {
+            "host": socket.gethostname(),
+            "machine": _machine(),
+            "pid": os.getpid(),
+            "started": _start_ticks(os.getpid()),
+        }
+        marker = {"tool": "iobench", "format": MARKER_FORMAT, "folder": name, "kind": kind, "owner": owner}
+        return cls(connection, name, marker | facts)
+
+    @classmethod
+    async def find(cls, connection: Connection, starting_with: str = PREFIX) -> list["Workspace"]:
+        """The target's marked folders."""
+        found = []
+        async for page in connection.pages("", starting_with):
+            for name in filter(_NAME.fullmatch, page.folders):
+                with contextlib.suppress(ValueError, RecursionError):
+                    marker = json.loads(await connection.get(f"{name}/{MARKER}", _LARGEST_MARKER) or b"null")
+                    if isinstance(marker, dict) and (marker.get("tool"), marker.get("folder")) == ("iobench", name):
+                        found.append(cls(connection, name, marker))
+        return sorted(found, key=lambda workspace: workspace.name)
+
+    @property
+    def folder(self) -> str:
+        return f"{self.name}/"
+
+    @property
+    def url(self) -> str:
+        return f"{self.connection.spec.label}/{self.name}"
+
+    def is_in_use(self, stale_after: float) -> bool:
+        """A process of this machine can be looked up. For any other, the marker's heartbeat must do."""
+        if not (owner := self.marker.get("owner")):
+            return False
+        if owner.get("machine") == _machine():
+            return _start_ticks(owner["pid"]) in (owner["started"], "hidden")
+        return bool(time.time() - self.marker.get("heartbeat", 0) < stale_after)
+
+    async def create(self) -> None:
+        self.marker["levels_made"] = await self.connection.call(lambda: self.connection.target.make_folder(self.name))
+        await self.save()
+
+    async def save(self, **changes: Any) -> None:
+        self.marker |= changes | {"heartbeat": time.time()}
+        note = memoryview(json.dumps(self.marker).encode())
+        await self.connection.call(lambda: self.connection.target.put(self.folder + MARKER, note))
+
+    async def count(self, folder: str | None = None) -> int:
+        folder, found = folder or self.folder, 0
+        async for page in self.connection.pages(folder):
+            found += len(page.objects.keys() - {MARKER})
+            for name in page.folders:
+                found += await self.count(f"{folder}{name}/")
+        return found
+
+    async def remove(self, uploads_possible: bool = True) -> Removal:
+        """The marker goes last, so that `clean` can finish a removal that fails."""
+        removal, target, call = Removal(), self.connection.target, self.connection.call
+        try:
+            if uploads_possible and target.hides_uploads:
+                await self._abort_uploads()
+            # Some file systems skip entries of a folder that changes while it is listed.
+            for _ in range(_DELETE_PASSES):
+                removal.problem = None
+                if not await self._empty(self.folder, removal):
+                    break
+            else:
+                raise StorageError(removal.problem or "objects keep appearing in it")
+            await call(lambda: target.delete([self.folder + MARKER]))
+            await call(lambda: target.remove_folder(self.folder, self.marker.get("levels_made", 0)))
+        except StorageError as error:
+            left = "its contents"
+            with contextlib.suppress(StorageError):
+                left = f"{await self.count():,} objects and its marker"
+            removal.problem = f"{self.url} is left, with {left}: {error}"
+        return removal
+
+    async def _abort_uploads(self) -> None:
+        async def abort(note: str) -> None:
+            key = self.folder + unquote(note.replace("~", "/"))
+            await self.connection.call(lambda: self.connection.target.abort_uploads(key))
+
+        async for page in self.connection.pages(self.folder + UPLOAD_NOTES):
+            await for_each(page.objects, abort, 16)
+
+    async def _empty(self, folder: str, removal: Removal) -> bool:
+        """Delete what the folder holds, but for the marker. Returns whether it held anything."""
+        target, call, held = self.connection.target, self.connection.call, False
+        async for page in self.connection.pages(folder):
+            keys = [folder + name for name in page.objects if folder + name != self.folder + MARKER]
+            held = held or bool(keys)
+            try:
+                if keys:
+                    await call(lambda keys=keys: target.delete(keys))  # type: ignore[misc]
+                    removal.objects += len(keys)
+            except StorageError as error:
+                removal.problem = removal.problem or str(error)
+            for inner in (f"{folder}{name}/" for name in page.folders):
+                held = await self._empty(inner, removal) or held
+                try:
+                    await call(lambda inner=inner: target.remove_folder(inner))  # type: ignore[misc]
+                except StorageError as error:
+                    held, removal.problem = True, removal.problem or str(error)
+        return held

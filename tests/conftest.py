@@ -1,0 +1,67 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import servers
+from tests.support.command import Command
+from tests.support.needs import need_programs
+from tests.support.proxy import Proxy
+
+servers.isolate_environment()
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that depend on a link's speed run last, and `make test` gives them the machine alone."""
+    items.sort(key=lambda item: item.get_closest_marker("paced") is not None)
+
+
+@pytest.fixture(scope="session")
+def minio():
+    need_programs("minio")
+    # In RAM, the server's own disk cannot be mistaken for a planted fault.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, servers.start_minio(folder) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with servers.start_moto(tmp_path_factory.mktemp("moto")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seaweedfs(tmp_path_factory):
+    need_programs("weed")
+    with servers.start_seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio):
+    return minio.new_bucket()
+
+
+@pytest.fixture
+def proxy(minio):
+    with Proxy(minio.url) as running:
+        yield running
+
+
+@pytest.fixture
+def ram():
+    folder = Path(tempfile.mkdtemp(dir="/dev/shm"))
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def iobench(tmp_path):
+    return Command(tmp_path)

@@ -1,0 +1,211 @@
+"""An HTTP proxy on loopback with a known bandwidth and delay, planted faults, and its own counts.
+
+It shares no code with iobench, so its counts are ground truth.
+"""
+
+import asyncio
+import contextlib
+import re
+import socket
+import struct
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import uvloop
+
+CHUNK = 64 * 1024
+# Timers fire late, so a link may catch up by this much. Without it, it would be slower than set.
+CATCH_UP = 0.02
+OWN_BOOKKEEPING = re.compile(r"\.iobench-marker|/preflight-|/uploads/|\.committed")
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: dict
+    # Counts the data requests of this method, from 1.
+    number: int = 0
+
+    @property
+    def is_data(self):
+        """Whether it moves payload, and not a marker, a listing or the preflight's object."""
+        path, _, query = self.path.partition("?")
+        wanted = self.method == "PUT" or (self.method == "GET" and not query)
+        return wanted and path.strip("/").count("/") > 0 and not OWN_BOOKKEEPING.search(path)
+
+
+@dataclass
+class Fault:
+    """What to do with one request, in place of passing it on as it is."""
+
+    delay: float = 0.0
+    status: int | None = None
+    code: str = ""
+    headers: dict = field(default_factory=dict)
+    reset: bool = False
+    # After passing the request on, drop the answer.
+    lose_answer: bool = False
+    # After this share of the answer's body, close the connection, or fall silent.
+    truncate: float | None = None
+    stall: float | None = None
+    flip_bit: bool = False
+    ignore_range: bool = False
+
+
+class Link:
+    def __init__(self, rate=None):
+        self.rate = rate
+        self._free = 0.0
+
+    async def carry(self, size):
+        if rate := self.rate:
+            now = time.monotonic()
+            self._free = max(self._free, now - CATCH_UP) + size / rate
+            if self._free > now:
+                await asyncio.sleep(self._free - now)
+
+
+class Proxy:
+    """Set `down.rate`, `up.rate`, `delay` and `rule` at any time. `up = down` makes one shared link."""
+
+    def __init__(self, upstream, host="127.0.0.1"):
+        self._upstream = urlsplit(upstream)
+        self.down, self.up = Link(), Link()
+        self.delay = 0.0
+        self.rule = lambda request: None
+        self.reset_counts()
+        self._loop = uvloop.new_event_loop()
+        self._server = self._loop.run_until_complete(
+            asyncio.start_server(self._serve, host, 0, limit=2**20, backlog=1024)
+        )
+        self.url = f"http://{host}:{self._server.sockets[0].getsockname()[1]}"
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def reset_counts(self):
+        self.bytes_down = self.bytes_up = self.faults = 0
+        self.attempts = Counter()
+
+    def close(self):
+        async def stop():
+            self._server.close()
+            others = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in others:
+                task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
+
+        asyncio.run_coroutine_threadsafe(stop(), self._loop).result(10)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    async def _serve(self, reader, writer):
+        upstream = None
+        with contextlib.suppress(OSError, EOFError, RuntimeError, asyncio.CancelledError):
+            try:
+                while head := await reader.readuntil(b"\r\n\r\n"):
+                    if upstream is None or upstream[0].at_eof():
+                        upstream = await asyncio.open_connection(
+                            self._upstream.hostname, self._upstream.port, limit=2**20
+                        )
+                    if not await self._exchange(head, reader, writer, *upstream):
+                        break
+            finally:
+                writer.close()
+                if upstream:
+                    upstream[1].close()
+
+    async def _exchange(self, head, reader, writer, from_store, to_store):
+        """Handle one request. Returns whether the connection stays open."""
+        method, path, _ = head.split(b"\r\n")[0].decode().split(" ")
+        request = Request(method, path, _headers(head))
+        if request.is_data:
+            self.attempts[method] += 1
+            request.number = self.attempts[method]
+        fault = self.rule(request) or Fault()
+        self.faults += bool(fault.status or fault.reset or fault.lose_answer)
+        if request.headers.get("expect"):
+            writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if pause := fault.delay + self.delay:
+            await asyncio.sleep(pause)
+        length = int(request.headers.get("content-length", 0))
+        if fault.reset:
+            writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            writer.transport.abort()
+            return False
+        if fault.status:
+            await reader.readexactly(length)
+            writer.write(_refusal(fault, method))
+            return True
+        to_store.write(re.sub(rb"(?im)^range:.*\r\n", b"", head) if fault.ignore_range else head)
+        async for chunk in _body(reader, length):
+            await self.up.carry(len(chunk) * request.is_data)
+            to_store.write(chunk)
+            await to_store.drain()
+        while (answer := await from_store.readuntil(b"\r\n\r\n")).split(b" ")[1] == b"100":
+            pass
+        if fault.lose_answer:
+            return False
+        succeeded = request.is_data and answer.split(b" ")[1].startswith(b"2")
+        self.bytes_up += length * succeeded
+        writer.write(answer)
+        if method != "HEAD" and not await self._relay(from_store, writer, _headers(answer), fault, succeeded):
+            return False
+        return _headers(answer).get("connection") != "close"
+
+    async def _relay(self, from_store, writer, headers, fault, counted):
+        if headers.get("transfer-encoding") == "chunked":
+            while line := await from_store.readline():
+                writer.write(line + await from_store.readexactly(int(line, 16) + 2))
+                if int(line, 16) == 0:
+                    break
+            return True
+        length = int(headers.get("content-length", 0))
+        cut = next((share for share in (fault.truncate, fault.stall) if share is not None and length), None)
+        sent = 0
+        async for chunk in _body(from_store, length if cut is None else int(length * cut)):
+            if fault.flip_bit and sent <= (at := length // 3) < sent + len(chunk):
+                chunk = chunk[: at - sent] + bytes([chunk[at - sent] ^ 1]) + chunk[at - sent + 1 :]
+            await self.down.carry(len(chunk) * counted)
+            writer.write(chunk)
+            sent += len(chunk)
+            self.bytes_down += len(chunk) * counted
+            await writer.drain()
+        self.faults += cut is not None
+        if cut is not None and fault.stall is not None:
+            await asyncio.sleep(600)
+        return cut is None
+
+
+def _headers(head):
+    lines = (line.partition(":") for line in head.decode("latin-1").split("\r\n")[1:] if line)
+    return {name.lower(): value.strip() for name, _, value in lines}
+
+
+async def _body(reader, length):
+    while length:
+        chunk = await reader.readexactly(min(CHUNK, length))
+        length -= len(chunk)
+        yield chunk
+
+
+def _refusal(fault, method):
+    body = f"<?xml version='1.0'?><Error><Code>{fault.code}</Code><Message>planted</Message></Error>".encode()
+    extra = "".join(f"{name}: {value}\r\n" for name, value in fault.headers.items())
+    head = f"HTTP/1.1 {fault.status} Planted\r\ncontent-length: {len(body)}\r\n{extra}\r\n".encode()
+    return head if method == "HEAD" else head + body
+
+
+def every(nth, fault, method="GET"):
+    """A rule that plants `fault` in every nth data request."""
+    return lambda request: fault if request.is_data and request.method == method and request.number % nth == 0 else None
