@@ -1,0 +1,102 @@
+"""Charts of several runs: a contract's clauses against their limits, and a sweep's curves."""
+
+import math
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from iobench.analysis.catalogue import SHARE, format_metric, metric_named
+from iobench.analysis.checks import parse_requirement
+from iobench.core.result import Result
+from iobench.reports import tables
+from iobench.reports.charts import canvas
+
+# Shapes as well as colours, for paper in black and white.
+_VERDICTS = {"pass": (canvas.GREEN, "o"), "fail": (canvas.RED, "X"), "inconclusive": (canvas.ORANGE, "D")}
+
+
+def clauses(result: Result) -> Figure | None:
+    checks = [check for check in result.summary["checks"] if check["value"] is not None]
+    if not checks:
+        return None
+    figure, axes = canvas.new_axes(0.38 * len(checks), left=2.7, right=1.9, bottom=0.05)
+    beside = axes.get_yaxis_transform()
+    for row, check in enumerate(checks):
+        requirement = parse_requirement(check["metric"], check["require"])
+        values = check.get("values") or [check["value"]]
+        full = 1.0 if requirement.metric.unit is SHARE else 1.15 * max(*values, requirement.limit) or 1.0
+        limit = requirement.limit / full
+        failing = {">": (0, limit), "<": (limit, 1 - limit), "=": (0, 1)}[requirement.relation[0]]
+        axes.broken_barh([(0, 1), failing], (row - 0.25, 0.5), facecolors=["#eef2f5", "#f7dcd9"], linewidth=0)
+        axes.vlines(limit, row - 0.36, row + 0.36, color=canvas.INK, linewidth=1.4)
+        colour, shape = _VERDICTS[check["verdict"]]
+        along = [value / full for value in values]
+        axes.plot(along, [row] * len(values), shape, color=colour, ms=7, mec="white", mew=0.6)
+        for x, side, upper, lower in (
+            (-0.02, "right", check.get("test") or "", tables.labelled(check["metric"])),
+            (1.02, "left", format_metric(check["metric"], check["value"]), f"required {check['require']}"),
+        ):
+            axes.text(x, row - 0.07, canvas.label(upper, 34), transform=beside, ha=side)
+            axes.text(x, row + 0.3, canvas.label(lower, 38), transform=beside, ha=side, size=8, color=canvas.SOFT)
+    axes.set(xlim=(-0.015, 1.015), ylim=(len(checks) - 0.5, -0.5))
+    axes.set_axis_off()
+    entries = {
+        word.capitalize(): Line2D([], [], color=colour, marker=shape, linestyle="")
+        for word, (colour, shape) in _VERDICTS.items()
+    }
+    canvas.legend(axes, entries | {"Limit": Line2D([], [], color=canvas.INK, marker="|", ms=11, linestyle="")})
+    return figure
+
+
+def _lines(points: list[dict[str, Any]], name: str, others: list[str]) -> dict[str, list[tuple[dict[str, Any], float]]]:
+    """One line for each combination of the other keys. Cold and warm epochs each get their own."""
+    lines: dict[str, list[tuple[dict[str, Any], float]]] = {}
+    for point in points:
+        metrics = point["metrics"]
+        for stage in [stage for stage in tables.stages(metrics) if stage + name in metrics] or [""]:
+            if stage + name in metrics:
+                words = [f"{key}={point['settings'].get(key)}" for key in others] + [stage[:-1]] * bool(stage)
+                lines.setdefault(", ".join(words), []).append((point, metrics[stage + name]))
+    return lines
+
+
+def sweep(result: Result) -> Figure | None:
+    summary = result.summary
+    points = [point for point in summary.get("points", []) if point["status"] == "complete"]
+    wanted = dict.fromkeys((summary.get("plotted") or "", "gpu.utilization"))
+    names = [name for name in wanted if any(point["metrics"].get(name) for point in points)]
+    if not names or not summary.get("varied"):
+        return None
+    first, *others = summary["varied"]
+    settings = list(dict.fromkeys(str(point["settings"][first]) for point in points))
+    if all(text.isdecimal() for text in settings):
+        settings.sort(key=int)
+    panels = {name: _lines(points, name, others) for name in names}
+    labels = list(dict.fromkeys(text for lines in panels.values() for text in lines))
+    figure, whole = canvas.new_axes(1.9 * len(names), legend_rows=math.ceil((len(labels) + 1) / 3))
+    whole.set_axis_off()
+    entries: dict[str, Any] = {}
+    for index, (name, lines) in enumerate(panels.items()):
+        share = 1 / len(names)
+        axes = whole.inset_axes((0, 1 - (index + 1) * share, 1, share * 0.92))
+        for text, line in lines.items():
+            turn, colour = divmod(labels.index(text), len(canvas.COLOURS))
+            pairs = sorted((settings.index(str(point["settings"][first])), value) for point, value in line)
+            (drawn,) = axes.plot(*zip(*pairs, strict=True), marker="os^v"[turn % 4], ms=5, color=canvas.COLOURS[colour])
+            entries[canvas.label(text, 40) or "Measured"] = drawn
+            for point, value in line:
+                if point.get("knee"):
+                    at = settings.index(str(point["settings"][first]))
+                    (entries["Knee"],) = axes.plot(at, value, "o", ms=13, fillstyle="none", color=canvas.INK)
+        is_share = (metric := metric_named(name)) and metric.unit is SHARE
+        axes.set_ylim(0, 1.08 if is_share else 1.15 * max(value for line in lines.values() for _, value in line))
+        canvas.ticks(axes.yaxis, canvas.percent if is_share else lambda value, name=name: format_metric(name, value))  # type: ignore[misc]
+        marks = range(0, len(settings), math.ceil(len(settings) / 12))
+        axes.set_xticks(marks, [canvas.label(settings[mark], 110 // len(marks)) for mark in marks])
+        axes.set(xlim=(-0.3, len(settings) - 0.7), ylabel=canvas.label(tables.labelled(name)))
+        axes.tick_params(labelbottom=name == names[-1])
+        axes.grid()
+    axes.set_xlabel(canvas.label(first, 80))
+    canvas.legend(whole, dict(sorted(entries.items(), key=lambda entry: entry[0] == "Knee")), 3)
+    return figure

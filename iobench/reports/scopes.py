@@ -1,0 +1,50 @@
+"""A result as flat sets of metrics and checks, for the formats that programs read."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from iobench.core.result import Summary
+
+
+class Scope(NamedTuple):
+    """What some metrics were measured on."""
+
+    # "run", "gpu", "epoch", "test", "repeat" or "point".
+    level: str
+    labels: dict[str, str]
+    metrics: dict[str, float]
+
+
+def point_labels(number: int, point: dict[str, Any]) -> dict[str, str]:
+    return {"point": str(number), "settings": ", ".join(f"{key}={text}" for key, text in point["settings"].items())}
+
+
+def scopes(summary: Summary) -> Iterator[Scope]:
+    yield Scope("run", {}, summary["metrics"])
+    for gpu in summary["per_gpu"]:
+        yield Scope("gpu", {"gpu": str(gpu["rank"]), "host": str(gpu["host"])}, gpu["metrics"])
+    for epoch in summary.get("epochs", []):
+        yield Scope("epoch", {"epoch": str(epoch["epoch"])}, epoch["metrics"])
+    for test in summary.get("tests", []):
+        yield Scope("test", {"test": test["name"]}, test["metrics"])
+        for number, run in enumerate(test.get("runs", []), 1):
+            yield Scope("repeat", {"test": test["name"], "repeat": str(number)}, run["metrics"])
+    for number, point in enumerate(summary.get("points", []), 1):
+        yield Scope("point", point_labels(number, point), point["metrics"])
+
+
+def checks(summary: Summary) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
+    """Every check, with the labels of the test or sweep point that it belongs to."""
+    for check in summary["checks"]:
+        yield ({"test": check["test"]} if check.get("test") else {}), check
+    for number, point in enumerate(summary.get("points", []), 1):
+        for check in point.get("checks", []):
+            yield point_labels(number, point), check
+
+
+def findings(summary: Summary) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
+    for finding in summary["findings"]:
+        yield {}, finding
+    for test in summary.get("tests", []):
+        for finding in test.get("findings", []):
+            yield {"test": test["name"]}, finding
