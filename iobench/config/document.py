@@ -6,6 +6,7 @@ knows its unit, so YAML 1.1's surprises (`no`, `1:30`, `010`) cannot happen.
 
 import codecs
 import json
+import os
 import re
 import sys
 from dataclasses import dataclass, field
@@ -15,11 +16,18 @@ from typing import Any
 import yaml
 
 from iobench.core.errors import InputError
+from iobench.core.redact import redact
 from iobench.core.section import plain_key
 
-LARGEST_FILE, DEEPEST, MOST_VALUES = 2**20, 20, 100_000
+LARGEST_FILE, DEEPEST, MOST_VALUES = 2**20, 20, 10_000
 KeyPath = tuple[str, ...]
 _MERGE = "tag:yaml.org,2002:merge"
+_LONGEST_MESSAGE = 400
+
+
+def shown_key(key: object) -> str:
+    """A key for a message. Where a colon or a space went astray, its value is in it too, and may be a secret."""
+    return re.sub(r"(?s)([:=\s]).+", r"\1...", str(key))[:80]
 
 
 @dataclass
@@ -30,10 +38,16 @@ class Document:
     # Where each value was written: "file:line", or a flag.
     origins: dict[KeyPath, str] = field(default_factory=dict)
 
-    def error(self, path: tuple[object, ...], message: str) -> InputError:
+    def origin(self, path: tuple[object, ...]) -> str:
         keys = tuple(map(plain_key, path))
-        origin = next((self.origins[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in self.origins), self.name)
-        return InputError(f"{origin}: {'.'.join(map(str, path))}{': ' if path else ''}{message}")
+        return next((self.origins[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in self.origins), self.name)
+
+    def error(self, path: tuple[object, ...], message: str) -> InputError:
+        # Redacted before it is cut, since half a URL no longer shows where its password ends.
+        message = " ".join(redact(message).split())
+        if len(message) > _LONGEST_MESSAGE:
+            message = f"{message[:100]}...{message[-250:]}"
+        return InputError(f"{self.origin(path)}: {'.'.join(map(shown_key, path))}{': ' if path else ''}{message}")
 
     def put(self, path: KeyPath, origin: str, source: "Document | None" = None) -> None:
         """Note that all under `path` now comes from `origin`, or from the lines of `source`."""
@@ -45,7 +59,7 @@ def read_document(source: str | Path) -> Document:
     """`-` is standard input."""
     if source == "-":
         return parse_document("standard input", _decode("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1)))
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     try:
         with path.open("rb") as file:
             raw = file.read(LARGEST_FILE + 1)
@@ -67,8 +81,7 @@ def _decode(name: str, raw: bytes) -> str:
 
 
 def parse_document(name: str, text: str) -> Document:
-    text = re.sub(r"(?m)[ \t\xa0]+(?=\r?$)", "", text[:LARGEST_FILE]) if "\t" in text or "\xa0" in text else text
-    text = text.rstrip("\x1a")
+    text = "\n".join(map(_tidy_line, re.split(r"\r\n?|\n", text.rstrip("\x1a"))))
     if text.lstrip().startswith("{"):
         # JSON may indent with tabs, and never has a bare one inside a string.
         text = text.replace("\t", " ")
@@ -80,12 +93,22 @@ def parse_document(name: str, text: str) -> Document:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{name}:{line}: there is a control character here; is this a text file?") from error
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{name}: a backslash escape is out of range; put the value in single quotes") from error
     if len(roots) > 1:
         raise InputError(f"{name}:{roots[1].start_mark.line + 1}: a second document begins here; keep one to a file")
     document = Document(name, None)
     if roots:
         document.data = _Builder(document).build(roots[0], ())
     return document
+
+
+def _tidy_line(line: str) -> str:
+    """Undo what a copy from a web page or a chat leaves: no-break spaces that indent, and blanks at the end."""
+    line = line.rstrip(" \t\xa0")
+    if "\xa0" in line:
+        line = re.sub(r"^[ \xa0-]+|:\xa0", lambda found: found[0].replace("\xa0", " "), line)
+    return line
 
 
 def _check_depth(name: str, text: str) -> None:
@@ -102,13 +125,18 @@ def _check_depth(name: str, text: str) -> None:
 def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> InputError:
     mark = error.problem_mark or error.context_mark
     number = mark.line if mark else 0
-    line = [*text.splitlines(), "", ""][number]
+    line = "".join(text.split("\n")[number : number + 1])
     if "\t" in line:
         cause = "there is a tab here, which YAML does not allow; indent and separate with spaces"
     elif re.search(r":\s+[><]=?\s*\d", line):
         cause = 'a condition needs quotes, as in ">= 90%"'
     else:
-        cause = f"this is not valid YAML ({error.problem}); check the indentation, colons and quotes"
+        # The parser quotes what it found, which may be a password that begins with * or !.
+        problem = re.sub(r""" ('[^<].+'|"..+")""", "", str(error.problem))
+        cause = f"this is not valid YAML ({problem}); check the indentation, colons and quotes"
+        if error.context_mark and error.context_mark.line < number and "block" not in str(error.context):
+            # A missing colon, quote or bracket is noticed only on a later line.
+            number = error.context_mark.line
     return InputError(f"{name}:{number + 1}: {cause}")
 
 
@@ -131,14 +159,16 @@ class _Builder:
         self._count(node, len(path))
         self._document.origins.setdefault(path, self._at(node))
         if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
-            raise InputError(f"{self._at(node)}: the tag {node.tag} has no meaning here; remove it")
+            raise InputError(
+                f"{self._at(node)}: a tag has no meaning here; remove it, or quote a value that starts with !"
+            )
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*path, str(index))) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             built = {}
             for name, (key, value) in self._entries(node, len(path)).items():
                 self._document.origins[*path, name] = self._at(key)
-                built[key.value.strip()] = self.build(value, (*path, name))
+                built[_whole_characters(key.value).strip()] = self.build(value, (*path, name))
             return built
         return _scalar(node)
 
@@ -158,17 +188,24 @@ class _Builder:
             elif (name := plain_key(key.value)) in own:
                 first = own[name][0].start_mark.line + 1
                 raise InputError(
-                    f"{self._at(key)}: {key.value}: this key is repeated (first on line {first}); remove one"
+                    f"{self._at(key)}: {shown_key(key.value)}: this key is repeated (first on line {first}); remove one"
                 )
             else:
                 own[name] = (key, value)
         return merged | own
 
 
+def _whole_characters(text: str) -> str:
+    """JSON escapes a character above U+FFFF as two halves, which YAML leaves apart."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def _scalar(node: yaml.Node) -> Any:
     text: str = node.value
     if getattr(node, "style", None):
-        return text
+        return text if text.isascii() else _whole_characters(text)
+    if text[:1] + text[-1:] in ("“”", "‘’", "„“"):
+        return text[1:-1]
     if text.lower() in ("", "~", "null"):
         return None
     if text.lower() in ("true", "false"):

@@ -1,14 +1,18 @@
 """Changes a pattern's values before they are checked: `--set`, `--gpus`, `--target` and named targets."""
 
+import contextlib
+import difflib
 import os
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from iobench.config.document import Document, KeyPath, parse_document, read_document
+from iobench.config.document import Document, KeyPath, parse_document, read_document, shown_key
 from iobench.config.shipped import shipped
 from iobench.core.errors import InputError
 from iobench.core.section import plain_key
-from iobench.core.target_spec import scheme_of
+from iobench.core.target_spec import expand_variables, scheme_of
 
 # Setting one of these replaces the others.
 _ALTERNATIVES = ({"epochs", "steps", "duration"}, {"size_per_gpu", "size", "model"})
@@ -30,7 +34,10 @@ def get(mapping: Any, key: str) -> Any:
 def parse_setting(text: str, flag: str = "--set") -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals or not all(key.strip().split(".")):
-        raise InputError(f"{flag} {key}: write KEY=VALUE, as in {flag} readers=8")
+        raise InputError(f"{flag} {shown_key(key)}: write KEY=VALUE, as in {flag} readers=8")
+    if not value.strip():
+        # Most often a shell variable that is not set.
+        raise InputError(f"{flag} {shown_key(key)}: the value is empty; give one, or null to remove the key")
     return key.strip(), value.strip()
 
 
@@ -39,6 +46,20 @@ def parse_value(text: str) -> Any:
     if text[:1] in ("[", "{", '"', "'") or text.lower() in ("true", "false", "null", "") or text.isdigit():
         return parse_document("the value", text).data
     return text
+
+
+def apply_setting(document: Document, dotted: str, value: Any, origin: str) -> None:
+    """One `--set`. `target` and its keys mean the place that `--target` would replace."""
+    first, dot, rest = dotted.partition(".")
+    if plain_key(first) != "target":
+        set_value(document, dotted, value, origin)
+    elif dot:
+        set_value(document, ".".join([*main_target_holder(document)[1], "target", rest]), value, origin)
+    elif value is None:
+        raise InputError(f"{origin}: target: a pattern needs one; give a folder, a URL, or null:// for no I/O")
+    else:
+        set_target(document, value, origin)
+    resolve_named_targets(document)
 
 
 def set_value(document: Document, dotted: str, value: Any, origin: str) -> None:
@@ -56,6 +77,9 @@ def set_value(document: Document, dotted: str, value: Any, origin: str) -> None:
             break
         inner = holder[key] if isinstance(holder, list) else holder.get(key)
         if inner is None:
+            if value is None:
+                return
+            _drop_alternatives(holder, key)
             document.put(path, origin)
             inner = {}
         elif not isinstance(inner, dict | list):
@@ -67,31 +91,54 @@ def set_value(document: Document, dotted: str, value: Any, origin: str) -> None:
     if value is None:
         holder.pop(key) if isinstance(holder, list) else holder.pop(key, None)
         return
-    for group in _ALTERNATIVES:
-        for other in group if plain_key(key) in group else ():
-            holder.pop(key_in(holder, other), None)
+    _drop_alternatives(holder, key)
     holder[key] = value
+
+
+def _drop_alternatives(holder: Any, key: object) -> None:
+    for group in _ALTERNATIVES:
+        for other in group - {plain_key(key)} if plain_key(key) in group else ():
+            holder.pop(key_in(holder, other), None)
 
 
 def _index(items: list[Any], key: str, origin: str) -> int:
     for index, item in enumerate(items):
         if key in (str(index), get(item, "name")):
             return index
-    raise InputError(f"{origin}: the list has no item '{key}'; give a name, or a position from 0")
+    raise InputError(f"{origin}: the list has no item '{shown_key(key)}'; give a name, or a position from 0")
 
 
-def target_document(text: str) -> Document | None:
-    """The target file or shipped profile that `text` names. None for a path or a URL."""
+def target_document(text: str, folder: Path | None = None) -> Document | None:
+    """The target file or shipped profile that `text` names. None for a path or a URL.
+
+    A file is looked for in `folder` first, and then in the current one.
+    """
+    text = text.strip()
+    # A variable that is not set is reported later, with its line.
+    with contextlib.suppress(ValueError):
+        text = expand_variables(text)
     path = os.path.expanduser(text)
-    if "://" in text or os.path.isdir(path):
+    if "://" in text or "${" in text or not text.isprintable() or os.path.isdir(path):
         return None
-    if os.path.isfile(path) or text.lower().endswith((".yaml", ".yml", ".json")):
+    profiles, name = shipped("target"), plain_key(text).replace("_", "-")
+    is_file_name = name.endswith((".yaml", ".yml", ".json"))
+    if folder and is_file_name and os.path.isfile(folder / path):
+        document = read_document(folder / path)
+    elif os.path.isfile(path):
         document = read_document(text)
-    elif profile := shipped("target").get(text.lower()):
+    elif profile := profiles.get(re.sub(r"^targets/(.*)\.yaml$", r"\1", name)):
         document = read_document(profile)
-        document.name = f"the target profile '{text}'"
+        document.name = f"the target profile '{profile.stem}'"
         document.origins = {(): document.name}
+    elif is_file_name:
+        document = read_document(text)
     else:
+        # Taken for a new folder, a misspelt profile would measure the local disk in its name.
+        if "/" not in text and (close := difflib.get_close_matches(name[:80], [*profiles, "null"], 1, 0.85)):
+            meant = close[0] if close[0] in profiles else "null://"
+            raise InputError(
+                f"the target '{text}' does not exist; did you mean '{meant}'? For a folder, write ./{text}"
+            )
         return None
     if isinstance(document.data, dict) and list(map(plain_key, document.data)) == ["target"]:
         document.data = get(document.data, "target")
@@ -112,7 +159,7 @@ def _target_holders(data: Any, path: KeyPath = ()) -> Iterator[tuple[dict[str, A
 def resolve_named_targets(document: Document, keep_text_of: KeyPath | None = None) -> None:
     for holder, path in _target_holders(document.data):
         text = get(holder, "target")
-        if path != keep_text_of and isinstance(text, str) and (found := target_document(text)):
+        if path != keep_text_of and isinstance(text, str) and (found := target_document(text, document.folder)):
             holder[key_in(holder, "target")] = found.data
             document.put((*path, "target"), found.name, found)
 

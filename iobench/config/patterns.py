@@ -1,19 +1,22 @@
 """From a pattern file, a shipped name or a mapping, with any overrides, to a checked pattern."""
 
+import contextlib
 import copy
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from iobench.analysis.checks import parse_requirement
 from iobench.config import overrides
+from iobench.config.dlio.workload import Workload, dlio_key, is_dlio, unwrap
 from iobench.config.document import Document, read_document
 from iobench.config.shipped import locate
 from iobench.config.validation import validate
+from iobench.core.errors import InputError
 from iobench.core.pattern import Pattern
 from iobench.core.registry import pattern_class, pattern_names
-from iobench.core.section import nearest
+from iobench.core.section import nearest, plain_key
 from iobench.core.target_spec import TargetSpec
 
 
@@ -23,6 +26,10 @@ class Setting:
     value: Any
     origin: str
 
+    @property
+    def may_hold_target(self) -> bool:
+        return bool({"target", "tiers"} & set(map(plain_key, self.key.split("."))))
+
 
 @dataclass(frozen=True)
 class PatternSource:
@@ -31,21 +38,52 @@ class PatternSource:
     document: Document
     target: Setting | None = None
     settings: tuple[Setting, ...] = ()
-    # What the user should know about how the file was read.
-    notes: list[str] = field(default_factory=list)
 
     def with_settings(self, *settings: Setting) -> "PatternSource":
         return replace(self, settings=(*self.settings, *settings))
 
     def build(self) -> Pattern:
+        return _checked(self.written_out())
+
+    def written_out(self) -> Document:
+        """The pattern's keys with every override applied, not yet checked."""
+        if is_dlio(self.document.data):
+            return self._workload().pattern
         document = copy.deepcopy(self.document)
-        overrides.resolve_named_targets(document, overrides.main_target_holder(document)[1] if self.target else None)
-        if self.target:
-            overrides.set_target(document, copy.deepcopy(self.target.value), self.target.origin)
+        _override(document, self.target, self.settings)
+        return document
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about how the file was read. Faults are left for `build` to report."""
+        if is_dlio(self.document.data):
+            # Without the targets, which may name files that only the first host has.
+            settings = tuple(setting for setting in self.settings if not setting.may_hold_target)
+            with contextlib.suppress(InputError):
+                return PatternSource(self.document, None, settings)._workload().notes()
+        return []
+
+    def _workload(self) -> Workload:
+        """A setting may name a key of the DLIO file, or one of the pattern that it becomes."""
+        source = copy.deepcopy(self.document)
+        unwrap(source)
         for setting in self.settings:
-            overrides.set_value(document, setting.key, copy.deepcopy(setting.value), setting.origin)
-            overrides.resolve_named_targets(document)
-        return _checked(document)
+            if key := dlio_key(setting.key):
+                overrides.set_value(source, key, copy.deepcopy(setting.value), setting.origin)
+        workload = Workload(source)
+        _override(workload.pattern, self.target, [setting for setting in self.settings if not dlio_key(setting.key)])
+        workload.complete()
+        return workload
+
+
+def _override(document: Document, target: Setting | None, settings: Iterable[Setting]) -> None:
+    if isinstance(require := overrides.get(document.data, "require"), dict):
+        document.data[overrides.key_in(document.data, "require")] = flatten(require)
+    overrides.resolve_named_targets(document, overrides.main_target_holder(document)[1] if target else None)
+    if target:
+        overrides.set_target(document, copy.deepcopy(target.value), target.origin)
+    for setting in settings:
+        overrides.apply_setting(document, setting.key, copy.deepcopy(setting.value), setting.origin)
 
 
 def open_pattern(source: str | Path | Mapping[str, Any], folder: Path | None = None) -> PatternSource:
@@ -67,7 +105,7 @@ def _checked(document: Document) -> Pattern:
         if overrides.get(data, "tests"):
             raise document.error((), "this is a contract; run it with `iobench validate`")
         for key in data:
-            if nearest(key.lower(), ["pattern"]).endswith("?"):
+            if nearest(str(key).lower(), ["pattern"]).endswith("?"):
                 raise document.error((key,), "unknown key; did you mean 'pattern'?")
         raise document.error(("pattern",), f"this key is required; choose from {', '.join(pattern_names())}")
     try:
@@ -84,7 +122,7 @@ def _checked(document: Document) -> Pattern:
 
 def is_remark(key: str) -> bool:
     """Top-level keys that hold anchors, or point an editor at the schema."""
-    return key == "$schema" or key.lower().startswith("x-")
+    return key == "$schema" or str(key).lower().startswith("x-")
 
 
 def flatten(mapping: dict[str, Any], prefix: str = "") -> dict[str, Any]:

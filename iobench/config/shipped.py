@@ -1,5 +1,6 @@
 """The patterns, target profiles and contracts that come with iobench, and run by name."""
 
+import os
 from pathlib import Path
 
 from iobench.core.errors import InputError
@@ -23,9 +24,9 @@ def summary_line(path: Path) -> str:
 
 def locate(kind: str, source: str, folder: Path | None = None) -> str | Path:
     """A file, relative to `folder`, or else the shipped one of that name."""
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     path = folder / path if folder else path
-    if source == "-" or (path.exists() and not path.is_dir()):
+    if source == "-" or (os.path.exists(path) and not os.path.isdir(path)):
         return path if folder else source
     known = shipped(kind)
     name = source.removeprefix(f"{_FOLDERS[kind]}/").removesuffix(".yaml").lower().replace("_", "-")

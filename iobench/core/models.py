@@ -18,7 +18,7 @@ NAMED_MODELS = {
         "llama3-1t": (25872, 98304, 128, 192, 32, 8, 64, 2, 1),
     }.items()
 }
-_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1}
+PRECISION_BYTES = {"fp64": 8, "fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1}
 
 
 class ModelSpec(Section):
@@ -31,7 +31,7 @@ class ModelSpec(Section):
     heads: Count
     kv_heads: Count | None = None
     vocabulary: Count = 128_256
-    precision: Annotated[Literal["fp32", "bf16", "fp16", "fp8"], choice(*_BYTES)] = "bf16"
+    precision: Annotated[Literal["fp64", "fp32", "bf16", "fp16", "fp8", "int8"], choice(*PRECISION_BYTES)] = "bf16"
     optimizer_bytes: CountOrZero = 12
     tensor_parallel: Count = 1
     pipeline_parallel: Count = 1
@@ -69,7 +69,7 @@ class ModelSpec(Section):
 
     @property
     def weight_bytes(self) -> int:
-        return self.parameters * _BYTES[self.precision]
+        return self.parameters * PRECISION_BYTES[self.precision]
 
     @property
     def checkpoint_bytes(self) -> int:
@@ -100,7 +100,7 @@ class ModelSpec(Section):
             return self.checkpoint_bytes // job_gpus
         in_first_replica = rank < self.replica_gpus
         own = self._stage_parameters(rank // self.tensor_parallel) if in_first_replica else 0
-        weights = own * _BYTES[self.precision] // self.tensor_parallel
+        weights = own * PRECISION_BYTES[self.precision] // self.tensor_parallel
         if self.zero_stage == 0:
             return weights + own * self.optimizer_bytes // self.tensor_parallel
         return weights + self.parameters * self.optimizer_bytes // job_gpus

@@ -10,8 +10,13 @@ _SECRET_NAME = re.compile(
     r"|(^|[-_])key($|[-_](id|md5))|(api|access|account|private)[-_]?key|connection[-_]string",
     re.IGNORECASE,
 )
-_USER_INFO = re.compile(r"(?<=://)(?:[^\s/@:]*:[^\s@]*[^\s@/]@(?:[^\s/@]*@)*|[^\s/@]+@)")
-_QUERY = re.compile(r"(://[^\s?'\"]*\?)[^\s'\"=]*=[^\s'\"]*")
+# A password may hold / and @, but host:port/ starts a path. In Azure's URLs, the word before @ is a container.
+_USER_INFO = re.compile(
+    r"(?<=://)(?:(?![^\s/@:]*:\d{1,5}/)[^\s/@:\[]*:[^\s@]{0,2000}@(?:[^\s/@]*@)*"
+    r"|(?![\w-]+@\w+\.(?:dfs|blob)\.)[^\s/@]+@(?:[^\s/@]*@)*)"
+)
+_QUERY = re.compile(r"(://[^\s?'\"]{0,2000}\?)[\w.%&-]+=[^\s'\"]*")
+_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).*[A-Za-z0-9+]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 # A shorter value, such as a test's "minio", would be found inside harmless words.
 _SHORTEST_SECRET = 12
@@ -28,10 +33,24 @@ def remember_secret(value: object) -> None:
         _known.add(value)
 
 
+def remember_secrets_in(value: object, name: str = "") -> None:
+    """Of headers and options, those that a name or their look gives away. The rest may be everyday words."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            remember_secrets_in(item, f"{name} {key}")
+    elif isinstance(value, list):
+        for item in value:
+            remember_secrets_in(item, name)
+    elif isinstance(value, str) and (any(map(is_secret_name, name.split())) or _TOKEN.match(value[:200])):
+        # A server may quote the token of "Bearer TOKEN" alone.
+        for part in (value, value.rpartition(" ")[2]):
+            remember_secret(part)
+
+
 def redact(text: str) -> str:
     for name in _SECRET_VARIABLES:
         remember_secret(os.environ.get(name))
-    for secret in _known:
+    for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     if "://" in text:
         text = _QUERY.sub(rf"\1{HIDDEN}", _USER_INFO.sub(f"{HIDDEN}@", text))

@@ -24,7 +24,7 @@ def plain_key(key: object) -> str:
 def nearest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about a word that is not among `choices`."""
     known = sorted(choices)
-    close = difflib.get_close_matches(word, known, n=1, cutoff=0.6)
+    close = difflib.get_close_matches(word[:80], known, n=1, cutoff=0.6)
     return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
 
 

@@ -1,5 +1,6 @@
 """The `target:` section: where the storage is and how to talk to it."""
 
+import contextlib
 import os
 import re
 from typing import Annotated, Any, Literal, Self
@@ -7,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, field_serializer, field_validator, model_validator
 
-from iobench.core.redact import HIDDEN, redact, remember_secret
+from iobench.core.redact import HIDDEN, redact, remember_secret, remember_secrets_in
 from iobench.core.section import CountOrZero, KeyProblem, Section, Size, SizeOrZero, Time, choice
 from iobench.core.units import GIB, MIB
 
@@ -18,7 +19,7 @@ _OWN_HEADERS = {"host", "range", "content-length", "transfer-encoding", "authori
 
 
 def expand_variables(text: str) -> str:
-    """Replace `${NAME}` and `${NAME:-default}`."""
+    """Replace `${NAME}` and `${NAME:-default}`. An empty variable counts as one that is not set."""
 
     def value_of(match: re.Match[str]) -> str:
         value = os.environ.get(match[1]) or match[2]
@@ -27,6 +28,24 @@ def expand_variables(text: str) -> str:
         return value
 
     return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value_of, text)
+
+
+def _expand_all(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _expand_all(item) for key, item in value.items()}
+    return expand_variables(value) if isinstance(value, str) else value
+
+
+def _local_path(text: str) -> str:
+    path = os.path.expanduser(text)
+    # Each of these would quietly become a new folder, with that odd name, on the local disk.
+    if bare := re.match(r"\$(\w+)", path):
+        raise ValueError(f"write the variable with braces, as ${{{bare[1]}}}")
+    if path.startswith("~"):
+        raise ValueError(f"'{path.split('/')[0]}' is no user's home; write ~/ for your own")
+    if re.match(r"[A-Za-z]:[\\/]|\\\\|[\w.@-]+:/", path):
+        raise ValueError("this is no folder on this host; give the path where it is mounted, or a URL with ://")
+    return os.path.abspath(path)
 
 
 def tidy_url(text: str) -> str:
@@ -39,13 +58,18 @@ def tidy_url(text: str) -> str:
     match = _SCHEME.match(text)
     if not match:
         if re.match(r"(?i)(s3a?|gs|null|https?):", text):
-            raise ValueError(f"'{text}' is neither a URL nor a likely folder; write :// after the scheme")
-        return os.path.abspath(os.path.expanduser(text))
+            raise ValueError("this is neither a URL nor a likely folder; write :// after the scheme")
+        return _local_path(text)
     scheme, rest = match[1].lower(), text[match.end() :]
     if scheme in ("file", "local"):
-        return os.path.abspath(os.path.expanduser(unquote(rest.removeprefix("localhost"))))
+        return _local_path(unquote(re.sub(r"^localhost(?=/)", "", rest)).replace("\0", "%00"))
+    if login := re.match(r"[^/@:]*:(?!\d{1,5}/)(.*)@", rest):
+        if re.search(r"\s", login[1]):
+            raise ValueError("a password in a URL cannot hold a space; write it as %20")
+        remember_secret(login[1])
+        remember_secret(unquote(login[1]))
     if scheme in ("s3", "s3a"):
-        if not re.fullmatch(r"[\w.:-]+", rest.split("/")[0], re.ASCII) or re.match(r"[^/]*:.*@", rest):
+        if not re.fullmatch(r"[\w.:-]+", rest.split("/")[0], re.ASCII) or re.match(r"[^/]*:.*@|.*\?[\w-]+=", rest):
             raise ValueError("write s3://bucket/prefix, with keys in AWS_ACCESS_KEY_ID and its kin")
         if {".", "..", ""} & set(rest.rstrip("/").split("/")):
             raise ValueError("an S3 prefix cannot have an empty, '.' or '..' part; remove it")
@@ -130,12 +154,14 @@ class TargetSpec(Section):
     def _check_endpoint(cls, endpoint: str | None) -> str | None:
         if endpoint is None:
             return None
-        parts = urlsplit(expand_variables(endpoint.strip()))
-        if parts.username or parts.password or parts.query:
+        endpoint = expand_variables(endpoint.strip())
+        if set(endpoint) & set("@?#"):
             raise ValueError("an endpoint holds no keys; put them in AWS_ACCESS_KEY_ID and its kin")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("write the endpoint as http://host:port or https://host")
-        return parts.geturl().rstrip("/")
+        with contextlib.suppress(ValueError):
+            parts = urlsplit(endpoint)
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in endpoint:
+                return parts.geturl().rstrip("/")
+        raise ValueError("write the endpoint as http://host:port or https://host")
 
     @field_validator("headers", mode="before")
     @classmethod
@@ -144,15 +170,22 @@ class TargetSpec(Section):
             return headers
         checked = {}
         for name, written in headers.items():
+            if written is None or isinstance(written, dict | list):
+                raise KeyProblem(name, "a header needs one value; write it as Name: value")
             value = str(written).lower() if isinstance(written, bool) else expand_variables(str(written))
             if not re.fullmatch(r"[A-Za-z0-9_-]+", name) or not (value.isascii() and value.isprintable()):
                 raise KeyProblem(name, "a header's name and value must be plain ASCII on one line")
             if name.lower() in _OWN_HEADERS:
                 raise KeyProblem(name, "iobench sets this header itself; remove it")
-            if name.lower() not in _HARMLESS_HEADERS:
-                remember_secret(value)
             checked[name] = value
+        remember_secrets_in(checked)
         return checked
+
+    @field_validator("options")
+    @classmethod
+    def _expand_options(cls, options: dict[str, Any]) -> Any:
+        remember_secrets_in(expanded := _expand_all(options))
+        return expanded
 
     @model_validator(mode="after")
     def _check_keys_fit_url(self) -> Self:
@@ -168,8 +201,6 @@ class TargetSpec(Section):
             raise KeyProblem("options", "applies only to fsspec and plugin targets; remove it")
         if self.scheme == "s3" and self.part_size and not 5 * MIB <= self.part_size <= 5 * GIB:
             raise KeyProblem("part_size", "S3 takes parts of 5MiB to 5GiB; choose a size between")
-        for value in self.options.values():
-            remember_secret(value)
         return self
 
     @field_serializer("headers", "options", when_used="json")

@@ -4,6 +4,8 @@ import math
 import re
 from decimal import Decimal
 
+from iobench.core.redact import redact
+
 KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
 
 _PREFIXES = "kmgtp"
@@ -34,11 +36,11 @@ def _split(value: object, example: str) -> tuple[Decimal, str]:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError(f"expected a value such as {example}")
     text = " ".join(str(value).replace("\u2212", "-").split())
-    if re.search(r"\d,\d", text):
+    if re.fullmatch(r"[-+]?[\d.]*\d,\d[^:]{0,40}", text):
         raise ValueError(f"'{text}' is ambiguous: write thousands without a comma, and decimals with a point")
     match = _QUANTITY.fullmatch(text) if len(text) < 100 else None
     if not match:
-        raise ValueError(f"cannot read '{text[:40]}'; write a value such as {example}")
+        raise ValueError(f"cannot read '{redact(text)[:40]}'; write a value such as {example}")
     number = Decimal(match[1])
     if number < 0:
         raise ValueError(f"'{text}' is negative; write a value such as {example}")
@@ -79,6 +81,9 @@ def parse_size(value: object) -> int:
         raise ValueError(f"'{value}' is too large; sizes end at 4096 PiB")
     if 0 < number * factor < 1:
         raise ValueError(f"'{value}' is less than one byte; add a unit, as in 0.5GiB")
+    # A mean such as 114660.07 is fine. 1.5 has lost its unit, and 4.096 may be thousands.
+    if factor == 1 and number < 1000 and (number % 1 or re.match(r"\s*\+?[1-9]\d*\.\d{3}\b", str(value))):
+        raise ValueError(f"'{value}' is ambiguous: write whole bytes without a point, or add a unit, as in 1.5GiB")
     return round(number * factor)
 
 
@@ -96,12 +101,12 @@ def parse_rate(value: object) -> float:
     if not unit:
         return float(number)
     if bits := re.fullmatch(r"([kmgt]?)(i?)(?:bits?/s(?:ec)?|bps)", unit.lower()):
-        if unit.endswith("Bps"):
+        if re.search(r"B[pP][sS]$", unit):
             raise ValueError(f"'{value}' is ambiguous: write {unit[:-2]}/s for bytes, or bit/s for bits")
         power = _PREFIXES.index(bits[1]) + 1 if bits[1] else 0
         return float(number * (1024 if bits[2] else 1000) ** power / 8)
     per_second = re.fullmatch(r"(.+)/s(?:ec)?", unit, re.IGNORECASE)
-    if per_second and re.fullmatch(r"[kmgtp]b", per_second[1]):
+    if per_second and re.fullmatch(r"[kmgtp]?b|[KMGTP]ib", per_second[1]):
         raise ValueError(f"'{value}' is ambiguous: write GB/s for bytes, or Gbit/s for bits")
     factor = _bytes_per_unit(value, per_second[1]) if per_second else None
     if factor is None:

@@ -38,6 +38,7 @@ class TierSpec(Section):
 
 class CheckpointKeys(Section):
     size_per_gpu: Size | None = None
+    size: Size | None = None
     model: ModelSpec | None = None
     scale: PositiveShare = 1.0
     layout: Layout = "per-gpu"
@@ -52,10 +53,11 @@ class CheckpointKeys(Section):
 
     @model_validator(mode="after")
     def _check_sizes_and_tiers(self) -> Self:
-        if self.size_per_gpu and self.model:
-            raise KeyProblem("model", "size_per_gpu sets the size already; remove one of the two")
-        if not (self.size_per_gpu or self.model):
-            raise ValueError("give size_per_gpu, such as 1GiB, or a model, such as llama3-70b")
+        given = [key for key in ("size_per_gpu", "size", "model") if getattr(self, key)]
+        if len(given) > 1:
+            raise KeyProblem(given[1], f"{given[0]} sets the size already; remove one of the two")
+        if not given:
+            raise ValueError("give size_per_gpu, such as 1GiB, the whole size, or a model, such as llama3-70b")
         if len({tier.name.lower() for tier in self.tiers}) < len(self.tiers):
             raise KeyProblem("tiers", "two tiers have the same name; rename one")
         if self.tiers and self.tiers[0].every != 1:
@@ -94,9 +96,14 @@ class Tier(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def _shard_sizes(size: int | None, model: ModelSpec | None, scale: float, gpus: int) -> tuple[int, ...]:
+def _shard_sizes(
+    per_gpu: int | None, whole: int | None, model: ModelSpec | None, scale: float, gpus: int
+) -> tuple[int, ...]:
+    if whole:
+        each, over = divmod(max(gpus, round(whole * scale)), gpus)
+        return (each + 1,) * over + (each,) * (gpus - over)
     if model is None:
-        return (max(1, round((size or 0) * scale)),) * gpus
+        return (max(1, round((per_gpu or 0) * scale)),) * gpus
     job = model.job_gpus(gpus)
     # A slice takes evenly spaced ranks, so that it has the job's mix of large and small shards.
     sizes = (model.rank_bytes(rank * job // gpus, job) for rank in range(gpus))
@@ -108,7 +115,7 @@ class Saves:
 
     def __init__(self, keys: CheckpointKeys, gpus: int, target: TargetSpec, only_tier: str) -> None:
         self.keys, self.gpus = keys, gpus
-        self.sizes = _shard_sizes(keys.size_per_gpu, keys.model, keys.scale, gpus)
+        self.sizes = _shard_sizes(keys.size_per_gpu, keys.size, keys.model, keys.scale, gpus)
         self.total = sum(self.sizes)
         self.tiers = [
             Tier(

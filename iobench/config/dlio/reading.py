@@ -1,0 +1,112 @@
+"""DLIO's dataset, reader and training loop, as the keys of `training-read`."""
+
+import math
+
+from iobench.config.dlio.translation import Translation, counts, flag, one_of, positive, word
+from iobench.core.units import (
+    format_time,
+    parse_count,
+    parse_number,
+    parse_share,
+    parse_size,
+    parse_time,
+)
+
+_ELEMENT_BYTES = {"bool": 1} | {
+    f"{kind}{bits}": bits // 8 for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64)
+}
+_SHUFFLES = one_of("off", "false", "seed", "random")
+_TIME = "train.computation_time"
+
+
+def translate_dataset(file: Translation) -> None:
+    file.carry("dataset.num_files_train", "dataset.shards", positive, 8, tell_default=True)
+    file.carry("dataset.num_samples_per_file", "dataset.samples_per_shard", positive, 1)
+    if dimensions := file.take("dataset.record_dims", counts, []):
+        element = file.take("dataset.record_element_type", one_of(*_ELEMENT_BYTES), "uint8")
+        file.put("dataset.sample_size", math.prod(dimensions) * _ELEMENT_BYTES[element], "dataset.record_dims")
+    else:
+        key = "dataset.record_length_bytes"
+        size = file.carry(key, "dataset.sample_size", parse_size, 65536, tell_default=True)
+        if "." in (written := file.peek(key, word, "")) and written.replace(".", "").isdigit():
+            file.note(f"The sample size {written} is rounded to {size:,} bytes.")
+    if stdev := file.take("dataset.record_length_bytes_stdev", parse_size, 0):
+        file.put("dataset.sample_size_stdev", stdev, "dataset.record_length_bytes_stdev")
+    kind = file.take("dataset.format", word, "tfrecord")
+    file.note(f"Files hold raw samples: the headers and decoding of dataset.format ({kind[:20]}) are left out.")
+
+
+def translate_reader(file: Translation) -> None:
+    loader = file.take("reader.data_loader", word, "tensorflow")
+    file.put("order", _order(file, loader))
+    if request := file.take("reader.transfer_size", parse_size, 0):
+        file.put("request_size", request, "reader.transfer_size")
+    file.carry("reader.batch_size", "batch_size", positive, 1, tell_default=True)
+    threads = file.take("reader.read_threads", parse_count, 1)
+    file.put("readers", max(1, threads), "reader.read_threads")
+    if threads:
+        # DLIO shares its prefetch_size among the readers, and PyTorch takes 2 in place of none.
+        ahead = -(-file.take("reader.prefetch_size", parse_count, 2) // threads)
+        file.put("prefetch", ahead or 2 * (loader == "pytorch"), "reader.prefetch_size")
+    else:
+        file.put("prefetch", 0)
+    if loader != "pytorch":
+        file.note(f"reader.data_loader ({loader[:20]}) is modelled as PyTorch's DataLoader, with a reader a thread.")
+    if file.take("reader.odirect", flag, False):
+        file.put("target", {"url": "./iobench-data", "direct": True}, "reader.odirect")
+        file.note("reader.odirect applies while the target is a folder.")
+
+
+def _order(file: Translation, loader: str) -> str:
+    by_index = file.take("reader.data_loader_sampler", word, "") == "index" or loader in ("pytorch", "dali")
+    # A streaming loader shuffles samples in memory, which the storage never sees.
+    seeks = by_index and file.peek("dataset.format", word, "tfrecord") != "tfrecord"
+    files = file.take("reader.file_shuffle", _SHUFFLES, "off") in ("seed", "random")
+    samples = seeks and file.take("reader.sample_shuffle", _SHUFFLES, "off") in ("seed", "random")
+    if samples and file.peek("dataset.num_samples_per_file", positive, 1) > 1:
+        return "random-samples"
+    return "shuffled-shards" if files or samples else "sequential"
+
+
+def translate_training(file: Translation) -> None:
+    mean, stdev = _compute_time(file)
+    file.put("step_time", mean, _TIME)
+    if stdev:
+        file.put("step_time_stdev", stdev, _TIME)
+    file.carry("train.epochs", "epochs", positive, 1)
+    if seed := file.take("train.seed", parse_count, 0):
+        file.put("seed", seed, "train.seed")
+    if mean:
+        file.put("mlperf", True)
+        if threshold := file.take("metric.au", parse_share, 0.0):
+            file.put("require.mlperf.au", f">= {threshold * 100:.10g}%", "metric.au")
+
+
+def _compute_time(file: Translation) -> tuple[float, float]:
+    """The mean and standard deviation of a step's compute time."""
+
+    def needed(name: str) -> float:
+        if not file.written_as(f"{_TIME}.{name}"):
+            raise file.error(f"{_TIME}.{name}", "this distribution needs the key; add it")
+        return file.take(f"{_TIME}.{name}", parse_number, 0.0)
+
+    kind = file.take(f"{_TIME}.type", one_of("normal", "uniform", "gamma", "exponential", "poisson"), "normal")
+    if kind == "normal":
+        mean = needed("mean") if file.has_section(_TIME) else file.take(_TIME, parse_time, 0, tell_default=True)
+        return mean, file.take(f"{_TIME}_stdev", parse_time, 0) or file.take(f"{_TIME}.stdev", parse_time, 0)
+    if kind == "uniform":
+        mean, stdev = (needed("min") + needed("max")) / 2, abs(needed("max") - needed("min")) / math.sqrt(12)
+    elif kind == "gamma":
+        mean, stdev = needed("shape") * needed("scale"), math.sqrt(needed("shape")) * needed("scale")
+    elif kind == "exponential":
+        mean = stdev = needed("scale")
+    else:
+        mean, stdev = needed("lam"), math.sqrt(needed("lam"))
+    # A normal draw is cut off at zero, which would raise the mean of a wide one.
+    spread = min(stdev, mean / 3)
+    narrowed = f", narrowed from {format_time(stdev)} so that no step falls below zero" if spread < stdev else ""
+    file.note(
+        f"The {kind} compute time becomes a normal one with the same mean, {format_time(mean)}, "
+        f"and a deviation of {format_time(spread)}{narrowed}."
+    )
+    return float(f"{mean:.9g}"), float(f"{spread:.9g}")
