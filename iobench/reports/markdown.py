@@ -4,7 +4,18 @@ import re
 from collections.abc import Iterable
 
 from iobench.core.result import Result
-from iobench.reports.document import Badge, Block, Bullets, Cell, Finding, Paragraph, Table, has_content, printable
+from iobench.reports.document import (
+    Badge,
+    Block,
+    Bullets,
+    Cell,
+    Document,
+    Finding,
+    Paragraph,
+    Table,
+    has_content,
+    printable,
+)
 from iobench.reports.outline import outline
 
 # An underscore inside a word is no emphasis. The colon, the dot after "www" and "@" would start automatic links.
@@ -55,7 +66,10 @@ def _block(block: Block) -> str:
 
 
 def render(result: Result) -> str:
-    document = outline(result.summary)
+    return write(outline(result.summary))
+
+
+def write(document: Document) -> str:
     parts = [f"# iobench {escape(document.kind)}: {escape(document.name)}", _cell(document.verdict)]
     parts += map(line, document.headline + document.notes)
     for section in document.sections:

@@ -8,7 +8,7 @@ from iobench.reports import tables, verdict
 from iobench.reports.document import Badge, Bullets, Cell, Chart, Document, Link, Paragraph, Section, Table
 
 _TIMES = {
-    "checkpoint.blocked_time": "Training stopped per save",
+    "checkpoint.blocked_time": "Blocked per save",
     "checkpoint.durable_time": "Save committed after",
     "restore.time": "Restore",
     "shuffle.time": "Shuffle round",
@@ -45,7 +45,7 @@ def _verdict(summary: Summary) -> Badge:
 
 
 def _figures(metrics: dict[str, float]) -> list[tuple[str, str]]:
-    labels = {}
+    labels: dict[str, str] = {}
     for key, label in (("gpu.utilization", "GPUs busy"), ("read.throughput", "Read throughput")):
         labels |= {stage + key: f"{label}, {stage[:-1]}" if stage else label for stage in tables.stages(metrics)}
     if "checkpoint.blocked_time" not in metrics:
@@ -95,7 +95,9 @@ def _run(summary: Summary, document: Document) -> None:
         "Waiting for other GPUs": "gpu.peer_wait",
         "Stopped for saves": "gpu.checkpoint_stall",
     }
+    by_tier, by_stage = tables.tiers(summary), tables.cold_and_warm(metrics)
     paced = tables.stages(metrics) if metrics.get("gpu.utilization") else []
+    never_stalled = paced and "steps" in metrics and metrics.get("gpu.data_stall") == 0
     document.sections = [
         Section("Findings", _findings(summary["findings"], summary["status"] == "complete")),
         *extra,
@@ -111,7 +113,8 @@ def _run(summary: Summary, document: Document) -> None:
             "Throughput",
             [
                 Chart("throughput", "All GPUs together. Each request's bytes are spread evenly over its duration."),
-                tables.transfers(metrics),
+                # Totals over several tiers would blend unlike storage. The table of tiers has them apart.
+                *([tables.transfers(metrics)] if "steps" in metrics or len(by_tier.rows) < 2 else []),
                 tables.file_phases(metrics),
             ],
         ),
@@ -120,6 +123,7 @@ def _run(summary: Summary, document: Document) -> None:
             [
                 Chart("stalls", "A dark row is one slow GPU or host. A dark column is a stall that all shared."),
                 tables.slowest_gpus(summary["per_gpu"]),
+                *([Paragraph("No GPU waited for data after the first step began.")] if never_stalled else []),
             ],
         ),
         Section("Latency", [Chart("latency", "Per request, from first attempt to last byte, retries included.")]),
@@ -127,11 +131,11 @@ def _run(summary: Summary, document: Document) -> None:
             "Saves and drains",
             [
                 Chart("saves", "Each bar ends with the slowest GPU, and carries its save's number."),
-                tables.tiers(summary),
+                by_tier,
             ],
         ),
         Section("Goodput", _goodput(goodput) if goodput else [], modelled=True),
-        Section("Cache and epochs", [tables.cold_and_warm(metrics), tables.epochs(summary.get("epochs", []))]),
+        Section("Cache" if by_stage.rows else "Epochs", [by_stage, tables.epochs(summary.get("epochs", []))]),
         Section("Probes", [tables.probes(summary)]),
         *_closing(summary),
     ]
@@ -148,6 +152,8 @@ def _goodput(goodput: dict[str, Any]) -> list[Any]:
 def _contract(summary: Summary, document: Document) -> None:
     checks, tests = summary["checks"], summary.get("tests", [])
     document.headline = [tables.tally(checks, "clause") if checks else "No clause was judged."]
+    if summary.get("description"):
+        document.notes.append(summary["description"])
     if places := ", ".join(dict.fromkeys(str(target["url"]) for target in summary.get("targets", []))):
         document.notes.append(f"Measured on {places}.")
     document.figures = [

@@ -45,8 +45,7 @@ def _family(name: str) -> tuple[str, str, dict[str, str]]:
         family += f"_{suffix}"
     # Prometheus keeps "_count" for histograms and summaries.
     family = re.sub(r"_count$", "s", family)
-    source = "Modelled" if metric and metric.modelled else "Measured"
-    return family, f"{source}: {re.sub(r'[^A-Za-z0-9_.]', '_', general)}.", labels
+    return family, f"{scopes.source(general).capitalize()}: {re.sub(r'[^A-Za-z0-9_.]', '_', general)}.", labels
 
 
 def render(result: Result) -> str:

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from iobench.analysis.catalogue import metric_named
 from iobench.core.result import Summary
+
+_CONFIGURED = ("dataset.", "checkpoint.bytes", "read.demand_per_gpu")
 
 
 class Scope(NamedTuple):
@@ -13,6 +16,13 @@ class Scope(NamedTuple):
     level: str
     labels: dict[str, str]
     metrics: dict[str, float]
+
+
+def source(name: str) -> str:
+    """Where a metric's value comes from."""
+    if (metric := metric_named(name)) and metric.modelled:
+        return "modelled"
+    return "configured" if name.startswith(_CONFIGURED) else "measured"
 
 
 def point_labels(number: int, point: dict[str, Any]) -> dict[str, str]:

@@ -6,7 +6,7 @@ import io
 from iobench.analysis.catalogue import metric_named
 from iobench.core.result import Result
 from iobench.reports.document import printable
-from iobench.reports.scopes import scopes
+from iobench.reports.scopes import scopes, source
 
 _LABELS = ("test", "repeat", "point", "settings", "epoch", "gpu", "host")
 
@@ -31,7 +31,7 @@ def render(result: Result) -> str:
         ]
         for name, value in scope.metrics.items():
             metric = metric_named(name)
-            unit, source = metric.unit.name if metric else "", "modelled" if metric and metric.modelled else "measured"
+            unit = metric.unit.name if metric else ""
             number = value if isinstance(value, int | float) else _text(value)
-            writer.writerow([_text(name), number, unit, source, *where, *numbered])
+            writer.writerow([_text(name), number, unit, source(name), *where, *numbered])
     return text.getvalue()

@@ -147,7 +147,8 @@ def choices(goodput: Mapping[str, Any]) -> Table:
 
 
 def cold_and_warm(metrics: Metrics) -> Table:
-    return grid("", _EPOCH, ((stage[:-1].capitalize(), stage, metrics) for stage in stages(metrics) if stage))
+    cached = [stage for stage in stages(metrics) if stage or "cache.hit_ratio" in metrics]
+    return grid("", _EPOCH, ((stage[:-1].capitalize() or "Whole run", stage, metrics) for stage in cached))
 
 
 def epochs(listed: Sequence[dict[str, Any]]) -> Table:
@@ -198,7 +199,7 @@ def _setting(key: str, value: Any) -> str:
     name = key.rsplit(".", 1)[-1]
     if isinstance(value, int | float) and not isinstance(value, bool):
         # A rounded figure is for reading. Where it is not exact, the exact one follows, so the run can be repeated.
-        if "size" in name.split("_") and name != "batch_size" or name == "capacity":
+        if ("size" in name.split("_") and name != "batch_size") or name == "capacity":
             return format_size(value) if _is_round(value) else f"{format_size(value)} ({value:,} bytes)"
         if name.endswith("_rate"):
             return format_rate(value)

@@ -62,8 +62,8 @@ def latency(result: Result) -> Figure | None:
         return None
     chosen = np.flatnonzero(rows["measure"] == "latency")
     members: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
-    for index, *channel in zip(chosen, *(rows[key][chosen] for key in ("operation", "activity", "place")), strict=True):
-        members[channel[0], channel[1], channel[2]].append(index)
+    for index, *key in zip(chosen, *(rows[name][chosen] for name in ("operation", "activity", "place")), strict=True):
+        members[key[0], key[1], key[2]].append(index)
     counts = {channel: int(rows["count"][own].sum()) for channel, own in members.items()}
     # Look-ups get a curve only where they are a phase's own work, and not a few beside its transfers.
     moving = {channel[1] for channel in members if channel[0] in ("read", "write")}
@@ -78,19 +78,20 @@ def latency(result: Result) -> Figure | None:
         seconds, bins = np.unique(rows["seconds"][members[channel]], return_inverse=True)
         at_least = np.cumsum(np.bincount(bins, rows["count"][members[channel]])[::-1])[::-1] / counts[channel]
         operation, activity, place = channel
-        text = activity if operation in activity else f"{activity} {operation}s".strip()
+        text = "loader reads" if activity == "load" else f"{activity} {operation}s".strip()
+        text = activity if operation in activity else text
         text = canvas.label(f"{text.capitalize()}, {place}" if several and activity != "load" else text.capitalize())
         (entries[f"{text} ({counted(counts[channel], 'request')})"],) = axes.step(
-            [*seconds, seconds[-1]], [*at_least, 1e-12], where="pre", color=colour
+            [*seconds, seconds[-1]], [*at_least, 0.5 / counts[channel]], where="pre", color=colour
         )
         low, high = min(low, seconds[0]), max(high, seconds[-1])
     _log_time_axis(axes, low / 1.6, high * 1.6)
     axes.set_yscale("log")
     least = min(0.05, 0.5 / counts[channels[0]])
-    marks = {1: "all", 0.5: "p50"} | {10.0**-nines: f"p{100 - 10.0 ** (2 - nines):.7g}" for nines in range(1, 8)}
+    marks = {1: "p0", 0.5: "p50"} | {10.0**-nines: f"p{100 - 10.0 ** (2 - nines):.7g}" for nines in range(1, 8)}
     axes.minorticks_off()
     axes.set_yticks([mark for mark in marks if mark >= least], [text for mark, text in marks.items() if mark >= least])
-    axes.set(ylim=(least, 1.15), xlabel="Latency", ylabel="Percentile")
+    axes.set(ylim=(1.1, least), xlabel="Latency", ylabel="Percentile")
     axes.grid()
     canvas.legend(axes, entries, 3)
     return figure
