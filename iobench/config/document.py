@@ -16,7 +16,7 @@ from typing import Any
 import yaml
 
 from iobench.core.errors import InputError
-from iobench.core.redact import redact
+from iobench.core.redact import redact_quoted
 from iobench.core.section import plain_key
 
 LARGEST_FILE, DEEPEST, MOST_VALUES = 2**20, 20, 10_000
@@ -44,7 +44,7 @@ class Document:
 
     def error(self, path: tuple[object, ...], message: str) -> InputError:
         # Redacted before it is cut, since half a URL no longer shows where its password ends.
-        message = " ".join(redact(message).split())
+        message = " ".join(redact_quoted(message).split())
         if len(message) > _LONGEST_MESSAGE:
             message = f"{message[:100]}...{message[-250:]}"
         return InputError(f"{self.origin(path)}: {'.'.join(map(shown_key, path))}{': ' if path else ''}{message}")

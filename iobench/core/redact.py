@@ -12,11 +12,12 @@ _SECRET_NAME = re.compile(
 )
 # A password may hold / and @, but host:port/ starts a path. In Azure's URLs, the word before @ is a container.
 _USER_INFO = re.compile(
-    r"(?<=://)(?:(?![^\s/@:]*:\d{1,5}/)[^\s/@:\[]*:[^\s@]{0,2000}@(?:[^\s/@]*@)*"
+    r"(?<=://)(?:(?![^\s/@:]*:\d{1,5}/)[^\s/@:\[]*:\S{0,2000}@"
     r"|(?![\w-]+@\w+\.(?:dfs|blob)\.)[^\s/@]+@(?:[^\s/@]*@)*)"
 )
 _QUERY = re.compile(r"(://[^\s?'\"]{0,2000}\?)[\w.%&-]+=[^\s'\"]*")
-_TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).*[A-Za-z0-9+]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
+_TOKEN = re.compile(r"(?!/)(?=.*\d)(?=.*[A-Za-z])(.*[A-Za-z0-9+]{16}|[A-Za-z0-9+/]{40}$)|[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
+_NAMED_VALUE = re.compile(r"(?<![\w.-])([\w.-]+)(['\"]?\s*(?:=|:(?!//))\s*|\s+)(?=\S)")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 # A shorter value, such as a test's "minio", would be found inside harmless words.
 _SHORTEST_SECRET = 12
@@ -57,6 +58,15 @@ def redact(text: str) -> str:
     return text
 
 
+def redact_quoted(message: str) -> str:
+    """`redact` for a message that quotes a bad value, which may be a key pasted into the wrong place."""
+    return re.sub(
+        r"(?<=')[\w+][\w+/=-]{15,}(?=')",
+        lambda found: HIDDEN if _TOKEN.match(found[0][:200]) else found[0],
+        redact(message),
+    )
+
+
 def redact_all(value: Any) -> Any:
     """`redact` for every string in nested lists and mappings."""
     if isinstance(value, str):
@@ -76,7 +86,7 @@ def redact_command(words: list[str]) -> list[str]:
         if hide_next and not word.startswith("--"):
             shown.append(HIDDEN)
         else:
-            shown.append(redact(re.sub(r"([\w.-]+)(=|:\s+|\s+)(?=(\S.*))", _mark_secret, word).split("\0")[0]))
+            shown.append(redact(_NAMED_VALUE.sub(_mark_secret, word).split("\0")[0]))
         hide_next = word.startswith("-") and "=" not in word and is_secret_name(word.lstrip("-"))
     return shown
 
@@ -84,7 +94,7 @@ def redact_command(words: list[str]) -> list[str]:
 def _mark_secret(match: re.Match[str]) -> str:
     name, separator = match[1], match[2]
     is_value = separator.strip() or name.startswith("-")
-    in_free_mapping = re.search(r"(^|\.)(headers|options)(\.|$)", name) and "cache" not in name.lower()
+    in_free_mapping = re.search(r"(?i)(^|\.)(headers|options)(\.(?!cache-control$)|$)", name)
     if is_value and (is_secret_name(name.lstrip("-").rsplit(".", 1)[-1]) or in_free_mapping):
         # Quoting makes the end of the value uncertain, so the rest of the word goes with it.
         return f"{name}{separator}{HIDDEN}\0"

@@ -62,7 +62,7 @@ def _wrong_unit(value: object, unit: str, wanted: str, example: str) -> ValueErr
     elif unit == "%":
         found = "a share"
     else:
-        return ValueError(f"'{value}' has the unknown unit '{unit}'; write {wanted} such as {example}")
+        return ValueError(f"'{value}' has an unknown unit; write {wanted} such as {example}")
     return ValueError(f"'{value}' is {found}, but {wanted} belongs here, such as {example}")
 
 

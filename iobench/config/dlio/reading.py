@@ -22,7 +22,7 @@ _TIME = "train.computation_time"
 def translate_dataset(file: Translation) -> None:
     file.carry("dataset.num_files_train", "dataset.shards", positive, 8, tell_default=True)
     file.carry("dataset.num_samples_per_file", "dataset.samples_per_shard", positive, 1)
-    if dimensions := file.take("dataset.record_dims", counts, []):
+    if dimensions := file.take("dataset.record_dims", counts, ()):
         element = file.take("dataset.record_element_type", one_of(*_ELEMENT_BYTES), "uint8")
         file.put("dataset.sample_size", math.prod(dimensions) * _ELEMENT_BYTES[element], "dataset.record_dims")
     else:

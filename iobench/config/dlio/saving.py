@@ -46,14 +46,15 @@ def translate_model(file: Translation, prefix: str) -> ListedSizes | None:
     parallelism = _parallelism(file)
     tensor, pipeline = parallelism["tensor_parallel"], parallelism["pipeline_parallel"]
     layers = file.take("model.num_layers", or_unset(parse_count), 0)
-    groups = file.take("model.optimization_groups", counts, [])
-    per_layer = file.take("model.layer_parameters", counts, []) if layers else []
+    groups = file.take("model.optimization_groups", counts, ())
+    per_layer = file.take("model.layer_parameters", counts, ()) if layers else ()
     is_transformer = file.take("model.type", word, "") == "transformer"
     extra = 0 if is_transformer else file.take("model.model_size_bytes", parse_size, 0 if layers else 10240, not layers)
     shape = _shape(file, layers) | parallelism if layers and not (groups and per_layer) else {}
     _put_gpus(file, shape, parallelism)
     if shape and not (groups or per_layer or extra):
         file.put(f"{prefix}model", shape, "model")
+        file.note("A checkpoint holds each parameter once. DLIO repeats a few small tensors on every GPU as well.")
         return None
     if not (shape or groups or extra):
         raise file.error("model", "this gives a checkpoint no size; add num_layers or model_size_bytes")
@@ -80,9 +81,9 @@ def _parallelism(file: Translation) -> dict[str, int]:
     found = {
         "tensor_parallel": file.take("model.parallelism.tensor", positive, 1),
         "pipeline_parallel": file.take("model.parallelism.pipeline", positive, 1),
-        "zero_stage": int(file.take("model.parallelism.zero_stage", or_unset(one_of("0", "1", "2", "3")), 0)),
+        "zero_stage": int(file.take("model.parallelism.zero_stage", or_unset(one_of("0", "1", "2", "3")), "0")),
     }
-    if replicas := file.take("model.parallelism.data", or_unset(positive), 0):
+    if replicas := file.take("model.parallelism.data", or_unset(parse_count), 0):
         found["data_parallel"] = replicas
         file.take("checkpoint.mode", one_of("default", "subset"), "default")
     return found

@@ -58,6 +58,8 @@ class Translation:
 
     def peek(self, key: str, parse: Parser[T], default: T) -> T:
         """A value that helps to decide something, and still counts as having no effect itself."""
+        if self.has_section(key):
+            raise self.error(key, "expected one value here, not a mapping")
         if (written := self.written_as(key)) is None:
             self._missed.append(key)
             return default
@@ -66,7 +68,7 @@ class Translation:
         except ValueError as error:
             raise self.error(key, str(error)) from None
 
-    def take(self, key: str, parse: Parser[T], default: T, tell_default: bool = False) -> T:
+    def take(self, key: str, parse: Parser[T], default: Any, tell_default: bool = False) -> T:
         if written := self.written_as(key):
             self._unused.pop(written, None)
         elif tell_default:
@@ -78,7 +80,7 @@ class Translation:
         origin = self._source.origin(tuple((self.written_as(source_key) or source_key).split(".")))
         set_value(self.pattern, key, value, origin)
 
-    def carry(self, source_key: str, key: str, parse: Parser[T], default: T, tell_default: bool = False) -> T:
+    def carry(self, source_key: str, key: str, parse: Parser[T], default: Any, tell_default: bool = False) -> T:
         value = self.take(source_key, parse, default, tell_default)
         self.put(key, value, source_key)
         return value
@@ -146,12 +148,12 @@ def positive(value: object) -> int:
     return count
 
 
-def or_unset(parse: Parser[T]) -> Parser[T | int]:
+def or_unset(parse: Parser[T]) -> Parser[T]:
     """DLIO writes -1 for a value that is not set. Here that is 0."""
-    return lambda value: 0 if str(value) in ("-1", "-1.0") else parse(value)
+    return lambda value: parse(0 if str(value) in ("-1", "-1.0") else value)
 
 
-def counts(value: object) -> list[int]:
+def counts(value: object) -> tuple[int, ...]:
     if not isinstance(value, list):
         raise ValueError("expected a list of whole numbers, such as [1024, 4096]")
-    return [parse_count(item) for item in value]
+    return tuple(parse_count(item) for item in value)

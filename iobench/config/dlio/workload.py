@@ -82,7 +82,7 @@ class Workload:
             return
         self._sizes = translate_model(file, "checkpoint.")
         file.put("checkpoint.restore", False, "checkpoint")
-        self._save_steps = file.take("checkpoint.steps_between_checkpoints", or_unset(positive), 0)
+        self._save_steps = file.take("checkpoint.steps_between_checkpoints", or_unset(parse_count), 0)
         if not self._save_steps:
             self._first_save_epoch = file.take("checkpoint.checkpoint_after_epoch", positive, 1)
             self._save_epochs = file.take("checkpoint.epochs_between_checkpoints", positive, 1)

@@ -1,0 +1,103 @@
+"""JSON Schemas for editors, built from the classes that check the files.
+
+They know each key's usual spelling only, and leave units, limits and rules between keys to iobench itself.
+"""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core import core_schema
+
+from iobench.config.contracts import ContractSpec
+from iobench.core.models import NAMED_MODELS, ModelSpec
+from iobench.core.registry import pattern_class, pattern_names
+from iobench.core.section import Section
+from iobench.core.target_spec import TargetSpec
+
+Schema = dict[str, Any]
+_REMARKS: Schema = {"^(x-|\\$schema$)": {}}
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        """People leave a key out, and editors word their complaints better with one branch."""
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        found = super().default_schema(schema)
+        return {key: value for key, value in found.items() if value is not None}
+
+
+def _definitions(sections: list[type[Section]]) -> Schema:
+    _, top = models_json_schema([(section, "validation") for section in sections], schema_generator=_Generator)
+    found: Schema = top["$defs"]
+    target = found["TargetSpec"]
+    target["properties"]["headers"]["additionalProperties"] = {"type": ["string", "number", "boolean"]}
+    # `required` and `properties` do not apply to a string, which stands for the url or the name.
+    target["type"] = ["string", "object"]
+    if model := found.get(ModelSpec.__name__):
+        model["type"], model["examples"] = ["string", "object"], list(NAMED_MODELS)
+        model["anyOf"] = [{"required": ["name"]}, {"required": model.pop("required")}]
+    return found
+
+
+def _with_patterns(*others: type[Section]) -> Schema:
+    patterns = dict(pattern_class(name) for name in sorted(pattern_names()))
+    found = _definitions([*patterns.values(), *others])
+    found["Requirements"] = {
+        "description": 'Conditions by metric, such as gpu.utilization: ">= 90%".',
+        "type": "object",
+        "additionalProperties": {"anyOf": [{"type": "string", "pattern": "^\\s*[<>=≤≥]"}, _ref("Requirements")]},
+    }
+    for name, section in patterns.items():
+        own = found[section.__name__]
+        own["patternProperties"] = _REMARKS
+        own["properties"] |= {"pattern": {"const": name}, "require": _ref("Requirements")}
+    saves = found["CheckpointInTraining"]
+    # An empty `checkpoint: {}` means no saves.
+    saves["anyOf"] = [{"required": saves.pop("required")}, {"maxProperties": 0}]
+    found["AnyPattern"] = {
+        "type": "object",
+        "required": ["pattern"],
+        "properties": {"pattern": {"enum": list(patterns)}},
+        "allOf": [
+            {"if": {"required": ["pattern"], "properties": {"pattern": {"const": name}}}, "then": _ref(cls.__name__)}
+            for name, cls in patterns.items()
+        ],
+    }
+    return found
+
+
+def _pattern() -> Schema:
+    return _ref("AnyPattern") | {"$defs": _with_patterns()}
+
+
+def _contract() -> Schema:
+    found = _with_patterns(ContractSpec)
+    found["ContractSpec"]["patternProperties"] = _REMARKS
+    found["ContractSpec"]["properties"]["target"] = _ref("TargetSpec")
+    test = found["TestSpec"]["properties"]
+    test["run"] |= {"if": {"type": "object"}, "then": _ref("AnyPattern"), "else": {"type": "string"}}
+    test["require"] = _ref("Requirements")
+    return _ref("ContractSpec") | {"$defs": found}
+
+
+def _target() -> Schema:
+    wrapped = {"properties": {"target": _ref("TargetSpec")}, "additionalProperties": False}
+    choice = {"if": {"type": "object", "required": ["target"]}, "then": wrapped, "else": _ref("TargetSpec")}
+    return choice | {"$defs": _definitions([TargetSpec])}
+
+
+_BUILDERS = {"pattern": _pattern, "contract": _contract, "target": _target}
+KINDS = tuple(_BUILDERS)
+
+
+def json_schema(kind: str) -> Schema:
+    return {"$schema": GenerateJsonSchema.schema_dialect, "title": f"An iobench {kind} file"} | _BUILDERS[kind]()
