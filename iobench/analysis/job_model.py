@@ -123,7 +123,7 @@ def _goodput_assumptions(job: JobSpec, tiers: list[TierTimes], facts: dict[str, 
     if len(tiers) > 1:
         notes.append("Saving straight to a later tier is taken to last as long as draining to it did.")
     if not all(tier.restore for tier in tiers):
-        notes.append("No restore was measured, so goodput leaves its time out.")
+        notes.append("No restore was measured, so its time counts only as far as the restart includes it.")
     if facts["scale"] != 1:
         notes.append("The job's figures take save and restore times to grow in step with the size, up to full scale.")
     return notes

@@ -6,7 +6,7 @@ import click
 
 from iobench.analysis.findings.mounts import advice
 from iobench.cli import options, terminal
-from iobench.cli.launch import launch, read_on_root
+from iobench.cli.launch import launch
 from iobench.cli.main import complain
 from iobench.config.patterns import load_target
 from iobench.core.units import format_size, format_time
@@ -39,7 +39,7 @@ def command(target: str, settings: tuple[str, ...], as_json: bool) -> int:
 
     async def work(session: Session) -> dict[str, Any]:
         return await check_target(
-            session, await read_on_root(session, lambda: load_target(target, options.to_settings(settings)))
+            session, await session.hosts.call_on_root(lambda: load_target(target, options.to_settings(settings)))
         )
 
     def show(facts: dict[str, Any]) -> int:

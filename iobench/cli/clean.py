@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from iobench.cli import options, terminal
-from iobench.cli.launch import launch, read_on_root
+from iobench.cli.launch import launch
 from iobench.config.patterns import load_target
 from iobench.core.target_spec import TargetSpec
 from iobench.core.units import counted, parse_time
@@ -32,7 +32,7 @@ def command(target: str, dry_run: bool, stale_after: float, settings: tuple[str,
     """Remove what iobench left in TARGET, kept datasets included. A run that is alive is left alone."""
 
     async def work(session: Session) -> Rows:
-        spec = await read_on_root(session, lambda: load_target(target, options.to_settings(settings)))
+        spec = await session.hosts.call_on_root(lambda: load_target(target, options.to_settings(settings)))
         places = [spec, *([TargetSpec(url=spec.cache.directory, shared=False)] if spec.cache else [])]
 
         async def clean_here() -> Rows:

@@ -40,15 +40,6 @@ def launch(work: Callable[[Session], Awaitable[T]], show: Callable[[T], int], ke
     return code
 
 
-async def read_on_root(session: Session, read: Callable[[], T]) -> T:
-    """Only task 0 needs the user's files, or gets standard input."""
-
-    async def call() -> T:
-        return read()
-
-    return await session.hosts.on_root(call)
-
-
 def showing(as_json: bool, print_summary: Callable[[Result], Any]) -> Callable[[Result | None], int]:
     def show(result: Result | None) -> int:
         assert result

@@ -3,7 +3,7 @@
 import click
 
 from iobench.cli import options
-from iobench.cli.launch import launch, read_on_root, showing
+from iobench.cli.launch import launch, showing
 from iobench.cli.terminal import print_run
 from iobench.core.result import Result
 from iobench.runner.session import Session
@@ -33,7 +33,7 @@ def command(
     """
 
     async def work(session: Session) -> Result | None:
-        source = await read_on_root(session, lambda: options.pattern_source(pattern, target, gpus, settings))
-        return await run_pattern(session, await read_on_root(session, source.build), out, source.notes)
+        source = await session.hosts.call_on_root(lambda: options.pattern_source(pattern, target, gpus, settings))
+        return await run_pattern(session, await session.hosts.call_on_root(source.build), out, source.notes)
 
     return launch(work, showing(as_json, print_run), keep)

@@ -140,6 +140,14 @@ class Hosts:
         result: T = found[0]
         return result
 
+    async def call_on_root(self, work: Callable[[], T]) -> T:
+        """`on_root` for plain functions. Only task 0 needs the user's files, or gets standard input."""
+
+        async def call() -> T:
+            return work()
+
+        return await self.on_root(call)
+
     def _from_here(self, error: IobenchError) -> IobenchError:
         if self.size > 1 and not isinstance(error, Interrupted):
             error.args = (f"on {self.name}: {error}",)

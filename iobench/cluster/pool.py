@@ -16,6 +16,7 @@ from typing import Any
 from iobench.cluster.channel import Channel
 from iobench.cluster.hosts import Hosts, patience
 from iobench.cluster.hub import Hub
+from iobench.cluster.pulse import Pulse, total
 from iobench.core.errors import IobenchError, RunError
 from iobench.core.group import Share
 from iobench.core.layout import Layout
@@ -49,8 +50,9 @@ class Pool:
         self._processes: list[_Process] = []
         self._job = 0
         self._hub: Hub | None = None
-        self._progress: dict[int, tuple[float, float]] = {}
-        self._task_progress: dict[int, tuple[float, float]] = {}
+        self._progress: dict[int, Pulse] = {}
+        self._task_progress: dict[int, Pulse] = {}
+        self._last_change = (Pulse(), 0.0)
         self._closing = False
         hosts.handlers["progress"] = self._on_task_progress
 
@@ -87,14 +89,15 @@ class Pool:
         await hosts.each(get_ready())
         # Each task reads its own clock as it leaves that meeting, so no two hosts' clocks are compared.
         origin = time.monotonic()
+        self._last_change = (Pulse(), origin)
         parts = await self._ask({worker.slot: ("go", origin) for worker in workers}, on_progress)
         found = Measurement.empty(layout.task_gpus.get(hosts.rank, range(0)))
         for part in filter(None, parts):
             found.merge(part)
-        total = Measurement.empty(range(layout.gpus))
+        everything = Measurement.empty(range(layout.gpus))
         for part in (await hosts.gather(found, root_only=True)).values():
-            total.merge(part)
-        return total
+            everything.merge(part)
+        return everything
 
     async def close(self) -> None:
         self._closing = True
@@ -145,13 +148,19 @@ class Pool:
             process.settle(None)
 
     def _report(self, on_progress: OnProgress) -> None:
-        def total(progress: dict[int, tuple[float, float]]) -> tuple[float, float]:
-            return sum(work for work, _ in progress.values()), sum(moved for _, moved in progress.values())
+        self._hosts.send(0, "progress", self._job, self._hosts.rank, total(self._progress.values()))
+        pulse, now = total(self._task_progress.values()), time.monotonic()
+        on_progress(pulse.work, pulse.moved)
+        if pulse.busy or pulse != self._last_change[0] or not self._hosts.is_root:
+            self._last_change = (pulse, now)
+        elif now - self._last_change[1] > patience():
+            done = [self._hosts.names[task] for task, own in self._task_progress.items() if own.finished]
+            missing = f", and GPUs on {', '.join(dict.fromkeys(done))} ended without coming" if done else ""
+            self._hosts.stop(
+                RunError(f"all GPUs wait for each other{missing}; each must call the same barriers, phases and steps")
+            )
 
-        self._hosts.send(0, "progress", self._job, self._hosts.rank, total(self._progress))
-        on_progress(*total(self._task_progress))
-
-    def _on_task_progress(self, job: int, task: int, progress: tuple[float, float]) -> None:
+    def _on_task_progress(self, job: int, task: int, progress: Pulse) -> None:
         if job == self._job:
             self._task_progress[task] = progress
 
@@ -166,8 +175,8 @@ class Pool:
         match message:
             case ("share", self._job, share) if self._hub:
                 self._hub.from_worker(share)
-            case ("progress", work, moved):
-                self._progress[slot] = (work, moved)
+            case ("progress", pulse):
+                self._progress[slot] = pulse
             case ("failed", IobenchError() as error):
                 self._hosts.stop(error)
             case ("answer", value):

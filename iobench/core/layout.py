@@ -24,6 +24,7 @@ def overlap(first: range, second: range) -> range:
 
 class Task(NamedTuple):
     host: str
+    # Zero for a task that sits this run out.
     processes: int
 
 
@@ -45,9 +46,10 @@ class Layout:
         self.task_gpus: dict[int, range] = {}
         self.host_gpus: dict[str, range] = {}
         hosts = list(dict.fromkeys(task.host for task in tasks))
-        by_host = sorted(range(len(tasks)), key=lambda index: hosts.index(tasks[index].host))
+        working = [index for index, task in enumerate(tasks) if task.processes]
+        by_host = sorted(working, key=lambda index: hosts.index(tasks[index].host))
         for position, index in enumerate(by_host):
-            if own := share(gpus, position, len(tasks)):
+            if own := share(gpus, position, len(working)):
                 host = tasks[index].host
                 self.task_gpus[index] = own
                 self.host_gpus[host] = range(self.host_gpus.get(host, own).start, own.stop)

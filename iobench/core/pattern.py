@@ -11,11 +11,12 @@ from iobench.core.connection import Connection
 from iobench.core.context import Gpu
 from iobench.core.job import JobSpec
 from iobench.core.payload import Blob
-from iobench.core.section import Count, CountOrZero, Section, choice
+from iobench.core.section import Count, CountOrZero, Section, choice, plain_key
 from iobench.core.target import Target
 from iobench.core.target_spec import TargetSpec
 from iobench.core.units import parse_count
 
+_DEFAULT_TARGET = "./iobench-data"
 MOST_GPUS = 262_144
 MOST_OBJECTS = 10**9
 MOST_IN_FLIGHT = 4096
@@ -73,14 +74,23 @@ class Pattern(Section):
     name: str = "pattern"
     description: str | None = None
     gpus: Annotated[Count, Field(le=MOST_GPUS)] = 1
+    hosts: Count | None = None
     processes: Annotated[int | Literal["auto"], WithJsonSchema({"type": ["integer", "string"]})] = "auto"
-    target: TargetSpec = Field(default_factory=lambda: TargetSpec(url="./iobench-data"))
+    target: TargetSpec = Field(default_factory=lambda: TargetSpec(url=_DEFAULT_TARGET))
     seed: CountOrZero = 0
     verify: Annotated[Literal["full", "sampled", "none"], choice("full", "sampled", "none")] = "sampled"
     page_cache: Annotated[Literal["evict", "keep"], choice("evict", "keep")] = "evict"
     probes: bool = True
     job: JobSpec | None = None
     require: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _default_folder(cls, value: object) -> object:
+        """So that `--set target.direct=true` works on a pattern that names no target."""
+        if isinstance(value, dict) and "url" not in map(plain_key, value):
+            return value | {"url": _DEFAULT_TARGET}
+        return value
 
     @field_validator("processes", mode="before")
     @classmethod

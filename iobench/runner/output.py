@@ -88,3 +88,10 @@ def save_report(result: Result) -> None:
         (result.folder / "report.html").write_text(render(result, "html"), encoding="utf-8")
     except OSError as error:
         raise RunError(f"cannot save the report in {result.folder}: {error.strerror}; free some space") from error
+
+
+def common_set_up(results: list[Result]) -> dict[str, Any]:
+    """The targets and hosts of several runs, each once. A host is shown as in the run where it had most GPUs."""
+    targets = {(t["url"], t["client"], t.get("direct")): t for result in results for t in result.summary["targets"]}
+    hosts = sorted((host for result in results for host in result.summary["hosts"]), key=lambda host: host["gpus"])
+    return {"targets": list(targets.values()), "hosts": list({host["name"]: host for host in hosts}.values())}

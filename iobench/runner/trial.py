@@ -83,6 +83,8 @@ class Trial:
                 if hosts.size > 1 or self.pattern.processes not in ("auto", 1):
                     raise InputError(f"only one process can see {place.target.label}; set processes to 1")
                 processes = 1
+        if hosts.name not in list(dict.fromkeys(hosts.names))[: self.pattern.hosts]:
+            processes = 0
         found = await hosts.each(_value((processes, planning.describe_host())))
         self._tasks = [Task(hosts.names[rank], processes) for rank, (processes, _) in found.items()]
         layout = self._layout(self.pattern)
@@ -159,8 +161,8 @@ class Trial:
         return Job(pattern.run, addresses, self._run_id, pattern.seed, pattern.verify, evict, time_limit)
 
     def _one_lane_a_worker(self) -> Layout:
-        tasks = len(self._tasks)
-        return Layout(tasks * min(task.processes for task in self._tasks), self._tasks)
+        processes = [task.processes for task in self._tasks if task.processes]
+        return Layout(len(processes) * min(processes), self._tasks)
 
     async def _prepare(self, kept: str | None) -> bool:
         """Write the dataset, unless one was kept. Returns whether any request was sent twice."""
@@ -178,7 +180,7 @@ class Trial:
         with self._progress.stage("Preparing data", size=data.total_bytes * copies) as on_progress:
             found = await self._pool.run(job, self._one_lane_a_worker(), on_progress)
         await self._hosts.each(self._mark_ready(address.folder))
-        return await self._hosts.on_root(lambda: _value(bool(found.retries)))
+        return await self._hosts.call_on_root(lambda: bool(found.retries))
 
     async def _mark_ready(self, folder: str) -> None:
         self._hosts.check()

@@ -15,6 +15,7 @@ from typing import Any
 import uvloop
 
 from iobench.cluster.channel import Channel
+from iobench.cluster.pulse import Pulse
 from iobench.core.connection import Connection
 from iobench.core.context import Gpu, Stage
 from iobench.core.errors import CorruptionError, StorageError, explain
@@ -94,8 +95,14 @@ class WorkerProcess:
     async def _measure(self, job: Job, stage: Stage) -> Measurement:
         recorder = stage.recorder
         monitor = Monitor(stage.worker, recorder)
+
+        def report() -> None:
+            runtime = self._runtime
+            busy = runtime.requests > 0 or runtime.busy_until > runtime.now()
+            self.channel.send("progress", Pulse(stage.work_done, recorder.bytes_moved, recorder.events, busy))
+
         watching = asyncio.create_task(
-            monitor.watch(lambda: self.channel.send("progress", stage.work_done, recorder.bytes_moved))
+            monitor.watch(report)
         )
 
         async def lane(rank: int) -> None:
@@ -105,7 +112,7 @@ class WorkerProcess:
         recorder.measurement.elapsed = time.monotonic() - recorder.origin
         watching.cancel()
         recorder.measurement.workers.append(monitor.finish())
-        self.channel.send("progress", stage.work_done, recorder.bytes_moved)
+        self.channel.send("progress", Pulse(stage.work_done, recorder.bytes_moved, recorder.events, finished=1))
         return recorder.measurement
 
     async def _attempt(self, work: Any, job: Job) -> bool:

@@ -1,4 +1,7 @@
-"""The native S3 client. GET, PUT and UploadPart use iobench's own transport; the rest is s3fs's."""
+"""The native S3 client. Requests on one object use iobench's own transport; the rest is s3fs's.
+
+That includes HEAD and DELETE: botocore spends 2 ms of CPU on each, which `small-files` would blame on the store.
+"""
 
 import os
 import re
@@ -9,7 +12,7 @@ from urllib.parse import quote, urlsplit
 from botocore.httpsession import get_cert_path
 from botocore.utils import get_environ_proxies
 
-from iobench.core.errors import InputError, StorageError, TransientError
+from iobench.core.errors import InputError, NotFoundError, StorageError, TransientError
 from iobench.core.target import Read, Upload
 from iobench.targets.s3 import errors
 from iobench.targets.s3.response import Response
@@ -106,3 +109,14 @@ class NativeS3Target(S3fsTarget):
         if not (receipt := await self._upload(upload.key, query, data)):
             raise TransientError(f"{self.where(upload.key)}: the store took a part without an ETag", "200")
         return receipt
+
+    async def size(self, key: str) -> int | None:
+        response = Response(to_head=True)
+        try:
+            await self._exchange("HEAD", key, "", "accept: */*", None, response)
+        except NotFoundError:
+            return None
+        return int(response.header(b"content-length") or 0)
+
+    async def delete_one(self, key: str) -> None:
+        await self._exchange("DELETE", key, "", "accept: */*", None, Response())

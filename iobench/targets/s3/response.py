@@ -20,6 +20,7 @@ class Response:
         "_into",
         "_parser",
         "_sink",
+        "_to_head",
         "_wanted",
         "body",
         "done",
@@ -32,9 +33,11 @@ class Response:
         "status",
     )
 
-    def __init__(self, into: memoryview | None = None, wanted: Callable[["Response"], bool] | None = None) -> None:
+    def __init__(
+        self, into: memoryview | None = None, wanted: Callable[["Response"], bool] | None = None, to_head: bool = False
+    ) -> None:
         """`wanted` sees the head of a success, and says whether its body belongs in `into`."""
-        self._into, self._wanted = into, wanted
+        self._into, self._wanted, self._to_head = into, wanted, to_head
         self._sink: memoryview | None = None
         self._head = b""
         self._parser: httptools.HttpResponseParser | None = None
@@ -105,6 +108,7 @@ class Response:
         if status < 200:
             return
         self.status = status
+        self.done = self.done or self._to_head
         if b"content-length" in self.headers and b"transfer-encoding" not in self.headers and not self.done:
             self.length = int(self.headers[b"content-length"])
             self._parser = None

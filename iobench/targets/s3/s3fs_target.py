@@ -231,8 +231,11 @@ class S3fsTarget(Target):
                 # Some stores refuse the batch for its checksum.
                 self._batch_deletes = False
 
-        async def delete_one(key: str) -> None:
+        async def delete_if_there(key: str) -> None:
             with contextlib.suppress(NotFoundError):
-                await self._on_object("delete_object", key)
+                await self.delete_one(key)
 
-        await for_each(keys, delete_one, min(16, len(keys)))
+        await for_each(keys, delete_if_there, min(16, len(keys)))
+
+    async def delete_one(self, key: str) -> None:
+        await self._on_object("delete_object", key)

@@ -1,0 +1,123 @@
+"""A contract: tests, each a pattern with its clauses. All of it is checked before anything runs."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from iobench.config import overrides
+from iobench.config.document import Document, read_document
+from iobench.config.patterns import PatternSource, Setting, checked_requirements, flatten, is_remark, open_pattern
+from iobench.config.shipped import locate
+from iobench.config.validation import validate
+from iobench.core.errors import InputError
+from iobench.core.pattern import Pattern
+from iobench.core.section import Count, Section, plain_key
+
+_OWN_KEYS = ("contract", "repeats", "tests")
+
+
+class TestSpec(Section):
+    """One test of a contract."""
+
+    name: str | None = None
+    description: str | None = None
+    run: Any = Field(description="A pattern file relative to this one, a shipped pattern's name, or a pattern.")
+    set: dict[str, Any] = Field(default_factory=dict)
+    require: dict[str, Any] = Field(default_factory=dict)
+
+
+class ContractSpec(Section):
+    """What a provider's storage must do."""
+
+    contract: str | None = None
+    description: str | None = None
+    target: Any = None
+    gpus: Count | None = None
+    repeats: Annotated[Count, Field(le=1000)] = 1
+    tests: Annotated[list[TestSpec], Field(min_length=1, max_length=1000)]
+
+
+@dataclass(frozen=True)
+class Test:
+    name: str
+    description: str | None
+    pattern: Pattern
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Contract:
+    name: str
+    description: str | None
+    repeats: int
+    tests: list[Test]
+
+
+def load_contract(source: str, target: Setting | None = None, settings: tuple[Setting, ...] = ()) -> Contract:
+    """Settings of `repeats` or `tests` change the contract. Any other changes every test's pattern."""
+    found = locate("contract", source)
+    document = read_document(found)
+    if not isinstance(document.data, dict):
+        raise document.error((), "expected keys such as `tests:`; `iobench list` names examples")
+    if overrides.get(document.data, "pattern"):
+        raise document.error((), "this is a pattern; run it with `iobench run`")
+    own = [setting for setting in settings if plain_key(setting.key.split(".")[0]) in _OWN_KEYS]
+    for setting in own:
+        overrides.set_value(document, setting.key, setting.value, setting.origin)
+    if target:
+        overrides.set_target(document, target.value, target.origin)
+    spec = validate(ContractSpec, {key: value for key, value in document.data.items() if not is_remark(key)}, document)
+    others = tuple(setting for setting in settings if setting not in own)
+    tests: list[Test] = []
+    for index, written in enumerate(spec.tests):
+        test = _load_test(spec, written, document, ("tests", str(index)), others)
+        taken = sum(re.fullmatch(rf"{re.escape(test.name)}( \(\d+\))?", other.name) is not None for other in tests)
+        tests.append(replace(test, name=f"{test.name} ({taken + 1})") if taken else test)
+    if not any(test.pattern.require for test in tests):
+        raise document.error(("tests",), "no test has a `require`, so there is nothing to judge; add one")
+    return Contract(spec.contract or Path(found).stem, spec.description, spec.repeats, tests)
+
+
+def _origin(document: Document, *path: str) -> str:
+    keys = tuple(map(plain_key, path))
+    return next(document.origins[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in document.origins)
+
+
+def _open(test: TestSpec, document: Document, path: tuple[str, ...]) -> PatternSource:
+    at = (*path, "run")
+    if isinstance(test.run, dict):
+        source = open_pattern(test.run)
+        source.document.folder = document.folder
+        source.document.origins = {keys[len(at) :]: line for keys, line in document.origins.items() if keys[:3] == at}
+        return source
+    if not isinstance(test.run, str):
+        raise document.error(at, "give a pattern file or a shipped pattern's name")
+    try:
+        locate("pattern", test.run, document.folder)
+    except InputError as error:
+        raise document.error(at, str(error)) from None
+    return open_pattern(test.run, document.folder)
+
+
+def _load_test(
+    spec: ContractSpec, test: TestSpec, document: Document, path: tuple[str, ...], flags: tuple[Setting, ...]
+) -> Test:
+    source = _open(test, document, path)
+    if spec.target is not None:
+        source = replace(source, target=Setting("target", spec.target, _origin(document, "target")))
+    settings = [Setting("gpus", spec.gpus, _origin(document, "gpus"))] if spec.gpus else []
+    for written, value in test.set.items():
+        origin = _origin(document, *path, "set", written)
+        settings += [Setting(key, item, origin) for key, item in flatten({written: value}).items()]
+    # A test of one node alone keeps that node's GPUs, however many the whole trial has.
+    one_node = overrides.get(test.set, "hosts") is not None
+    pattern = source.with_settings(
+        *settings, *(flag for flag in flags if not (one_node and flag.key == "gpus"))
+    ).build()
+    clauses = checked_requirements(flatten(test.require), pattern, document, (*path, "require"))
+    name = test.name or (pattern.pattern if isinstance(test.run, dict) and pattern.name == "pattern" else pattern.name)
+    pattern = pattern.model_copy(update={"require": pattern.require | clauses, "name": name})
+    return Test(name, test.description or pattern.description, pattern, source.notes)

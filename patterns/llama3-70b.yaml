@@ -1,0 +1,10 @@
+# Checkpoints of Llama 3 70B: 911 GiB from 64 GPUs; fewer GPUs stand for a slice
+pattern: checkpoint
+model: llama3-70b
+count: 3
+interval: 5s
+job:
+  gpu: h100
+  gpus: 64
+  mfu: 43%
+  mttf: 7.9h    # reported for 1,024 GPUs; put in your own

@@ -1,0 +1,10 @@
+# Checkpoints of Llama 3 8B: 105 GiB from 8 GPUs; fewer GPUs stand for a slice
+pattern: checkpoint
+model: llama3-8b
+count: 3
+interval: 5s
+job:
+  gpu: h100
+  gpus: 8
+  mfu: 43%
+  mttf: 7.9h    # reported for 1,024 GPUs; put in your own

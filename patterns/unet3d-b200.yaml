@@ -1,0 +1,16 @@
+# MLPerf Storage's 3D U-Net on B200: 147 MB files, 6.3 GB/s a GPU; unofficial
+pattern: training-read
+gpus: 1
+mlperf: true
+dataset:
+  shards: 168
+  samples_per_shard: 1
+  sample_size: 146600628
+  sample_size_stdev: 68341808
+order: shuffled-shards
+batch_size: 7
+step_time: 0.162
+readers: 4
+epochs: 5
+require:
+  mlperf.au: ">= 90%"

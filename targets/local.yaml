@@ -1,0 +1,2 @@
+# A folder below the current one
+url: ./iobench-data
