@@ -1,0 +1,204 @@
+"""`iobench compare`: the noise, worked by hand, and the verdicts that follow from it."""
+
+import math
+from itertools import count
+
+import numpy as np
+import pytest
+
+from iobench.analysis.comparison import RunNoise, compare
+from iobench.analysis.summary import empty_summary
+from iobench.core.errors import InputError
+from iobench.core.measurement import Channel, Measurement, Span
+from iobench.core.result import save_summary, save_tables
+
+
+@pytest.fixture
+def saved(tmp_path):
+    numbers = count()
+
+    def save(metrics, found=None, kind="run", status="complete", **more):
+        (folder := tmp_path / str(next(numbers))).mkdir()
+        if found:
+            save_tables(folder, found)
+        return save_summary(folder, empty_summary(kind, "job", status) | {"metrics": metrics} | more)
+
+    return save
+
+
+def seconds_of(**series):
+    """A measurement with the given amount in each second."""
+    found = Measurement.empty(range(1))
+    for name, amounts in series.items():
+        starts = np.arange(len(amounts), dtype=float)
+        name = {"reads": "read/load/target"}.get(name, name)
+        found.timeline.add(name, np.zeros(len(amounts), int), starts, starts + 1, np.array(amounts, float))
+    return found
+
+
+def span(name, start, end, number=0):
+    return Span(name, "", number, start, end)._asdict()
+
+
+@pytest.fixture
+def reading(saved):
+    return lambda *rates: saved({"read.throughput": sum(rates) / 5, "elapsed": 5.0}, seconds_of(reads=rates))
+
+
+@pytest.fixture
+def contract(saved):
+    def make(**tests):
+        def test(name, rates):
+            runs = [{"folder": "gone", "status": "complete", "metrics": {"read.throughput": rate}} for rate in rates]
+            return {"name": name, "metrics": {"read.throughput": float(np.median(rates))}, "runs": runs}
+
+        return saved({}, kind="contract", tests=[test(name, rates) for name, rates in tests.items()])
+
+    return make
+
+
+def verdicts(old, new, tolerance=0.1):
+    return {row["test"] or row["metric"]: row["verdict"] for row in compare(old, new, tolerance)["changes"]}
+
+
+def test_noise_of_a_rate_is_the_spread_of_its_fifths(reading):
+    # The deviations are -10, 10, -10, 10 and 0, so the variance is 400 / 4.
+    old, new = reading(90, 110, 90, 110, 100), reading(45, 55, 45, 55, 50)
+    assert RunNoise(old).of("read.throughput") == (pytest.approx(0.1), 4)
+    (row,) = compare(old, new, 0.1)["changes"]
+    assert row["change"] == -0.5
+    assert row["noise"] == pytest.approx(1 - math.exp(-3.36 * 0.1 * math.sqrt(2)))
+    assert row["verdict"] == "regression"
+
+
+@pytest.mark.parametrize(
+    ("rates", "tolerance", "expected"),
+    [
+        ((90,) * 5, 0.1, "within tolerance"),
+        ((80,) * 5, 0.1, "regression"),
+        ((80,) * 5, 0.25, "within tolerance"),
+        ((60, 100, 60, 100, 80), 0.1, "within noise"),
+        ((200,) * 5, 0.1, "better"),
+    ],
+)
+def test_a_regression_is_beyond_both_tolerance_and_noise(reading, rates, tolerance, expected):
+    assert verdicts(reading(*[100] * 5), reading(*rates), tolerance) == {"read.throughput": expected}
+
+
+def test_prefetch_bursts_do_not_hide_a_starved_loader(saved):
+    def training(utilization, **series):
+        metrics = {"gpu.utilization": utilization, "steps": 50}
+        return saved(metrics, seconds_of(**series), facts={"step_time": 0.1}, spans=[span("load", 0, 5)])
+
+    fed = training(1.0, reads=[300, 20, 150, 20, 10])
+    starved = training(0.5, reads=[50] * 5, waiting=[0.9, 0.1, 0.9, 0.1, 0.5])
+    one_pause = training(0.82, reads=[300, 20, 150, 20, 10], waiting=[0, 0, 0.9, 0, 0])
+    assert verdicts(fed, starved) == {"gpu.utilization": "regression"}
+    assert verdicts(fed, one_pause) == {"gpu.utilization": "within noise"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ((1, 1.02, 0.98), (2, 2.04, 1.96), "regression"),
+        ((1, 1.02, 0.98), (1, 4, 1), "within noise"),
+        ((0.01, 0.01, 0.01), (0.2, 0.2, 0.2), "too small"),
+        ((0.1,), (0.5,), "too small"),
+        ((1,), (2,), "regression"),
+    ],
+)
+def test_save_times(saved, before, after, expected):
+    def saves(times):
+        spans = [span("blocked", 10 * number, 10 * number + time, number) for number, time in enumerate(times)]
+        return saved({"checkpoint.blocked_time": sum(times) / len(times)}, spans=spans)
+
+    assert verdicts(saves(before), saves(after)) == {"checkpoint.blocked_time": expected}
+
+
+def test_noise_of_a_percentile_comes_from_order_statistics(saved):
+    found = Measurement.empty(range(1))
+    found.traffic[Channel("read", "load", "target")].by_gpu[0].latency.add(np.arange(1, 101) / 1000)
+    noise = RunNoise(saved({}, found))
+    # The median of 100 has a rank of 50, give or take 5.
+    assert noise.of("read.latency_p50").share == pytest.approx(math.log(55 / 45) / 2, abs=0.01)
+    assert noise.of("read.latency_p999") is None
+
+
+def test_tails_and_small_shares_never_fail_but_errors_do(saved):
+    good = {"read.throughput": 100, "read.latency_max": 0.01, "gpu.data_stall": 0.0001, "requests.errors": 0}
+    tails = saved(good | {"read.latency_max": 5.0, "gpu.data_stall": 0.01})
+    assert compare(saved(good), tails, 0.1)["verdict"] == "no regression"
+    assert verdicts(saved(good), tails)["read.latency_max"] == "worse"
+    assert verdicts(saved(good), saved(good | {"requests.errors": 1}))["requests.errors"] == "regression"
+
+
+def test_contracts_are_judged_test_by_test_on_their_repeats(contract):
+    old = contract(steady=[99, 100, 101], jumpy=[60, 100, 140], dropped=[1, 1, 1])
+    new = contract(steady=[69, 70, 71], jumpy=[50, 70, 90])
+    assert verdicts(old, new) == {"steady": "regression", "jumpy": "within noise"}
+    comparison = compare(old, new, 0.1)
+    band = 4.60 * math.hypot(1 / 100, 1 / 70) / math.sqrt(3)
+    assert comparison["changes"][0]["noise"] == pytest.approx(1 - math.exp(-band))
+    assert comparison["unlike"] == ["only OLD has the test dropped"]
+
+
+def test_unlike_runs_are_named_and_still_judged(saved):
+    def run(rate, gpus, client, findings):
+        targets, pattern = [{"url": "s3://a", "client": client}], {"dataset": {"shards": gpus * 2}}
+        return saved({"read.throughput": rate}, gpus=gpus, pattern=pattern, targets=targets, findings=findings)
+
+    comparison = compare(run(100, 8, "native", []), run(50, 4, "s3fs", [{"id": "client-bound"}]), 0.1)
+    assert comparison["verdict"] == "regression"
+    assert comparison["unlike"] == [
+        "client differs: native in OLD, s3fs in NEW",
+        "gpus differs: 8 in OLD, 4 in NEW",
+        "dataset.shards differs: 16 in OLD, 8 in NEW",
+        "NEW was client-bound, so its storage may be faster",
+    ]
+
+
+def test_results_with_nothing_to_judge_are_refused(saved, contract):
+    run = saved({"read.throughput": 1})
+    for old, message in (
+        (contract(a=[1]), "two of a kind"),
+        (saved({}, kind="sweep"), "one of its runs"),
+        (saved({}, status="failed"), "OLD did not finish"),
+        (saved({"shuffle.time": 1}), "share no headline metric"),
+    ):
+        with pytest.raises(InputError, match=message):
+            compare(old, run, 0.1)
+
+
+def test_command(iobench, saved):
+    old, slow = (saved({"read.throughput": rate}).folder for rate in (100e6, 50e6))
+    unfinished = saved({"read.throughput": 100e6}, status="interrupted").folder
+    assert "No regression." in iobench("compare", old, slow, "--tolerance", "60%").out
+    row = "| read.throughput | 100 MB/s | 50 MB/s | -50.0% | – | **REGRESSION** |"
+    assert row in iobench("compare", old, slow, "--format", "markdown", expect=1).out
+    assert iobench("compare", old, unfinished, "--json", expect=1).json["verdict"] == "unfinished"
+    assert "--tolerance" in iobench("compare", old, slow, "--tolerance", "10", expect=2).complaint
+
+
+@pytest.mark.paced
+def test_an_unchanged_link_passes_and_half_of_it_fails(iobench, bucket, proxy):
+    pattern = {
+        "pattern": "training-read",
+        "gpus": 2,
+        "processes": 1,
+        "probes": False,
+        "target": bucket.target(proxy.url),
+        "dataset": {"shards": 8, "samples_per_shard": 80, "sample_size": "16KiB"},
+        "request_size": "128KiB",
+        "batch_size": 8,
+        "step_time": "50ms",
+    }
+    # The demand is 5.2 MB/s.
+    for name, rate in (("first", 6e6), ("second", 6e6), ("halved", 3e6)):
+        proxy.down.rate = rate
+        iobench.run(pattern, "--out", name)
+    assert iobench("compare", "first", "second", "--json").json["unlike"] == []
+    changes = iobench("compare", "first", "halved", "--json", expect=1).json["changes"]
+    assert {row["metric"] for row in changes if row["verdict"] == "regression"} == {
+        "gpu.utilization",
+        "read.throughput",
+    }
