@@ -3,6 +3,7 @@
 The names exported here are the supported API. Every submodule is internal, and may change.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +44,16 @@ __all__ = [
     "load_result",
     "plan",
     "run",
+    "step",
 ]
+_IS_PROFILED = "IOBENCH_PROFILE" in os.environ
+
+
+def step() -> None:
+    """Call once in each training step, so that `iobench profile` can report step times and stalls."""
+    if _IS_PROFILED:
+        # The path cannot exist. The profiler sees the look-up among the job's other calls.
+        os.access("/dev/null/iobench/step", os.F_OK)
 
 
 def __getattr__(name: str) -> Any:

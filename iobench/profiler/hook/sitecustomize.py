@@ -1,0 +1,236 @@
+"""Loaded by every Python process of a profiled job. It reports the process's rank and its S3 requests.
+
+It runs in the job's interpreter, which may be older and need not have iobench. Nothing here may raise
+into the job. Reports are look-ups of a path that cannot exist; `iobench.profiler.notes` reads them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_OPERATIONS = {
+    "GetObject": "read",
+    "PutObject": "write",
+    "UploadPart": "write",
+    "HeadObject": "stat",
+    "ListObjects": "list",
+    "ListObjectsV2": "list",
+    "DeleteObject": "delete",
+    "DeleteObjects": "delete",
+    "CreateMultipartUpload": "commit",
+    "CompleteMultipartUpload": "commit",
+}
+_RANKS = ("RANK", "LOCAL_RANK")
+_harmless = functools.partial(contextlib.suppress, Exception)
+
+
+def _note(*words: object) -> None:
+    with _harmless():
+        os.access("/dev/null/iobench/" + "/".join(map(str, words)), os.F_OK)
+
+
+class _Request:
+    """One S3 request. Its time is the time spent inside the client, not the job's pauses between reads."""
+
+    done = True
+
+    def __init__(self, client: Any, name: str, parameters: dict[str, Any]) -> None:
+        with _harmless():
+            if name in _OPERATIONS and client.meta.service_model.service_name == "s3":
+                self.operation, self.pid = _OPERATIONS[name], os.getpid()
+                self.url = f"s3://{parameters['Bucket']}/{parameters.get('Key', parameters.get('Prefix', ''))}"
+                self.offset = self.length = self.expected = self.retries = 0
+                if self.operation == "write":
+                    self.length = parameters.get("ContentLength") or _length_of(parameters.get("Body", b""))
+                self.start, self.seconds, self.done = time.time(), 0.0, False
+
+    def answered(self, answer: Any, failed: bool = False) -> None:
+        if self.done:
+            return
+        with _harmless():
+            self.seconds = time.time() - self.start
+            facts = (answer or {}).get("ResponseMetadata", {})
+            self.retries = facts.get("RetryAttempts", 0)
+            if failed:
+                self.operation, self.length = "miss" if facts.get("HTTPStatusCode") == 404 else "error", 0
+            elif self.operation == "read":
+                self.offset = int(answer.get("ContentRange", "bytes 0-").split()[1].split("-")[0])
+                self.expected = answer.get("ContentLength", float("inf"))
+                if self.expected:
+                    _watch_body(answer["Body"], self)
+                    return
+        self.finish()
+
+    def received(self, data: Any, began: float) -> None:
+        with _harmless():
+            self.seconds += time.time() - began
+            self.length += data if isinstance(data, int) else len(data)
+            if self.length >= self.expected:
+                self.finish()
+
+    def finish(self) -> None:
+        with _harmless():
+            if not self.done and self.pid == os.getpid():
+                self.done = True
+                times = round(self.start * 1e6), max(0, round(self.seconds * 1e6))
+                url = sys.modules["urllib.parse"].quote(self.url, safe="")
+                _note("s3", self.operation, *times, self.offset, self.length, self.retries, url)
+
+    # A body that is dropped before its end.
+    __del__ = finish
+
+
+def _length_of(body: Any) -> int:
+    if isinstance(body, str):
+        return len(body.encode())
+    return sys.modules["botocore.utils"].determine_content_length(body) or 0
+
+
+def _watch_body(body: Any, request: _Request) -> None:
+    is_async = hasattr(body, "__aiter__")
+    # Every way of reading a botocore body ends in `read` of the HTTP response under it.
+    stream = body if is_async else body._raw_stream
+    kind = type(stream)
+    if "_iobench_watched" not in vars(kind):
+        kind._iobench_watched = True
+        for name in ("read", "readinto") if is_async else ("read",):
+            if hasattr(kind, name):
+                setattr(kind, name, (_timed_async_read if is_async else _timed_read)(getattr(kind, name)))
+    # aiobotocore's proxies keep attributes with this prefix for themselves.
+    stream._self_iobench = request
+
+
+def _timed_read(read: Any) -> Any:
+    @functools.wraps(read)
+    def timed(self: Any, *arguments: Any, **options: Any) -> Any:
+        began, data = time.time(), read(self, *arguments, **options)
+        if request := getattr(self, "_self_iobench", None):
+            request.received(data, began)
+        return data
+
+    return timed
+
+
+def _timed_async_read(read: Any) -> Any:
+    @functools.wraps(read)
+    async def timed(self: Any, *arguments: Any, **options: Any) -> Any:
+        if not (request := getattr(self, "_self_iobench", None)):
+            return await read(self, *arguments, **options)
+        # Hidden meanwhile, since one way of reading may call another.
+        began, self._self_iobench = time.time(), None
+        try:
+            data = await read(self, *arguments, **options)
+        finally:
+            self._self_iobench = request
+        request.received(data, began)
+        return data
+
+    return timed
+
+
+def _patch_botocore(module: Any) -> None:
+    call = module.BaseClient._make_api_call
+
+    @functools.wraps(call)
+    def timed(self: Any, operation_name: str, api_params: dict[str, Any]) -> Any:
+        request = _Request(self, operation_name, api_params)
+        try:
+            answer = call(self, operation_name, api_params)
+        except Exception as error:
+            request.answered(getattr(error, "response", None), failed=True)
+            raise
+        except BaseException:
+            request.done = True
+            raise
+        request.answered(answer)
+        return answer
+
+    module.BaseClient._make_api_call = timed
+
+
+def _patch_aiobotocore(module: Any) -> None:
+    call = module.AioBaseClient._make_api_call
+
+    @functools.wraps(call)
+    async def timed(self: Any, operation_name: str, api_params: dict[str, Any]) -> Any:
+        request = _Request(self, operation_name, api_params)
+        try:
+            answer = await call(self, operation_name, api_params)
+        except Exception as error:
+            request.answered(getattr(error, "response", None), failed=True)
+            raise
+        except BaseException:
+            request.done = True
+            raise
+        request.answered(answer)
+        return answer
+
+    module.AioBaseClient._make_api_call = timed
+
+
+class _PatchOnImport:
+    """Imports nothing itself, so a job that does not use S3 pays nothing."""
+
+    def __init__(self) -> None:
+        self._patches = {"botocore.client": _patch_botocore, "aiobotocore.client": _patch_aiobotocore}
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self._patches:
+            return None
+        finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        with _harmless():
+            execute = spec.loader.exec_module
+
+            def execute_and_patch(module: Any) -> None:
+                execute(module)
+                if module.__name__ == name:
+                    with _harmless():
+                        self._patches[name](module)
+
+            spec.loader.exec_module = execute_and_patch
+        return spec
+
+
+def _report_ranks() -> None:
+    for name in _RANKS:
+        if os.environ.get(name, "").isdigit():
+            _note(name, os.environ[name])
+    putenv = os.putenv
+
+    # Jobs that use torch.multiprocessing.spawn set their rank after they have started.
+    @functools.wraps(putenv)
+    def watched(name: Any, value: Any) -> None:
+        putenv(name, value)
+        if os.fsdecode(name) in _RANKS and os.fsdecode(value).isdigit():
+            _note(os.fsdecode(name), os.fsdecode(value))
+
+    os.putenv = watched
+
+
+def _run_the_jobs_own() -> None:
+    here = os.path.dirname(__file__)
+    sys.path[:] = [folder for folder in sys.path if folder != here]
+    this = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", this)
+
+
+if __name__ == "sitecustomize":
+    with _harmless():
+        _report_ranks()
+        sys.meta_path.insert(0, _PatchOnImport())
+    _run_the_jobs_own()

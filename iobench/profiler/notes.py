@@ -1,0 +1,52 @@
+"""Reads what the job's Python processes say about themselves: ranks, steps and S3 requests.
+
+A note is a look-up of a path that cannot exist. It needs no descriptor, cannot block, and reaches the
+profiler through strace in order with the job's other calls.
+"""
+
+from urllib.parse import unquote
+
+from iobench.profiler import events
+from iobench.profiler.file_calls import FileCalls, hashes
+from iobench.profiler.job_state import Thread
+from iobench.profiler.paths import DATA
+from iobench.profiler.strace_lines import Call
+
+NOTE = '"/dev/null/iobench/'
+_OBJECTS_REMEMBERED = 256
+
+
+def read_note(thread: Thread, call: Call, files: FileCalls) -> None:
+    subject, *words = call.arguments.partition(NOTE)[2].partition('"')[0].split("/")
+    if subject == "step":
+        files.event(events.STEP, thread, call.start, 0.0)
+    elif subject in ("RANK", "LOCAL_RANK") and 0 <= int(words[0]) < 10**7:
+        thread.process.variables[subject] = int(words[0])
+    elif subject == "s3":
+        _s3_request(thread, words, files)
+
+
+def _s3_request(thread: Thread, words: list[str], files: FileCalls) -> None:
+    operation, url = words[0], unquote(words[6], "latin-1")
+    start, seconds = int(words[1]) / 1e6, int(words[2]) / 1e6
+    offset, length, retries = map(int, words[3:6])
+    if not (0 <= seconds < 1e9 and files.seen.first <= start < 1e11):
+        raise ValueError(words)
+    if (where := files.classifier.kind(url)) != DATA:
+        files.set_apart(where, seconds, length * (operation == "read"), length * (operation == "write"))
+        return
+    if retries:
+        files.seen.retries["s3"] += retries
+    if operation == "error":
+        files.seen.errors += 1
+        return
+    kind, (file, folder), flags = events.OPERATIONS.index(operation), hashes(url), events.ON_S3
+    if kind == events.READ:
+        ends = thread.process.object_ends
+        flags |= events.FIRST_AFTER_OPEN | events.SEQUENTIAL * (offset in (ends.pop(file, 0), 0))
+        ends[file] = offset + length
+        if len(ends) > _OBJECTS_REMEMBERED:
+            del ends[next(iter(ends))]
+    elif kind == events.WRITE:
+        flags |= events.SEQUENTIAL
+    files.event(kind, thread, start, seconds, file, folder, offset, length, flags)

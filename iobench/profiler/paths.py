@@ -1,0 +1,58 @@
+"""Tells a job's data from its libraries and system files. Paths hold one character for each byte."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+DATA, LIBRARY, SYSTEM, STANDARD_STREAM, EXCLUDED = (
+    "data",
+    "libraries and programs",
+    "system files",
+    "standard output and error",
+    "outside --include",
+)
+_SYSTEM_FOLDER = re.compile(
+    r"/(proc|sys|etc|run(?!/media/)|var/(run|cache/(ldconfig|fontconfig))|dev(?!/shm/))/"
+    r"|/usr/(local/)?share/(locale|zoneinfo|fonts|ca-certificates)/|.*/(\.aws|\.config|pymp-[^/]*)/"
+)
+_LIBRARY_FOLDER = re.compile(
+    r"/(usr/(local/)?)?(s?bin|lib(32|64|exec)?|include|cuda[^/]*)/"
+    r"|.*/((site|dist)-packages|__pycache__|lib(64)?/python\d[\d.t]*|[^/]*\.(egg|dist)-info|\.triton|\.nv"
+    r"|torchinductor_[^/]*|glibc-hwcaps)/|.*/s?bin/$"
+)
+_LIBRARY_NAME = re.compile(r"(\.(py[ci]?|sh|so(\.\d+)*|_pth)|^pyvenv\.cfg|^pybuilddir\.txt|^python\d+\.zip)$")
+_SHARED_MEMORY = re.compile(r"/memfd:|/dev/shm/(torch_|sem\.|psm_|pym-|nccl-|cuda\.|__KMP)")
+
+
+def as_traced(path: str) -> str:
+    return os.fsencode(path).decode("latin-1")
+
+
+@lru_cache(maxsize=4096)
+def _kind_of_folder(folder: str) -> str:
+    return SYSTEM if _SYSTEM_FOLDER.match(folder) else LIBRARY if _LIBRARY_FOLDER.match(folder) else DATA
+
+
+class Classifier:
+    def __init__(self, include: Sequence[str] = (), standard_streams: Iterable[str] = ()) -> None:
+        """With `include`, data is what lies under those paths and URLs, and nothing else."""
+        roots = {path for path in include if "://" in path}
+        for path in (os.path.expanduser(path) for path in include if "://" not in path):
+            roots |= {os.path.abspath(path), os.path.realpath(path)}
+        self._roots = tuple(as_traced(root).rstrip("/") + "/" for root in roots)
+        self._standard_streams = set(map(as_traced, standard_streams))
+        self.is_limited = bool(include)
+
+    def kind(self, path: str) -> str:
+        if path in self._standard_streams:
+            return STANDARD_STREAM
+        if self._roots and (path + "/").startswith(self._roots):
+            return DATA
+        kind = DATA
+        if path.startswith("/"):
+            folder, _, name = path.rpartition("/")
+            kind = _kind_of_folder(folder + "/")
+            if kind == DATA:
+                kind = LIBRARY if _LIBRARY_NAME.search(name) else SYSTEM if _SHARED_MEMORY.match(path) else DATA
+        return EXCLUDED if kind == DATA and self._roots else kind

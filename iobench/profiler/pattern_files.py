@@ -1,0 +1,90 @@
+"""The patterns that a profile writes: the replay, and short editable ones that resemble the job."""
+
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from iobench.core.units import GIB, MIB
+from iobench.profiler.profile import TRACE_FILE, Profile
+
+_FEWEST_SAMPLES = 16
+# Without steps, any batch size gives the same demand.
+_ASSUMED_BATCH = 8
+
+
+def _replay(profile: Profile) -> str:
+    return (
+        "# Replays the profiled job with generated data: iobench run pattern.yaml --target TARGET\n"
+        f"pattern: replay\nname: replay\ntrace: {TRACE_FILE}\ngpus: {len(profile.ranks)}\n"
+    )
+
+
+def _training_read(profile: Profile) -> str | None:
+    survey, ranks, activity = profile.survey, len(profile.ranks), profile.activity
+    sizes, total = survey.sizes[survey.is_input], int(survey.bytes_read[survey.is_input].sum())
+    if total < MIB:
+        return None
+    # Small files, such as an index or a configuration, would drag the mean down.
+    sizes = sizes[sizes >= sizes.sum() / len(sizes) / 16]
+    size, request = round(sizes.mean()), round(profile.metrics["read.bytes"] / profile.metrics["read.requests"])
+    steps = int(profile.metrics["steps"]) + 1 if profile.steps else 0
+    is_random = activity.order["read"][1].argmax() == 0
+    whole_files = not is_random and size < GIB and total / size >= max(_FEWEST_SAMPLES, steps) * ranks
+    sample = size if whole_files else max(1, min(size, request, total // max(1, steps * ranks)))
+    samples, per_shard = total / sample / ranks, max(1, size // sample)
+    if samples < _FEWEST_SAMPLES:
+        return None
+    batch = max(1, min(round(samples / steps) if steps else _ASSUMED_BATCH, len(sizes) * per_shard // ranks))
+    if steps:
+        paced = profile.steps.values()
+        busy = sum(one.times.seconds - one.data_stall - one.checkpoint_stall for one in paced)
+        step_time, origin = busy / sum(one.times.requests for one in paced), "the mean step, less its stalls"
+    else:
+        steps = max(1, round(samples / batch))
+        step_time, origin = profile.think_seconds_reading / steps, "assumed: the job's think time, spread evenly"
+    readers = max(1, min(_most_at_once(profile) // ranks, 4096))
+    return (
+        "# A model of the profiled job's loader, to edit. A sample here is a file or a read, not the job's own.\n"
+        f"pattern: training-read\ngpus: {ranks}\ndataset:\n  shards: {max(len(sizes), -(-ranks // per_shard))}\n"
+        f"  samples_per_shard: {per_shard}\n  sample_size: {sample}\n"
+        f"order: {'random-samples' if is_random else 'shuffled-shards'}\nrequest_size: {max(request, sample)}\n"
+        f"batch_size: {batch}\nstep_time: {max(0.0, step_time):.6f}  # {origin}\n"
+        f"readers: {readers}  # the processes that read at the same time\nsteps: {steps}\n"
+    )
+
+
+def _most_at_once(profile: Profile) -> int:
+    """Of the processes that read much. A main process that only loads a checkpoint is no reader."""
+    readers = list(profile.activity.by_process["read"].values())
+    least = max(reader.tally.requests for reader in readers) / 4
+    edges = sorted(edge for one in readers if one.tally.requests >= least for edge in ((one.first, 1), (one.last, -1)))
+    running = most = 0
+    for _, change in edges:
+        running += change
+        most = max(most, running)
+    return most
+
+
+def _checkpoint(profile: Profile) -> str | None:
+    if not (bursts := profile.activity.bursts):
+        return None
+    ranks = len(profile.ranks)
+    pauses = [max(0.0, later.start - burst.end) for burst, later in pairwise(bursts)] or [bursts[0].start]
+    one_writer = ranks > 1 and all(len(burst.ranks) == 1 for burst in bursts)
+    return (
+        "# A model of the profiled job's bursts of writes, to edit. Sizes and pauses are medians.\n"
+        f"pattern: checkpoint\ngpus: {ranks}\nsize_per_gpu: {round(median(b.bytes for b in bursts) / ranks)}\n"
+        f"layout: {'rank-zero' if one_writer else 'per-gpu'}\ncount: {len(bursts)}\n"
+        f"interval: {max(0.0, median(pauses)):.3f}\n"
+    )
+
+
+def write_patterns(folder: Path, profile: Profile) -> list[str]:
+    """Returns the names of the files."""
+    if not (folder / TRACE_FILE).exists():
+        return []
+    texts = {"pattern": _replay(profile), "training-read": _training_read(profile), "checkpoint": _checkpoint(profile)}
+    files = {f"{name}.yaml": text for name, text in texts.items() if text}
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return list(files)

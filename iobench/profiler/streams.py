@@ -1,0 +1,288 @@
+"""Turns events into the trace's streams: requests, think time between them, and who waits for whom.
+
+Time that a thread spent waiting for another must not be replayed as think time, or faster storage would
+change nothing. It becomes a WAIT record where the job shows the cause: a message through a pipe, a new
+thread or process, or the end of one.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobench.core import trace
+from iobench.profiler import events
+from iobench.profiler.events import Event, Spool
+from iobench.profiler.tracer import Overhead
+
+_ROW = np.dtype([("stream", "<i4"), ("record", trace.RECORD)])
+_PLAIN = {events.STAT: trace.LOOK_UP, events.MISS: trace.MISS}
+# A thread that goes on this soon after another's request ended is taken to have waited for it.
+_PROMPTLY = 0.005
+_MOST_UNREAD_MESSAGES, _MOST_PIPES, _MOST_SIBLINGS, _MOST_FILES_WRITTEN, _HISTORY = 4096, 4096, 256, 100_000, 64
+
+
+class _Point(NamedTuple):
+    """A stream after some of its records: when that was, and when it would be if requests took no time."""
+
+    stream: "_Stream"
+    records: int
+    moment: float
+    ideal: float
+
+
+@dataclass(slots=True, eq=False)
+class _Stream:
+    number: int
+    rank: int
+    process: int
+    thread: int
+    born: float
+    # Time up to here is accounted for.
+    cursor: float
+    think: float = 0.0
+    ideal: float = 0.0
+    stops: int = 0
+    records: int = 0
+    reads: int = 0
+    read_bytes: int = 0
+    write_bytes: int = 0
+    largest_read: int = 0
+    request_end: float = 0.0
+    # When it last did anything but start threads, and its process's time in requests by then.
+    active: float = 0.0
+    busy_mark: float = 0.0
+    ended: bool = False
+    history: deque[_Point] | None = None
+    awaited: _Point | None = None
+
+    @property
+    def point(self) -> _Point:
+        return _Point(self, self.records, self.cursor, self.ideal)
+
+
+@dataclass(slots=True)
+class _Pipe:
+    sent: int = 0
+    received: int = 0
+    messages: deque[tuple[int, _Point]] = field(default_factory=lambda: deque(maxlen=_MOST_UNREAD_MESSAGES))
+
+
+class StreamBuilder:
+    def __init__(self, folder: Path, ranks: Mapping[int, int], overhead: Overhead) -> None:
+        """`ranks` gives each process's rank, counted from 0."""
+        self._rows = Spool(folder, _ROW)
+        self._ranks, self._overhead = ranks, overhead
+        self._streams: list[_Stream] = []
+        # A thread has several streams if it has several requests in flight, as under asyncio.
+        self._lanes: dict[int, list[_Stream]] = {}
+        self._siblings: defaultdict[int, deque[_Stream]] = defaultdict(lambda: deque(maxlen=_MOST_SIBLINGS))
+        self._busy: defaultdict[int, float] = defaultdict(float)
+        self._origins: dict[int, _Point] = {}
+        self._exits: dict[int, _Point] = {}
+        self._pipes: dict[int, _Pipe] = {}
+        self._objects: dict[int, list[int]] = {}
+        self._object_count = 0
+        self.ideal_first_read: float | None = None
+        # Seconds that the latest event's thread had just waited for threads that read, and that wrote.
+        self.joined = (0.0, 0.0)
+
+    @property
+    def think_seconds(self) -> float:
+        return max((stream.ideal for stream in self._streams), default=0.0)
+
+    def skip(self, thread: int, stops: int) -> None:
+        """An event that is not replayed. Its time is think time, less the tracer's share."""
+        if lanes := self._lanes.get(thread):
+            lanes[0].stops += stops
+
+    def add(self, event: Event, item: int) -> None:
+        """`item` is the number of the event's file."""
+        kind, flags, thread, process, start, seconds, file, _, offset, length, stops = event
+        self.joined = (0.0, 0.0)
+        if kind == events.EXIT:
+            self._exit(thread, process, start, stops)
+        elif kind == events.RECEIVE:
+            self._receive(event)
+        elif kind == events.RENAME:
+            self._objects[offset] = self._objects.pop(file, [])
+        elif kind == events.STEP:
+            self.skip(thread, stops)
+            self._lane(thread, process).active = start
+        elif kind > events.RENAME:
+            self._signal(event)
+        else:
+            stream = self._free_lane(thread, process, start) if flags & events.ON_S3 else self._lane(thread, process)
+            self._arrive(stream, start, stops)
+            self._request(stream, kind, flags, item, file, offset, length)
+            stream.cursor = stream.request_end = stream.active = max(stream.cursor, start + seconds)
+            self._busy[process] += seconds
+            stream.busy_mark = self._busy[process]
+            if stream.history is not None:
+                stream.history.append(stream.point)
+
+    def write(self, path: Path, sizes: NDArray[np.int64], seconds: float) -> None:
+        table = np.array(
+            [tuple(getattr(s, name) for name in trace.STREAM.names or ()) for s in self._streams], trace.STREAM
+        )
+        facts = {"ranks": max(self._ranks.values()) + 1, "seconds": seconds, "think_seconds": self.think_seconds}
+        trace.write_trace(path, facts, sizes, table, ((rows["stream"], rows["record"]) for rows in self._rows.chunks()))
+
+    def close(self) -> None:
+        self._rows.close()
+
+    def _record(self, stream: _Stream, operation: int, item: int = 0, offset: int = 0, length: int = 0) -> None:
+        # The tracer's cost is an estimate. What exceeds one pause is dropped, not taken from the next.
+        think, stream.think = max(0.0, stream.think), 0.0
+        self._rows.add((stream.number, (operation, think, item, offset, length)))
+        stream.records += 1
+        stream.ideal += think
+
+    def _wait(self, stream: _Stream, point: _Point) -> None:
+        if point.stream.rank == stream.rank and point.stream is not stream:
+            self._record(stream, trace.WAIT, point.stream.number, point.records)
+            stream.ideal = max(stream.ideal, point.ideal)
+
+    def _new_stream(self, thread: int, process: int, origin: _Point | None) -> _Stream:
+        rank = self._ranks[process]
+        # Ranks are replayed apart, so one that another rank started counts from the job's start.
+        origin = origin if origin and origin.stream.rank == rank else None
+        born = origin.moment if origin else 0.0
+        stream = _Stream(len(self._streams), rank, process, thread, born, born, active=born)
+        stream.busy_mark = self._busy[process]
+        self._streams.append(stream)
+        self._siblings[process].append(stream)
+        self._lanes.setdefault(thread, []).append(stream)
+        if origin:
+            self._wait(stream, origin)
+        return stream
+
+    def _lane(self, thread: int, process: int) -> _Stream:
+        if lanes := self._lanes.get(thread):
+            return lanes[0]
+        stream = self._new_stream(thread, process, self._origins.pop(thread, None))
+        stream.history = deque([stream.point], _HISTORY)
+        return stream
+
+    def _free_lane(self, thread: int, process: int, start: float) -> _Stream:
+        first = self._lane(thread, process)
+        if free := [lane for lane in self._lanes[thread] if lane.request_end <= start]:
+            return max(free, key=lambda lane: lane.request_end)
+        history = first.history or [first.point]
+        before = next((point for point in reversed(history) if point.moment <= start), history[0])
+        return self._new_stream(thread, process, before)
+
+    def _arrive(self, stream: _Stream, moment: float, stops: int, join_all: bool = False) -> None:
+        """Account for the time up to `moment`, as waits and as think time."""
+        stops, stream.stops = stops + stream.stops, 0
+        if len(self._siblings[stream.process]) > 1 and (join_all or moment - stream.cursor > _PROMPTLY):
+            self._join(stream, moment, join_all)
+        tracing = max(0.0, stops * self._overhead.per_call - self._overhead.in_latency)
+        stream.think += max(0.0, moment - stream.cursor - tracing)
+        stream.cursor = max(stream.cursor, moment)
+        if stream.awaited:
+            self._wait(stream, stream.awaited)
+            stream.awaited = None
+
+    def _join(self, stream: _Stream, moment: float, join_all: bool) -> None:
+        """Locks are not traced, so a wait for other threads is told from its timing."""
+        worked = [other for other in self._siblings[stream.process] if stream.cursor < other.request_end <= moment]
+        if not join_all:
+            gap = moment - stream.cursor
+            mostly_busy = self._busy[stream.process] - stream.busy_mark >= gap / 2
+            leads = [other for other in worked if stream.thread in (stream.process, other.thread)]
+            if mostly_busy and any(moment - other.request_end < min(_PROMPTLY, gap / 4) for other in leads):
+                worked = leads
+            else:
+                worked = [other for other in worked if other.ended and other.born >= stream.active]
+        if worked:
+            for other in worked:
+                self._wait(stream, other.point)
+            end = max(other.request_end for other in worked)
+            wrote = sum(other.write_bytes for other in worked) >= max(1, sum(other.read_bytes for other in worked) // 2)
+            self.joined = (0.0, end - stream.cursor) if wrote else (end - stream.cursor, 0.0)
+            stream.cursor = stream.active = end
+
+    def _request(self, stream: _Stream, kind: int, flags: int, item: int, file: int, offset: int, length: int) -> None:
+        if kind == events.READ and length:
+            opens = flags & events.FIRST_AFTER_OPEN
+            self._record(stream, trace.OPEN_AND_READ if opens else trace.READ, item, offset, length)
+            stream.reads += 1
+            stream.read_bytes += length
+            stream.largest_read = max(stream.largest_read, length)
+            if self.ideal_first_read is None:
+                self.ideal_first_read = stream.ideal
+        elif length and (kind == events.STORED or (kind == events.WRITE and flags & events.ON_S3)):
+            self._record(stream, trace.WRITE, self._object_count, 0, length)
+            stream.write_bytes += length
+            self._objects.setdefault(file, []).append(self._object_count)
+            self._object_count += 1
+            if len(self._objects) > _MOST_FILES_WRITTEN:
+                self._objects = dict(list(self._objects.items())[_MOST_FILES_WRITTEN // 2 :])
+        elif kind == events.DELETE:
+            for number in self._objects.pop(file, []):
+                self._record(stream, trace.DELETE, number)
+        elif kind in _PLAIN:
+            self._record(stream, _PLAIN[kind], item)
+        elif kind == events.LIST and flags:
+            self._record(stream, trace.LIST, item)
+
+    def _signal(self, event: Event) -> None:
+        kind, _, thread, process, start, seconds, file, _, other, length, stops = event
+        stream = self._lane(thread, process)
+        if kind == events.REAP:
+            if (ending := self._exits.pop(other, None)) is None:
+                return
+            if not self._busy[process] and ending.moment > stream.cursor and seconds < _PROMPTLY:
+                # A launcher that sleeps and polls was waiting all along.
+                stream.cursor = ending.moment
+            self._arrive(stream, start, stops)
+            self._wait(stream, ending)
+            stream.cursor = stream.active = max(stream.cursor, start + seconds)
+            return
+        self._arrive(stream, start, stops)
+        self._record(stream, trace.MARK)
+        if kind == events.SPAWN:
+            self._origins[other] = stream.point
+            return
+        pipe = self._pipes[file] = self._pipes.pop(file, None) or _Pipe()
+        pipe.sent += length
+        pipe.messages.append((pipe.sent, stream.point))
+        if len(self._pipes) > _MOST_PIPES:
+            del self._pipes[next(iter(self._pipes))]
+
+    def _receive(self, event: Event) -> None:
+        _, _, thread, process, start, seconds, file, _, _, length, stops = event
+        sender = None
+        if length and (pipe := self._pipes.get(file)):
+            pipe.received += length
+            while pipe.messages and pipe.messages[0][0] < pipe.received:
+                pipe.messages.popleft()
+            sender = pipe.messages[0][1] if pipe.messages else None
+        if length and (sender is None or sender.stream.process == process):
+            self.skip(thread, stops)
+        elif thread != process:
+            # A helper, such as PyTorch's pinning thread, receives for the main thread.
+            if sender and process in self._lanes:
+                self._lanes[process][0].awaited = sender
+        else:
+            stream = self._lane(thread, process)
+            self._arrive(stream, start, stops)
+            if sender:
+                self._wait(stream, sender)
+            stream.cursor = stream.active = max(stream.cursor, start + seconds)
+
+    def _exit(self, thread: int, process: int, moment: float, stops: int) -> None:
+        if thread == process:
+            stream = self._lane(thread, process)
+            self._arrive(stream, moment, stops, join_all=True)
+            self._record(stream, trace.MARK)
+            self._exits[thread] = stream.point
+            del self._siblings[process]
+        self._origins.pop(thread, None)
+        for lane in self._lanes.pop(thread, []):
+            lane.ended, lane.history = True, None

@@ -1,0 +1,109 @@
+"""Real jobs, whose bytes are known outside iobench, and their replays."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from importlib.util import find_spec
+
+import pytest
+
+from iobench import load_result
+from tests.jobs import S3_JOB, TORCH_JOB
+from tests.support.command import tree
+from tests.support.needs import need, need_programs
+
+
+@pytest.fixture(autouse=True)
+def _strace():
+    need_programs("strace")
+
+
+def profile(iobench, *job, endpoint=None):
+    """What the job says that it moved, and the profile's summary."""
+    variables = os.environ | ({"AWS_ENDPOINT_URL": endpoint} if endpoint else {})
+    done = iobench("profile", "--out", "out", "--", sys.executable, *job, env=variables)
+    truth = json.loads(done.out)
+    return (truth["read"], truth["written"]), load_result(iobench.folder / "out").summary
+
+
+def moved(metrics):
+    return metrics["read.bytes"], metrics["write.bytes"]
+
+
+def on_s3(bucket, proxy):
+    return ["--target", f"s3://{bucket.name}/replay", "--set", f"target.endpoint={proxy.url}"]
+
+
+def check_replays(iobench, truth, bucket, proxy):
+    run = ["run", "out/pattern.yaml", "--json", "--set", "think_scale=0", "--set", "verify=full"]
+    assert moved(iobench(*run).metrics) == truth
+    before = bucket.objects()
+    proxy.reset_counts()
+    summary = iobench(*run, *on_s3(bucket, proxy)).json
+    assert moved(summary["metrics"]) == truth
+    assert (proxy.bytes_down, proxy.bytes_up - summary["metrics"]["dataset.bytes"]) == truth
+    assert bucket.objects() == before
+
+
+def test_a_pytorch_job(iobench, tmp_path, bucket, proxy):
+    need(find_spec("torch"), "PyTorch")
+    (data := tmp_path / "private-data").mkdir()
+    for index in range(48):
+        (data / f"private-{index}").write_bytes(os.urandom(100_000 + index))
+    before = tree(data)
+    truth, summary = profile(iobench, TORCH_JOB, data, tmp_path / "private-saves")
+    assert moved(summary["metrics"]) == truth
+    assert tree(data) == before
+    assert (summary["metrics"]["steps"], summary["metrics"]["checkpoint.count"]) == (23, 2)
+    # Two workers in each of two epochs.
+    assert sum(bool(process["read"]) for process in summary["profile"]["processes"]) == 4
+    for name in ("trace.bin", *summary["profile"]["patterns"]):
+        assert b"private" not in (tmp_path / "out" / name).read_bytes()
+    check_replays(iobench, truth, bucket, proxy)
+    loader = iobench("run", "out/training-read.yaml", "--json", "--set", "step_time=1ms", "--set", "probes=false")
+    assert loader.metrics["read.bytes"] == pytest.approx(truth[0], rel=0.01)
+    saves = iobench("run", "out/checkpoint.yaml", "--json", "--set", "interval=0")
+    assert saves.metrics["write.bytes"] == pytest.approx(truth[1], rel=0.01)
+
+
+def test_a_boto3_job(iobench, bucket, proxy):
+    for index in range(20):
+        bucket.put(f"data/{index} é", os.urandom(200_000))
+    truth, summary = profile(iobench, S3_JOB, bucket.name, endpoint=proxy.url)
+    assert moved(summary["metrics"]) == truth == (4_000_000, 11 * 2**20)
+    assert [summary["metrics"][f"{name}.requests"] for name in ("read", "write", "list")] == [20, 3, 1]
+    check_replays(iobench, truth, bucket, proxy)
+
+
+def test_s3fs_and_bodies_read_in_part(iobench, bucket, minio):
+    for index in range(8):
+        bucket.put(f"data/{index}", os.urandom(50_000))
+    code = f"""
+import boto3, json, s3fs
+store = s3fs.S3FileSystem()
+read = sum(map(len, store.cat_ranges([f"{bucket.name}/data/{{n}}" for n in range(8)], 1000, 31_000)))
+store.pipe("{bucket.name}/out", bytes(1234))
+read += len(boto3.client("s3").get_object(Bucket="{bucket.name}", Key="data/0")["Body"].read(10))
+print(json.dumps(dict(read=read, written=1234)))
+"""
+    truth, summary = profile(iobench, "-c", code, endpoint=minio.url)
+    assert moved(summary["metrics"]) == truth == (240_010, 1234)
+
+
+@pytest.mark.paced
+def test_a_replay_on_a_slow_link_takes_as_long_as_the_job(iobench, bucket, proxy):
+    for index in range(24):
+        bucket.put(f"data/{index}", os.urandom(2**20))
+    job = [S3_JOB, bucket.name, "--step-time=0.05", "--save=4000000"]
+    profile(iobench, *job, endpoint=proxy.url)
+    proxy.down.rate = proxy.up.rate = 5e6
+    start = time.monotonic()
+    subprocess.run([sys.executable, *job], check=True, env=os.environ | {"AWS_ENDPOINT_URL": proxy.url})
+    real = time.monotonic() - start
+    # The dataset is uploaded at full speed; only the replay's own write is held to the rate.
+    proxy.up.rate = None
+    proxy.rule = lambda request: setattr(proxy.up, "rate", 5e6) if "/gpu-" in request.path else None
+    replay = iobench("run", "out/pattern.yaml", "--json", *on_s3(bucket, proxy))
+    assert replay.metrics["elapsed"] == pytest.approx(real, rel=0.1)

@@ -1,0 +1,86 @@
+"""Think time, waits and stalls of small invented jobs, against answers worked out by hand."""
+
+import pytest
+
+from iobench.core import trace
+from iobench.profiler.findings import diagnose
+from iobench.profiler.launch import Ending
+from iobench.profiler.profile import TRACE_FILE, Recording
+from iobench.profiler.tracer import Overhead
+
+STEP = 'access("/dev/null/iobench/step", F_OK) = -1 ENOTDIR (Not a directory)'
+FORK, THREAD = "clone(flags=SIGCHLD) = {}", "clone3({{flags=CLONE_VM|CLONE_THREAD}}, 88) = {}"
+READ = 'read(3</data/a>, ""..., 1048576) = 1048576'
+SEND, RECEIVE = 'write(5<pipe:[1]>, ""..., 8) = 8', 'read(4<pipe:[1]>, ""..., 8) = 8'
+END = "+++ exited with 0 +++"
+
+
+def analyse(folder, calls, per_call=0.0, in_latency=0.0):
+    """`calls` are (thread, start, seconds, text). strace prints each as it ends."""
+    recording = Recording(folder, Overhead(per_call, in_latency))
+    for thread, start, seconds, text in sorted(calls, key=lambda call: call[1] + call[2]):
+        recording.feed(f"{thread} {100 + start:.6f} {text}" + f" <{seconds:.6f}>" * (text != END))
+    return recording.analyse()
+
+
+def loader(read_time):
+    """A worker reads a batch and sends it; the main process computes on it for 0.1 s. Five times."""
+    calls, free = [(1, 0, 0, FORK.format(2)), (1, 0, 0, STEP)], 0.0
+    for batch in range(5):
+        sent = (batch + 1) * read_time + 1e-5
+        calls += [(2, sent - read_time, read_time - 1e-6, READ), (2, sent, 0, SEND)]
+        arrived = max(free, sent) + 1e-5
+        free = arrived + 0.1
+        waiting_since = max(previous[1] for previous in calls if previous[0] == 1)
+        calls += [(1, waiting_since + 1e-6, arrived - waiting_since, RECEIVE), (1, free, 0, STEP)]
+    return [*calls, (2, sent + 1e-5, 0, END), (1, free + 1e-5, 0, END)]
+
+
+@pytest.mark.parametrize("read_time", [0.01, 0.3])
+def test_think_time_does_not_depend_on_the_storage_that_was_profiled(tmp_path, read_time):
+    assert analyse(tmp_path, loader(read_time)).think_seconds == pytest.approx(0.5, abs=0.001)
+
+
+def test_stalls_are_the_waits_of_the_stepping_thread(tmp_path):
+    profile = analyse(tmp_path, loader(0.3))
+    # Five batches arrive 0.3 s apart, and the last is computed on for 0.1 s.
+    assert profile.metrics["steps"] == 5
+    assert profile.metrics["gpu.data_stall"] == pytest.approx(1.1 / 1.6, abs=0.001)
+    assert profile.metrics["gpu.utilization"] == pytest.approx(0.5 / 1.6, abs=0.001)
+    assert [(found["id"], found["severity"]) for found in diagnose(profile, Ending())] == [
+        ("bandwidth-limit", "critical"),
+        ("too-short", "info"),
+    ]
+
+
+def test_slow_opens_are_named(tmp_path):
+    opening = 'openat(AT_FDCWD</>, "/data/a", O_RDONLY) = 3</data/a>'
+    calls = [call for at in range(100) for call in ((1, at, 0.8, opening), (1, at + 0.8, 0.1, READ))]
+    assert [found["id"] for found in diagnose(analyse(tmp_path, calls), Ending())] == ["metadata-bound"]
+
+
+def test_the_tracers_cost_is_not_think_time(tmp_path):
+    library = 'read(9</usr/lib/x>, ""..., 1) = 1'
+    calls = [(1, 0, 0.1, READ), (1, 0.2, 0.004, library), (1, 0.3, 0.004, library), (1, 0.6, 0.1, READ)]
+    # Between the reads lie two whole stops, and the 6 ms of one that are outside its latency.
+    assert analyse(tmp_path, calls, 0.010, 0.004).think_seconds == pytest.approx(0.5 - 0.026)
+
+
+def test_a_thread_that_is_joined_is_waited_for(tmp_path):
+    calls = [(1, 0, 0, THREAD.format(2)), (2, 0.1, 2, READ), (2, 2.1001, 0, END), (1, 2.4, 0.1, READ), (1, 2.6, 0, END)]
+    assert analyse(tmp_path, calls).think_seconds == pytest.approx(0.1 + 0.3 + 0.1, abs=0.001)
+
+
+def test_a_launcher_that_polls_adds_no_think_time(tmp_path):
+    calls = [(1, 0, 0, FORK.format(2)), (2, 0.1, 5, READ), (2, 5.2, 0, END)]
+    calls += [(1, 5.2001, 0, "wait4(2, 0x7f, WNOHANG, NULL) = 2"), (1, 5.3, 0, END)]
+    assert analyse(tmp_path, calls).think_seconds == pytest.approx(0.3, abs=0.001)
+
+
+def test_requests_in_flight_together_get_streams_of_their_own(tmp_path):
+    note = 'access("/dev/null/iobench/s3/read/101000000/{}/0/9/0/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR'
+    calls = [(1, 0, 0, STEP), *((1, 1 + at, 0, note.format(at * 10**6)) for at in (1, 2, 3)), (1, 4.5, 0, END)]
+    assert analyse(tmp_path, calls).think_seconds == pytest.approx(1.5)
+    saved = trace.Trace(tmp_path / TRACE_FILE)
+    assert saved.streams["reads"].tolist() == [1, 1, 1]
+    assert [record[:2] for record in saved.records(2)] == [(trace.WAIT, 0), (trace.OPEN_AND_READ, 1)]

@@ -1,0 +1,80 @@
+"""The `replay` pattern, on a trace that version 0.1 wrote and on traces with known timing."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from iobench import InputError, plan
+from iobench.core import trace
+from tests.support.proxy import Fault
+
+# Later releases must still open it. Two ranks each read 6 files of 20,000 bytes and write 30,000 bytes.
+FIRST_FORMAT = Path(__file__).parent / "fixtures" / "trace-1"
+
+
+def write_trace(folder, *streams):
+    """One rank, whose streams read one file of 1,000 bytes."""
+    reads = [sum(record[0] == trace.READ for record in records) for records in streams]
+    rows = [(0, 0, len(records), count, 1000 * count, 0, 1000) for records, count in zip(streams, reads, strict=True)]
+    chunks = [(np.full(len(records), at), np.array(records, trace.RECORD)) for at, records in enumerate(streams)]
+    facts = {"ranks": 1, "seconds": 1, "think_seconds": 1}
+    trace.write_trace(folder / "trace.bin", facts, np.array([1000]), np.array(rows, trace.STREAM), chunks)
+    return {"pattern": "replay", "trace": "trace.bin"}
+
+
+@pytest.mark.parametrize(("gpus", "target"), [(2, "data"), (5, "null://")])
+def test_a_trace_of_the_first_format_replays(iobench, tmp_path, gpus, target):
+    summary = iobench("run", FIRST_FORMAT / "pattern.yaml", "--gpus", gpus, "--target", target, "--json").json
+    moved = [(gpu["metrics"]["read.bytes"], gpu["metrics"]["write.bytes"]) for gpu in summary["per_gpu"]]
+    assert moved == [(120_000, 30_000)] * gpus
+    assert summary["metrics"]["delete.requests"] == gpus
+    assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda content: content[:-1], "damaged"),
+        (lambda content: content[:-1] + b"\xff", "damaged"),
+        (lambda content: content[:40], "damaged"),
+        (lambda content: b"pattern: replay", "not a trace"),
+        (lambda content: content.replace(b'"format": 1', b'"format": 9'), "upgrade iobench"),
+    ],
+)
+def test_a_bad_trace_is_refused(tmp_path, change, message):
+    shutil.copy(FIRST_FORMAT / "pattern.yaml", tmp_path)
+    (tmp_path / "trace.bin").write_bytes(change((FIRST_FORMAT / "trace.bin").read_bytes()))
+    with pytest.raises(InputError, match=message):
+        plan(tmp_path / "pattern.yaml")
+
+
+def test_a_missing_trace_is_refused():
+    with pytest.raises(InputError, match="keep the trace beside"):
+        plan({"pattern": "replay", "trace": "nowhere.bin"})
+
+
+def test_a_large_trace_is_read_from_its_file(tmp_path, monkeypatch):
+    records = [(trace.READ, 0.0, 0, offset, 1) for offset in range(3000)]
+    write_trace(tmp_path, records)
+    monkeypatch.setattr(trace, "_LARGEST_CARRIED", 0)
+    assert list(trace.Trace(tmp_path / "trace.bin").records(0)) == records
+
+
+@pytest.mark.paced
+def test_late_timers_do_not_add_up(iobench, tmp_path):
+    pattern = write_trace(tmp_path, [(trace.READ, 0.0007, 0, 0, 1000)] * 1500)
+    assert iobench.run(pattern, "--target", "null://").metrics["elapsed"] == pytest.approx(1.05, rel=0.1)
+
+
+@pytest.mark.paced
+@pytest.mark.parametrize(("latency", "expected"), [(0.05, 0.05 + 10 * 0.1), (0.2, 10 * 0.2 + 0.1)])
+def test_prefetch_hides_reads_until_they_outlast_a_step(iobench, tmp_path, bucket, proxy, latency, expected):
+    # The worker may read a batch once the main process has taken the one before.
+    read = (trace.READ, 0, 0, 0, 1000)
+    worker = [record for n in range(10) for record in ((trace.WAIT, 0, 1, max(0, 2 * n - 1), 0), read)]
+    main = [record for n in range(10) for record in ((trace.WAIT, 0, 0, 2 * n + 2, 0), (trace.MARK, 0.1, 0, 0, 0))]
+    proxy.rule = lambda request: Fault(delay=latency) if request.is_data and request.method == "GET" else None
+    pattern = write_trace(tmp_path, worker, main) | {"target": bucket.target(proxy.url)}
+    assert iobench.run(pattern).metrics["elapsed"] == pytest.approx(expected, rel=0.1)
