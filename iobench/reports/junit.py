@@ -31,7 +31,7 @@ def render(result: Result) -> str:
         if problem:
             _add(case, "error", type=problem[0], message=problem[1]).text = printable(problem[1])
     for labels, check in checks:
-        group = labels.get("test") or labels.get("settings") or name
+        group = labels.get("test", name)
         case = _add(suite, "testcase", classname=group, name=f"{check['metric']} {check['require']}")
         value = "not measured" if check["value"] is None else tables.shown(check["metric"], check["value"])
         value += f" ({tables.spread(check)})" if len(check.get("values") or []) > 1 else ""

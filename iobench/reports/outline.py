@@ -66,7 +66,7 @@ def _findings(listed: list[dict[str, Any]], finished: bool) -> list[Any]:
 def _closing(summary: Summary) -> list[Section]:
     versions = ", ".join(f"{name} {version}" for name, version in (summary.get("versions") or {}).items())
     blocks: list[Any] = [
-        tables.pattern(summary.get("pattern")),
+        tables.pattern(summary.get("pattern"), summary.get("varied", ())),
         tables.targets(summary.get("targets", [])),
         tables.hosts(summary.get("hosts", [])),
     ]
@@ -97,6 +97,7 @@ def _run(summary: Summary, document: Document) -> None:
     }
     by_tier, by_stage = tables.tiers(summary), tables.cold_and_warm(metrics)
     paced = tables.stages(metrics) if metrics.get("gpu.utilization") else []
+    mixed = " The loader's curve holds both cold and warm reads." if len(tables.stages(metrics)) > 1 else ""
     never_stalled = paced and "steps" in metrics and metrics.get("gpu.data_stall") == 0
     document.sections = [
         Section("Findings", _findings(summary["findings"], summary["status"] == "complete")),
@@ -121,12 +122,14 @@ def _run(summary: Summary, document: Document) -> None:
         Section(
             "Stalls by GPU",
             [
-                Chart("stalls", "A dark row is one slow GPU or host. A dark column is a stall that all shared."),
+                Chart("stalls", "A dark row is a slow GPU, and a dark column a stall of all. Start-up is not counted."),
                 tables.slowest_gpus(summary["per_gpu"]),
                 *([Paragraph("No GPU waited for data after the first step began.")] if never_stalled else []),
             ],
         ),
-        Section("Latency", [Chart("latency", "Per request, from first attempt to last byte, retries included.")]),
+        Section(
+            "Latency", [Chart("latency", f"Per request, from first attempt to last byte, retries included.{mixed}")]
+        ),
         Section(
             "Saves and drains",
             [

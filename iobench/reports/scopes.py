@@ -25,10 +25,6 @@ def source(name: str) -> str:
     return "configured" if name.startswith(_CONFIGURED) else "measured"
 
 
-def point_labels(number: int, point: dict[str, Any]) -> dict[str, str]:
-    return {"point": str(number), "settings": ", ".join(f"{key}={text}" for key, text in point["settings"].items())}
-
-
 def scopes(summary: Summary) -> Iterator[Scope]:
     yield Scope("run", {}, summary["metrics"])
     for gpu in summary["per_gpu"]:
@@ -40,16 +36,14 @@ def scopes(summary: Summary) -> Iterator[Scope]:
         for number, run in enumerate(test.get("runs", []), 1):
             yield Scope("repeat", {"test": test["name"], "repeat": str(number)}, run["metrics"])
     for number, point in enumerate(summary.get("points", []), 1):
-        yield Scope("point", point_labels(number, point), point["metrics"])
+        settings = ", ".join(f"{key}={text}" for key, text in point["settings"].items())
+        yield Scope("point", {"point": str(number), "settings": settings}, point["metrics"])
 
 
 def checks(summary: Summary) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
-    """Every check, with the labels of the test or sweep point that it belongs to."""
+    """Every check, with a label for the test that it belongs to."""
     for check in summary["checks"]:
         yield ({"test": check["test"]} if check.get("test") else {}), check
-    for number, point in enumerate(summary.get("points", []), 1):
-        for check in point.get("checks", []):
-            yield point_labels(number, point), check
 
 
 def findings(summary: Summary) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:

@@ -228,7 +228,7 @@ def settings(mapping: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}: {_setting(key, value)}" for key, value in _leaves(dict(mapping), ""))
 
 
-def pattern(resolved: Mapping[str, Any] | None) -> Table:
+def pattern(resolved: Mapping[str, Any] | None, varied: Sequence[str] = ()) -> Table:
     """Plain keys share one row, and each nested section has its own."""
     nested = {key: value for key, value in (resolved or {}).items() if isinstance(value, dict)}
     nested |= {
@@ -241,7 +241,8 @@ def pattern(resolved: Mapping[str, Any] | None) -> Table:
     groups = {key.split(".")[0] for key in nested}
     plain = {key: value for key, value in (resolved or {}).items() if key not in groups}
     rows = [[key, text] for key, value in {"workload": plain, **nested}.items() if (text := settings(value))]
-    return Table(["Pattern", "Settings"], rows)
+    note = f"The table of points has each run's own {' and '.join(varied)}." if varied else None
+    return Table(["Pattern", "Settings"], rows, note)
 
 
 def targets(listed: Iterable[dict[str, Any]]) -> Table:

@@ -88,7 +88,7 @@ def sweep(result: Result) -> Figure | None:
             for point, value in line:
                 if point.get("knee"):
                     at = settings.index(str(point["settings"][first]))
-                    (entries["Knee"],) = axes.plot(at, value, "o", ms=13, fillstyle="none", color=canvas.INK)
+                    (entries["Knee"],) = axes.plot(at, value, "o", ms=13, mfc="none", mec=canvas.INK, clip_on=False)
         is_share = (metric := metric_named(name)) and metric.unit is SHARE
         axes.set_ylim(0, 1.08 if is_share else 1.15 * max(value for line in lines.values() for _, value in line))
         canvas.ticks(axes.yaxis, canvas.percent if is_share else lambda value, name=name: format_metric(name, value))  # type: ignore[misc]

@@ -134,7 +134,7 @@ def stalls(result: Result) -> Figure | None:
     figure, axes = canvas.new_axes(height, legend_rows=2)
     colours = LinearSegmentedColormap.from_list("stall", ["#f5f7f9", "#f6c177", canvas.RED, "#5c1210"])
     extent = (0, timeline.edges[1] * shares.shape[1], rows * group - 0.5, -0.5)
-    image = axes.imshow(shares, colours, aspect="auto", interpolation="none", vmin=0, vmax=1, extent=extent)
+    axes.imshow(shares, colours, aspect="auto", interpolation="none", vmin=0, vmax=1, extent=extent)
     axes.set_ylim(gpus - 0.5, -0.5)
     axes.set_yticks(range(0, gpus, 2 ** max(0, math.ceil(math.log2(gpus / 8)))))
     axes.set_ylabel("GPU" if group == 1 else f"GPU (a row is the worst of {group})")
@@ -145,7 +145,6 @@ def stalls(result: Result) -> Figure | None:
     key.set_yticks([])
     key.tick_params(length=2, pad=1)
     key.text(-0.05, 0.5, "Share of time waiting for its own data", ha="right", va="center")
-    image.set_zorder(0)
     return figure
 
 
