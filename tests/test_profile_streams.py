@@ -66,6 +66,16 @@ def test_the_tracers_cost_is_not_think_time(tmp_path):
     assert analyse(tmp_path, calls, 0.010, 0.004).think_seconds == pytest.approx(0.5 - 0.026)
 
 
+def test_tracing_the_search_for_modules_is_not_think_time(tmp_path):
+    searches = [(1, at / 10, 0, 'access("/elsewhere/module", F_OK) = -1 ENOENT') for at in range(9)]
+    assert analyse(tmp_path, [*searches, (1, 1, 0.1, READ)], 0.010).think_seconds == pytest.approx(0.9)
+
+
+def test_the_jobs_own_seeks_correct_the_tracers_cost(tmp_path):
+    seeks = [(1, at, 0.007, "lseek(3</data/a>, 0, SEEK_CUR) = 0") for at in range(100)]
+    assert analyse(tmp_path, seeks, 0.010, 0.004).overhead == pytest.approx((0.016, 0.007))
+
+
 def test_a_thread_that_is_joined_is_waited_for(tmp_path):
     calls = [(1, 0, 0, THREAD.format(2)), (2, 0.1, 2, READ), (2, 2.1001, 0, END), (1, 2.4, 0.1, READ), (1, 2.6, 0, END)]
     assert analyse(tmp_path, calls).think_seconds == pytest.approx(0.1 + 0.3 + 0.1, abs=0.001)

@@ -219,6 +219,9 @@ class FileCalls:
                 thread.process.files[call.value] = file
 
     def _seek(self, thread: Thread, call: Call) -> None:
+        if call.arguments.endswith(("SEEK_CUR", "SEEK_SET")):
+            self.seen.seeks += 1
+            self.seen.seek_seconds += call.seconds or 0.0
         if call.value >= 0 and (file := self._first_file(thread, call)):
             file.position = call.value
 

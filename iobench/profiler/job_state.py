@@ -68,6 +68,9 @@ class Sightings:
     all_read: int = 0
     all_written: int = 0
     files_read: int = 0
+    # Seeks do no I/O, so their latency is the tracer's own.
+    seeks: int = 0
+    seek_seconds: float = 0.0
     maps: int = 0
     mapped_bytes: int = 0
     asynchronous_io: bool = False

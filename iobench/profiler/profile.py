@@ -104,15 +104,16 @@ class Recording:
             ranks = sorted({process.rank for process in seen.processes.values() if process.rank is not None}) or [0]
             places: dict[int | None, int] = {rank: index for index, rank in enumerate(ranks)}
             rank_of = {number: places.get(process.rank, 0) for number, process in seen.processes.items()}
+            overhead = self._overhead.as_in_job(seen.seeks, seen.seek_seconds)
             survey, activity = Survey(self._spool, self._classifier.is_limited), Activity(rank_of)
-            with contextlib.closing(StreamBuilder(self._folder, rank_of, self._overhead)) as builder:
+            with contextlib.closing(StreamBuilder(self._folder, rank_of, overhead)) as builder:
                 _go_through(survey, activity, builder, seen)
                 activity.finish(max(0.0, seen.last - seen.first))
                 if any(activity.by_process.values()):
                     builder.write(self._folder / TRACE_FILE, survey.sizes, activity.measurement.elapsed)
         activity.measurement.retries, activity.measurement.errors = seen.retries, seen.errors
         reading = builder.think_seconds - (builder.ideal_first_read or 0.0)
-        return Profile(seen, survey, activity, self._overhead, ranks, builder.think_seconds, reading)
+        return Profile(seen, survey, activity, overhead, ranks, builder.think_seconds, reading)
 
 
 def _go_through(survey: Survey, activity: Activity, builder: StreamBuilder, seen: Sightings) -> None:

@@ -46,7 +46,6 @@ class _Stream:
     cursor: float
     think: float = 0.0
     ideal: float = 0.0
-    stops: int = 0
     records: int = 0
     reads: int = 0
     read_bytes: int = 0
@@ -82,6 +81,7 @@ class StreamBuilder:
         self._lanes: dict[int, list[_Stream]] = {}
         self._siblings: defaultdict[int, deque[_Stream]] = defaultdict(lambda: deque(maxlen=_MOST_SIBLINGS))
         self._busy: defaultdict[int, float] = defaultdict(float)
+        self._skipped_stops: defaultdict[int, int] = defaultdict(int)
         self._origins: dict[int, _Point] = {}
         self._exits: dict[int, _Point] = {}
         self._pipes: dict[int, _Pipe] = {}
@@ -97,8 +97,7 @@ class StreamBuilder:
 
     def skip(self, thread: int, stops: int) -> None:
         """An event that is not replayed. Its time is think time, less the tracer's share."""
-        if lanes := self._lanes.get(thread):
-            lanes[0].stops += stops
+        self._skipped_stops[thread] += stops
 
     def add(self, event: Event, item: int) -> None:
         """`item` is the number of the event's file."""
@@ -109,6 +108,7 @@ class StreamBuilder:
         elif kind == events.RECEIVE:
             self._receive(event)
         elif kind == events.RENAME:
+            self.skip(thread, stops)
             self._objects[offset] = self._objects.pop(file, [])
         elif kind == events.STEP:
             self.skip(thread, stops)
@@ -178,7 +178,7 @@ class StreamBuilder:
 
     def _arrive(self, stream: _Stream, moment: float, stops: int, join_all: bool = False) -> None:
         """Account for the time up to `moment`, as waits and as think time."""
-        stops, stream.stops = stops + stream.stops, 0
+        stops += self._skipped_stops.pop(stream.thread, 0)
         if len(self._siblings[stream.process]) > 1 and (join_all or moment - stream.cursor > _PROMPTLY):
             self._join(stream, moment, join_all)
         tracing = max(0.0, stops * self._overhead.per_call - self._overhead.in_latency)
@@ -236,6 +236,7 @@ class StreamBuilder:
         stream = self._lane(thread, process)
         if kind == events.REAP:
             if (ending := self._exits.pop(other, None)) is None:
+                self.skip(thread, stops)
                 return
             if not self._busy[process] and ending.moment > stream.cursor and seconds < _PROMPTLY:
                 # A launcher that sleeps and polls was waiting all along.
@@ -249,7 +250,7 @@ class StreamBuilder:
         if kind == events.SPAWN:
             self._origins[other] = stream.point
             return
-        pipe = self._pipes[file] = self._pipes.pop(file, None) or _Pipe()
+        pipe = self._pipes[file] = self._pipes.pop(file) if file in self._pipes else _Pipe()
         pipe.sent += length
         pipe.messages.append((pipe.sent, stream.point))
         if len(self._pipes) > _MOST_PIPES:
@@ -284,5 +285,6 @@ class StreamBuilder:
             self._exits[thread] = stream.point
             del self._siblings[process]
         self._origins.pop(thread, None)
+        self._skipped_stops.pop(thread, None)
         for lane in self._lanes.pop(thread, []):
             lane.ended, lane.history = True, None

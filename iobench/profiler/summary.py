@@ -20,7 +20,8 @@ def _headline(profile: Profile, ending: Ending) -> list[str]:
     if "steps" in metrics:
         lines.append(
             f"Over {counted(int(metrics['steps']), 'step')}, it waited for data "
-            f"{format_share(metrics['gpu.data_stall'])} of the time, and wrote for {format_share(metrics['gpu.checkpoint_stall'])}."
+            f"{format_share(metrics['gpu.data_stall'])} of the time, "
+            f"and wrote for {format_share(metrics['gpu.checkpoint_stall'])}."
         )
     if "checkpoint.count" in metrics:
         bursts = counted(int(metrics["checkpoint.count"]), "burst")

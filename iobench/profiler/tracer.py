@@ -15,6 +15,7 @@ from iobench.profiler.strace_lines import LineParser
 
 _CALIBRATION = "import os\nfile = os.open('/dev/zero', os.O_RDONLY)\nfor _ in range(400): os.pread(file, 1, 0)"
 _PATIENCE = 60
+_FEWEST_SEEKS = 100
 
 
 class Overhead(NamedTuple):
@@ -22,6 +23,16 @@ class Overhead(NamedTuple):
 
     per_call: float
     in_latency: float
+
+    def as_in_job(self, seeks: int, seek_seconds: float) -> "Overhead":
+        """Corrected by the job's own seeks, since a stop costs more when the cores are busy.
+
+        A stop takes four switches between the job and strace, and a call's latency shows two of them.
+        """
+        if seeks < _FEWEST_SEEKS:
+            return self
+        in_latency = seek_seconds / seeks
+        return Overhead(max(in_latency, self.per_call + 2 * (in_latency - self.in_latency)), in_latency)
 
 
 def strace_command(output: str) -> list[str]:
