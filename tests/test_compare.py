@@ -115,6 +115,12 @@ def test_save_times(saved, before, after, expected):
     assert verdicts(saves(before), saves(after)) == {"checkpoint.blocked_time": expected}
 
 
+def test_look_ups_that_move_no_bytes_are_not_noise(saved):
+    found = seconds_of(**{"read/files-read/target": [0, 0, 90, 110, 90, 110, 100]})
+    result = saved({}, found, spans=[span("files-stat", 0, 2), span("files-read", 2, 7)])
+    assert RunNoise(result).of("files.load_time") == (pytest.approx(0.1), 4)
+
+
 def test_noise_of_a_percentile_comes_from_order_statistics(saved):
     found = Measurement.empty(range(1))
     found.traffic[Channel("read", "load", "target")].by_gpu[0].latency.add(np.arange(1, 101) / 1000)

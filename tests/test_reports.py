@@ -15,6 +15,7 @@ from hypothesis import given, strategies
 from markdown_it import MarkdownIt
 
 from iobench.analysis.summary import empty_summary
+from iobench.cli.main import invoke
 from iobench.core.measurement import Measurement
 from iobench.core.result import save_summary, save_tables
 from iobench.reports import FORMATS, markdown, render
@@ -255,23 +256,35 @@ def test_html_needs_no_home_and_ignores_matplotlibrc(iobench, tmp_path):
     assert 'data-chart="gpu-time"' in outcome.out
 
 
-def test_out_harms_no_file(iobench, tmp_path):
+@pytest.fixture
+def refused(tmp_path, monkeypatch, capsys):
+    """The complaint of an `iobench report` that exits with 2."""
+    monkeypatch.chdir(tmp_path)
+
+    def complaint(*arguments):
+        assert invoke(["report", *arguments]) == 2
+        return capsys.readouterr().err
+
+    return complaint
+
+
+def test_out_harms_no_file(refused, tmp_path):
     save_summary(tmp_path, run())
     (tmp_path / "notes").write_text("mine")
     (tmp_path / "timeline.parquet").write_text("data")
     (tmp_path / "soft").symlink_to("summary.json")
     (tmp_path / "hard").hardlink_to(tmp_path / "timeline.parquet")
     before = tree(tmp_path)
-    assert "--force" in iobench("report", ".", "--out", "notes", expect=2).complaint
+    assert "--force" in refused(".", "--out", "notes")
     for name in ("summary.json", "timeline.parquet", "soft", "hard"):
-        assert "never overwritten" in iobench("report", ".", "--out", name, "--force", expect=2).complaint
-    assert "cannot write" in iobench("report", ".", "--out", "no/such", expect=2).complaint
+        assert "never overwritten" in refused(".", "--out", name, "--force")
+    assert "cannot write" in refused(".", "--out", "no/such")
     assert tree(tmp_path) == before
-    iobench("report", ".", "--out", "notes", "--force")
+    assert invoke(["report", ".", "--out", "notes", "--force"]) == 0
     assert (tmp_path / "notes").read_text().startswith("# iobench run: job\n")
 
 
-def test_bad_input_exits_2(iobench, tmp_path):
-    assert "no result folder" in iobench("report", "missing", expect=2).complaint
+def test_bad_input_exits_2(refused, tmp_path):
+    assert "no result folder" in refused("missing")
     save_summary(tmp_path, run(checks=[{}]))
-    assert "not as iobench writes it" in iobench("report", ".", expect=2).complaint
+    assert "not as iobench writes it" in refused(".")

@@ -143,8 +143,12 @@ class RunNoise:
         numbers = {span.number for span in spans}
         if len(numbers) > 1:
             return noise_of([sum(s.seconds - s.paused for s in spans if s.number == number) for number in numbers])
-        series = [name for span in spans for verb in ("read", "write") for name in self._series(f"{verb}/{span.name}/")]
-        return noise_of(self._batches(series, union(spans))) if series else None
+        # Span by span, since look-ups move no bytes, and writes and reads have rates of their own.
+        found = []
+        for span in spans:
+            if series := self._series(f"read/{span.name}/") + self._series(f"write/{span.name}/"):
+                found.append(noise_of(self._batches(series, union([span]))))
+        return max(filter(None, found), default=None)
 
     def spans_of(self, name: str) -> list[Span]:
         place, names = None, _SPANS.get(name, ())
