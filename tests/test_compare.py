@@ -85,6 +85,13 @@ def test_a_regression_is_beyond_both_tolerance_and_noise(reading, rates, toleran
     assert verdicts(reading(*[100] * 5), reading(*rates), tolerance) == {"read.throughput": expected}
 
 
+@pytest.mark.parametrize(("lag", "expected"), [(0.001, "regression"), (0.004, "within noise")])
+def test_a_busy_client_widens_the_noise(saved, reading, lag, expected):
+    # Halving is 0.69 on the log scale, and the lags add 4 × 1/20 and 4 × 4/20.
+    metrics = {"read.throughput": 50, "elapsed": 5.0, "read.latency_p50": 0.02, "client.loop_lag_p99": lag}
+    assert verdicts(reading(*[100] * 5), saved(metrics, seconds_of(reads=[50] * 5))) == {"read.throughput": expected}
+
+
 def test_prefetch_bursts_do_not_hide_a_starved_loader(saved):
     def training(utilization, **series):
         metrics = {"gpu.utilization": utilization, "steps": 50}

@@ -226,6 +226,16 @@ def _too_small(name: str, change: float, old: Side, new: Side) -> bool:
     return abs(change) * max(side.metrics.get("elapsed", math.inf) for side in (old, new)) < SMALLEST_CHANGE
 
 
+def _contention(name: str, slower: Mapping[str, float]) -> float:
+    """More room for noise where the client's own lag rivals a request's latency, as on a busy shared machine.
+
+    Such a run is steadily slow, so its spread does not show it. Prefetch shields a paced loader.
+    """
+    latency = max(slower.get(f"{operation}.latency_p50", 0) for operation in ("read", "write"))
+    paced = "steps" in slower and slower.get("gpu.utilization") and not _PHASE_TIMES.fullmatch(name)
+    return min(1.0, 4 * slower.get("client.loop_lag_p99", 0) / latency) if latency and not paced else 0.0
+
+
 def _change(name: str, old: Side, new: Side, tolerance: float) -> dict[str, Any]:
     before, after, metric = old.metrics[name], new.metrics[name], metric_named(name)
     assert metric
@@ -234,6 +244,8 @@ def _change(name: str, old: Side, new: Side, tolerance: float) -> dict[str, Any]
     band = None if name == "requests.errors" else noise_band(old.noise(name), new.noise(name))
     distance = abs(math.log(after / before)) if before > 0 and after > 0 else math.inf
     better = (after - before) * metric.better > 0
+    if band is not None and headline:
+        band += _contention(name, (old if better else new).metrics)
     if change is not None and abs(change) <= tolerance + 1e-12:
         verdict = "within tolerance"
     elif band is not None and distance <= band:
