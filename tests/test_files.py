@@ -48,6 +48,7 @@ SAME = {
     "cr": changed("\n", "\r"),
     "blanks at the ends of lines": changed("\n", " \t\n") + "\x1a",
     "no-break spaces": changed("  ", "\xa0\xa0").replace(": ", ":\xa0"),
+    "a Markdown fence": f"```yaml\n{CLEAN}```\n",
     "document markers": f"%YAML 1.1\n---\n{CLEAN}...\n---\n",
     "json": json.dumps(DATA),
     "json with tabs and a schema": json.dumps({"$schema": "pattern.json"} | DATA, indent="\t"),

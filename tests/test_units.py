@@ -45,6 +45,7 @@ def test_values_as_people_write_them(parse, cases):
         (parse_size, ["-1", "\u22121 MB"], "negative"),
         (parse_size, ["1e999", "5000 PiB"], "too large"),
         (parse_share, ["90", "101%"], "more than 100%"),
+        (parse_time, ["1e-320", "0.1ns"], "less than a nanosecond"),
         (parse_count, ["2.5"], "not a whole number"),
         (parse_time, ["1:30", "1h30m", "nan", math.inf, "", "1 000", "0x10", True, None, [1]], "such as"),
     ],

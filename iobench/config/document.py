@@ -104,11 +104,11 @@ def parse_document(name: str, text: str) -> Document:
 
 
 def _tidy_line(line: str) -> str:
-    """Undo what a copy from a web page or a chat leaves: no-break spaces that indent, and blanks at the end."""
+    """Undo what a copy from a web page or a chat leaves: no-break spaces, blanks at the end, and code fences."""
     line = line.rstrip(" \t\xa0")
     if "\xa0" in line:
         line = re.sub(r"^[ \xa0-]+|:\xa0", lambda found: found[0].replace("\xa0", " "), line)
-    return line
+    return "" if re.fullmatch(r"```\w*", line) else line
 
 
 def _check_depth(name: str, text: str) -> None:
@@ -204,6 +204,8 @@ def _scalar(node: yaml.Node) -> Any:
     text: str = node.value
     if getattr(node, "style", None):
         return text if text.isascii() else _whole_characters(text)
+    # A path keeps its no-break spaces, since a folder's name may have them.
+    text = text.replace("\xa0", " ") if "/" not in text else text
     if text[:1] + text[-1:] in ("“”", "‘’", "„“"):
         return text[1:-1]
     if text.lower() in ("", "~", "null"):

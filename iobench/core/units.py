@@ -91,7 +91,10 @@ def parse_time(value: object) -> float:
     number, unit = _split(value, "250ms, 0.224 or 5 min")
     if unit == "M" or (unit and unit.lower() not in _TIMES):
         raise _wrong_unit(value, unit, "a time", "250ms or 5 min")
-    return float(number * _TIMES.get(unit.lower(), 1))
+    seconds = number * _TIMES.get(unit.lower(), 1)
+    if 0 < seconds < _TIMES["ns"]:
+        raise ValueError(f"'{value}' is less than a nanosecond; write 0, or a time such as 250ms")
+    return float(seconds)
 
 
 def parse_rate(value: object) -> float:

@@ -3,7 +3,7 @@
 import difflib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from iobench.config.document import Document, KeyPath, shown_key
 from iobench.config.overrides import set_value
@@ -56,13 +56,13 @@ class Translation:
     def error(self, key: str, message: str) -> InputError:
         return self._source.error(tuple((self.written_as(key) or key).split(".")), message)
 
-    def peek(self, key: str, parse: Parser[T], default: T) -> T:
+    def peek(self, key: str, parse: Parser[T], default: Any) -> T:
         """A value that helps to decide something, and still counts as having no effect itself."""
         if self.has_section(key):
             raise self.error(key, "expected one value here, not a mapping")
         if (written := self.written_as(key)) is None:
             self._missed.append(key)
-            return default
+            return cast(T, default)
         try:
             return parse(self._values[written])
         except ValueError as error:
@@ -73,7 +73,8 @@ class Translation:
             self._unused.pop(written, None)
         elif tell_default:
             self._defaults.append(f"{key} = {default}")
-        return self.peek(key, parse, default)
+        value: T = self.peek(key, parse, default)
+        return value
 
     def put(self, key: str, value: Any, source_key: str = "") -> None:
         """Set a pattern's key. A fault in it is later reported at the line of `source_key`."""
