@@ -56,7 +56,7 @@ def test_a_pytorch_job(iobench, tmp_path, bucket, proxy):
     truth, summary = profile(iobench, TORCH_JOB, data, tmp_path / "private-saves")
     assert moved(summary["metrics"]) == truth
     assert tree(data) == before
-    assert (summary["metrics"]["steps"], summary["metrics"]["checkpoint.count"]) == (23, 2)
+    assert (summary["metrics"]["steps"], summary["metrics"]["checkpoint.count"]) == (24, 2)
     # Two workers in each of two epochs.
     assert sum(bool(process["read"]) for process in summary["profile"]["processes"]) == 4
     for name in ("trace.bin", *summary["profile"]["patterns"]):

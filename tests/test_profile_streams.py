@@ -44,7 +44,7 @@ def test_think_time_does_not_depend_on_the_storage_that_was_profiled(tmp_path, r
 def test_stalls_are_the_waits_of_the_stepping_thread(tmp_path):
     profile = analyse(tmp_path, loader(0.3))
     # Five batches arrive 0.3 s apart, and the last is computed on for 0.1 s.
-    assert profile.metrics["steps"] == 5
+    assert profile.metrics["steps"] == 6
     assert profile.metrics["gpu.data_stall"] == pytest.approx(1.1 / 1.6, abs=0.001)
     assert profile.metrics["gpu.utilization"] == pytest.approx(0.5 / 1.6, abs=0.001)
     assert [(found["id"], found["severity"]) for found in diagnose(profile, Ending())] == [
@@ -87,8 +87,14 @@ def test_a_launcher_that_polls_adds_no_think_time(tmp_path):
     assert analyse(tmp_path, calls).think_seconds == pytest.approx(0.3, abs=0.001)
 
 
+def test_the_s3_clients_own_work_is_think_time(tmp_path):
+    note = 'access("/dev/null/iobench/s3/read/101000000/900000/200000/0/9/0/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR'
+    profile = analyse(tmp_path, [(1, 0, 0, STEP), (1, 1.9, 0, note)])
+    assert (profile.think_seconds, profile.metrics["read.latency_max"]) == pytest.approx((1.2, 0.9))
+
+
 def test_requests_in_flight_together_get_streams_of_their_own(tmp_path):
-    note = 'access("/dev/null/iobench/s3/read/101000000/{}/0/9/0/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR'
+    note = 'access("/dev/null/iobench/s3/read/101000000/{}/0/0/9/0/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR'
     calls = [(1, 0, 0, STEP), *((1, 1 + at, 0, note.format(at * 10**6)) for at in (1, 2, 3)), (1, 4.5, 0, END)]
     assert analyse(tmp_path, calls).think_seconds == pytest.approx(1.5)
     saved = trace.Trace(tmp_path / TRACE_FILE)

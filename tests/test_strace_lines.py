@@ -37,7 +37,7 @@ JOB = r"""
 7 100.180000 newfstatat(AT_FDCWD</job>, "c", 0x7ffe, 0) = -1 ENOENT (No such file or directory) <0.001000>
 7 100.185000 newfstatat(3</job/a>, "", 0x7ffe, AT_EMPTY_PATH) = 0 <0.001000>
 7 100.190000 access("/dev/null/iobench/RANK/3", F_OK) = -1 ENOTDIR (Not a directory) <0.000010>
-7 100.195000 access("/dev/null/iobench/s3/read/100191000/3000/64/32/1/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR <0.000010>
+7 100.195000 access("/dev/null/iobench/s3/read/100191000/3000/0/64/32/1/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR <0.0001>
 8 100.200000 read(0<pipe:[5]>,  <unfinished ...>
 7 100.205000 --- SIGCHLD {si_signo=SIGCHLD} ---
 8 100.210000 <... read resumed> <unfinished ...>) = ?

@@ -57,6 +57,11 @@ class Steps:
     writing: float = 0.0
     recent: list[float] = field(default_factory=list)
 
+    @property
+    def count(self) -> int:
+        """The first step has no known start, so it is counted but not timed."""
+        return self.times.requests + 1
+
     def end_step(self, moment: float) -> None:
         seconds, self.last = max(0.0, moment - self.last), moment
         self.times.requests += 1
@@ -103,7 +108,7 @@ class Activity:
 
     def follow(self, event: Event, joined: tuple[float, float]) -> None:
         """What depends on the order of events: steps and bursts."""
-        kind, flags, thread, process, start, seconds, _, _, offset, length, _ = event
+        kind, flags, thread, process, start, seconds, _, _, offset, length, _, _ = event
         if kind == events.STORED:
             self._stored(self._ranks[process], start - offset / 1e6, start + seconds, length)
         elif kind == events.WRITE and flags & events.ON_S3:

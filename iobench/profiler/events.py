@@ -37,9 +37,11 @@ EVENT = np.dtype(
         ("length", "<i8"),
         # How often the tracer stopped the thread since its previous event.
         ("stops", "<i8"),
+        # Seconds of an S3 request that the job's client spent computing. They are think time.
+        ("computing", "<f4"),
     ]
 )
-Event = tuple[int, int, int, int, float, float, int, int, int, int, int]
+Event = tuple[int, int, int, int, float, float, int, int, int, int, int, float]
 _ROWS_AT_ONCE = 32_768
 # The job may write to the same disk, and must not find it full because of the profiler.
 _SPACE_LEFT_FOR_THE_JOB = 256 * MIB

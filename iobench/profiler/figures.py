@@ -77,7 +77,7 @@ def figures(profile: Profile, ending: Ending) -> Figures:
             if tally.requests
         },
         "steps": [
-            {"rank": profile.ranks[rank], "steps": steps.times.requests, "seconds": steps.times.seconds}
+            {"rank": profile.ranks[rank], "steps": steps.count, "seconds": steps.times.seconds}
             | {"time_p50": steps.times.latency.quantile(0.5), "time_p99": steps.times.latency.quantile(0.99)}
             | {"data_stall": steps.data_stall, "checkpoint_stall": steps.checkpoint_stall}
             for rank, steps in sorted(profile.steps.items())

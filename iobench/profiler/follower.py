@@ -94,11 +94,15 @@ class Follower:
         offset: int = 0,
         length: int = 0,
         flags: int = 0,
+        computing: float = 0.0,
     ) -> None:
         if not (0 <= length < 2**50 and (kind == events.RENAME or 0 <= offset < 2**62)):
             raise ValueError(length)
         process, start = thread.process.number, start - self.seen.first
-        self._emit((kind, flags, thread.number, process, start, seconds, file, folder, offset, length, thread.stops))
+        stops = thread.stops
+        self._emit(
+            (kind, flags, thread.number, process, start, seconds, file, folder, offset, length, stops, computing)
+        )
         thread.stops, thread.waited = 0, 0.0
 
     def _adopt(self, tid: int, parent: Process | None, is_thread: bool = False) -> None:

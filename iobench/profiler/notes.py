@@ -27,10 +27,10 @@ def read_note(thread: Thread, call: Call, files: FileCalls) -> None:
 
 
 def _s3_request(thread: Thread, words: list[str], files: FileCalls) -> None:
-    operation, url = words[0], unquote(words[6], "latin-1")
-    start, seconds = int(words[1]) / 1e6, int(words[2]) / 1e6
-    offset, length, retries = map(int, words[3:6])
-    if not (0 <= seconds < 1e9 and files.seen.first <= start < 1e11):
+    operation, url = words[0], unquote(words[7], "latin-1")
+    start, seconds, computing = (int(word) / 1e6 for word in words[1:4])
+    offset, length, retries = map(int, words[4:7])
+    if not (0 <= computing <= seconds < 1e9 and files.seen.first <= start < 1e11):
         raise ValueError(words)
     if (where := files.classifier.kind(url)) != DATA:
         files.set_apart(where, seconds, length * (operation == "read"), length * (operation == "write"))
@@ -49,4 +49,4 @@ def _s3_request(thread: Thread, words: list[str], files: FileCalls) -> None:
             del ends[next(iter(ends))]
     elif kind == events.WRITE:
         flags |= events.SEQUENTIAL
-    files.event(kind, thread, start, seconds, file, folder, offset, length, flags)
+    files.event(kind, thread, start, seconds, file, folder, offset, length, flags, computing)

@@ -27,7 +27,7 @@ def _training_read(profile: Profile) -> str | None:
     # Small files, such as an index or a configuration, would drag the mean down.
     sizes = sizes[sizes >= sizes.sum() / len(sizes) / 16]
     size, request = round(sizes.mean()), round(profile.metrics["read.bytes"] / profile.metrics["read.requests"])
-    steps = int(profile.metrics["steps"]) + 1 if profile.steps else 0
+    steps = int(profile.metrics.get("steps", 0))
     is_random = activity.order["read"][1].argmax() == 0
     whole_files = not is_random and size < GIB and total / size >= max(_FEWEST_SAMPLES, steps) * ranks
     sample = size if whole_files else max(1, min(size, request, total // max(1, steps * ranks)))

@@ -75,7 +75,7 @@ def _step_metrics(ranks: list[Steps]) -> dict[str, float]:
     data = sum(steps.data_stall for steps in ranks) / total
     saving = sum(steps.checkpoint_stall for steps in ranks) / total
     shares = {"gpu.utilization": max(0.0, 1 - data - saving), "gpu.data_stall": data, "gpu.checkpoint_stall": saving}
-    return shares | {"steps": max(steps.times.requests for steps in ranks)}
+    return shares | {"steps": max(steps.count for steps in ranks)}
 
 
 class Recording:
@@ -121,7 +121,7 @@ def _go_through(survey: Survey, activity: Activity, builder: StreamBuilder, seen
         numbers = survey.numbers(chunk)
         for event, number, is_stray in zip(chunk.tolist(), numbers.tolist(), stray.tolist(), strict=True):
             if is_stray:
-                builder.skip(event[2], event[-1])
+                builder.skip(event[2], event[10])
             else:
                 builder.add(event, number)
                 activity.follow(event, builder.joined)

@@ -101,7 +101,7 @@ class StreamBuilder:
 
     def add(self, event: Event, item: int) -> None:
         """`item` is the number of the event's file."""
-        kind, flags, thread, process, start, seconds, file, _, offset, length, stops = event
+        kind, flags, thread, process, start, seconds, file, _, offset, length, stops, computing = event
         self.joined = (0.0, 0.0)
         if kind == events.EXIT:
             self._exit(thread, process, start, stops)
@@ -118,6 +118,7 @@ class StreamBuilder:
         else:
             stream = self._free_lane(thread, process, start) if flags & events.ON_S3 else self._lane(thread, process)
             self._arrive(stream, start, stops)
+            stream.think += computing
             self._request(stream, kind, flags, item, file, offset, length)
             stream.cursor = stream.request_end = stream.active = max(stream.cursor, start + seconds)
             self._busy[process] += seconds
@@ -232,7 +233,7 @@ class StreamBuilder:
             self._record(stream, trace.LIST, item)
 
     def _signal(self, event: Event) -> None:
-        kind, _, thread, process, start, seconds, file, _, other, length, stops = event
+        kind, _, thread, process, start, seconds, file, _, other, length, stops, _ = event
         stream = self._lane(thread, process)
         if kind == events.REAP:
             if (ending := self._exits.pop(other, None)) is None:
@@ -257,7 +258,7 @@ class StreamBuilder:
             del self._pipes[next(iter(self._pipes))]
 
     def _receive(self, event: Event) -> None:
-        _, _, thread, process, start, seconds, file, _, _, length, stops = event
+        _, _, thread, process, start, seconds, file, _, _, length, stops, _ = event
         sender = None
         if length and (pipe := self._pipes.get(file)):
             pipe.received += length

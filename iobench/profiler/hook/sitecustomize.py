@@ -41,6 +41,7 @@ class _Request:
     """One S3 request. Its time is the time spent inside the client, not the job's pauses between reads."""
 
     done = True
+    computing = 0.0
 
     def __init__(self, client: Any, name: str, parameters: dict[str, Any]) -> None:
         with _harmless():
@@ -80,7 +81,9 @@ class _Request:
         with _harmless():
             if not self.done and self.pid == os.getpid():
                 self.done = True
-                times = round(self.start * 1e6), max(0, round(self.seconds * 1e6))
+                # An upload's CPU time overlaps its transfer, so it cannot be told apart.
+                computing = 0 if self.operation == "write" else min(self.computing, self.seconds)
+                times = (max(0, round(seconds * 1e6)) for seconds in (self.start, self.seconds, computing))
                 url = sys.modules["urllib.parse"].quote(self.url, safe="")
                 _note("s3", self.operation, *times, self.offset, self.length, self.retries, url)
 
@@ -141,9 +144,10 @@ def _patch_botocore(module: Any) -> None:
 
     @functools.wraps(call)
     def timed(self: Any, operation_name: str, api_params: dict[str, Any]) -> Any:
-        request = _Request(self, operation_name, api_params)
+        request, used = _Request(self, operation_name, api_params), time.thread_time()
         try:
             answer = call(self, operation_name, api_params)
+            request.computing = time.thread_time() - used
         except Exception as error:
             request.answered(getattr(error, "response", None), failed=True)
             raise
