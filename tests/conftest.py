@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support import servers
+from tests.support import namespaces, servers
 from tests.support.command import Command
 from tests.support.needs import need_programs
 from tests.support.proxy import Proxy
@@ -65,3 +65,9 @@ def ram():
 @pytest.fixture
 def iobench(tmp_path):
     return Command(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def moosefs(tmp_path_factory):
+    with namespaces.moosefs(tmp_path_factory.mktemp("moosefs")) as mounts:
+        yield mounts

@@ -55,17 +55,24 @@ def goodput(strategy: Strategy, failures: Failures, interval: float) -> float:
     loss = 0.0 if first.survives_node_loss else failures.node_loss_share
     if (loss and not second) or period / mttf > 500 or not period:
         return 0.0
-    restarted = (1 - loss) * math.exp(-(failures.restart + first.restore) / mttf)
-    if second:
-        restarted += loss * math.exp(-(failures.restart + second.restore) / mttf)
     in_background = 0.0 if strategy.staging is None else first.write
-    saves_per_failure = restarted * math.exp(-in_background / mttf) / math.expm1(period / mttf)
-    if not loss or not second or not saves_per_failure:
-        return interval * saves_per_failure / mttf
+
+    def first_save(tier: TierTimes) -> float:
+        """The chance that a restart from this tier reaches a committed save with no new failure."""
+        return math.exp(-(failures.restart + tier.restore + period + in_background) / mttf)
+
+    fails_in_period = -math.expm1(-period / mttf)
+    if not loss or not second:
+        return interval * first_save(first) / fails_in_period / mttf
+
+    def recovers(tier: TierTimes) -> float:
+        """The same chance, over as many restarts as come before a node is lost."""
+        return first_save(tier) / (1 - (1 - first_save(tier)) * (1 - loss))
+
     # Between two node losses, only whole groups of `every` saves whose drain has ended count.
-    odds = second.every * math.log1p(loss / saves_per_failure)
-    groups = math.exp(-loss * second.write / mttf) / math.expm1(min(odds, 500))
-    return interval * second.every * groups * loss / mttf
+    goes_on = 1 - fails_in_period * (1 - (1 - loss) * recovers(first))
+    groups = recovers(second) * goes_on ** (second.every - 1) / max(1e-300, 1 - goes_on**second.every)
+    return interval * second.every * groups * math.exp(-loss * second.write / mttf) * loss / mttf
 
 
 def best_interval(strategy: Strategy, failures: Failures) -> float:

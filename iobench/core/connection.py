@@ -35,6 +35,7 @@ class Connection:
             if job := current.job:
                 job.beat()
             began = self.runtime.now()
+            self.runtime.requests += 1
             try:
                 return await attempt()
             except TransientError as error:
@@ -47,6 +48,8 @@ class Connection:
                 await self.runtime.sleep_until(self.runtime.now() + backoff)
                 if on_retry:
                     on_retry(error.reason, self.runtime.now() - began)
+            finally:
+                self.runtime.requests -= 1
 
     async def call(self, attempt: Attempt[T]) -> T:
         """One request outside the measurement."""

@@ -53,10 +53,9 @@ class Group:
     def bring(self, share: Share) -> None:
         meeting = self._meeting(share.key, share.team)
         meeting.gathered = share = share.plus(meeting.gathered)
-        if share.lanes == self._layout.lanes(share.team):
-            self.conclude(share)
-        elif share.lanes >= len(overlap(share.team, self._gpus)):
-            self._send(share)
+        here = len(overlap(share.team, self._gpus))
+        if share.lanes >= here:
+            self.conclude(share) if here == self._layout.lanes(share.team) else self._send(share)
 
     def conclude(self, share: Share) -> None:
         outcome = self._meeting(share.key, share.team).outcome

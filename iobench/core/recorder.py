@@ -39,7 +39,7 @@ class Recorder:
         self._stretches: defaultdict[str, deque[tuple[int, float, float]]] = defaultdict(deque)
         self._lock = threading.Lock()
         self._random = np.random.default_rng()
-        self.bytes_moved = 0
+        self.bytes_moved = self.events = 0
 
     def add(self, name: str, amount: float, epoch: int = 0) -> None:
         with self._lock:
@@ -105,6 +105,7 @@ class Recorder:
     ) -> None:
         gpus, epochs, starts, ends, sizes = columns
         found = self.measurement
+        self.events += len(gpus)
         latencies = ends - starts
         waits = None if firsts is None else firsts - starts
         traffic = found.traffic[channel]

@@ -18,8 +18,12 @@ class Runtime:
     now: Callable[[], float] = time.monotonic
     threads: Threads = field(default_factory=Threads)
     buffers: BufferPool = field(default_factory=BufferPool)
+    # Requests under way, and the latest moment that anyone sleeps until. Without either, all wait for others.
+    requests: int = 0
+    busy_until: float = 0.0
 
     async def sleep_until(self, moment: float) -> None:
+        self.busy_until = max(self.busy_until, moment)
         if current.job:
             time.sleep(max(0.0, moment - self.now()))
             return

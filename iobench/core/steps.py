@@ -30,6 +30,7 @@ class StepLedger:
         if step < self._booked:
             return
         self._booked += 1
+        self._recorder.events += 1
         times = self._found.steps[min(epoch, LAST_EPOCH)]
         free = self.free + skip
         start = max(free, last_arrival)

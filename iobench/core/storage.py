@@ -275,11 +275,13 @@ class Storage:
                 # Built from C iterators alone, so that a request costs no bytecode. A short read or an
                 # error ends it, and the ordinary path below repeats that request and explains it.
                 ends: Iterator[float] = map(itemgetter(1), zip(takewhile(length.__eq__, run), iter(now, None)))  # noqa: B905
+                self._runtime.requests += 1
                 with contextlib.suppress(OSError):
                     for end in ends:
                         stamps.append(end)
                         if end >= deadline or job.cancelled:
                             break
+                self._runtime.requests -= 1
                 done = len(stamps) - 1
                 self.finished = stamps[-1]
                 self._recorder.runs[self._channel("read")].append(

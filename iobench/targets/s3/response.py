@@ -99,13 +99,14 @@ class Response:
             raise BadResponse(f"the answer is not valid HTTP ({error})") from error
 
     def _take_head(self, head: bytes) -> None:
-        self.headers, self.done = {}, False
+        self.headers = {}
         self._parser = parser = httptools.HttpResponseParser(self)
         self._parse(head)
         status = parser.get_status_code()
         if status < 100:
             raise BadResponse("the answer is not HTTP")
         if status < 200:
+            self.done = False
             return
         self.status = status
         self.done = self.done or self._to_head

@@ -1,0 +1,1 @@
+"""A pattern and a target for iobench, added from outside it."""

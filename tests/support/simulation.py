@@ -1,0 +1,173 @@
+"""Runs a real pattern on a virtual clock, against storage whose timing a test dictates."""
+
+import asyncio
+import selectors
+from dataclasses import dataclass, field
+from functools import partial
+
+from iobench.analysis.run import Run
+from iobench.analysis.summary import summarize
+from iobench.cluster.hub import Hub
+from iobench.config.patterns import open_pattern
+from iobench.core.connection import Connection
+from iobench.core.context import Gpu, Stage
+from iobench.core.group import Group
+from iobench.core.layout import Layout, Task
+from iobench.core.measurement import Measurement
+from iobench.core.recorder import Recorder
+from iobench.core.runtime import Runtime, together
+from iobench.core.storage import Place
+from iobench.targets.null import NullTarget
+
+
+class _JumpingSelector(selectors.SelectSelector):
+    now = 0.0
+
+    def select(self, timeout=None):
+        assert timeout is not None, "every task waits, and no timer is set: a deadlock"
+        self.now += timeout
+        return []
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    """Its clock jumps to the next timer. With `overshoot`, every timer fires that much too late."""
+
+    def __init__(self, overshoot=0.0):
+        super().__init__(_JumpingSelector())
+        self._overshoot = overshoot
+
+    def time(self):
+        return self._selector.now
+
+    def call_later(self, delay, callback, *args, context=None):
+        return super().call_later(delay + self._overshoot, callback, *args, context=context)
+
+
+@dataclass
+class Store:
+    """`seconds(operation, key, size, now)` says how long a request takes. `log` has each, as it ends."""
+
+    seconds: object = lambda operation, key, size, now: 0.0
+    log: list = field(default_factory=list)
+    objects: dict = field(default_factory=dict)
+    evict_seconds: float | None = None
+    in_flight: int = 0
+    most_in_flight: int = 0
+
+    def of(self, operation):
+        return [entry for entry in self.log if entry[0] == operation]
+
+
+def at_rate(rate, operations=("read", "write")):
+    """Each request on its own gets this many bytes a second."""
+    return lambda operation, key, size, now: size / rate if operation in operations else 0.0
+
+
+def shared_link(rate):
+    """Requests take turns on one link."""
+    free = 0.0
+
+    def seconds(operation, key, size, now):
+        nonlocal free
+        if operation not in ("read", "write"):
+            return 0.0
+        free = max(free, now) + size / rate
+        return free - now
+
+    return seconds
+
+
+class SimulatedTarget(NullTarget):
+    def __init__(self, spec, runtime, store):
+        super().__init__(spec, runtime)
+        self.store = store
+        self.page_cached = store.evict_seconds is not None
+
+    async def _take(self, operation, key, size=0, offset=0):
+        store, loop = self.store, asyncio.get_running_loop()
+        start = loop.time()
+        store.in_flight += 1
+        store.most_in_flight = max(store.most_in_flight, store.in_flight)
+        done = loop.create_future()
+        loop.call_at(start + store.seconds(operation, key, size, start), lambda: done.done() or done.set_result(None))
+        await done
+        store.in_flight -= 1
+        store.log.append((operation, key, offset, size, start, loop.time()))
+
+    async def read(self, read):
+        await self._take("read", read.key, read.length, read.offset)
+        read.received += read.length
+
+    async def put(self, key, data):
+        await self._take("commit" if key.endswith(".committed") else "write", key, len(data))
+        self.store.objects[key] = len(data)
+
+    async def put_part(self, upload, index, data):
+        await self._take("write", upload.key, len(data), index * upload.part_size)
+        return ""
+
+    async def finish_upload(self, upload, receipts):
+        self.store.objects[upload.key] = upload.size
+
+    async def size(self, key):
+        return self.store.objects.get(key)
+
+    async def delete(self, keys):
+        for key in keys:
+            await self._take("delete", key)
+            self.store.objects.pop(key, None)
+
+    async def page_cache(self, key, blob, evict):
+        await asyncio.sleep(self.store.evict_seconds)
+        return 0
+
+
+class _Wire:
+    """Stands in for MPI between the hubs of several tasks."""
+
+    def __init__(self, rank, wires):
+        self.rank, self.handlers, self._wires = rank, {}, wires
+
+    def send(self, task, kind, *message):
+        asyncio.get_running_loop().call_soon(self._wires[task].handlers[kind], *message)
+
+
+async def _run(pattern, stores, tasks):
+    loop = asyncio.get_running_loop()
+    layout = Layout(pattern.gpus, tasks, pattern.most_parts())
+    groups, wires, stages = {}, [], []
+    wires += [_Wire(rank, wires) for rank in range(len(tasks))]
+    hubs = [
+        Hub(0, layout, wire, lambda slot, share, task=wire.rank: groups[task, slot].conclude(share)) for wire in wires
+    ]
+    for worker in layout.workers:
+        runtime = Runtime(now=loop.time)
+        group = groups[worker.task, worker.slot] = Group(
+            layout, worker, partial(loop.call_soon, hubs[worker.task].from_worker)
+        )
+        targets = {
+            name: SimulatedTarget(place.target, runtime, stores[name]) for name, place in pattern.places().items()
+        }
+        places = {name: Place(name, Connection(target), "", True) for name, target in targets.items()}
+        evict = pattern.page_cache == "evict"
+        stages.append(
+            Stage(layout, worker, runtime, group, Recorder(worker.gpus, 0.0), places, pattern.seed, "", "none", evict)
+        )
+    await together(pattern.run(Gpu(stage, rank)) for stage in stages for rank in stage.worker.gpus)
+    found = Measurement.empty(range(pattern.gpus))
+    for stage in stages:
+        stage.recorder.flush()
+        found.merge(stage.recorder.measurement)
+    found.elapsed = loop.time()
+    hosts = [layout.host_of(gpu) for gpu in range(pattern.gpus)]
+    return Run(found, pattern.plan(targets), hosts, job=pattern.job)
+
+
+def simulate(mapping, stores, processes=1, hosts=1, overshoot=0.0):
+    """The summary of a run. `stores` is one Store, or one for each place."""
+    pattern = open_pattern(mapping).build()
+    stores = stores if isinstance(stores, dict) else {"target": stores}
+    tasks = [Task(f"node-{host}", processes) for host in range(hosts)]
+    with asyncio.Runner(loop_factory=partial(VirtualLoop, overshoot)) as runner:
+        run = runner.run(_run(pattern, stores, tasks))
+    return summarize(pattern.name, run, "complete", pattern.require)

@@ -1,0 +1,46 @@
+"""Small patterns whose bytes are known by hand."""
+
+MIB = 2**20
+COMMON = {"gpus": 3, "verify": "full", "probes": False}
+# Pattern, bytes read, bytes written.
+SMALL = {
+    "training-read": (
+        {
+            "dataset": {"shards": 6, "samples_per_shard": 20, "sample_size": 10_000},
+            "request_size": "64KiB",
+            "batch_size": 4,
+            "step_time": "5ms",
+            "epochs": 2,
+        },
+        2_400_000,
+        0,
+    ),
+    "checkpoint": (
+        {"size_per_gpu": 6_000_001, "count": 3, "interval": "10ms", "keep": 1, "layout": "shared-file"},
+        18_000_003,
+        54_000_009,
+    ),
+    "shuffle": (
+        {"size_per_gpu": 100_001, "partitions_per_gpu": 2, "rounds": 2, "layout": "file-per-partition"},
+        600_006,
+        600_006,
+    ),
+    "throughput": ({"objects": 5, "object_size": 1_000_001, "request_size": "64KiB", "access": "random"}, 5_000_005, 0),
+    "small-files": ({"files": 30, "file_size": 1000, "missing_share": 0.25, "files_per_folder": 7}, 30_000, 30_000),
+    "model-load": ({"size": 3_000_001, "request_size": "256KiB"}, 9_000_003, 0),
+}
+
+
+def small(name, **keys):
+    return {"pattern": name} | COMMON | SMALL[name][0] | keys
+
+
+def moved(metrics):
+    return metrics["read.bytes"], metrics["write.bytes"]
+
+
+def paced(target, gpus=2, steps=80, **keys):
+    """Each GPU needs 4 MB/s: one 200 kB request for each 50 ms step."""
+    dataset = {"shards": gpus * 4, "samples_per_shard": steps // 4, "sample_size": 200_000}
+    loader = {"request_size": 200_000, "batch_size": 1, "step_time": "50ms", "readers": 2, "probes": False}
+    return {"pattern": "training-read", "gpus": gpus, "target": target, "dataset": dataset} | loader | keys

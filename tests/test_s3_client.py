@@ -1,0 +1,193 @@
+"""The S3 clients' own parts: signing, addressing, TLS, credentials and HTTP."""
+
+import asyncio
+import datetime
+import socket
+from unittest import mock
+
+import botocore.auth
+import botocore.awsrequest
+import botocore.config
+import botocore.credentials
+import pytest
+import trustme
+import uvloop
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from iobench.core.errors import InputError, StorageError
+from iobench.core.registry import make_target
+from iobench.core.runtime import Runtime
+from iobench.core.target_spec import TargetSpec
+from iobench.runner import preflight
+from iobench.targets.s3 import session
+from iobench.targets.s3.response import BadResponse, Response
+from iobench.targets.s3.signing import Credentials, Signer
+from tests.support import servers
+from tests.support.needs import need_programs
+from tests.support.proxy import Proxy
+
+CLIENTS = ["native", "s3fs"]
+MIB = 2**20
+
+
+def round_trip(**settings):
+    async def main():
+        connection = await preflight.connect(TargetSpec(**settings), Runtime())
+        try:
+            await preflight.check_round_trip(connection, "folder/", 0)
+            return await preflight.describe(connection)
+        finally:
+            await preflight.disconnect(connection)
+
+    return uvloop.run(main())
+
+
+@pytest.mark.parametrize("token", [None, "session/token+1=="])
+@pytest.mark.parametrize(
+    ("method", "path", "query"),
+    [("GET", "/bucket/a%20b/%C3%A9", ""), ("PUT", "/key", "partNumber=2&uploadId=a%2Fb%3D")],
+)
+def test_the_signature_equals_botocores(method, path, query, token):
+    moment = datetime.datetime(2026, 3, 4, 5, 6, 7, tzinfo=datetime.UTC)
+    request = botocore.awsrequest.AWSRequest(
+        method, f"http://127.0.0.1:9000{path}?{query}", {"Cache-Control": "no-store"}
+    )
+    request.context["client_config"] = botocore.config.Config(s3={"payload_signing_enabled": False})
+    with mock.patch("botocore.auth.get_current_datetime", return_value=moment):
+        botocore.auth.S3SigV4Auth(botocore.credentials.Credentials("id", "secret", token), "s3", "eu-west-1").add_auth(
+            request
+        )
+    signer = Signer("127.0.0.1:9000", "eu-west-1", {"Cache-Control": "no-store"})
+    with mock.patch("time.time", return_value=moment.timestamp()):
+        lines = signer.header_lines(method, path, query, Credentials("id", "secret", token))
+    assert f"authorization: {request.headers['Authorization']}\r\n" in lines
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_virtual_hosts_tokens_and_headers_reach_the_store(client, moto, monkeypatch):
+    bucket, seen, resolve = moto.new_bucket(), [], socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *rest, **options: resolve("127.0.0.1", *rest, **options))
+    # asyncio's own loop resolves names through the function above.
+    monkeypatch.setattr(uvloop, "run", asyncio.run)
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "a-session-token")
+    with Proxy(moto.url) as proxy:
+        proxy.rule = seen.append
+        endpoint = proxy.url.replace("127.0.0.1", "localhost")
+        round_trip(
+            **bucket.target(endpoint, client=client, addressing="virtual", headers={"Cache-Control": "no-store"})
+        )
+    assert {request.headers["host"] for request in seen} == {f"{bucket.name}.{endpoint.removeprefix('http://')}"}
+    assert {(r.headers["x-amz-security-token"], r.headers["cache-control"]) for r in seen} == {
+        ("a-session-token", "no-store")
+    }
+    assert [request.method for request in seen] == ["GET", "PUT", "HEAD", "GET", "GET", "DELETE"]
+
+
+@pytest.fixture(scope="module")
+def secure(tmp_path_factory):
+    need_programs("minio")
+    folder = tmp_path_factory.mktemp("tls")
+    with servers.start_minio(folder, authority=trustme.CA()) as server:
+        yield server.new_bucket(), folder / "ca.pem"
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_https_works_with_a_trusted_certificate_only(client, secure, iobench, monkeypatch):
+    bucket, authority = secure
+    with pytest.raises(StorageError, match="AWS_CA_BUNDLE"):
+        round_trip(**bucket.target(client=client))
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(authority))
+    pattern = {"pattern": "checkpoint", "size_per_gpu": "33MiB", "count": 1, "interval": 0, "verify": "full"}
+    metrics = iobench.run(pattern | {"target": bucket.target(client=client), "processes": 1}).metrics
+    assert (metrics["write.requests"], metrics["read.bytes"]) == (3, 33 * MIB)
+    assert 0 < metrics["read.first_byte_p50"] < metrics["read.latency_max"]
+
+
+def test_a_proxy_variable_is_not_ignored_in_silence(moto, monkeypatch):
+    target = moto.new_bucket().target()
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:9")
+    with pytest.raises(InputError, match="s3fs"):
+        round_trip(**target)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert round_trip(**target)["addressing"] == "path"
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_the_instance_metadata_service_is_off_unless_asked_for(allowed, monkeypatch):
+    # Only the chain of sources is built here. Nothing asks it for credentials.
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+    chain = session.new_session(TargetSpec(url="s3://bucket", instance_credentials=allowed)).get_component(
+        "credential_provider"
+    )
+    assert chain.get_provider("iam-role")._role_fetcher._disabled != allowed
+
+
+@given(size=st.integers(1, 48 * 2**40), wanted=st.integers(1, 2**40))
+def test_parts_stay_within_the_limits_of_s3(size, wanted):
+    part = make_target(TargetSpec(url="s3://bucket"), Runtime()).part_size(size, wanted)
+    assert 5 * MIB <= part <= 5 * 2**30 and -(-size // part) <= 10_000
+
+
+def receive(stream, cuts, into):
+    """Feeds a response as the transport does, in pieces of the given sizes."""
+    response, cuts = Response(into), iter(cuts)
+    while stream and not response.done:
+        size = next(cuts, 4096)
+        if (space := response.space()) is not None:
+            size = min(size, len(space), len(stream))
+            space[:size] = stream[:size]
+            response.filled(size)
+        else:
+            response.feed(memoryview(stream[:size]))
+        stream = stream[size:]
+    if not response.done:
+        response.closed()
+    return response
+
+
+def framed(body, framing):
+    if framing == "chunked":
+        chunks = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (body[:7], body[7:]) if part)
+        return b"HTTP/1.1 206 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunks + b"0\r\n\r\n"
+    length = b"CONTENT-length: %d\r\n" % len(body) if framing != "until-close" else b""
+    return (
+        b"HTTP/1.1 100 Continue\r\n\r\n" * (framing == "after-100") + b"HTTP/1.1 206 OK\r\n" + length + b"\r\n" + body
+    )
+
+
+BODIES = st.binary(min_size=1, max_size=200)
+CUTS = st.lists(st.integers(1, 60))
+
+
+@given(BODIES, st.sampled_from(["length", "chunked", "until-close", "after-100"]), CUTS)
+def test_a_body_arrives_whole_however_it_is_framed_and_cut(body, framing, cuts):
+    into = memoryview(bytearray(len(body)))
+    response = receive(framed(body, framing), cuts, into)
+    assert (response.status, response.delivered, into) == (206, len(body), body)
+    assert response.reusable == (framing != "until-close")
+
+
+@given(BODIES, st.sampled_from(["length", "chunked"]), CUTS, st.integers(1, 300))
+def test_a_response_that_is_cut_short_never_passes_for_whole(body, framing, cuts, missing):
+    with pytest.raises(BadResponse):
+        receive(framed(body, framing)[:-missing], cuts, memoryview(bytearray(len(body))))
+
+
+@settings(max_examples=500)
+@given(
+    BODIES,
+    st.sampled_from(["length", "chunked", "after-100"]),
+    CUTS,
+    st.integers(0, 90),
+    st.binary(max_size=9),
+    st.integers(0, 9),
+)
+def test_a_damaged_response_is_refused_or_stays_inside_the_buffer(body, framing, cuts, at, noise, dropped):
+    stream, memory = framed(body, framing), bytearray(b"." * 120)
+    try:
+        response = receive(stream[:at] + noise + stream[at + dropped :], cuts, memoryview(memory)[:100])
+        assert response.done and response.delivered <= 100
+    except BadResponse:
+        pass
+    assert memory[100:] == b"." * 20

@@ -1,0 +1,165 @@
+"""The step loop on a virtual clock, against answers worked out by hand."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+from tests.support.simulation import Store, at_rate, shared_link, simulate
+
+SHARES = ("gpu.utilization", "gpu.data_stall", "gpu.checkpoint_stall", "gpu.peer_wait")
+LAYOUTS = [(1, 1), (2, 1), (8, 1), (2, 2), (1, 3)]
+
+
+def training(shards=100, **keys):
+    """One 1 MB request makes one batch."""
+    defaults = {"batch_size": 1, "step_time": 0.1, "readers": 1, "order": "sequential"}
+    return {"pattern": "training-read", "dataset": {"shards": shards, "sample_size": "1MB"}} | defaults | keys
+
+
+def taking(seconds):
+    return Store(lambda *_: seconds)
+
+
+def test_one_reader_at_150_ms_feeds_100_ms_steps_two_thirds_of_the_time():
+    metrics = simulate(training(), taking(0.15))["metrics"]
+    # The first step starts at 0.15 s, and the last ends at 100 × 0.15 + 0.1 s.
+    assert metrics["gpu.utilization"] == approx(10 / 14.95)
+    assert metrics["gpu.data_stall"] == approx(4.95 / 14.95)
+    assert metrics["gpu.peer_wait"] == approx(0)
+    assert metrics["read.throughput"] == approx(100e6 / 15.1)
+    assert (metrics["read.bytes"], metrics["read.requests"], metrics["read.demand_per_gpu"]) == (100e6, 100, 10e6)
+    assert metrics["read.latency_p50"] == approx(0.15, rel=0.01)
+    assert metrics["read.latency_max"] == approx(0.15)
+
+
+@pytest.mark.parametrize(("processes", "hosts"), LAYOUTS)
+def test_two_readers_hide_the_same_latency_on_any_layout(processes, hosts):
+    store = taking(0.15)
+    metrics = simulate(training(gpus=2, readers=2), store, processes, hosts)["metrics"]
+    assert metrics["gpu.utilization"] == approx(1)
+    assert store.most_in_flight == 4
+
+
+def test_one_gpu_spread_over_two_workers_takes_its_steps():
+    metrics = simulate(training(readers=2), taking(0.3), processes=2)["metrics"]
+    # Pairs of batches arrive every 0.3 s; the last pair at 15 s, and its steps end at 15.2 s.
+    assert metrics["gpu.utilization"] == approx(10 / 14.9)
+
+
+def test_without_prefetch_reading_and_computing_take_turns():
+    metrics = simulate(training(prefetch=0), taking(0.05))["metrics"]
+    assert metrics["gpu.utilization"] == approx(10 / (10 + 99 * 0.05))
+
+
+@pytest.mark.parametrize(("prefetch", "stall"), [(1, 0.9), (2, 0.8), (5, 0.5), (10, 0.0)])
+def test_prefetch_covers_its_depth_of_one_slow_request(prefetch, stall):
+    store = Store(lambda operation, key, size, now: 1.0 if "0050" in key else 0.0)
+    metrics = simulate(training(prefetch=prefetch), store)["metrics"]
+    assert metrics["gpu.utilization"] == approx(10 / (10 + stall))
+
+
+@pytest.mark.parametrize(("processes", "hosts"), LAYOUTS)
+def test_a_barrier_makes_every_gpu_wait_for_the_slowest(processes, hosts):
+    # In sequential order, GPU 3 reads shards 75 to 99.
+    store = Store(lambda operation, key, size, now: 0.2 if int(key[6:15]) >= 75 else 0.01)
+    summary = simulate(training(gpus=4), store, processes, hosts)
+    lost = 24 * 0.1 / (25 * 0.1 + 24 * 0.1)
+    assert [gpu["metrics"]["gpu.data_stall"] for gpu in summary["per_gpu"]] == approx([0, 0, 0, lost])
+    assert [gpu["metrics"]["gpu.peer_wait"] for gpu in summary["per_gpu"]] == approx([lost, lost, lost, 0])
+    assert summary["metrics"]["gpu.peer_wait"] == approx(0.75 * lost)
+    assert summary["findings"][0]["id"] == "straggler"
+
+
+def test_late_wake_ups_are_not_charged_to_storage():
+    metrics = simulate(training(step_time="3.5ms", readers=4), taking(0.001), overshoot=0.0008)["metrics"]
+    assert metrics["gpu.utilization"] == approx(1)
+
+
+def test_half_the_bandwidth_gives_half_the_utilization():
+    summary = simulate(training(shards=800, gpus=2, readers=4), Store(shared_link(10e6)))
+    assert summary["metrics"]["gpu.utilization"] == approx(0.5, abs=0.005)
+    assert summary["findings"][0]["id"] == "bandwidth-limit"
+
+
+def test_a_new_epoch_waits_for_its_first_batch_but_not_for_eviction():
+    store = Store(lambda *_: 0.05, evict_seconds=0.5)
+    summary = simulate(training(shards=10, epochs=3, mlperf=True), store)
+    assert summary["metrics"]["gpu.utilization"] == approx(3 / 3.1)
+    assert summary["metrics"]["mlperf.au"] == approx(1)
+    assert summary["metrics"]["read.throughput"] == approx(30e6 / 3.15)
+    assert [epoch["metrics"]["gpu.utilization"] for epoch in summary["epochs"]] == approx([1, 1 / 1.05, 1 / 1.05])
+
+
+@pytest.mark.parametrize("evict_seconds", [None, 0.5])
+def test_steps_read_on_into_the_next_epoch_and_eviction_gives_no_head_start(evict_seconds):
+    summary = simulate(training(shards=10, steps=35), Store(lambda *_: 0.15, evict_seconds=evict_seconds))
+    assert summary["metrics"]["gpu.utilization"] == approx(3.5 / (34 * 0.15 + 0.1))
+    assert [epoch["metrics"]["read.bytes"] for epoch in summary["epochs"]] == [10e6, 10e6, 10e6, 5e6]
+
+
+@pytest.mark.parametrize("evict_seconds", [None, 0.01])
+@pytest.mark.parametrize(("processes", "hosts"), LAYOUTS)
+def test_duration_ends_all_gpus_on_one_step_and_counts_every_byte_sent(processes, hosts, evict_seconds):
+    store = Store(lambda *_: 0.03, evict_seconds=evict_seconds)
+    summary = simulate(training(shards=21, gpus=3, readers=2, duration=2), store, processes, hosts)
+    assert [gpu["metrics"]["steps"] for gpu in summary["per_gpu"]] == [20, 20, 20]
+    assert summary["metrics"]["read.bytes"] == sum(entry[3] for entry in store.of("read"))
+
+
+def test_a_synchronous_save_blocks_and_the_shares_sum_to_one():
+    pattern = training(checkpoint={"size_per_gpu": "10MB", "every": 25})
+    metrics = simulate(pattern, {"target": taking(0.01), "checkpoint": Store(at_rate(10e6))})["metrics"]
+    assert [metrics[name] for name in SHARES] == approx([10 / 14, 0, 4 / 14, 0])
+    assert (metrics["read.bytes"], metrics["restore.bytes"], metrics["write.bytes"]) == (100e6, 10e6, 40e6)
+
+
+def test_a_background_save_on_the_loaders_link_is_named():
+    link = shared_link(12e6)
+    pattern = training(shards=600, checkpoint={"size_per_gpu": "60MB", "every": 150, "mode": "async"})
+    summary = simulate(pattern, {"target": Store(link), "checkpoint": Store(link)})
+    assert summary["findings"][0]["id"] == "checkpoint-interference"
+    assert summary["metrics"]["checkpoint.loader_stall"] == approx(summary["metrics"]["gpu.data_stall"], rel=0.1)
+
+
+@settings(max_examples=60)
+@given(
+    shards=st.integers(1, 9),
+    per_shard=st.integers(12, 30),
+    gpus=st.integers(1, 4),
+    batch=st.integers(1, 3),
+    readers=st.integers(1, 5),
+    order=st.sampled_from(["sequential", "shuffled-shards", "random-samples"]),
+    request=st.integers(5, 400),
+    layout=st.sampled_from(LAYOUTS),
+    length=st.sampled_from(["epochs", "steps"]),
+)
+def test_each_sample_is_read_at_most_once_an_epoch(
+    shards, per_shard, gpus, batch, readers, order, request, layout, length
+):
+    steps = shards * per_shard // (gpus * batch)
+    dataset = {"shards": shards, "samples_per_shard": per_shard, "sample_size": 10}
+    keys = {"gpus": gpus, "batch_size": batch, "readers": readers, "order": order, "request_size": request}
+    store = taking(0.01)
+    summary = simulate(
+        training(dataset=dataset, **keys, **{length: 1 if length == "epochs" else steps}), store, *layout
+    )
+    seen = Counter((key, at) for _, key, offset, size, *_ in store.of("read") for at in range(offset, offset + size))
+    assert set(seen.values()) == {1}
+    assert all(at < per_shard * 10 for _, at in seen)
+    assert {gpu["metrics"]["read.bytes"] for gpu in summary["per_gpu"]} == {steps * batch * 10}
+    assert sum(summary["metrics"][name] for name in SHARES) == approx(1)
+
+
+@pytest.mark.parametrize("order", ["shuffled-shards", "random-samples"])
+def test_each_epoch_and_seed_has_its_own_order(order):
+    def keys(seed):
+        store = taking(0.0)
+        simulate(training(shards=50, order=order, epochs=2, seed=seed), store)
+        return [entry[1] for entry in store.of("read")]
+
+    first = keys(0)
+    assert sorted(first[:50]) == sorted(first[50:]) != first[:50] != first[50:]
+    assert keys(0) == first != keys(1)

@@ -1,0 +1,189 @@
+"""What every target must do, through every client, on every kind of storage."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+
+import pytest
+import uvloop
+
+from iobench.core.connection import Connection
+from iobench.core.errors import NotFoundError, StorageError
+from iobench.core.payload import Blob, Payload
+from iobench.core.recorder import Recorder
+from iobench.core.registry import make_target
+from iobench.core.runtime import Runtime
+from iobench.core.storage import Place, Storage
+from iobench.core.target_spec import TargetSpec
+from iobench.runner.workspace import Workspace
+from iobench.targets.cached import CachedTarget
+
+MIB = 2**20
+FOLDERS = {"native": {}, "direct": {"direct": True}, "aiofiles": {"client": "aiofiles"}}
+KINDS = [
+    *(f"{system}-{client}" for system in ("folder", "moosefs") for client in FOLDERS),
+    *(f"{server}-{client}" for server in ("moto", "minio", "seaweedfs") for client in ("native", "s3fs")),
+    "memory",
+    "cached",
+]
+
+
+@pytest.fixture(params=KINDS)
+def spec(request, tmp_path):
+    system, _, client = request.param.partition("-")
+    if system == "memory":
+        return TargetSpec(url=f"memory://{secrets.token_hex(4)}")
+    if system == "cached":
+        return TargetSpec(url=f"{tmp_path}/origin", cache={"directory": f"{tmp_path}/cache", "block_size": 5000})
+    if system in ("folder", "moosefs"):
+        root = tmp_path if system == "folder" else request.getfixturevalue("moosefs")[0]
+        return TargetSpec(url=f"{root}/{secrets.token_hex(4)} é", **FOLDERS[client])
+    return TargetSpec(**request.getfixturevalue(system).new_bucket().target(prefix="a b+é/[x]", client=client))
+
+
+@contextlib.asynccontextmanager
+async def opened(spec):
+    target = make_target(spec, Runtime())
+    connection = Connection(CachedTarget(target, spec.cache.directory) if spec.cache else target)
+    await connection.call(connection.target.open)
+    workspace = Workspace.new(Connection(target), "run")
+    await workspace.create()
+    try:
+        place = Place("target", connection, workspace.folder, writable=True)
+        yield Storage(place, Recorder(range(1), 0.0), 0, "load", "full"), connection, workspace.folder
+    finally:
+        assert (await workspace.remove()).problem is None
+        assert await Workspace.find(workspace.connection) == []
+        await connection.call(connection.target.close)
+
+
+def on(spec, check):
+    async def main():
+        async with opened(spec) as handles:
+            await check(*handles)
+
+    uvloop.run(main())
+
+
+def expected(blob):
+    data = bytearray(blob.size)
+    blob.content.fill(0, memoryview(data))
+    return data
+
+
+def test_what_is_written_reads_back_in_any_range(spec):
+    async def check(storage, connection, folder):
+        for key, size in (("one", 1), ("in/a folder/ünï+%20&?.bin", 12_289)):
+            blob = Blob(key, size, Payload(size))
+            await storage.write(blob)
+            assert await storage.size(key) == size
+            for offset, length in ((0, size), (size - 1, 1), (size // 3, size // 2 + 1)):
+                assert (
+                    await connection.get_range(folder + key, size, offset, length) == expected(blob)[offset:][:length]
+                )
+
+    on(spec, check)
+
+
+def test_an_object_in_parts_is_whole_and_can_be_replaced(spec):
+    async def check(storage, connection, folder):
+        for seed in (1, 2):
+            blob = Blob("large", 10 * MIB + 123, Payload(seed))
+            await storage.write(blob, writers=3, part_size=5 * MIB)
+            async with storage.reading():
+                await storage.read([(blob, 5 * MIB - 7, 70_000), (blob, blob.size - 200, 200)])
+        assert await storage.size("large") == blob.size
+
+    on(spec, check)
+
+
+def test_an_unfinished_object_is_not_there(spec):
+    async def check(storage, connection, folder):
+        blob = Blob("unfinished", 10 * MIB, Payload(1))
+        await storage.write_parts(blob, await storage.begin(blob, 5 * MIB), [0], writers=1)
+        # fsspec's memory backend shows a file as soon as it is opened.
+        assert await storage.size("unfinished") is None or spec.scheme == "memory"
+
+    on(spec, check)
+
+
+def test_missing_and_short_objects_are_errors(spec):
+    async def check(storage, connection, folder):
+        assert await storage.size("missing") is None
+        await storage.delete("missing")
+        with pytest.raises(NotFoundError):
+            await storage.read([(Blob("missing", 10), 0, 10)])
+        await storage.write(Blob("short", 100, Payload(1)))
+        with pytest.raises(StorageError, match="ends at byte 100"):
+            await storage.read([(Blob("short", 200, Payload(1)), 0, 200)])
+        with pytest.raises(StorageError, match="wrong bytes"):
+            await storage.read([(Blob("short", 100, Payload(2)), 0, 100)])
+
+    on(spec, check)
+
+
+def test_a_delete_takes_exactly_its_key(spec):
+    async def check(storage, connection, folder):
+        for key in ("d/a*", "d/ab", "d/a[b]", "d/inner/c"):
+            await storage.write(Blob(key, 5, Payload(1)))
+        await storage.delete("d/a*")
+        await storage.delete("d/a[b]")
+        (page,) = [page async for page in connection.pages(f"{folder}d/")]
+        assert (list(page.objects), page.folders) == (["ab"], ["inner"])
+
+    on(spec, check)
+
+
+@pytest.mark.parametrize("spec", ["folder-native", "minio-native"], indirect=True)
+def test_more_than_a_page_of_objects_is_listed_and_removed(spec):
+    async def check(storage, connection, folder):
+        for first in range(0, 1050, 50):
+            await asyncio.gather(*(storage.write(Blob(f"d/{n}", 1, Payload(n))) for n in range(first, first + 50)))
+        assert await storage.count("d/") == 1050
+
+    on(spec, check)
+
+
+@pytest.mark.parametrize("spec", ["folder-native"], indirect=True)
+@pytest.mark.parametrize("key", ["../out", "a/../../out", "/etc/out", "", ".iobench-marker.json"])
+def test_a_pattern_cannot_write_or_delete_outside_its_folder(spec, key):
+    async def check(storage, connection, folder):
+        for attempt in (storage.write(Blob(key, 1, Payload(1))), storage.delete(key)):
+            with pytest.raises(Exception, match="plain relative paths"):
+                await attempt
+
+    on(spec, check)
+
+
+@pytest.mark.parametrize("spec", ["folder-native", "folder-direct", "folder-aiofiles"], indirect=True)
+@pytest.mark.parametrize("size", [100, 9 * MIB + 1])
+def test_a_file_is_synced_then_renamed_then_its_folder_is_synced(spec, size, monkeypatch):
+    calls, fsync, rename = [], os.fsync, os.rename
+
+    async def check(storage, connection, folder):
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", lambda fd: (calls.append(os.readlink(f"/proc/self/fd/{fd}")), fsync(fd)))
+            patch.setattr(os, "rename", lambda old, new: (calls.append("rename"), rename(old, new)))
+            await storage.write(Blob("file", size, Payload(1)), writers=2)
+        assert list(dict.fromkeys(calls)) == [
+            f"{spec.url}/{folder}file.unfinished",
+            "rename",
+            f"{spec.url}/{folder[:-1]}",
+        ]
+
+    on(spec, check)
+
+
+@pytest.mark.parametrize("spec", ["folder-native"], indirect=True)
+def test_short_system_calls_are_continued(spec, monkeypatch):
+    preadv, pwrite = os.preadv, os.pwrite
+    monkeypatch.setattr(os, "preadv", lambda fd, into, offset: preadv(fd, [into[0][:1000]], offset))
+    monkeypatch.setattr(os, "pwrite", lambda fd, data, offset: pwrite(fd, data[:1000], offset))
+
+    async def check(storage, connection, folder):
+        blob = Blob("file", 10_001, Payload(1))
+        await storage.write(blob)
+        assert await connection.get_range(f"{folder}file", blob.size, 0, blob.size) == expected(blob)
+
+    on(spec, check)
