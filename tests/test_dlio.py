@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.support.command import tree
-from tests.test_files_helpers import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
+from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 
 FILES = Path(__file__).parent / "fixtures" / "dlio"
 VOLUMES, RECORDS, TRANSFORMER, TOKENS = (

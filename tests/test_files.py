@@ -13,7 +13,7 @@ import iobench
 from iobench.config.document import parse_document
 from iobench.config.patterns import PatternSource
 from iobench.core.errors import InputError
-from tests.test_files_helpers import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
+from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 
 CLEAN = """\
 pattern: training-read

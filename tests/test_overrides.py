@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from iobench.config.shipped import shipped
-from tests.test_files_helpers import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
+from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 
 TRAINING = """\
 pattern: training-read

@@ -9,7 +9,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from iobench.config.shipped import KINDS, shipped
-from tests.test_files_helpers import call
+from tests.support.files import call
 
 FOLDER = Path(__file__).parent.parent / "docs" / "schema"
 SAVES = {"pattern": "checkpoint", "size_per_gpu": "1GiB"}

@@ -8,7 +8,7 @@ from iobench.core import redact as redaction
 from iobench.core.errors import InputError
 from iobench.core.redact import redact, redact_command
 from iobench.core.target_spec import TargetSpec
-from tests.test_files_helpers import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
+from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 
 # Too short to be remembered, so each place must hide it by its position alone.
 SECRET = "hunter2"

@@ -163,3 +163,26 @@ def test_each_epoch_and_seed_has_its_own_order(order):
     first = keys(0)
     assert sorted(first[:50]) == sorted(first[50:]) != first[:50] != first[50:]
     assert keys(0) == first != keys(1)
+
+
+@pytest.mark.parametrize("evict_seconds", [None, 0.013])
+@pytest.mark.parametrize(("processes", "hosts"), LAYOUTS)
+@pytest.mark.parametrize("shards", [14, 22, 100])
+def test_a_save_on_the_last_step_of_a_timed_run_is_taken_by_all(processes, hosts, evict_seconds, shards):
+    pattern = training(
+        shards, gpus=2, readers=2, step_time=0.02, duration=0.19, checkpoint={"size_per_gpu": 1, "every": 10}
+    )
+    stores = {place: Store(lambda *_: 0.001, evict_seconds=evict_seconds) for place in ("target", "checkpoint")}
+    metrics = simulate(pattern, stores, processes, hosts)["metrics"]
+    assert (metrics["steps"], metrics["checkpoint.count"], metrics["restore.bytes"]) == (10, 1, 2)
+
+
+def test_flat_out_reads_with_saves_have_no_stall_to_explain():
+    pattern = training(step_time=0, checkpoint={"size_per_gpu": "1MB", "every": 50})
+    summary = simulate(pattern, {"target": taking(0.1), "checkpoint": taking(0.0)})
+    assert (summary["metrics"]["read.throughput"], summary["findings"]) == (approx(10e6), [])
+
+
+def test_a_gpu_that_moved_nothing_is_the_worst():
+    pattern = {"pattern": "checkpoint", "gpus": 2, "size_per_gpu": "1MB", "layout": "rank-zero"}
+    assert simulate(pattern, taking(0.1))["metrics"]["write.throughput_worst_gpu"] == 0

@@ -8,7 +8,7 @@ from iobench.analysis import trends
 from iobench.analysis.catalogue import FILE_PHASES, METADATA_OPERATIONS, PERCENTILES
 from iobench.analysis.run import Run
 from iobench.core.histogram import Histogram
-from iobench.core.measurement import LAST_EPOCH, StepTimes, Tally
+from iobench.core.measurement import LAST_EPOCH, Channel, StepTimes, Tally
 
 Metrics = dict[str, float]
 THROTTLED = ("429", "503")
@@ -163,7 +163,11 @@ def _mlperf(run: Run) -> Metrics:
     if not run.facts.get("mlperf") or not times.compute:
         return {}
     large_enough = run.plan.metrics["dataset.bytes"] >= 5 * run.host_memory and run.facts["steps_per_epoch"] >= 500
-    return {"mlperf.au": times.compute / (times.total - refill_time(run)), "mlperf.size_rule_met": int(large_enough)}
+    # MLPerf leaves out each epoch's first wait, and saves.
+    return {
+        "mlperf.au": times.compute / (times.compute + times.waiting - refill_time(run)),
+        "mlperf.size_rule_met": int(large_enough),
+    }
 
 
 def _of_epochs(run: Run, epochs: Sequence[int]) -> Metrics:
@@ -192,6 +196,11 @@ def _cold_and_warm(run: Run) -> Metrics:
     }
 
 
+def _least_bytes(run: Run, channels: list[Channel]) -> int:
+    tallies = run.by_gpu(channels)
+    return min(tally.bytes for tally in tallies.values()) if len(tallies) >= run.gpus else 0
+
+
 def measured_metrics(run: Run) -> Metrics:
     found, times = run.measurement, step_times(run)
     metrics = _shares(times, sum(found.data_stall.values()) / run.gpus)
@@ -201,7 +210,7 @@ def measured_metrics(run: Run) -> Metrics:
         metrics |= _transfer(operation, run.total(channels), seconds)
         if f"{operation}.throughput" in metrics:
             metrics[f"{operation}.throughput_per_gpu"] = metrics[f"{operation}.throughput"] / run.gpus
-            metrics[f"{operation}.throughput_worst_gpu"] = min(t.bytes for t in run.by_gpu(channels).values()) / seconds
+            metrics[f"{operation}.throughput_worst_gpu"] = _least_bytes(run, channels) / seconds
             if len({channel[1:] for channel in channels}) == 1 and (fall := trends.decay(run, channels)):
                 metrics[f"{operation}.throughput_decay"] = fall.share
     for operation in METADATA_OPERATIONS:

@@ -27,6 +27,8 @@ def _level(point: Point, metric: str) -> float:
 def knee(line: Sequence[Point], key: str, metric: str) -> Point | None:
     """Over GPUs, the last point at which each still gets its fill. Else the first that gains no more."""
     line = [point for point in line if point["status"] == "complete" and metric in point["metrics"]]
+    # Where iobench was the limit, the curve bends for a reason that is not the storage's.
+    line = [point for point in line if point["finding"] != "client-bound"]
     if len(line) < 2:
         return None
     if key == "gpus":
@@ -68,6 +70,9 @@ def project(points: Sequence[Point], metric: str, job_gpus: int | None, hosts: i
             if any(p["finding"] == "client-bound" for p in measured)
             else "no ceiling showed"
         )
+        if demand and best < _LEVEL:
+            text = f"Scaling is unproven: no run kept the GPUs more than {best:.0%} busy; mend that first."
+            return found | {"proven_gpus": 0, "text": f"{text} {need}"}
         if job_gpus and job_gpus <= proven:
             return found | {"text": f"Measured up to {counted(proven, 'GPU')}, which covers the job; {why}."}
         return found | {"text": f"Scaling is unproven beyond {counted(proven, 'GPU')}: {why}. {need}"}

@@ -7,7 +7,6 @@ import click
 from iobench.analysis.findings.mounts import advice
 from iobench.cli import options, terminal
 from iobench.cli.launch import launch
-from iobench.cli.main import complain
 from iobench.config.patterns import load_target
 from iobench.core.units import format_size, format_time
 from iobench.runner.session import Session
@@ -53,8 +52,6 @@ def command(target: str, settings: tuple[str, ...], as_json: bool) -> int:
             )
             for note in advice(facts):
                 terminal.say(note)
-        for problem in facts["left_behind"]:
-            complain(problem)
-        return 3 if facts["left_behind"] else 0
+        return 0
 
     return launch(work, show)

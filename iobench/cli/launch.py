@@ -28,10 +28,11 @@ def launch(work: Callable[[Session], Awaitable[T]], show: Callable[[T], int], ke
                 code = show(outcome)
         except Exception as error:
             hosts.stop(explain(error))
-        if hosts.reason:
-            code = hosts.reason.exit_code
-            if hosts.is_root or 0 in hosts.lost:
-                complain(hosts.reason)
+        code = hosts.reason.exit_code if hosts.reason else 3 if session.left_behind else code
+        if hosts.is_root or 0 in hosts.lost:
+            for problem in [*(f"{left}; `iobench clean` can try again" for left in session.left_behind), hosts.reason]:
+                if problem:
+                    complain(problem)
         sys.stdout.flush()
         return (await hosts.gather(code)).get(0, code)
 
@@ -44,8 +45,6 @@ def showing(as_json: bool, print_summary: Callable[[Result], Any]) -> Callable[[
     def show(result: Result | None) -> int:
         assert result
         print_json(result.summary) if as_json else print_summary(result)
-        for problem in result.summary["left_behind"]:
-            complain(f"{problem}. Remove it with `iobench clean`.")
         return exit_code(result.summary)
 
     return show

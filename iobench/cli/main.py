@@ -24,7 +24,7 @@ _COMMANDS = {
     "compare": ("compare", "Show what changed between two results; fail on a regression."),
     "profile": ("profile", "Record a real job's I/O, and write a pattern that replays it."),
     "convert": ("convert", "Write a DLIO workload file as a pattern."),
-    "schema": ("schema", "Print the JSON Schema of pattern or contract files."),
+    "schema": ("schema", "Print the JSON Schema of pattern, contract or target files."),
 }
 
 

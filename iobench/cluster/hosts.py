@@ -59,7 +59,7 @@ class Hosts:
         if self._link:
             loop = asyncio.get_running_loop()
 
-            def deliver(task: int, message: Any) -> None:
+            def deliver(message: Any) -> None:
                 with contextlib.suppress(RuntimeError):  # the loop has ended
                     loop.call_soon_threadsafe(self._dispatch, message)
 
@@ -89,9 +89,9 @@ class Hosts:
             if not self.is_root:
                 self.send(0, "stop", self.reason)
 
-    def check(self) -> None:
-        if self.reason:
-            raise self.reason
+    async def has_stopped(self) -> bool:
+        """The same answer on every task, which a look at `reason` would not always give."""
+        return any((await self.gather(self.reason is not None)).values())
 
     async def gather(self, value: T, root_only: bool = False) -> dict[int, T]:
         """Every task's value, by rank, but for tasks that are lost."""
@@ -127,6 +127,8 @@ class Hosts:
             if reason:
                 self._on_stop(reason)
                 raise self.reason or reason
+        if len(found) < self.size:
+            raise self.reason or RunError("a host was lost")
         return {rank: value for rank, (_, value) in found.items()}  # type: ignore[misc]
 
     async def on_root(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
@@ -135,9 +137,7 @@ class Hosts:
         async def if_root() -> Any:
             return await work() if self.is_root else None
 
-        found = await self.each(if_root())
-        self.check()
-        result: T = found[0]
+        result: T = (await self.each(if_root()))[0]
         return result
 
     async def call_on_root(self, work: Callable[[], T]) -> T:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import threading
 import time
 from collections import deque
@@ -45,6 +46,8 @@ class MpiLink:
             raise InputError(
                 "mpi4py finds no MPI library; load the cluster's MPI module, or `pip install mpich`"
             ) from error
+        # MPICH's launcher sends this when a task dies. By default it would end this task too.
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
         self._mpi, self._world = MPI, MPI.COMM_WORLD
         self.rank, self.size = int(self._world.Get_rank()), int(self._world.Get_size())
         if self.size != tasks:
@@ -58,7 +61,7 @@ class MpiLink:
         self._closing_at: float | None = None
         self.heard = dict.fromkeys(range(1, self.size) if self.rank == 0 else [0], time.monotonic())
 
-    def start(self, deliver: Callable[[int, Any], None]) -> None:
+    def start(self, deliver: Callable[[Any], None]) -> None:
         self._thread = threading.Thread(target=self._poll, args=(deliver,), daemon=True)
         self._thread.start()
 
@@ -74,7 +77,7 @@ class MpiLink:
             self._world.Abort(abort_with)
         self._mpi.Finalize()
 
-    def _poll(self, deliver: Callable[[int, Any], None]) -> None:
+    def _poll(self, deliver: Callable[[Any], None]) -> None:
         status = self._mpi.Status()
         sending: list[tuple[Any, bytes]] = []
         receiving: dict[int, deque[tuple[Any, bytearray]]] = {task: deque() for task in self.heard}
@@ -99,7 +102,7 @@ class MpiLink:
                             self.heard[task] = now
                         if buffer := queue.popleft()[1]:
                             last_traffic = now
-                            deliver(task, pickle.loads(buffer))
+                            deliver(pickle.loads(buffer))
             except self._mpi.Exception:
                 # A peer died. Its silence will name it, so the rest of the traffic must go on.
                 sending.clear()

@@ -45,7 +45,7 @@ class _Process:
 
 class Pool:
     def __init__(self, hosts: Hosts, module: str) -> None:
-        """`module` is the worker's main module. It is given its end of a socket pair, and the parent's id."""
+        """`module` has the worker's `main`. It is given its end of a socket pair, and the parent's id."""
         self._hosts, self._module = hosts, module
         self._processes: list[_Process] = []
         self._job = 0
@@ -58,9 +58,11 @@ class Pool:
 
     async def grow(self, count: int) -> None:
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+        # Collecting garbage while importing would add a quarter to the start-up.
+        program = f"import gc; gc.disable(); from {self._module} import main; main()"
         while len(self._processes) < count:
             ours, theirs = socket.socketpair()
-            command = [sys.executable, "-P", "-m", self._module, str(theirs.fileno()), str(os.getpid())]
+            command = [sys.executable, "-P", "-c", program, str(theirs.fileno()), str(os.getpid())]
             # In a session of their own, workers do not get the terminal's Ctrl-C, and so can report first.
             handle = subprocess.Popen(
                 command,

@@ -10,6 +10,7 @@ import numpy as np
 
 from iobench.core.group import Group, Share
 from iobench.core.layout import Layout, Worker, share
+from iobench.core.measurement import Span
 from iobench.core.payload import Blob, Payload, derive_seed
 from iobench.core.recorder import Recorder
 from iobench.core.runtime import Runtime, together
@@ -36,7 +37,6 @@ class Stage:
     evict: bool
 
     def __post_init__(self) -> None:
-        self.ledger = StepLedger(self.recorder, keeps_timeline=self.worker == self.layout.workers[0])
         on_host = [worker for worker in self.layout.workers if worker.host == self.worker.host]
         self.place_on_host = (on_host.index(self.worker), len(on_host))
         self.work_done = 0.0
@@ -67,6 +67,8 @@ class Gpu:
         self.far_rank = (rank + stage.layout.stride) % self.count
         self._stage = stage
         self._now = stage.runtime.now
+        self._origin = stage.recorder.origin
+        self._ledger = StepLedger(stage.recorder, self.evicts_for_worker, rank == self.part == 0)
         self._meetings: Counter[str] = Counter()
         self._step = 0
         self._arrivals: dict[int, tuple[float, float]] = {}
@@ -80,7 +82,7 @@ class Gpu:
     @property
     def stepping_time(self) -> float:
         """Seconds since the first step began. Every GPU sees the same value after the same step."""
-        return self._stage.ledger.elapsed
+        return self._ledger.elapsed
 
     def storage(self, activity: str = "load", place: str = "target") -> Storage:
         """A new handle. Its throughput is taken over the phases that are named like its activity."""
@@ -133,35 +135,33 @@ class Gpu:
 
     async def compute_prefetched(self, seconds: float, epoch: int = 0, skip: float = 0.0) -> None:
         """One step, which starts once `batch_arrived` was called for it on every GPU."""
-        ledger = self._stage.ledger
         last_arrival = await self._stage.group.outcome(self._step, self.everyone)
-        ledger.book_step(self._step, epoch, last_arrival + self._stage.recorder.origin, seconds, skip)
+        self._ledger.book_step(epoch, last_arrival, seconds, skip)
         if (arrival := self._arrivals.pop(self._step, None)) is not None:
-            ledger.book_arrival(self.rank, epoch, *arrival)
+            self._ledger.book_arrival(self.rank, *arrival)
         self._step += 1
-        await self._stage.runtime.sleep_until(ledger.free)
+        await self._stage.runtime.sleep_until(self._origin + self._ledger.free)
 
     @contextlib.asynccontextmanager
     async def phase(self, name: str = "load", place: str = "target", number: int = 0) -> AsyncIterator[Phase]:
         """Start together, and time the block from the first GPU's start to the slowest one's end."""
-        origin, ledger = self._stage.recorder.origin, self._stage.ledger
         await self.barrier(f"{name}/{place}")
         phase = Phase(self._now())
-        ledger.open_phase(phase.start)
+        start = phase.start - self._origin
+        self._ledger.open_phase(start)
         try:
             yield phase
-            own = (phase.start - origin, self._now() - origin)
-            start, end = await self._meet(f"{name}/{place}", "widest", own, None)
+            start, end = await self._meet(f"{name}/{place}", "widest", (start, self._now() - self._origin), None)
         except BaseException:
-            ledger.book_span(name, place, number, phase.start, self._now(), phase.paused, whole=False)
+            self._ledger.book_span(Span(name, place, number, start, self._now() - self._origin, phase.paused, False))
             raise
-        ledger.book_span(name, place, number, start + origin, end + origin, phase.paused)
+        self._ledger.book_span(Span(name, place, number, start, end, phase.paused))
 
     @contextlib.asynccontextmanager
     async def training_blocked(self, number: int) -> AsyncIterator[None]:
         """Charge the time from the last step's end to the slowest GPU's exit as a checkpoint stall."""
         yield
-        self._stage.ledger.book_block(number, await self._latest("blocked"))
+        self._ledger.book_block(number, await self._latest("blocked"))
 
     async def evict(self, storage: Storage, count: int, blob_at: Callable[[int], Blob]) -> float:
         """Empty every host's page cache of these objects, unless told to keep it, and record what stayed.
@@ -171,7 +171,7 @@ class Gpu:
         stage = self._stage
         if not storage.target.page_cached:
             return 0.0
-        start = await self._latest("evict")
+        start = await self._latest(f"evict/{storage.purpose}")
         if self.evicts_for_worker:
             stage.runtime.buffers.release()
             own = share(count, *stage.place_on_host)
@@ -179,9 +179,8 @@ class Gpu:
             await together(
                 storage.page_cache(map(blob_at, own[thread::threads]), stage.evict) for thread in range(threads)
             )
-        end = await self._latest("evict")
-        if self.rank == self.part == 0:
-            stage.recorder.stretch("evicting", 0, start, end)
+        end = await self._latest(f"evict/{storage.purpose}")
+        self._ledger.book_eviction(start, end)
         return end - start
 
     @property
@@ -194,13 +193,12 @@ class Gpu:
         return self._stage.evict
 
     def _announce(self, step: int, arrival: float, lanes: int) -> None:
-        self._arrivals[step] = (arrival, lanes / self.parts)
-        self._stage.group.bring(Share(step, self.everyone, "max", arrival - self._stage.recorder.origin, lanes))
+        self._arrivals[step] = (arrival - self._origin, lanes / self.parts)
+        self._stage.group.bring(Share(step, self.everyone, "max", arrival - self._origin, lanes))
 
     async def _latest(self, name: str) -> float:
-        origin = self._stage.recorder.origin
-        latest: float = await self._meet(name, "max", self._now() - origin, None)
-        return latest + origin
+        latest: float = await self._meet(name, "max", self._now() - self._origin, None)
+        return latest
 
     async def _meet(self, name: str, how: str, value: Any, team: range | None) -> Any:
         self._meetings[name] += 1

@@ -29,6 +29,10 @@ class NotFoundError(StorageError):
 class CorruptionError(StorageError):
     """The bytes read back are not the bytes that were written."""
 
+    @classmethod
+    def at(cls, where: str) -> "CorruptionError":
+        return cls(f"wrong bytes read back from {where}: the storage or the path to it corrupts data; do not trust it")
+
 
 class TransientError(StorageError):
     """One attempt failed. iobench counts it under `reason` ("503", "timeout") and tries again."""

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, WithJsonSchema, field_validator
 
 from iobench.core.connection import Connection
 from iobench.core.context import Gpu
+from iobench.core.errors import InputError
 from iobench.core.job import JobSpec
 from iobench.core.payload import Blob
 from iobench.core.section import Count, CountOrZero, Section, choice, plain_key
@@ -70,6 +71,8 @@ class Plan:
 class Pattern(Section):
     """A workload. Subclass it, add its keys as fields, and write `run`."""
 
+    reads_others_writes: ClassVar[bool] = False
+
     pattern: str
     name: str = "pattern"
     description: str | None = None
@@ -126,6 +129,8 @@ class Pattern(Section):
 
     def check_hosts(self, hosts: int) -> None:
         """Raise InputError if the pattern cannot run on this many hosts."""
+        if hosts > 1 and self.reads_others_writes and not self.target.shared:
+            raise InputError(f"in {self.pattern}, hosts read what others wrote; give it a shared target")
 
     async def inspect(self, connections: Mapping[str, Connection]) -> "Pattern":
         """The pattern to run, after a look at existing data. It is called once, on the first host."""

@@ -1,77 +1,74 @@
 """Where the GPUs' time goes. It is worked out from timestamps, so a late wake-up costs nothing.
 
-A step starts when the one before has ended and every GPU's batch has arrived. Every lane of a worker
-reports the same events, and the first to do so books them.
+A step starts when the one before has ended and every GPU's batch has arrived. Times are seconds since the
+run's origin. Every lane does the same sums on the same numbers, so all agree to the last bit on any host.
 """
 
-from iobench.core.measurement import LAST_EPOCH, Span
+from iobench.core.measurement import LAST_EPOCH, Span, StepTimes
 from iobench.core.recorder import Recorder
 
 
 class StepLedger:
-    def __init__(self, recorder: Recorder, keeps_timeline: bool) -> None:
+    def __init__(self, recorder: Recorder, books_for_worker: bool, books_for_run: bool) -> None:
+        """What is the same for all GPUs is recorded by one lane of each worker, or of the run."""
         self._recorder = recorder
-        self._found = recorder.measurement
-        self._keeps_timeline = keeps_timeline
-        self._booked = 0
+        self._books_for_worker, self._books_for_run = books_for_worker, books_for_run
         self._epoch = -1
-        self._latest_span: dict[tuple[str, str], int] = {}
         # When the GPUs were free for the latest step, and when they are free again.
-        self._free_before = self.free = recorder.origin
+        self._free_before = self.free = 0.0
         # Accounted seconds since the first step began.
         self.elapsed = 0.0
 
+    def _times(self) -> StepTimes:
+        steps = self._recorder.measurement.steps
+        return steps[min(max(0, self._epoch), LAST_EPOCH)] if self._books_for_worker else StepTimes()
+
+    def _stretch(self, name: str, gpu: int, start: float, end: float) -> None:
+        self._recorder.stretch(name, gpu, start + self._recorder.origin, end + self._recorder.origin)
+
     def open_phase(self, start: float) -> None:
-        if not self._booked:
+        if self._epoch < 0:
             self.free = start
 
-    def book_step(self, step: int, epoch: int, last_arrival: float, seconds: float, skip: float) -> None:
+    def book_step(self, epoch: int, last_arrival: float, seconds: float, skip: float) -> None:
         """`skip` is time since the previous step that is not part of the measurement."""
-        if step < self._booked:
-            return
-        self._booked += 1
-        self._recorder.events += 1
-        times = self._found.steps[min(epoch, LAST_EPOCH)]
-        free = self.free + skip
-        start = max(free, last_arrival)
-        if epoch != self._epoch:
-            self._epoch = epoch
-            times.warm_up += start - free
-            if not times.steps:
-                times.start = free - self._recorder.origin
-        if step == 0:
+        is_first, opens_epoch, self._epoch = self._epoch < 0, epoch != self._epoch, epoch
+        times, free = self._times(), self.free + skip
+        start = last_arrival if is_first else max(free, last_arrival)
+        if opens_epoch:
+            times.warm_up += max(0.0, start - free)
+            times.start = times.start if times.steps else free
+        if is_first:
             free = start
         times.steps += 1
         times.compute += seconds
         times.waiting += start - free
-        self.elapsed += start + seconds - free
-        if self._keeps_timeline and start > free:
-            self._recorder.stretch("waiting", 0, free, start)
+        if self._books_for_run and start > free:
+            self._stretch("waiting", 0, free, start)
+        self._recorder.events += 1
+        self.elapsed += seconds + (start - free)
         self._free_before, self.free = free, start + seconds
 
-    def book_arrival(self, gpu: int, epoch: int, arrival: float, share_of_gpu: float) -> None:
+    def book_arrival(self, gpu: int, arrival: float, share_of_gpu: float) -> None:
         """Charge one GPU for the part of the latest step's wait that its own batch caused."""
         if arrival > self._free_before:
             late = (arrival - self._free_before) * share_of_gpu
-            self._found.data_stall[gpu] += late
-            self._recorder.add("data_stall", late, epoch)
-            self._recorder.stretch("data_stall", gpu, self._free_before, arrival)
+            self._recorder.measurement.data_stall[gpu] += late
+            self._recorder.add("data_stall", late, self._epoch)
+            self._stretch("data_stall", gpu, self._free_before, arrival)
 
     def book_block(self, number: int, end: float) -> None:
         """Training stood still for a checkpoint, from the last step's end."""
         end = max(end, self.free)
-        if self.book_span("blocked", "", number, self.free, end):
-            self._found.steps[min(max(0, self._epoch), LAST_EPOCH)].checkpoint += end - self.free
-            self.elapsed += end - self.free
-            self.free = end
+        self.book_span(Span("blocked", "", number, self.free, end))
+        self._times().checkpoint += end - self.free
+        self.elapsed += end - self.free
+        self.free = end
 
-    def book_span(
-        self, name: str, place: str, number: int, start: float, end: float, paused: float = 0.0, whole: bool = True
-    ) -> bool:
-        """Spans of one name and place come in rising numbers. Returns whether this one was new."""
-        if number <= self._latest_span.get((name, place), -1):
-            return False
-        self._latest_span[name, place] = number
-        origin = self._recorder.origin
-        self._found.spans.append(Span(name, place, number, start - origin, end - origin, paused, whole))
-        return True
+    def book_eviction(self, start: float, end: float) -> None:
+        if self._books_for_run:
+            self._stretch("evicting", 0, start, end)
+
+    def book_span(self, span: Span) -> None:
+        if self._books_for_worker:
+            self._recorder.measurement.spans.append(span)

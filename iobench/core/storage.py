@@ -101,13 +101,13 @@ class Storage:
 
     async def begin(self, blob: Blob, part_size: int) -> Upload:
         key = self._own(blob.key)
-        requests = [self._request("commit", key, partial(self.target.begin_upload, key, blob.size))]
         if self.target.hides_uploads and key not in self._place.noted_uploads:
-            # Some stores list unfinished uploads only by exact key, so clean-up needs the key in writing.
+            # Some stores list unfinished uploads only by exact key, so clean-up needs the key in writing first.
+            note = self._own(UPLOAD_NOTES + quote(blob.key, safe="").replace("~", "%7E").replace("%2F", "~"))
+            await self._request("commit", note, partial(self.target.put, note, memoryview(b"")))
             self._place.noted_uploads.add(key)
-            note = self._own(UPLOAD_NOTES + quote(blob.key, safe="").replace("%2F", "~"))
-            requests.append(self._request("commit", note, partial(self.target.put, note, memoryview(b""))))  # type: ignore[arg-type]
-        return Upload(key, blob.size, part_size, (await together(requests))[0])
+        token = await self._request("commit", key, partial(self.target.begin_upload, key, blob.size))
+        return Upload(key, blob.size, part_size, token)
 
     async def write_parts(
         self, blob: Blob, upload: Upload, parts: Sequence[int], writers: int, source: "Storage | None" = None
@@ -246,10 +246,7 @@ class Storage:
                 check = partial(content.first_difference, offset, data)
                 wrong = await self._runtime.threads.run(check) if length > _LARGEST_INLINE else check()
                 if wrong is not None:
-                    raise CorruptionError(
-                        f"wrong bytes read back from {self._connection.spec.label}/{key} at offset "
-                        f"{wrong:,}: the storage or the path to it corrupts data; do not trust it"
-                    )
+                    raise CorruptionError.at(f"{self._connection.spec.label}/{key}, offset {wrong:,}")
         except StorageError as error:
             self._failed("read", key, start, error)
             raise

@@ -95,6 +95,8 @@ class Target(ABC):
     default_part_size: int = 16 * MIB
     # True if an unfinished upload outlives its process and is not listed among the objects.
     hides_uploads: bool = False
+    # True once the storage has shown that it keeps deleted objects as old versions.
+    keeps_versions: bool = False
     # True if this host's page cache can serve reads; `in_memory` if RAM is all there is.
     page_cached: bool = False
     in_memory: bool = False

@@ -53,6 +53,16 @@ def allow_silence(seconds: float) -> None:
         current.job.grace = seconds
 
 
+def show_progress() -> None:
+    """Between the blocking calls of one request: the timeout starts anew."""
+    if current.job:
+        current.job.beat()
+
+
+def no_answer(label: str, seconds: float) -> StorageError:
+    return StorageError(f"{label} did not answer for {format_time(seconds)}; check the mount, or raise target.timeout")
+
+
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that blocks instead of awaiting."""
     try:
@@ -122,9 +132,7 @@ class Threads:
                 job.seen, job.since = seen, now
             elif now - job.since > job.timeout + job.grace:
                 job.cancelled = True
-                silence = format_time(now - job.since)
-                message = f"{job.label} did not answer for {silence}; check the mount, or raise target.timeout"
-                _settle(job.future, None, StorageError(message))
+                _settle(job.future, None, no_answer(job.label, now - job.since))
         self._watching = bool(self._running)
         if self._watching:
             loop.call_later(min(1.0, min(job.timeout for job in self._running) / 4), self._watch, loop)

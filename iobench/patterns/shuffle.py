@@ -23,6 +23,8 @@ _LARGEST_READ = 64 * MIB
 
 
 class Shuffle(Pattern):
+    reads_others_writes = True
+
     size_per_gpu: Size
     partitions_per_gpu: Count = 1
     layout: Annotated[Literal["indexed", "file-per-partition"], choice("indexed", "file-per-partition")] = "indexed"

@@ -20,6 +20,8 @@ from iobench.patterns.transfers import read_in_parallel
 
 
 class SmallFiles(Pattern):
+    reads_others_writes = True
+
     files: Objects
     file_size: Size = 4 * KIB
     missing_share: Share = 0.0

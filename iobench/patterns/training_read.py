@@ -61,9 +61,15 @@ class TrainingRead(Pattern):
             raise KeyProblem(given[1], f"{given[0]} sets the run's length already; remove one of the two")
         if not self.dataset.url and (problem := self._too_few_samples()):
             raise KeyProblem("dataset", problem)
-        if self.checkpoint and (steps := self._steps()):
-            self.checkpoint.check_reached(steps // self.checkpoint.every, steps)
+        if self.checkpoint and any(tier.name == "target" for tier in self.checkpoint.tiers):
+            raise KeyProblem("checkpoint", "the name 'target' is the dataset's; give the tier another")
+        self._check_saves_happen()
         return self
+
+    def _check_saves_happen(self) -> None:
+        most = math.ceil(self.duration / self.step_time) if self.duration and self.step_time else None
+        if self.checkpoint and (steps := self._steps() or most):
+            self.checkpoint.check_reached(steps // self.checkpoint.every, steps)
 
     def _too_few_samples(self) -> str | None:
         data = self._data()
@@ -130,6 +136,10 @@ class TrainingRead(Pattern):
         found._existing = await existing.index(self.dataset, connections["target"], self.order)
         if problem := found._too_few_samples():
             raise InputError(problem)
+        try:
+            found._check_saves_happen()
+        except KeyProblem as error:
+            raise InputError(f"{error.key}: {error}") from None
         return found
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:

@@ -63,6 +63,12 @@ def headline(summary: Summary) -> list[str]:
         lines.insert(0, f"The slowest GPU had its weights after {format_time(metrics['model_load.time'])}.")
     if "files.load_time" in metrics:
         lines = [f"{subject} looked up and read the files in {format_time(metrics['files.load_time'])}."]
+    if facts := summary.get("facts", {}).get("profiled_time") and summary["facts"]:
+        lines.insert(
+            0,
+            f"The replay took {format_time(metrics['elapsed'])}, of which {format_time(facts['think_time'])} is "
+            f"think time. The job took {format_time(facts['profiled_time'])} under the profiler.",
+        )
     if "mlperf.au" in metrics:
         rule = "meets" if metrics["mlperf.size_rule_met"] else "is too small for"
         lines.append(
@@ -90,16 +96,15 @@ def choice_text(choice: dict[str, Any]) -> str:
     if not choice["survives_node_loss"]:
         return f"{first} alone, which loses all work with a node"
     text = f"save to {first} every {format_time(choice['interval'])}"
-    return f"{text}, and drain 1 save in {choice['drain_every']} to {later[0]}" if later else text
+    drained = "every save" if choice["drain_every"] == 1 else f"one save in {choice['drain_every']}"
+    return f"{text}, and drain {drained} to {later[0]}" if later else text
 
 
 def cost_text(finding: dict[str, Any]) -> str:
-    parts = [f"{format_share(finding['gpu_time_lost'])} of GPU time"] if finding["gpu_time_lost"] else []
-    if finding.get("mfu_points_lost"):
-        parts.append(f"{finding['mfu_points_lost']:.1f} MFU points")
-    if finding.get("cost_per_day"):
-        parts.append(f"{finding['cost_per_day']:,.0f} a day")
-    return ", ".join(parts) + (" (modelled)" if len(parts) > 1 else "")
+    measured = f"{format_share(finding['gpu_time_lost'])} of GPU time" if finding["gpu_time_lost"] else ""
+    modelled = [f"{finding['mfu_points_lost']:.1f} MFU points"] if finding.get("mfu_points_lost") else []
+    modelled += [f"{finding['cost_per_day']:,.0f} a day"] if finding.get("cost_per_day") else []
+    return f"{measured} (modelled for the job: {', '.join(modelled)})" if modelled else measured
 
 
 def target_text(target: dict[str, Any]) -> str:

@@ -23,6 +23,8 @@ async def clean(connection: Connection, dry_run: bool, stale_after: float) -> li
         if user := users.get(workspace.name):
             owner = user.marker["owner"]
             row |= {"outcome": "in use", "reason": f"process {owner['pid']} on {owner['host']} is using it"}
+        elif "unreadable" in workspace.marker:
+            row |= {"outcome": "skipped", "reason": f"its marker cannot be read: {workspace.marker['unreadable']}"}
         elif workspace.marker.get("format") != MARKER_FORMAT:
             row |= {"outcome": "failed", "reason": "a newer iobench made it; upgrade to remove it"}
         elif dry_run:

@@ -58,6 +58,13 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w.=-]+", "-", name).strip("-.")[:60] or "run"
 
 
+def _without_out(words: list[str]) -> list[str]:
+    """That folder is taken now, so the command would not run again with it."""
+    own = words.index("--") if "--" in words else len(words)
+    pairs = zip(["", *words], words[:own], strict=False)
+    return [word for before, word in pairs if "--out" not in (before, word.partition("=")[0])] + words[own:]
+
+
 def provenance() -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
@@ -65,7 +72,7 @@ def provenance() -> dict[str, Any]:
             versions[package] = metadata.version(package)
     return {
         "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        "command": shlex.join(["iobench", *redact_command(sys.argv[1:])]),
+        "command": shlex.join(["iobench", *redact_command(_without_out(sys.argv[1:]))]),
         "versions": versions,
     }
 

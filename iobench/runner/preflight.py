@@ -82,9 +82,6 @@ async def check_round_trip(connection: Connection, folder: str, task: int) -> di
     whole = await connection.get_range(key, _SAMPLE, 0, _SAMPLE) if size == _SAMPLE else b""
     read = now()
     if whole != sample or await connection.get_range(key, _SAMPLE, 5000, 1000) != sample[5000:6000]:
-        raise CorruptionError(
-            f"wrong bytes read back from {connection.spec.label}: the storage or the path to it corrupts data; do "
-            "not trust it"
-        )
+        raise CorruptionError.at(connection.spec.label)
     await connection.call(lambda: target.delete([key]))
     return {"write_time": written - start, "read_time": read - read_start}

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import uvloop
 
@@ -45,6 +45,7 @@ class Session:
         self._kept: list[str] = []
         self.left_behind: list[str] = []
         self._uploads_possible = False
+        self._dataset: dict[str, Any] | None = None
         self._cleaning: asyncio.Future[tuple[list[str], list[str]]] | None = None
         self._first_signal: float | None = None
         self._provenance = output.provenance()
@@ -68,9 +69,13 @@ class Session:
     async def run(self, pattern: Pattern, folder: Path, notes: list[str], last: bool = False) -> Result | None:
         """Run a pattern and save its result, whole or partial. `hosts.reason` tells which.
 
-        Unless this is the `last` run, its dataset stays for the next.
+        Unless this is the `last` run, its dataset stays for as long as the next ones use the same.
         """
         hosts = self.hosts
+        data = pattern.generated_data()
+        if (identity := data.identity if data else None) != self._dataset:
+            await self.drop_datasets()
+            self._dataset = identity
         trial = Trial(pattern, hosts, self.site, self._pool, self.progress)
         try:
             await trial.go()
@@ -87,6 +92,11 @@ class Session:
         except Exception as error:
             hosts.stop(explain(error))
         await self._release(list(self.site.made) if last else trial.own_folders())
+        try:
+            if result and not last:
+                output.save_report(result)
+        except Exception as error:
+            hosts.stop(explain(error))
         return result
 
     def _summary(self, trial: Trial, notes: list[str]) -> Summary:
@@ -112,6 +122,9 @@ class Session:
         """Clean up, then save the command's summary with what is kept and left, and its report."""
         await self.drop_datasets()
         reason = self.hosts.reason
+        self.left_behind += [
+            f"Any folders that task {task} made from {self.hosts.names[task]} are left" for task in self.hosts.lost
+        ]
         if not self.hosts.is_root:
             return None
         if summary is None:
@@ -150,21 +163,26 @@ class Session:
         await self.site.close()
 
 
+def _stopping_signals() -> list[signal.Signals]:
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+
+
 def in_session(
     work: Callable[[Session], Awaitable[T]],
     progress: Progress | None = None,
     keep: bool = False,
     hosts: Hosts | None = None,
 ) -> T:
-    """Run `work` on a new event loop. SIGINT and SIGTERM stop it in good order."""
+    """Run `work` on a new event loop. SIGINT, SIGTERM and SIGHUP stop it in good order."""
 
     async def main() -> T:
         team = hosts or Hosts(alone=True)
         session, loop = Session(team, progress or Progress(), keep), asyncio.get_running_loop()
         with contextlib.ExitStack() as handlers:
-            for number in (
-                (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-            ):
+            for number in _stopping_signals():
                 handlers.callback(signal.signal, number, signal.getsignal(number))
                 loop.add_signal_handler(number, session.on_signal, number)
                 handlers.callback(loop.remove_signal_handler, number)

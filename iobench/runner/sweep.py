@@ -65,7 +65,6 @@ class _Runner:
         inside = self._folder / f"{self._runs:02d}-{output.slug(label)}"
         passed = False
         if result := await self._session.run(pattern, inside, self._sweep.source.notes):
-            output.save_report(result)
             self.results.append(result)
             self.points.append(_point(shown, result))
             passed = self.points[-1]["passed"] is not False

@@ -45,15 +45,12 @@ class Trial:
     async def go(self) -> None:
         """Raises the reason if the run ends early. What was measured until then is in `run`."""
         hosts = self._hosts
-        self.pattern.check_hosts(len(set(hosts.names)))
+        self.pattern.check_hosts(min(self.pattern.hosts or hosts.size, len(set(hosts.names))))
         await hosts.each(self._connect())
         self.pattern, self._run_id = await hosts.on_root(self._inspect)
         self.run.plan, self.run.job = planning.make_plan(self.pattern), self.pattern.job
         await self._lay_out()
-        found = await hosts.each(self._find_dataset())
-        kept = found[self._site.maker_of(self._places["target"].target)] if "target" in self._places else None
-        if not all(found[rank] for rank in found if self._is_maker(rank)):
-            kept = None
+        kept = await self._kept_dataset()
         await hosts.each(self._check_room(kept))
         await self._make_folders(kept)
         retried = await self._prepare(kept)
@@ -61,10 +58,6 @@ class Trial:
         await self._measure()
         self.uploads_possible = retried or bool(self.run.measurement.retries)
         await self._probe()
-
-    def _is_maker(self, rank: int) -> bool:
-        names, place = self._hosts.names, self._places.get("target")
-        return rank == 0 or (place is not None and not place.target.shared and names.index(names[rank]) == rank)
 
     async def _connect(self) -> None:
         self._places = self.pattern.places()
@@ -100,12 +93,21 @@ class Trial:
     def _layout(self, pattern: Pattern) -> Layout:
         return Layout(pattern.gpus, self._tasks, pattern.most_parts())
 
-    async def _find_dataset(self) -> str | None:
-        data, place = self.pattern.generated_data(), self._places.get("target")
-        if data is None or place is None or not self._site.makes_folders_in(place.target):
+    async def _kept_dataset(self) -> str | None:
+        """The folder of a dataset that can be reused. Where each host has its own, all must have one."""
+        data, site = self.pattern.generated_data(), self._site
+        if data is None:
             return None
-        workspace = await self._site.find_dataset(place.target, data)
-        return workspace.name if workspace else None
+        spec = self._places["target"].target
+
+        async def find() -> str | None:
+            if not site.makes_folders_in(spec):
+                return ""
+            workspace = await site.find_dataset(spec, data)
+            return workspace.name if workspace else None
+
+        found = await self._hosts.each(find())
+        return None if None in found.values() else found[site.maker_of(spec)]
 
     def _memory_needed(self, pattern: Pattern, plan: Plan) -> int:
         layout, host = self._layout(pattern), self._hosts.name
@@ -149,6 +151,12 @@ class Trial:
                     if maker != hosts.rank:
                         await preflight.check_is_shared(connection, f"{folder}/", hosts.names[maker])
                     await preflight.check_round_trip(connection, f"{folder}/", hosts.rank)
+                    if connection.target.keeps_versions:
+                        self.run.plan.assumptions.append(
+                            f"The bucket is versioned, so all that iobench deletes under {spec.label} stays as "
+                            "old versions."
+                        )
+                        self._progress.note(self.run.plan.assumptions[-1])
                 folder = made[maker].get(("dataset", name), folder)
                 on_host = made[hosts.names.index(hosts.name)]
                 cache = f"{spec.cache.directory}/{on_host['cache', name]}" if spec.cache else None
@@ -183,7 +191,8 @@ class Trial:
         return await self._hosts.call_on_root(lambda: bool(found.retries))
 
     async def _mark_ready(self, folder: str) -> None:
-        self._hosts.check()
+        if self._hosts.reason:
+            return
         for workspace in [made for made in self._site.made if made.folder == folder]:
             await self._site.mark(workspace, ready=True)
 

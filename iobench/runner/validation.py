@@ -5,7 +5,7 @@ from typing import Any
 
 from iobench.analysis.checks import judge_repeats, parse_requirement
 from iobench.analysis.summary import empty_summary
-from iobench.config.contracts import Contract, Test
+from iobench.config.contracts import Contract
 from iobench.core.errors import InputError
 from iobench.core.result import Result
 from iobench.runner import output, planning
@@ -16,30 +16,22 @@ async def validate_contract(session: Session, contract: Contract, out: str | Non
     hosts = session.hosts
     for test in contract.tests:
         planning.make_plan(test.pattern)
-        test.pattern.check_hosts(len(set(hosts.names)))
+        test.pattern.check_hosts(min(test.pattern.hosts or hosts.size, len(set(hosts.names))))
     folder = await session.open_folder(out, "contract", contract.name)
     results: list[list[Result]] = [[] for _ in contract.tests]
     for index, test in enumerate(contract.tests):
         for repeat in range(contract.repeats):
-            if hosts.reason:
+            if await hosts.has_stopped():
                 break
             session.progress.note(f"Test {index + 1} of {len(contract.tests)}, run {repeat + 1}: {test.name}")
             # One set of probes explains a stall as well as three.
             pattern = test.pattern.model_copy(update={"probes": test.pattern.probes and repeat == 0})
             inside = folder / f"{index + 1:02d}-{output.slug(test.name)}-{repeat + 1}"
             if result := await session.run(pattern, inside, test.notes):
-                output.save_report(result)
                 results[index].append(result)
-        if not any(_same_data(test, later) for later in contract.tests[index + 1 : index + 2]):
-            await session.drop_datasets()
     if isinstance(hosts.reason, InputError) and not any(results):
         return await session.finish(folder, None)
     return await session.finish(folder, _summary(contract, results))
-
-
-def _same_data(first: Test, second: Test) -> bool:
-    data = [test.pattern.generated_data() for test in (first, second)]
-    return bool(data[0] and data[1] and data[0].identity == data[1].identity)
 
 
 def _summary(contract: Contract, results: list[list[Result]]) -> dict[str, Any]:

@@ -67,8 +67,8 @@ class WorkerProcess:
         await self._attempt(self._open(job, places), job)
         self._runtime.buffers.release()
         # What exists by now lives for the whole job. Scanning it again would stall the loop.
-        gc.collect()
         gc.freeze()
+        gc.enable()
         self.channel.send("answer", None)
         recorder = Recorder(worker.gpus, await go)
         stage = Stage(
@@ -101,9 +101,7 @@ class WorkerProcess:
             busy = runtime.requests > 0 or runtime.busy_until > runtime.now()
             self.channel.send("progress", Pulse(stage.work_done, recorder.bytes_moved, recorder.events, busy))
 
-        watching = asyncio.create_task(
-            monitor.watch(report)
-        )
+        watching = asyncio.create_task(monitor.watch(report))
 
         async def lane(rank: int) -> None:
             await job.work(Gpu(stage, rank))
@@ -149,7 +147,3 @@ def main() -> None:
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     uvloop.run(_main(descriptor))
-
-
-if __name__ == "__main__":
-    main()

@@ -22,6 +22,7 @@ from iobench.core.connection import Connection
 from iobench.core.errors import StorageError
 from iobench.core.runtime import for_each
 from iobench.core.storage import UPLOAD_NOTES
+from iobench.core.units import counted
 
 MARKER = ".iobench-marker.json"
 MARKER_FORMAT = 1
@@ -80,10 +81,16 @@ class Workspace:
         found = []
         async for page in connection.pages("", starting_with):
             for name in filter(_NAME.fullmatch, page.folders):
-                with contextlib.suppress(ValueError, RecursionError):
+                try:
                     marker = json.loads(await connection.get(f"{name}/{MARKER}", _LARGEST_MARKER) or b"null")
-                    if isinstance(marker, dict) and (marker.get("tool"), marker.get("folder")) == ("iobench", name):
-                        found.append(cls(connection, name, marker))
+                except (ValueError, RecursionError):
+                    continue
+                except StorageError as error:
+                    # Perhaps another user's. It is never used or removed, but `clean` says that it is there.
+                    found.append(cls(connection, name, {"unreadable": str(error)}))
+                    continue
+                if isinstance(marker, dict) and (marker.get("tool"), marker.get("folder")) == ("iobench", name):
+                    found.append(cls(connection, name, marker))
         return sorted(found, key=lambda workspace: workspace.name)
 
     @property
@@ -123,34 +130,40 @@ class Workspace:
         """The marker goes last, so that `clean` can finish a removal that fails."""
         removal, target, call = Removal(), self.connection.target, self.connection.call
         try:
-            if uploads_possible and target.hides_uploads:
-                await self._abort_uploads()
+            not_aborted = await self._abort_uploads() if uploads_possible and target.hides_uploads else None
+            spared = self.folder + UPLOAD_NOTES if not_aborted else None
             # Some file systems skip entries of a folder that changes while it is listed.
             for _ in range(_DELETE_PASSES):
                 removal.problem = None
-                if not await self._empty(self.folder, removal):
+                if not await self._empty(self.folder, removal, spared):
                     break
             else:
                 raise StorageError(removal.problem or "objects keep appearing in it")
+            if not_aborted:
+                raise StorageError(f"each of its {UPLOAD_NOTES} names an upload that may be unfinished: {not_aborted}")
             await call(lambda: target.delete([self.folder + MARKER]))
             await call(lambda: target.remove_folder(self.folder, self.marker.get("levels_made", 0)))
         except StorageError as error:
             left = "its contents"
             with contextlib.suppress(StorageError):
-                left = f"{await self.count():,} objects and its marker"
+                left = f"{counted(await self.count(), 'object')} and its marker"
             removal.problem = f"{self.url} is left, with {left}: {error}"
         return removal
 
-    async def _abort_uploads(self) -> None:
+    async def _abort_uploads(self) -> StorageError | None:
         async def abort(note: str) -> None:
             key = self.folder + unquote(note.replace("~", "/"))
             await self.connection.call(lambda: self.connection.target.abort_uploads(key))
 
-        async for page in self.connection.pages(self.folder + UPLOAD_NOTES):
-            await for_each(page.objects, abort, 16)
+        try:
+            async for page in self.connection.pages(self.folder + UPLOAD_NOTES):
+                await for_each(page.objects, abort, 16)
+        except StorageError as error:
+            return error
+        return None
 
-    async def _empty(self, folder: str, removal: Removal) -> bool:
-        """Delete what the folder holds, but for the marker. Returns whether it held anything."""
+    async def _empty(self, folder: str, removal: Removal, spared: str | None) -> bool:
+        """Delete all but the marker and the `spared` folder. Returns whether there was anything."""
         target, call, held = self.connection.target, self.connection.call, False
         async for page in self.connection.pages(folder):
             keys = [folder + name for name in page.objects if folder + name != self.folder + MARKER]
@@ -161,8 +174,8 @@ class Workspace:
                     removal.objects += len(keys)
             except StorageError as error:
                 removal.problem = removal.problem or str(error)
-            for inner in (f"{folder}{name}/" for name in page.folders):
-                held = await self._empty(inner, removal) or held
+            for inner in (f"{folder}{name}/" for name in page.folders if f"{folder}{name}/" != spared):
+                held = await self._empty(inner, removal, spared) or held
                 try:
                     await call(lambda inner=inner: target.remove_folder(inner))  # type: ignore[misc]
                 except StorageError as error:

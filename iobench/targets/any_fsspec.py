@@ -12,6 +12,7 @@ from iobench.core.runtime import Runtime
 from iobench.core.section import nearest
 from iobench.core.target import Listing, Read, Target, Upload
 from iobench.core.target_spec import TargetSpec
+from iobench.core.threads import show_progress
 
 
 class FsspecTarget(Target):
@@ -32,14 +33,15 @@ class FsspecTarget(Target):
         self._files: dict[str, Any] = {}
 
     @contextlib.contextmanager
-    def _explained(self, key: str) -> Iterator[str]:
+    def _explained(self, key: str, final: bool = False) -> Iterator[str]:
         where = f"{self.spec.label}/{key}"
         try:
             yield f"{self._root}/{key}".rstrip("/") if key else self._root
         except FileNotFoundError as error:
             raise NotFoundError(f"{where} does not exist; check the URL") from error
         except (ConnectionError, TimeoutError) as error:
-            raise TransientError(f"{where}: {error}; check the server", "connection") from error
+            message = f"{where}: {error}; check the server"
+            raise (StorageError(message) if final else TransientError(message, "connection")) from error
         except Exception as error:
             raise StorageError(f"{where}: {error!r}; check the URL and target.options") from error
 
@@ -83,18 +85,14 @@ class FsspecTarget(Target):
         return ""
 
     async def put_part(self, upload: Upload, index: int, data: memoryview) -> str:
-        try:
-            with self._explained(upload.key):
-                self._files[upload.key].write(bytes(data))
-        except TransientError as error:
-            # How much of the part went in is unknown, so it cannot be sent again.
-            raise StorageError(str(error)) from error
+        # How much of a failed write or close went in is unknown, so neither is tried again.
+        with self._explained(upload.key, final=True):
+            self._files[upload.key].write(bytes(data))
         return ""
 
     async def finish_upload(self, upload: Upload, receipts: Sequence[str]) -> None:
-        with self._explained(upload.key):
-            self._files[upload.key].close()
-        del self._files[upload.key]
+        with self._explained(upload.key, final=True):
+            self._files.pop(upload.key).close()
 
     async def size(self, key: str) -> int | None:
         with contextlib.suppress(NotFoundError), self._explained(key) as path:
@@ -116,6 +114,7 @@ class FsspecTarget(Target):
 
     async def delete(self, keys: Sequence[str]) -> None:
         for key in keys:
+            show_progress()
             # rm_file, because rm expands glob characters.
             with contextlib.suppress(NotFoundError), self._explained(key) as path:
                 self._system.rm_file(path)

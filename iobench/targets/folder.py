@@ -19,7 +19,7 @@ from iobench.core.payload import Blob
 from iobench.core.runtime import Runtime
 from iobench.core.target import Listing, Read, Target, Upload
 from iobench.core.target_spec import TargetSpec
-from iobench.core.threads import allow_silence
+from iobench.core.threads import allow_silence, show_progress
 from iobench.core.units import GIB, MIB
 from iobench.targets import mounts
 from iobench.targets.os_errors import explained, storage_error
@@ -29,7 +29,7 @@ UNFINISHED = ".unfinished"
 _PAGE = 1000
 _MOST_OPEN_PER_READER = 1024
 # fsync reports no progress. It may take as long as this rate needs for the file.
-_SLOWEST_FLUSH = 1e6
+SLOWEST_FLUSH = 1e6
 _key_of = attrgetter("key")
 
 
@@ -192,8 +192,9 @@ class FolderTarget(Target):
         return ""
 
     async def flush_upload(self, upload: Upload) -> None:
-        allow_silence(upload.size / _SLOWEST_FLUSH)
-        with explained(self.path(upload.key)):
+        allow_silence(upload.size / SLOWEST_FLUSH)
+        # A second fsync would succeed without the lost pages, so this is never tried again.
+        with explained(self.path(upload.key), final=True):
             descriptors = [self._writing.pop((upload.key, upload.writer, direct), None) for direct in (False, True)]
             for descriptor in descriptors:
                 if descriptor is not None:
@@ -245,7 +246,7 @@ class FolderTarget(Target):
     async def delete(self, keys: Sequence[str]) -> None:
         failures = []
         for key in keys:
-            allow_silence(self.spec.timeout * len(keys))
+            show_progress()
             try:
                 os.unlink(self.path(key))
             except FileNotFoundError:

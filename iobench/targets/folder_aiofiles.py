@@ -9,14 +9,13 @@ from typing import Any, TypeVar
 import aiofiles
 
 from iobench.core.connection import Connection
-from iobench.core.errors import StorageError
 from iobench.core.pattern import MOST_IN_FLIGHT
 from iobench.core.payload import Blob
 from iobench.core.runtime import Runtime
 from iobench.core.target import Listing, Read, Target, Upload
 from iobench.core.target_spec import TargetSpec
-from iobench.core.units import format_time
-from iobench.targets.folder import UNFINISHED, FolderTarget
+from iobench.core.threads import no_answer
+from iobench.targets.folder import SLOWEST_FLUSH, UNFINISHED, FolderTarget
 from iobench.targets.os_errors import explained
 
 T = TypeVar("T")
@@ -37,16 +36,14 @@ class AiofilesTarget(Target):
         # The default executor's few threads would queue requests, and that would look like latency.
         self._executor = ThreadPoolExecutor(MOST_IN_FLIGHT)
 
-    async def _within_timeout(self, key: str, work: Coroutine[Any, Any, T]) -> T:
-        with explained(self._folder.path(key)):
+    async def _within_timeout(self, key: str, work: Coroutine[Any, Any, T], flushed: int | None = None) -> T:
+        seconds = self.spec.timeout + (flushed or 0) / SLOWEST_FLUSH
+        with explained(self._folder.path(key), final=flushed is not None):
             try:
-                async with asyncio.timeout(self.spec.timeout):
+                async with asyncio.timeout(seconds):
                     return await work
             except TimeoutError:
-                waited = format_time(self.spec.timeout)
-                raise StorageError(
-                    f"{self.spec.url} did not answer for {waited}; check the mount, or raise target.timeout"
-                ) from None
+                raise no_answer(self.spec.url, seconds) from None
 
     async def open(self) -> None:
         await self._in_thread(self._folder.open())
@@ -60,7 +57,8 @@ class AiofilesTarget(Target):
 
     async def end_session(self, session: Any) -> None:
         while session:
-            await session.popitem()[1].close()
+            key, file = session.popitem()
+            await self._within_timeout(key, file.close())
 
     async def read(self, read: Read) -> None:
         await self._within_timeout(read.key, self._read(read))
@@ -97,9 +95,12 @@ class AiofilesTarget(Target):
         return ""
 
     async def flush_upload(self, upload: Upload) -> None:
-        with explained(path := self._folder.path(upload.key) + UNFINISHED):
+        async def flush() -> None:
+            path = self._folder.path(upload.key) + UNFINISHED
             async with aiofiles.open(path, "r+b", executor=self._executor) as file:
                 await self.runtime.threads.run(lambda: os.fsync(file.fileno()))
+
+        await self._within_timeout(upload.key, flush(), upload.size)
 
     async def begin_upload(self, key: str, size: int) -> str:
         return await self._in_thread(self._folder.begin_upload(key, size))

@@ -40,19 +40,23 @@ def identify(path: str, mountinfo: str) -> dict[str, Any]:
         fields, tail = before.split(" "), after.split(" ")
         if len(fields) < 6 or len(tail) < 3:
             continue
-        point = re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), fields[4])
+        point, source = _unescaped(fields[4]), _unescaped(tail[1])
         # A later line for the same place is a mount on top of the earlier one.
         if os.path.commonpath([path, point]) == point and len(point) >= len(best["mount_point"]):
             options = dict(option.partition("=")[::2] for option in f"{fields[5]},{tail[2]}".split(","))
             best = {
-                "kind": _kind(tail[0], tail[1], options),
+                "kind": _kind(tail[0], source, options),
                 "file_system": tail[0],
                 "local": tail[0] in _LOCAL,
                 "mount_point": point,
-                "mount_source": tail[1],
+                "mount_source": source,
                 "mount_options": {name: HIDDEN if is_secret_name(name) else value for name, value in options.items()},
             }
     return best
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), text)
 
 
 def _kind(file_system: str, source: str, options: dict[str, str]) -> str:

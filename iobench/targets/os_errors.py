@@ -28,8 +28,9 @@ def storage_error(error: OSError, path: str) -> StorageError:
 
 
 @contextlib.contextmanager
-def explained(path: str) -> Iterator[None]:
+def explained(path: str, final: bool = False) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise storage_error(error, path) from error
+        failure = storage_error(error, path)
+        raise (StorageError(str(failure)) if final else failure) from error

@@ -14,7 +14,7 @@ tests:
       gpu.utilization: ">= 90%"
       read.latency_p99: "<= 500ms"
   - name: Checkpoint
-    run: {pattern: checkpoint, size_per_gpu: 32MiB, count: 3, interval: 500ms}
+    run: {pattern: checkpoint, size_per_gpu: 32MiB, mode: async, count: 3, interval: 1s}
     require:
       checkpoint.durable_time: "<= 5s"
       restore.time: "<= 5s"

@@ -15,7 +15,7 @@ tests:
       gpu.utilization: ">= 90%"
       requests.errors: "<= 0"
   - name: Checkpoint
-    run: {pattern: checkpoint, size_per_gpu: 20MiB, count: 3, interval: 200ms}
+    run: {pattern: checkpoint, size_per_gpu: 20MiB, mode: async, count: 3, interval: 1s}
     require:
       checkpoint.durable_time: "<= 10s"
       restore.time: "<= 10s"

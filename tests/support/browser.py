@@ -116,3 +116,7 @@ class Browser:
 
     def pdf(self):
         return base64.b64decode(self._call("Page.printToPDF")["data"])
+
+    def screenshot(self, width, height):
+        self._call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        return base64.b64decode(self._call("Page.captureScreenshot")["data"])

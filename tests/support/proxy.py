@@ -147,7 +147,9 @@ class Proxy:
             await reader.readexactly(length)
             writer.write(_refusal(fault, method))
             return True
-        to_store.write(re.sub(rb"(?im)^range:.*\r\n", b"", head) if fault.ignore_range else head)
+        # A signed Range header cannot be taken out, so there only the answer can disown it.
+        strips_range = fault.ignore_range and ";range;" not in request.headers.get("authorization", "")
+        to_store.write(re.sub(rb"(?im)^range:.*\r\n", b"", head) if strips_range else head)
         async for chunk in _body(reader, length):
             await self.up.carry(len(chunk) * request.is_data)
             to_store.write(chunk)
@@ -156,6 +158,8 @@ class Proxy:
             pass
         if fault.lose_answer:
             return False
+        if fault.ignore_range:
+            answer = re.sub(rb"(?im)^content-range:.*\r\n", b"", answer.replace(b" 206 ", b" 200 ", 1))
         succeeded = request.is_data and answer.split(b" ")[1].startswith(b"2")
         self.bytes_up += length * succeeded
         writer.write(answer)

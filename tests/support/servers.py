@@ -76,13 +76,16 @@ class Server:
     def new_bucket(self):
         name = f"bucket-{secrets.token_hex(4)}"
         self.client.create_bucket(Bucket=name)
-        return Bucket(self, name)
+        # MinIO lists the unfinished uploads of all its buckets together.
+        older = self.client.list_multipart_uploads(Bucket=name).get("Uploads", [])
+        return Bucket(self, name, {upload["UploadId"] for upload in older})
 
 
 @dataclass
 class Bucket:
     server: Server
     name: str
+    older_uploads: set
 
     def target(self, endpoint=None, prefix="trial", **settings):
         """A `target:` mapping."""
@@ -101,7 +104,7 @@ class Bucket:
 
     def uploads(self):
         found = self.server.client.list_multipart_uploads(Bucket=self.name)
-        return [upload["Key"] for upload in found.get("Uploads", [])]
+        return [upload["Key"] for upload in found.get("Uploads", []) if upload["UploadId"] not in self.older_uploads]
 
 
 def start_minio(folder, host="127.0.0.1", authority=None, launcher=()):

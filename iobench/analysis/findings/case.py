@@ -47,15 +47,21 @@ class Case:
         self.times = step_times(run)
         # False where nothing computes, so that the run asks only how fast the storage can go.
         self.paced = self.times.compute > 0 or "tiers" in run.facts
-        self.has_loader = self.paced and "step_time" in run.facts
+        self.has_loader = bool(run.facts.get("step_time"))
         # What is still unexplained.
-        self.waiting = metrics.get("gpu.data_stall", 0.0) + metrics.get("gpu.peer_wait", 0.0) if self.paced else 0.0
+        self.waiting = (
+            metrics.get("gpu.data_stall", 0.0) + metrics.get("gpu.peer_wait", 0.0)
+            if self.has_loader or "step_time" not in run.facts
+            else 0.0
+        )
         self.saving = metrics.get("gpu.checkpoint_stall", 0.0)
-        self.flat_out = 0.0 if self.paced else 1.0
+        # Of a replay, only the time beyond its think time can be the storage's.
+        self.in_storage = max(0.0, 1 - run.facts.get("think_time", 0.0) / max(metrics["elapsed"], 1e-9))
+        self.flat_out = 0.0 if self.paced else self.in_storage
 
     def claim(self, finding: Finding) -> None:
         finding.waiting, finding.saving = min(finding.waiting, self.waiting), min(finding.saving, self.saving)
-        finding.flat_out = min(finding.flat_out, self.flat_out)
+        finding.flat_out = min(finding.flat_out * self.in_storage, self.flat_out)
         self.waiting -= finding.waiting
         self.saving -= finding.saving
         self.flat_out -= finding.flat_out
@@ -72,7 +78,15 @@ class Case:
 
     @cached_property
     def reads(self) -> Tally:
-        return self.run.total(self.read_channels)
+        """Behind a cache, those of the cold epoch: warm ones would hide what made it slow."""
+        return self.run.total(self.read_channels, [0] if self.stage else None)
+
+    @cached_property
+    def stage(self) -> str:
+        """ "cold." if a cache's first epoch has most of the stalls, else nothing."""
+        first = self.run.measurement.steps.get(0)
+        both = {"cold.read.bytes", "warm.read.bytes"} <= self.metrics.keys()
+        return "cold." if both and first and first.waiting > self.times.waiting / 2 else ""
 
     @cached_property
     def data_channels(self) -> list[Channel]:

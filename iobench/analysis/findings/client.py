@@ -13,6 +13,7 @@ from iobench.core.units import format_time
 _SATURATED = 0.88
 # Python code cannot use more than one core, and reaches less when threads pass the interpreter around.
 _INTERPRETER_BOUND = 0.8
+_SHORTEST_JUDGED = 0.5
 _READ_METRICS = ("gpu.", "read.", "cache.", "mlperf.", "job.")
 _WRITE_METRICS = ("gpu.", "write.", "checkpoint.", "tier.", "job.")
 
@@ -63,6 +64,21 @@ def _finding(case: Case, when: str, strain: Strain) -> Finding:
     )
 
 
+def _background_doubts(case: Case) -> dict[str, tuple[str, Strain]]:
+    """Saves, drains and restores that the client held back, by the metrics that they give. They stall no GPU."""
+    doubts: dict[str, tuple[str, Strain]] = {}
+    for index, name in enumerate(tier["name"] for tier in case.facts.get("tiers", [])):
+        first = index == 0
+        writes = [f"tier.{name}.durable", f"tier.{name}.write", "write.", *["checkpoint.durable"] * first]
+        restores = [f"tier.{name}.restore", *["restore."] * first, *["read."] * (not case.has_loader)]
+        for activity, metrics in (("save" if first else "drain", writes), ("restore", restores)):
+            spans = case.run.spans(activity, name)
+            long_enough = sum(span.seconds for span in spans) >= _SHORTEST_JUDGED
+            if long_enough and (strain := _strain(case, case.run.coverage(spans), np.inf)).level >= 1:
+                doubts |= dict.fromkeys(metrics, (f"the {activity} ran on {name}", strain))
+    return doubts
+
+
 def client_bound(case: Case) -> Finding | None:
     run = case.run
     in_flight = case.facts.get("readers") or case.facts.get("concurrency") or np.inf
@@ -78,13 +94,19 @@ def client_bound(case: Case) -> Finding | None:
         reading = Strain(1.0, f"the client could not keep up: with no I/O at all, utilization was only {null:.0%}")
     saving = _strain(case, run.coverage(run.spans("blocked")), np.inf)
     in_reads, in_saves = case.waiting >= NOTABLE and reading.level >= 1, case.saving >= NOTABLE and saving.level >= 1
+    background = _background_doubts(case)
     if not (in_reads or in_saves):
-        return None
+        if not background:
+            return None
+        when, strain = next(iter(background.values()))
+        finding = _finding(case, when, strain)
+        finding.doubts = list(background)
+        return finding
     finding = (
         _finding(case, "GPUs waited for data", reading)
         if in_reads
         else _finding(case, "saves blocked training", saving)
     )
     finding.waiting, finding.saving = case.waiting * in_reads, case.saving * in_saves
-    finding.doubts = _READ_METRICS * in_reads + _WRITE_METRICS * in_saves
+    finding.doubts = (*_READ_METRICS * in_reads, *_WRITE_METRICS * in_saves, *background)
     return finding

@@ -12,7 +12,8 @@ _LATER_LATENCY = 1.3
 
 
 def decay(case: Case) -> Finding | None:
-    if not (case.starved or case.flat_out):
+    # A replay's rate follows the job's own course.
+    if not (case.starved or case.flat_out) or "think_time" in case.facts:
         return None
     channels = case.read_channels if case.paced else case.data_channels
     fall = trends.decay(case.run, channels) if len(channels) == 1 else None
@@ -54,6 +55,9 @@ def bandwidth_or_latency(case: Case) -> Finding | None:
     finding = _latency(case) if more_would_help or case.reader_load() < 0.7 else _bandwidth(case)
     if case.probed("readers") is None:
         finding.evidence += " No probe tested this."
+    if case.stage:
+        finding.title += ", while the cache is cold"
+        finding.remedy = "Pre-stage the dataset (`prestage: true`), or accept a slow first epoch."
     finding.waiting = case.waiting
     return finding
 
@@ -74,7 +78,7 @@ def _latency(case: Case) -> Finding:
         "Each request waits too long for this few readers",
         f"A read took {format_time(case.reads.seconds / case.reads.requests)} on average, and never under "
         f"{format_time(_fixed_delay(case))} to answer. {readers} readers got "
-        f"{format_rate(case.metrics['read.throughput_per_gpu'])} a GPU of the "
+        f"{format_rate(case.metrics[case.stage + 'read.throughput_per_gpu'])} a GPU of the "
         f"{format_rate(case.demand / case.run.gpus)} needed.",
         " ".join([*effects, advice]).strip(),
         probes=["readers", "null", "request_size" if load >= 0.7 else "prefetch"],
@@ -82,7 +86,7 @@ def _latency(case: Case) -> Finding:
 
 
 def _bandwidth(case: Case) -> Finding:
-    got = case.metrics["read.throughput"]
+    got = case.metrics[f"{case.stage}read.throughput"]
     evidence = f"It delivered {format_rate(got)} of the {format_rate(case.demand)} that the GPUs need."
     if case.probed("readers") is not None:
         probe = case.run.probes["readers"]

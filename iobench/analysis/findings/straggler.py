@@ -62,6 +62,6 @@ def straggler(case: Case) -> Finding | None:
                 "elsewhere.",
                 f"Check the network link and the mount of {name}, and the servers that hold its data; or leave it out.",
             )
-            setattr(finding, bucket, getattr(case, bucket) * share)
+            setattr(finding, bucket, share if bucket == "flat_out" else getattr(case, bucket) * share)
             return finding
     return None

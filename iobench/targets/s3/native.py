@@ -99,6 +99,7 @@ class NativeS3Target(S3fsTarget):
     async def _upload(self, key: str, query: str, data: memoryview) -> str:
         response = Response()
         await self._exchange("PUT", key, query, f"content-length: {len(data)}", data, response)
+        self.keeps_versions = response.header(b"x-amz-version-id") not in ("", "null")
         return response.header(b"etag")
 
     async def put(self, key: str, data: memoryview) -> None:

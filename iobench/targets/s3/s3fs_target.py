@@ -160,6 +160,7 @@ class S3fsTarget(Target):
         with self.explained(key):
             async with asyncio.timeout(self.spec.timeout + len(data) / _SLOWEST_UPLOAD):
                 answer = await self._on_object(method, key, through_s3fs=True, Body=bytes(data), **arguments)
+        self.keeps_versions = answer.get("VersionId") not in (None, "", "null")
         return str(answer.get("ETag", ""))
 
     async def put(self, key: str, data: memoryview) -> None:

@@ -1,0 +1,46 @@
+# Every target sets up what it needs in .venv. Set PYTHON to choose the interpreter.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+# Every run starts several processes, and each would compile iobench anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint nightly bench example schema
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.extra-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+demo: $(VENV)/.base
+	$(BIN)/iobench run quickstart
+
+# Tests that check a result against a link's speed run afterwards, with the cores to themselves.
+test: $(VENV)/.extra-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not paced"
+	$(BIN)/pytest -q -m paced
+
+lint: $(VENV)/.extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+nightly: $(VENV)/.base
+	$(BIN)/python scripts/nightly.py $(ARGS)
+
+bench: $(VENV)/.extra-test $(VENV)/.extra-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+example: $(VENV)/.extra-test
+	$(BIN)/python -m scripts.example_report
+
+schema: $(VENV)/.base
+	for kind in pattern contract target; do $(BIN)/iobench schema $$kind > docs/schema/$$kind.json; done

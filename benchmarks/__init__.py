@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy, measured beside peers. `make bench` runs them."""

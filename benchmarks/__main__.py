@@ -1,0 +1,56 @@
+"""Prints the speed table and the accuracy table."""
+
+import contextlib
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import click
+
+from benchmarks import accuracy, speed
+from tests.support import servers
+from tests.support.command import Command
+
+
+def print_speed(rounds):
+    print("| Work | Beside | iobench | Peer | Ratio (range) | Goal | Met |\n|---|---|---|---|---|---|---|")
+    for rows in rounds.values():
+        first, ratios = rows[0], sorted(row.ours / row.theirs for row in rows)
+        ratio = statistics.median(ratios)
+        ours, theirs = (statistics.median(getattr(row, side) for row in rows) for side in ("ours", "theirs"))
+        goal = met = ""
+        if first.goal:
+            goal = f"{'≤' if first.at_most else '≥'} {first.goal:g}"
+            met = "yes" if (ratio <= first.goal if first.at_most else ratio >= first.goal) else "**no**"
+        measured = f"{ours:.3g} {first.unit}".strip()
+        print(
+            f"| {first.work} | {first.beside} | {measured} | {theirs:.3g} | {ratio:.2f} ({ratios[0]:.2f} to "
+            f"{ratios[-1]:.2f}) | {goal} | {met} |"
+        )
+
+
+@click.command()
+@click.argument("groups", nargs=-1, type=click.Choice([*speed.GROUPS, "accuracy"]))
+@click.option("--rounds", default=3, show_default=True)
+def main(groups, rounds):
+    """Needs fio, minio, s5cmd and PyTorch, two idle cores, and 6 GiB each in /dev/shm and the temporary folder."""
+    servers.isolate_environment()
+    with contextlib.ExitStack() as stack:
+        ram, disk = (Path(stack.enter_context(tempfile.TemporaryDirectory(dir=at))) for at in ("/dev/shm", None))
+        iobench, found = Command(disk), defaultdict(list)
+        for name, group in speed.GROUPS.items():
+            for _ in range(rounds if name in groups or not groups else 0):
+                for row in group(iobench, ram, disk):
+                    print(f"{row.work}: {row.ours:.3g} beside {row.beside}: {row.theirs:.3g}", file=sys.stderr)
+                    found[row.work, row.beside].append(row)
+        if found:
+            print_speed(found)
+        if "accuracy" in groups or not groups:
+            print("\n| Condition | PyTorch | iobench | Difference, points |\n|---|---|---|---|")
+            for name, real, ours in accuracy.rows(iobench, ram):
+                print(f"| {name} | {real:.1%} | {ours:.1%} | {100 * (ours - real):+.1f} |", flush=True)
+
+
+main()

@@ -1,0 +1,95 @@
+"""The node-local cache and a provider's, by the proxy's counts."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pytest import approx
+
+import iobench as api
+from iobench.reports.verdict import headline
+from iobench.targets.block_store import BlockStore, block_name
+from tests.support.workloads import small
+
+DATASET = 1_200_000
+
+
+def run(tmp_path, target, **keys):
+    result = api.run(small("training-read", target=target, epochs=3, processes=3) | keys, out=tmp_path / "result")
+    assert result.summary["error"] is None
+    return result
+
+
+def cache(tmp_path, **keys):
+    return {"directory": str(tmp_path / "cache"), "capacity": "2MB", "block_size": "128KiB"} | keys
+
+
+@pytest.mark.parametrize("order", ["shuffled-shards", "random-samples"])
+def test_several_workers_fetch_each_byte_once_over_three_epochs(tmp_path, bucket, proxy, order):
+    proxy.delay = 0.01
+    result = run(tmp_path, bucket.target(proxy.url, cache=cache(tmp_path)), order=order)
+    assert result.metrics["cache.origin_bytes"] == proxy.bytes_down == DATASET
+    assert (result.metrics["read.bytes"], result.metrics["cache.hit_ratio"]) == (3 * DATASET, approx(2 / 3))
+    cold, *warm = (epoch["metrics"] for epoch in result.summary["epochs"])
+    assert [epoch["cache.hit_ratio"] for epoch in (cold, *warm)] == [0, 1, 1]
+    assert cold["cache.miss_latency_p99"] > 0.01 and "cache.miss_latency_p50" not in warm[0]
+    assert [line[:5] for line in headline(result.summary)] == ["Cold:", "Warm:"]
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_pre_staged_cache_is_warm_from_the_start(tmp_path, bucket, proxy):
+    result = run(tmp_path, bucket.target(proxy.url, cache=cache(tmp_path, prestage=True)))
+    assert (result.metrics["cache.origin_bytes"], proxy.bytes_down) == (0, DATASET)
+    assert "cold.read.bytes" not in result.metrics
+
+
+@pytest.mark.parametrize(
+    ("keys", "remedy"), [({"capacity": "256KiB"}, "capacity"), ({"min_object_size": "1MB"}, "min_object_size")]
+)
+def test_a_cache_that_is_too_small_or_bypassed_is_named(tmp_path, bucket, proxy, keys, remedy):
+    proxy.down.rate = 3e6
+    result = run(tmp_path, bucket.target(proxy.url, cache=cache(tmp_path, **keys)))
+    assert result.metrics["cache.origin_bytes"] == proxy.bytes_down > 2 * DATASET
+    assert result.summary["findings"][0]["id"] == "cache-thrash" and remedy in result.summary["findings"][0]["remedy"]
+
+
+def test_writes_pass_through_a_cache(tmp_path, bucket, proxy):
+    pattern = small("checkpoint", target=bucket.target(proxy.url, cache=cache(tmp_path), part_size="5MiB"), count=1)
+    assert api.run(pattern, out=tmp_path / "result").metrics["write.bytes"] == proxy.bytes_up == 18_000_003
+
+
+@pytest.mark.parametrize(
+    ("keys", "stages", "heads"),
+    [({}, [1, 2], 0), ({"prestage": True}, [0, 3], 6), ({"headers": {"Cache-Control": "no-store"}}, [3, 0], 0)],
+)
+def test_a_providers_cache_has_its_cold_and_warm_epochs_apart(tmp_path, bucket, proxy, keys, stages, heads):
+    seen = []
+    proxy.rule = seen.append
+    metrics = run(tmp_path, bucket.target(proxy.url, provider_cache=True, **keys)).metrics
+    assert [metrics.get(f"{stage}.read.bytes", 0) / DATASET for stage in ("cold", "warm")] == stages
+    assert sum(request.method == "HEAD" and request.headers.get("range") == "bytes=0-0" for request in seen) == heads
+
+
+def test_the_least_recently_used_block_goes_first(tmp_path):
+    store, into = BlockStore(str(tmp_path), 30), memoryview(bytearray(10))
+    a, b, c, d = (block_name("key", index) for index in range(4))
+    for name in (a, b, c):
+        store.add(name, into)
+    store.read(a, 0, into)
+    store.add(d, into)
+    assert [store.read(name, 0, into) for name in (a, b, c, d)] == [True, False, True, True]
+
+
+def test_the_capacity_holds_while_many_write(tmp_path):
+    stores = [BlockStore(str(tmp_path), 5000) for _ in range(4)]
+
+    def fill(number):
+        most = 0
+        for index in range(100):
+            stores[number].add(block_name(str(number), index), memoryview(bytes(1000)))
+            with stores[number]._exclusive():
+                most = max(most, len({name[:32] for name in os.listdir(tmp_path / "blocks")}))
+        return most
+
+    with ThreadPoolExecutor(4) as pool:
+        assert max(pool.map(fill, range(4))) == 5

@@ -1,0 +1,384 @@
+"""Storage that fails, in every phase. Each fault ends in a counted retry or a clear error, and leaves nothing."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections import Counter
+
+import psutil
+import pytest
+
+import iobench as api
+from iobench.cli.main import invoke
+from tests.support import servers
+from tests.support.command import finish, tree
+from tests.support.namespaces import wait_until
+from tests.support.needs import need_privilege, need_programs
+from tests.support.proxy import Fault, Proxy, every
+from tests.support.workloads import MIB, moved, small
+
+PHASES = ["prepare", "run", "save", "drain", "restore", "clean up"]
+READ, WRITTEN = 12 * MIB, 12 * MIB
+
+
+def every_phase(target):
+    """Two shards of two parts are prepared and read. One save of two parts is drained, and restored twice."""
+    tiers = [{"name": "first", "target": target}, {"name": "second", "target": target}]
+    return {
+        "pattern": "training-read",
+        "target": target,
+        "processes": 1,
+        "verify": "full",
+        "probes": False,
+        "dataset": {"shards": 2, "samples_per_shard": 6, "sample_size": "1MiB"},
+        "request_size": "2MiB",
+        "batch_size": 1,
+        "readers": 2,
+        "step_time": "1ms",
+        "checkpoint": {"size_per_gpu": "6MiB", "every": 12, "request_size": "2MiB", "tiers": tiers},
+    }
+
+
+class Phases:
+    """Tells from the requests alone which phase a run of `every_phase` is in."""
+
+    def __init__(self):
+        self.now, self._commits = "start", 0
+
+    def see(self, request):
+        if "preflight" in request.path or "marker" in request.path:
+            return self.now if self.now == "clean up" else None
+        if "list-type" in request.path and self.now != "start":
+            self.now = "clean up"
+        elif self.now != "clean up" and "/shard-" in request.path:
+            self.now = "run" if request.method == "GET" else "prepare"
+        elif self.now != "clean up" and "checkpoint-" in request.path:
+            self.now = ("save", "drain", "restore")[self._commits]
+        return self.now
+
+    def committed(self, request):
+        self._commits += request.method == "PUT" and request.path.endswith(".committed")
+
+
+def planting(plant):
+    """A proxy rule that calls `plant(phase, request)`."""
+    phases = Phases()
+
+    def rule(request):
+        phase = phases.see(request)
+        fault = plant(phase, request) if phase in PHASES else None
+        if not fault:
+            phases.committed(request)
+        return fault
+
+    return rule
+
+
+def is_completion(request):
+    return request.method == "POST" and "uploadId" in request.path
+
+
+PASSING = {
+    "reset": (Fault(reset=True), lambda request: True),
+    "429": (Fault(status=429, code="TooManyRequests"), lambda request: True),
+    "503": (Fault(status=503, code="SlowDown"), lambda request: True),
+    "expired": (Fault(status=400, code="ExpiredToken"), lambda request: request.method != "HEAD"),
+    "lost answer": (Fault(lose_answer=True), lambda request: ".committed" not in request.path),
+    "truncated": (Fault(truncate=0.5), lambda request: request.method == "GET"),
+    "stalled": (Fault(stall=0.5), lambda request: request.method == "GET" and request.number),
+    "error in a 200": (Fault(status=200, code="InternalError"), is_completion),
+}
+
+
+@pytest.mark.parametrize(("name", "client"), [(name, client) for name in PASSING for client in ("native", "s3fs")])
+def test_a_passing_fault_in_every_phase_is_a_counted_retry(tmp_path, bucket, proxy, name, client):
+    (fault, applies), planted, seen = PASSING[name], Counter(), set()
+
+    def plant(phase, request):
+        # Once for each kind of request in each phase.
+        kind = (phase, request.method, "uploadId" in request.path, "/uploads/" in request.path)
+        if applies(request) and kind not in seen:
+            seen.add(kind)
+            planted[phase] += 1
+            return fault
+        return None
+
+    proxy.rule = planting(plant)
+    target = bucket.target(proxy.url, client=client, part_size="5MiB", timeout=2 if name == "stalled" else 60)
+    result = api.run(every_phase(target), out=tmp_path / "result")
+    assert (result.summary["error"], result.summary["left_behind"]) == (None, [])
+    assert len(planted) >= 3 and moved(result.metrics) == (READ, WRITTEN)
+    assert result.metrics["requests.retries"] == sum(planted[phase] for phase in ("run", "save", "drain", "restore"))
+    read = sum(result.metrics[name] for name in ("read.bytes", "tier.first.read_bytes", "tier.second.read_bytes"))
+    # aiohttp drops the part of a broken body that it had not yet handed over.
+    assert read == proxy.bytes_down or (client, name) == ("s3fs", "truncated")
+    assert (bucket.objects(), bucket.uploads()) == ({}, [])
+
+
+LASTING = {
+    "503 storm": (Fault(status=503, code="SlowDown"), "throttling"),
+    "redirect": (
+        Fault(status=301, code="PermanentRedirect", headers={"x-amz-bucket-region": "eu-west-2"}),
+        "eu-west-2",
+    ),
+    "expired": (Fault(status=400, code="ExpiredToken"), "have expired"),
+    "clock skew": (Fault(status=403, code="RequestTimeTooSkewed"), "clock"),
+    "full": (Fault(status=507, code="XMinioStorageFull"), "is full"),
+    "ignored range": (Fault(ignore_range=True), "ignored the Range"),
+    "flipped bit": (Fault(flip_bit=True), "wrong bytes"),
+}
+ONLY_IN = {
+    "full": ("prepare", "save", "drain"),
+    "ignored range": ("run", "drain", "restore"),
+    "flipped bit": ("run", "drain", "restore"),
+}
+LASTING_CASES = [(name, phase, "native") for name in LASTING for phase in ONLY_IN.get(name, PHASES[:-1])]
+LASTING_CASES += [(name, "drain", "s3fs") for name in LASTING]
+
+
+@pytest.mark.parametrize(("name", "phase", "client"), LASTING_CASES)
+def test_a_lasting_fault_is_a_clear_error_and_leaves_nothing(
+    iobench, tmp_path, bucket, proxy, capsys, name, phase, client
+):
+    fault, cause = LASTING[name]
+    methods = ("PUT",) if name == "full" else ("GET",) if name in ONLY_IN else ("GET", "PUT")
+    proxy.rule = planting(
+        lambda now, request: fault if now == phase and request.is_data and request.method in methods else None
+    )
+    pattern = iobench.write(every_phase(bucket.target(proxy.url, client=client, part_size="5MiB", retries=1)))
+    assert invoke(["run", str(pattern), "--json", "--out", str(tmp_path / "result")]) == 3
+    out, err = capsys.readouterr()
+    summary = json.loads(out)
+    assert summary["status"] == "failed" and cause in summary["error"] and cause in err.splitlines()[-1]
+    if phase != "prepare":
+        assert summary["metrics"]["requests.errors"] >= 1
+        assert summary["metrics"]["read.bytes"] == (0 if phase == "run" else READ)
+    assert (bucket.objects(), bucket.uploads()) == ({}, [])
+
+
+@pytest.mark.parametrize("client", ["native", "s3fs"])
+def test_retries_equal_the_proxys_count_of_refusals(iobench, bucket, proxy, client):
+    proxy.rule = every(7, Fault(status=503, code="SlowDown"))
+    metrics = iobench.run(small("training-read", target=bucket.target(proxy.url, client=client))).metrics
+    assert metrics["requests.retries"] == metrics["requests.throttled"] == proxy.faults > 0
+    assert metrics["read.requests"] + metrics["requests.retries"] == proxy.attempts["GET"]
+    assert metrics["read.latency_max"] >= 0.05
+
+
+def test_renewed_credentials_are_picked_up_from_their_file(iobench, tmp_path, bucket, proxy, monkeypatch):
+    def write_credentials(key, secret):
+        (tmp_path / "new").write_text(f"[default]\naws_access_key_id={key}\naws_secret_access_key={secret}\n")
+        (tmp_path / "new").replace(tmp_path / "credentials")
+
+    def rule(request):
+        if "old-access-key" in request.headers["authorization"]:
+            write_credentials(servers.ACCESS_KEY, servers.SECRET_KEY)
+            return Fault(status=400, code="ExpiredToken")
+        return None
+
+    proxy.rule = rule
+    write_credentials("old-access-key", "old-secret")
+    environment = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
+    environment["AWS_SHARED_CREDENTIALS_FILE"] = str(tmp_path / "credentials")
+    iobench.run(small("training-read", target=bucket.target(proxy.url)), env=environment)
+    assert proxy.faults == 1
+
+
+def test_a_denied_delete_says_what_is_left_and_clean_finishes_later(iobench, bucket, proxy):
+    def deny(request):
+        deletes = request.method == "DELETE" or request.path.endswith("?delete")
+        return Fault(status=403, code="AccessDenied") if deletes and "preflight" not in request.path else None
+
+    proxy.rule = deny
+    outcome = iobench.run(small("training-read", target=bucket.target(proxy.url)), expect=3)
+    assert outcome.json["status"] == "complete"
+    assert "is left, with 6 objects and its marker" in outcome.complaint and "access denied" in outcome.complaint
+    assert {key.split("/")[1] for key in bucket.objects()} == {
+        text.split("/")[4].split()[0] for text in outcome.json["left_behind"]
+    }
+    proxy.rule = lambda request: (
+        Fault(status=400, code="MissingContentMD5") if request.path.endswith("?delete") else None
+    )
+    iobench("clean", iobench.write(bucket.target(proxy.url)))
+    assert bucket.objects() == {}
+
+
+def test_a_run_outlasts_a_restart_of_the_server(tmp_path):
+    need_programs("minio")
+    with servers.start_minio(tmp_path / "minio") as server, Proxy(server.url) as proxy:
+        bucket, restarting = server.new_bucket(), threading.Thread(target=server.start)
+
+        def rule(request):
+            if request.method == "GET" and request.number == 3:
+                server.stop()
+                restarting.start()
+
+        proxy.rule = rule
+        result = api.run(every_phase(bucket.target(proxy.url, retries=12)), out=tmp_path / "result")
+        restarting.join()
+        assert (result.summary["error"], moved(result.metrics), bucket.objects()) == (None, (READ, WRITTEN), {})
+        assert result.metrics["requests.retries"] > 0
+
+
+KILLS = {"SIGINT": 130, "SIGTERM": 143, "worker": 3, "SIGKILL": -9}
+
+
+def strike(process, kill):
+    """Returns the workers that were alive."""
+    workers = psutil.Process(process.pid).children()
+    workers[0].kill() if kill == "worker" else process.send_signal(getattr(signal, kill))
+    return workers
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def check_ending(iobench, tmp_path, process, kill, workers, target, measured):
+    outcome = finish(process)
+    assert outcome.code == KILLS[kill], outcome.err
+    wait_until(lambda: all(map(is_gone, workers)), "the workers to end", 10)
+    summary = json.loads((tmp_path / "result/summary.json").read_text())
+    assert summary["status"] == ("interrupted" if kill in ("SIGINT", "SIGTERM") else "failed") or measured is None
+    if kill == "SIGKILL":
+        assert invoke(["clean", str(iobench.write(target))]) == 0
+    elif kill == "worker":
+        assert "killed by SIGKILL" in outcome.complaint
+    elif measured:
+        assert "steps" in summary["metrics"] and (tmp_path / "result/report.html").exists()
+
+
+@pytest.mark.parametrize(("kill", "phase"), [(k, p) for k in KILLS for p in PHASES if (k, p) != ("worker", "clean up")])
+def test_a_signal_or_a_death_in_any_phase_leaves_nothing_on_minio(iobench, tmp_path, bucket, proxy, kill, phase):
+    bucket.put("trial/precious", b"keep me")
+    foreign = bucket.server.client.create_multipart_upload(Bucket=bucket.name, Key="trial/theirs")["Key"]
+    before, reached = bucket.objects(), threading.Event()
+
+    def hold(now, request):
+        if now == phase and (request.is_data or now == "clean up") and not reached.is_set():
+            reached.set()
+            return Fault(delay=1 if now == "clean up" else 60)
+        return None
+
+    proxy.rule = planting(hold)
+    process = iobench.start(every_phase(bucket.target(proxy.url, part_size="5MiB")), "--out", "result")
+    assert reached.wait(60)
+    time.sleep(0.2)
+    measured = None if phase == "clean up" else phase != "prepare"
+    check_ending(iobench, tmp_path, process, kill, strike(process, kill), bucket.target(), measured)
+    assert (bucket.objects(), bucket.uploads()) == (before, [foreign])
+
+
+@pytest.mark.parametrize("kill", KILLS)
+def test_a_signal_or_a_death_leaves_nothing_in_a_folder(iobench, tmp_path, kill):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/precious").write_text("keep me")
+    pattern = every_phase("data") | {"duration": 100}
+    process = iobench.start(pattern, "--out", "result")
+    wait_until(lambda: list(tmp_path.glob("data/*/checkpoint-000002.committed")), "the second save")
+    assert "In use" in iobench("clean", "data").out
+    check_ending(iobench, tmp_path, process, kill, strike(process, kill), {"url": str(tmp_path / "data")}, True)
+    assert tree(tmp_path / "data") == {"precious": b"keep me"}
+
+
+def test_a_worker_that_hangs_is_named_and_ended(iobench, tmp_path):
+    process = iobench.start(every_phase("data") | {"duration": 100}, env=os.environ | {"IOBENCH_HOST_TIMEOUT": "3s"})
+    wait_until(lambda: list(tmp_path.glob("data/*/*.committed")), "the first save")
+    (worker,) = psutil.Process(process.pid).children()
+    worker.suspend()
+    outcome = finish(process)
+    assert outcome.code == 3 and f"(pid {worker.pid}) hung" in outcome.complaint
+    assert is_gone(worker) and not (tmp_path / "data").exists()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mounted = subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk], capture_output=True, check=False
+    )
+    need_privilege(mounted.returncode == 0, "the right to mount")
+    yield disk
+    subprocess.run(["umount", "-l", disk], check=True)
+
+
+@pytest.mark.parametrize("client", ["native", "aiofiles"])
+def test_a_disk_that_fills_up_is_a_clear_error(iobench, small_disk, client):
+    pattern = {"pattern": "checkpoint", "size_per_gpu": "12MiB", "interval": 1, "count": 50, "keep": 1}
+    process = iobench.start(pattern | {"target": {"url": str(small_disk), "client": client}})
+    wait_until(lambda: list(small_disk.glob("*/*.committed")), "the first save")
+    subprocess.run(["mount", "-o", "remount,size=14m", small_disk], check=True)
+    outcome = finish(process)
+    assert (outcome.code, outcome.metrics["checkpoint.count"], tree(small_disk)) == (3, 1, {})
+    assert "the storage is full" in outcome.complaint
+
+
+def test_a_read_only_folder_is_a_clear_error(iobench, small_disk):
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    outcome = iobench.run(small("checkpoint", target=str(small_disk)), expect=3)
+    assert "read-only" in outcome.complaint and outcome.json["left_behind"] == []
+
+
+def test_a_file_that_cannot_be_deleted_is_named(tmp_path, monkeypatch):
+    unlink = os.unlink
+
+    def refuse(path, **options):
+        if str(path).endswith("3.bin"):
+            raise PermissionError(errno.EPERM, "planted")
+        unlink(path, **options)
+
+    monkeypatch.setattr(os, "unlink", refuse)
+    (left,) = api.run(small("training-read", target=str(tmp_path / "data")), out=tmp_path / "result").summary[
+        "left_behind"
+    ]
+    assert "with 1 object and its marker" in left and "shard-000000003.bin: not permitted" in left
+
+
+def test_a_folder_that_stops_answering_ends_the_run(iobench, tmp_path):
+    pattern = small("training-read", target={"url": "data", "timeout": 1}, gpus=1, processes=1)
+    iobench.run(pattern, "--keep")
+    # Opening a pipe that no one writes blocks, as a dead mount does.
+    process = iobench.start(pattern | {"epochs": 1000})
+    wait_until(lambda: list(tmp_path.glob("data/iobench-run-*/.iobench-marker.json")), "the run to begin")
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "pipe").replace(next(tmp_path.glob("data/*/shard-*2.bin")))
+    outcome = finish(process)
+    assert outcome.code == 3 and "did not answer" in outcome.complaint
+
+
+def test_a_failed_fsync_is_never_taken_for_a_durable_write(tmp_path, monkeypatch, capsys):
+    failures = iter([OSError(errno.ESTALE, "planted")])
+
+    def fsync(descriptor):
+        if "preflight" in os.readlink(f"/proc/self/fd/{descriptor}") and (failure := next(failures, None)):
+            raise failure
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert invoke(["check", str(tmp_path)]) == 3
+    assert "stale file handle" in capsys.readouterr().err
+
+
+def test_a_refused_abort_does_not_keep_the_objects_and_is_said(iobench, bucket, proxy):
+    def rule(request):
+        if request.method == "GET" and "uploads" in request.path.partition("?")[2].split("&"):
+            return Fault(status=403, code="AccessDenied")
+        return every(2, Fault(status=503))(request)
+
+    proxy.rule = rule
+    pattern = {"pattern": "checkpoint", "size_per_gpu": "6MiB", "count": 1, "interval": 0, "request_size": "2MiB"}
+    outcome = iobench.run(pattern | {"target": bucket.target(proxy.url, part_size="5MiB"), "processes": 1}, expect=3)
+    assert "may be unfinished" in outcome.complaint
+    assert [key.split("/")[2] for key in bucket.objects()] == [".iobench-marker.json", "uploads"]
+
+
+def test_a_versioned_bucket_is_pointed_out(tmp_path, bucket):
+    bucket.server.client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
+    summary = api.run(small("throughput", target=bucket.target(), processes=1), out=tmp_path / "result").summary
+    assert "stays as old versions" in summary["assumptions"][0]
