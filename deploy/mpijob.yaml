@@ -23,7 +23,8 @@ spec:
               envFrom:
                 - secretRef: {name: iobench-s3}
               command: [mpiexec, -disable-auto-cleanup, -wdir, /results, -n, "4"]
-              args: [iobench, validate, pre-contract, --gpus, "32", --target, "s3://my-bucket/trial"]
+              # Behind a shell, a task that is killed does not make mpiexec kill the rest.
+              args: [sh, -c, "iobench validate pre-contract --gpus 32 --target s3://my-bucket/trial; exit $?"]
     Worker:
       replicas: 4
       template:

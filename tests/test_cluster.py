@@ -19,6 +19,8 @@ from tests.support.workloads import SMALL, moved, paced, small
 
 pytestmark = pytest.mark.usefixtures("mpi")
 SURVIVING = ["mpiexec", "-disable-auto-cleanup"]
+# MPICH's launcher kills all tasks when one dies of a signal, unless a shell stands between.
+SHIELD = ["sh", "-c", '"$@"; exit $?', "sh"]
 
 
 @pytest.fixture
@@ -180,7 +182,13 @@ def test_a_task_that_dies_or_hangs_ends_the_run_and_clean_leaves_nothing(iobench
     saves = {"size_per_gpu": "1MB", "every": 20}
     pattern = small("training-read", target="data", epochs=10_000, checkpoint=saves)
     environment = os.environ | {"IOBENCH_HOST_TIMEOUT": "4s"}
-    process = iobench.start(pattern, "--out", "result", launcher=hosts("", "", "", start=start), env=environment)
+    process = iobench.start(
+        pattern,
+        "--out",
+        "result",
+        launcher=hosts("", "", "", start=start) + SHIELD * (start == SURVIVING),
+        env=environment,
+    )
     wait_until(lambda: list(tmp_path.glob("data/*/*.committed")), "the first save")
     everyone = psutil.Process(process.pid).children(recursive=True)
     getattr(task_of(process, 2), harm)()

@@ -382,3 +382,28 @@ def test_a_versioned_bucket_is_pointed_out(tmp_path, bucket):
     bucket.server.client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
     summary = api.run(small("throughput", target=bucket.target(), processes=1), out=tmp_path / "result").summary
     assert "stays as old versions" in summary["assumptions"][0]
+
+
+@pytest.mark.parametrize("place", ["folder", "minio"])
+def test_sampled_checks_catch_an_object_that_holds_anothers_bytes(tmp_path, request, place):
+    target = request.getfixturevalue("bucket").target() if place == "minio" else str(tmp_path / "data")
+    pattern = {"pattern": "throughput", "objects": 2, "object_size": "2MiB", "request_size": "1MiB", "processes": 1}
+    assert api.run(pattern | {"target": target}, out=tmp_path / "first", keep=True).summary["error"] is None
+    if place == "minio":
+        bucket = request.getfixturevalue("bucket")
+        first, second = (key for key in bucket.objects() if "/object-" in key)
+        bucket.put(second, bucket.get(first))
+    else:
+        first, second = sorted(tmp_path.glob("data/*/object-*"))
+        second.write_bytes(first.read_bytes())
+    error = api.run(pattern | {"target": target}, out=tmp_path / "second").summary["error"]
+    assert "wrong bytes" in error and "object-000000001" in error
+
+
+def test_sampled_checks_hold_across_a_resumed_read_of_a_large_body(tmp_path, bucket, proxy):
+    proxy.rule = lambda request: {1: Fault(truncate=0.5), 3: Fault(stall=0.3)}.get(
+        request.number * (request.method == "GET")
+    )
+    pattern = {"pattern": "throughput", "objects": 2, "object_size": "5MiB", "concurrency": 1}
+    metrics = api.run(pattern | {"target": bucket.target(proxy.url, timeout=2)}, out=tmp_path / "result").metrics
+    assert (metrics["read.bytes"], metrics["requests.retries"], proxy.bytes_down) == (10 * MIB, 2, 10 * MIB)

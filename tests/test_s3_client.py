@@ -129,9 +129,10 @@ def test_parts_stay_within_the_limits_of_s3(size, wanted):
     assert 5 * MIB <= part <= 5 * 2**30 and -(-size // part) <= 10_000
 
 
-def receive(stream, cuts, into):
+def receive(stream, cuts, into, spots=None):
     """Feeds a response as the transport does, in pieces of the given sizes."""
     response, cuts = Response(into), iter(cuts)
+    response.spots = spots
     while stream and not response.done:
         size = next(cuts, 4096)
         if (space := response.space()) is not None:
@@ -191,3 +192,10 @@ def test_a_damaged_response_is_refused_or_stays_inside_the_buffer(body, framing,
     except BadResponse:
         pass
     assert memory[100:] == b"." * 20
+
+
+@given(BODIES, st.sampled_from(["length", "chunked"]), CUTS, st.lists(st.integers(-8, 200), max_size=3))
+def test_of_a_body_that_is_only_sampled_the_wanted_words_are_kept(body, framing, cuts, spots):
+    into = memoryview(bytearray(len(body)))
+    assert receive(framed(body, framing), cuts, into, spots).delivered == len(body)
+    assert all(into[max(0, spot) : spot + 8] == body[max(0, spot) : spot + 8] for spot in spots)

@@ -99,6 +99,8 @@ class Pool:
         everything = Measurement.empty(range(layout.gpus))
         for part in (await hosts.gather(found, root_only=True)).values():
             everything.merge(part)
+        moved = (everything.timeline.total(channel.series).sum() for channel in everything.traffic)
+        on_progress(total(self._task_progress.values()).work, sum(moved))
         return everything
 
     async def close(self) -> None:

@@ -44,28 +44,35 @@ class Payload:
 
     def first_difference(self, offset: int, data: memoryview) -> int | None:
         """The offset of the first wrong byte, after looking at all of them."""
-        expected = np.empty(min(len(data), _CHECK_CHUNK), dtype=np.uint8).data
         start = 0
+        expected = bytearray()
         while start < len(data):
             length = min(len(data) - start, _CHECK_CHUNK - (offset + start) % BLOCK)
-            self.fill(offset + start, expected[:length])
-            wrong = np.frombuffer(data[start : start + length], np.uint8) != np.frombuffer(expected[:length], np.uint8)
-            if wrong.any():
-                return offset + start + int(wrong.argmax())
+            expected = expected if len(expected) == length else bytearray(length)
+            self.fill(offset + start, memoryview(expected))
+            if expected != (found := data[start : start + length]):
+                return offset + start + int((np.asarray(expected) != np.asarray(found)).argmax())
             start += length
         return None
 
+    def spots(self, offset: int, length: int) -> tuple[int, ...] | None:
+        """Where the 8-byte words are that `looks_right` reads: the first, the last and one between.
+
+        None if it may need any of the range.
+        """
+        first, words = offset + 7 >> 3, (offset + length >> 3) - (offset + 7 >> 3)
+        if words < 1:
+            return None
+        return first << 3, first + ((self.seed & 0xFFFFFF) + first * 40503) % words << 3, first + words - 1 << 3
+
     def looks_right(self, offset: int, data: memoryview) -> bool:
-        """Whether the first, the last and one inner 8-byte word are right. False calls for a full check."""
-        first, last = -(-offset // 8), (offset + len(data)) // 8 - 1
-        if last < first:
-            return False
-        inner = first + (self.seed + offset) * _ODD % _MASK % (last - first + 1)
-        for word in (first, inner, last):
-            key = (self.seed + word // _WORDS) * _ODD & _MASK
-            if _word_at(data, word * 8 - offset)[0] ^ key != _word_at(_POOL_BYTES, word * 8 % _CHECK_CHUNK)[0]:
+        """A quick check of a few bytes. False calls for a full one."""
+        spots = Payload.spots(self, offset, len(data))
+        for spot in spots or ():
+            key = (self.seed + (spot >> 12)) * _ODD & _MASK
+            if _word_at(data, spot - offset)[0] ^ key != _word_at(_POOL_BYTES, spot % _CHECK_CHUNK)[0]:
                 return False
-        return True
+        return spots is not None
 
     def _block(self, block: int) -> bytes:
         key = np.uint64((self.seed + block) * _ODD & _MASK)
@@ -79,10 +86,14 @@ class Payload:
         blocks = np.frombuffer(out, dtype="<u8").reshape(count, _WORDS)
         pool = _POOL[first % _ROWS :][:_ROWS]
         whole = count - count % _ROWS
-        if whole:
-            np.bitwise_xor(pool, keys[:whole].reshape(-1, _ROWS, 1), out=blocks[:whole].reshape(-1, _ROWS, _WORDS))
-        if whole < count:
-            np.bitwise_xor(pool[: count - whole], keys[whole:, None], out=blocks[whole:])
+        with np.errstate():
+            # NumPy would otherwise copy the keys into buffers, to lengthen its inner loop, at half the speed.
+            np.setbufsize(_WORDS // 2)
+            if whole:
+                out_rows = blocks[:whole].reshape(-1, _ROWS, _WORDS)
+                np.bitwise_xor(pool, keys[:whole].reshape(-1, _ROWS, 1), out=out_rows)
+            if whole < count:
+                np.bitwise_xor(pool[: count - whole], keys[whole:, None], out=blocks[whole:])
 
 
 class Blob:

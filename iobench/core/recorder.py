@@ -20,8 +20,8 @@ from iobench.core.timeline import Floats
 Ints = NDArray[np.int64]
 # GPU, epoch, start, first byte (NaN if unknown), end, bytes, key, offset.
 Row = tuple[int, int, float, float, float, int, str, int]
-# Requests sent back to back: GPU, epoch, blobs, offsets, bytes of each, and one more stamp than requests.
-Run = tuple[int, int, Sequence[Blob], Sequence[int], int, list[float]]
+# Requests of one size: GPU, epoch, blobs, offsets, that size, starts and ends.
+Run = tuple[int, int, Sequence[Blob], Sequence[int], int, Sequence[float], Sequence[float]]
 _BIN_LIMIT = 4096
 
 
@@ -81,8 +81,7 @@ class Recorder:
         self._count(channel, *arrays, firsts=np.array(firsts), name=lambda row: (keys[row], offsets[row]))
 
     def _flush_runs(self, channel: Channel, runs: list[Run]) -> None:
-        stamps = [np.fromiter(run[5], np.float64, len(run[5])) for run in runs]
-        counts = np.array([len(times) - 1 for times in stamps])
+        counts = np.array([len(run[6]) for run in runs])
         gpus, epochs, sizes = (np.repeat([run[column] for run in runs], counts) for column in (0, 1, 4))
         first_rows = np.cumsum(counts) - counts
 
@@ -91,10 +90,8 @@ class Recorder:
             within = row - int(first_rows[index])
             return runs[index][2][within].key, runs[index][3][within]
 
-        starts = np.concatenate([times[:-1] for times in stamps])
-        ends = np.concatenate([times[1:] for times in stamps])
-        if len(starts):
-            self._count(channel, gpus, epochs, starts, ends, sizes, firsts=None, name=name)
+        starts, ends = (np.concatenate([run[column] for run in runs]) for column in (5, 6))
+        self._count(channel, gpus, epochs, starts, ends, sizes, firsts=None, name=name)
 
     def _count(
         self,

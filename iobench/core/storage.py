@@ -2,11 +2,11 @@
 
 import contextlib
 import math
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from array import array
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat, takewhile
-from operator import itemgetter
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -216,7 +216,7 @@ class Storage:
         buffer = self._runtime.buffers.take(length)
         data = buffer[:length]
         if source and length:
-            data = await source._connection.run(source._read_one(blob, offset, length, buffer))
+            data = await source._connection.run(source._read_one(blob, offset, length, buffer, keep=True))
             if source.target.spec.direct and offset % ALIGNMENT:
                 buffer[:length] = data
                 data = buffer[:length]
@@ -234,22 +234,28 @@ class Storage:
             await self._read_one(blob, offset, length, buffer)
             buffers.give(buffer)
 
-    async def _read_one(self, blob: Blob, offset: int, length: int, buffer: memoryview) -> memoryview:
+    async def _read_one(
+        self, blob: Blob, offset: int, length: int, buffer: memoryview, keep: bool = False
+    ) -> memoryview:
         key = self._place.folder + blob.key
-        read = Read(key, blob, offset, length, buffer, self._session)
+        content = None if self._verify == "none" else blob.content
+        spots = (
+            None if keep else () if not content else None if self._verify == "full" else content.spots(offset, length)
+        )
+        read = Read(key, blob, offset, length, buffer, self._session, spots)
         start = self._runtime.now()
         try:
             data = await self._connection.fetch(read, self._recorder.retry)
-            self.finished = end = self._runtime.now()
-            content = None if self._verify == "none" else blob.content
-            if content and (self._verify == "full" or not content.looks_right(offset, data)):
-                check = partial(content.first_difference, offset, data)
-                wrong = await self._runtime.threads.run(check) if length > _LARGEST_INLINE else check()
-                if wrong is not None:
-                    raise CorruptionError.at(f"{self._connection.spec.label}/{key}, offset {wrong:,}")
         except StorageError as error:
             self._failed("read", key, start, error)
             raise
+        self.finished = end = self._runtime.now()
+        if content and (self._verify == "full" or not content.looks_right(offset, data)):
+            if spots:
+                self._refuse_if_wrong(blob, offset, start, "in the read from")
+            check = partial(content.first_difference, offset, data)
+            wrong = await self._runtime.threads.run(check) if length > _LARGEST_INLINE else check()
+            self._refuse_if_wrong(blob, wrong, start)
         row = (self._gpu, self.epoch, start, read.first_byte, end, length, key, offset)
         self._reads.append(row)
         if read.opened > 0:
@@ -261,29 +267,54 @@ class Storage:
         return data
 
     async def _read_alike(self, blobs: Sequence[Blob], offsets: Sequence[int], length: int, deadline: float) -> None:
-        now = self._runtime.now
-        done = 0
-        if self._verify == "none" and (job := current.job):
-            buffer = self._runtime.buffers.take(length)
-            run = self.target.read_run(self._session, self._place.folder, blobs, offsets, buffer[:length])
-            if run is not None:
-                stamps = [now()]
-                job.progress = stamps.__len__
-                # Built from C iterators alone, so that a request costs no bytecode. A short read or an
-                # error ends it, and the ordinary path below repeats that request and explains it.
-                ends: Iterator[float] = map(itemgetter(1), zip(takewhile(length.__eq__, run), iter(now, None)))  # noqa: B905
-                self._runtime.requests += 1
-                with contextlib.suppress(OSError):
-                    for end in ends:
-                        stamps.append(end)
+        done = self._read_quickly(blobs, offsets, length, deadline) if self._verify != "full" else 0
+        rest = zip(blobs[done:], offsets[done:], repeat(length))
+        await self._read_each(takewhile(lambda _: self._runtime.now() < deadline, rest))
+
+    def _refuse_if_wrong(self, blob: Blob, wrong_offset: int | None, start: float, where: str = "at") -> None:
+        if wrong_offset is not None:
+            key = self._place.folder + blob.key
+            error = CorruptionError.at(f"{self._connection.spec.label}/{key}, {where} offset {wrong_offset:,}")
+            self._failed("read", key, start, error)
+            raise error
+
+    def _read_quickly(self, blobs: Sequence[Blob], offsets: Sequence[int], length: int, deadline: float) -> int:
+        """Returns how many were read. It stops at anything unusual, which the ordinary path then explains."""
+        job, now, buffer = current.job, self._runtime.now, self._runtime.buffers.take(length)
+        data = buffer[:length]
+        run = self.target.read_run(self._session, self._place.folder, blobs, offsets, data) if job else None
+        starts, ends = array("d"), array("d")
+        if job and run is not None:
+            job.progress = ends.__len__
+            self._runtime.requests += 1
+            start = now()
+            with contextlib.suppress(OSError):
+                if self._verify == "none":
+                    starts.append(start)
+                    for received in run:
+                        if received != length:
+                            break
+                        ends.append(end := now())
                         if end >= deadline or job.cancelled:
                             break
-                self._runtime.requests -= 1
-                done = len(stamps) - 1
-                self.finished = stamps[-1]
-                self._recorder.runs[self._channel("read")].append(
-                    (self._gpu, self.epoch, blobs, offsets, length, stamps)
-                )
-            self._runtime.buffers.give(buffer)
-        rest = zip(blobs[done:], offsets[done:], repeat(length))
-        await self._read_each(takewhile(lambda _: now() < deadline, rest))
+                else:
+                    for received, blob, offset in zip(run, blobs, offsets, strict=True):
+                        end = now()
+                        if received != length:
+                            break
+                        if blob.content and not blob.content.looks_right(offset, data):
+                            self._refuse_if_wrong(blob, blob.content.first_difference(offset, data), start)
+                        starts.append(start)
+                        ends.append(end)
+                        if (start := now()) >= deadline or job.cancelled:
+                            break
+            self._runtime.requests -= 1
+        if ends:
+            self.finished = ends[-1]
+            # Where nothing is checked in between, each request starts as the one before it ends.
+            starts = starts + ends[:-1] if self._verify == "none" else starts
+            self._recorder.runs[self._channel("read")].append(
+                (self._gpu, self.epoch, blobs, offsets, length, starts, ends)
+            )
+        self._runtime.buffers.give(buffer)
+        return len(ends)

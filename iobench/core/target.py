@@ -27,6 +27,9 @@ class Read:
     buffer: memoryview
     # Open files and the like, kept for the reader that sent this request.
     session: Any = None
+    # If set, only the 8 bytes at each of these offsets in the object will be looked at. A target must
+    # still receive the rest, but need not keep it.
+    spots: tuple[int, ...] | None = None
     received: int = 0
     # Where in `buffer` the range begins. O_DIRECT moves it, to keep its own transfer aligned.
     start: int = 0

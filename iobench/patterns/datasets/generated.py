@@ -116,6 +116,9 @@ class FramedPayload(Payload):
             if start < stop:
                 out[start - offset : stop - offset] = patch[start - at : stop - at]
 
+    def spots(self, offset: int, length: int) -> None:
+        return None
+
     def looks_right(self, offset: int, data: memoryview) -> bool:
         at, length = self._data.body(self._shard, self._data.sample_at(self._shard, offset + len(data) // 2))
         start, stop = max(at, offset), min(at + length, offset + len(data))

@@ -87,6 +87,8 @@ class NativeS3Target(S3fsTarget):
             return errors.answers_range(answer.status, served, answer.length, read.offset, read.length)
 
         response = Response(read.into, is_the_range)
+        if read.spots is not None:
+            response.spots = [spot - read.offset for spot in read.spots]
         wanted = f"range: bytes={read.offset}-{read.offset + read.length - 1}"
         try:
             await self._exchange("GET", read.key, "", wanted, None, response)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import httptools
 
+_USUAL_HEAD = 2048
 _LARGEST_HEAD = _LARGEST_KEPT_BODY = 64 * 1024
 
 
@@ -30,6 +31,7 @@ class Response:
         "received",
         "rejected",
         "reusable",
+        "spots",
         "status",
     )
 
@@ -42,6 +44,8 @@ class Response:
         self._head = b""
         self._parser: httptools.HttpResponseParser | None = None
         self.status = 0
+        # If set, only the 8 bytes at each of these places in the body go into the buffer.
+        self.spots: list[int] | None = None
         self.headers: dict[bytes, bytes] = {}
         self.length: int | None = None
         self.body = b""
@@ -53,7 +57,7 @@ class Response:
         return self.headers.get(name, b"").decode("latin-1")
 
     def space(self) -> memoryview | None:
-        if self._sink is None or self.length is None or self.done:
+        if self._sink is None or self.length is None or self.done or self.spots is not None:
             return None
         return self._sink[self.received : self.length]
 
@@ -63,13 +67,15 @@ class Response:
 
     def feed(self, data: memoryview) -> None:
         while not self.status:
-            seen = self._head + data
+            seen = self._head + data[:_USUAL_HEAD]
             end = seen.find(b"\r\n\r\n") + 4
             if end < 4:
                 if len(seen) > _LARGEST_HEAD:
                     raise BadResponse("the answer is not HTTP")
-                self._head = seen
-                return
+                self._head, data = seen, data[_USUAL_HEAD:]
+                if not data:
+                    return
+                continue
             data, self._head = data[end - len(self._head) :], b""
             self._take_head(seen[:end])
         if not data:
@@ -140,8 +146,14 @@ class Response:
         elif self.received + len(data) > len(self._sink):
             self._reject()
             return
-        else:
+        elif self.spots is None:
             self._sink[self.received : self.received + len(data)] = data
+        else:
+            first, last = self.received, self.received + len(data)
+            for spot in self.spots:
+                if first - 8 < spot < last:
+                    start, stop = max(first, spot), min(last, spot + 8)
+                    self._sink[start:stop] = data[start - first : stop - first]
         self.received += len(data)
 
     def on_message_complete(self) -> None:

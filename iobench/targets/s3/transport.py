@@ -1,6 +1,7 @@
 """Keep-alive HTTP/1.1 connections to one endpoint. There is no limit, no queue and no resend."""
 
 import asyncio
+import contextlib
 import socket
 import ssl
 from typing import Any, cast
@@ -8,17 +9,25 @@ from typing import Any, cast
 from iobench.core.runtime import Runtime
 from iobench.targets.s3.response import BadResponse, Response
 
-# Small, so that little of a body is copied out of it.
-_SCRATCH = 4096
+# A body that need not be kept is received here, where it stays in the CPU's cache. One that must be kept
+# goes straight to its own buffer, after a small first piece with the head.
+_SCRATCH = memoryview(bytearray(512 * 1024))
+_HEAD_SCRATCH = _SCRATCH[:4096]
+# A large body wakes the loop once for this many bytes, and not for every segment.
+_WAKE_AFTER, _SMALLEST_BATCH = 512 * 1024, 32 * 1024
+# TLS may hold this much more than it has handed over, which the socket can then never deliver again.
+_TLS_HOLDS = 320 * 1024
 _SEND_CHUNK = 1024 * 1024
 _ADDRESS_LIFETIME = 30.0
 
 
 class _Connection(asyncio.BufferedProtocol):
-    def __init__(self, runtime: Runtime, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, runtime: Runtime, loop: asyncio.AbstractEventLoop, sock: socket.socket, tls: bool) -> None:
         self._now = runtime.now
         self._loop = loop
-        self._scratch = memoryview(bytearray(_SCRATCH))
+        self._socket, self._held_back = sock, _TLS_HOLDS * tls
+        self._low_water = 1
+        self._batching = True
         self._in_place = False
         self._response: Response | None = None
         self._finished: asyncio.Future[None] | None = None
@@ -33,6 +42,7 @@ class _Connection(asyncio.BufferedProtocol):
     def send(self, head: bytes, body: memoryview | None, response: Response) -> asyncio.Future[None]:
         self._response, self._finished = response, self._loop.create_future()
         self.progress += 1
+        self._batching = True
         self._transport.write(head)
         if body:
             self._unsent = body
@@ -54,9 +64,12 @@ class _Connection(asyncio.BufferedProtocol):
         self._loop.call_soon(self._send_more)
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        space = self._response.space() if self._response else None
+        response = self._response
+        space = response.space() if response else None
         self._in_place = space is not None
-        return self._scratch if space is None else space
+        if space is not None:
+            return space
+        return _SCRATCH if response and response.spots is not None else _HEAD_SCRATCH
 
     def buffer_updated(self, nbytes: int) -> None:
         response = self._response
@@ -70,16 +83,30 @@ class _Connection(asyncio.BufferedProtocol):
             if not response.status:
                 response.first_byte = self._now()
             try:
-                response.feed(self._scratch[:nbytes])
+                response.feed(_SCRATCH[:nbytes])
             except BadResponse as error:
                 self.abort(error)
                 return
+        missing = (response.length or 0) - response.received - self._held_back
+        batch = min(missing, _WAKE_AFTER) if self._batching and not response.done else 1
+        self._wake_after(batch if batch > _SMALLEST_BATCH else 1)
         if response.done:
             # An answer that came before the whole body went out leaves the stream in an unknown state.
             if not response.reusable or self._unsent or self._transport.get_write_buffer_size():
                 self.abort(None)
             else:
                 self._finish(None)
+
+    def _wake_after(self, size: int) -> None:
+        if size != self._low_water:
+            self._low_water = size
+            with contextlib.suppress(OSError):  # it has just been closed
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+
+    def stop_batching(self) -> None:
+        """A slow answer must show each byte, or it would look like none."""
+        self._batching = False
+        self._wake_after(1)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._response and not exc:
@@ -152,21 +179,28 @@ class ConnectionPool:
             addresses = self._addresses[first:] + self._addresses[:first]
             for address in addresses[:-1]:
                 try:
-                    return await self._connect_to(str(address[4][0]))
+                    return await self._connect_to(address)
                 except ssl.SSLError:
                     raise
                 except OSError:
                     continue
-            return await self._connect_to(str(addresses[-1][4][0]))
+            return await self._connect_to(addresses[-1])
 
-    async def _connect_to(self, address: str) -> _Connection:
-        _, connection = await self._loop.create_connection(
-            lambda: _Connection(self._runtime, self._loop),
-            address,
-            self._port,
-            ssl=self._tls,
-            server_hostname=self._host if self._tls else None,
-        )
+    async def _connect_to(self, address: Any) -> _Connection:
+        sock = socket.socket(address[0], socket.SOCK_STREAM, socket.IPPROTO_TCP)
+        try:
+            sock.setblocking(False)
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await self._loop.sock_connect(sock, address[4])
+            _, connection = await self._loop.create_connection(
+                lambda: _Connection(self._runtime, self._loop, sock, bool(self._tls)),
+                sock=sock,
+                ssl=self._tls,
+                server_hostname=self._host if self._tls else None,
+            )
+        except BaseException:
+            sock.close()
+            raise
         if not connection.open:
             raise BadResponse("the server closed the connection at once")
         return connection
@@ -181,4 +215,6 @@ class ConnectionPool:
                 self._busy[connection] = (connection.activity(), now)
             elif now - seen[1] >= self._timeout:
                 connection.abort(TimeoutError())
+            else:
+                connection.stop_batching()
         self._timer = self._loop.call_later(min(1.0, self._timeout / 4), self._watch)
