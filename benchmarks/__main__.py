@@ -41,7 +41,8 @@ def main(groups, rounds):
         ram, disk = (Path(stack.enter_context(tempfile.TemporaryDirectory(dir=at))) for at in ("/dev/shm", None))
         iobench, found = Command(disk), defaultdict(list)
         for name, group in speed.GROUPS.items():
-            for _ in range(rounds if name in groups or not groups else 0):
+            # Memory hardly varies, and its runs are long.
+            for _ in range((1 if name == "memory" else rounds) if name in groups or not groups else 0):
                 for row in group(iobench, ram, disk):
                     print(f"{row.work}: {row.ours:.3g} beside {row.beside}: {row.theirs:.3g}", file=sys.stderr)
                     found[row.work, row.beside].append(row)

@@ -127,7 +127,7 @@ class Pool:
         stopped_at = None
         while not all(answer.done() for answer in answers):
             before = time.monotonic()
-            await asyncio.wait(answers, timeout=0.1)
+            await asyncio.wait(answers, timeout=0.2)
             now = time.monotonic()
             if self._hosts.reason and stopped_at is None:
                 stopped_at = now

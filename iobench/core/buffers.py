@@ -1,5 +1,6 @@
 """Reused, page-aligned buffers. A page costs memory only once it has been touched."""
 
+import contextlib
 import mmap
 from collections import defaultdict
 
@@ -19,7 +20,10 @@ class BufferPool:
         try:
             return self._free[capacity].pop()
         except IndexError:
-            return memoryview(mmap.mmap(-1, capacity, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS))
+            memory = mmap.mmap(-1, capacity, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+            with contextlib.suppress(OSError):  # a kernel without huge pages
+                memory.madvise(mmap.MADV_HUGEPAGE)
+            return memoryview(memory)
 
     def give(self, buffer: memoryview) -> None:
         self._free[len(buffer)].append(buffer)

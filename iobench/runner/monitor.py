@@ -12,8 +12,8 @@ from iobench.core.layout import Worker
 from iobench.core.measurement import WorkerHealth
 from iobench.core.recorder import Recorder
 
-_TICK = 0.02
-_TICKS_PER_REPORT = 10
+_TICK = 0.05
+_REPORT_INTERVAL = 0.4
 _SERIES = ("cpu", "user_cpu", "loop_cpu", "loop_queued")
 
 
@@ -56,10 +56,7 @@ class Monitor:
             await asyncio.sleep(_TICK)
             self._lags.append(max(0.0, time.monotonic() - due))
             self._samples.append(self._sample())
-            if (
-                len(self._samples) > _TICKS_PER_REPORT
-                or self._samples[-1][0] - self._samples[0][0] > 2 * _TICK * _TICKS_PER_REPORT
-            ):
+            if self._samples[-1][0] - self._samples[0][0] > _REPORT_INTERVAL:
                 self._flush()
                 report()
 

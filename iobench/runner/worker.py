@@ -108,7 +108,8 @@ class WorkerProcess:
 
         recorder.measurement.cut_short = not await self._attempt(together(map(lane, stage.worker.gpus)), job)
         recorder.measurement.elapsed = time.monotonic() - recorder.origin
-        watching.cancel()
+        if not watching.cancel() and (broken := watching.exception()):
+            self.channel.send("failed", explain(broken))
         recorder.measurement.workers.append(monitor.finish())
         self.channel.send("progress", Pulse(stage.work_done, recorder.bytes_moved, recorder.events, finished=1))
         return recorder.measurement

@@ -155,7 +155,12 @@ class FolderTarget(Target):
         if session is None:
             return None
         session.folder = folder
-        return map(os.preadv, map(session.__getitem__, map(_key_of, blobs)), repeat([buffer]), offsets)
+        keys = list(map(_key_of, blobs))
+        # Between two reads the CPU's caches are cold, so files that are open are looked up beforehand.
+        descriptors = map(session.__getitem__, keys)
+        return map(
+            os.preadv, list(descriptors) if session.keys() >= set(keys) else descriptors, repeat([buffer]), offsets
+        )
 
     async def put(self, key: str, data: memoryview) -> None:
         upload = Upload(key, len(data), max(1, len(data)), "")

@@ -19,6 +19,7 @@ class Response:
     __slots__ = (
         "_head",
         "_into",
+        "_names",
         "_parser",
         "_sink",
         "_to_head",
@@ -26,7 +27,6 @@ class Response:
         "body",
         "done",
         "first_byte",
-        "headers",
         "length",
         "received",
         "rejected",
@@ -46,7 +46,7 @@ class Response:
         self.status = 0
         # If set, only the 8 bytes at each of these places in the body go into the buffer.
         self.spots: list[int] | None = None
-        self.headers: dict[bytes, bytes] = {}
+        self._names = b""
         self.length: int | None = None
         self.body = b""
         self.received = 0
@@ -54,7 +54,10 @@ class Response:
         self.done = self.reusable = self.rejected = False
 
     def header(self, name: bytes) -> str:
-        return self.headers.get(name, b"").decode("latin-1")
+        """Looked up in the head that the parser accepted. A callback for each header would cost more."""
+        if (start := self._names.find(b"\r\n" + name + b":")) < 0:
+            return ""
+        return self._head[start + len(name) + 3 : self._names.index(b"\r\n", start + 2)].strip().decode("latin-1")
 
     def space(self) -> memoryview | None:
         if self._sink is None or self.length is None or self.done or self.spots is not None:
@@ -93,7 +96,7 @@ class Response:
     def closed(self) -> None:
         """The connection ended. That completes only a body whose length was never given."""
         self.reusable = False
-        if not self.done and (not self.status or self.length is not None or b"transfer-encoding" in self.headers):
+        if not self.done and (not self.status or self.length is not None or self.header(b"transfer-encoding")):
             raise BadResponse("the connection closed before the answer was whole")
         self.done = True
 
@@ -105,7 +108,6 @@ class Response:
             raise BadResponse(f"the answer is not valid HTTP ({error})") from error
 
     def _take_head(self, head: bytes) -> None:
-        self.headers = {}
         self._parser = parser = httptools.HttpResponseParser(self)
         self._parse(head)
         status = parser.get_status_code()
@@ -114,10 +116,10 @@ class Response:
         if status < 200:
             self.done = False
             return
-        self.status = status
+        self.status, self._head, self._names = status, head, head.lower()
         self.done = self.done or self._to_head
-        if b"content-length" in self.headers and b"transfer-encoding" not in self.headers and not self.done:
-            self.length = int(self.headers[b"content-length"])
+        if not self.done and (length := self.header(b"content-length")).isdecimal():
+            self.length = int(length)
             self._parser = None
         if self._into is not None and status < 300:
             if (self.length or 0) <= len(self._into) and (self._wanted is None or self._wanted(self)):
@@ -128,10 +130,6 @@ class Response:
     def _reject(self) -> None:
         self.rejected = self.done = True
         self.reusable = False
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if len(self.headers) < 1000:
-            self.headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
         self.reusable = bool(self._parser and self._parser.should_keep_alive())
