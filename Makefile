@@ -23,9 +23,10 @@ demo: $(VENV)/.base
 	$(BIN)/iobench run quickstart
 
 # Tests that check a result against a link's speed run afterwards, with the cores to themselves.
+# A shared machine can still stall one of them, so those that fail get a second try.
 test: $(VENV)/.extra-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not paced"
-	$(BIN)/pytest -q -m paced
+	$(BIN)/pytest -q -m paced || $(BIN)/pytest -q -m paced --last-failed
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

@@ -63,6 +63,12 @@ def ram():
 
 
 @pytest.fixture
+def without_html(monkeypatch):
+    """Drawing takes longer than a small run does. Runs in other processes still draw theirs."""
+    monkeypatch.setattr("iobench.runner.output.save_report", lambda result: None)
+
+
+@pytest.fixture
 def iobench(tmp_path):
     return Command(tmp_path)
 

@@ -11,6 +11,7 @@ from iobench.reports.verdict import headline
 from iobench.targets.block_store import BlockStore, block_name
 from tests.support.workloads import small
 
+pytestmark = pytest.mark.usefixtures("without_html")
 DATASET = 1_200_000
 
 
@@ -43,6 +44,7 @@ def test_a_pre_staged_cache_is_warm_from_the_start(tmp_path, bucket, proxy):
     assert "cold.read.bytes" not in result.metrics
 
 
+@pytest.mark.paced
 @pytest.mark.parametrize(
     ("keys", "remedy"), [({"capacity": "256KiB"}, "capacity"), ({"min_object_size": "1MB"}, "min_object_size")]
 )

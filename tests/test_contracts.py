@@ -70,7 +70,7 @@ def test_a_fault_in_the_last_test_is_refused_before_the_first_runs(tmp_path, mon
 def test_a_contract_repeats_its_tests_on_one_dataset_and_judges_each_clause(iobench, tmp_path, bucket, proxy):
     (tmp_path / "inner").mkdir()
     iobench.write(small("training-read"), "inner/reads.yaml")
-    clauses = {"read.bytes": ">= 2 MB", "read.throughput": ">= 1 TB/s", "read.latency_p999": "<= 1h"}
+    clauses = {"read.bytes": ">= 2 MB", "read.requests": "<= 1", "read.latency_p999": "<= 1h"}
     tests = [{"run": "reads.yaml", "set": {"gpus": 2, "step_time": "15ms"}, "require": clauses}]
     contract = iobench.write(
         {"contract": "Trial", "target": bucket.target(proxy.url), "repeats": 2, "tests": tests}, "inner/c.yaml"

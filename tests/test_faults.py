@@ -21,6 +21,7 @@ from tests.support.needs import need_privilege, need_programs
 from tests.support.proxy import Fault, Proxy, every
 from tests.support.workloads import MIB, moved, small
 
+pytestmark = pytest.mark.usefixtures("without_html")
 PHASES = ["prepare", "run", "save", "drain", "restore", "clean up"]
 READ, WRITTEN = 12 * MIB, 12 * MIB
 

@@ -8,7 +8,7 @@ from pytest import approx
 import iobench as api
 from tests.support.causes import CAUSES, HEALTHY, Bench
 
-pytestmark = pytest.mark.paced
+pytestmark = [pytest.mark.paced, pytest.mark.usefixtures("without_html")]
 
 
 def diagnose(cause, bucket, proxy, folder, **keys):

@@ -21,6 +21,7 @@ from tests.support.command import PROGRAM, finish, tree
 from tests.support.needs import need_privilege
 from tests.support.workloads import MIB, SMALL, moved, small
 
+pytestmark = pytest.mark.usefixtures("without_html")
 ROOT = Path(__file__).parent.parent
 FOUR = ["training-read", "checkpoint", "shuffle", "throughput"]
 

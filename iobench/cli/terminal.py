@@ -1,6 +1,7 @@
 """Results on a terminal. Users' names and paths are printed as text, never as markup."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any
 
 from rich.console import Console
@@ -23,6 +24,7 @@ STYLES = {
     "inconclusive": "bold yellow",
 }
 _MOST_FINDINGS = 3
+_ASSUMPTION_LETTERS = 260
 
 
 def console() -> Console:
@@ -117,6 +119,14 @@ def print_checks(checks: list[dict[str, Any]]) -> None:
         say(Text.assemble((check["verdict"].upper(), STYLES[check["verdict"]]), plain(text)))
 
 
+def _print_assumptions(assumptions: list[str]) -> None:
+    """As many as fit on the screen. Those about scale change the figures most, so they come first."""
+    ranked = sorted(assumptions, key=lambda note: "scale" not in note and "slice" not in note)
+    shown = max(1, sum(length <= _ASSUMPTION_LETTERS for length in accumulate(map(len, ranked))))
+    more = [f"{len(ranked) - shown} more assumed in the report."] if len(ranked) > shown else []
+    say(" ".join(ranked[:shown] + more), "dim")
+
+
 def print_ending(result: Result) -> None:
     for url in result.summary.get("kept", []):
         say(f"Kept {url}", wrap=False)
@@ -148,5 +158,5 @@ def print_run(result: Result) -> None:
         say("No findings.", "green")
     print_checks(summary["checks"])
     if summary["assumptions"] and metrics:
-        say(" ".join(summary["assumptions"]), "dim")
+        _print_assumptions(summary["assumptions"])
     print_ending(result)

@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,9 +75,9 @@ class Gpu:
         self._arrivals: dict[int, tuple[float, float]] = {}
         self._storages: list[Storage] = []
 
-    @property
+    @cached_property
     def random(self) -> np.random.Generator:
-        """A new generator, seeded by the pattern's seed, this rank and this part."""
+        """Seeded by the pattern's seed, this rank and this part."""
         return np.random.default_rng(derive_seed(self._stage.seed, self.rank, self.part))
 
     @property

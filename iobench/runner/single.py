@@ -12,6 +12,8 @@ from iobench.runner.session import Session
 async def run_pattern(session: Session, pattern: Pattern, out: str | None, notes: list[str]) -> Result | None:
     planning.make_plan(pattern)
     folder = await session.open_folder(out, "run", pattern.name)
+    for note in notes:
+        session.progress.note(note)
     result = await session.run(pattern, folder, notes, last=True)
     return await session.finish(folder, result.summary if result else None)
 
