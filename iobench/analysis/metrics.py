@@ -27,7 +27,8 @@ def _transfer(operation: str, tally: Tally, seconds: float) -> Metrics:
         found[f"{operation}.requests_per_second"] = tally.requests / seconds
         found |= _percentiles(f"{operation}.latency", tally.latency, list(PERCENTILES))
         found[f"{operation}.latency_max"] = tally.latency.maximum
-        found |= _percentiles(f"{operation}.first_byte", tally.first_byte)
+        # A system call, or the answer to a write, comes all at once.
+        found |= _percentiles(f"{operation}.first_byte", tally.first_byte if tally.first_byte.counts else tally.latency)
     return found
 
 
