@@ -50,6 +50,11 @@ def fio_reads(folder, size, direct=False):
     return fio("read", *options, "--time_based", f"--runtime={SECONDS}", "--invalidate=0")
 
 
+def warm_memory():
+    """A VM's host may take free pages back. Whoever touches them first then pays, and the next does not."""
+    subprocess.run([*ON_CLIENT_CORE, sys.executable, "-c", f"b'x' * {3 * GIB}"], check=True)
+
+
 def files(iobench, ram, disk):
     rates = {}
     for name, size, goal in (("4 KiB random", 4 * KIB, 0.6), ("128 KiB", 128 * KIB, 0.9), ("4 MiB", 4 * MIB, 0.9)):
@@ -64,7 +69,9 @@ def files(iobench, ram, disk):
 
     writing = ["--rw=write", "--bs=4M", "--refill_buffers", "--end_fsync=1", "--unlink=1"]
     pattern = {"pattern": "throughput", "operation": "write", "object_size": "256MiB", "target": str(disk / "writes")}
+    warm_memory()
     ours = iobench.run(pattern, launcher=ON_CLIENT_CORE).metrics["write.throughput"] / 1e9
+    warm_memory()
     yield Row(
         "Writes with fsync on disk", "fio", 0.95, ours, fio("write", f"--directory={disk}", "--size=256M", *writing)
     )
@@ -86,6 +93,7 @@ def files(iobench, ram, disk):
     filled = []
     for command in commands:
         (ram / "fill").mkdir()
+        warm_memory()
         filled.append(outside.fill_rate(command, ram, 2 * GIB, cwd=iobench.folder) / 1e9)
         shutil.rmtree(ram / "fill")
         time.sleep(0.5)

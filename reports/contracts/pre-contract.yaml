@@ -3,7 +3,8 @@
 contract: Pre-contract storage trial
 gpus: 8
 repeats: 1
-x-loader: &loader    # 524 MB/s a GPU
+# Each GPU needs 524 MB/s. The dataset gives 8 GPUs 640 steps an epoch; for more GPUs, add shards.
+x-loader: &loader
   pattern: training-read
   dataset: {shards: 512, samples_per_shard: 1000, sample_size: 1MiB}
   request_size: 16MiB
