@@ -24,7 +24,7 @@ spec:
                 - secretRef: {name: iobench-s3}
               command: [mpiexec, -disable-auto-cleanup, -wdir, /results, -n, "4"]
               # Behind a shell, a task that is killed does not make mpiexec kill the rest.
-              args: [sh, -c, "iobench validate pre-contract --gpus 32 --target s3://my-bucket/trial; exit $?"]
+              args: [sh, -c, "trap : USR1; iobench validate pre-contract --gpus 32 --target s3://my-bucket/trial; exit $?"]
     Worker:
       replicas: 4
       template:

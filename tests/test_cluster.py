@@ -20,7 +20,7 @@ from tests.support.workloads import SMALL, moved, paced, small
 pytestmark = pytest.mark.usefixtures("mpi")
 SURVIVING = ["mpiexec", "-disable-auto-cleanup"]
 # MPICH's launcher kills all tasks when one dies of a signal, unless a shell stands between.
-SHIELD = ["sh", "-c", '"$@"; exit $?', "sh"]
+SHIELD = ["sh", "-c", 'trap : USR1; "$@"; exit $?', "sh"]
 
 
 @pytest.fixture
