@@ -22,11 +22,11 @@ $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 demo: $(VENV)/.base
 	$(BIN)/iobench run quickstart
 
-# Tests that check a result against a link's speed run afterwards, with the cores to themselves.
-# A shared machine can still stall one of them, so those that fail get a second try.
+# Tests that check a result against a link's speed mostly wait, and run afterwards on the idle cores.
+# Another's start-up can still stall one of them, so those that fail get a second try, alone.
 test: $(VENV)/.extra-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not paced"
-	$(BIN)/pytest -q -m paced || $(BIN)/pytest -q -m paced --last-failed
+	$(BIN)/pytest -q -n 2 -m paced || $(BIN)/pytest -q -m paced --last-failed
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@ pattern: training-read
 gpus: 1
 mlperf: true
 dataset:
-  shards: 168
+  shards: 3500    # 500 steps of one GPU, the least that MLPerf allows
   samples_per_shard: 1
   sample_size: 146600628
   sample_size_stdev: 68341808

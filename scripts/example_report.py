@@ -18,14 +18,14 @@ def main() -> None:
     servers.isolate_environment()
     with (
         tempfile.TemporaryDirectory() as folder,
-        servers.start_minio(f"{folder}/minio") as server,
+        servers.start_minio(f"{folder}/server") as server,
         Proxy(server.url) as proxy,
     ):
         server.client.create_bucket(Bucket="iobench")
         os.environ["MINIO_ENDPOINT"] = proxy.url
         proxy.down.rate = proxy.up.rate = LINK
         shutil.copy(EXAMPLE / "slow-link.yaml", folder)
-        print(Command(folder)("run", "slow-link.yaml", "--out", "result").out)
+        print(Command(folder)("run", "slow-link.yaml", "--out", "result", expect=1).out)
         report = Path(shutil.copy(f"{folder}/result/report.html", EXAMPLE))
     with Browser() as browser:
         browser.open(report)

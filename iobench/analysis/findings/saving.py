@@ -70,7 +70,7 @@ def stall(case: Case) -> Finding | None:
         "Saving blocks training",
         f"Each save of {format_size(metrics['checkpoint.bytes'])} blocked for "
         f"{format_time(metrics['checkpoint.blocked_time'])} "
-        f"after {format_time(case.times.compute / metrics['checkpoint.count'])} of compute, and was written at "
+        f"per {format_time(case.times.compute / metrics['checkpoint.count'])} of compute, and was written at "
         f"{format_rate(metrics.get(f'tier.{first}.write_throughput', 0))}.",
         " ".join(remedies),
         saving=case.saving,
