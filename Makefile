@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+comma := ,
 export PATH := $(BIN):$(PATH)
 # Every run starts several processes, and each would compile iobench anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -15,9 +16,10 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# `.extra-test+lint` installs both extras at once.
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
-	touch $@
+	$(BIN)/python -m pip install --quiet --editable ".[$(subst +,$(comma),$*)]"
+	touch $@ $(VENV)/.base $(addprefix $(VENV)/.extra-,$(subst +, ,$*))
 
 demo: $(VENV)/.base
 	$(BIN)/iobench run quickstart
@@ -25,8 +27,8 @@ demo: $(VENV)/.base
 # Tests that check a result against a link's speed mostly wait, and run afterwards on the idle cores.
 # Another's start-up can still stall one of them, so those that fail get a second try, alone.
 test: $(VENV)/.extra-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not paced"
-	$(BIN)/pytest -q -n 2 -m paced || $(BIN)/pytest -q -m paced --last-failed
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not paced"
+	$(BIN)/pytest -q -n 3 --dist worksteal -m paced || $(BIN)/pytest -q -m paced --last-failed
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

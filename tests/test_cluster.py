@@ -15,7 +15,7 @@ from tests.support import namespaces
 from tests.support.command import finish
 from tests.support.namespaces import wait_until
 from tests.support.needs import need, need_privilege, need_programs
-from tests.support.workloads import SMALL, moved, paced, small
+from tests.support.workloads import MIB, SMALL, moved, paced, small
 
 pytestmark = pytest.mark.usefixtures("mpi")
 SURVIVING = ["mpiexec", "-disable-auto-cleanup"]
@@ -111,13 +111,20 @@ def test_a_target_that_is_not_shared_is_caught_and_local_ones_are_per_host(ioben
     assert {gpu["host"] for gpu in alone["per_gpu"]} == {"node-0"}
 
 
-@pytest.mark.parametrize("name", SMALL)
+ON_MOOSEFS = {name: ({}, SMALL[name][1:]) for name in SMALL} | {
+    # Two clients that write in one 64 MiB chunk wait half a minute for its lock, so each gets a chunk of its own.
+    "checkpoint": ({"gpus": 2, "size_per_gpu": "64MiB", "count": 2}, (128 * MIB, 256 * MIB))
+}
+
+
+@pytest.mark.parametrize("name", ON_MOOSEFS)
 def test_patterns_run_on_two_clients_of_a_distributed_file_system(iobench, tmp_path, hosts, moosefs, name):
+    keys, expected = ON_MOOSEFS[name]
     (tmp_path / "shared").mkdir()
     before = sorted(moosefs[0].iterdir())
     launcher = hosts(*(f"mount --bind {mount} {tmp_path}/shared" for mount in moosefs))
-    summary = iobench.run(small(name, target="shared"), launcher=launcher).json
-    assert (moved(summary["metrics"]), summary["targets"][0]["kind"]) == (SMALL[name][1:], "MooseFS")
+    summary = iobench.run(small(name, target="shared", **keys), launcher=launcher).json
+    assert (moved(summary["metrics"]), summary["targets"][0]["kind"]) == (expected, "MooseFS")
     assert sorted(moosefs[0].iterdir()) == before
 
 

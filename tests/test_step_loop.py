@@ -1,5 +1,6 @@
 """The step loop on a virtual clock, against answers worked out by hand."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -82,6 +83,15 @@ def test_half_the_bandwidth_gives_half_the_utilization():
     summary = simulate(training(shards=800, gpus=2, readers=4), Store(shared_link(10e6)))
     assert summary["metrics"]["gpu.utilization"] == approx(0.5, abs=0.005)
     assert summary["findings"][0]["id"] == "bandwidth-limit"
+
+
+def test_a_full_link_is_judged_by_its_rate_between_blocking_saves():
+    pattern = training(shards=800, gpus=2, readers=4, checkpoint={"size_per_gpu": "100MB", "every": 100})
+    summary = simulate(pattern, {"target": Store(shared_link(10e6)), "checkpoint": Store(shared_link(20e6))})
+    (finding,) = (finding for finding in summary["findings"] if finding["id"] == "bandwidth-limit")
+    assert summary["metrics"]["read.throughput"] < 7.5e6
+    assert float(re.match(r"It delivered ([\d.]+) MB/s between saves", finding["evidence"])[1]) == approx(10, rel=0.01)
+    assert "Get 20 MB/s (2.0 × as much)" in finding["remedy"]
 
 
 def test_a_new_epoch_waits_for_its_first_batch_but_not_for_eviction():

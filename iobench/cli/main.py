@@ -1,5 +1,6 @@
 """The `iobench` command. A subcommand's code is imported only when it runs, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -26,6 +27,7 @@ _COMMANDS = {
     "convert": ("convert", "Write a DLIO workload file as a pattern."),
     "schema": ("schema", "Print the JSON Schema of pattern, contract or target files."),
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _LazyGroup(click.Group):
@@ -78,4 +80,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(invoke())
+    # Importing makes many objects and no garbage. Scanning them again and again would slow the start and the exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    code = invoke()
+    gc.freeze()
+    sys.exit(code)

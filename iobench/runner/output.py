@@ -45,10 +45,12 @@ def make_folder(out: str | None, name: str) -> Path:
     return folder
 
 
-def discard(folder: Path) -> None:
-    """Take back a folder in which only the provisional summary was written."""
+def discard(folder: Path, was_there: bool) -> None:
+    """Take back the provisional summary, and its folder unless that was the user's."""
     with contextlib.suppress(OSError):
         (folder / "summary.json").unlink(missing_ok=True)
+        if was_there:
+            return
         folder.rmdir()
         if folder.parent.name == "iobench-results":
             folder.parent.rmdir()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import threading
 import time
@@ -44,7 +45,7 @@ class Session:
         self._keep = keep
         self._kept: list[str] = []
         self.left_behind: list[str] = []
-        self._uploads_possible = False
+        self._uploads_possible = self._out_was_there = False
         self._dataset: dict[str, Any] | None = None
         self._cleaning: asyncio.Future[tuple[list[str], list[str]]] | None = None
         self._first_signal: float | None = None
@@ -60,6 +61,7 @@ class Session:
         """The command's result folder. Until the end it holds a summary that says the run did not finish."""
 
         async def make() -> Path:
+            self._out_was_there = out is not None and os.path.isdir(os.path.expanduser(out))
             folder = output.make_folder(out, name)
             output.save(folder, empty_summary(kind, name, "failed") | {"error": _KILLED} | self._provenance)
             return folder
@@ -128,7 +130,7 @@ class Session:
         if not self.hosts.is_root:
             return None
         if summary is None:
-            output.discard(folder)
+            output.discard(folder, self._out_was_there)
             raise reason or RunError("the run gave no result")
         ending = {"status": status_of(reason), "error": reason and str(reason)}
         result = output.save(

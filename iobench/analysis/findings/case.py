@@ -6,6 +6,7 @@ from functools import cached_property
 
 from iobench.analysis.metrics import step_times
 from iobench.analysis.run import Run
+from iobench.analysis.trends import measured_seconds
 from iobench.core.measurement import Channel, Tally
 
 # Shares of GPU time. Below the first, a stall is not looked into.
@@ -98,6 +99,18 @@ class Case:
     @property
     def demand(self) -> float:
         return self.metrics.get("read.demand_per_gpu", 0.0) * self.run.gpus
+
+    @cached_property
+    def delivered(self) -> float:
+        """The read rate while the GPUs were asking. When a save blocks them, their readers soon have nothing to do."""
+        run, channels = self.run, self.read_channels
+        seconds = measured_seconds(run, channels)
+        if self.stage and (second_epoch := run.measurement.steps.get(1)):
+            seconds[int(second_epoch.start / run.measurement.timeline.width) :] = 0
+        asking = (seconds > 0) & (run.coverage(run.spans("blocked")) == 0)
+        if self.times.checkpoint < NOTABLE * self.times.total or seconds[asking].sum() <= seconds.sum() / 4:
+            return self.metrics[f"{self.stage}read.throughput"]
+        return float(run.series(channels)[asking].sum() / seconds[asking].sum())
 
     def reader_load(self, without_seconds: float = 0.0) -> float:
         """The time a reader needs for a batch over the time it has. Above 1, no prefetching can hide it."""

@@ -78,7 +78,7 @@ def _latency(case: Case) -> Finding:
         "Each request waits too long for this few readers",
         f"A read took {format_time(case.reads.seconds / case.reads.requests)} on average, and never under "
         f"{format_time(_fixed_delay(case))} to answer. {readers} readers got "
-        f"{format_rate(case.metrics[case.stage + 'read.throughput_per_gpu'])} a GPU of the "
+        f"{format_rate(case.delivered / case.run.gpus)} a GPU of the "
         f"{format_rate(case.demand / case.run.gpus)} needed.",
         " ".join([*effects, advice]).strip(),
         probes=["readers", "null", "request_size" if load >= 0.7 else "prefetch"],
@@ -86,8 +86,9 @@ def _latency(case: Case) -> Finding:
 
 
 def _bandwidth(case: Case) -> Finding:
-    got = case.metrics[f"{case.stage}read.throughput"]
-    evidence = f"It delivered {format_rate(got)} of the {format_rate(case.demand)} that the GPUs need."
+    got = case.delivered
+    when = "" if got == case.metrics[f"{case.stage}read.throughput"] else " between saves"
+    evidence = f"It delivered {format_rate(got)}{when}, of the {format_rate(case.demand)} that the GPUs need."
     if case.probed("readers") is not None:
         probe = case.run.probes["readers"]
         evidence += f" With {probe.setting} it gave {format_rate(probe.metrics['read.throughput'])}."
