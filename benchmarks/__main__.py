@@ -33,7 +33,7 @@ def print_speed(rounds):
 
 @click.command()
 @click.argument("groups", nargs=-1, type=click.Choice([*speed.GROUPS, "accuracy"]))
-@click.option("--rounds", default=3, show_default=True)
+@click.option("--rounds", default=5, show_default=True)
 def main(groups, rounds):
     """Needs fio, minio, s5cmd and PyTorch, two idle cores, and 6 GiB each in /dev/shm and the temporary folder."""
     servers.isolate_environment()

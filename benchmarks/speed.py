@@ -18,6 +18,10 @@ from tests.support.command import PROGRAM
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 SECONDS = 2
+# fio gets aligned buffers on huge pages, as iobench has. With its own it can be several times as slow.
+HUGE_PAGES = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={32 * MIB}:glibc.malloc.top_pad={8 * MIB}"
+FIO = ["env", f"GLIBC_TUNABLES={HUGE_PAGES}", "fio", "--output-format=json", "--name=peer", "--iomem_align=2m"]
+FIO += ["--ioengine=psync", "--thread", "--numjobs=4"]
 
 
 class Row(NamedTuple):
@@ -32,8 +36,7 @@ class Row(NamedTuple):
 
 
 def fio(operation, *options):
-    common = ["--name=peer", "--ioengine=psync", "--thread", "--numjobs=4", "--group_reporting", "--output-format=json"]
-    done = subprocess.run([*ON_CLIENT_CORE, "fio", *common, *options], check=True, capture_output=True)
+    done = subprocess.run([*ON_CLIENT_CORE, *FIO, "--group_reporting", *options], check=True, capture_output=True)
     return json.loads(done.stdout)["jobs"][0][operation]["bw_bytes"] / 1e9
 
 
@@ -79,16 +82,7 @@ def files(iobench, ram, disk):
     dataset = {"pattern": "training-read", "dataset": {"shards": 32, "samples_per_shard": 64, "sample_size": "1MiB"}}
     commands = (
         [*PROGRAM, "run", iobench.write(dataset), "--target", ram / "fill"],
-        [
-            "fio",
-            "--name=peer",
-            "--thread",
-            "--numjobs=4",
-            "--size=512M",
-            "--fallocate=none",
-            f"--directory={ram}/fill",
-            *writing,
-        ],
+        [*FIO, "--size=512M", "--fallocate=none", f"--directory={ram}/fill", *writing],
     )
     filled = []
     for command in commands:
@@ -212,9 +206,11 @@ def memory(iobench, ram, disk):
     worker = outside.run_watched(iobench, large)[2]
     yield Row("4 GiB saved, drained and restored, one worker", "512 MiB", 1, worker / MIB, 512, "MiB", at_most=True)
 
+
+def start_up(iobench, ram, disk):
     start = time.monotonic()
     iobench("--help")
     yield Row("`iobench --help`", "0.3 s", 1, time.monotonic() - start, 0.3, "s", at_most=True)
 
 
-GROUPS = {"files": files, "s3": s3, "steps": steps, "memory": memory}
+GROUPS = {"files": files, "s3": s3, "steps": steps, "memory": memory, "start": start_up}

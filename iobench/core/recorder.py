@@ -21,7 +21,7 @@ Ints = NDArray[np.int64]
 # GPU, epoch, start, first byte (NaN if unknown), end, bytes, key, offset.
 Row = tuple[int, int, float, float, float, int, str, int]
 # Requests of one size: GPU, epoch, blobs, offsets, that size, starts and ends.
-Run = tuple[int, int, Sequence[Blob], Sequence[int], int, Sequence[float], Sequence[float]]
+Run = tuple[int, int, Sequence[Blob], Sequence[int], int, Floats, Floats]
 _BIN_LIMIT = 4096
 
 

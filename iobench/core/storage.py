@@ -2,13 +2,14 @@
 
 import contextlib
 import math
-from array import array
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat, takewhile
 from typing import Any, TypeVar
 from urllib.parse import quote
+
+import numpy as np
 
 from iobench.core.buffers import ALIGNMENT
 from iobench.core.connection import Attempt, Connection
@@ -283,14 +284,14 @@ class Storage:
         job, now, buffer = current.job, self._runtime.now, self._runtime.buffers.take(length)
         data = buffer[:length]
         run = self.target.read_run(self._session, self._place.folder, blobs, offsets, data) if job else None
-        starts, ends = array("d"), array("d")
+        starts: list[float] = []
+        ends: list[float] = []
+        start = now()
         if job and run is not None:
             job.progress = ends.__len__
             self._runtime.requests += 1
-            start = now()
             with contextlib.suppress(OSError):
                 if self._verify == "none":
-                    starts.append(start)
                     for received in run:
                         if received != length:
                             break
@@ -310,11 +311,11 @@ class Storage:
                             break
             self._runtime.requests -= 1
         if ends:
-            self.finished = ends[-1]
+            self.finished, ended = ends[-1], np.fromiter(ends, float, len(ends))
             # Where nothing is checked in between, each request starts as the one before it ends.
-            starts = starts + ends[:-1] if self._verify == "none" else starts
+            began = np.fromiter(starts, float, len(starts)) if starts else np.concatenate(([start], ended[:-1]))
             self._recorder.runs[self._channel("read")].append(
-                (self._gpu, self.epoch, blobs, offsets, length, starts, ends)
+                (self._gpu, self.epoch, blobs, offsets, length, began, ended)
             )
         self._runtime.buffers.give(buffer)
         return len(ends)

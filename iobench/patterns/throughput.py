@@ -1,7 +1,7 @@
 """`throughput`: flat-out reads or writes, as fio or warp would send them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import count
 from typing import Annotated, Literal, Self
@@ -128,27 +128,38 @@ class Throughput(Pattern):
     async def _read_laps(
         self, gpu: Gpu, storage: Storage, reader: int, laps: range, deadline: float, blob_at: Callable[[int], Blob]
     ) -> None:
-        total, request = self._objects * self._per_object, self._request
+        total = self._objects * self._per_object
         position, all_readers = reader * gpu.count + gpu.rank, gpu.count * self.concurrency
         own = share(total, position, all_readers)
         if not own and len(laps) > 1:
             own = share(total, position % total, total)
         storage.epoch = laps.start
-        most = max(1, min(_RUN_REQUESTS, _RUN_BYTES // request))
-        # Short laps are joined, so that a thread still gets many requests at a time.
-        joined = max(1, most // max(1, len(own))) if len(laps) > 1 else 1
-        order = shuffled(total, derive_seed(self.seed, "requests")) if self.access == "random" else None
-        last_length = self.object_size - (self._per_object - 1) * request
-        async with storage.reading(random_access=order is not None):
+        # Short laps are joined, so that a thread still gets many requests at a time, and are worked out once.
+        joined = self._run_length // max(1, len(own)) if len(laps) > 1 else 0
+        repeated = list(self._runs(own, joined, blob_at)) if joined else None
+        async with storage.reading(random_access=self.access == "random"):
             for _ in laps if own else ():
-                for first in range(own.start, own.stop, most):
-                    stop = min(own.stop, first + most)
-                    slots = np.tile(order.between(first, stop) if order else np.arange(first, stop), joined)
-                    indexes, within = np.divmod(slots, self._per_object)
-                    short = within == self._per_object - 1 if last_length < request else np.zeros(len(slots), bool)
-                    for length, chosen in ((request, ~short), (last_length, short)):
-                        if chosen.any():
-                            blobs = list(map(blob_at, indexes[chosen].tolist()))
-                            await storage.read_alike(blobs, (within[chosen] * request).tolist(), length, deadline)
+                for blobs, offsets, length in repeated or self._runs(own, 1, blob_at):
+                    await storage.read_alike(blobs, offsets, length, deadline)
                     if gpu.is_past(deadline):
                         return
+
+    @property
+    def _run_length(self) -> int:
+        return max(1, min(_RUN_REQUESTS, _RUN_BYTES // self._request))
+
+    def _runs(
+        self, own: range, times: int, blob_at: Callable[[int], Blob]
+    ) -> Iterator[tuple[list[Blob], list[int], int]]:
+        """A reader's requests, in runs of one length: their objects, their offsets and that length."""
+        total, request = self._objects * self._per_object, self._request
+        order = shuffled(total, derive_seed(self.seed, "requests")) if self.access == "random" else None
+        last_length = self.object_size - (self._per_object - 1) * request
+        for first in range(own.start, own.stop, self._run_length):
+            stop = min(own.stop, first + self._run_length)
+            slots = np.tile(order.between(first, stop) if order else np.arange(first, stop), times)
+            indexes, within = np.divmod(slots, self._per_object)
+            short = within == self._per_object - 1 if last_length < request else np.zeros(len(slots), bool)
+            for length, chosen in ((request, ~short), (last_length, short)):
+                if chosen.any():
+                    yield list(map(blob_at, indexes[chosen].tolist())), (within[chosen] * request).tolist(), length
