@@ -45,7 +45,7 @@ def wait_for_line(process, start):
     raise RuntimeError(f"{process.args} ended early:\n{''.join(seen)}")
 
 
-def bytes_per_cpu_second(command, ready=None, **options):
+def bytes_per_cpu_second(command, ready=None, longer=1, **options):
     """Loopback's own byte counter over the CPU time of a process and its children, in a steady stretch."""
 
     def sample():
@@ -58,9 +58,9 @@ def bytes_per_cpu_second(command, ready=None, **options):
         idle = sample()[0]
         while sample()[0] < idle + 2**20 and process.poll() is None:
             time.sleep(0.05)
-        time.sleep(WARM_UP)
+        time.sleep(WARM_UP * longer)
         before = sample()
-        time.sleep(WINDOW)
+        time.sleep(WINDOW * longer)
         after = sample()
         if process.poll() is not None:
             raise RuntimeError(f"{command} ended early:\n{process.stderr.read()}")

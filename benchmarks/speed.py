@@ -103,10 +103,13 @@ def store(ram, secure):
 
 
 def s3(iobench, ram, disk):
-    def ours(**keys):
+    # s3fs hashes a whole upload and then sends it, so a short look could see more of one than of the other.
+    longer = {"get": 1, "put": 3}
+
+    def ours(kind, **keys):
         pattern = {"pattern": "throughput", "duration": 60, "target": bucket.target()} | keys
         command = [*PROGRAM, "run", iobench.write(pattern)]
-        return outside.bytes_per_cpu_second(command, "Measuring", cwd=iobench.folder, env=environment) / 1e9
+        return outside.bytes_per_cpu_second(command, "Measuring", longer[kind], cwd=disk, env=environment) / 1e9
 
     def peer(client, operation, size, keys):
         command = [
@@ -125,7 +128,7 @@ def s3(iobench, ram, disk):
                 "".join(f"cat s3://{bucket.name}/{key}\n" for key in keys * 500)
             )
             command = ["s5cmd", "--endpoint-url", bucket.server.url, "--numworkers", 16, "run", script]
-        return outside.bytes_per_cpu_second(command, env=environment) / 1e9
+        return outside.bytes_per_cpu_second(command, None, longer[operation], env=environment) / 1e9
 
     unit = "GB per CPU-second"
     gets = {
@@ -136,13 +139,13 @@ def s3(iobench, ram, disk):
         with store(ram, secure) as (bucket, environment):
             for size, peers in sizes.items():
                 work = f"S3 GET of {'8 MiB' if size > MIB else '110 KiB'}{' over TLS' * secure}"
-                rate = ours(objects=32, object_size=size, concurrency=16)
+                rate = ours("get", objects=32, object_size=size, concurrency=16)
                 keys = [key for key, (found, _) in bucket.objects().items() if found == size]
                 for client, goal in (peers | {"bare": None}).items():
                     name = "bare socket loop" if client == "bare" else client
                     yield Row(work, name, goal, rate, peer(client, "get", size, keys), unit)
             if not secure:
-                rate = ours(operation="write", objects=1, object_size="128MiB", concurrency=4)
+                rate = ours("put", operation="write", objects=1, object_size="128MiB", concurrency=4)
                 yield Row("S3 multipart upload", "s3fs", 4, rate, peer("s3fs", "put", 16 * MIB, ["peer"]), unit)
                 yield Row(
                     "S3 multipart upload", "bare socket loop", None, rate, peer("bare", "put", 16 * MIB, "abcd"), unit

@@ -119,7 +119,9 @@ def test_a_folder_of_files_is_read_once_and_left_as_it_was(iobench, tmp_path):
     for url, size in (("data", 60), ("link/", 60), ("data/**/*.jpg", 30), ("data/a b.jpg", 10)):
         assert iobench.run(reading(url)).metrics["read.bytes"] == size
     assert (tree(tmp_path / "data"), (tmp_path / "data").stat().st_mtime_ns) == before
-    assert "matches no file" in iobench.run(reading("data/*.png"), expect=2).complaint
+    (tmp_path / "mine").mkdir()
+    assert "matches no file" in iobench.run(reading("data/*.png"), "--out", "mine", expect=2).complaint
+    assert list((tmp_path / "mine").iterdir()) == []
 
 
 def test_a_prefix_of_over_1000_keys_is_only_ever_read(iobench, bucket, proxy):
