@@ -19,7 +19,7 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 # `.extra-test+lint` installs both extras at once.
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$(subst +,$(comma),$*)]"
-	touch $@ $(VENV)/.base $(addprefix $(VENV)/.extra-,$(subst +, ,$*))
+	touch $(sort $@ $(VENV)/.base $(addprefix $(VENV)/.extra-,$(subst +, ,$*)))
 
 demo: $(VENV)/.base
 	$(BIN)/iobench run quickstart

@@ -122,6 +122,7 @@ def test_a_passing_fault_in_every_phase_is_a_counted_retry(tmp_path, bucket, pro
 
 LASTING = {
     "503 storm": (Fault(status=503, code="SlowDown"), "throttling"),
+    "resets": (Fault(reset=True), "gave up after 2 attempts"),
     "redirect": (
         Fault(status=301, code="PermanentRedirect", headers={"x-amz-bucket-region": "eu-west-2"}),
         "eu-west-2",
@@ -158,6 +159,19 @@ def test_a_lasting_fault_is_a_clear_error_and_leaves_nothing(
     if phase != "prepare":
         assert summary["metrics"]["requests.errors"] >= 1
         assert summary["metrics"]["read.bytes"] == (0 if phase == "run" else READ)
+    assert (bucket.objects(), bucket.uploads()) == ({}, [])
+
+
+@pytest.mark.parametrize("name", [name for name in LASTING if name not in ONLY_IN])
+def test_a_lasting_fault_in_the_clean_up_says_what_is_left(iobench, bucket, proxy, name):
+    fault, cause = LASTING[name]
+    proxy.rule = planting(lambda now, request: fault if now == "clean up" else None)
+    summary = iobench.run(every_phase(bucket.target(proxy.url, part_size="5MiB", retries=1)), expect=3).json
+    assert (summary["status"], moved(summary["metrics"])) == ("complete", (READ, WRITTEN))
+    assert all(cause in text for text in summary["left_behind"])
+    named = {text.split("/")[4].split()[0] for text in summary["left_behind"]}
+    assert {key.split("/")[1] for key in bucket.objects()} == named != set()
+    assert invoke(["clean", str(iobench.write(bucket.target()))]) == 0
     assert (bucket.objects(), bucket.uploads()) == ({}, [])
 
 
@@ -208,21 +222,24 @@ def test_a_denied_delete_says_what_is_left_and_clean_finishes_later(iobench, buc
     assert bucket.objects() == {}
 
 
-def test_a_run_outlasts_a_restart_of_the_server(tmp_path):
+def test_a_run_outlasts_a_restart_of_the_server_in_every_phase(tmp_path):
     need_programs("minio")
     with servers.start_minio(tmp_path / "minio") as server, Proxy(server.url) as proxy:
-        bucket, restarting = server.new_bucket(), threading.Thread(target=server.start)
+        bucket, restarts = server.new_bucket(), {}
 
-        def rule(request):
-            if request.method == "GET" and request.number == 3:
+        def restart(phase, request):
+            if phase not in restarts and (request.is_data or phase == "clean up"):
+                for earlier in restarts.values():
+                    earlier.join()
                 server.stop()
-                restarting.start()
+                restarts[phase] = threading.Thread(target=server.start)
+                restarts[phase].start()
 
-        proxy.rule = rule
-        result = api.run(every_phase(bucket.target(proxy.url, retries=12)), out=tmp_path / "result")
-        restarting.join()
-        assert (result.summary["error"], moved(result.metrics), bucket.objects()) == (None, (READ, WRITTEN), {})
-        assert result.metrics["requests.retries"] > 0
+        proxy.rule = planting(restart)
+        result = api.run(every_phase(bucket.target(proxy.url, part_size="5MiB", retries=12)), out=tmp_path / "result")
+        restarts["clean up"].join()
+        assert (list(restarts), result.summary["error"], moved(result.metrics)) == (PHASES, None, (READ, WRITTEN))
+        assert (bucket.objects(), bucket.uploads()) == ({}, []) and result.metrics["requests.retries"] >= 4
 
 
 KILLS = {"SIGINT": 130, "SIGTERM": 143, "worker": 3, "SIGKILL": -9}
@@ -310,19 +327,56 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "-l", disk], check=True)
 
 
-@pytest.mark.parametrize("client", ["native", "aiofiles"])
-def test_a_disk_that_fills_up_is_a_clear_error(iobench, small_disk, client):
+def remount(disk, options):
+    """A disk cannot turn read-only while a file is open for writing, so this may take a few tries."""
+    command = ["mount", "-o", f"remount,{options}", disk]
+    wait_until(lambda: subprocess.run(command, capture_output=True, check=False).returncode == 0, "the remount")
+
+
+def start_saving_to(iobench, disk, phase, client):
+    """Returns once the first checkpoint is committed on the disk, by a save or by a drain."""
+    tiers = [{"name": "first", "target": "data"}] * (phase == "drain")
+    tiers += [{"name": "small", "target": {"url": str(disk), "client": client}}]
     pattern = {"pattern": "checkpoint", "size_per_gpu": "12MiB", "interval": 1, "count": 50, "keep": 1}
-    process = iobench.start(pattern | {"target": {"url": str(small_disk), "client": client}})
-    wait_until(lambda: list(small_disk.glob("*/*.committed")), "the first save")
-    subprocess.run(["mount", "-o", "remount,size=14m", small_disk], check=True)
+    process = iobench.start(pattern | {"tiers": tiers, "processes": 1})
+    wait_until(lambda: list(disk.glob("*/*.committed")), "the first checkpoint")
+    return process
+
+
+ON_A_DISK = [("save", "native"), ("save", "aiofiles"), ("drain", "native")]
+
+
+@pytest.mark.parametrize(("phase", "client"), ON_A_DISK)
+def test_a_disk_that_fills_up_is_a_clear_error(iobench, tmp_path, small_disk, phase, client):
+    process = start_saving_to(iobench, small_disk, phase, client)
+    remount(small_disk, "size=14m")
     outcome = finish(process)
-    assert (outcome.code, outcome.metrics["checkpoint.count"], tree(small_disk)) == (3, 1, {})
-    assert "the storage is full" in outcome.complaint
+    assert (outcome.code, outcome.json["status"], tree(small_disk)) == (3, "failed", {})
+    assert "the storage is full" in outcome.complaint and not (tmp_path / "data").exists()
+    assert outcome.metrics["tier.small.durable_time"] > 0 and outcome.metrics["requests.errors"] >= 1
+
+
+def test_a_disk_that_fills_up_while_preparing_is_a_clear_error(iobench, small_disk):
+    # The check for free space passes, since it is the room for files that runs out.
+    remount(small_disk, "nr_inodes=8")
+    outcome = iobench.run(small("training-read", target=str(small_disk)), expect=3)
+    assert "the storage is full" in outcome.complaint and "shard-" in outcome.complaint
+    assert (outcome.metrics, tree(small_disk)) == ({}, {})
+
+
+@pytest.mark.parametrize(("phase", "client"), ON_A_DISK)
+def test_a_disk_that_turns_read_only_says_what_is_left(iobench, small_disk, phase, client):
+    process = start_saving_to(iobench, small_disk, phase, client)
+    remount(small_disk, "ro")
+    outcome, (folder,) = finish(process), small_disk.iterdir()
+    assert (outcome.code, outcome.json["status"]) == (3, "failed") and "read-only" in outcome.json["error"]
+    assert f"{folder} is left, with {len(tree(folder)) - 1} objects and its marker" in outcome.complaint
+    remount(small_disk, "rw")
+    assert (invoke(["clean", str(small_disk)]), tree(small_disk)) == (0, {})
 
 
 def test_a_read_only_folder_is_a_clear_error(iobench, small_disk):
-    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    remount(small_disk, "ro")
     outcome = iobench.run(small("checkpoint", target=str(small_disk)), expect=3)
     assert "read-only" in outcome.complaint and outcome.json["left_behind"] == []
 
