@@ -52,8 +52,9 @@ _IS_PROFILED = "IOBENCH_PROFILE" in os.environ
 def step() -> None:
     """Call once in each training step, so that `iobench profile` can report step times and stalls."""
     if _IS_PROFILED:
-        # The path cannot exist. The profiler sees the look-up among the job's other calls.
-        os.access("/dev/null/iobench/step", os.F_OK)
+        from iobench.profiler.stepping import note_step
+
+        note_step()
 
 
 def __getattr__(name: str) -> Any:

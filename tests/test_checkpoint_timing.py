@@ -33,6 +33,15 @@ def test_a_synchronous_save_blocks_as_long_as_the_link_needs(layout, processes, 
     )
 
 
+def test_bad_luck_on_some_requests_is_no_straggler():
+    def seconds(operation, key, size, now):
+        unlucky = "gpu-000002" in key and "checkpoint-000001" not in key
+        return 1.0 if operation == "write" and unlucky else 0.1
+
+    pattern = {"pattern": "checkpoint", "gpus": 4, "size_per_gpu": "1MB", "count": 3, "interval": 1}
+    assert [finding["id"] for finding in simulate(pattern, Store(seconds))["findings"]] == ["checkpoint-stall"]
+
+
 def test_the_marker_is_written_after_every_shard_and_deleted_before_any():
     store = Store(lambda operation, key, size, now: 3.0 if key.endswith("gpu-000001") else 0.1)
     simulate(checkpoint(size_per_gpu="1MB", keep=1), store, processes=2)

@@ -6,6 +6,8 @@ from pytest import approx
 from iobench.analysis.checks import judge, judge_repeats, parse_requirement
 from iobench.analysis.scaling import knee, project
 from iobench.cli.main import invoke
+from iobench.config.contracts import load_contract
+from iobench.config.patterns import Setting
 from tests.support.workloads import paced, small
 
 CLIENT_BOUND = {"id": "client-bound", "doubts": ["gpu.", "read."]}
@@ -13,7 +15,8 @@ FROM_RAM = {"id": "page-cache", "doubts": ["gpu.", "read."]}
 
 
 def result(value, name="gpu.utilization", findings=(), status="complete", requests=5000):
-    return {"status": status, "metrics": {name: value, "read.requests": requests}, "findings": list(findings)}
+    metrics = {name: value, "read.requests": requests, "cache.miss_requests": 8}
+    return {"status": status, "metrics": metrics, "findings": list(findings)}
 
 
 @pytest.mark.parametrize(
@@ -30,6 +33,7 @@ def result(value, name="gpu.utilization", findings=(), status="complete", reques
         ("read.latency_p99", "<= 200ms", result(0.1, "read.latency_p99", requests=100), "pass"),
         ("read.latency_p99", "<= 200ms", result(0.1, "read.latency_p99", requests=99), "inconclusive"),
         ("read.latency_p999", "<= 200ms", result(0.3, "read.latency_p999", requests=999), "inconclusive"),
+        ("cache.miss_latency_p99", "<= 1s", result(0.1, "cache.miss_latency_p99"), "inconclusive"),
         ("restore.time", "<= 1 min", result(1), "inconclusive"),
     ],
 )
@@ -67,6 +71,20 @@ def test_a_fault_in_the_last_test_is_refused_before_the_first_runs(tmp_path, mon
     assert [path.name for path in tmp_path.iterdir()] == ["c.yaml"]
 
 
+def test_what_a_test_writes_itself_wins_over_the_contract_and_over_its_pattern(iobench):
+    own = small("checkpoint", gpus=3, target="/own", require={"steps": "> 5"})
+    tests = [{"run": own, "require": {"steps": "> 1"}}, {"run": "quickstart"}]
+    contract = str(iobench.write({"gpus": 2, "target": "/all", "tests": tests}))
+
+    def places(*flags):
+        return [(test.pattern.gpus, test.pattern.target.url) for test in load_contract(contract, *flags).tests]
+
+    assert places() == [(3, "/own"), (2, "/all")]
+    assert places(Setting("target", "/flag", "--target"), (Setting("gpus", 1, "--gpus"),)) == [(1, "/flag")] * 2
+    first = load_contract(contract).tests[0]
+    assert first.pattern.require == {"steps": "> 1"} and "which was > 5" in first.notes[0]
+
+
 def test_a_contract_repeats_its_tests_on_one_dataset_and_judges_each_clause(iobench, tmp_path, bucket, proxy):
     (tmp_path / "inner").mkdir()
     iobench.write(small("training-read"), "inner/reads.yaml")
@@ -100,11 +118,8 @@ def points(link, counts, finding="bandwidth-limit"):
             "status": "complete",
             "gpus": gpus,
             "finding": finding if gpus * 100 > link else None,
-            "metrics": {
-                "read.demand_per_gpu": 100,
-                "read.throughput": min(link, gpus * 100),
-                "gpu.utilization": min(1, link / gpus / 100),
-            },
+            "metrics": {"read.demand_per_gpu": 100, "read.throughput": min(link, gpus * 100)},
+            "lasting_utilization": min(1, link / gpus / 100),
         }
         for gpus in counts
     ]
@@ -115,6 +130,12 @@ def test_a_ceiling_that_was_reached_is_projected():
     assert knee(line, "gpus", "read.throughput")["gpus"] == 4
     found = project(line, "read.throughput", 52, hosts=1)
     assert (found["ceiling"], found["utilization"], found["utilization_range"]) == (520, 0.1, approx([0.095, 0.105]))
+
+
+def test_stalls_that_grow_with_the_gpus_are_no_ceiling_while_the_total_grows_too():
+    line = [point for link, gpus in ((95, 1), (180, 2), (270, 4)) for point in points(link, [gpus], "tail-latency")]
+    assert project(line, "read.throughput", 16, hosts=1)["ceiling"] is None
+    assert project(line + points(275, [8], "tail-latency"), "read.throughput", 16, hosts=1)["ceiling"] == 275
 
 
 @pytest.mark.parametrize("line", [points(900, [1, 2, 4]), points(400, [2, 4, 8], "client-bound")])

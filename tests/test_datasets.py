@@ -124,6 +124,22 @@ def test_a_folder_of_files_is_read_once_and_left_as_it_was(iobench, tmp_path):
     assert list((tmp_path / "mine").iterdir()) == []
 
 
+def test_linked_folders_are_read_once_and_a_link_upwards_is_not_followed(tmp_path):
+    for name, size in {"data/dog/a.jpg": 1, "store/cat/b.jpg": 10, "beside/c.jpg": 100}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_bytes(bytes(size))
+    for link, to in {
+        "data/cat": "store/cat",
+        "data/again": "data/dog",
+        "data/up": ".",
+        "store/cat/back": "data",
+    }.items():
+        (tmp_path / link).symlink_to(tmp_path / to)
+    for index, glob in enumerate(("", "/**/*.jpg", "/*/*.jpg")):
+        result = api.run(reading(f"{tmp_path}/data{glob}"), out=tmp_path / f"result-{index}")
+        assert result.metrics["read.bytes"] == 11
+
+
 def test_a_prefix_of_over_1000_keys_is_only_ever_read(iobench, bucket, proxy):
     for index in range(1010):
         bucket.put(f"data/{index} +é.bin", b"x" * 7)

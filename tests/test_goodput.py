@@ -7,6 +7,7 @@ from itertools import product
 import pytest
 from pytest import approx
 
+from iobench import InputError, plan
 from iobench.analysis.goodput import Failures, Strategy, TierTimes, goodput
 from iobench.cli.main import invoke
 from tests.support.simulation import Store, shared_link, simulate
@@ -112,3 +113,23 @@ def test_mfu_follows_from_the_model_and_its_tokens():
     assert summary["metrics"]["job.mfu"] == approx(ideal * busy)
     assert summary["findings"][0]["mfu_points_lost"] == approx(100 * ideal * (1 - busy))
     assert summary["findings"][0]["cost_per_day"] == approx(8 * 3 * 24 * (1 - busy))
+
+
+@pytest.mark.parametrize(("keys", "cause"), [({}, "add job.step_time"), ({"step_time": 5}, "set job.gpus")])
+def test_an_mfu_that_cannot_be_derived_or_cannot_be_true_is_refused(keys, cause):
+    job = {"gpu": "h100", "model": "llama3-70b", "tokens_per_step": 4_000_000} | keys
+    with pytest.raises(InputError, match=cause):
+        plan({"pattern": "checkpoint", "size": "1MB", "job": job})
+
+
+def test_a_lone_node_local_tier_has_no_goodput_but_a_sound_interval():
+    pattern = {"pattern": "checkpoint", "size": "10MB", "job": {"mttf": "3h", "mfu": 0.4}}
+    safe, local = (
+        simulate(
+            pattern | {"tiers": [{"name": "a", "target": "a", "survives_node_loss": survives}]},
+            {"a": Store(shared_link(1e6))},
+        )
+        for survives in (True, False)
+    )
+    assert (local["metrics"]["job.goodput"], local["metrics"]["job.mfu"]) == (0, approx(safe["metrics"]["job.mfu"]))
+    assert any(note.startswith("No tier survives") for note in local["assumptions"])

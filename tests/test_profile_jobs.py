@@ -8,11 +8,13 @@ import time
 from importlib.util import find_spec
 
 import pytest
+import yaml
 
 from iobench import load_result
 from tests.jobs import S3_JOB, TORCH_JOB
 from tests.support.command import tree
 from tests.support.needs import need, need_programs
+from tests.support.proxy import Fault
 
 
 @pytest.fixture(autouse=True)
@@ -90,6 +92,29 @@ print(json.dumps(dict(read=read, written=1234)))
 """
     truth, summary = profile(iobench, "-c", code, endpoint=minio.url)
     assert moved(summary["metrics"]) == truth == (240_010, 1234)
+
+
+@pytest.mark.paced
+@pytest.mark.parametrize("fetch", ["store.cat(keys)", "list(pool.map(store.cat_file, keys))"])
+def test_a_job_that_waits_for_other_threads_shows_its_stalls_and_readers(iobench, bucket, proxy, fetch):
+    for index in range(4):
+        bucket.put(f"data/{index}", os.urandom(100_000))
+    proxy.rule = lambda request: Fault(delay=0.3) if request.is_data else None
+    code = f"""
+import concurrent.futures, iobench, json, s3fs, time
+store, pool = s3fs.S3FileSystem(), concurrent.futures.ThreadPoolExecutor(4)
+keys = ["{bucket.name}/data/%d" % n for n in range(4)]
+for step in range(6):
+    {fetch}
+    time.sleep(0.2)
+    iobench.step()
+print(json.dumps(dict(read=0, written=0)))
+"""
+    assert profile(iobench, "-c", code, endpoint=proxy.url)[1]["metrics"]["gpu.data_stall"] == pytest.approx(
+        0.6, abs=0.1
+    )
+    model = yaml.safe_load((iobench.folder / "out/training-read.yaml").read_text())
+    assert (model["readers"], model["step_time"]) == (4, pytest.approx(0.2, abs=0.06))
 
 
 @pytest.mark.paced

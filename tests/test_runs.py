@@ -146,6 +146,16 @@ def test_the_page_cache_is_emptied_and_what_stayed_is_measured(iobench, tmp_path
     assert outcome.json["checks"][0]["verdict"] == ("inconclusive" if share else "pass")
 
 
+def test_replicas_that_share_the_page_cache_prove_no_read_rate(tmp_path):
+    clauses = {"read.throughput": ">= 1 kB/s", "model_load.time": "<= 1h"}
+    pattern = {"pattern": "model-load", "gpus": 16, "size": "8MiB", "request_size": "1MiB", "require": clauses}
+    summary = api.run(pattern | {"target": str(tmp_path / "data")}, out=tmp_path / "result").summary
+    need_privilege(summary["targets"][0]["kind"] != "RAM", "a temporary folder on a disk")
+    assert [check["verdict"] for check in summary["checks"]] == ["inconclusive", "pass"]
+    evidence = {finding["id"]: finding["evidence"] for finding in summary["findings"]}
+    assert "94% of all bytes" in evidence["page-cache"] and "straggler" not in evidence
+
+
 def test_every_lap_of_a_flat_out_read_comes_from_the_disk(tmp_path):
     def disk_bytes():
         return int(re.search(r"^read_bytes: (\d+)", Path("/proc/self/io").read_text(), re.MULTILINE)[1])

@@ -133,6 +133,16 @@ def test_harmless_text_stays(text):
 def test_a_command_line_loses_only_its_secrets():
     harmless = ["train.py", "--tokenizer", "bpe", "--max-tokens=5", "--author", "me", "--set", "job.tokens_per_step=4"]
     harmless += ["--set", "target.headers.Cache-Control=no-store", "--set", "target.instance_credentials=true"]
+    harmless += [
+        "python",
+        "-u",
+        "train.py",
+        "--passes",
+        "2",
+        "--target",
+        "s3://bucket0123456789abcdef/a",
+        "run-2026-12-25-long-name",
+    ]
     assert redact_command(harmless) == harmless
     for words in (
         ["--password", SECRET],
@@ -148,6 +158,22 @@ def test_a_command_line_loses_only_its_secrets():
         ["--set", f'target={{"url": "s3://a", "headers": {{"X-Id": "{SECRET}"}}}}'],
         ["--vary", f"target=ftp://id:{SECRET}@host,/mnt"],
         ["sh", "-c", f"train --token {SECRET} --epochs 2"],
+        *([flag, SECRET] for flag in ("--pass", "--passphrase", "--credentials", "--github-pat")),
+        [f"DB_PASS={SECRET}"],
+        *(["curl", *user.split()] for user in (f"-u me:{SECRET}", f"-ume:{SECRET}", f"--user=me:{SECRET}")),
+        ["sh", "-c", f"curl -u 'me:{SECRET}' host"],
+        ["aws", "configure", "set", "aws_secret_access_key", SECRET],
+        ["sh", "-c", f"aws configure set aws_secret_access_key {SECRET}; train"],
+        [
+            "mc",
+            "alias",
+            "set",
+            "x",
+            "http://127.0.0.1",
+            f"AKIA{SECRET}EXAMPLE22",
+            f"9fK2mQ7x/{SECRET}1/c3VwZXItc2/VjcmV0a2V5a",
+        ],
+        ["sh", "-c", f"wandb login {SECRET}{'0a' * 16}f; train"],
     ):
         assert SECRET not in " ".join(redact_command(words)), words
 

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+from iobench import plan
 from tests.support.simulation import Store, at_rate, shared_link, simulate
 
 SHARES = ("gpu.utilization", "gpu.data_stall", "gpu.checkpoint_stall", "gpu.peer_wait")
@@ -92,6 +93,57 @@ def test_a_full_link_is_judged_by_its_rate_between_blocking_saves():
     assert summary["metrics"]["read.throughput"] < 7.5e6
     assert float(re.match(r"It delivered ([\d.]+) MB/s between saves", finding["evidence"])[1]) == approx(10, rel=0.01)
     assert "Get 20 MB/s (2.0 × as much)" in finding["remedy"]
+
+
+def streaming(**keys):
+    """Two GPUs need 16 MB/s for 256 steps, and each reader's one request holds all its batches."""
+    dataset = {"shards": 8, "samples_per_shard": 1024, "sample_size": 4000}
+    return training(gpus=2, dataset=dataset, batch_size=16, step_time=0.008, readers=4) | keys
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(">= 90%", "inconclusive"), (">= 20%", "pass")])
+def test_a_slow_link_cannot_pass_on_what_arrived_before_the_first_step(limit, verdict):
+    summary = simulate(streaming(require={"gpu.utilization": limit}), taking(4.096))
+    (finding,) = summary["findings"]
+    assert summary["metrics"]["gpu.utilization"] == approx(1)
+    assert (finding["id"], finding["severity"], summary["checks"][0]["verdict"]) == ("too-short", "warning", verdict)
+    # Each later round of requests would be sent 8 steps ahead, for 2.048 s of compute.
+    assert finding["worst_case"]["gpu.utilization"] == approx(2.048 / (2.048 + 4.096 - 0.064))
+
+
+@pytest.mark.parametrize(("seconds", "prefetch"), [(4.096, 2), (1, 2), (4.096, 64), (0.05, 2), (1, 64)])
+def test_the_doubt_about_a_short_run_is_what_a_long_one_shows(seconds, prefetch):
+    findings = simulate(streaming(prefetch=prefetch), taking(seconds))["findings"]
+    foreseen = min([1, *(finding["worst_case"].get("gpu.utilization", 1) for finding in findings)])
+    longer = simulate(streaming(prefetch=prefetch, steps=256 * 25), taking(seconds))
+    assert longer["metrics"]["gpu.utilization"] == approx(foreseen, abs=0.025)
+    assert "too-short" not in [finding["id"] for finding in longer["findings"] if finding["severity"] != "info"]
+
+
+@pytest.mark.parametrize(("mode", "every"), [("async", 4), ("sync", 5), ("sync", 10)])
+def test_saves_that_take_no_time_are_not_blamed_for_a_full_link(mode, every):
+    pattern = training(80, gpus=2, readers=4, checkpoint={"size": "1kB", "every": every, "mode": mode})
+    summary = simulate(pattern, {"target": Store(shared_link(10e6)), "checkpoint": taking(1e-4)})
+    assert summary["findings"][0]["id"] == "bandwidth-limit"
+    assert summary["metrics"].get("checkpoint.loader_stall", 0) < 0.001
+
+
+def test_a_run_that_ends_before_its_first_save_says_so():
+    pattern = training(step_time=0, duration=1, checkpoint={"size": "1MB", "every": 1000})
+    (finding,) = simulate(pattern, {"target": taking(0.1), "checkpoint": taking(0.1)})["findings"]
+    assert finding["id"] == "too-short" and "before any save" in finding["evidence"]
+
+
+@pytest.mark.parametrize("length", [{}, {"epochs": 2}, {"steps": 7}, {"steps": 45}])
+@pytest.mark.parametrize("request_size", [2500, "8MiB"])
+def test_the_plan_counts_the_requests_of_readers_that_split_shards(length, request_size):
+    dataset = {"shards": 5, "samples_per_shard": 37, "sample_size": 1000}
+    pattern = training(gpus=3, dataset=dataset, batch_size=2, readers=4, request_size=request_size, **length)
+    planned, measured = plan(pattern), simulate(pattern, taking(0.0))["metrics"]
+    assert [planned[name] for name in ("read.bytes", "read.requests")] == [
+        measured["read.bytes"],
+        measured["read.requests"],
+    ]
 
 
 def test_a_new_epoch_waits_for_its_first_batch_but_not_for_eviction():

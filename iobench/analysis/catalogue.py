@@ -71,6 +71,7 @@ METRICS: dict[str, Metric] = {
     **_named(Metric(COUNT), "dataset.samples", "steps", "checkpoint.count", "mlperf.size_rule_met"),
     **_named(Metric(SECONDS), "elapsed", "client.cpu_time", "client.loop_lag_p99", "plan.time"),
     **_named(Metric(RATE), "read.demand_per_gpu"),
+    **_named(Metric(COUNT), "cache.hit_requests", "cache.miss_requests"),
     "cache.origin_bytes": Metric(BYTES, LOWER),
     "page_cache.resident_share": Metric(SHARE),
     **_named(Metric(SHARE, HIGHER, modelled=True), "job.mfu", "job.goodput"),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
-from iobench.analysis.catalogue import METRICS, PERCENTILES, TIER_METRICS, Metric, metric_named
+from iobench.analysis.catalogue import METRICS, PERCENTILES, TIER_METRICS, Metric, format_metric, metric_named
 from iobench.core.section import nearest, plain_key
 
 Check = dict[str, Any]
@@ -38,14 +38,15 @@ def parse_requirement(name: str, text: object, tiers: Iterable[str] | None = Non
         raise ValueError(f"unknown metric; {advice if advice.endswith('?') else 'docs/method.md lists them all'}")
     match = re.fullmatch(r"\s*(>=|<=|==|=>|=<|[><=≥≤])\s*(.+?)\s*", str(text))
     if not match:
-        raise ValueError(f'\'{text}\' is no condition; write it in quotes, as in ">= 90%" or "<= 200ms"')
+        wrong = "there is no condition" if text is None else f"'{text}' is no condition"
+        raise ValueError(f'{wrong}; write it in quotes, as in ">= 90%" or "<= 200ms"')
     relation = _SPELLINGS.get(match[1], match[1])
     return Requirement(name, metric, f"{relation} {match[2]}", relation, metric.unit.parse(match[2]))
 
 
 def _too_few_requests(name: str, metrics: Mapping[str, float]) -> str | None:
-    match = re.fullmatch(r"(.*)\.\w+_(p\d+)", name)
-    if not match or (requests := metrics.get(f"{match[1]}.requests")) is None:
+    match = re.fullmatch(r"(.*[._])(?:latency|first_byte)_(p\d+)", name)
+    if not match or (requests := metrics.get(f"{match[1]}requests")) is None:
         return None
     needed = max(_FEWEST_FOR_ANY_PERCENTILE, round(1 / (1 - PERCENTILES[match[2]])))
     return f"a {match[2]} needs {needed:,} requests, and there were {requests:,.0f}" if requests < needed else None
@@ -59,6 +60,9 @@ def _doubt(requirement: Requirement, holds: bool, summary: Mapping[str, Any]) ->
     if not requirement.metric.better or requirement.name.startswith("requests."):
         return None
     for finding in summary["findings"]:
+        worst = finding.get("worst_case", {}).get(requirement.name)
+        if holds and worst is not None and not requirement.holds(worst):
+            return f"the run was too short, and a long one would give about {format_metric(requirement.name, worst)}"
         covered = any(
             re.match(rf"(cold\.|warm\.)?{re.escape(start)}", requirement.name) for start in finding.get("doubts", ())
         )

@@ -76,6 +76,9 @@ def goodput(strategy: Strategy, failures: Failures, interval: float) -> float:
 
 
 def best_interval(strategy: Strategy, failures: Failures) -> float:
+    if not (strategy.first.survives_node_loss or strategy.second):
+        # No interval helps against the loss of a node, so take the best against the other failures.
+        failures = replace(failures, node_loss_share=0.0)
     low = max(strategy.shortest_interval, 1e-3)
     high = max(2 * failures.mttf, 2 * low)
     for _ in range(_SEARCH_ROUNDS):

@@ -98,8 +98,8 @@ def model_job(job: JobSpec | None, metrics: dict[str, float], facts: dict[str, A
         model.assumptions.append(
             f"MFU is {format_share(ideal)} with perfect storage, times the share of time computing."
         )
-    if job.price_per_gpu_hour is not None:
-        model.cost_per_day = 24 * (job.gpus or gpus) * job.price_per_gpu_hour
+    model.cost_per_day = job.cost_per_day(gpus)
+    if model.cost_per_day is not None:
         model.metrics["job.storage_cost_per_day"] = model.cost_per_day * (1 - busy)
         model.assumptions.append(
             f"Cost is stalled time on {job.gpus or gpus:,} GPUs at {job.price_per_gpu_hour:g} an hour."
@@ -116,6 +116,8 @@ def _goodput_assumptions(job: JobSpec, tiers: list[TierTimes], facts: dict[str, 
         f"Goodput assumes a failure every {format_time(job.mttf or 0)} on average, at random, and "
         f"{format_time(job.restart)} to restart before the restore."
     ]
+    if job.node_loss_share and not any(tier.survives_node_loss for tier in tiers):
+        notes.insert(0, "No tier survives the loss of a node, which then takes all the work, so goodput is 0; add one.")
     if not all(tier.survives_node_loss for tier in tiers):
         notes.append(
             f"{job.node_loss_share:.0%} of failures are taken to lose node-local copies (job.node_loss_share)."

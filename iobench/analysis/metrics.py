@@ -73,6 +73,7 @@ def _cache(run: Run, epochs: Sequence[int] | None) -> Metrics:
     origin = round(_sum(run, "cache.origin_bytes", epochs))
     # Bytes that were fetched for this very read are no saving, even where a second request finds them.
     found = {"cache.hit_ratio": max(0.0, 1 - origin / (hits.bytes + misses.bytes)), "cache.origin_bytes": origin}
+    found |= {"cache.hit_requests": hits.requests, "cache.miss_requests": misses.requests}
     return found | _percentiles("cache.hit_latency", hits.latency) | _percentiles("cache.miss_latency", misses.latency)
 
 

@@ -1,5 +1,6 @@
 """Reads a sweep: where it stops gaining, and whether the storage would hold at the job's size."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
@@ -10,6 +11,8 @@ Point = dict[str, Any]
 # Within this share of the best, a value is as good as the best.
 _LEVEL = 0.95
 _MARGIN = 0.05
+_FLAT, _BENT = 0.15, 0.5
+_OF_A_TOTAL = ("bandwidth-limit", "throttling", "throughput-decay")
 
 
 def plotted_metric(points: Sequence[Point]) -> str:
@@ -21,7 +24,7 @@ def plotted_metric(points: Sequence[Point]) -> str:
 def _level(point: Point, metric: str) -> float:
     """What one GPU gets. Under a loader that is utilization, which a run's start and end do not blur."""
     metrics = point["metrics"]
-    return float(metrics["gpu.utilization"] if "read.demand_per_gpu" in metrics else metrics[metric] / point["gpus"])
+    return float(point["lasting_utilization"] if "read.demand_per_gpu" in metrics else metrics[metric] / point["gpus"])
 
 
 def knee(line: Sequence[Point], key: str, metric: str) -> Point | None:
@@ -41,6 +44,14 @@ def knee(line: Sequence[Point], key: str, metric: str) -> Point | None:
     return None if found is line[-1] else found
 
 
+def _growth(point: Point, points: list[Point], metric: str) -> float:
+    """How the total grew from the point before: 1 is in step with the GPUs, and 0 is not at all."""
+    before = max((p for p in points if p["gpus"] < point["gpus"]), key=lambda p: p["gpus"], default=None)
+    if before is None:
+        return 1.0
+    return math.log(point["metrics"][metric] / before["metrics"][metric], point["gpus"] / before["gpus"])
+
+
 def _at_ceiling(points: list[Point], metric: str) -> list[Point]:
     """The points that the storage's total rate held back."""
     best, most = max(_level(point, metric) for point in points), max(point["metrics"][metric] for point in points)
@@ -48,8 +59,10 @@ def _at_ceiling(points: list[Point], metric: str) -> list[Point]:
     if "read.demand_per_gpu" in points[0]["metrics"]:
         # Slow round trips starve any number of GPUs alike, and say nothing of a total.
         starved = [p for p in held if _level(p, metric) < _LEVEL * best]
+        # A barrier makes one slow request stall more GPUs, so utilization can fall far below any total too.
+        starved = [p for p in starved if p["finding"] in _OF_A_TOTAL or _growth(p, points, metric) < _FLAT]
         return starved or [p for p in held if p["finding"] == "bandwidth-limit" and len(held) > 1]
-    return [p for p in held if _level(p, metric) < 0.75 * best]
+    return [p for p in held if _level(p, metric) < 0.75 * best and _growth(p, points, metric) < _BENT]
 
 
 def project(points: Sequence[Point], metric: str, job_gpus: int | None, hosts: int) -> dict[str, Any] | None:
@@ -80,7 +93,7 @@ def project(points: Sequence[Point], metric: str, job_gpus: int | None, hosts: i
     # for its first batches come free.
     rates = [point["metrics"][metric] for point in held]
     rates += [
-        point["metrics"]["gpu.utilization"] * demand * point["gpus"]
+        point["lasting_utilization"] * demand * point["gpus"]
         for point in held
         if demand and "checkpoint.bytes" not in point["metrics"]
     ]

@@ -55,23 +55,24 @@ class Interference(NamedTuple):
 
     during: float
     otherwise: float
-    seconds_during: float
-
-    @property
-    def seconds_lost(self) -> float:
-        return max(0.0, self.during - self.otherwise) * self.seconds_during
+    seconds_lost: float
 
 
 def interference(run: Run) -> Interference | None:
     writing = run.spans("save") + run.spans("drain")
-    if not writing or "step_time" not in run.facts:
+    if not writing or "batches_ahead" not in run.facts or (first := run.measurement.steps.get(0)) is None:
         return None
-    seconds = measured_seconds(run, run.headline_channels("read"))
+    seconds, began = measured_seconds(run, run.headline_channels("read")), first.start + first.warm_up
     # The queue that a save emptied shows as stalls a little after it.
     linger = run.facts["step_time"] * run.facts["readers"] * (run.facts["prefetch"] + 1)
     inside = run.coverage(writing, linger) / run.measurement.timeline.width
     waiting = run.measurement.timeline.total("waiting")
-    during, otherwise = float(seconds @ inside), float(seconds @ (1 - inside))
+    # Until the batches from before the first step are used up, even a starved loader shows no stall.
+    settled = (began + run.facts["batches_ahead"] * run.facts["step_time"]) / run.measurement.timeline.width
+    outside = (1 - inside) * (np.arange(len(inside)) >= settled)
+    during, otherwise = float(seconds @ inside), float(seconds @ outside)
     if not during or otherwise < 0.05 * during:
         return None
-    return Interference(float(waiting @ inside) / during, float(waiting @ (1 - inside)) / otherwise, during)
+    stalls = float(waiting @ inside) / during, float(waiting @ outside) / otherwise
+    # A save cannot take more of the storage's time than it lasted.
+    return Interference(*stalls, min(max(0.0, stalls[0] - stalls[1]) * during, float(run.coverage(writing).sum())))

@@ -60,7 +60,10 @@ def command(
         raise InputError("there is no save time; give the result of a run with checkpoints, or --save")
     if job.mttf is None:
         raise InputError("the mean time to failure is not known; give --mttf, such as --mttf 7.9h")
-    model = model_job(job, metrics, facts, summary.get("gpus", 1) if save is None else job.gpus or 1)
+    measured_gpus, step_time = summary.get("gpus", 1), summary.get("facts", {}).get("step_time")
+    if problem := job.mfu_problem(measured_gpus, step_time):
+        raise InputError(problem)
+    model = model_job(job, metrics, facts, measured_gpus if save is None else job.gpus or measured_gpus)
     if model.goodput is None:
         raise InputError("no save finished in that run; give another result, or --save")
     if as_json:

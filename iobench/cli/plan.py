@@ -1,5 +1,7 @@
 """`iobench plan`."""
 
+from collections import Counter
+
 import click
 
 from iobench.analysis.catalogue import format_metric
@@ -46,10 +48,10 @@ def command(pattern: str, target: str | None, gpus: str | None, settings: tuple[
     ]
     if demand := plan.metrics.get("read.demand_per_gpu"):
         rows.insert(2, ["Demand in all", format_rate(demand * built.gpus)])
-    places = built.places()
-    rows += [
-        ["Space, at most", f"{format_size(size)} on {places[name].target.label}"] for name, size in plan.stored.items()
-    ]
+    space: Counter[str] = Counter()
+    for name, size in plan.stored.items():
+        space[built.places()[name].target.label] += size
+    rows += [["Space, at most", f"{format_size(size)} on {label}"] for label, size in space.items()]
     terminal.table(rows, right=False)
     for note in notes:
         terminal.say(note, "dim")

@@ -73,7 +73,7 @@ def load_contract(source: str, target: Setting | None = None, settings: tuple[Se
     others = tuple(setting for setting in settings if setting not in own)
     tests: list[Test] = []
     for index, written in enumerate(spec.tests):
-        test = _load_test(spec, written, document, ("tests", str(index)), others)
+        test = _load_test(spec, written, document, ("tests", str(index)), others, target_is_forced=bool(target))
         taken = sum(re.fullmatch(rf"{re.escape(test.name)}( \(\d+\))?", other.name) is not None for other in tests)
         tests.append(replace(test, name=f"{test.name} ({taken + 1})") if taken else test)
     if not any(test.pattern.require for test in tests):
@@ -103,21 +103,33 @@ def _open(test: TestSpec, document: Document, path: tuple[str, ...]) -> PatternS
 
 
 def _load_test(
-    spec: ContractSpec, test: TestSpec, document: Document, path: tuple[str, ...], flags: tuple[Setting, ...]
+    spec: ContractSpec,
+    test: TestSpec,
+    document: Document,
+    path: tuple[str, ...],
+    flags: tuple[Setting, ...],
+    target_is_forced: bool,
 ) -> Test:
+    """The contract's `target` and `gpus` replace those of a pattern from elsewhere, but not of one written in it."""
     source = _open(test, document, path)
-    if spec.target is not None:
+    if spec.target is not None and (target_is_forced or overrides.get(test.run, "target") is None):
         source = replace(source, target=Setting("target", spec.target, _origin(document, "target")))
-    settings = [Setting("gpus", spec.gpus, _origin(document, "gpus"))] if spec.gpus else []
+    takes_gpus = spec.gpus and overrides.get(test.run, "gpus") is None
+    settings = [Setting("gpus", spec.gpus, _origin(document, "gpus"))] if takes_gpus else []
     for written, value in test.set.items():
         origin = _origin(document, *path, "set", written)
         settings += [Setting(key, item, origin) for key, item in flatten({written: value}).items()]
     # A test of one node alone keeps that node's GPUs, however many the whole trial has.
-    one_node = overrides.get(test.set, "hosts") is not None
+    one_node = any(overrides.get(keys, "hosts") is not None for keys in (test.set, test.run))
     pattern = source.with_settings(
         *settings, *(flag for flag in flags if not (one_node and flag.key == "gpus"))
     ).build()
     clauses = checked_requirements(flatten(test.require), pattern, document, (*path, "require"))
     name = test.name or (pattern.pattern if isinstance(test.run, dict) and pattern.name == "pattern" else pattern.name)
+    replaced = [
+        f"The test's clause on {metric} replaces its pattern's, which was {text}."
+        for metric, text in pattern.require.items()
+        if clauses.get(metric, text) != text
+    ]
     pattern = pattern.model_copy(update={"require": pattern.require | clauses, "name": name})
-    return Test(name, test.description or pattern.description, pattern, source.notes)
+    return Test(name, test.description or pattern.description, pattern, source.notes + replaced)

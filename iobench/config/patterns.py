@@ -115,6 +115,8 @@ def _checked(document: Document) -> Pattern:
     if isinstance(require := overrides.get(data, "require"), dict):
         data[overrides.key_in(data, "require")] = flatten(require)
     pattern = validate(section, data, document)
+    if pattern.job and (problem := pattern.job.mfu_problem(pattern.gpus, getattr(pattern, "step_time", None))):
+        raise document.error(("job",), problem)
     return pattern.model_copy(
         update={"require": checked_requirements(pattern.require, pattern, document, ("require",))}
     )

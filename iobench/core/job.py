@@ -16,6 +16,7 @@ from iobench.core.section import (
     TimeOrZero,
     nearest,
 )
+from iobench.core.units import counted
 
 # Dense BF16, in TFLOP/s for one GPU.
 PEAK_TFLOPS = {
@@ -65,6 +66,22 @@ class JobSpec(Section):
     @property
     def peak_flops(self) -> float:
         return (self.peak_tflops or PEAK_TFLOPS.get(self.gpu or "", 0)) * 1e12
+
+    def cost_per_day(self, simulated_gpus: int) -> float | None:
+        price = self.price_per_gpu_hour
+        return None if price is None else 24 * (self.gpus or simulated_gpus) * price
+
+    def mfu_problem(self, simulated_gpus: int, step_time: float | None) -> str | None:
+        """Why no MFU can be derived from `tokens_per_step`, if that is so."""
+        mfu = self.ideal_mfu(simulated_gpus, step_time)
+        if self.tokens_per_step and mfu is None:
+            return "to derive MFU from tokens_per_step, the job needs a step time; add job.step_time"
+        if mfu and mfu > 1:
+            return (
+                f"{self.tokens_per_step:,} tokens a step on {counted(self.gpus or simulated_gpus, 'GPU')} would be an "
+                f"MFU of {100 * mfu:,.0f}%; set job.gpus and job.step_time to those of the real job"
+            )
+        return None
 
     def ideal_mfu(self, simulated_gpus: int, step_time: float | None) -> float | None:
         """MFU with perfect storage: as given, or from the model and the tokens of one step."""

@@ -6,7 +6,8 @@ from typing import Any
 
 HIDDEN = "***"
 _SECRET_NAME = re.compile(
-    r"secret|passw|pwd$|token(?!s|iz)|credential(?!s$)|signature|^sig$|auth(?!or($|[^i]))|cookie"
+    r"secret|passw|passphrase|pwd$|(^|[-_])(pass|pat|pw)$|token(?!s|iz)|(?<!instance[-_])credential"
+    r"|signature|^sig$|auth(?!or($|[^i]))|cookie"
     r"|(^|[-_])key($|[-_](id|md5))|(api|access|account|private)[-_]?key|connection[-_]string",
     re.IGNORECASE,
 )
@@ -18,6 +19,9 @@ _USER_INFO = re.compile(
 _QUERY = re.compile(r"(://[^\s?'\"]{0,2000}\?)[\w.%&-]+=[^\s'\"]*")
 _TOKEN = re.compile(r"(?!/)(?=.*\d)(?=.*[A-Za-z])(.*[A-Za-z0-9+]{16}|[A-Za-z0-9+/]{40}$)|[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
 _NAMED_VALUE = re.compile(r"(?<![\w.-])([\w.-]+)(['\"]?\s*(?:=|:(?!//))\s*|\s+)(?=\S)")
+# As curl takes it.
+_USER_FLAG = re.compile(r"(?:^|(?<=\s))(?:-u|--user|--proxy-user)(?:[\s=]+|(?<=-u))['\"]?[^\s:]+:(?=\S)")
+_LONG_WORD = re.compile(r"(?<![^\s='\"])[A-Za-z0-9+][\w+/-]{19,200}=*(?![^\s'\";])")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 # A shorter value, such as a test's "minio", would be found inside harmless words.
 _SHORTEST_SECRET = 12
@@ -79,21 +83,31 @@ def redact_all(value: Any) -> Any:
 
 
 def redact_command(words: list[str]) -> list[str]:
-    """A command line without the values of flags, variables and headers whose names suggest a secret."""
-    shown: list[str] = []
-    hide_next = False
-    for word in words:
-        if hide_next and not word.startswith("--"):
-            shown.append(HIDDEN)
-        else:
-            shown.append(redact(_NAMED_VALUE.sub(_mark_secret, word).split("\0")[0]))
-        hide_next = word.startswith("-") and "=" not in word and is_secret_name(word.lstrip("-"))
-    return shown
+    """A command line without the values whose names suggest a secret, and without words that look like a key."""
+    return [_redact_word(before, word) for before, word in zip(["", *words], words, strict=False)]
+
+
+def _redact_word(before: str, word: str) -> str:
+    if _takes_value(before) and is_secret_name(before.lstrip("-")) and not word.startswith("--"):
+        return HIDDEN
+    if before in ("-u", "--user", "--proxy-user") and ":" in word:
+        return f"{word.partition(':')[0]}:{HIDDEN}"
+    marked = _NAMED_VALUE.sub(_mark_secret, _USER_FLAG.sub(lambda found: f"{found[0]}{HIDDEN}\0", word))
+    return _LONG_WORD.sub(_hide_if_key, redact(marked.split("\0")[0]))
+
+
+def _takes_value(name: str) -> bool:
+    """A flag, or a setting's name as in `aws configure set aws_secret_access_key VALUE`."""
+    return "=" not in name if name.startswith("-") else "_" in name and name.isidentifier()
+
+
+def _hide_if_key(match: re.Match[str]) -> str:
+    return HIDDEN if _TOKEN.match(match[0]) and not os.path.lexists(match[0]) else match[0]
 
 
 def _mark_secret(match: re.Match[str]) -> str:
     name, separator = match[1], match[2]
-    is_value = separator.strip() or name.startswith("-")
+    is_value = separator.strip() or _takes_value(name)
     in_free_mapping = re.search(r"(?i)(^|\.)(headers|options)(\.(?!cache-control$)|$)", name)
     if is_value and (is_secret_name(name.lstrip("-").rsplit(".", 1)[-1]) or in_free_mapping):
         # Quoting makes the end of the value uncertain, so the rest of the word goes with it.

@@ -5,6 +5,7 @@ most `readers * prefetch` are asked for ahead of the one that the GPU waits for.
 """
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from iobench.core.layout import share
 from iobench.core.payload import derive_seed
 from iobench.core.storage import Range
 from iobench.patterns.datasets.shards import Shards, random_batches, shuffled, streamed_batches
+
+_GPUS_COUNTED = 16
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,32 @@ class Schedule:
             return random_batches(self.data, shuffled(self.data.samples, seed), positions, self.batch_size)
         order = shuffled(self.data.count, seed) if self.order == "shuffled-shards" else None
         return streamed_batches(self.data, order, positions, self.batch_size, self.request_size)
+
+    def streamed_requests(self, gpus: int, steps: int) -> int:
+        """For the plan. It is exact for raw shards of one size and up to `_GPUS_COUNTED` GPUs."""
+        data, counted = self.data, range(0, gpus, -(-gpus // _GPUS_COUNTED))
+        per_shard = max(1, data.samples // data.count)
+
+        def in_shard(samples: int) -> int:
+            if not (samples and data.groups):
+                return math.ceil(samples * data.streamed_bytes / self.request_size - 1e-9)
+            per_group = math.ceil(data.largest_group / self.request_size)
+            return 1 + round(samples * data.groups / data.samples) * per_group
+
+        def of_reader(gpu: int, turn: int, epoch_steps: int) -> int:
+            own = share(self.steps_per_epoch, turn, self.readers)[: len(range(turn, epoch_steps, self.readers))]
+            first, samples = (gpu * self.steps_per_epoch + own.start) * self.batch_size, len(own) * self.batch_size
+            head = min(samples, -first % per_shard)
+            whole, tail = divmod(samples - head, per_shard)
+            return in_shard(head) + whole * in_shard(per_shard) + in_shard(tail)
+
+        epochs, rest = divmod(steps, self.steps_per_epoch)
+        requests = sum(
+            epochs * of_reader(gpu, turn, self.steps_per_epoch) + of_reader(gpu, turn, rest)
+            for gpu in counted
+            for turn in range(self.readers)
+        )
+        return round(requests * gpus / len(counted))
 
 
 class _Counter:

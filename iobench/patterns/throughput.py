@@ -38,9 +38,14 @@ class Throughput(Pattern):
     def _check(self) -> Self:
         if self.operation == "write" and self._objects < self.gpus:
             raise KeyProblem("objects", f"each of the {self.gpus} GPUs writes objects of its own; raise it")
-        if self.operation == "read" and not self.duration and self._objects * self._per_object < self.gpus:
+        if self.operation == "read" and self._objects * self._per_object < self.gpus and not self._may_repeat:
             raise KeyProblem("objects", f"there are fewer requests than the {self.gpus} GPUs; raise it")
         return self
+
+    @property
+    def _may_repeat(self) -> bool:
+        """Whether GPUs can read the same blocks at once. From a host's cache, that would not test the storage."""
+        return bool(self.duration) and not self.target.cache and (self.target.scheme != "file" or self.target.direct)
 
     @property
     def _objects(self) -> int:

@@ -18,7 +18,7 @@ from iobench.core.permutation import normal
 from iobench.core.section import Count, CountOrZero, KeyProblem, Size, Time, TimeOrZero, choice
 from iobench.core.target import Target
 from iobench.core.target_spec import TargetSpec
-from iobench.core.units import MIB, format_size
+from iobench.core.units import MIB, counted, format_size
 from iobench.patterns.checkpoint_spec import CheckpointInTraining, Saves
 from iobench.patterns.checkpointer import Checkpointer
 from iobench.patterns.datasets import existing
@@ -166,12 +166,10 @@ class TrainingRead(Pattern):
         streaming = self.order != "random-samples"
         if steps:
             samples = steps * self.gpus * self.batch_size
-            per_shard = math.ceil(data.sample_bytes * data.samples / data.count / self.request_size)
-            requests = math.ceil(samples / data.samples * data.count * per_shard) if streaming else samples
             plan.metrics |= {
                 "steps": steps,
-                "read.bytes": round(samples * data.sample_bytes),
-                "read.requests": requests,
+                "read.bytes": round(samples * (data.streamed_bytes if streaming else data.sample_bytes)),
+                "read.requests": self._schedule.streamed_requests(self.gpus, steps) if streaming else samples,
             }
         plan.seconds = self.duration or (steps or 0) * self.step_time
         largest_shard = data.largest_sample * -(-data.samples // data.count)
@@ -179,7 +177,15 @@ class TrainingRead(Pattern):
         plan.buffer_bytes_per_gpu = self.readers * request
         plan.facts |= {"batch_bytes": batch_bytes, "steps_per_epoch": per_epoch, "restarts": self._schedule.restarts}
         plan.facts |= {"shard_bytes": data.total_bytes / data.count, "mlperf": self.mlperf}
+        # A request that holds several batches brings them all, whatever the prefetch depth.
+        fetched_at_once = max(request, data.largest_group if streaming else 0)
+        plan.facts["batches_ahead"] = self.readers * max(1, self.prefetch, math.ceil(fetched_at_once / batch_bytes))
         plan.assumptions += data.assumptions
+        if streaming and 0 < data.groups < self.gpus * self.readers:
+            plan.assumptions.append(
+                f"{self.gpus * self.readers:,} readers share {counted(data.groups, 'row group')}. Each is fetched "
+                "once, by the reader that has its first row, so some fetch nothing and the GPUs' figures are uneven."
+            )
         if self.mlperf:
             plan.assumptions.append("This follows an MLPerf Storage workload, but is not an official MLPerf result.")
         if not self.dataset.url:

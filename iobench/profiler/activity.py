@@ -27,6 +27,12 @@ class Transfers:
     tally: Tally = field(default_factory=Tally)
     first: float = float("inf")
     last: float = 0.0
+    # Seconds in which at least one request was under way.
+    busy: float = 0.0
+
+    @property
+    def in_flight(self) -> float:
+        return self.tally.seconds / self.busy if self.busy else 1.0
 
     @property
     def throughput(self) -> float:
@@ -167,5 +173,6 @@ class Activity:
             found.tally.bytes += int(own["length"].sum())
             found.tally.seconds += float(own["seconds"].sum())
             found.tally.latency.add(own["seconds"])
-            found.first = min(found.first, float(own["start"].min()))
-            found.last = max(found.last, float((own["start"] + own["seconds"]).max()))
+            starts, ends = np.sort(own["start"]), np.sort(own["start"] + own["seconds"])
+            found.busy += float(np.maximum(0, ends - np.maximum(starts, [found.last, *ends[:-1]])).sum())
+            found.first, found.last = min(found.first, float(starts[0])), max(found.last, float(ends[-1]))

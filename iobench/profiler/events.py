@@ -18,7 +18,8 @@ OPERATIONS = ("read", "write", "open", "stat", "miss", "list", "delete", "commit
 # STORED sums up the writes to a file, once it is closed or synced. RENAME has the new name in `offset`.
 STORED, RENAME = 8, 9
 # SEND and RECEIVE have a pipe in `file`. SPAWN and REAP have a thread in `offset`.
-SEND, RECEIVE, SPAWN, REAP, EXIT, STEP = range(10, 16)
+# WAITED is a stepping thread's wait on a lock.
+SEND, RECEIVE, SPAWN, REAP, EXIT, STEP, WAITED = range(10, 17)
 
 FIRST_AFTER_OPEN, SEQUENTIAL, ON_S3 = 1, 2, 4
 

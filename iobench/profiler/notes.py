@@ -1,4 +1,4 @@
-"""Reads what the job's Python processes say about themselves: ranks, steps and S3 requests.
+"""Reads what the job's Python processes say about themselves: ranks, steps, waits and S3 requests.
 
 A note is a look-up of a path that cannot exist. It needs no descriptor, cannot block, and reaches the
 profiler through strace in order with the job's other calls.
@@ -20,6 +20,8 @@ def read_note(thread: Thread, call: Call, files: FileCalls) -> None:
     subject, *words = call.arguments.partition(NOTE)[2].partition('"')[0].split("/")
     if subject == "step":
         files.event(events.STEP, thread, call.start, 0.0)
+    elif subject == "waited" and 0 <= (seconds := int(words[0]) / 1e6) <= call.start - files.seen.first:
+        files.event(events.WAITED, thread, call.start - seconds, seconds)
     elif subject in ("RANK", "LOCAL_RANK") and 0 <= int(words[0]) < 10**7:
         thread.process.variables[subject] = int(words[0])
     elif subject == "s3":

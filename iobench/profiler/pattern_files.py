@@ -49,15 +49,16 @@ def _training_read(profile: Profile) -> str | None:
         f"  samples_per_shard: {per_shard}\n  sample_size: {sample}\n"
         f"order: {'random-samples' if is_random else 'shuffled-shards'}\nrequest_size: {max(request, sample)}\n"
         f"batch_size: {batch}\nstep_time: {max(0.0, step_time):.6f}  # {origin}\n"
-        f"readers: {readers}  # the processes that read at the same time\nsteps: {steps}\n"
+        f"readers: {readers}  # the reads that were in flight at the same time\nsteps: {steps}\n"
     )
 
 
 def _most_at_once(profile: Profile) -> int:
-    """Of the processes that read much. A main process that only loads a checkpoint is no reader."""
+    """Reads in flight, of the processes that read much. A main process that only loads a checkpoint is no reader."""
     readers = list(profile.activity.by_process["read"].values())
     least = max(reader.tally.requests for reader in readers) / 4
-    edges = sorted(edge for one in readers if one.tally.requests >= least for edge in ((one.first, 1), (one.last, -1)))
+    at_once = [(one, max(1, round(one.in_flight))) for one in readers if one.tally.requests >= least]
+    edges = sorted(edge for one, reads in at_once for edge in ((one.first, reads), (one.last, -reads)))
     running = most = 0
     for _, change in edges:
         running += change

@@ -113,6 +113,8 @@ class StreamBuilder:
         elif kind == events.STEP:
             self.skip(thread, stops)
             self._lane(thread, process).active = start
+        elif kind == events.WAITED:
+            self._waited(self._lane(thread, process), start, start + seconds, stops)
         elif kind > events.RENAME:
             self._signal(event)
         else:
@@ -190,7 +192,7 @@ class StreamBuilder:
             stream.awaited = None
 
     def _join(self, stream: _Stream, moment: float, join_all: bool) -> None:
-        """Locks are not traced, so a wait for other threads is told from its timing."""
+        """Most locks are not traced, so without `join_all` a wait for other threads is told from its timing."""
         worked = [other for other in self._siblings[stream.process] if stream.cursor < other.request_end <= moment]
         if not join_all:
             gap = moment - stream.cursor
@@ -205,8 +207,19 @@ class StreamBuilder:
                 self._wait(stream, other.point)
             end = max(other.request_end for other in worked)
             wrote = sum(other.write_bytes for other in worked) >= max(1, sum(other.read_bytes for other in worked) // 2)
-            self.joined = (0.0, end - stream.cursor) if wrote else (end - stream.cursor, 0.0)
+            (reading, writing), waited = self.joined, end - stream.cursor
+            self.joined = (reading, writing + waited) if wrote else (reading + waited, writing)
             stream.cursor = stream.active = end
+
+    def _waited(self, stream: _Stream, start: float, end: float, stops: int) -> None:
+        """A wait on a lock is one for data only if another thread's request, or a worker's message, came in it."""
+        message = stream.awaited
+        self._arrive(stream, start, stops)
+        if message and message.moment > stream.cursor:
+            self.joined = (self.joined[0] + end - stream.cursor, self.joined[1])
+            stream.cursor = stream.active = end
+        else:
+            self._join(stream, end, join_all=True)
 
     def _request(self, stream: _Stream, kind: int, flags: int, item: int, file: int, offset: int, length: int) -> None:
         if kind == events.READ and length:

@@ -6,6 +6,7 @@ from iobench.core.units import counted, format_rate, format_share, format_size, 
 from iobench.profiler.figures import Figures, figures, sections
 from iobench.profiler.findings import diagnose
 from iobench.profiler.launch import Ending
+from iobench.profiler.paths import EXCLUDED
 from iobench.profiler.profile import Profile
 
 
@@ -17,6 +18,10 @@ def _headline(profile: Profile, ending: Ending) -> list[str]:
         if metrics[f"{name}.requests"]
     ]
     lines = [f"In {format_time(profile.elapsed)}, the job {' and '.join(moved) or 'moved no data that could be seen'}."]
+    if not moved and (excluded := profile.seen.set_apart.get(EXCLUDED)):
+        lines.append(
+            f"It made {counted(excluded.calls, 'call')} outside --include; check that path, which cannot be a glob."
+        )
     if "steps" in metrics:
         lines.append(
             f"Over {counted(int(metrics['steps']), 'step')}, it waited for data "
@@ -62,8 +67,9 @@ def _assumptions(profile: Profile) -> list[str]:
         f"Tracing added about {format_time(overhead.per_call)} to each of {counted(profile.seen.calls, 'call')}; "
         f"about {format_time(overhead.in_latency)} of that is inside each file latency.",
         "Throughput is over the time from the first request to the last. File writes may have reached only RAM.",
-        "Stalls are the time that the thread calling iobench.step() spent in requests or waiting on a pipe, as for a "
-        "DataLoader's workers. The rest counts as utilization, waits for other ranks included; no GPU was measured."
+        "Stalls are the time that the thread calling iobench.step() spent in requests, or waiting for those of other "
+        "threads or a DataLoader's workers. The rest counts as utilization, waits for other ranks included; no GPU "
+        "was measured."
         if profile.steps
         else "Call iobench.step() once in each training step to get step times and stalls.",
     ]

@@ -74,12 +74,16 @@ class _Runner:
 def _point(settings: Settings, result: Result) -> scaling.Point:
     summary = result.summary
     notable = [finding["id"] for finding in summary["findings"] if finding["severity"] != "info"]
+    busy = [summary["metrics"], *(finding["worst_case"] for finding in summary["findings"])]
     return {
         "settings": settings,
         "folder": result.folder.name,
         **{key: summary[key] for key in ("status", "gpus", "metrics", "checks")},
         "passed": all(check["verdict"] == "pass" for check in summary["checks"]) if summary["checks"] else None,
         "finding": notable[0] if notable else None,
+        "lasting_utilization": min(
+            (found["gpu.utilization"] for found in busy if "gpu.utilization" in found), default=0
+        ),
         "knee": False,
     }
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from iobench.analysis.findings import cache, client, doubts, link, saving, slow_requests, straggler
+from iobench.analysis.findings import brevity, cache, client, link, page_cache, saving, slow_requests, straggler
 from iobench.analysis.findings.case import Case, Finding
 from iobench.analysis.job_model import JobModel
 from iobench.analysis.run import Run
@@ -19,11 +19,12 @@ RULES: list[Callable[[Case], Finding | None]] = [
     link.decay,
     slow_requests.metadata,
     slow_requests.tail,
-    doubts.short_epochs,
+    brevity.short_epochs,
     link.bandwidth_or_latency,
     saving.stall,
-    doubts.page_cache,
-    doubts.too_short,
+    page_cache.from_ram,
+    brevity.head_start,
+    brevity.too_short,
 ]
 _SEVERITIES = ("critical", "warning", "info")
 
@@ -58,6 +59,7 @@ def diagnose(run: Run, metrics: dict[str, float], model: JobModel) -> list[dict[
                 "evidence": finding.evidence,
                 "remedy": finding.remedy,
                 "doubts": list(finding.doubts),
+                "worst_case": dict(finding.worst_case),
             }
         )
     return rows

@@ -1,7 +1,7 @@
 """What a rule is given, and what it hands back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from iobench.analysis.metrics import step_times
@@ -11,6 +11,8 @@ from iobench.core.measurement import Channel, Tally
 
 # Shares of GPU time. Below the first, a stall is not looked into.
 NOTABLE, WARNING, CRITICAL = 0.02, 0.05, 0.2
+# A share of the bytes read.
+MUCH_IN_RAM = 0.2
 
 
 @dataclass
@@ -28,6 +30,8 @@ class Finding:
     fixed_severity: str | None = None
     # Beginnings of the metric names that this finding casts doubt on.
     doubts: Sequence[str] = ()
+    # Where a metric is known to be flattered: what it may really be.
+    worst_case: Mapping[str, float] = field(default_factory=dict)
     # Experiments that would confirm it, or measure its remedy.
     probes: Sequence[str] = ()
 
@@ -112,12 +116,22 @@ class Case:
             return self.metrics[f"{self.stage}read.throughput"]
         return float(run.series(channels)[asking].sum() / seconds[asking].sum())
 
-    def reader_load(self, without_seconds: float = 0.0) -> float:
+    def reader_load(self, without_seconds: float = 0.0, reads: Tally | None = None) -> float:
         """The time a reader needs for a batch over the time it has. Above 1, no prefetching can hide it."""
-        batches = self.reads.bytes / self.facts["batch_bytes"]
-        return float(
-            (self.reads.seconds - without_seconds) / (batches * self.facts["readers"] * self.facts["step_time"])
-        )
+        reads = reads or self.reads
+        batches = reads.bytes / self.facts["batch_bytes"]
+        return float((reads.seconds - without_seconds) / (batches * self.facts["readers"] * self.facts["step_time"]))
+
+    @cached_property
+    def reread_share(self) -> float:
+        """The share of the bytes read that a host had read before, with no eviction in between."""
+        read = again = 0.0
+        for channel in self.read_channels:
+            name = f"page_cache.checked/{channel.activity}/{channel.place}"
+            for epoch, tally in self.run.measurement.traffic[channel].by_epoch.items():
+                read += tally.bytes
+                again += max(0.0, tally.bytes - (self.run.measurement.sums.get((name, epoch)) or tally.bytes))
+        return again / read if read else 0.0
 
     def probed(self, name: str) -> float | None:
         """The utilization that a probe could keep up. A short run's own figure is flattered by its prefetch."""

@@ -1,5 +1,6 @@
 """What checkpoints cost: blocking saves, background work that falls behind, and a starved loader."""
 
+from bisect import bisect_right
 from itertools import pairwise
 
 from iobench.analysis import trends
@@ -23,15 +24,23 @@ def drain_backlog(case: Case) -> Finding | None:
     else:
         return None
     # Training waited from the request to save until that save could begin, less the staging.
-    held_up = sum(max(0.0, saves[n].start - span.start - case.facts["staging_time"]) for n, span in blocked.items())
+    # If no earlier save or drain ended in between, that was only the GPUs meeting.
+    ends = sorted(span.end for span in (*saves.values(), *run.spans("drain")))
+    waits = [(span.start, saves[number].start) for number, span in blocked.items()]
+    held_up = sum(
+        max(0.0, began - asked - case.facts["staging_time"])
+        for asked, began in waits
+        if bisect_right(ends, began) > bisect_right(ends, asked)
+    )
     seconds = case.metrics[f"tier.{tier['name']}.write_time"]
+    waited = f"waited {format_time(held_up)}" if held_up else "did not yet have to wait"
     work = "drain" if index else "background save"
     gap = min(due[following.number] - due[span.number] for span, following in pairwise(spans))
     return Finding(
         "drain-backlog",
         f"The {work} to {tier['name']} falls behind",
         f"It takes {format_time(seconds)}, but the next is due after {format_time(gap)}. {len(late)} of "
-        f"{len(spans) - 1} ran over, and training waited {format_time(held_up)} for them.",
+        f"{len(spans) - 1} ran over, and training {waited} for them.",
         f"Leave at least {format_time(seconds)} between them{' (raise the `every` of that tier)' * bool(index)}, "
         f"or get {format_rate(case.metrics['checkpoint.bytes'] / gap)} of write bandwidth there.",
         saving=held_up / case.times.total,

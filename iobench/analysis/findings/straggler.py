@@ -2,11 +2,11 @@
 
 from statistics import median
 
-from iobench.analysis.findings.case import NOTABLE, Case, Finding
+from iobench.analysis.findings.case import MUCH_IN_RAM, NOTABLE, Case, Finding
 from iobench.core.measurement import Channel
 from iobench.core.units import format_time
 
-_SLOWER = 2.0
+_SLOWER, _STEADILY_SLOWER = 2.0, 1.5
 _FEWEST_REQUESTS = 3
 _NAMED = 4
 
@@ -19,7 +19,13 @@ def _slow_gpus(case: Case, channels: list[Channel]) -> tuple[list[int], float, f
         return None
     cut = max(range(1, len(ranked)), key=lambda at: ranked[at][0] / ranked[at - 1][0])
     slow = sorted(gpu for _, gpu in ranked[cut:])
-    if ranked[cut][0] < _SLOWER * ranked[cut - 1][0] or (len(slow) > len(ranked) / 2 and not _whole_hosts(case, slow)):
+    # Bad luck, as with throttling, slows some of a GPU's requests. A bad link or mount slows nearly all.
+    steadily = median(tallies[gpu].latency.quantile(0.2) for gpu in slow) >= _STEADILY_SLOWER * ranked[cut - 1][0]
+    if ranked[cut][0] < _SLOWER * ranked[cut - 1][0] or not steadily:
+        return None
+    # Where a host's GPUs read the same bytes, whichever comes first takes the cache's misses for the rest.
+    share_a_cache = channels[0].operation == "read" and case.reread_share >= MUCH_IN_RAM
+    if (len(slow) > len(ranked) / 2 or share_a_cache) and not _whole_hosts(case, slow):
         return None
     return slow, median(latency for latency, _ in ranked[cut:]), median(latency for latency, _ in ranked[:cut])
 

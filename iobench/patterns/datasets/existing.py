@@ -1,6 +1,8 @@
 """A dataset that exists: a file per sample, WebDataset tar shards or Parquet. It is only ever read."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -46,27 +48,46 @@ def _is_hidden(name: str) -> bool:
     return not name or name[0] in "._"
 
 
-async def _find(connection: Connection, folder: str, glob: list[str], found: dict[str, int | None]) -> None:
-    """Add the files under `folder` that match the parts of a glob. No parts match everything."""
-    if glob[:1] == ["**"] and glob[1:]:
-        await _find(connection, folder, glob[1:], found)
-    wanted = glob[0] if glob else "*"
-    async for page in connection.pages(folder, _GLOB.split(wanted)[0]):
-        for name, size in page.objects.items() if len(glob) <= 1 else ():
-            if name == wanted or (fnmatchcase(name, wanted) and not _is_hidden(name) and not _NOT_DATA.match(name)):
-                found[folder + name] = size
-        if len(found) > MOST_FILES:
-            raise InputError(f"the dataset has over {MOST_FILES:,} files; choose a part of it with a glob")
-        for name in page.folders + (page.links if wanted != "**" and glob else []):
-            if name == wanted or (fnmatchcase(name, wanted) and not _is_hidden(name)):
-                found.pop(folder + name, None)
-                await _find(connection, f"{folder}{name}/", glob if wanted == "**" else glob[1:], found)
+class _Search:
+    """Finds the files that match a glob. It follows links, but enters no folder twice and none above itself."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._entered: set[tuple[str, int]] = set()
+        self.found: dict[str, int | None] = {}
+
+    async def real_path(self, path: str) -> str:
+        spec = self._connection.spec
+        if spec.scheme != "file":
+            return path
+        return await self._connection.runtime.threads.run(lambda: os.path.realpath(path), spec.timeout, spec.label)
+
+    async def walk(self, folder: str, real: str, glob: list[str]) -> None:
+        """Add the files under `folder` that match the parts of a glob. No parts match everything."""
+        if (real, len(glob)) in self._entered:
+            return
+        self._entered.add((real, len(glob)))
+        if glob[:1] == ["**"] and glob[1:]:
+            await self.walk(folder, real, glob[1:])
+        wanted = glob[0] if glob else "*"
+        async for page in self._connection.pages(folder, _GLOB.split(wanted)[0]):
+            for name, size in page.objects.items() if len(glob) <= 1 else ():
+                if name == wanted or (fnmatchcase(name, wanted) and not _is_hidden(name) and not _NOT_DATA.match(name)):
+                    self.found[folder + name] = size
+            if len(self.found) > MOST_FILES:
+                raise InputError(f"the dataset has over {MOST_FILES:,} files; choose a part of it with a glob")
+            for name in page.folders + page.links:
+                if name == wanted or (fnmatchcase(name, wanted) and not _is_hidden(name)):
+                    self.found.pop(folder + name, None)
+                    inner = await self.real_path(f"{real}/{name}") if name in page.links else f"{real}/{name}"
+                    if name == wanted or not f"{real}/".startswith(f"{inner.rstrip('/')}/"):
+                        await self.walk(f"{folder}{name}/", inner, glob if wanted == "**" else glob[1:])
 
 
 async def _list_files(url: str, connection: Connection) -> list[Blob]:
-    glob = _root_and_glob(url)[1]
-    found: dict[str, int | None] = {}
-    await _find(connection, "", glob.split("/") if glob else [], found)
+    glob, search = _root_and_glob(url)[1], _Search(connection)
+    await search.walk("", await search.real_path(connection.spec.url), glob.split("/") if glob else [])
+    found = search.found
 
     async def look_up(key: str) -> None:
         found[key] = await connection.call(lambda: connection.target.size(key))
@@ -88,7 +109,7 @@ async def index(spec: DatasetSpec, connection: Connection, order: str) -> Shards
     assert spec.url
     files = await _list_files(spec.url, connection)
     if not files:
-        raise InputError(f"dataset.url matches no file with data in it under {connection.spec.label}; check the path")
+        raise InputError(f"dataset.url, {spec.url}, matches no file with data in it; check the path")
     format_ = spec.format or _detect_format(files)
     files = [file for file in files if file.key.lower().endswith(_EXTENSIONS.get(format_, ""))] or files
     if spec.columns and format_ != "parquet":
@@ -159,6 +180,11 @@ class ExistingParquet(ExistingShards):
         self._footers = footers
         wanted = sum(stop - start for footer in footers for _, start, stop in footer.chunks)
         self.sample_bytes = wanted / max(1, self.samples)
+        groups: Counter[tuple[int, int]] = Counter()
+        for shard, footer in enumerate(footers):
+            for first_row, start, stop in footer.chunks:
+                groups[shard, first_row] += stop - start
+        self.groups, self.largest_group = len(groups), max(groups.values(), default=0)
 
     def pieces(self, shard: int, samples: range, request_size: int) -> Iterator[Piece]:
         footer = self._footers[shard]

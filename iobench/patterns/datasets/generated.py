@@ -31,6 +31,13 @@ class GeneratedShards(Shards, GeneratedData):
         overhead = self.framing.overhead_before(self.per_shard) + self._trailer
         self.total_bytes = self.samples * self._mean + self.count * overhead
         self.largest_sample = min(2 * self._mean, self._mean + 4 * self._stdev)
+        if self._format == "parquet":
+            self.groups = self.count * -(-self.per_shard // self.framing.group)
+            self.largest_group = min(self.per_shard, self.framing.group) * self._mean
+
+    @property
+    def streamed_bytes(self) -> float:
+        return self.total_bytes / self.samples
 
     @property
     def identity(self) -> dict[str, Any]:

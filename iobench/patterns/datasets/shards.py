@@ -19,7 +19,14 @@ class Shards(ObjectSet):
     # Bytes that a loader must fetch for one sample, on average.
     sample_bytes: float
     largest_sample: int
+    # Parquet's row groups, which a stream fetches whole: how many there are, and the bytes of the largest.
+    groups = largest_group = 0
     assumptions: Sequence[str] = ()
+
+    @property
+    def streamed_bytes(self) -> float:
+        """What a stream fetches for one sample, its share of the format's headers included."""
+        return self.sample_bytes
 
     @abstractmethod
     def samples_in(self, shard: int) -> int: ...
