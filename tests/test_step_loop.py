@@ -120,6 +120,18 @@ def test_the_doubt_about_a_short_run_is_what_a_long_one_shows(seconds, prefetch)
     assert "too-short" not in [finding["id"] for finding in longer["findings"] if finding["severity"] != "info"]
 
 
+def test_a_link_that_idles_between_large_requests_is_given_its_own_rate_and_a_remedy_that_works():
+    def fairly_shared(rate):
+        """All eight requests start together, and so end together."""
+        return Store(lambda operation, key, size, now: 8 * size / rate if now else 1e-3)
+
+    finding = simulate(streaming(steps=256 * 25), fairly_shared(8e6))["findings"][0]
+    assert float(re.match(r"It delivered ([\d.]+) MB/s while", finding["evidence"])[1]) == approx(8, rel=0.05)
+    assert "Get 16 MB/s" in finding["remedy"] and "`prefetch: 64`" in finding["remedy"]
+    link_alone, both = (simulate(streaming(steps=2560, prefetch=n), fairly_shared(16e6))["metrics"] for n in (2, 64))
+    assert link_alone["gpu.utilization"] < 0.6 and both["gpu.utilization"] == approx(1)
+
+
 @pytest.mark.parametrize(("mode", "every"), [("async", 4), ("sync", 5), ("sync", 10)])
 def test_saves_that_take_no_time_are_not_blamed_for_a_full_link(mode, every):
     pattern = training(80, gpus=2, readers=4, checkpoint={"size": "1kB", "every": every, "mode": mode})

@@ -34,9 +34,9 @@ def _flattery(case: Case, epochs: list[int] | None) -> float:
     times, reads = step_times(case.run, epochs), case.run.total(case.read_channels, epochs)
     if not (times.compute and reads.bytes):
         return 0.0
-    load, batches_a_request = case.reader_load(reads=reads), reads.bytes / reads.requests / case.facts["batch_bytes"]
+    load = case.reader_load(reads=reads)
     # A request is sent only `prefetch` batches before it is needed, however many it holds.
-    slowdown = max(load, 1 + load - case.facts["prefetch"] / max(1.0, batches_a_request))
+    slowdown = max(load, 1 + load - case.facts["prefetch"] / case.batches_a_request(reads))
     lasting = min(times.compute * slowdown, times.compute + times.waiting + case.run.measurement.steps[0].warm_up)
     return max(0.0, 1 - times.total / max(1e-12, lasting + times.checkpoint))
 

@@ -122,6 +122,11 @@ class Case:
         batches = reads.bytes / self.facts["batch_bytes"]
         return float((reads.seconds - without_seconds) / (batches * self.facts["readers"] * self.facts["step_time"]))
 
+    def batches_a_request(self, reads: Tally | None = None) -> float:
+        """At least 1. Above `prefetch`, a reader pauses between requests even while its GPU starves."""
+        reads = reads or self.reads
+        return float(max(1.0, reads.bytes / reads.requests / self.facts["batch_bytes"]))
+
     @cached_property
     def reread_share(self) -> float:
         """The share of the bytes read that a host had read before, with no eviction in between."""

@@ -44,6 +44,21 @@ def _fixed_delay(case: Case) -> float:
     return (case.reads.first_byte if case.reads.first_byte.counts else case.reads.latency).quantile(0.0)
 
 
+def _pausing(case: Case) -> str:
+    """The remedy where requests hold so many batches that the readers pause between them, or else nothing."""
+    if (batches := case.batches_a_request()) <= 1.5 * max(1, case.facts["prefetch"]):
+        return ""
+    return (
+        f"A request holds {batches:,.0f} batches but is sent only {case.facts['prefetch']} ahead, so the storage "
+        f"stands idle in between: set `prefetch: {math.ceil(batches)}`, or lower `request_size`."
+    )
+
+
+def _readers_keep_up(case: Case) -> bool:
+    """On average. Then the link cannot be full, and single requests outlast the queue."""
+    return case.reader_load() < (1.0 if _pausing(case) else 0.7)
+
+
 def bandwidth_or_latency(case: Case) -> Finding | None:
     if not (case.has_loader and case.starved):
         return None
@@ -51,8 +66,7 @@ def bandwidth_or_latency(case: Case) -> Finding | None:
         more_would_help = bool(case.probe_effect("readers"))
     else:
         more_would_help = _fixed_delay(case) >= 0.5 * case.reads.seconds / case.reads.requests
-    # Where the readers have time to spare, the link cannot be full; single requests outlast the queue.
-    finding = _latency(case) if more_would_help or case.reader_load() < 0.7 else _bandwidth(case)
+    finding = _latency(case) if more_would_help or _readers_keep_up(case) else _bandwidth(case)
     if case.probed("readers") is None:
         finding.evidence += " No probe tested this."
     if case.stage:
@@ -67,8 +81,8 @@ def _latency(case: Case) -> Finding:
     effects = list(filter(None, map(case.probe_effect, ("readers", "request_size", "prefetch"))))
     needed = math.ceil(1.2 * load * readers)
     advice = f"At this latency a GPU needs about `readers: {needed}`, or fewer and larger requests."
-    if load < 0.7:
-        advice = (
+    if _readers_keep_up(case):
+        advice = _pausing(case) or (
             "Raise `prefetch`: the readers keep up on average, but the queue is shorter than their slower requests."
         )
     elif effects and (case.probed("readers") or 0) > 0.95:
@@ -81,13 +95,15 @@ def _latency(case: Case) -> Finding:
         f"{format_rate(case.delivered / case.run.gpus)} a GPU of the "
         f"{format_rate(case.demand / case.run.gpus)} needed.",
         " ".join([*effects, advice]).strip(),
-        probes=["readers", "null", "request_size" if load >= 0.7 else "prefetch"],
+        probes=["readers", "null", "prefetch" if _readers_keep_up(case) else "request_size"],
     )
 
 
 def _bandwidth(case: Case) -> Finding:
     got = case.delivered
     when = "" if got == case.metrics[f"{case.stage}read.throughput"] else " between saves"
+    if _pausing(case):
+        got, when = case.demand / case.reader_load(), " while requests were under way"
     evidence = f"It delivered {format_rate(got)}{when}, of the {format_rate(case.demand)} that the GPUs need."
     if case.probed("readers") is not None:
         probe = case.run.probes["readers"]
@@ -102,6 +118,6 @@ def _bandwidth(case: Case) -> Finding:
         "bandwidth-limit",
         "The storage or its link is full",
         evidence,
-        " ".join([remedy, *mounts.advice(case.run.targets.get("target", {}))]),
+        " ".join(filter(None, [remedy, _pausing(case), *mounts.advice(case.run.targets.get("target", {}))])),
         probes=["readers", "null", "gpus"],
     )
