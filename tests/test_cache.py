@@ -25,6 +25,13 @@ def cache(tmp_path, **keys):
     return {"directory": str(tmp_path / "cache"), "capacity": "2MB", "block_size": "128KiB"} | keys
 
 
+def test_a_restore_through_the_cache_counts_in_the_total_and_in_no_epoch(tmp_path, bucket, proxy):
+    saves = {"size": 300_000, "every": 10}
+    metrics = run(tmp_path, bucket.target(proxy.url, cache=cache(tmp_path)), checkpoint=saves, processes=1).metrics
+    assert metrics["cache.origin_bytes"] == proxy.bytes_down == DATASET + 300_000
+    assert metrics["cold.cache.origin_bytes"] == DATASET
+
+
 @pytest.mark.parametrize("order", ["shuffled-shards", "random-samples"])
 def test_several_workers_fetch_each_byte_once_over_three_epochs(tmp_path, bucket, proxy, order):
     proxy.delay = 0.01

@@ -74,13 +74,14 @@ def test_a_fault_in_the_last_test_is_refused_before_the_first_runs(tmp_path, mon
 def test_what_a_test_writes_itself_wins_over_the_contract_and_over_its_pattern(iobench):
     own = small("checkpoint", gpus=3, target="/own", require={"steps": "> 5"})
     tests = [{"run": own, "require": {"steps": "> 1"}}, {"run": "quickstart"}]
+    tests += [{"run": "quickstart", "set": {"target": {"url": "/set"}, "gpus": 4}}]
     contract = str(iobench.write({"gpus": 2, "target": "/all", "tests": tests}))
 
     def places(*flags):
         return [(test.pattern.gpus, test.pattern.target.url) for test in load_contract(contract, *flags).tests]
 
-    assert places() == [(3, "/own"), (2, "/all")]
-    assert places(Setting("target", "/flag", "--target"), (Setting("gpus", 1, "--gpus"),)) == [(1, "/flag")] * 2
+    assert places() == [(3, "/own"), (2, "/all"), (4, "/set")]
+    assert places(Setting("target", "/flag", "--target"), (Setting("gpus", 1, "--gpus"),)) == [(1, "/flag")] * 3
     first = load_contract(contract).tests[0]
     assert first.pattern.require == {"steps": "> 1"} and "which was > 5" in first.notes[0]
 

@@ -135,9 +135,18 @@ def test_linked_folders_are_read_once_and_a_link_upwards_is_not_followed(tmp_pat
         "store/cat/back": "data",
     }.items():
         (tmp_path / link).symlink_to(tmp_path / to)
+    (tmp_path / "data/dog/self.jpg").symlink_to("self.jpg")
     for index, glob in enumerate(("", "/**/*.jpg", "/*/*.jpg")):
         result = api.run(reading(f"{tmp_path}/data{glob}"), out=tmp_path / f"result-{index}")
         assert result.metrics["read.bytes"] == 11
+
+
+def test_brackets_are_a_glob_only_where_no_name_has_them(tmp_path):
+    for name, size in {"set[1]": 1, "set1": 10, "set2": 100}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.jpg").write_bytes(bytes(size))
+    for name, size in {"set[1]": 1, "set[12]": 110}.items():
+        assert api.run(reading(f"{tmp_path}/{name}"), out=tmp_path / f"result-{size}").metrics["read.bytes"] == size
 
 
 def test_a_prefix_of_over_1000_keys_is_only_ever_read(iobench, bucket, proxy):

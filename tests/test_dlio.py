@@ -68,6 +68,8 @@ def test_a_run_that_ends_before_the_first_save_says_so():
 
 def test_smaller_samples_keep_their_relative_spread():
     assert planned(VOLUMES, *sets("dataset.sample_size=4000"))["pattern"]["dataset"]["sample_size_stdev"] == 1000
+    shrunk = planned(VOLUMES, *sets("dataset.record_length_bytes=4000"))
+    assert shrunk["pattern"]["dataset"]["sample_size_stdev"] == 4000 and "cut to the sample size" in notes(shrunk)
 
 
 @pytest.mark.parametrize(

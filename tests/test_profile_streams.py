@@ -81,18 +81,27 @@ def test_a_thread_that_is_joined_is_waited_for(tmp_path):
     assert analyse(tmp_path, calls).think_seconds == pytest.approx(0.1 + 0.3 + 0.1, abs=0.001)
 
 
-@pytest.mark.parametrize("helper", ["reads", "takes a worker's batch", "is idle"])
-def test_a_wait_on_a_lock_is_a_stall_if_data_came_in_it(tmp_path, helper):
+@pytest.mark.parametrize("helper", ["reads", "takes a worker's batch", "computes while another reads"])
+def test_a_wait_on_a_lock_is_a_stall_if_the_thread_that_ends_it_got_data(tmp_path, helper):
     waited = 'access("/dev/null/iobench/waited/300000", F_OK) = -1 ENOTDIR (Not a directory)'
-    calls = [(1, 0, 0, THREAD.format(2)), (1, 0, 0, FORK.format(3)), (1, 0.5, 0.1, READ), (1, 1, 0, STEP)]
+    wakes = 'access("/dev/null/iobench/wakes", F_OK) = -1 ENOTDIR (Not a directory)'
+    calls = [
+        (1, 0, 0, THREAD.format(2)),
+        (1, 0, 0, THREAD.format(4)),
+        (1, 0, 0, FORK.format(3)),
+        (1, 0.5, 0.1, READ),
+        (1, 1, 0, STEP),
+    ]
     for at in (1, 1.4, 1.8):
-        calls += [(1, at + 0.3, 0, waited), (1, at + 0.4, 0, STEP)]
+        calls += [(2, at + 0.29995, 0, wakes), (1, at + 0.3, 0, waited), (1, at + 0.4, 0, STEP)]
         if helper == "reads":
             calls += [(2, at, 0.2999, READ)]
-        elif helper != "is idle":
+        elif helper.startswith("computes"):
+            calls += [(4, at, 0.2, READ)]
+        else:
             calls += [(3, at, 0.29, READ), (3, at + 0.295, 0, SEND), (2, at + 0.296, 0, RECEIVE)]
     stall = analyse(tmp_path, calls).metrics["gpu.data_stall"]
-    assert stall == pytest.approx(0 if helper == "is idle" else 0.75, abs=0.001)
+    assert stall == pytest.approx(0 if helper.startswith("computes") else 0.75, abs=0.001)
 
 
 def test_a_launcher_that_polls_adds_no_think_time(tmp_path):

@@ -159,7 +159,7 @@ def test_a_command_line_loses_only_its_secrets():
         ["--vary", f"target=ftp://id:{SECRET}@host,/mnt"],
         ["sh", "-c", f"train --token {SECRET} --epochs 2"],
         *([flag, SECRET] for flag in ("--pass", "--passphrase", "--credentials", "--github-pat")),
-        [f"DB_PASS={SECRET}"],
+        *([f"{name}={SECRET}"] for name in ("DB_PASS", "PGPASS", "--dbPass", "--wandbKey", "--passcode")),
         *(["curl", *user.split()] for user in (f"-u me:{SECRET}", f"-ume:{SECRET}", f"--user=me:{SECRET}")),
         ["sh", "-c", f"curl -u 'me:{SECRET}' host"],
         ["aws", "configure", "set", "aws_secret_access_key", SECRET],

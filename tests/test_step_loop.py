@@ -111,6 +111,13 @@ def test_a_slow_link_cannot_pass_on_what_arrived_before_the_first_step(limit, ve
     assert finding["worst_case"]["gpu.utilization"] == approx(2.048 / (2.048 + 4.096 - 0.064))
 
 
+@pytest.mark.parametrize(("seconds", "verdict"), [(1.2, "inconclusive"), (0.3, "pass")])
+def test_au_cannot_pass_on_epochs_that_arrive_whole_in_their_first_wait(seconds, verdict):
+    pattern = training(shards=4, readers=4, epochs=20, mlperf=True, require={"mlperf.au": ">= 90%"})
+    summary = simulate(pattern, taking(seconds))
+    assert (summary["metrics"]["mlperf.au"], summary["checks"][0]["verdict"]) == (approx(1), verdict)
+
+
 @pytest.mark.parametrize(("seconds", "prefetch"), [(4.096, 2), (1, 2), (4.096, 64), (0.05, 2), (1, 64)])
 def test_the_doubt_about_a_short_run_is_what_a_long_one_shows(seconds, prefetch):
     findings = simulate(streaming(prefetch=prefetch), taking(seconds))["findings"]

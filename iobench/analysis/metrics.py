@@ -67,10 +67,13 @@ def _sum(run: Run, name: str, epochs: Sequence[int] | None) -> float:
 
 
 def _cache(run: Run, epochs: Sequence[int] | None) -> Metrics:
-    hits, misses = (run.total(run.channels(f"cache-{kind}"), epochs) for kind in ("hit", "miss"))
+    """An epoch's figures are its loader's alone. The totals also cover drains and restores."""
+    channels = [run.channels(f"cache-{kind}", None if epochs is None else "load") for kind in ("hit", "miss")]
+    hits, misses = (run.total(own, epochs) for own in channels)
     if not hits.bytes + misses.bytes:
         return {}
-    origin = round(_sum(run, "cache.origin_bytes", epochs))
+    activities = {channel.activity for own in channels for channel in own}
+    origin = round(sum(_sum(run, f"cache.origin_bytes/{activity}", epochs) for activity in activities))
     # Bytes that were fetched for this very read are no saving, even where a second request finds them.
     found = {"cache.hit_ratio": max(0.0, 1 - origin / (hits.bytes + misses.bytes)), "cache.origin_bytes": origin}
     found |= {"cache.hit_requests": hits.requests, "cache.miss_requests": misses.requests}

@@ -17,6 +17,7 @@ from iobench.core.pattern import Pattern
 from iobench.core.section import Count, Section, plain_key
 
 _OWN_KEYS = ("contract", "repeats", "tests")
+_MOVES_TARGET = re.compile(r"tiers|(tiers\.[^.]+\.)?target(\.url)?")
 
 
 class TestSpec(Section):
@@ -119,6 +120,8 @@ def _load_test(
     for written, value in test.set.items():
         origin = _origin(document, *path, "set", written)
         settings += [Setting(key, item, origin) for key, item in flatten({written: value}).items()]
+    if target_is_forced and source.target and any(_MOVES_TARGET.fullmatch(plain_key(s.key)) for s in settings):
+        settings.append(source.target)
     # A test of one node alone keeps that node's GPUs, however many the whole trial has.
     one_node = any(overrides.get(keys, "hosts") is not None for keys in (test.set, test.run))
     pattern = source.with_settings(

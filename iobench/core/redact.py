@@ -6,7 +6,7 @@ from typing import Any
 
 HIDDEN = "***"
 _SECRET_NAME = re.compile(
-    r"secret|passw|passphrase|pwd$|(^|[-_])(pass|pat|pw)$|token(?!s|iz)|(?<!instance[-_])credential"
+    r"secret|passw|pass(phrase|code)|(?<!by)(?<!com)pass$|pwd$|(^|[-_])(pat|pw)$|token(?!s|iz)|(?<!instance[-_])credential"
     r"|signature|^sig$|auth(?!or($|[^i]))|cookie"
     r"|(^|[-_])key($|[-_](id|md5))|(api|access|account|private)[-_]?key|connection[-_]string",
     re.IGNORECASE,
@@ -29,7 +29,7 @@ _known: set[str] = set()
 
 
 def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    return bool(_SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
 
 
 def remember_secret(value: object) -> None:

@@ -264,7 +264,7 @@ class Storage:
             self._recorder.rows[self._channel("open")].append(opening)
         if read.cache_hit is not None:
             self._recorder.rows[self._channel("cache-hit" if read.cache_hit else "cache-miss")].append(row)
-            self._recorder.add("cache.origin_bytes", read.origin_bytes, self.epoch)
+            self._recorder.add(f"cache.origin_bytes/{self._activity}", read.origin_bytes, self.epoch)
         return data
 
     async def _read_alike(self, blobs: Sequence[Blob], offsets: Sequence[int], length: int, deadline: float) -> None:

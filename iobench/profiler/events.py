@@ -18,8 +18,8 @@ OPERATIONS = ("read", "write", "open", "stat", "miss", "list", "delete", "commit
 # STORED sums up the writes to a file, once it is closed or synced. RENAME has the new name in `offset`.
 STORED, RENAME = 8, 9
 # SEND and RECEIVE have a pipe in `file`. SPAWN and REAP have a thread in `offset`.
-# WAITED is a stepping thread's wait on a lock.
-SEND, RECEIVE, SPAWN, REAP, EXIT, STEP, WAITED = range(10, 17)
+# WAITED is a stepping thread's wait on a lock, and WAKES comes from the thread that ends such a wait.
+SEND, RECEIVE, SPAWN, REAP, EXIT, STEP, WAITED, WAKES = range(10, 18)
 
 FIRST_AFTER_OPEN, SEQUENTIAL, ON_S3 = 1, 2, 4
 

@@ -18,8 +18,8 @@ _OBJECTS_REMEMBERED = 256
 
 def read_note(thread: Thread, call: Call, files: FileCalls) -> None:
     subject, *words = call.arguments.partition(NOTE)[2].partition('"')[0].split("/")
-    if subject == "step":
-        files.event(events.STEP, thread, call.start, 0.0)
+    if subject in ("step", "wakes"):
+        files.event(events.STEP if subject == "step" else events.WAKES, thread, call.start, 0.0)
     elif subject == "waited" and 0 <= (seconds := int(words[0]) / 1e6) <= call.start - files.seen.first:
         files.event(events.WAITED, thread, call.start - seconds, seconds)
     elif subject in ("RANK", "LOCAL_RANK") and 0 <= int(words[0]) < 10**7:

@@ -19,15 +19,28 @@ def note_step() -> None:
 
 
 def _watch_waits() -> None:
-    """Futures, queues and events all wait here, which no traced call shows."""
-    wait = threading.Condition.wait
+    """Futures, queues and events all wait on a condition, which no traced call shows."""
+    wait, notify = threading.Condition.wait, threading.Condition.notify
+    awaited: set[threading.Condition] = set()
 
     @functools.wraps(wait)
-    def timed(*arguments: Any, **keywords: Any) -> bool:
+    def timed_wait(self: threading.Condition, *arguments: Any, **keywords: Any) -> bool:
+        if threading.get_ident() not in _stepping_threads:
+            return wait(self, *arguments, **keywords)
         start = time.monotonic()
-        notified = wait(*arguments, **keywords)
-        if (seconds := time.monotonic() - start) >= _SHORTEST_WAIT and threading.get_ident() in _stepping_threads:
-            os.access(f"{_NOTE}waited/{round(seconds * 1e6)}", os.F_OK)
-        return notified
+        awaited.add(self)
+        try:
+            return wait(self, *arguments, **keywords)
+        finally:
+            awaited.discard(self)
+            if (seconds := time.monotonic() - start) >= _SHORTEST_WAIT:
+                os.access(f"{_NOTE}waited/{round(seconds * 1e6)}", os.F_OK)
 
-    threading.Condition.wait = timed  # type: ignore[method-assign]
+    @functools.wraps(notify)
+    def noted_notify(self: threading.Condition, *arguments: Any, **keywords: Any) -> None:
+        if self in awaited:
+            os.access(f"{_NOTE}wakes", os.F_OK)
+        notify(self, *arguments, **keywords)
+
+    threading.Condition.wait = timed_wait  # type: ignore[method-assign]
+    threading.Condition.notify = noted_notify  # type: ignore[method-assign]

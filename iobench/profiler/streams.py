@@ -85,6 +85,9 @@ class StreamBuilder:
         self._origins: dict[int, _Point] = {}
         self._exits: dict[int, _Point] = {}
         self._pipes: dict[int, _Pipe] = {}
+        # For each process, the thread that last ended its stepping thread's wait, and that last took a message for it.
+        self._wakers: dict[int, int] = {}
+        self._receivers: dict[int, int] = {}
         self._objects: dict[int, list[int]] = {}
         self._object_count = 0
         self.ideal_first_read: float | None = None
@@ -113,6 +116,9 @@ class StreamBuilder:
         elif kind == events.STEP:
             self.skip(thread, stops)
             self._lane(thread, process).active = start
+        elif kind == events.WAKES:
+            self.skip(thread, stops)
+            self._wakers[process] = thread
         elif kind == events.WAITED:
             self._waited(self._lane(thread, process), start, start + seconds, stops)
         elif kind > events.RENAME:
@@ -212,13 +218,13 @@ class StreamBuilder:
             stream.cursor = stream.active = end
 
     def _waited(self, stream: _Stream, start: float, end: float, stops: int) -> None:
-        """A wait on a lock is one for data only if another thread's request, or a worker's message, came in it."""
-        message = stream.awaited
+        """A wait on a lock is one for data only if the thread that ended it had just got some."""
+        message, waker = stream.awaited, self._wakers.pop(stream.process, -1)
         self._arrive(stream, start, stops)
-        if message and message.moment > stream.cursor:
+        if message and message.moment > stream.cursor and waker == self._receivers.get(stream.process):
             self.joined = (self.joined[0] + end - stream.cursor, self.joined[1])
             stream.cursor = stream.active = end
-        else:
+        elif any(lane.request_end > stream.cursor for lane in self._lanes.get(waker, ())):
             self._join(stream, end, join_all=True)
 
     def _request(self, stream: _Stream, kind: int, flags: int, item: int, file: int, offset: int, length: int) -> None:
@@ -284,6 +290,7 @@ class StreamBuilder:
             # A helper, such as PyTorch's pinning thread, receives for the main thread.
             if sender and process in self._lanes:
                 self._lanes[process][0].awaited = sender
+                self._receivers[process] = thread
         else:
             stream = self._lane(thread, process)
             self._arrive(stream, start, stops)

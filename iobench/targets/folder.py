@@ -219,9 +219,10 @@ class FolderTarget(Target):
         try:
             status = os.stat(self.path(key))
             return status.st_size if stat.S_ISREG(status.st_mode) else None
-        except (FileNotFoundError, NotADirectoryError):
-            return None
         except OSError as error:
+            # The last is a link that leads to itself.
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return None
             raise storage_error(error, self.path(key)) from error
 
     async def list(self, folder: str, starting_with: str = "", more: Any = None) -> Listing:

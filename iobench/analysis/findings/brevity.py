@@ -6,6 +6,7 @@ from iobench.core.units import counted, format_time
 
 _FEWEST_STEPS, _FEWEST_REQUESTS = 10, 10
 _LONG_EPOCH = 500
+_HEADLINES = {"cold.gpu.utilization": "cold utilization", "gpu.utilization": "utilization", "mlperf.au": "AU"}
 
 
 def short_epochs(case: Case) -> Finding | None:
@@ -25,53 +26,53 @@ def short_epochs(case: Case) -> Finding | None:
     )
 
 
-def _flattery(case: Case, epochs: list[int] | None) -> float:
-    """How much lower utilization would be in a long run, as a share of itself.
+def _in_a_long_run(case: Case, stage: str, epochs: list[int] | None) -> dict[str, float]:
+    """The metrics that a head start flatters, as they would be without one.
 
     The wait for the first batch is not counted, and the readers get ahead in it. That matters only if later requests
     would stall the GPUs, and never by more than counting that wait would.
     """
     times, reads = step_times(case.run, epochs), case.run.total(case.read_channels, epochs)
     if not (times.compute and reads.bytes):
-        return 0.0
-    load = case.reader_load(reads=reads)
+        return {}
+    load, fed = case.reader_load(reads=reads), times.compute + times.waiting
     # A request is sent only `prefetch` batches before it is needed, however many it holds.
-    slowdown = max(load, 1 + load - case.facts["prefetch"] / case.batches_a_request(reads))
-    lasting = min(times.compute * slowdown, times.compute + times.waiting + case.run.measurement.steps[0].warm_up)
-    return max(0.0, 1 - times.total / max(1e-12, lasting + times.checkpoint))
-
-
-def _worst_case(case: Case, stage: str, flattery: float) -> dict[str, float]:
-    metrics, job = case.metrics, case.run.job
-    higher, lower = ["gpu.utilization", "mlperf.au", "job.mfu"], ["gpu.data_stall"]
-    worst = {stage + name: metrics[stage + name] * (1 - flattery) for name in higher if stage + name in metrics}
-    worst |= {stage + name: metrics[stage + name] * (1 - flattery) + flattery for name in lower}
+    slowdown = max(1.0, load, 1 + load - case.facts["prefetch"] / case.batches_a_request(reads))
+    lasting = min(times.compute * slowdown, fed + case.run.measurement.steps[0].warm_up)
+    kept, metrics, job = times.total / (max(lasting, fed) + times.checkpoint), case.metrics, case.run.job
+    found = {name: metrics[name] * kept for name in (f"{stage}gpu.utilization", f"{stage}job.mfu") if name in metrics}
+    found[f"{stage}gpu.data_stall"] = metrics[f"{stage}gpu.data_stall"] * kept + 1 - kept
     if job and not stage and (cost := job.cost_per_day(case.run.gpus)):
-        worst["job.storage_cost_per_day"] = cost * (1 - worst["gpu.utilization"])
-    return worst
+        found["job.storage_cost_per_day"] = cost * (1 - found["gpu.utilization"])
+    if "mlperf.au" in metrics and not stage:
+        # AU leaves out the first wait of every epoch, so each gives a head start.
+        found["mlperf.au"] = min(metrics["mlperf.au"], times.compute / lasting)
+    return found
 
 
 def head_start(case: Case) -> Finding | None:
     if not case.has_loader:
         return None
-    scopes: dict[str, list[int] | None] = {"": None}
-    if "cold.gpu.utilization" in case.metrics:
-        scopes["cold."] = [0] if "warm.read.bytes" in case.metrics else None
-    flattery = {stage: _flattery(case, epochs) for stage, epochs in scopes.items()}
-    worst = {name: value for stage in scopes for name, value in _worst_case(case, stage, flattery[stage]).items()}
-    name = f"{max(reversed(scopes), key=flattery.__getitem__)}gpu.utilization"
-    if (gap := case.metrics[name] - worst[name]) < NOTABLE:
+    metrics, worst = case.metrics, _in_a_long_run(case, "", None)
+    if "cold.gpu.utilization" in metrics:
+        worst |= _in_a_long_run(case, "cold.", [0] if "warm.read.bytes" in metrics else None)
+    gaps = {name: metrics[name] - worst[name] for name in _HEADLINES if name in worst}
+    if not gaps or gaps[name := max(gaps, key=gaps.__getitem__)] < NOTABLE:
         return None
-    steps, ahead = case.times.steps, case.facts["batches_ahead"]
+    ahead, waited = case.facts["batches_ahead"], format_time(case.run.measurement.steps[0].warm_up)
+    if name == "mlperf.au":
+        steps, wait = case.facts["steps_per_epoch"], f"The wait for each epoch's first batch ({waited} in the first)"
+        advice = f"Use enough data for {max(_LONG_EPOCH, 2 * steps):,} steps an epoch"
+    else:
+        steps, wait = case.times.steps, f"The {waited} wait for the first batch"
+        advice = f"Run at least {max(100, 2 * steps, 50 * ahead):,} steps (more data, `steps` or `duration`)"
     return Finding(
         "too-short",
         "The run is so short that its start flatters it",
-        f"The {format_time(case.run.measurement.steps[0].warm_up)} wait for the first batch is not counted, and up to "
-        f"{min(ahead, steps):,} batches arrive in it, for {counted(steps, 'step')} in all. Modelled from the readers' "
-        f"pace, a long run would be about {worst[name]:.0%} busy, not {case.metrics[name]:.0%}.",
-        f"Run at least {max(100, 2 * steps, 50 * ahead):,} steps (more data, `steps` or `duration`)"
-        f"{', or lower `request_size`' * (ahead > _queue_length(case))}.",
-        fixed_severity="warning" if gap >= WARNING or steps < _FEWEST_STEPS else "info",
+        f"{wait} is not counted, and up to {min(ahead, steps):,} of {steps:,} batches arrive in it. Modelled from the "
+        f"readers' pace, a long run's {_HEADLINES[name]} would be about {worst[name]:.0%}, not {metrics[name]:.0%}.",
+        f"{advice}{', or lower `request_size`' * (ahead > _queue_length(case))}.",
+        fixed_severity="warning" if gaps[name] >= WARNING or case.times.steps < _FEWEST_STEPS else "info",
         worst_case=worst,
     )
 

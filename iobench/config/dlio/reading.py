@@ -24,14 +24,17 @@ def translate_dataset(file: Translation) -> None:
     file.carry("dataset.num_samples_per_file", "dataset.samples_per_shard", positive, 1)
     if dimensions := file.take("dataset.record_dims", counts, ()):
         element = file.take("dataset.record_element_type", one_of(*_ELEMENT_BYTES), "uint8")
-        file.put("dataset.sample_size", math.prod(dimensions) * _ELEMENT_BYTES[element], "dataset.record_dims")
+        size = math.prod(dimensions) * _ELEMENT_BYTES[element]
+        file.put("dataset.sample_size", size, "dataset.record_dims")
     else:
         key = "dataset.record_length_bytes"
         size = file.carry(key, "dataset.sample_size", parse_size, 65536, tell_default=True)
         if "." in (written := file.peek(key, word, "")) and written.replace(".", "").isdigit():
             file.note(f"The sample size {written} is rounded to {size:,} bytes.")
     if stdev := file.take("dataset.record_length_bytes_stdev", parse_size, 0):
-        file.put("dataset.sample_size_stdev", stdev, "dataset.record_length_bytes_stdev")
+        if stdev > size:
+            file.note(f"dataset.record_length_bytes_stdev is cut to the sample size, {size:,} bytes.")
+        file.put("dataset.sample_size_stdev", min(stdev, size), "dataset.record_length_bytes_stdev")
     kind = file.take("dataset.format", word, "tfrecord")
     file.note(f"Files hold raw samples: the headers and decoding of dataset.format ({kind[:20]}) are left out.")
 

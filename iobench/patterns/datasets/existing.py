@@ -3,9 +3,9 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +62,12 @@ class _Search:
             return path
         return await self._connection.runtime.threads.run(lambda: os.path.realpath(path), spec.timeout, spec.label)
 
+    async def _holds(self, folder: str, name: str) -> bool:
+        """Brackets are part of a name, and no glob, where that very name exists."""
+        return any(
+            [name in page.objects or name in page.folders async for page in self._connection.pages(folder, name)]
+        )
+
     async def walk(self, folder: str, real: str, glob: list[str]) -> None:
         """Add the files under `folder` that match the parts of a glob. No parts match everything."""
         if (real, len(glob)) in self._entered:
@@ -70,14 +76,17 @@ class _Search:
         if glob[:1] == ["**"] and glob[1:]:
             await self.walk(folder, real, glob[1:])
         wanted = glob[0] if glob else "*"
+        matches: Callable[[str], bool] = partial(fnmatchcase, pat=wanted)
+        if "[" in wanted and await self._holds(folder, wanted):
+            matches = wanted.__eq__
         async for page in self._connection.pages(folder, _GLOB.split(wanted)[0]):
             for name, size in page.objects.items() if len(glob) <= 1 else ():
-                if name == wanted or (fnmatchcase(name, wanted) and not _is_hidden(name) and not _NOT_DATA.match(name)):
+                if name == wanted or (matches(name) and not _is_hidden(name) and not _NOT_DATA.match(name)):
                     self.found[folder + name] = size
             if len(self.found) > MOST_FILES:
                 raise InputError(f"the dataset has over {MOST_FILES:,} files; choose a part of it with a glob")
             for name in page.folders + page.links:
-                if name == wanted or (fnmatchcase(name, wanted) and not _is_hidden(name)):
+                if name == wanted or (matches(name) and not _is_hidden(name)):
                     self.found.pop(folder + name, None)
                     inner = await self.real_path(f"{real}/{name}") if name in page.links else f"{real}/{name}"
                     if name == wanted or not f"{real}/".startswith(f"{inner.rstrip('/')}/"):
