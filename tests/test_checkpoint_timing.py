@@ -1,5 +1,7 @@
 """Saves, drains, retention and restores on a virtual clock, against answers worked out by hand."""
 
+from itertools import count
+
 import pytest
 from pytest import approx
 
@@ -31,6 +33,31 @@ def test_a_synchronous_save_blocks_as_long_as_the_link_needs(layout, processes, 
     assert sorted(store.objects) == sorted(
         f"checkpoint-00000{n}.{end}" for n in (3, 4) for end in [*shards, "committed"]
     )
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_three_saves_cannot_pass_on_room_that_later_ones_would_lack(every):
+    tiers = [{"name": "fast", "target": "a"}, {"name": "slow", "target": "b", "every": every}]
+    pattern = {"pattern": "checkpoint", "size": "4MB", "interval": 0.5, "tiers": tiers}
+    pattern["require"] = {"checkpoint.blocked_time": "<= 200ms"}
+    short, long = (
+        simulate(pattern | {"count": saves}, {"fast": Store(at_rate(100e6)), "slow": Store(at_rate(1e6, ["write"]))})
+        for saves in (3, 400)
+    )
+    assert (short["metrics"]["checkpoint.blocked_time"], short["checks"][0]["verdict"]) == (
+        approx(0.04),
+        "inconclusive",
+    )
+    (foreseen,) = (finding["worst_case"] for finding in short["findings"] if finding["id"] == "drain-backlog")
+    assert foreseen["checkpoint.blocked_time"] == approx(4.04 / every - 0.5)
+    assert long["metrics"]["checkpoint.blocked_time"] == approx(foreseen["checkpoint.blocked_time"], rel=0.03)
+
+
+def test_one_wave_of_requests_is_no_decay():
+    pattern = {"pattern": "shuffle", "gpus": 16, "size_per_gpu": "1MiB", "concurrency": 16}
+    waits = count()
+    summary = simulate(pattern, Store(lambda *_: 0.2 + next(waits) % 256 * 1e-3))
+    assert "read.throughput_decay" not in summary["metrics"]
 
 
 def test_bad_luck_on_some_requests_is_no_straggler():

@@ -133,6 +133,15 @@ def test_a_ceiling_that_was_reached_is_projected():
     assert (found["ceiling"], found["utilization"], found["utilization_range"]) == (520, 0.1, approx([0.095, 0.105]))
 
 
+@pytest.mark.parametrize(("shrinks", "ceiling"), [(False, 800), (True, None)])
+def test_a_flat_total_is_no_ceiling_where_requests_shrink(shrinks, ceiling):
+    line = points(800, [4, 8, 16], None)
+    for point in line:
+        del point["metrics"]["read.demand_per_gpu"]
+        point["metrics"] |= {"read.bytes": 1000 * point["gpus"], "read.requests": point["gpus"] ** (1 + shrinks)}
+    assert project(line, "read.throughput", 1024, hosts=1)["ceiling"] == ceiling
+
+
 def test_stalls_that_grow_with_the_gpus_are_no_ceiling_while_the_total_grows_too():
     line = [point for link, gpus in ((95, 1), (180, 2), (270, 4)) for point in points(link, [gpus], "tail-latency")]
     assert project(line, "read.throughput", 16, hosts=1)["ceiling"] is None

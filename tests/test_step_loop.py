@@ -91,7 +91,7 @@ def test_a_full_link_is_judged_by_its_rate_between_blocking_saves():
     summary = simulate(pattern, {"target": Store(shared_link(10e6)), "checkpoint": Store(shared_link(20e6))})
     (finding,) = (finding for finding in summary["findings"] if finding["id"] == "bandwidth-limit")
     assert summary["metrics"]["read.throughput"] < 7.5e6
-    assert float(re.match(r"It delivered ([\d.]+) MB/s between saves", finding["evidence"])[1]) == approx(10, rel=0.01)
+    assert float(re.match(r".*it delivered ([\d.]+) MB/s", finding["evidence"])[1]) == approx(10, rel=0.01)
     assert "Get 20 MB/s (2.0 × as much)" in finding["remedy"]
 
 
@@ -109,6 +109,23 @@ def test_a_slow_link_cannot_pass_on_what_arrived_before_the_first_step(limit, ve
     assert (finding["id"], finding["severity"], summary["checks"][0]["verdict"]) == ("too-short", "warning", verdict)
     # Each later round of requests would be sent 8 steps ahead, for 2.048 s of compute.
     assert finding["worst_case"]["gpu.utilization"] == approx(2.048 / (2.048 + 4.096 - 0.064))
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0.8, "inconclusive"), (1.3, "pass")])
+def test_twenty_steps_on_a_link_a_little_short_do_not_pass(share, verdict):
+    dataset = {"shards": 16, "samples_per_shard": 400, "sample_size": "128KiB"}
+    pattern = {"pattern": "training-read", "gpus": 4, "dataset": dataset, "step_time": 0.4, "steps": 20}
+    summary = simulate(
+        pattern | {"require": {"gpu.utilization": ">= 90%"}}, Store(shared_link(share * 4 * 2**22 / 0.4))
+    )
+    assert summary["metrics"]["gpu.utilization"] > 0.9 and summary["checks"][0]["verdict"] == verdict
+    foreseen = min([1, *(finding["worst_case"].get("gpu.utilization", 1) for finding in summary["findings"])])
+    assert foreseen == approx(min(1, share), abs=0.02)
+
+
+def test_short_epochs_are_not_blamed_for_stalls_that_a_long_one_would_have():
+    (finding, *_) = simulate(streaming(epochs=3), taking(1.0))["findings"]
+    assert finding["id"] == "latency-bound" and "`prefetch: 64`" in finding["remedy"]
 
 
 @pytest.mark.parametrize(("seconds", "verdict"), [(1.2, "inconclusive"), (0.3, "pass")])
@@ -133,7 +150,7 @@ def test_a_link_that_idles_between_large_requests_is_given_its_own_rate_and_a_re
         return Store(lambda operation, key, size, now: 8 * size / rate if now else 1e-3)
 
     finding = simulate(streaming(steps=256 * 25), fairly_shared(8e6))["findings"][0]
-    assert float(re.match(r"It delivered ([\d.]+) MB/s while", finding["evidence"])[1]) == approx(8, rel=0.05)
+    assert float(re.match(r".*it delivered ([\d.]+) MB/s", finding["evidence"])[1]) == approx(8, rel=0.05)
     assert "Get 16 MB/s" in finding["remedy"] and "`prefetch: 64`" in finding["remedy"]
     link_alone, both = (simulate(streaming(steps=2560, prefetch=n), fairly_shared(16e6))["metrics"] for n in (2, 64))
     assert link_alone["gpu.utilization"] < 0.6 and both["gpu.utilization"] == approx(1)

@@ -62,7 +62,15 @@ def _at_ceiling(points: list[Point], metric: str) -> list[Point]:
         # A barrier makes one slow request stall more GPUs, so utilization can fall far below any total too.
         starved = [p for p in starved if p["finding"] in _OF_A_TOTAL or _growth(p, points, metric) < _FLAT]
         return starved or [p for p in held if p["finding"] == "bandwidth-limit" and len(held) > 1]
-    return [p for p in held if _level(p, metric) < 0.75 * best and _growth(p, points, metric) < _BENT]
+    bent = [p for p in held if _level(p, metric) < 0.75 * best and _growth(p, points, metric) < _BENT]
+    return [] if _requests_shrink(points, metric) else bent
+
+
+def _requests_shrink(points: list[Point], metric: str) -> bool:
+    """As a shuffle's do. Round trips then cap the total just as a full link would."""
+    operation, ordered = metric.partition(".")[0], sorted(points, key=lambda point: point["gpus"])
+    before, last = (p["metrics"][f"{operation}.bytes"] / p["metrics"][f"{operation}.requests"] for p in ordered[-2:])
+    return bool(last < 0.75 * before)
 
 
 def project(points: Sequence[Point], metric: str, job_gpus: int | None, hosts: int) -> dict[str, Any] | None:
@@ -81,6 +89,8 @@ def project(points: Sequence[Point], metric: str, job_gpus: int | None, hosts: i
         why = (
             "iobench itself became the limit"
             if any(p["finding"] == "client-bound" for p in measured)
+            else "requests shrank as GPUs were added, which can look like a ceiling"
+            if not demand and _requests_shrink(measured, metric)
             else "no ceiling showed"
         )
         if demand and best < _LEVEL:

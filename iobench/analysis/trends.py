@@ -9,7 +9,7 @@ from iobench.core.measurement import Channel
 from iobench.core.timeline import Floats
 
 SEGMENTS = 12
-_FEWEST_REQUESTS = 4 * SEGMENTS
+_FEWEST_REQUESTS, _FEWEST_WAVES = 4 * SEGMENTS, 6
 
 
 class Decay(NamedTuple):
@@ -35,12 +35,13 @@ def measured_seconds(run: Run, channels: list[Channel]) -> Floats:
 
 def decay(run: Run, channels: list[Channel]) -> Decay | None:
     seconds, moved = measured_seconds(run, channels), run.series(channels)
-    if run.total(channels).requests < _FEWEST_REQUESTS or not moved.any():
+    if (tally := run.total(channels)).requests < _FEWEST_REQUESTS or not moved.any():
         return None
     # After the last byte the GPUs use up what was prefetched, which is no fall in the storage's rate.
     seconds[np.flatnonzero(moved)[-1] + 1 :] = 0
     clock, volume = (np.concatenate([[0], np.cumsum(values)]) for values in (seconds, moved))
-    if clock[-1] < SEGMENTS * run.measurement.timeline.width:
+    # A few waves of requests rise and ebb by themselves.
+    if clock[-1] < max(SEGMENTS * run.measurement.timeline.width, _FEWEST_WAVES * tally.seconds / tally.requests):
         return None
     rates = np.diff(np.interp(np.linspace(0, clock[-1], SEGMENTS + 1), clock, volume)) * SEGMENTS / clock[-1]
     early, late = float(np.median(rates[:3])), float(np.median(rates[-4:]))

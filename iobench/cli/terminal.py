@@ -101,7 +101,7 @@ def print_findings(findings: list[dict[str, Any]]) -> None:
         cost = verdict.cost_text(finding)
         title = f" {finding['id']}: {plain(finding['title'])}{f'. It costs {cost}' if cost else ''}."
         say(Text.assemble((finding["severity"].upper(), STYLES[finding["severity"]]), title))
-        if place == 0 or finding["severity"] != "info":
+        if place == 0 or finding["severity"] != "info" or (finding["id"] == "drain-backlog" and finding["worst_case"]):
             say(finding["evidence"], indent=2)
             say(f"Fix: {finding['remedy']}", indent=2)
     if len(findings) > _MOST_FINDINGS:

@@ -172,24 +172,30 @@ class TrainingRead(Pattern):
                 "read.requests": self._schedule.streamed_requests(self.gpus, steps) if streaming else samples,
             }
         plan.seconds = self.duration or (steps or 0) * self.step_time
+        plan.facts |= {"batch_bytes": batch_bytes, "steps_per_epoch": per_epoch, "restarts": self._schedule.restarts}
+        plan.facts |= {"shard_bytes": data.total_bytes / data.count, "mlperf": self.mlperf}
+        plan.assumptions += data.assumptions
+        self._plan_requests(plan, data, batch_bytes, per_epoch)
+        if self.mlperf:
+            plan.assumptions.append("This follows an MLPerf Storage workload, but is not an official MLPerf result.")
+        if not self.dataset.url:
+            plan.stored["target"] = data.total_bytes
+
+    def _plan_requests(self, plan: Plan, data: Shards, batch_bytes: float, per_epoch: int) -> None:
+        streaming = self.order != "random-samples"
         largest_shard = data.largest_sample * -(-data.samples // data.count)
         request = min(self.request_size, largest_shard) if streaming else data.largest_sample
         plan.buffer_bytes_per_gpu = self.readers * request
-        plan.facts |= {"batch_bytes": batch_bytes, "steps_per_epoch": per_epoch, "restarts": self._schedule.restarts}
-        plan.facts |= {"shard_bytes": data.total_bytes / data.count, "mlperf": self.mlperf}
         # A request that holds several batches brings them all, whatever the prefetch depth.
         fetched_at_once = max(request, data.largest_group if streaming else 0)
         plan.facts["batches_ahead"] = self.readers * max(1, self.prefetch, math.ceil(fetched_at_once / batch_bytes))
-        plan.assumptions += data.assumptions
+        whole = min(self.request_size, data.total_bytes / data.count) if streaming and not data.groups else 0
+        plan.facts["batches_a_request"] = max(1.0, min(whole / batch_bytes, per_epoch / self.readers))
         if streaming and 0 < data.groups < self.gpus * self.readers:
             plan.assumptions.append(
                 f"{self.gpus * self.readers:,} readers share {counted(data.groups, 'row group')}. Each is fetched "
                 "once, by the reader that has its first row, so some fetch nothing and the GPUs' figures are uneven."
             )
-        if self.mlperf:
-            plan.assumptions.append("This follows an MLPerf Storage workload, but is not an official MLPerf result.")
-        if not self.dataset.url:
-            plan.stored["target"] = data.total_bytes
 
     def probe_variants(self, seconds: float) -> dict[str, tuple[str, Pattern]]:
         def variant(key: str, value: Any, shown: object = None, seconds: float = seconds) -> tuple[str, Pattern]:

@@ -53,7 +53,7 @@ async def describe(connection: Connection) -> dict[str, Any]:
         "cache": spec.cache and spec.cache.model_dump(mode="json"),
         "provider_cache": spec.provider_cache,
         "bypasses_cache": spec.provider_cache and bypasses,
-        "prestaged": spec.prestage or bool(spec.cache and spec.cache.prestage),
+        "prestaged": spec.cache.prestage if spec.cache else spec.prestage,
     } | await connection.call(target.describe)
 
 

@@ -198,7 +198,7 @@ class Trial:
 
     async def _prestage(self) -> None:
         data, address = self.pattern.read_data(), self._addresses.get("target")
-        if data and address and self.run.targets["target"]["prestaged"]:
+        if data and address and (self.run.targets["target"]["prestaged"] or address.target.prestage):
             local = address.target.cache is not None
             job = Job(partial(preparation.prestage, data, local), {"target": address}, self._run_id)
             copies = len(set(self._hosts.names)) if local else 1

@@ -6,11 +6,12 @@ from iobench.core.units import counted, format_time
 
 _FEWEST_STEPS, _FEWEST_REQUESTS = 10, 10
 _LONG_EPOCH = 500
+_BUSY_READERS = 0.4
 _HEADLINES = {"cold.gpu.utilization": "cold utilization", "gpu.utilization": "utilization", "mlperf.au": "AU"}
 
 
 def short_epochs(case: Case) -> Finding | None:
-    if not (case.has_loader and case.starved) or case.reader_load() > 0.9:
+    if not (case.has_loader and case.starved) or case.reader_load() > 0.9 or case.slowdown() > 1 + WARNING:
         return None
     refill = refill_time(case.run) / case.times.total
     if refill < 0.5 * case.waiting or case.facts["steps_per_epoch"] >= _LONG_EPOCH:
@@ -35,9 +36,10 @@ def _in_a_long_run(case: Case, stage: str, epochs: list[int] | None) -> dict[str
     times, reads = step_times(case.run, epochs), case.run.total(case.read_channels, epochs)
     if not (times.compute and reads.bytes):
         return {}
-    load, fed = case.reader_load(reads=reads), times.compute + times.waiting
-    # A request is sent only `prefetch` batches before it is needed, however many it holds.
-    slowdown = max(1.0, load, 1 + load - case.facts["prefetch"] / case.batches_a_request(reads))
+    slowdown, fed = case.slowdown(reads), times.compute + times.waiting
+    if epochs is None and case.reader_load(reads=reads) > _BUSY_READERS:
+        # On a full link, latency understates the load while few readers ask. The time spent reading does not.
+        slowdown = max(slowdown, float(case.reading_seconds.sum()) * case.demand / reads.bytes)
     lasting = min(times.compute * slowdown, fed + case.run.measurement.steps[0].warm_up)
     kept, metrics, job = times.total / (max(lasting, fed) + times.checkpoint), case.metrics, case.run.job
     found = {name: metrics[name] * kept for name in (f"{stage}gpu.utilization", f"{stage}job.mfu") if name in metrics}

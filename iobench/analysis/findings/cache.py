@@ -27,7 +27,9 @@ def thrash(case: Case) -> Finding | None:
             f"Raise `capacity` to {format_size(size)}: an LRU cache gains little from holding a part of each epoch."
         )
     elif len(set(case.run.hosts)) > 1:
-        remedy = "Each host gets other shards each epoch: set `prestage: true`, or keep each host on its own shards."
+        remedy = (
+            "Each host gets other shards each epoch: set `cache.prestage: true`, or keep each host on its own shards."
+        )
     else:
         return None
     return Finding("cache-thrash", "The cache does not hold the working set", evidence, remedy, case.waiting)

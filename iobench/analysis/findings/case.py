@@ -8,6 +8,7 @@ from iobench.analysis.metrics import step_times
 from iobench.analysis.run import Run
 from iobench.analysis.trends import measured_seconds
 from iobench.core.measurement import Channel, Tally
+from iobench.core.timeline import Floats
 
 # Shares of GPU time. Below the first, a stall is not looked into.
 NOTABLE, WARNING, CRITICAL = 0.02, 0.05, 0.2
@@ -88,10 +89,18 @@ class Case:
 
     @cached_property
     def stage(self) -> str:
-        """ "cold." if a cache's first epoch has most of the stalls, else nothing."""
+        """ "cold." if a cache's first epoch has most of the stalls and the later ones fare better, else nothing."""
         first = self.run.measurement.steps.get(0)
         both = {"cold.read.bytes", "warm.read.bytes"} <= self.metrics.keys()
-        return "cold." if both and first and first.waiting > self.times.waiting / 2 else ""
+        if not (both and first and first.waiting > self.times.waiting / 2):
+            return ""
+        cold, warm = (
+            1
+            - self.metrics.get(f"{stage}.gpu.utilization", 1.0)
+            - self.metrics.get(f"{stage}.gpu.checkpoint_stall", 0.0)
+            for stage in ("cold", "warm")
+        )
+        return "cold." if warm < cold / 2 else ""
 
     @cached_property
     def data_channels(self) -> list[Channel]:
@@ -105,16 +114,20 @@ class Case:
         return self.metrics.get("read.demand_per_gpu", 0.0) * self.run.gpus
 
     @cached_property
+    def reading_seconds(self) -> Floats:
+        """Seconds of each timeline bin in which the loader had requests under way, and no save blocked it."""
+        return measured_seconds(self.run, self.read_channels) * (self.run.series(self.read_channels) > 0)
+
+    @cached_property
     def delivered(self) -> float:
-        """The read rate while the GPUs were asking. When a save blocks them, their readers soon have nothing to do."""
-        run, channels = self.run, self.read_channels
-        seconds = measured_seconds(run, channels)
+        """The read rate while requests were under way, away from saves where the run has enough such time."""
+        run, seconds = self.run, self.reading_seconds.copy()
         if self.stage and (second_epoch := run.measurement.steps.get(1)):
             seconds[int(second_epoch.start / run.measurement.timeline.width) :] = 0
-        asking = (seconds > 0) & (run.coverage(run.spans("blocked")) == 0)
-        if self.times.checkpoint < NOTABLE * self.times.total or seconds[asking].sum() <= seconds.sum() / 4:
-            return self.metrics[f"{self.stage}read.throughput"]
-        return float(run.series(channels)[asking].sum() / seconds[asking].sum())
+        for saves in (run.spans("blocked") + run.spans("save") + run.spans("drain"), run.spans("blocked"), []):
+            if seconds[chosen := (seconds > 0) & (run.coverage(saves) == 0)].sum() > seconds.sum() / 4:
+                return float(run.series(self.read_channels)[chosen].sum() / seconds[chosen].sum())
+        return self.metrics[f"{self.stage}read.throughput"]
 
     def reader_load(self, without_seconds: float = 0.0, reads: Tally | None = None) -> float:
         """The time a reader needs for a batch over the time it has. Above 1, no prefetching can hide it."""
@@ -126,6 +139,18 @@ class Case:
         """At least 1. Above `prefetch`, a reader pauses between requests even while its GPU starves."""
         reads = reads or self.reads
         return float(max(1.0, reads.bytes / reads.requests / self.facts["batch_bytes"]))
+
+    def slowdown(self, reads: Tally | None = None) -> float:
+        """By how much the readers' pace stretches the steps of a long run. It is 1 where they keep up."""
+        load = self.reader_load(reads=reads)
+        # A request is sent only `prefetch` batches before it is needed, however many it holds.
+        # A run's end cuts its last requests short, which in a long run would be whole.
+        batches = max(self.batches_a_request(reads), self.facts["batches_a_request"])
+        return float(max(1.0, load, 1 + load - self.facts["prefetch"] / batches))
+
+    @property
+    def prestage_key(self) -> str:
+        return "`cache.prestage: true`" if self.run.targets.get("target", {}).get("cache") else "`prestage: true`"
 
     @cached_property
     def reread_share(self) -> float:

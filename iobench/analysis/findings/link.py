@@ -71,7 +71,7 @@ def bandwidth_or_latency(case: Case) -> Finding | None:
         finding.evidence += " No probe tested this."
     if case.stage:
         finding.title += ", while the cache is cold"
-        finding.remedy = "Pre-stage the dataset (`prestage: true`), or accept a slow first epoch."
+        finding.remedy = f"Pre-stage the dataset ({case.prestage_key}), or accept a slow first epoch."
     finding.waiting = case.waiting
     return finding
 
@@ -100,11 +100,11 @@ def _latency(case: Case) -> Finding:
 
 
 def _bandwidth(case: Case) -> Finding:
-    got = case.delivered
-    when = "" if got == case.metrics[f"{case.stage}read.throughput"] else " between saves"
-    if _pausing(case):
-        got, when = case.demand / case.reader_load(), " while requests were under way"
-    evidence = f"It delivered {format_rate(got)}{when}, of the {format_rate(case.demand)} that the GPUs need."
+    got = case.demand / case.reader_load() if _pausing(case) else case.delivered
+    evidence = (
+        f"While reads were under way, it delivered {format_rate(got)} of the {format_rate(case.demand)} that the GPUs "
+        "need."
+    )
     if case.probed("readers") is not None:
         probe = case.run.probes["readers"]
         evidence += f" With {probe.setting} it gave {format_rate(probe.metrics['read.throughput'])}."
@@ -114,6 +114,10 @@ def _bandwidth(case: Case) -> Finding:
         f"Get {format_rate(case.demand)} ({case.demand / got:.1f} × as much), or put a node-local `cache` in front "
         "if the dataset fits."
     )
+    writing = case.run.coverage(case.run.spans("save") + case.run.spans("drain")) > 0
+    if case.reading_seconds[writing].sum() >= 0.75 * case.reading_seconds.sum() > 0:
+        evidence += f" Saves wrote {format_rate(case.metrics['write.throughput'])} for most of that time."
+        remedy = f"If saves share the link, save less often or elsewhere, and run again. Otherwise: {remedy}"
     return Finding(
         "bandwidth-limit",
         "The storage or its link is full",

@@ -77,7 +77,12 @@ def tail(case: Case) -> Finding | None:
         return None
     longest = case.reads.latency.maximum
     prefetch = int(longest / (case.facts["step_time"] * case.facts["readers"])) + 2
-    remedy = case.probe_effect("prefetch") or f"`prefetch: {prefetch}` would cover the slowest one."
+    remedy = case.probe_effect("prefetch") or (
+        f"`prefetch: {prefetch}` would cover the slowest one."
+        if prefetch > case.facts["prefetch"]
+        else "A full queue covers one, but not several in a row or one early in an epoch: try a longer run, or "
+        f"`prefetch: {2 * case.facts['prefetch']}`."
+    )
     return Finding(
         "tail-latency",
         "Rare slow requests empty the prefetch queue",
