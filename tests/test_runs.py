@@ -185,7 +185,7 @@ def test_flat_out_writes_go_round_their_objects(tmp_path, access):
         (
             {
                 "pattern": "throughput",
-                "objects": 1,
+                "objects": 64,
                 "object_size": "1GiB",
                 "request_size": "1GiB",
                 "concurrency": 4096,
