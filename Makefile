@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+INSTALL ?= $(BIN)/python -m pip install
 comma := ,
 export PATH := $(BIN):$(PATH)
 # Every run starts several processes, and each would compile iobench anew.
@@ -13,12 +14,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) --quiet --editable .
 	touch $@
 
 # `.extra-test+lint` installs both extras at once.
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$(subst +,$(comma),$*)]"
+	$(INSTALL) --quiet --editable ".[$(subst +,$(comma),$*)]"
 	touch $(sort $@ $(VENV)/.base $(addprefix $(VENV)/.extra-,$(subst +, ,$*)))
 
 demo: $(VENV)/.base

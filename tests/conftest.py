@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import namespaces, servers
-from tests.support.command import Command
+from tests.support.command import PROGRAM_WITHOUT_HTML, Command
 from tests.support.needs import need_programs
 from tests.support.proxy import Proxy
 
@@ -63,8 +63,9 @@ def ram():
 
 
 @pytest.fixture
-def without_html(monkeypatch):
-    """Drawing takes longer than a small run does. Runs in other processes still draw theirs."""
+def without_html(monkeypatch, iobench):
+    """Drawing takes longer than a small run does."""
+    iobench.program = PROGRAM_WITHOUT_HTML
     monkeypatch.setattr("iobench.runner.output.save_report", lambda result: None)
 
 

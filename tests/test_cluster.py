@@ -64,6 +64,7 @@ def test_patterns_move_the_bytes_of_a_one_host_run(iobench, tmp_path, bucket, pr
 
 @pytest.mark.paced
 @pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.usefixtures("without_html")
 def test_half_the_bandwidth_gives_half_the_utilization(iobench, bucket, proxy, count):
     proxy.down.rate = 6e6
     outcome = iobench.run(paced(bucket.target(proxy.url), gpus=3, steps=60), launcher=tasks(count))
@@ -118,6 +119,7 @@ ON_MOOSEFS = {name: ({}, SMALL[name][1:]) for name in SMALL} | {
 
 
 @pytest.mark.parametrize("name", ON_MOOSEFS)
+@pytest.mark.usefixtures("without_html")
 def test_patterns_run_on_two_clients_of_a_distributed_file_system(iobench, tmp_path, hosts, moosefs, name):
     keys, expected = ON_MOOSEFS[name]
     (tmp_path / "shared").mkdir()

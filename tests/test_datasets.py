@@ -89,6 +89,7 @@ def reading(url, **dataset):
 
 
 @pytest.mark.parametrize("format_", ["tar", "parquet"])
+@pytest.mark.usefixtures("without_html")
 def test_a_kept_dataset_opens_elsewhere_and_reads_as_an_existing_one(iobench, tmp_path, format_):
     dataset = {
         "shards": 3,
@@ -107,6 +108,7 @@ def test_a_kept_dataset_opens_elsewhere_and_reads_as_an_existing_one(iobench, tm
     assert iobench.run(reading(files[0].parent)).metrics["dataset.samples"] == 24
 
 
+@pytest.mark.usefixtures("without_html")
 def test_a_folder_of_files_is_read_once_and_left_as_it_was(iobench, tmp_path):
     samples = {"a b.jpg": 10, "é/[x]*.jpg": 20, "deep/er/c": 30}
     others = {"_SUCCESS": 5, ".hidden": 5, "empty.jpg": 0, "_tmp/x": 5, "README.md": 5}
@@ -163,6 +165,7 @@ def test_a_prefix_of_over_1000_keys_is_only_ever_read(iobench, bucket, proxy):
     assert (methods, bucket.objects()) == ({"GET"}, before)
 
 
+@pytest.mark.usefixtures("without_html")
 def test_parquet_is_read_by_footer_and_wanted_columns(iobench, tmp_path):
     table = pyarrow.table(
         {"text": [os.urandom(500) for _ in range(100)], "label": range(100), "image": [os.urandom(900)] * 100}
@@ -179,6 +182,7 @@ def test_parquet_is_read_by_footer_and_wanted_columns(iobench, tmp_path):
     assert "did you mean 'label'" in iobench.run(reading(path, columns=["lable"]), expect=2).complaint
 
 
+@pytest.mark.usefixtures("without_html")
 def test_a_webdataset_sample_is_all_members_with_one_stem(iobench, tmp_path):
     with tarfile.open(tmp_path / "shard.tar", "w") as archive:
         for name in (f"{'long' * 40}/{index}.{extension}" for index in range(6) for extension in ("jpg", "meta.json")):

@@ -15,7 +15,7 @@ import pytest
 import iobench as api
 from iobench.cli.main import invoke
 from tests.support import servers
-from tests.support.command import finish, tree
+from tests.support.command import PROGRAM, finish, tree
 from tests.support.namespaces import wait_until
 from tests.support.needs import need_privilege, need_programs
 from tests.support.proxy import Fault, Proxy, every
@@ -270,7 +270,8 @@ def check_ending(iobench, tmp_path, process, kill, workers, target, measured):
     elif kill == "worker":
         assert "killed by SIGKILL" in outcome.complaint
     elif measured:
-        assert "steps" in summary["metrics"] and (tmp_path / "result/report.html").exists()
+        assert "steps" in summary["metrics"]
+        assert (tmp_path / "result/report.html").exists() == (iobench.program == PROGRAM)
 
 
 @pytest.mark.parametrize(("kill", "phase"), [(k, p) for k in KILLS for p in PHASES if (k, p) != ("worker", "clean up")])
@@ -286,6 +287,8 @@ def test_a_signal_or_a_death_in_any_phase_leaves_nothing_on_minio(iobench, tmp_p
         return None
 
     proxy.rule = planting(hold)
+    if kill == "SIGINT":
+        iobench.program = PROGRAM
     process = iobench.start(every_phase(bucket.target(proxy.url, part_size="5MiB")), "--out", "result")
     assert reached.wait(60)
     time.sleep(0.2)
@@ -299,6 +302,7 @@ def test_a_signal_or_a_death_leaves_nothing_in_a_folder(iobench, tmp_path, kill)
     (tmp_path / "data").mkdir()
     (tmp_path / "data/precious").write_text("keep me")
     pattern = every_phase("data") | {"duration": 100}
+    iobench.program = PROGRAM
     process = iobench.start(pattern, "--out", "result")
     wait_until(lambda: list(tmp_path.glob("data/*/checkpoint-000002.committed")), "the second save")
     assert "In use" in iobench("clean", "data").out

@@ -71,6 +71,7 @@ def test_workers_may_be_fewer_or_more_than_the_gpus(tmp_path, processes):
 
 
 def test_a_result_folder_holds_tables_that_agree_with_the_summary(iobench, tmp_path):
+    iobench.program = PROGRAM
     outcome = iobench.run(small("training-read"), "--out", "result")
     assert outcome.json == json.loads((tmp_path / "result/summary.json").read_text())
     assert (outcome.json["format"], outcome.json["status"], len(outcome.json["epochs"])) == (1, "complete", 2)
@@ -258,6 +259,7 @@ def test_a_package_adds_a_pattern_and_a_target(iobench, tmp_path):
         "gpus": 2,
         "target": f"sqlite://{tmp_path}/db",
     }
+    iobench.program = PROGRAM
     assert "not a pattern" in iobench.run(pattern, expect=2).complaint
     metrics = iobench.run(pattern, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}).metrics
     assert moved(metrics) == (100_000, 100_000) and 0 < metrics["gpu.utilization"] < 1

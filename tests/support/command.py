@@ -10,6 +10,11 @@ from pathlib import Path
 import yaml
 
 PROGRAM = [sys.executable, "-m", "iobench"]
+PROGRAM_WITHOUT_HTML = [
+    sys.executable,
+    "-c",
+    "import iobench.runner.output as output; output.save_report = lambda result: None; import iobench.__main__",
+]
 
 
 @dataclass
@@ -35,12 +40,13 @@ class Outcome:
 class Command:
     def __init__(self, folder):
         self.folder = Path(folder)
+        self.program = PROGRAM
         self._numbers = count(1)
 
     def __call__(self, *arguments, expect=0, launcher=(), **options):
         """`expect` is the exit code, or None for any."""
         done = subprocess.run(
-            [*launcher, *PROGRAM, *map(str, arguments)],
+            [*launcher, *self.program, *map(str, arguments)],
             cwd=self.folder,
             capture_output=True,
             text=True,
@@ -63,7 +69,7 @@ class Command:
         return self("run", self.write(pattern), "--json", *arguments, **options)
 
     def start(self, pattern, *arguments, launcher=(), **options):
-        command = [*launcher, *PROGRAM, "run", self.write(pattern), "--json", *map(str, arguments)]
+        command = [*launcher, *self.program, "run", self.write(pattern), "--json", *map(str, arguments)]
         return subprocess.Popen(
             command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
         )
