@@ -78,6 +78,8 @@ class Proxy:
         self.delay = 0.0
         self.rule = lambda request: None
         self.reset_counts()
+        # The loop forgets a half-closed connection. Left to the garbage collector, its closing can crash uvloop.
+        self._serving = set()
         self._loop = uvloop.new_event_loop()
         self._server = self._loop.run_until_complete(
             asyncio.start_server(self._serve, host, 0, limit=2**20, backlog=1024)
@@ -110,11 +112,15 @@ class Proxy:
         self.close()
 
     async def _serve(self, reader, writer):
-        upstream = None
+        upstream, task = None, asyncio.current_task()
+        self._serving.add(task)
+        task.add_done_callback(self._serving.discard)
         with contextlib.suppress(OSError, EOFError, RuntimeError, asyncio.CancelledError):
             try:
                 while head := await reader.readuntil(b"\r\n\r\n"):
                     if upstream is None or upstream[0].at_eof():
+                        if upstream:
+                            upstream[1].close()
                         upstream = await asyncio.open_connection(
                             self._upstream.hostname, self._upstream.port, limit=2**20
                         )
