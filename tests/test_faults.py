@@ -270,8 +270,7 @@ def check_ending(iobench, tmp_path, process, kill, workers, target, measured):
     elif kill == "worker":
         assert "killed by SIGKILL" in outcome.complaint
     elif measured:
-        assert "steps" in summary["metrics"]
-        assert (tmp_path / "result/report.html").exists() == (iobench.program == PROGRAM)
+        assert "steps" in summary["metrics"] and (tmp_path / "result/report.html").exists()
 
 
 @pytest.mark.parametrize(("kill", "phase"), [(k, p) for k in KILLS for p in PHASES if (k, p) != ("worker", "clean up")])
@@ -287,7 +286,7 @@ def test_a_signal_or_a_death_in_any_phase_leaves_nothing_on_minio(iobench, tmp_p
         return None
 
     proxy.rule = planting(hold)
-    if kill == "SIGINT":
+    if kill in ("SIGINT", "SIGTERM"):
         iobench.program = PROGRAM
     process = iobench.start(every_phase(bucket.target(proxy.url, part_size="5MiB")), "--out", "result")
     assert reached.wait(60)
