@@ -110,7 +110,12 @@ class SimulatedTarget(NullTarget):
         self.store.objects[upload.key] = upload.size
 
     async def size(self, key):
+        await self._take("stat" if key in self.store.objects else "miss", key)
         return self.store.objects.get(key)
+
+    async def list(self, folder, starting_with="", more=None):
+        await self._take("list", folder)
+        return await super().list(folder, starting_with, more)
 
     async def delete(self, keys):
         for key in keys:
