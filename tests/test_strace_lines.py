@@ -1,5 +1,8 @@
 """strace's lines, written by hand, against answers worked out by hand."""
 
+import itertools
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -145,3 +148,82 @@ def test_bytes_add_up_however_threads_interleave(reads):
     found, seen = follow(lines + [line for rest in cut.values() for line in rest])
     assert sum(read[2] for read in of_kind(found, events.READ)) == sum(size for _, size, _ in reads)
     assert seen.unreadable == 0
+
+
+REUSED_DESCRIPTOR = """
+7 1.0 clone3({flags=CLONE_FILES|CLONE_THREAD}, 88) = 8 <0.1>
+7 2.0 openat(AT_FDCWD</tmp>, "save", O_WRONLY|O_CREAT, 0666) = 3</tmp/save> <0.1>
+7 3.0 write(3</tmp/save>, ""..., 700) = 700 <0.1>
+7 4.0 close(3</tmp/save> <unfinished ...>
+8 5.0 openat(AT_FDCWD</tmp>, "/tmp/a_9xk2mq", O_RDWR|O_CREAT|O_EXCL|O_NOFOLLOW|O_CLOEXEC, 0600) = 3</tmp/a_9xk2mq> <0.1>
+7 6.0 <... close resumed>) = 0 <2.0>
+8 7.0 write(3</tmp/a_9xk2mq>, ""..., 4) = 4 <0.1>
+8 8.0 close(3</tmp/a_9xk2mq>) = 0 <0.1>
+8 9.0 unlink("/tmp/a_9xk2mq") = 0 <0.1>
+""".strip().splitlines()
+
+
+def test_a_slow_close_keeps_its_time_and_spares_the_descriptors_next_file():
+    found, seen = follow(REUSED_DESCRIPTOR)
+    assert [event[0] for event in found] == [events.SPAWN, events.OPEN, events.WRITE, events.STORED]
+    _, _, thread, _, start, seconds, _, _, _, length, _, _ = found[-1]
+    assert (thread, start, seconds, length) == (0, 3.0, 2.0, 700)
+    assert (seen.set_apart[paths.SYSTEM].calls, seen.set_apart[paths.SYSTEM].written) == (3, 4)
+
+
+@pytest.mark.parametrize("ending", [[], ["7 5.0 +++ killed by SIGKILL +++"]])
+def test_a_file_is_stored_even_if_its_close_never_returns(ending):
+    found, _ = follow(REUSED_DESCRIPTOR[:4] + ending)
+    assert [event[9] for event in found if event[0] == events.STORED] == [700]
+
+
+def test_a_new_threads_early_calls_keep_their_place_among_the_others():
+    lines = """
+7 1.0 clone3({flags=CLONE_FILES|CLONE_THREAD}, 88) = 8 <0.1>
+7 2.0 clone3({flags=CLONE_FILES|CLONE_THREAD} <unfinished ...>
+9 3.0 openat(AT_FDCWD</d>, "a", O_RDONLY) = 3</d/a> <0.1>
+9 4.0 close(3</d/a>) = 0 <0.1>
+8 5.0 openat(AT_FDCWD</d>, "b", O_RDONLY) = 3</d/b> <0.1>
+8 6.0 read(3</d/b>, ""..., 10) = 10 <0.1>
+7 7.0 <... clone3 resumed>, 88) = 9 <5.0>
+8 8.0 read(3</d/b>, ""..., 20) = 20 <0.1>
+"""
+    found, _ = follow(lines.strip().splitlines())
+    assert of_kind(found, events.READ) == [(0, 0, 10, True), (0, 10, 20, True)]
+
+
+def reading_thread(thread, descriptors, running):
+    """Lines as the kernel allows them: an open takes the lowest free descriptor, and a close frees its own at once."""
+    if thread < 4:
+        yield "clone3({flags=CLONE_FILES|CLONE_THREAD} <unfinished ...>"
+        running[thread + 1] = reading_thread(thread + 1, descriptors, running)
+        yield None
+        yield f"<... clone3 resumed>, 88) = {thread + 1} <0.1>"
+    for _ in range(2):
+        descriptors.add(descriptor := min(set(range(3, 9)) - descriptors))
+        yield f'openat(AT_FDCWD</d>, "f", O_RDONLY) = {descriptor}</d/f> <0.1>'
+        for _ in range(2):
+            yield f'read({descriptor}</d/f>, ""..., {thread}) = {thread} <0.1>'
+        descriptors.remove(descriptor)
+        yield f"close({descriptor}</d/f> <unfinished ...>"
+        yield "<... close resumed>) = 0 <0.1>"
+    del running[thread]
+    # Linux reports the first thread's end after all others'.
+    if thread > 1:
+        yield "+++ exited with 0 +++"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_offsets_hold_however_threads_start_and_reuse_descriptors(seed):
+    chance = random.Random(seed)
+    for _ in range(100):
+        lines, running = ["1 1.0 lseek(0</dev/null>, 0, SEEK_CUR) = 0 <0.1>"], {}
+        running[1] = reading_thread(1, set(), running)
+        while running:
+            thread = chance.choice(list(running))
+            for text in filter(None, itertools.islice(running[thread], chance.randint(1, 6))):
+                lines.append(f"{thread} {len(lines)}.5 {text}")
+        found, seen = follow(lines)
+        expected = [(0, offset, size, True) for size in (1, 2, 3, 4) for offset in (0, size)] * 2
+        assert sorted(of_kind(found, events.READ)) == sorted(expected), "\n".join(lines)
+        assert seen.unreadable == 0

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from iobench.profiler import events
 from iobench.profiler.job_state import OpenFile, Sightings, Thread
@@ -58,7 +58,7 @@ class FileCalls:
         usage.written += written
         usage.seconds += seconds
 
-    def send(self, thread: Thread, call: Call, main: Thread | None, unfinished: Mapping[int, Call]) -> None:
+    def send(self, thread: Thread, call: Call, main: Thread | None) -> None:
         if self._sending.pop(thread.number, None) == call.start:
             return
         if call.seconds is None:
@@ -67,13 +67,22 @@ class FileCalls:
             return
         length = int(call.arguments.rpartition(",")[2]) if call.seconds is None else call.value
         # Queues write from a helper thread, for a main thread that may by now be inside its next call.
-        busy = unfinished.get(thread.process.pid)
-        start = min(call.start, busy.start) if busy else call.start
         sender = main or thread
+        start = min(call.start, sender.inside_since or call.start)
         waited = sender.waited
         pipe = call.arguments.partition("<")[2].partition(">")[0]
         self.event(events.SEND, sender, start, 0.0, hash(pipe), length=length)
         sender.waited = waited if sender is not thread else 0.0
+
+    def begin_close(self, thread: Thread, call: Call) -> None:
+        """The descriptor is free at once, so another thread can have it again before this call returns."""
+        found = _DESCRIPTOR.match(call.arguments)
+        thread.closing = thread.process.files.pop(int(found[1]), None) if found else None
+
+    def end_close(self, thread: Thread, start: float, seconds: float = 0.0) -> None:
+        if file := thread.closing:
+            thread.closing = None
+            self._stored(thread, file, start, seconds)
 
     def close_all(self, thread: Thread, moment: float) -> None:
         for file in thread.process.files.values():
@@ -185,14 +194,14 @@ class FileCalls:
                 self._stored(thread, earlier, call.start, 0.0)
             thread.process.files[call.value] = file = self._new_file(call.detail[1:].partition(">")[0])
             if call.arguments.endswith("0600") and _TEMPFILE_PROBE.search(call.arguments):
-                file.kind = SYSTEM
+                file.kind, thread.probe = SYSTEM, self._paths(thread, call)[0]
             self._request(events.OPEN, thread, call, file)
 
     def _by_name(self, thread: Thread, call: Call) -> None:
         # An empty name asks about an open descriptor, which is no look-up.
         if not (paths := self._paths(thread, call)):
             return
-        file = OpenFile("", self.classifier.kind(paths[0]), *hashes(paths[0]))
+        file = OpenFile("", SYSTEM if paths[0] == thread.probe else self.classifier.kind(paths[0]), *hashes(paths[0]))
         kind = events.MISS if call.value < 0 else events.DELETE if call.name in _DELETES else events.STAT
         if call.value == 0 and call.name in _RENAMES:
             kind = events.COMMIT
@@ -206,9 +215,9 @@ class FileCalls:
             self._stored(thread, file, call.start + (call.seconds or 0.0), 0.0)
 
     def _close(self, thread: Thread, call: Call) -> None:
-        found = _DESCRIPTOR.match(call.arguments)
-        if found and (file := thread.process.files.pop(int(found[1]), None)):
-            self._stored(thread, file, call.start, call.seconds or 0.0)
+        if thread.inside_since is None:
+            self.begin_close(thread, call)
+        self.end_close(thread, call.start, call.seconds or 0.0)
 
     def _duplicate(self, thread: Thread, call: Call) -> None:
         if call.value >= 0:

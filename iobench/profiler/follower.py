@@ -3,6 +3,7 @@
 import contextlib
 import posixpath
 import re
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,7 +21,7 @@ _ASYNCHRONOUS = ("io_uring_setup", "io_setup")
 TRACED_CALLS = (*FILE_CALLS, *_SPAWNS, *_WAITS, *_ASYNCHRONOUS, "wait4", "execve", "chdir")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _RANK = re.compile(rb"(?:^|\0)((?:LOCAL_)?RANK)=(\d{1,7})(?=\0)")
-_MOST_HELD = 10_000
+_MOST_HELD = 50_000
 
 
 class Follower:
@@ -32,8 +33,9 @@ class Follower:
         self._threads: dict[int, Thread] = {}
         self._thread_count = 0
         self._ended: dict[int, int] = {}
-        # A new thread's calls can be printed before the call that made it returns.
-        self._held: dict[int, list[Call]] = {}
+        # A new thread's calls can be printed before the call that made it returns. All later calls
+        # wait with them, since threads share their descriptors.
+        self._held: deque[Call] = deque()
         self._files = FileCalls(classifier, self.seen, self._event)
         self._handlers: dict[str, Callable[[Thread, Call], None]] = {
             **self._files.handlers,
@@ -47,30 +49,50 @@ class Follower:
         }
 
     def feed(self, line: str) -> None:
-        if call := self._lines.parse(line):
+        if not (call := self._lines.parse(line)):
+            return
+        if not self._held and call.thread in self._threads:
             self._take(call)
+            return
+        self.seen.first = self.seen.first or call.start
+        self._held.append(call)
+        can_wait = len(self._held) <= _MOST_HELD and any(
+            begun.name in _SPAWNS for begun in self._lines.unfinished.values()
+        )
+        if call.name in _SPAWNS or not can_wait:
+            self._release(can_wait)
 
     def finish(self) -> Sightings:
-        while self._held:
-            self._adopt(next(iter(self._held)), None)
+        self._release(can_wait=False)
         for thread in self._threads.values():
+            self._files.end_close(thread, self.seen.last)
             self._files.close_all(thread, self.seen.last)
         self.seen.unreadable += self._lines.unreadable
         return self.seen
 
+    def _release(self, can_wait: bool) -> None:
+        held = self._held
+        while held:
+            if (tid := held[0].thread) in self._threads:
+                self._take(held.popleft())
+                continue
+            spawns = (call for call in held if call.name in _SPAWNS and call.thread in self._threads)
+            if spawn := next((call for call in spawns if call.value == tid), None):
+                held.remove(spawn)
+                self._take(spawn)
+            elif can_wait:
+                return
+            else:
+                self._adopt(tid, None)
+
     def _take(self, call: Call) -> None:
-        seen = self.seen
-        if (thread := self._threads.get(call.thread)) is None:
-            seen.first = seen.first or call.start
-            held = self._held.setdefault(call.thread, [])
-            held.append(call)
-            if len(held) > _MOST_HELD or not any(begun.name in _SPAWNS for begun in self._lines.unfinished.values()):
-                self._adopt(call.thread, None)
-            return
+        seen, thread = self.seen, self._threads[call.thread]
         try:
             if call.name == "write" and "<pipe:[" in call.arguments[:20]:
                 self._send(thread, call)
             if call.seconds is None:
+                if call.name == "close":
+                    self._files.begin_close(thread, call)
                 return
             seen.calls += 1
             thread.stops += 1
@@ -82,6 +104,8 @@ class Follower:
                 handler(thread, call)
         except (ValueError, IndexError, KeyError):
             seen.unreadable += 1
+        finally:
+            thread.inside_since = call.start if call.seconds is None else None
 
     def _event(
         self,
@@ -113,8 +137,6 @@ class Follower:
             process.variables, process.files = dict(parent.variables), dict(parent.files)
         self.seen.processes[process.number] = process
         self._threads[tid] = Thread(number, process)
-        for call in self._held.pop(tid, []):
-            self._take(call)
 
     def _spawn(self, thread: Thread, call: Call) -> None:
         if call.value > 0:
@@ -123,7 +145,7 @@ class Follower:
 
     def _send(self, thread: Thread, call: Call) -> None:
         """Booked as the call begins, since the reader's line can come before this one's end."""
-        self._files.send(thread, call, self._threads.get(thread.process.pid), self._lines.unfinished)
+        self._files.send(thread, call, self._threads.get(thread.process.pid))
 
     def _wait(self, thread: Thread, call: Call) -> None:
         thread.waited += call.seconds or 0.0
@@ -150,6 +172,7 @@ class Follower:
 
     def _exit(self, thread: Thread, call: Call) -> None:
         del self._threads[call.thread]
+        self._files.end_close(thread, call.start)
         if thread.number == thread.process.number:
             self._files.close_all(thread, call.start)
             thread.process.killed = "killed" in call.arguments

@@ -45,6 +45,12 @@ class Thread:
     stops: int = 0
     # Seconds in poll and the like since its last request. A read from a pipe shows what it waited for.
     waited: float = 0.0
+    # When the call began that it is inside, where another thread's line has cut that call in two.
+    inside_since: float | None = None
+    # The file of a close that has not returned.
+    closing: OpenFile | None = None
+    # Its latest file with which Python's tempfile tries out a folder.
+    probe: str | None = None
 
 
 @dataclass(slots=True)
