@@ -95,7 +95,7 @@ print(json.dumps(dict(read=read, written=1234)))
 
 
 @pytest.mark.paced
-@pytest.mark.parametrize("fetch", ["store.cat(keys)", "list(pool.map(store.cat_file, keys))"])
+@pytest.mark.parametrize("fetch", ["store.cat(keys)", "list(pool.map(fetch_and_pause, keys))"])
 def test_a_job_that_waits_for_other_threads_shows_its_stalls_and_readers(iobench, bucket, proxy, fetch):
     for index in range(4):
         bucket.put(f"data/{index}", os.urandom(100_000))
@@ -104,6 +104,9 @@ def test_a_job_that_waits_for_other_threads_shows_its_stalls_and_readers(iobench
 import concurrent.futures, iobench, json, s3fs, time
 store, pool = s3fs.S3FileSystem(), concurrent.futures.ThreadPoolExecutor(4)
 keys = ["{bucket.name}/data/%d" % n for n in range(4)]
+def fetch_and_pause(key):
+    store.cat_file(key)
+    time.sleep(0.01)  # Too long for the wait's cause to be told from its timing.
 for step in range(6):
     {fetch}
     time.sleep(0.2)

@@ -81,10 +81,13 @@ def test_a_thread_that_is_joined_is_waited_for(tmp_path):
     assert analyse(tmp_path, calls).think_seconds == pytest.approx(0.1 + 0.3 + 0.1, abs=0.001)
 
 
-@pytest.mark.parametrize("helper", ["reads", "takes a worker's batch", "computes while another reads"])
+@pytest.mark.parametrize(
+    "helper", ["reads", "takes a worker's batch", "waits for a reader", "computes while another reads"]
+)
 def test_a_wait_on_a_lock_is_a_stall_if_the_thread_that_ends_it_got_data(tmp_path, helper):
     waited = 'access("/dev/null/iobench/waited/300000", F_OK) = -1 ENOTDIR (Not a directory)'
-    wakes = 'access("/dev/null/iobench/wakes", F_OK) = -1 ENOTDIR (Not a directory)'
+    source = 4 if helper == "waits for a reader" else 0
+    wakes = f'access("/dev/null/iobench/wakes/{source}", F_OK) = -1 ENOTDIR (Not a directory)'
     calls = [
         (1, 0, 0, THREAD.format(2)),
         (1, 0, 0, THREAD.format(4)),
@@ -96,12 +99,12 @@ def test_a_wait_on_a_lock_is_a_stall_if_the_thread_that_ends_it_got_data(tmp_pat
         calls += [(2, at + 0.29995, 0, wakes), (1, at + 0.3, 0, waited), (1, at + 0.4, 0, STEP)]
         if helper == "reads":
             calls += [(2, at, 0.2999, READ)]
-        elif helper.startswith("computes"):
+        elif helper.startswith(("computes", "waits")):
             calls += [(4, at, 0.2, READ)]
         else:
             calls += [(3, at, 0.29, READ), (3, at + 0.295, 0, SEND), (2, at + 0.296, 0, RECEIVE)]
-    stall = analyse(tmp_path, calls).metrics["gpu.data_stall"]
-    assert stall == pytest.approx(0 if helper.startswith("computes") else 0.75, abs=0.001)
+    expected = {"computes while another reads": 0, "waits for a reader": 0.2 / 0.4}.get(helper, 0.3 / 0.4)
+    assert analyse(tmp_path, calls).metrics["gpu.data_stall"] == pytest.approx(expected, abs=0.001)
 
 
 def test_a_launcher_that_polls_adds_no_think_time(tmp_path):

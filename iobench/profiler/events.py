@@ -19,6 +19,7 @@ OPERATIONS = ("read", "write", "open", "stat", "miss", "list", "delete", "commit
 STORED, RENAME = 8, 9
 # SEND and RECEIVE have a pipe in `file`. SPAWN and REAP have a thread in `offset`.
 # WAITED is a stepping thread's wait on a lock, and WAKES comes from the thread that ends such a wait.
+# Its `offset` is the thread that had woken that one meanwhile, or else the same.
 SEND, RECEIVE, SPAWN, REAP, EXIT, STEP, WAITED, WAKES = range(10, 18)
 
 FIRST_AFTER_OPEN, SEQUENTIAL, ON_S3 = 1, 2, 4

@@ -99,7 +99,7 @@ class Follower:
             if (end := call.start + call.seconds) > seen.last:
                 seen.last = end
             if NOTE in call.arguments and "access" in call.name:
-                read_note(thread, call, self._files)
+                read_note(thread, call, self._files, self._threads)
             elif handler := self._handlers.get(call.name):
                 handler(thread, call)
         except (ValueError, IndexError, KeyError):

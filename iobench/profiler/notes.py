@@ -4,6 +4,7 @@ A note is a look-up of a path that cannot exist. It needs no descriptor, cannot 
 profiler through strace in order with the job's other calls.
 """
 
+from collections.abc import Mapping
 from urllib.parse import unquote
 
 from iobench.profiler import events
@@ -16,10 +17,12 @@ NOTE = '"/dev/null/iobench/'
 _OBJECTS_REMEMBERED = 256
 
 
-def read_note(thread: Thread, call: Call, files: FileCalls) -> None:
+def read_note(thread: Thread, call: Call, files: FileCalls, threads: Mapping[int, Thread]) -> None:
     subject, *words = call.arguments.partition(NOTE)[2].partition('"')[0].split("/")
-    if subject in ("step", "wakes"):
-        files.event(events.STEP if subject == "step" else events.WAKES, thread, call.start, 0.0)
+    if subject == "step":
+        files.event(events.STEP, thread, call.start, 0.0)
+    elif subject == "wakes":
+        files.event(events.WAKES, thread, call.start, 0.0, offset=threads.get(int(words[0]), thread).number)
     elif subject == "waited" and 0 <= (seconds := int(words[0]) / 1e6) <= call.start - files.seen.first:
         files.event(events.WAITED, thread, call.start - seconds, seconds)
     elif subject in ("RANK", "LOCAL_RANK") and 0 <= int(words[0]) < 10**7:

@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 _NOTE = "/dev/null/iobench/"
+_NOTIFIER = "_iobench_notifier"
 _SHORTEST_WAIT = 0.001
 _stepping_threads: set[int] = set()
 
@@ -22,12 +23,18 @@ def _watch_waits() -> None:
     """Futures, queues and events all wait on a condition, which no traced call shows."""
     wait, notify = threading.Condition.wait, threading.Condition.notify
     awaited: set[threading.Condition] = set()
+    # Who woke each other thread during a stepping thread's wait. A pool's thread gets its data from s3fs's that way.
+    sources: dict[int, int] = {}
 
     @functools.wraps(wait)
     def timed_wait(self: threading.Condition, *arguments: Any, **keywords: Any) -> bool:
         if threading.get_ident() not in _stepping_threads:
-            return wait(self, *arguments, **keywords)
+            woken = wait(self, *arguments, **keywords)
+            if woken and awaited:
+                sources[threading.get_ident()] = getattr(self, _NOTIFIER, 0)
+            return woken
         start = time.monotonic()
+        sources.clear()
         awaited.add(self)
         try:
             return wait(self, *arguments, **keywords)
@@ -39,7 +46,9 @@ def _watch_waits() -> None:
     @functools.wraps(notify)
     def noted_notify(self: threading.Condition, *arguments: Any, **keywords: Any) -> None:
         if self in awaited:
-            os.access(f"{_NOTE}wakes", os.F_OK)
+            os.access(f"{_NOTE}wakes/{sources.get(threading.get_ident(), 0)}", os.F_OK)
+        else:
+            setattr(self, _NOTIFIER, threading.get_native_id() if awaited else 0)
         notify(self, *arguments, **keywords)
 
     threading.Condition.wait = timed_wait  # type: ignore[method-assign]

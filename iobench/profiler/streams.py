@@ -85,8 +85,8 @@ class StreamBuilder:
         self._origins: dict[int, _Point] = {}
         self._exits: dict[int, _Point] = {}
         self._pipes: dict[int, _Pipe] = {}
-        # For each process, the thread that last ended its stepping thread's wait, and that last took a message for it.
-        self._wakers: dict[int, int] = {}
+        # For each process, the threads that last ended its stepping thread's wait, and who last took a message for it.
+        self._wakers: dict[int, tuple[int, int]] = {}
         self._receivers: dict[int, int] = {}
         self._objects: dict[int, list[int]] = {}
         self._object_count = 0
@@ -118,7 +118,7 @@ class StreamBuilder:
             self._lane(thread, process).active = start
         elif kind == events.WAKES:
             self.skip(thread, stops)
-            self._wakers[process] = thread
+            self._wakers[process] = (thread, offset)
         elif kind == events.WAITED:
             self._waited(self._lane(thread, process), start, start + seconds, stops)
         elif kind > events.RENAME:
@@ -218,13 +218,13 @@ class StreamBuilder:
             stream.cursor = stream.active = end
 
     def _waited(self, stream: _Stream, start: float, end: float, stops: int) -> None:
-        """A wait on a lock is one for data only if the thread that ended it had just got some."""
-        message, waker = stream.awaited, self._wakers.pop(stream.process, -1)
+        """A wait on a lock is one for data only if the thread that ended it, or that woke this one, just got some."""
+        message, wakers = stream.awaited, self._wakers.pop(stream.process, ())
         self._arrive(stream, start, stops)
-        if message and message.moment > stream.cursor and waker == self._receivers.get(stream.process):
+        if message and message.moment > stream.cursor and self._receivers.get(stream.process) in wakers:
             self.joined = (self.joined[0] + end - stream.cursor, self.joined[1])
             stream.cursor = stream.active = end
-        elif any(lane.request_end > stream.cursor for lane in self._lanes.get(waker, ())):
+        elif any(lane.request_end > stream.cursor for waker in wakers for lane in self._lanes.get(waker, ())):
             self._join(stream, end, join_all=True)
 
     def _request(self, stream: _Stream, kind: int, flags: int, item: int, file: int, offset: int, length: int) -> None:
