@@ -119,6 +119,22 @@ def test_data_is_told_from_the_rest(path, include, kind):
     assert Classifier(include).kind(path) == kind
 
 
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [
+        ("share/é/ssl/cacert.pem", paths.LIBRARY),
+        ("share/é/share/zoneinfo/UTC", paths.LIBRARY),
+        ("share/é/lib/libdevice.10.bc", paths.LIBRARY),
+        ("share/é/dataset/0.tar", paths.DATA),
+        ("share/ssl/0.tar", paths.DATA),
+        ("share/ssl/openssl.cnf", paths.LIBRARY),
+    ],
+)
+def test_a_conda_environments_own_files_are_not_data(tmp_path, path, kind):
+    (tmp_path / "share/é/conda-meta").mkdir(parents=True)
+    assert Classifier().kind(paths.as_traced(f"{tmp_path}/{path}")) == kind
+
+
 @st.composite
 def mangled_line(draw):
     line = draw(st.sampled_from(JOB))

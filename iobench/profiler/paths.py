@@ -14,14 +14,17 @@ DATA, LIBRARY, SYSTEM, STANDARD_STREAM, EXCLUDED = (
 )
 _SYSTEM_FOLDER = re.compile(
     r"/(proc|sys|etc|run(?!/media/)|var/(run|cache/(ldconfig|fontconfig))|dev(?!/shm/))/"
-    r"|/usr/(local/)?share/(locale|zoneinfo|fonts|ca-certificates)/|.*/(\.aws|\.config|pymp-[^/]*)/"
+    r"|/usr/(local/)?share/(locale|zoneinfo|terminfo|fonts|ca-certificates)/|.*/(\.aws|\.config|pymp-[^/]*)/"
 )
 _LIBRARY_FOLDER = re.compile(
     r"/(usr/(local/)?)?(s?bin|lib(32|64|exec)?|include|cuda[^/]*)/"
     r"|.*/((site|dist)-packages|__pycache__|lib(64)?/python\d[\d.t]*|[^/]*\.(egg|dist)-info|\.triton|\.nv"
     r"|torchinductor_[^/]*|glibc-hwcaps)/|.*/s?bin/$"
 )
-_LIBRARY_NAME = re.compile(r"(\.(py[ci]?|sh|so(\.\d+)*|_pth)|^pyvenv\.cfg|^pybuilddir\.txt|^python\d+\.zip)$")
+_LIBRARY_NAME = re.compile(
+    r"(\.(py[ci]?|sh|so(\.\d+)*|_pth)|^(pyvenv\.cfg|pybuilddir\.txt|python\d+\.zip|openssl\.cnf))$"
+)
+_PART_OF_AN_INSTALLATION = re.compile(r"/(conda-meta|etc|fonts|include|lib(64|exec)?|share|ssl|targets)(?=/)")
 _SHARED_MEMORY = re.compile(r"/memfd:|/dev/shm/(torch_|sem\.|psm_|pym-|nccl-|cuda\.|__KMP)")
 
 
@@ -30,8 +33,17 @@ def as_traced(path: str) -> str:
 
 
 @lru_cache(maxsize=4096)
+def _is_conda_environment(folder: str) -> bool:
+    return os.path.isdir(f"{folder}/conda-meta".encode("latin-1", "replace"))
+
+
+@lru_cache(maxsize=4096)
 def _kind_of_folder(folder: str) -> str:
-    return SYSTEM if _SYSTEM_FOLDER.match(folder) else LIBRARY if _LIBRARY_FOLDER.match(folder) else DATA
+    if _SYSTEM_FOLDER.match(folder):
+        return SYSTEM
+    # Only folders with such names are looked at, so that the job's storage gets next to no extra requests.
+    roots = (folder[: part.start()] for part in _PART_OF_AN_INSTALLATION.finditer(folder))
+    return LIBRARY if _LIBRARY_FOLDER.match(folder) or any(map(_is_conda_environment, roots)) else DATA
 
 
 class Classifier:
