@@ -37,7 +37,6 @@ def hashes(path: str) -> tuple[int, int]:
 class FileCalls:
     def __init__(self, classifier: Classifier, seen: Sightings, event: Callable[..., None]) -> None:
         self.classifier, self.seen, self.event = classifier, seen, event
-        self._sending: dict[int, float] = {}
         self.handlers: dict[str, Callable[[Thread, Call], None]] = {
             **dict.fromkeys((*_READS, *_WRITES), self._read_or_write),
             **dict.fromkeys(_COPIES, self._copy),
@@ -59,11 +58,7 @@ class FileCalls:
         usage.seconds += seconds
 
     def send(self, thread: Thread, call: Call, main: Thread | None) -> None:
-        if self._sending.pop(thread.number, None) == call.start:
-            return
-        if call.seconds is None:
-            self._sending[thread.number] = call.start
-        elif call.value <= 0:
+        if thread.inside_since == call.start or (call.seconds is not None and call.value <= 0):
             return
         length = int(call.arguments.rpartition(",")[2]) if call.seconds is None else call.value
         # Queues write from a helper thread, for a main thread that may by now be inside its next call.
@@ -215,7 +210,7 @@ class FileCalls:
             self._stored(thread, file, call.start + (call.seconds or 0.0), 0.0)
 
     def _close(self, thread: Thread, call: Call) -> None:
-        if thread.inside_since is None:
+        if thread.inside_since != call.start:
             self.begin_close(thread, call)
         self.end_close(thread, call.start, call.seconds or 0.0)
 
