@@ -79,6 +79,30 @@ def test_validate_and_sweep_work_and_a_task_may_have_no_gpu(iobench):
     assert [point["metrics"]["read.bytes"] for point in sweep["points"]] == [2_400_000] * 2
 
 
+ENDING = """
+import os, signal, time
+from iobench.cluster import hosts, mpi
+from iobench.runner.session import in_session
+
+mpi._HEARTBEAT = 0
+team = hosts.Hosts()
+in_session(lambda session: team.gather(None), hosts=team)
+if team.rank == 2:
+    {last_act}
+team.close({code})
+"""
+
+
+@pytest.mark.parametrize(
+    ("last_act", "code"), [("time.sleep(0.2)", 0), ("os.kill(os.getpid(), signal.SIGSTOP)", 3)], ids=["late", "hung"]
+)
+def test_tasks_end_with_their_exit_code_while_heartbeats_are_on_the_way(last_act, code):
+    command = [*tasks(3), sys.executable, "-c", ENDING.format(last_act=last_act, code=code)]
+    environment = os.environ | {"IOBENCH_HOST_TIMEOUT": "4s", "MPIEXEC_TIMEOUT": "40"}
+    process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    assert finish(process).code == code
+
+
 def test_bad_input_is_said_once(iobench):
     outcome = iobench.run(small("training-read", reeders=1), launcher=tasks(2), expect=2)
     assert len(outcome.complaint.splitlines()) == 1

@@ -74,7 +74,8 @@ class Hosts:
             if self.lost and not self.is_root and 0 not in self.lost:
                 # Exiting first would make the launcher kill task 0 before it has saved the result.
                 time.sleep(10 * patience())
-            self._link.close(exit_code if self.lost else None)
+            all_there = not self.lost and self._link.take_leave(patience())
+            self._link.close(None if all_there else exit_code)
 
     def send(self, task: int, *message: Any) -> None:
         if task == self.rank:

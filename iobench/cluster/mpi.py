@@ -18,6 +18,8 @@ _LAUNCHERS = (
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
 _HEARTBEAT = 1.0
+# No pickle looks like either.
+_ALIVE, _GOODBYE = b"", b"\0"
 _BUSY_POLL, _IDLE_POLL, _IDLE_AFTER = 0.0002, 0.002, 0.05
 
 
@@ -58,8 +60,10 @@ class MpiLink:
             )
         self._outbox: deque[tuple[int, bytes]] = deque()
         self._wake = threading.Event()
+        self._leaving = False
         self._closing_at: float | None = None
         self.heard = dict.fromkeys(range(1, self.size) if self.rank == 0 else [0], time.monotonic())
+        self._have_left: set[int] = set()
 
     def start(self, deliver: Callable[[Any], None]) -> None:
         self._thread = threading.Thread(target=self._poll, args=(deliver,), daemon=True)
@@ -69,9 +73,18 @@ class MpiLink:
         self._outbox.append((task, pickle.dumps(message, pickle.HIGHEST_PROTOCOL)))
         self._wake.set()
 
+    def take_leave(self, patience: float) -> bool:
+        """Whether all peers said goodbye too. MPICH fails to finalize with even a heartbeat unread."""
+        self._leaving = True
+        while awaited := self.heard.keys() - self._have_left:
+            if time.monotonic() - min(self.heard[task] for task in awaited) > patience:
+                return False
+            time.sleep(_IDLE_POLL)
+        return True
+
     def close(self, abort_with: int | None) -> None:
         """`abort_with` ends every task with that exit code. Finalizing would wait for a lost one forever."""
-        self._closing_at = time.monotonic()
+        self._leaving, self._closing_at = True, time.monotonic()
         self._thread.join(5)
         if abort_with is not None:
             self._world.Abort(abort_with)
@@ -82,11 +95,14 @@ class MpiLink:
         sending: list[tuple[Any, bytes]] = []
         receiving: dict[int, deque[tuple[Any, bytearray]]] = {task: deque() for task in self.heard}
         last_beat = last_traffic = 0.0
-        while self._closing_at is None or ((sending or self._outbox) and time.monotonic() < self._closing_at + 3):
+        said_goodbye = False
+        while self._closing_at is None or (
+            (sending or self._outbox or not said_goodbye) and time.monotonic() < self._closing_at + 3
+        ):
             now = time.monotonic()
-            if now - last_beat > _HEARTBEAT and self._closing_at is None:
-                last_beat = now
-                self._outbox.extend((task, b"") for task in list(self.heard))
+            if not said_goodbye and (self._leaving or now - last_beat > _HEARTBEAT):
+                last_beat, said_goodbye = now, self._leaving
+                self._outbox.extend((task, _GOODBYE if said_goodbye else _ALIVE) for task in list(self.heard))
             try:
                 while self._outbox:
                     task, body = self._outbox.popleft()
@@ -100,7 +116,9 @@ class MpiLink:
                     while queue and queue[0][0].Test():
                         if task in self.heard:
                             self.heard[task] = now
-                        if buffer := queue.popleft()[1]:
+                        if (buffer := queue.popleft()[1]) == _GOODBYE:
+                            self._have_left.add(task)
+                        elif buffer != _ALIVE:
                             last_traffic = now
                             deliver(pickle.loads(buffer))
             except self._mpi.Exception:
