@@ -27,6 +27,8 @@ from iobench.core.units import format_time
 OnProgress = Callable[[float, float], None]
 _STARTUP_PATIENCE = 120.0
 _STOP_PATIENCE = 10.0
+# A silent host or worker also makes all GPUs wait. Its own deadline must pass first, to name the true cause.
+_DEADLOCK_MARGIN = 2.0
 
 
 @dataclass
@@ -157,7 +159,7 @@ class Pool:
         on_progress(pulse.work, pulse.moved)
         if pulse.busy or pulse != self._last_change[0] or not self._hosts.is_root:
             self._last_change = (pulse, now)
-        elif now - self._last_change[1] > patience():
+        elif now - self._last_change[1] > patience() + _DEADLOCK_MARGIN:
             done = [self._hosts.names[task] for task, own in self._task_progress.items() if own.finished]
             missing = f", and GPUs on {', '.join(dict.fromkeys(done))} ended without coming" if done else ""
             self._hosts.stop(
