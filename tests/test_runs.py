@@ -264,3 +264,25 @@ def test_a_package_adds_a_pattern_and_a_target(iobench, tmp_path):
     metrics = iobench.run(pattern, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}).metrics
     assert moved(metrics) == (100_000, 100_000) and 0 < metrics["gpu.utilization"] < 1
     assert sqlite3.connect(tmp_path / "db").execute("SELECT count(*) FROM objects").fetchone() == (0,)
+
+
+ONE_SIDED = """
+from iobench import Pattern
+
+class OneSided(Pattern):
+    async def run(self, gpu):
+        if gpu.rank == 0:
+            await gpu.barrier()
+"""
+
+
+def test_a_pattern_whose_gpus_never_meet_is_stopped_and_told_why(iobench, tmp_path):
+    package = tmp_path / "site/one_sided-1.dist-info"
+    package.mkdir(parents=True)
+    (package / "METADATA").write_text("Name: one-sided\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[iobench.patterns]\none-sided = one_sided:OneSided\n")
+    (tmp_path / "site/one_sided.py").write_text(ONE_SIDED)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "IOBENCH_HOST_TIMEOUT": "3s"}
+    outcome = iobench.run({"pattern": "one-sided", "gpus": 2, "target": "data"}, env=environment, expect=3)
+    assert "each must call the same barriers" in outcome.complaint
+    assert list(tmp_path.glob("data/*")) == []
