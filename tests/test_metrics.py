@@ -10,6 +10,8 @@ from pytest import approx
 from iobench import plan
 from tests.support.command import finish
 from tests.support.namespaces import wait_until
+from tests.support.needs import need_programs
+from tests.support.plugins import with_pattern
 from tests.support.simulation import Store, simulate
 
 pytestmark = pytest.mark.usefixtures("without_html")
@@ -92,6 +94,45 @@ def test_a_file_that_is_read_whole_is_opened_once(iobench):
     metrics = iobench.run({"pattern": "small-files", "files": 30, "target": "data", "processes": 1}).metrics
     assert metrics["open.requests"] == 30
     assert 0 < metrics["open.latency_p50"] <= metrics["open.latency_p99"] <= metrics["read.latency_max"] * 1.01
+
+
+@pytest.mark.paced
+@pytest.mark.parametrize("client", ["native", "aiofiles"])
+def test_an_open_takes_its_own_delay_and_a_read_takes_both(iobench, tmp_path, client):
+    need_programs("strace")
+    (tmp_path / "data").mkdir()
+    strace = ["strace", "-f", "--seccomp-bpf", "-o", "/dev/null", "-e", "trace=openat,read,preadv,preadv2"]
+    strace += ["-e", "inject=openat:delay_exit=200ms", "-e", "inject=read,preadv,preadv2:delay_exit=300ms"]
+    for name in "abc":
+        (tmp_path / "data" / name).write_bytes(bytes(1000))
+        strace += ["-P", tmp_path / "data" / name, "-P", name]
+    pattern = {"pattern": "training-read", "dataset": {"url": str(tmp_path / "data")}, "epochs": 1}
+    pattern |= {"batch_size": 1, "step_time": 0.01, "readers": 1, "processes": 1, "probes": False}
+    metrics = iobench.run(pattern | {"target": {"url": "data", "client": client}}, launcher=strace).metrics
+    seen = [metrics[name] for name in ("open.latency_p50", "open.latency_p99", "read.latency_p50")]
+    assert seen == approx([0.2, 0.2, 0.5], abs=0.05)
+
+
+BLOCKING = """
+import time
+from iobench import Pattern
+
+class Custom(Pattern):
+    async def run(self, gpu):
+        async with gpu.phase():
+            await gpu.compute(0.2)
+            time.sleep(1)
+            await gpu.storage().write(gpu.blob("one", 1000))
+            await gpu.compute(0.2)
+"""
+
+
+@pytest.mark.paced
+def test_a_blocked_event_loop_runs_late_by_as_long(iobench, tmp_path):
+    environment = with_pattern(tmp_path, "blocking", BLOCKING)
+    metrics = iobench.run({"pattern": "blocking", "target": "null://"}, env=environment).metrics
+    # The block begins anywhere within a tick of 0.05 s.
+    assert metrics["client.loop_lag_p99"] == approx(1, abs=0.1)
 
 
 @pytest.mark.paced

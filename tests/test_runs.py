@@ -19,6 +19,7 @@ from iobench.cli.main import invoke
 from iobench.config.shipped import shipped
 from tests.support.command import PROGRAM, finish, tree
 from tests.support.needs import need_privilege
+from tests.support.plugins import with_pattern
 from tests.support.workloads import MIB, SMALL, moved, small
 
 pytestmark = pytest.mark.usefixtures("without_html")
@@ -269,7 +270,7 @@ def test_a_package_adds_a_pattern_and_a_target(iobench, tmp_path):
 ONE_SIDED = """
 from iobench import Pattern
 
-class OneSided(Pattern):
+class Custom(Pattern):
     async def run(self, gpu):
         if gpu.rank == 0:
             await gpu.barrier()
@@ -277,12 +278,7 @@ class OneSided(Pattern):
 
 
 def test_a_pattern_whose_gpus_never_meet_is_stopped_and_told_why(iobench, tmp_path):
-    package = tmp_path / "site/one_sided-1.dist-info"
-    package.mkdir(parents=True)
-    (package / "METADATA").write_text("Name: one-sided\nVersion: 1\n")
-    (package / "entry_points.txt").write_text("[iobench.patterns]\none-sided = one_sided:OneSided\n")
-    (tmp_path / "site/one_sided.py").write_text(ONE_SIDED)
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "IOBENCH_HOST_TIMEOUT": "3s"}
+    environment = with_pattern(tmp_path, "one-sided", ONE_SIDED) | {"IOBENCH_HOST_TIMEOUT": "3s"}
     outcome = iobench.run({"pattern": "one-sided", "gpus": 2, "target": "data"}, env=environment, expect=3)
     assert "each must call the same barriers" in outcome.complaint
     assert list(tmp_path.glob("data/*")) == []
