@@ -47,4 +47,4 @@ example: $(VENV)/.extra-test
 	$(BIN)/python -m scripts.example_report
 
 schema: $(VENV)/.base
-	for kind in pattern contract target; do $(BIN)/iobench schema $$kind > docs/schema/$$kind.json; done
+	for kind in pattern contract target result; do $(BIN)/iobench schema $$kind > docs/schema/$$kind.json; done

@@ -42,12 +42,14 @@ def memory(folder):
     from iobench.profiler.launch import Ending
     from iobench.profiler.profile import Recording
     from iobench.profiler.tracer import Overhead
+    from iobench.results.summary import ProfileSummary
+    from iobench.runner.result_folder import ResultFolder
 
     start, recording = time.perf_counter(), Recording(folder, Overhead(0.0, 0.0))
     for line in lines_of_a_long_job():
         recording.feed(line)
     parsed = time.perf_counter()
-    result = save_profile(folder, "long", recording, Ending(), {})
+    result = save_profile(ResultFolder(folder), ProfileSummary(name="long", status="failed"), recording, Ending())
     assert result.metrics["read.bytes"] == CALLS // 4 * 105_536
     print(
         f"{result.summary['profile']['calls']:,} calls on {CALLS // 4:,} files: "

@@ -8,43 +8,62 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from iobench.api import plan, run
-    from iobench.core.context import Gpu
-    from iobench.core.errors import InputError, IobenchError, NotFoundError, StorageError, TransientError
-    from iobench.core.pattern import Pattern
-    from iobench.core.result import Result, load_result
-    from iobench.core.section import Count, Size, Time
-    from iobench.core.target import Listing, Read, Target
+    from iobench.analysis.case import Case, Finding
+    from iobench.analysis.run import Run
+    from iobench.api import compare, goodput, plan, run, sweep, validate
+    from iobench.base.errors import InputError, IobenchError, NotFoundError, StorageError, TransientError
+    from iobench.base.section import Count, Size, Time
+    from iobench.engine.gpu import Gpu
+    from iobench.engine.target import Listing, Read, Target
+    from iobench.patterns.pattern import Pattern
+    from iobench.results.document import Paragraph, ReportSection, Table
+    from iobench.results.metric import Metric
+    from iobench.results.result import Result, load_result
 
 # Loaded on first use, so that the command line starts quickly and a training job imports nothing heavy.
 _HOMES = {
-    "api": ("plan", "run"),
-    "core.context": ("Gpu",),
-    "core.errors": ("InputError", "IobenchError", "NotFoundError", "StorageError", "TransientError"),
-    "core.pattern": ("Pattern",),
-    "core.result": ("Result", "load_result"),
-    "core.section": ("Count", "Size", "Time"),
-    "core.target": ("Listing", "Read", "Target"),
+    "api": ("compare", "goodput", "plan", "run", "sweep", "validate"),
+    "analysis.case": ("Case", "Finding"),
+    "analysis.run": ("Run",),
+    "base.errors": ("InputError", "IobenchError", "NotFoundError", "StorageError", "TransientError"),
+    "base.section": ("Count", "Size", "Time"),
+    "engine.gpu": ("Gpu",),
+    "engine.target": ("Listing", "Read", "Target"),
+    "patterns.pattern": ("Pattern",),
+    "results.document": ("Paragraph", "ReportSection", "Table"),
+    "results.metric": ("Metric",),
+    "results.result": ("Result", "load_result"),
 }
 __all__ = [
+    "Case",
     "Count",
+    "Finding",
     "Gpu",
     "InputError",
     "IobenchError",
     "Listing",
+    "Metric",
     "NotFoundError",
+    "Paragraph",
     "Pattern",
     "Read",
+    "ReportSection",
     "Result",
+    "Run",
     "Size",
     "StorageError",
+    "Table",
     "Target",
     "Time",
     "TransientError",
+    "compare",
+    "goodput",
     "load_result",
     "plan",
     "run",
     "step",
+    "sweep",
+    "validate",
 ]
 _IS_PROFILED = "IOBENCH_PROFILE" in os.environ
 

@@ -12,8 +12,8 @@ import uvloop
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from iobench.core.runtime import Runtime
-from iobench.core.target_spec import TargetSpec
+from iobench.engine.runtime import Runtime
+from iobench.engine.target_registry import target_at
 from iobench.runner import preflight
 from iobench.runner.clean import clean
 from iobench.runner.workspace import MARKER, Workspace
@@ -62,8 +62,8 @@ def cleaned(spec, dry_run=False):
 def test_a_folder_keeps_all_that_iobench_did_not_make(prefix, foreign, links):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as root:
         target, neighbour = Path(root, prefix), Path(root, "tt")
-        spec = TargetSpec(url=str(target))
-        own, theirs = target / make(spec), neighbour / make(TargetSpec(url=str(neighbour)))
+        spec = target_at(str(target))
+        own, theirs = target / make(spec), neighbour / make(target_at(str(neighbour)))
         for name in links - {MARKER}:
             (own / name).symlink_to(theirs if len(name) % 2 else theirs / "inner/own")
         shutil.copytree(own, target / f"{own.name}-copy", symlinks=True)
@@ -90,10 +90,10 @@ def test_a_folder_keeps_all_that_iobench_did_not_make(prefix, foreign, links):
 @given(prefix=PREFIXES, foreign=st.lists(PATHS, max_size=6))
 def test_a_bucket_keeps_all_that_iobench_did_not_make(moto, prefix, foreign):
     bucket = moto.new_bucket()
-    spec = TargetSpec(**bucket.target(prefix=prefix))
+    spec = target_at(**bucket.target(prefix=prefix))
     own = make(spec)
     for other in ("tt", f"{prefix}-old", f"{prefix}/deeper"):
-        make(TargetSpec(**bucket.target(prefix=other)))
+        make(target_at(**bucket.target(prefix=other)))
     marker = bucket.get(f"{prefix}/{own}/{MARKER}")
     for key in (*foreign, own, f"{own}x/{MARKER}", f"{LOOK_ALIKE}/{MARKER}"):
         bucket.put(f"{prefix}/{key}", marker)
@@ -104,7 +104,7 @@ def test_a_bucket_keeps_all_that_iobench_did_not_make(moto, prefix, foreign):
 
 @pytest.mark.parametrize(("age", "outcome"), [(30, "in use"), (3600, "removed")])
 def test_a_run_on_another_machine_is_alive_while_its_heartbeat_is_fresh(tmp_path, age, outcome):
-    spec = TargetSpec(url=str(tmp_path))
+    spec = target_at(str(tmp_path))
     dataset = make(spec)
     marker = (
         tmp_path / make(spec, owner={"host": "far", "machine": "another", "pid": os.getpid()}, uses=[dataset]) / MARKER
@@ -115,7 +115,7 @@ def test_a_run_on_another_machine_is_alive_while_its_heartbeat_is_fresh(tmp_path
 
 
 def test_a_reused_process_id_does_not_keep_a_dead_run_alive(tmp_path):
-    spec = TargetSpec(url=str(tmp_path))
+    spec = target_at(str(tmp_path))
     owner = Workspace.new(None, "run").marker["owner"]
     make(spec, owner=owner | {"started": "1"})
     alive = make(spec, owner=owner)

@@ -6,11 +6,13 @@ from itertools import count
 import numpy as np
 import pytest
 
-from iobench.analysis.comparison import RunNoise, compare
-from iobench.analysis.summary import empty_summary
-from iobench.core.errors import InputError
-from iobench.core.measurement import Channel, Measurement, Span
-from iobench.core.result import save_summary, save_tables
+from iobench import compare
+from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.noise import RunNoise
+from iobench.base.errors import InputError
+from iobench.results.measurement import Flow, Measurement
+from iobench.results.tables import save_tables
+from tests.support.summaries import empty_summary, finding, save_summary
 
 
 @pytest.fixture
@@ -37,7 +39,11 @@ def seconds_of(**series):
 
 
 def span(name, start, end, number=0):
-    return Span(name, "", number, start, end)._asdict()
+    return {"name": name, "place": "", "number": number, "start": start, "end": end}
+
+
+def noise_in(result):
+    return RunNoise(result, Catalogue(result.record.definitions))
 
 
 @pytest.fixture
@@ -64,7 +70,7 @@ def verdicts(old, new, tolerance=0.1):
 def test_noise_of_a_rate_is_the_spread_of_its_fifths(reading):
     # The deviations are -10, 10, -10, 10 and 0, so the variance is 400 / 4.
     old, new = reading(90, 110, 90, 110, 100), reading(45, 55, 45, 55, 50)
-    assert RunNoise(old).of("read.throughput") == (pytest.approx(0.1), 4)
+    assert noise_in(old).of("read.throughput") == (pytest.approx(0.1), 4)
     (row,) = compare(old, new, 0.1)["changes"]
     assert row["change"] == -0.5
     assert row["noise"] == pytest.approx(1 - math.exp(-3.36 * 0.1 * math.sqrt(2)))
@@ -95,7 +101,12 @@ def test_a_busy_client_widens_the_noise(saved, reading, lag, expected):
 def test_prefetch_bursts_do_not_hide_a_starved_loader(saved):
     def training(utilization, **series):
         metrics = {"gpu.utilization": utilization, "steps": 50}
-        return saved(metrics, seconds_of(**series), facts={"step_time": 0.1}, spans=[span("load", 0, 5)])
+        return saved(
+            metrics,
+            seconds_of(**series),
+            facts={"step_time": 0.1, "readers": 1, "prefetch": 2},
+            spans=[span("load", 0, 5)],
+        )
 
     fed = training(1.0, reads=[300, 20, 150, 20, 10])
     starved = training(0.5, reads=[50] * 5, waiting=[0.9, 0.1, 0.9, 0.1, 0.5])
@@ -125,13 +136,13 @@ def test_save_times(saved, before, after, expected):
 def test_look_ups_that_move_no_bytes_are_not_noise(saved):
     found = seconds_of(**{"read/files-read/target": [0, 0, 90, 110, 90, 110, 100]})
     result = saved({}, found, spans=[span("files-stat", 0, 2), span("files-read", 2, 7)])
-    assert RunNoise(result).of("files.load_time") == (pytest.approx(0.1), 4)
+    assert noise_in(result).of("files.load_time") == (pytest.approx(0.1), 4)
 
 
 def test_noise_of_a_percentile_comes_from_order_statistics(saved):
     found = Measurement.empty(range(1))
-    found.traffic[Channel("read", "load", "target")].by_gpu[0].latency.add(np.arange(1, 101) / 1000)
-    noise = RunNoise(saved({}, found))
+    found.traffic[Flow("read", "load", "target")].by_gpu[0].latency.add(np.arange(1, 101) / 1000)
+    noise = noise_in(saved({}, found))
     # The median of 100 has a rank of 50, give or take 5.
     assert noise.of("read.latency_p50").share == pytest.approx(math.log(55 / 45) / 2, abs=0.01)
     assert noise.of("read.latency_p999") is None
@@ -160,7 +171,7 @@ def test_unlike_runs_are_named_and_still_judged(saved):
         targets, pattern = [{"url": "s3://a", "client": client}], {"dataset": {"shards": gpus * 2}}
         return saved({"read.throughput": rate}, gpus=gpus, pattern=pattern, targets=targets, findings=findings)
 
-    comparison = compare(run(100, 8, "native", []), run(50, 4, "s3fs", [{"id": "client-bound"}]), 0.1)
+    comparison = compare(run(100, 8, "native", []), run(50, 4, "s3fs", [finding("client-bound", doubts=[""])]), 0.1)
     assert comparison["verdict"] == "regression"
     assert comparison["unlike"] == [
         "client differs: native in OLD, s3fs in NEW",

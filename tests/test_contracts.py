@@ -3,20 +3,26 @@
 import pytest
 from pytest import approx
 
+from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import judge, judge_repeats, parse_requirement
 from iobench.analysis.scaling import knee, project
 from iobench.cli.main import invoke
 from iobench.config.contracts import load_contract
 from iobench.config.patterns import Setting
+from iobench.patterns.registry import installed_definitions
+from iobench.results.summary import Point, RunSummary
+from iobench.results.workload import Workload
+from tests.support.summaries import finding
 from tests.support.workloads import paced, small
 
-CLIENT_BOUND = {"id": "client-bound", "doubts": ["gpu.", "read."]}
-FROM_RAM = {"id": "page-cache", "doubts": ["gpu.", "read."]}
+CLIENT_BOUND = finding("client-bound", doubts=["gpu.", "read."])
+FROM_RAM = finding("page-cache", doubts=["gpu.", "read."])
+CATALOGUE = Catalogue(installed_definitions())
 
 
 def result(value, name="gpu.utilization", findings=(), status="complete", requests=5000):
     metrics = {name: value, "read.requests": requests, "cache.miss_requests": 8}
-    return {"status": status, "metrics": metrics, "findings": list(findings)}
+    return RunSummary(name="", status=status, metrics=metrics, findings=list(findings))
 
 
 @pytest.mark.parametrize(
@@ -38,8 +44,8 @@ def result(value, name="gpu.utilization", findings=(), status="complete", reques
     ],
 )
 def test_a_verdict_is_given_only_where_the_measurement_carries_it(name, text, summary, verdict):
-    check = judge(parse_requirement(name, text), summary)
-    assert (check["verdict"], bool(check["reason"])) == (verdict, verdict == "inconclusive")
+    check = judge(parse_requirement(name, text, CATALOGUE), summary)
+    assert (check.verdict, bool(check.reason)) == (verdict, verdict == "inconclusive")
 
 
 @pytest.mark.parametrize(
@@ -47,8 +53,9 @@ def test_a_verdict_is_given_only_where_the_measurement_carries_it(name, text, su
     [([0.91, 0.99, 0.95], "pass"), ([0.5, 0.89, 0.6], "fail"), ([0.89, 0.99, 0.95], "inconclusive")],
 )
 def test_repeats_must_agree(values, verdict):
-    check = judge_repeats(parse_requirement("gpu.utilization", ">= 90%"), [result(value) for value in values])
-    assert (check["verdict"], check["value"], check["values"]) == (verdict, values[2], values)
+    requirement = parse_requirement("gpu.utilization", ">= 90%", CATALOGUE)
+    check = judge_repeats("gpu.utilization", ">= 90%", [judge(requirement, result(value)) for value in values], 3)
+    assert (check.verdict, check.value, check.values) == (verdict, values[2], values)
 
 
 @pytest.mark.parametrize(
@@ -112,47 +119,49 @@ def test_a_grid_runs_on_one_prepared_dataset(iobench, bucket, proxy):
     assert "did you mean" in iobench("sweep", pattern, "--vary", "reeders=1,2", expect=2).complaint
 
 
-def points(link, counts, finding="bandwidth-limit"):
+def points(link, counts, cause="bandwidth-limit"):
     """Each GPU needs 100 B/s."""
     return [
-        {
-            "status": "complete",
-            "gpus": gpus,
-            "finding": finding if gpus * 100 > link else None,
-            "metrics": {"read.demand_per_gpu": 100, "read.throughput": min(link, gpus * 100)},
-            "lasting_utilization": min(1, link / gpus / 100),
-        }
+        Point(
+            settings={},
+            folder="",
+            status="complete",
+            gpus=gpus,
+            finding=cause if gpus * 100 > link else None,
+            metrics={"read.demand_per_gpu": 100, "read.throughput": min(link, gpus * 100)},
+            lasting_utilization=min(1, link / gpus / 100),
+        )
         for gpus in counts
     ]
 
 
 def test_a_ceiling_that_was_reached_is_projected():
     line = points(520, [1, 2, 4, 8])
-    assert knee(line, "gpus", "read.throughput")["gpus"] == 4
-    found = project(line, "read.throughput", 52, hosts=1)
-    assert (found["ceiling"], found["utilization"], found["utilization_range"]) == (520, 0.1, approx([0.095, 0.105]))
+    assert knee(line, "gpus", "read.throughput").gpus == 4
+    found = project(line, "read.throughput", Workload(), 52, hosts=1)
+    assert (found.ceiling, found.utilization, found.utilization_range) == (520, 0.1, approx((0.095, 0.105)))
 
 
 @pytest.mark.parametrize(("shrinks", "ceiling"), [(False, 800), (True, None)])
 def test_a_flat_total_is_no_ceiling_where_requests_shrink(shrinks, ceiling):
     line = points(800, [4, 8, 16], None)
     for point in line:
-        del point["metrics"]["read.demand_per_gpu"]
-        point["metrics"] |= {"read.bytes": 1000 * point["gpus"], "read.requests": point["gpus"] ** (1 + shrinks)}
-    assert project(line, "read.throughput", 1024, hosts=1)["ceiling"] == ceiling
+        del point.metrics["read.demand_per_gpu"]
+        point.metrics |= {"read.bytes": 1000 * point.gpus, "read.requests": point.gpus ** (1 + shrinks)}
+    assert project(line, "read.throughput", Workload(), 1024, hosts=1).ceiling == ceiling
 
 
 def test_stalls_that_grow_with_the_gpus_are_no_ceiling_while_the_total_grows_too():
     line = [point for link, gpus in ((95, 1), (180, 2), (270, 4)) for point in points(link, [gpus], "tail-latency")]
-    assert project(line, "read.throughput", 16, hosts=1)["ceiling"] is None
-    assert project(line + points(275, [8], "tail-latency"), "read.throughput", 16, hosts=1)["ceiling"] == 275
+    assert project(line, "read.throughput", Workload(), 16, hosts=1).ceiling is None
+    assert project(line + points(275, [8], "tail-latency"), "read.throughput", Workload(), 16, hosts=1).ceiling == 275
 
 
 @pytest.mark.parametrize("line", [points(900, [1, 2, 4]), points(400, [2, 4, 8], "client-bound")])
 def test_without_a_ceiling_of_the_storages_nothing_is_projected(line):
-    found = project(line, "read.throughput", 1000, hosts=1)
-    assert (found["utilization"], found["required_bandwidth"]) == (None, 100_000)
-    assert "unproven beyond 4 GPUs" in found["text"] and "100 kB/s" in found["text"]
+    found = project(line, "read.throughput", Workload(), 1000, hosts=1)
+    assert (found.utilization, found.required_bandwidth) == (None, 100_000)
+    assert "unproven beyond 4 GPUs" in found.text and "100 kB/s" in found.text
 
 
 def scaling(bucket, proxy, gpus):

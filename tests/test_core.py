@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from iobench.core.histogram import Histogram
-from iobench.core.layout import Layout, Task
-from iobench.core.measurement import SAMPLED_REQUESTS, Channel
-from iobench.core.payload import Payload, derive_seed
-from iobench.core.permutation import Permutation
-from iobench.core.recorder import Recorder
-from iobench.core.timeline import BINS, Timeline
+from iobench.engine.layout import Layout, Task
+from iobench.engine.payload import Payload, derive_seed
+from iobench.engine.permutation import Permutation
+from iobench.engine.recorder import Recorder
+from iobench.results.histogram import Histogram
+from iobench.results.measurement import SAMPLED_REQUESTS, Flow
+from iobench.results.timeline import BINS, Timeline
 
 
 def content(seed, offset, length):
@@ -79,7 +79,7 @@ def test_a_long_request_never_shows_as_a_burst():
 
 
 def test_the_recorder_counts_every_request_and_keeps_few():
-    recorder, channel = Recorder(range(2), 0.0), Channel("read", "load", "target")
+    recorder, channel = Recorder(range(2), 0.0), Flow("read", "load", "target")
     for index in range(10_000):
         latency = 5.0 if index == 1234 else 0.001
         recorder.rows[channel].append((index % 2, 0, index / 100, math.nan, index / 100 + latency, 10, f"k{index}", 0))

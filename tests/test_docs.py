@@ -11,14 +11,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from iobench.analysis.catalogue import METRICS
+from iobench.analysis.catalogue import GENERAL_METRICS
+from iobench.analysis.job import JobSpec
+from iobench.analysis.models import ModelSpec
 from iobench.cli.main import invoke
-from iobench.core.job import JobSpec
-from iobench.core.models import ModelSpec
-from iobench.core.registry import pattern_class, pattern_names
-from iobench.core.target_spec import CacheSpec, TargetSpec
-from iobench.patterns.checkpoint_spec import TierSpec
+from iobench.engine.target_registry import built_in_keys
+from iobench.engine.target_spec import CacheSpec
+from iobench.patterns.checkpoint.keys import TierSpec
 from iobench.patterns.datasets.spec import DatasetSpec
+from iobench.patterns.registry import installed_definitions, pattern_class, pattern_names
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -73,7 +74,7 @@ def test_links_lead_somewhere():
 
 def test_every_key_is_in_the_manual():
     sections = [
-        TargetSpec,
+        *built_in_keys(),
         CacheSpec,
         JobSpec,
         ModelSpec,
@@ -90,11 +91,13 @@ def test_every_metric_is_in_the_method():
     # The page gives one member of each family that differs only in its operation, phase or percentile.
     families = (
         (r"^write\.", "read."),
+        (r"^tier\.PLACE(?=\.(durable|write)_time)", "tier.NAME"),
+        (r"^tier\.PLACE", ""),
         (r"^(stat|miss|list|delete|commit)\.", "open."),
         (r"^files\.(?!load)[a-z]+", "files.create"),
         (r"_(p\d+|max)$", "_p50"),
     )
-    for name in METRICS:
+    for name in GENERAL_METRICS | installed_definitions():
         member = name
         for pattern, replacement in families:
             member = re.sub(pattern, replacement, member)

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import iobench
+from iobench.base.errors import InputError
 from iobench.config.document import parse_document
 from iobench.config.patterns import PatternSource
-from iobench.core.errors import InputError
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 
 CLEAN = """\

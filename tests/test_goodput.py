@@ -88,7 +88,7 @@ def test_a_run_ranks_its_tiers_and_a_saved_result_gives_the_same(capsys, tmp_pat
     interval = summary["metrics"]["job.interval"]
     assert summary["metrics"]["job.mfu"] == approx(0.4 * interval / (interval + 2))
     assert summary["metrics"]["job.storage_cost_per_day"] == approx(1024 * 2 * 24 * 2 / (interval + 2))
-    (tmp_path / "summary.json").write_text(json.dumps(summary | {"pattern": pattern}))
+    (tmp_path / "summary.json").write_text(json.dumps(summary))
     found = command(capsys, tmp_path)
     assert found["goodput"] == summary["metrics"]["job.goodput"]
     assert any("storage scales from the 1 GPUs measured to 1,024" in note for note in found["assumptions"])

@@ -4,10 +4,15 @@ import os
 
 import pytest
 
-from iobench.analysis.findings.mounts import advice
+from iobench.analysis import mounts
+from iobench.results.parts import TargetFacts
 from iobench.targets.mounts import identify, striping
 
 ROOT = "1 0 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw\n"
+
+
+def advice(facts, **options):
+    return mounts.advice(TargetFacts(url="/mnt", client="native", **facts), **options)
 
 
 def mounted(file_system, source="server:/export", options="rw"):

@@ -2,11 +2,12 @@
 
 import pytest
 
-from iobench.core import trace
-from iobench.profiler.findings import diagnose
 from iobench.profiler.launch import Ending
 from iobench.profiler.profile import TRACE_FILE, Recording
+from iobench.profiler.summary import summarize
 from iobench.profiler.tracer import Overhead
+from iobench.results import trace
+from iobench.results.summary import ProfileSummary
 
 STEP = 'access("/dev/null/iobench/step", F_OK) = -1 ENOTDIR (Not a directory)'
 FORK, THREAD = "clone(flags=SIGCHLD) = {}", "clone3({{flags=CLONE_VM|CLONE_THREAD}}, 88) = {}"
@@ -21,6 +22,12 @@ def analyse(folder, calls, per_call=0.0, in_latency=0.0):
     for thread, start, seconds, text in sorted(calls, key=lambda call: call[1] + call[2]):
         recording.feed(f"{thread} {100 + start:.6f} {text}" + f" <{seconds:.6f}>" * (text != END))
     return recording.analyse()
+
+
+def findings(profile):
+    summary = summarize(ProfileSummary(name="job", status="failed"), profile, Ending())
+    assert summary.problems == []
+    return summary.findings
 
 
 def loader(read_time):
@@ -47,7 +54,7 @@ def test_stalls_are_the_waits_of_the_stepping_thread(tmp_path):
     assert profile.metrics["steps"] == 6
     assert profile.metrics["gpu.data_stall"] == pytest.approx(1.1 / 1.6, abs=0.001)
     assert profile.metrics["gpu.utilization"] == pytest.approx(0.5 / 1.6, abs=0.001)
-    assert [(found["id"], found["severity"]) for found in diagnose(profile, Ending())] == [
+    assert [(found.id, found.severity) for found in findings(profile)] == [
         ("bandwidth-limit", "critical"),
         ("too-short", "info"),
     ]
@@ -56,7 +63,7 @@ def test_stalls_are_the_waits_of_the_stepping_thread(tmp_path):
 def test_slow_opens_are_named(tmp_path):
     opening = 'openat(AT_FDCWD</>, "/data/a", O_RDONLY) = 3</data/a>'
     calls = [call for at in range(100) for call in ((1, at, 0.8, opening), (1, at + 0.8, 0.1, READ))]
-    assert [found["id"] for found in diagnose(analyse(tmp_path, calls), Ending())] == ["metadata-bound"]
+    assert [found.id for found in findings(analyse(tmp_path, calls))] == ["metadata-bound"]
 
 
 def test_the_tracers_cost_is_not_think_time(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from iobench import InputError, plan
-from iobench.core import trace
+from iobench.results import trace
 from tests.support.proxy import Fault
 
 # Later releases must still open it. Two ranks each read 6 files of 20,000 bytes and write 30,000 bytes.

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import re
 import subprocess
@@ -14,14 +15,14 @@ import pytest
 from hypothesis import given, strategies
 from markdown_it import MarkdownIt
 
-from iobench.analysis.summary import empty_summary
 from iobench.cli.main import invoke
-from iobench.core.measurement import Measurement
-from iobench.core.result import save_summary, save_tables
 from iobench.reports import FORMATS, markdown, render
 from iobench.reports.charts import over_time
-from iobench.reports.document import Table, printable
+from iobench.results.document import Table, printable
+from iobench.results.measurement import Measurement
+from iobench.results.tables import save_tables
 from tests.support.command import tree
+from tests.support.summaries import empty_summary, save_summary
 
 NAMES = [
     '=HYPERLINK("x";"y") <script>alert(1)</script> | `a` ``` [b](c) ![d](e) *f* _g_ ~~h~~ &amp; \\ $\\frac{$ ]]>',
@@ -57,7 +58,9 @@ def run(name="job", **more):
         "findings": [finding(name)],
         "checks": [check("fail", 0.75), check("inconclusive", None, "read.latency_p99", "<= 1s")],
         "targets": [{"name": "target", "url": name, "client": "native"}],
-        "hosts": [{"name": name}],
+        "hosts": [
+            {"name": name, "kernel": "", "machine": ""} | dict.fromkeys(("gpus", "processes", "cores", "memory"), 1)
+        ],
         "assumptions": [name],
         "pattern": {"name": name},
     }
@@ -74,11 +77,18 @@ def contract(name):
 def sweep(name):
     points = [
         {"settings": {"gpus": str(gpus), name: other}, "folder": "javascript:alert(1)", "status": "complete"}
-        | {"metrics": {"read.throughput": 1e9 * min(gpus, 2)}, "checks": [], "passed": None, "knee": gpus == 2}
+        | {
+            "gpus": gpus,
+            "metrics": {"read.throughput": 1e9 * min(gpus, 2)},
+            "checks": [],
+            "passed": None,
+            "knee": gpus == 2,
+        }
         for gpus in (1, 2, 4)
         for other in (name, "b")
     ]
     scaling = {"text": name, "job_gpus": 1024, "ceiling": 2e9, "utilization_range": [0.1, 0.2], "utilization": None}
+    scaling |= {"proven_gpus": 2, "required_bandwidth": 1e12}
     own = {"varied": ["gpus", name], "plotted": "read.throughput", "points": points, "scaling": scaling}
     return empty_summary("sweep", name, "complete") | own | {"headline": [name]}
 
@@ -234,10 +244,10 @@ def test_one_straggler_among_1024_gpus_shows_in_a_small_report(tmp_path):
     save_tables(tmp_path, found)
     result = save_summary(tmp_path, run(per_gpu=per_gpu))
     # A row holds 8 GPUs. GPU 1001 waited for 4 of the 8 seconds, and each of the others for 0.8.
-    shares = over_time.stalls(result).axes[0].images[0].get_array()
+    shares = over_time.stalls(result, result.record).axes[0].images[0].get_array()
     assert shares.shape[0] == 128
     assert np.allclose(shares[125], 0.5) and np.allclose(np.delete(shares, 125, axis=0), 0.1)
-    assert np.allclose(over_time.throughput(result).axes[0].patches[0].get_data().values, 1024e6)
+    assert np.allclose(over_time.throughput(result, result.record).axes[0].patches[0].get_data().values, 1024e6)
     text = render(result, "html")
     assert 'data-chart="stalls"' in text and len(text) < 200_000
 
@@ -286,5 +296,5 @@ def test_out_harms_no_file(refused, tmp_path):
 
 def test_bad_input_exits_2(refused, tmp_path):
     assert "no result folder" in refused("missing")
-    save_summary(tmp_path, run(checks=[{}]))
-    assert "not as iobench writes it" in refused(".")
+    (tmp_path / "summary.json").write_text(json.dumps(run(checks=[{}])))
+    assert "not as iobench writes it (run.checks.0.metric" in refused(".")

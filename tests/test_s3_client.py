@@ -15,10 +15,9 @@ import uvloop
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from iobench.core.errors import InputError, StorageError
-from iobench.core.registry import make_target
-from iobench.core.runtime import Runtime
-from iobench.core.target_spec import TargetSpec
+from iobench.base.errors import InputError, StorageError
+from iobench.engine.runtime import Runtime
+from iobench.engine.target_registry import make_target, target_at
 from iobench.runner import preflight
 from iobench.targets.s3 import session
 from iobench.targets.s3.response import BadResponse, Response
@@ -33,7 +32,7 @@ MIB = 2**20
 
 def round_trip(**settings):
     async def main():
-        connection = await preflight.connect(TargetSpec(**settings), Runtime())
+        connection = await preflight.connect(target_at(**settings), Runtime())
         try:
             await preflight.check_round_trip(connection, "folder/", 0)
             return await preflight.describe(connection)
@@ -117,7 +116,7 @@ def test_a_proxy_variable_is_not_ignored_in_silence(moto, monkeypatch):
 def test_the_instance_metadata_service_is_off_unless_asked_for(allowed, monkeypatch):
     # Only the chain of sources is built here. Nothing asks it for credentials.
     monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
-    chain = session.new_session(TargetSpec(url="s3://bucket", instance_credentials=allowed)).get_component(
+    chain = session.new_session(target_at("s3://bucket", instance_credentials=allowed)).get_component(
         "credential_provider"
     )
     assert chain.get_provider("iam-role")._role_fetcher._disabled != allowed
@@ -125,7 +124,7 @@ def test_the_instance_metadata_service_is_off_unless_asked_for(allowed, monkeypa
 
 @given(size=st.integers(1, 48 * 2**40), wanted=st.integers(1, 2**40))
 def test_parts_stay_within_the_limits_of_s3(size, wanted):
-    part = make_target(TargetSpec(url="s3://bucket"), Runtime()).part_size(size, wanted)
+    part = make_target(target_at("s3://bucket"), Runtime()).part_size(size, wanted)
     assert 5 * MIB <= part <= 5 * 2**30 and -(-size // part) <= 10_000
 
 

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
+from iobench.config import schema
 from iobench.config.shipped import KINDS, shipped
 from tests.support.files import call
 
@@ -21,7 +22,7 @@ def validator(kind):
     return Draft202012Validator(json.loads(call("schema", kind).out))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", schema.KINDS)
 def test_the_committed_schema_is_current(kind):
     Draft202012Validator.check_schema(validator(kind).schema)
     committed = json.loads((FOLDER / f"{kind}.json").read_text())

@@ -4,10 +4,10 @@ import pyarrow.parquet
 import pytest
 
 from iobench import plan
-from iobench.core import redact as redaction
-from iobench.core.errors import InputError
-from iobench.core.redact import redact, redact_command
-from iobench.core.target_spec import TargetSpec
+from iobench.base import redact as redaction
+from iobench.base.errors import InputError
+from iobench.base.redact import redact, redact_command
+from iobench.engine.target_registry import target_at
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 
 # Too short to be remembered, so each place must hide it by its position alone.
@@ -105,9 +105,9 @@ def test_a_plan_hides_secrets(text):
 def test_what_a_server_echoes_is_hidden_but_everyday_words_are_not(monkeypatch):
     monkeypatch.setenv("MY_PASSWORD", "correct-horse-battery")
     headers = {"X-Auth": "Bearer plain-words-only", "X-Id": "9fK2mQ7xLp4Zr8Tw1", "X-Job": "training-read"}
-    TargetSpec(url="s3://bucket", headers=headers)
+    target_at("s3://bucket", headers=headers)
     options = {"host": "storage.example.com", "login": {"password": "${MY_PASSWORD}"}}
-    assert TargetSpec(url="memory://a", options=options).options["login"] == {"password": "correct-horse-battery"}
+    assert target_at("memory://a", options=options).options["login"] == {"password": "correct-horse-battery"}
     assert (
         redact("plain-words-only 9fK2mQ7xLp4Zr8Tw1 correct-horse-battery dummy-secret-access-key") == "*** *** *** ***"
     )

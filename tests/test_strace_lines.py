@@ -15,6 +15,7 @@ from iobench.profiler.profile import Recording
 from iobench.profiler.strace_lines import Call, LineParser, unescape
 from iobench.profiler.summary import summarize
 from iobench.profiler.tracer import Overhead
+from iobench.results.summary import ProfileSummary
 
 JOB = r"""
 7 100.000000 openat(AT_FDCWD</job>, "a", O_RDONLY|O_CLOEXEC) = 3</job/a> <0.001000>
@@ -149,8 +150,8 @@ def test_no_line_can_break_the_analysis(tmp_path_factory, lines):
     recording = Recording(tmp_path_factory.mktemp("fuzz"), Overhead(5e-5, 2e-5))
     for line in [*JOB[:2], *lines]:
         recording.feed(line)
-    summary = summarize("fuzz", recording.analyse(), Ending())
-    assert summary["metrics"]["read.bytes"] >= 4096
+    summary = summarize(ProfileSummary(name="fuzz", status="failed"), recording.analyse(), Ending())
+    assert summary.metrics["read.bytes"] >= 4096
 
 
 @given(st.lists(st.tuples(st.integers(1, 4), st.integers(1, 10**9), st.booleans()), max_size=40))

@@ -8,14 +8,13 @@ import secrets
 import pytest
 import uvloop
 
-from iobench.core.connection import Connection
-from iobench.core.errors import NotFoundError, StorageError
-from iobench.core.payload import Blob, Payload
-from iobench.core.recorder import Recorder
-from iobench.core.registry import make_target
-from iobench.core.runtime import Runtime
-from iobench.core.storage import Place, Storage
-from iobench.core.target_spec import TargetSpec
+from iobench.base.errors import NotFoundError, StorageError
+from iobench.engine.connection import Connection
+from iobench.engine.payload import Blob, Payload
+from iobench.engine.recorder import Recorder
+from iobench.engine.runtime import Runtime
+from iobench.engine.storage import Place, Storage
+from iobench.engine.target_registry import make_target, target_at
 from iobench.runner.workspace import Workspace
 from iobench.targets.cached import CachedTarget
 
@@ -33,13 +32,13 @@ KINDS = [
 def spec(request, tmp_path):
     system, _, client = request.param.partition("-")
     if system == "memory":
-        return TargetSpec(url=f"memory://{secrets.token_hex(4)}")
+        return target_at(f"memory://{secrets.token_hex(4)}")
     if system == "cached":
-        return TargetSpec(url=f"{tmp_path}/origin", cache={"directory": f"{tmp_path}/cache", "block_size": 5000})
+        return target_at(f"{tmp_path}/origin", cache={"directory": f"{tmp_path}/cache", "block_size": 5000})
     if system in ("folder", "moosefs"):
         root = tmp_path if system == "folder" else request.getfixturevalue("moosefs")[0]
-        return TargetSpec(url=f"{root}/{secrets.token_hex(4)} é", **FOLDERS[client])
-    return TargetSpec(**request.getfixturevalue(system).new_bucket().target(prefix="a b+é/[x]", client=client))
+        return target_at(f"{root}/{secrets.token_hex(4)} é", **FOLDERS[client])
+    return target_at(**request.getfixturevalue(system).new_bucket().target(prefix="a b+é/[x]", client=client))
 
 
 @contextlib.asynccontextmanager

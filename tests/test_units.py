@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from iobench.core import units
-from iobench.core.units import parse_count, parse_number, parse_rate, parse_share, parse_size, parse_time
+from iobench.base import units
+from iobench.base.units import parse_count, parse_number, parse_rate, parse_share, parse_size, parse_time
 
 PARSERS = [parse_size, parse_time, parse_rate, parse_share, parse_count, parse_number]
 SIZES = {"": 1, "B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "mib": 2**20, "G": 2**30, "TIB": 2**40}

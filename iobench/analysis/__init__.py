@@ -1,1 +1,1 @@
-"""Pure functions from a measurement to metrics, findings and verdicts. Internal."""
+"""Pure functions from a measurement to metrics, findings and verdicts, for any workload. Internal."""

@@ -1,99 +1,140 @@
-"""Every metric's name, unit and direction. `require`, `compare` and all reports read them here."""
+"""The definitions of the general metrics, joined with a pattern's own. `require`, `compare` and reports read them."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from iobench.core import units
-
-
-class Unit(NamedTuple):
-    name: str
-    parse: Callable[[object], float]
-    format: Callable[[float], str]
-
-
-BYTES = Unit("bytes", units.parse_size, units.format_size)
-SECONDS = Unit("seconds", units.parse_time, units.format_time)
-RATE = Unit("bytes_per_second", units.parse_rate, units.format_rate)
-SHARE = Unit("ratio", units.parse_share, units.format_share)
-COUNT = Unit("count", units.parse_number, units.format_number)
-PER_SECOND = Unit("per_second", units.parse_number, lambda value: f"{units.format_number(value)}/s")
-MONEY = Unit("money", units.parse_number, lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.2f}")
-HIGHER, LOWER = 1, -1
-
-
-class Metric(NamedTuple):
-    unit: Unit
-    # HIGHER or LOWER is better. 0 marks a fact about the workload, which storage speed does not change.
-    better: int = 0
-    modelled: bool = False
-
+from iobench.results.document import Cell, Table
+from iobench.results.measurement import Span
+from iobench.results.metric import Metric, Timing
 
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p999": 0.999}
 METADATA_OPERATIONS = ("open", "stat", "miss", "list", "delete", "commit")
-FILE_PHASES = ("create", "stat", "read", "list", "delete")
-_TIME = Metric(SECONDS, LOWER)
-_SPEED = Metric(RATE, HIGHER)
-_LOSS = Metric(SHARE, LOWER)
+# Behind a cache, these prefixes mark the first epoch's metrics and the later epochs'.
+COLD, WARM = "cold.", "warm."
+_BY_WARMTH = ("gpu.", "read.", "cache.", "page_cache.")
+ANY_PLACE, ANY_NAME = "PLACE", "NAME"
+
+# None of these can fail a comparison by itself: `comparison.py` chooses among the general metrics.
+TIME = Metric("seconds", "lower", headline=False)
+SPEED = Metric("bytes_per_second", "higher", headline=False)
+REQUEST_RATE = Metric("per_second", "higher", headline=False)
+LOSS = Metric("ratio", "lower", headline=False)
+GAIN = Metric("ratio", "higher", headline=False)
+BYTES = Metric("bytes")
+COUNT = Metric("count")
 
 
-def _named(metric: Metric, *names: str) -> dict[str, Metric]:
-    return dict.fromkeys(names, metric)
+def _transfer_metrics(operation: str) -> dict[str, Metric]:
+    times = [f"latency_{name}" for name in (*PERCENTILES, "max")] + ["first_byte_p50", "first_byte_p99"]
+    own = {
+        "bytes": BYTES,
+        "requests": COUNT,
+        "requests_per_second": REQUEST_RATE,
+        **dict.fromkeys(("throughput", "throughput_per_gpu", "throughput_worst_gpu"), SPEED),
+        "throughput_decay": LOSS,
+        **dict.fromkeys(times, TIME),
+    }
+    return {f"{operation}.{name}": metric for name, metric in own.items()}
 
 
-METRICS: dict[str, Metric] = {
-    **{
-        f"{operation}.{name}": metric
-        for operation in ("read", "write")
-        for name, metric in {
-            "bytes": Metric(BYTES),
-            "requests": Metric(COUNT),
-            "requests_per_second": Metric(PER_SECOND, HIGHER),
-            **_named(_SPEED, "throughput", "throughput_per_gpu", "throughput_worst_gpu"),
-            "throughput_decay": _LOSS,
-            **_named(_TIME, *(f"latency_{name}" for name in (*PERCENTILES, "max"))),
-        }.items()
-    },
-    **{f"{operation}.requests": Metric(COUNT) for operation in METADATA_OPERATIONS},
-    **{f"{operation}.latency_{name}": _TIME for operation in METADATA_OPERATIONS for name in ("p50", "p99")},
-    **{f"files.{phase}_time": _TIME for phase in (*FILE_PHASES, "load")},
-    **{f"files.{phase}_rate": Metric(PER_SECOND, HIGHER) for phase in FILE_PHASES},
-    **_named(_TIME, "read.first_byte_p50", "read.first_byte_p99", "write.first_byte_p50", "write.first_byte_p99"),
-    **_named(Metric(COUNT, LOWER), "requests.retries", "requests.errors", "requests.throttled"),
-    **_named(Metric(SHARE, HIGHER), "gpu.utilization", "cache.hit_ratio", "mlperf.au"),
-    **_named(_LOSS, "gpu.data_stall", "gpu.checkpoint_stall", "gpu.peer_wait", "checkpoint.loader_stall"),
-    **_named(_TIME, "checkpoint.blocked_time", "checkpoint.durable_time", "restore.time", "model_load.time"),
-    **_named(_TIME, "shuffle.time", "shuffle.write_time", "shuffle.read_time"),
-    **_named(_TIME, *(f"cache.{kind}_latency_{name}" for kind in ("hit", "miss") for name in ("p50", "p99"))),
-    **_named(Metric(BYTES), "checkpoint.bytes", "checkpoint.bytes_smallest_gpu", "checkpoint.bytes_largest_gpu"),
-    **_named(Metric(BYTES), "dataset.bytes", "restore.bytes", "client.peak_memory", "plan.memory", "plan.space"),
-    **_named(Metric(COUNT), "dataset.samples", "steps", "checkpoint.count", "mlperf.size_rule_met"),
-    **_named(Metric(SECONDS), "elapsed", "client.cpu_time", "client.loop_lag_p99", "plan.time"),
-    **_named(Metric(RATE), "read.demand_per_gpu"),
-    **_named(Metric(COUNT), "cache.hit_requests", "cache.miss_requests"),
-    "cache.origin_bytes": Metric(BYTES, LOWER),
-    "page_cache.resident_share": Metric(SHARE),
-    **_named(Metric(SHARE, HIGHER, modelled=True), "job.mfu", "job.goodput"),
-    "job.interval": Metric(SECONDS, modelled=True),
-    "job.storage_cost_per_day": Metric(MONEY, LOWER, modelled=True),
+GENERAL_METRICS: dict[str, Metric] = {
+    **_transfer_metrics("read"),
+    **_transfer_metrics("write"),
+    **{f"{operation}.requests": COUNT for operation in METADATA_OPERATIONS},
+    **{f"{operation}.latency_{name}": TIME for operation in METADATA_OPERATIONS for name in ("p50", "p99")},
+    "requests.retries": Metric("count", "lower", headline=False),
+    "requests.throttled": Metric("count", "lower", headline=False),
+    "requests.errors": Metric("count", "lower"),
+    "gpu.utilization": GAIN,
+    **dict.fromkeys(("gpu.data_stall", "gpu.checkpoint_stall", "gpu.peer_wait"), LOSS),
+    "phase.NAME.time": Metric("seconds", "lower", timing=Timing((ANY_NAME,))),
+    "cache.hit_ratio": GAIN,
+    "cache.origin_bytes": Metric("bytes", "lower", headline=False),
+    **dict.fromkeys(("cache.hit_requests", "cache.miss_requests"), COUNT),
+    **{f"cache.{kind}_latency_{name}": TIME for kind in ("hit", "miss") for name in ("p50", "p99")},
+    "page_cache.resident_share": Metric("ratio"),
+    "dataset.bytes": Metric("bytes", source="configured"),
+    "dataset.samples": Metric("count", source="configured"),
+    "read.demand_per_gpu": Metric("bytes_per_second", source="configured"),
+    "steps": COUNT,
+    **dict.fromkeys(("elapsed", "client.cpu_time", "client.loop_lag_p99", "plan.time"), Metric("seconds")),
+    **dict.fromkeys(("client.peak_memory", "plan.memory", "plan.space"), BYTES),
+    **dict.fromkeys(("job.mfu", "job.goodput"), Metric("ratio", "higher", headline=False, source="modelled")),
+    "job.interval": Metric("seconds", source="modelled"),
+    "job.storage_cost_per_day": Metric("money", "lower", headline=False, source="modelled"),
 }
-TIER_METRICS = {
-    **_named(_TIME, "durable_time", "restore_time", "write_time"),
-    **_named(_SPEED, "write_throughput", "restore_throughput"),
-    **_named(Metric(BYTES), "write_bytes", "read_bytes"),
-}
-_PER_EPOCH = ("gpu.", "read.", "cache.", "page_cache.")
 
 
-def metric_named(name: str) -> Metric | None:
-    if tier := re.fullmatch(r"tier\.[\w-]+\.(\w+)", name):
-        return TIER_METRICS.get(tier[1])
-    if re.fullmatch(r"phase\.[\w-]+\.time", name):
-        return _TIME
-    stage, _, rest = name.partition(".")
-    return METRICS.get(rest if stage in ("cold", "warm") and rest.startswith(_PER_EPOCH) else name)
+def without_warmth(name: str) -> str:
+    rest = name.partition(".")[2]
+    return rest if name.startswith((COLD, WARM)) and rest.startswith(_BY_WARMTH) else name
 
 
-def format_metric(name: str, value: float) -> str:
-    return (metric_named(name) or Metric(COUNT)).unit.format(value)
+def warmths(metrics: Mapping[str, float]) -> list[str]:
+    """The prefixes under which to report reads, so that cold and warm are never blended."""
+    return [prefix for prefix in (COLD, WARM) if f"{prefix}read.throughput" in metrics] or [""]
+
+
+class Match(NamedTuple):
+    # The name as it is defined, and what stands for its PLACE or NAME, if it has one.
+    defined_as: str
+    part: str | None
+
+
+class Catalogue:
+    def __init__(self, own: Mapping[str, Metric] | None = None) -> None:
+        self.own = dict(own or {})
+        self.definitions = GENERAL_METRICS | self.own
+
+    def match(self, name: str) -> Match | None:
+        family, _, rest = name.partition(".")
+        part, _, last = rest.rpartition(".")
+        for wildcard in (ANY_PLACE, ANY_NAME):
+            if part and f"{family}.{wildcard}.{last}" in self.definitions:
+                return Match(f"{family}.{wildcard}.{last}", part)
+        plain = without_warmth(name)
+        return Match(plain, None) if plain in self.definitions else None
+
+    def get(self, name: str) -> Metric | None:
+        match = self.match(name)
+        return self.definitions[match.defined_as] if match else None
+
+    def is_own(self, name: str) -> bool:
+        match = self.match(name)
+        return match is not None and match.defined_as in self.own
+
+    def source(self, name: str) -> str:
+        return (self.get(name) or COUNT).source
+
+    def shown(self, name: str, value: float | None) -> str:
+        return "–" if value is None else (self.get(name) or COUNT).format(value)
+
+    def labelled(self, name: str) -> str:
+        """A metric's name, marked if it is modelled."""
+        return f"{name} (modelled)" if self.source(name) == "modelled" else name
+
+    def spans_of(self, name: str, spans: Iterable[Span]) -> list[Span]:
+        """The whole spans that a metric is taken over, where its definition tells."""
+        match = self.match(name)
+        timing = self.definitions[match.defined_as].timing if match else None
+        if match is None or timing is None:
+            return []
+        names = [match.part if phase == ANY_NAME else phase for phase in timing.phases]
+        found = [span for span in spans if span.whole and span.name in names]
+        if f".{ANY_PLACE}." in match.defined_as:
+            return [span for span in found if span.place == match.part]
+        if timing.first_place:
+            return [span for span in found if span.place == found[0].place]
+        return found
+
+    def table(
+        self, corner: str, columns: Mapping[str, str], rows: Iterable[tuple[str, str, Mapping[str, float]]]
+    ) -> Table:
+        """Each row is a label, a prefix for the columns' metric names, and metrics. Empty columns are dropped."""
+        listed = list(rows)
+        used = {title: key for title, key in columns.items() if any(prefix + key in own for _, prefix, own in listed)}
+        cells: list[list[Cell]] = [
+            [label, *(self.shown(prefix + key, own.get(prefix + key)) for key in used.values())]
+            for label, prefix, own in listed
+        ]
+        return Table([corner, *used], cells if used else [])

@@ -2,14 +2,16 @@
 
 import operator
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from iobench.analysis.catalogue import METRICS, PERCENTILES, TIER_METRICS, Metric, format_metric, metric_named
-from iobench.core.section import nearest, plain_key
+from iobench.analysis.catalogue import ANY_PLACE, PERCENTILES, Catalogue, without_warmth
+from iobench.base.section import nearest, plain_key
+from iobench.results.metric import Metric
+from iobench.results.parts import Check, ReportedFinding, Verdict
+from iobench.results.summary import Summary
 
-Check = dict[str, Any]
 _RELATIONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 _SPELLINGS = {"≥": ">=", "≤": "<=", "=>": ">=", "=<": "<=", "=": "=="}
 _FEWEST_FOR_ANY_PERCENTILE = 10
@@ -26,84 +28,97 @@ class Requirement(NamedTuple):
         return bool(_RELATIONS[self.relation](value, self.limit))
 
 
-def parse_requirement(name: str, text: object, tiers: Iterable[str] | None = None) -> Requirement:
-    """Raises ValueError for an unknown metric or a wrong unit. `tiers`, if given, are the only ones allowed."""
-    parts = name.strip().split(".")
-    keeps_spelling = len(parts) == 3 and parts[0].lower() in ("tier", "phase")
-    name = ".".join(part if keeps_spelling and at == 1 else plain_key(part) for at, part in enumerate(parts))
-    known = [*METRICS, *(f"tier.{tier}.{key}" for tier in tiers or () for key in TIER_METRICS)]
-    metric = metric_named(name)
-    if metric is None or (tiers is not None and name.startswith("tier.") and name not in known):
+def spelling(written: str, catalogue: Catalogue) -> str:
+    """Any letter case will do, and `-` for `_`, but not in the name of a place or a phase."""
+    parts = written.strip().split(".")
+    plain = list(map(plain_key, parts))
+    match = catalogue.match(".".join(plain))
+    if match and match.part:
+        return ".".join([plain[0], *parts[1:-1], plain[-1]])
+    return ".".join(plain)
+
+
+def parse_requirement(
+    written: str, text: object, catalogue: Catalogue, places: Collection[str] | None = None
+) -> Requirement:
+    """Raises ValueError for an unknown metric or a wrong unit. `places`, if given, are the only ones allowed."""
+    name = spelling(written, catalogue)
+    match = catalogue.match(name)
+    is_of_a_place = match is not None and f".{ANY_PLACE}." in match.defined_as
+    if match is None or (is_of_a_place and places is not None and match.part not in places):
+        known = {
+            defined.replace(ANY_PLACE, place) for defined in catalogue.definitions for place in places or [ANY_PLACE]
+        }
         advice = nearest(name, known)
         raise ValueError(f"unknown metric; {advice if advice.endswith('?') else 'docs/method.md lists them all'}")
-    match = re.fullmatch(r"\s*(>=|<=|==|=>|=<|[><=≥≤])\s*(.+?)\s*", str(text))
-    if not match:
+    condition = re.fullmatch(r"\s*(>=|<=|==|=>|=<|[><=≥≤])\s*(.+?)\s*", str(text))
+    if not condition:
         wrong = "there is no condition" if text is None else f"'{text}' is no condition"
         raise ValueError(f'{wrong}; write it in quotes, as in ">= 90%" or "<= 200ms"')
-    relation = _SPELLINGS.get(match[1], match[1])
-    return Requirement(name, metric, f"{relation} {match[2]}", relation, metric.unit.parse(match[2]))
+    metric, relation = catalogue.definitions[match.defined_as], _SPELLINGS.get(condition[1], condition[1])
+    return Requirement(name, metric, f"{relation} {condition[2]}", relation, metric.parse(condition[2]))
 
 
 def _too_few_requests(name: str, metrics: Mapping[str, float]) -> str | None:
     match = re.fullmatch(r"(.*[._])(?:latency|first_byte)_(p\d+)", name)
-    if not match or (requests := metrics.get(f"{match[1]}requests")) is None:
+    if not match or match[2] not in PERCENTILES or (requests := metrics.get(f"{match[1]}requests")) is None:
         return None
     needed = max(_FEWEST_FOR_ANY_PERCENTILE, round(1 / (1 - PERCENTILES[match[2]])))
     return f"a {match[2]} needs {needed:,} requests, and there were {requests:,.0f}" if requests < needed else None
 
 
-def _doubt(requirement: Requirement, holds: bool, summary: Mapping[str, Any]) -> str | None:
-    if summary["status"] != "complete":
-        return f"the run did not finish ({summary['status']})"
-    if few := _too_few_requests(requirement.name, summary["metrics"]):
-        return few
-    if not requirement.metric.better or requirement.name.startswith("requests."):
+def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool) -> str | None:
+    worst = finding.worst_case.get(requirement.name)
+    if holds and worst is not None and not requirement.holds(worst):
+        return f"the run was too short, and a long one would give about {requirement.metric.format(worst)}"
+    if not without_warmth(requirement.name).startswith(tuple(finding.doubts)):
         return None
-    for finding in summary["findings"]:
-        worst = finding.get("worst_case", {}).get(requirement.name)
-        if holds and worst is not None and not requirement.holds(worst):
-            return f"the run was too short, and a long one would give about {format_metric(requirement.name, worst)}"
-        covered = any(
-            re.match(rf"(cold\.|warm\.)?{re.escape(start)}", requirement.name) for start in finding.get("doubts", ())
-        )
-        if covered and finding["id"] == "client-bound" and not holds:
-            return "iobench itself was the limit, so the storage may be faster"
-        if covered and finding["id"] == "page-cache" and holds:
-            return "RAM served the reads, so the storage may be slower"
+    if finding.id == "client-bound" and not holds:
+        return "iobench itself was the limit, so the storage may be faster"
+    if finding.id == "page-cache" and holds:
+        return "RAM served the reads, so the storage may be slower"
     return None
 
 
-def judge(requirement: Requirement, summary: Mapping[str, Any]) -> Check:
-    value = summary["metrics"].get(requirement.name)
-    check = {"metric": requirement.name, "require": requirement.text, "value": value}
+def _doubt(requirement: Requirement, value: float | None, summary: Summary, is_unchecked: bool) -> str | None:
+    if not summary.is_complete:
+        return f"the run did not finish ({summary.status})"
     if value is None:
-        reason = (
-            "this run does not measure it" if summary["status"] == "complete" else _doubt(requirement, False, summary)
-        )
-        return check | {"verdict": "inconclusive", "reason": reason}
-    holds = requirement.holds(value)
-    if reason := _doubt(requirement, holds, summary):
-        return check | {"verdict": "inconclusive", "reason": reason}
-    return check | {"verdict": "pass" if holds else "fail", "reason": None}
+        return "this run does not measure it"
+    if few := _too_few_requests(requirement.name, summary.metrics):
+        return few
+    is_of_speed = requirement.metric.better and not requirement.name.startswith("requests.")
+    if not is_of_speed:
+        return None
+    if is_unchecked:
+        return "a rule that checks the measurement failed"
+    doubts = (_doubt_from(finding, requirement, requirement.holds(value)) for finding in summary.findings)
+    return next(filter(None, doubts), None)
 
 
-def judge_repeats(requirement: Requirement, summaries: Sequence[Mapping[str, Any]]) -> Check:
-    """One verdict for repeated runs. Its value is their median."""
-    checks = [judge(requirement, summary) for summary in summaries]
-    values = [check["value"] for check in checks if check["value"] is not None]
-    verdicts = {check["verdict"] for check in checks}
+def judge(requirement: Requirement, summary: Summary, is_unchecked: bool = False) -> Check:
+    value = summary.metrics.get(requirement.name)
+    reason = _doubt(requirement, value, summary, is_unchecked)
+    verdict: Verdict = "inconclusive"
+    if value is not None and not reason:
+        verdict = "pass" if requirement.holds(value) else "fail"
+    return Check(metric=requirement.name, require=requirement.text, value=value, verdict=verdict, reason=reason)
+
+
+def judge_repeats(name: str, text: str, checks: Sequence[Check], repeats: int) -> Check:
+    """One verdict from those of the repeats that ran. Its value is their median."""
+    values = [check.value for check in checks if check.value is not None]
+    verdicts = {check.verdict for check in checks}
+    verdict: Verdict = "inconclusive"
+    reason: str | None
     if not checks:
-        verdict, reason = "inconclusive", "the test did not run"
+        reason = "the test did not run"
     elif {"pass", "fail"} <= verdicts:
-        verdict, reason = "inconclusive", "the repeats fall on both sides of the limit"
+        reason = "the repeats fall on both sides of the limit"
+    elif verdicts == {"pass"} and len(checks) < repeats:
+        reason = "not all repeats ran"
     else:
-        doubtful = next((check for check in checks if check["verdict"] == "inconclusive"), checks[0])
-        verdict, reason = doubtful["verdict"], doubtful["reason"]
-    return {
-        "metric": requirement.name,
-        "require": requirement.text,
-        "value": median(values) if values else None,
-        "values": values,
-        "verdict": verdict,
-        "reason": reason,
-    }
+        doubtful = next((check for check in checks if check.verdict == "inconclusive"), checks[0])
+        verdict, reason = doubtful.verdict, doubtful.reason
+    value = median(values) if values else None
+    return Check(metric=name, require=text, value=value, values=values, verdict=verdict, reason=reason)

@@ -9,6 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 _SEARCH_ROUNDS, _SEARCH_POINTS = 6, 24
+# A period of this many times the mean time to failure never ends, and its exponential would overflow.
+_HOPELESS = 500
+_SHORTEST_INTERVAL = 1e-3
+# How many saves may lie between two drains: from 1 to about 10,000, each a quarter more than the last.
 _DRAIN_STEPS = sorted({round(1.25**power) for power in range(42)})
 
 
@@ -53,7 +57,7 @@ def goodput(strategy: Strategy, failures: Failures, interval: float) -> float:
     first, second, mttf = strategy.first, strategy.second, failures.mttf
     period = max(interval, strategy.shortest_interval) + strategy.blocked
     loss = 0.0 if first.survives_node_loss else failures.node_loss_share
-    if (loss and not second) or period / mttf > 500 or not period:
+    if (loss and not second) or period / mttf > _HOPELESS or not period:
         return 0.0
     in_background = 0.0 if strategy.staging is None else first.write
 
@@ -79,7 +83,7 @@ def best_interval(strategy: Strategy, failures: Failures) -> float:
     if not (strategy.first.survives_node_loss or strategy.second):
         # No interval helps against the loss of a node, so take the best against the other failures.
         failures = replace(failures, node_loss_share=0.0)
-    low = max(strategy.shortest_interval, 1e-3)
+    low = max(strategy.shortest_interval, _SHORTEST_INTERVAL)
     high = max(2 * failures.mttf, 2 * low)
     for _ in range(_SEARCH_ROUNDS):
         grid = [low * (high / low) ** (point / _SEARCH_POINTS) for point in range(_SEARCH_POINTS + 1)]

@@ -1,109 +1,150 @@
 """A finished run, as the analysis sees it, and the ways to slice its measurement."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from iobench.core.job import JobSpec
-from iobench.core.measurement import Channel, Measurement, Span, Tally, merged
-from iobench.core.pattern import Plan
-from iobench.core.timeline import BINS, Floats
-
-
-@dataclass
-class Probe:
-    """A follow-up experiment: the setting that it changed, and what it measured."""
-
-    setting: str
-    metrics: dict[str, float]
-    # Why it ended early, if it did.
-    problem: str | None = None
+from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.job import JobSpec
+from iobench.results.measurement import MAIN_PHASE, Flow, Measurement, Role, Span, StepTimes, Tally, merged, union
+from iobench.results.parts import Probe, TargetFacts
+from iobench.results.timeline import BINS, Floats
+from iobench.results.workload import Workload
 
 
 @dataclass
 class Run:
+    """What a pattern's metrics, rules and report sections are made from."""
+
     measurement: Measurement
-    plan: Plan
     # The host of each GPU.
     hosts: list[str]
+    workload: Workload = field(default_factory=Workload)
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    # The metrics of the plan.
+    planned: dict[str, float] = field(default_factory=dict)
     # What each place really was, by name.
-    targets: dict[str, dict[str, Any]] = field(default_factory=dict)
+    targets: dict[str, TargetFacts] = field(default_factory=dict)
     job: JobSpec | None = None
     probes: dict[str, Probe] = field(default_factory=dict)
     host_memory: int = 0
+    # Filled in turn with the general metrics, the pattern's own and the modelled ones.
+    metrics: dict[str, float] = field(default_factory=dict)
 
     @property
     def gpus(self) -> int:
         return len(self.hosts)
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        return self.plan.facts
+    def requests(self, operation: str, phase: str | None = None) -> Tally:
+        """The requests of one operation that succeeded, in one phase or in all."""
+        return self.total(self.flows(operation, phase))
 
-    def channels(self, operation: str, activity: str | None = None, place: str | None = None) -> list[Channel]:
+    def phase_times(self, name: str = MAIN_PHASE) -> list[float]:
+        """The seconds that a phase took, each time that it ran to its end."""
+        return [span.measured_seconds for span in self.measurement.spans if span.whole and span.name == name]
+
+    def shown(self, name: str) -> str:
+        """A metric's value with its unit, as reports write it."""
+        return self.catalogue.shown(name, self.metrics.get(name))
+
+    @property
+    def main_target(self) -> TargetFacts | None:
+        return self.targets.get("target")
+
+    def flows(self, operation: str, activity: str | None = None, place: str | None = None) -> list[Flow]:
         return [
-            channel
-            for channel in self.measurement.traffic
-            if channel.operation == operation
-            and activity in (None, channel.activity)
-            and place in (None, channel.place)
+            flow
+            for flow in self.measurement.traffic
+            if flow.operation == operation and activity in (None, flow.activity) and place in (None, flow.place)
         ]
 
-    def headline_channels(self, operation: str) -> list[Channel]:
+    def headline_flows(self, operation: str) -> list[Flow]:
         """Where there is a loader, its reads stand alone: a restore's would blur what the GPUs got."""
-        return self.channels(operation, "load" if operation == "read" and "step_time" in self.facts else None)
+        loader_alone = operation == "read" and self.workload.loader is not None
+        return self.flows(operation, MAIN_PHASE if loader_alone else None)
 
-    def by_gpu(self, channels: Iterable[Channel]) -> dict[int, Tally]:
+    def activities(self, *roles: Role) -> set[str]:
+        """The names of the spans in these roles, which are also the activities of their requests."""
+        return {span.name for span in self.measurement.spans if span.role in roles}
+
+    def by_gpu(self, flows: Iterable[Flow]) -> dict[int, Tally]:
         tallies: dict[int, Tally] = {}
-        for channel in channels:
-            for gpu, tally in self.measurement.traffic[channel].by_gpu.items():
+        for flow in flows:
+            for gpu, tally in self.measurement.traffic[flow].by_gpu.items():
                 tallies.setdefault(gpu, Tally()).merge(tally)
         return tallies
 
-    def total(self, channels: Iterable[Channel], epochs: Iterable[int] | None = None) -> Tally:
+    def total(self, flows: Iterable[Flow], epochs: Iterable[int] | None = None) -> Tally:
         wanted = None if epochs is None else set(epochs)
         return merged(
             tally
-            for channel in channels
-            for epoch, tally in self.measurement.traffic[channel].by_epoch.items()
+            for flow in flows
+            for epoch, tally in self.measurement.traffic[flow].by_epoch.items()
             if wanted is None or epoch in wanted
         )
 
-    def spans(self, name: str, place: str | None = None) -> list[Span]:
-        """The whole spans of one name."""
+    def step_times(self, epochs: Iterable[int] | None = None) -> StepTimes:
+        steps = self.measurement.steps
+        chosen = list(steps.values()) if epochs is None else [steps[epoch] for epoch in epochs if epoch in steps]
+        return StepTimes(
+            steps=sum(times.steps for times in chosen),
+            compute=sum(times.compute for times in chosen),
+            waiting=sum(times.waiting for times in chosen),
+            saving=sum(times.saving for times in chosen),
+            warm_up=sum(times.warm_up for times in chosen),
+        )
+
+    def spans(self, *roles: Role, place: str | None = None) -> list[Span]:
+        """The whole spans in these roles."""
         return [
-            span for span in self.measurement.spans if span.whole and span.name == name and place in (None, span.place)
+            span for span in self.measurement.spans if span.whole and span.role in roles and place in (None, span.place)
         ]
 
-    def active_spans(self, channels: Iterable[Channel]) -> list[Span]:
-        activities = {channel.activity for channel in channels}
-        spans = [span for span in self.measurement.spans if span.name in activities]
-        return spans or [Span("", "", 0, 0.0, self.measurement.elapsed)]
+    def active_spans(self, flows: Iterable[Flow]) -> list[Span]:
+        """The phases in which these flows' requests were made. A run without phases is one itself."""
+        whole_run = [Span("", "", 0, 0.0, self.measurement.elapsed)]
+        if not self.measurement.spans:
+            return whole_run
+        found: dict[Span, None] = {}
+        for flow in flows:
+            found |= dict.fromkeys(self._spans_around(flow))
+        return list(found) or whole_run
 
-    def active_time(self, channels: Iterable[Channel]) -> float:
-        """Seconds in which any of these channels' phases was under way."""
-        spans = self.active_spans(channels)
-        return sum(end - start for start, end in union(spans)) - sum(span.paused for span in spans)
+    def _spans_around(self, flow: Flow) -> list[Span]:
+        visits = [
+            Span(flow.activity, flow.place, 0, start, end)
+            for visit, (start, end) in self.measurement.visits.items()
+            if (visit.operation, visit.activity) == (flow.operation, flow.activity)
+        ]
+        if not visits:
+            return [span for span in self.measurement.spans if span.name == flow.activity]
+        middles = sorted((visit.start + visit.end) / 2 for visit in visits)
+
+        def was_visited(span: Span) -> bool:
+            first = bisect_left(middles, span.start)
+            return first < len(middles) and middles[first] <= span.end
+
+        # The default phase takes in those inside it. A visit that lies in no phase stands for itself.
+        phases = (span for span in self.measurement.spans if span.name == flow.activity or span.role is Role.MAIN)
+        return [*filter(was_visited, phases), *visits]
+
+    def active_time(self, flows: Iterable[Flow]) -> float:
+        """Seconds in which any of these flows' phases was under way."""
+        return covered_seconds(self.active_spans(flows))
 
     def coverage(self, spans: Iterable[Span], linger: float = 0.0) -> Floats:
         """Seconds of each timeline bin that lie inside the spans, or up to `linger` after one."""
         edges = np.arange(BINS + 1) * self.measurement.timeline.width
         covered = np.zeros(BINS)
-        for start, end in union(span._replace(end=span.end + linger) for span in spans):
+        for start, end in union(spans, linger):
             covered += np.diff(np.clip(edges, start, end))
         return covered
 
-    def series(self, channels: Iterable[Channel]) -> Floats:
-        return sum((self.measurement.timeline.total(channel.series) for channel in channels), np.zeros(BINS))
+    def series(self, flows: Iterable[Flow]) -> Floats:
+        return sum((self.measurement.timeline.total(flow.series) for flow in flows), np.zeros(BINS))
 
 
-def union(spans: Iterable[Span]) -> list[tuple[float, float]]:
-    joined: list[tuple[float, float]] = []
-    for start, end in sorted((span.start, span.end) for span in spans):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
-        else:
-            joined.append((start, end))
-    return joined
+def covered_seconds(spans: list[Span]) -> float:
+    return sum(end - start for start, end in union(spans)) - sum(span.paused for span in spans)

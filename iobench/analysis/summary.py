@@ -1,47 +1,95 @@
-"""Puts a run's metrics, findings and verdicts together as the body of `summary.json`."""
+"""From a raw run to its summary: metrics, findings, verdicts, and what the report says of them."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from numbers import Integral, Real
 
-from iobench.analysis import metrics as measured
-from iobench.analysis.catalogue import metric_named
+from pydantic import TypeAdapter
+
+from iobench.analysis import metrics as general
+from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import judge, parse_requirement
-from iobench.analysis.findings import diagnose
-from iobench.analysis.job_model import model_job
+from iobench.analysis.diagnosis import diagnose, reported
+from iobench.analysis.guard import Guard
+from iobench.analysis.headline import NOTHING_MEASURED, general_headline, measured_anything
+from iobench.analysis.job import JobSpec
+from iobench.analysis.job_model import model_run
+from iobench.analysis.meaning import Meaning
 from iobench.analysis.run import Run
-from iobench.core.result import FORMAT, Summary
+from iobench.base.faults import blamed_on
+from iobench.results.document import ReportSection
+from iobench.results.raw import RawRun
+from iobench.results.summary import MeasuredSummary, RunSummary
 
 
-def empty_summary(kind: str, name: str, status: str) -> Summary:
-    """The keys that every summary has, whichever command wrote it."""
-    lists = ("per_gpu", "epochs", "findings", "checks", "assumptions", "targets", "hosts", "left_behind")
-    head = {"format": FORMAT, "kind": kind, "name": name, "status": status, "error": None, "metrics": {}}
-    return head | {key: [] for key in lists}
+def run_of(raw: RawRun) -> Run:
+    summary = raw.summary
+    job = (summary.pattern or {}).get("job")
+    return Run(
+        raw.measurement,
+        raw.gpu_hosts,
+        summary.workload,
+        Catalogue(summary.definitions),
+        raw.planned,
+        {target.name or "": target for target in summary.targets},
+        None if job is None else JobSpec.model_validate(job),
+        {probe.name: probe for probe in summary.probes},
+        sum(host.memory for host in summary.hosts),
+    )
 
 
-def summarize(name: str, run: Run, status: str, require: Mapping[str, str]) -> Summary:
-    summary = empty_summary("run", name, status)
-    summary |= {"gpus": run.gpus, "facts": run.facts, "assumptions": list(run.plan.assumptions)}
-    summary["targets"] = [{"name": place} | facts for place, facts in run.targets.items()]
+def _checked_value(run: Run, name: str, value: object) -> float:
+    if not run.catalogue.is_own(name):
+        raise ValueError(f"own_metrics gave '{name}', which is not in metric_definitions")
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"own_metrics gave {value!r} for '{name}', which is not a finite number")
+    return int(value) if isinstance(value, Integral) else float(value)
+
+
+def measure(run: Run, meaning: Meaning, guard: Guard) -> None:
+    """Fill `run.metrics` with the general metrics and the workload's own."""
+    run.metrics = general.general_metrics(run)
+    with guard.around("the pattern's own metrics"), blamed_on(meaning):
+        own = meaning.own_metrics(run)
+        run.metrics |= {name: _checked_value(run, name, value) for name, value in own.items()}
+
+
+def present(summary: MeasuredSummary, run: Run, meaning: Meaning, guard: Guard) -> None:
+    """Give the summary its headline and the workload's own sections, so that it renders without the workload."""
+    if not measured_anything(run.metrics):
+        summary.headline = [NOTHING_MEASURED]
+        return
+    summary.headline = general_headline(run.metrics, run.gpus)
+    with guard.around("the pattern's own headline"):
+        summary.headline = meaning.own_headline(run, summary.headline)
+    with guard.around("the pattern's own sections"), blamed_on(meaning):
+        sections = TypeAdapter(list[ReportSection])
+        # The round trip shows now, and not when the summary is saved, whether they can be stored.
+        stored = sections.dump_python(list(meaning.own_sections(run)), warnings="error")
+        summary.own_sections = sections.validate_python(stored)
+
+
+def summarize(raw: RawRun, meaning: Meaning) -> RunSummary:
+    """A fault in a hook or a rule costs only its own part, and is listed among the problems."""
+    summary, run, guard = raw.summary.model_copy(), run_of(raw), Guard()
+    is_unchecked = False
     if run.measurement.workers or run.measurement.traffic:
-        summary |= _of_measurement(run, status)
-    summary["checks"] = [judge(parse_requirement(metric, text), summary) for metric, text in require.items()]
+        measure(run, meaning, guard)
+        model = model_run(run)
+        run.metrics |= model.metrics
+        summary.metrics = run.metrics
+        summary.modelled = [name for name in run.metrics if run.catalogue.source(name) == "modelled"]
+        summary.per_gpu, summary.epochs = general.per_gpu(run), general.per_epoch(run)
+        summary.assumptions = summary.assumptions + model.assumptions
+        summary.goodput = model.goodput
+        summary.retries, summary.spans = dict(run.measurement.retries), run.measurement.spans
+        if summary.is_complete:
+            diagnosis = diagnose(run, meaning, guard)
+            summary.findings = [reported(finding, model) for finding in diagnosis.findings]
+            is_unchecked = diagnosis.is_unchecked
+    present(summary, run, meaning, guard)
+    required = (summary.pattern or {}).get("require", {})
+    requirements = [parse_requirement(name, text, run.catalogue) for name, text in required.items()]
+    summary.checks = [judge(requirement, summary, is_unchecked) for requirement in requirements]
+    summary.problems = summary.problems + guard.problems
+    summary.analysis = "partial" if guard.problems else "whole"
     return summary
-
-
-def _of_measurement(run: Run, status: str) -> dict[str, Any]:
-    metrics = measured.measured_metrics(run)
-    model = model_job(run.job, metrics, run.facts, run.gpus)
-    metrics |= model.metrics
-    return {
-        "metrics": metrics,
-        "modelled": [name for name in metrics if (metric := metric_named(name)) and metric.modelled],
-        "per_gpu": measured.per_gpu(run),
-        "epochs": measured.per_epoch(run),
-        "findings": diagnose(run, metrics, model) if status == "complete" else [],
-        "assumptions": run.plan.assumptions + model.assumptions,
-        "goodput": model.goodput,
-        "retries": dict(run.measurement.retries),
-        "spans": [span._asdict() for span in run.measurement.spans],
-        "probes": [{"name": name} | vars(probe) for name, probe in run.probes.items()],
-    }

@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
-from iobench.analysis.findings.mounts import advice
+from iobench.analysis.mounts import advice
+from iobench.base.units import format_size, format_time
 from iobench.cli import options, terminal
 from iobench.cli.launch import launch
 from iobench.config.patterns import load_target
-from iobench.core.units import format_size, format_time
+from iobench.results.parts import TargetFacts
 from iobench.runner.session import Session
 from iobench.runner.single import check_target
 
@@ -36,21 +37,21 @@ _ROWS: dict[str, tuple[str, Any]] = {
 def command(target: str, settings: tuple[str, ...], as_json: bool) -> int:
     """Check that TARGET can be reached and written, and gives back what was written. Say what it is."""
 
-    async def work(session: Session) -> dict[str, Any]:
-        return await check_target(
-            session, await session.hosts.call_on_root(lambda: load_target(target, options.to_settings(settings)))
-        )
+    async def work(session: Session) -> tuple[TargetFacts, dict[str, Any]]:
+        spec = await session.hosts.call_on_root(lambda: load_target(target, options.to_settings(settings)))
+        found = await check_target(session, spec)
+        return found, {"hosts": list(dict.fromkeys(session.hosts.names)), "left_behind": session.left_behind}
 
-    def show(facts: dict[str, Any]) -> int:
+    def show(outcome: tuple[TargetFacts, dict[str, Any]]) -> int:
+        found, of_the_check = outcome
+        facts = found.model_dump() | of_the_check
         if as_json:
             options.print_json(facts)
         else:
-            outcome = "can be written, and reads back the same bytes" if "write_time" in facts else "stores nothing"
-            terminal.say(f"{facts['url']} {outcome}.", "bold", wrap=False)
-            terminal.table(
-                ([label, text(facts[key])] for key, (label, text) in _ROWS.items() if key in facts), right=False
-            )
-            for note in advice(facts):
+            ability = "can be written, and reads back the same bytes" if "write_time" in facts else "stores nothing"
+            terminal.say(f"{facts['url']} {ability}.", "bold", wrap=False)
+            terminal.table(([label, text(facts[key])] for key, (label, text) in _ROWS.items() if key in facts))
+            for note in advice(found):
                 terminal.say(note)
         return 0
 

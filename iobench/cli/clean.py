@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
+from iobench.base.units import counted, parse_time
 from iobench.cli import options, terminal
 from iobench.cli.launch import launch
 from iobench.config.patterns import load_target
-from iobench.core.target_spec import TargetSpec
-from iobench.core.units import counted, parse_time
+from iobench.engine.target_registry import target_at
 from iobench.runner.clean import clean
 from iobench.runner.session import Session
 
@@ -33,7 +33,7 @@ def command(target: str, dry_run: bool, stale_after: float, settings: tuple[str,
 
     async def work(session: Session) -> Rows:
         spec = await session.hosts.call_on_root(lambda: load_target(target, options.to_settings(settings)))
-        places = [spec, *([TargetSpec(url=spec.cache.directory, shared=False)] if spec.cache else [])]
+        places = [spec, *([target_at(spec.cache.directory, shared=False)] if spec.cache else [])]
 
         async def clean_here() -> Rows:
             own = [await session.site.connection(place) for place in places if session.site.makes_folders_in(place)]

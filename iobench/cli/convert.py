@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from iobench.base.errors import InputError
 from iobench.cli import options
 from iobench.config.dlio.export import pattern_text
 from iobench.config.dlio.workload import is_dlio
-from iobench.core.errors import InputError
 
 
 @click.command("convert")

@@ -5,17 +5,12 @@ from typing import Any
 
 import click
 
-from iobench.analysis.job_model import model_job
+from iobench.base.units import parse_time
 from iobench.cli import options, terminal
-from iobench.config.document import Document
-from iobench.config.overrides import set_value
 from iobench.config.patterns import Setting
-from iobench.config.validation import validate
-from iobench.core.errors import InputError
-from iobench.core.job import JobSpec
-from iobench.core.result import load_result
-from iobench.core.units import format_share, format_time, parse_time
-from iobench.reports import verdict
+from iobench.reports.outline.goodput import outline
+from iobench.results.result import load_result
+from iobench.runner import goodput
 
 
 def _time(name: str, text: str) -> Callable[[Any], Any]:
@@ -45,49 +40,11 @@ def command(
 
     --set changes the keys of `job`, and --gpus its size.
     """
-    summary: dict[str, Any] = load_result(result).summary if result else {"metrics": {}, "gpus": 1}
-    flags = [
-        Setting(key, value, f"--{key}")
-        for key, value in {"restart": restart, "mttf": mttf, "interval": interval}.items()
-    ]
-    job = _job(summary, [*(flag for flag in flags if flag.value is not None), *options.to_settings(settings, gpus)])
-    metrics, facts = summary["metrics"], summary.get("facts", {})
-    if save is not None:
-        metrics = {"tier.storage.write_time": save, "gpu.utilization": 1.0, "gpu.checkpoint_stall": 0.0}
-        tier = {"name": "storage", "every": 1, "survives_node_loss": True}
-        facts = {"tiers": [tier], "scale": 1, "interval": interval}
-    if "tiers" not in facts:
-        raise InputError("there is no save time; give the result of a run with checkpoints, or --save")
-    if job.mttf is None:
-        raise InputError("the mean time to failure is not known; give --mttf, such as --mttf 7.9h")
-    measured_gpus, step_time = summary.get("gpus", 1), summary.get("facts", {}).get("step_time")
-    if problem := job.mfu_problem(measured_gpus, step_time):
-        raise InputError(problem)
-    model = model_job(job, metrics, facts, measured_gpus if save is None else job.gpus or measured_gpus)
-    if model.goodput is None:
-        raise InputError("no save finished in that run; give another result, or --save")
+    times = {"restart": restart, "mttf": mttf, "interval": interval}
+    flags = [Setting(key, seconds, f"--{key}") for key, seconds in times.items() if seconds is not None]
+    saved = load_result(result) if result else None
+    model = goodput.model_goodput(saved, save, [*flags, *options.to_settings(settings, gpus)])
     if as_json:
-        options.print_json(model.goodput | {"metrics": model.metrics, "assumptions": model.assumptions})
+        options.print_json(goodput.as_json(model))
     else:
-        _print(model.goodput, model.metrics, model.assumptions)
-
-
-def _job(summary: dict[str, Any], settings: list[Setting]) -> JobSpec:
-    document = Document("the result's job", dict(summary.get("pattern", {}).get("job", {})))
-    for setting in settings:
-        set_value(document, setting.key.removeprefix("job."), setting.value, setting.origin)
-    return validate(JobSpec, document.data, document)
-
-
-def _print(report: dict[str, Any], metrics: dict[str, float], assumptions: list[str]) -> None:
-    terminal.say(verdict.job_line({"metrics": metrics}), "bold")
-    if report["interval"] != report["best_interval"]:
-        terminal.say(
-            f"The best interval is {format_time(report['best_interval'])}, for {format_share(report['best_goodput'])}."
-        )
-    if len(report["choices"]) > 1 or not report["survives_node_loss"]:
-        terminal.say("Tier choices, best first:")
-        rows = ([f"{choice['goodput']:.2%}", verdict.choice_text(choice)] for choice in report["choices"])
-        terminal.table(rows, right=False)
-    for note in assumptions:
-        terminal.say(note, "dim")
+        terminal.show(outline(model))

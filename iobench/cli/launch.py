@@ -2,15 +2,20 @@
 
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import click
+
+from iobench.base.errors import RunError
+from iobench.base.faults import explain
+from iobench.base.redact import redact
 from iobench.cli.main import complain
 from iobench.cli.options import print_json
 from iobench.cli.progress import TerminalProgress
+from iobench.cli.terminal import show_result
 from iobench.cluster.hosts import Hosts
-from iobench.core.errors import explain
-from iobench.core.result import Result
 from iobench.reports.verdict import exit_code
+from iobench.results.result import Result
 from iobench.runner.session import Session, in_session
 
 T = TypeVar("T")
@@ -28,11 +33,14 @@ def launch(work: Callable[[Session], Awaitable[T]], show: Callable[[T], int], ke
                 code = show(outcome)
         except Exception as error:
             hosts.stop(explain(error))
-        code = hosts.reason.exit_code if hosts.reason else 3 if session.left_behind else code
+        if hosts.reason:
+            code = hosts.reason.exit_code
+        elif session.left_behind or session.not_saved:
+            code = RunError.exit_code
         if hosts.is_root or 0 in hosts.lost:
-            for problem in [*(f"{left}; `iobench clean` can try again" for left in session.left_behind), hosts.reason]:
-                if problem:
-                    complain(problem)
+            left_behind = [f"{left}; `iobench clean` can try again" for left in session.left_behind]
+            for problem in filter(None, [*left_behind, session.not_saved, hosts.reason]):
+                complain(problem)
         sys.stdout.flush()
         return (await hosts.gather(code)).get(0, code)
 
@@ -41,10 +49,15 @@ def launch(work: Callable[[Session], Awaitable[T]], show: Callable[[T], int], ke
     return code
 
 
-def showing(as_json: bool, print_summary: Callable[[Result], Any]) -> Callable[[Result | None], int]:
+def showing(as_json: bool) -> Callable[[Result | None], int]:
     def show(result: Result | None) -> int:
         assert result
-        print_json(result.summary) if as_json else print_summary(result)
-        return exit_code(result.summary)
+        if as_json:
+            print_json(result.summary)
+            for problem in result.record.problems:
+                click.echo(redact(problem), err=True)
+        else:
+            show_result(result)
+        return exit_code(result.record)
 
     return show

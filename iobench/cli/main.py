@@ -1,5 +1,6 @@
 """The `iobench` command. A subcommand's code is imported only when it runs, so that `--help` is quick."""
 
+import contextlib
 import gc
 import os
 import signal
@@ -8,8 +9,7 @@ from importlib import import_module
 
 import click
 
-from iobench.core.errors import explain
-from iobench.core.redact import redact
+from iobench.base.redact import redact
 
 # Name: module, and the line that `--help` shows.
 _COMMANDS = {
@@ -25,9 +25,28 @@ _COMMANDS = {
     "compare": ("compare", "Show what changed between two results; fail on a regression."),
     "profile": ("profile", "Record a real job's I/O, and write a pattern that replays it."),
     "convert": ("convert", "Write a DLIO workload file as a pattern."),
-    "schema": ("schema", "Print the JSON Schema of pattern, contract or target files."),
+    "schema": ("schema", "Print the JSON Schema of patterns, contracts, targets or results."),
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def _log_to_terminal(context: click.Context, parameter: click.Parameter, is_given: bool) -> None:
+    until_the_end: contextlib.ExitStack = context.obj
+    if (is_given or os.environ.get("IOBENCH_DEBUG")) and not context.meta.get("is_verbose"):
+        from iobench.base.log import logging_to_terminal
+
+        context.meta["is_verbose"] = True
+        until_the_end.enter_context(logging_to_terminal())
+
+
+# It may stand before the command's name or after it.
+_VERBOSE = click.Option(
+    ["--verbose", "-v"],
+    is_flag=True,
+    expose_value=False,
+    callback=_log_to_terminal,
+    help="Also print the log on standard error.",
+)
 
 
 class _LazyGroup(click.Group):
@@ -38,6 +57,8 @@ class _LazyGroup(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = import_module(f"iobench.cli.{_COMMANDS[cmd_name][0]}").command
+        if _VERBOSE not in command.params:
+            command.params.append(_VERBOSE)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -45,7 +66,7 @@ class _LazyGroup(click.Group):
             formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
 
 
-@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyGroup, params=[_VERBOSE], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="iobench", prog_name="iobench")
 def cli() -> None:
     """Will this storage keep your GPUs busy? Start with `iobench run quickstart`."""
@@ -57,8 +78,13 @@ def complain(message: object) -> None:
 
 def invoke(arguments: list[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
+    with contextlib.ExitStack() as until_the_end:
+        return _invoke(arguments, until_the_end)
+
+
+def _invoke(arguments: list[str] | None, until_the_end: contextlib.ExitStack) -> int:
     try:
-        return int(cli.main(arguments, prog_name="iobench", standalone_mode=False) or 0)
+        return int(cli.main(arguments, prog_name="iobench", standalone_mode=False, obj=until_the_end) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return 2
@@ -71,7 +97,11 @@ def invoke(arguments: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except Exception as raised:
+        from iobench.base.faults import explain
+        from iobench.base.log import log_error
+
         failure = explain(raised)
+        log_error(failure)
         complain(failure)
         return failure.exit_code
 

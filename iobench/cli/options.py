@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from iobench.base.errors import InputError
 from iobench.config.overrides import parse_setting, parse_value
 from iobench.config.patterns import PatternSource, Setting, open_pattern
-from iobench.core.errors import InputError
-from iobench.core.result import to_json
+from iobench.results.files import to_json
 
 target = click.option("--target", metavar="TARGET", help="A folder, URL, target file or shipped profile.")
 gpus = click.option("--gpus", metavar="N", help="Simulated GPUs, over all hosts.")

@@ -4,19 +4,14 @@ from collections import Counter
 
 import click
 
-from iobench.analysis.catalogue import format_metric
+from iobench.analysis.catalogue import Catalogue
+from iobench.base.units import counted, format_rate, format_size
 from iobench.cli import options, terminal
-from iobench.core.result import FORMAT
-from iobench.core.units import counted, format_rate, format_size
+from iobench.results.summary import FORMAT
 from iobench.runner.planning import make_plan
 
-_LABELS = {
-    "dataset.bytes": "Dataset",
-    "read.demand_per_gpu": "Demand per GPU",
-    "steps": "Steps",
-    "checkpoint.bytes": "One checkpoint",
-    "checkpoint.bytes_smallest_gpu": "Smallest shard",
-    "checkpoint.bytes_largest_gpu": "Largest shard",
+_WORKLOAD = {"dataset.bytes": "Dataset", "read.demand_per_gpu": "Demand per GPU", "steps": "Steps"}
+_NEEDS = {
     "read.bytes": "Bytes to read",
     "read.requests": "Read requests, about",
     "write.bytes": "Bytes to write",
@@ -43,8 +38,10 @@ def command(pattern: str, target: str | None, gpus: str | None, settings: tuple[
         options.print_json({"format": FORMAT, "metrics": plan.metrics, "assumptions": notes, "pattern": resolved})
         return
     terminal.say(f"{built.name}: {built.pattern} on {counted(built.gpus, 'GPU')}", "bold")
+    catalogue = Catalogue(built.metric_definitions)
+    titles = _WORKLOAD | {name: metric.title for name, metric in catalogue.own.items() if metric.title} | _NEEDS
     rows = [
-        [label, format_metric(name, plan.metrics[name])] for name, label in _LABELS.items() if plan.metrics.get(name)
+        [title, catalogue.shown(name, plan.metrics[name])] for name, title in titles.items() if plan.metrics.get(name)
     ]
     if demand := plan.metrics.get("read.demand_per_gpu"):
         rows.insert(2, ["Demand in all", format_rate(demand * built.gpus)])
@@ -52,6 +49,6 @@ def command(pattern: str, target: str | None, gpus: str | None, settings: tuple[
     for name, size in plan.stored.items():
         space[built.places()[name].target.label] += size
     rows += [["Space, at most", f"{format_size(size)} on {label}"] for label, size in space.items()]
-    terminal.table(rows, right=False)
+    terminal.table(rows)
     for note in notes:
         terminal.say(note, "dim")

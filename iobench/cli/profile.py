@@ -4,22 +4,26 @@ import contextlib
 import os
 import shlex
 import sys
-from pathlib import Path
+from functools import partial
 
 import click
 
-from iobench.analysis.summary import empty_summary
+from iobench.base.errors import InputError
+from iobench.base.faults import explain
+from iobench.base.log import log, log_error, logging_to_folder
 from iobench.cli import options
-from iobench.cli.terminal import print_ending, print_findings, say
-from iobench.core.errors import InputError, explain
-from iobench.core.redact import redact
-from iobench.core.result import Result, Summary
+from iobench.cli.main import complain
+from iobench.cli.terminal import say, show_result
 from iobench.profiler.launch import Ending, check_command, run_traced, standard_streams
 from iobench.profiler.pattern_files import write_patterns
 from iobench.profiler.profile import Recording
 from iobench.profiler.summary import summarize
 from iobench.profiler.tracer import measure_overhead
+from iobench.results.result import Result
+from iobench.results.summary import ProfileSummary
+from iobench.results.tables import save_tables
 from iobench.runner import output
+from iobench.runner.result_folder import ResultFolder
 
 _UNFINISHED = "the job has not finished, or the profiler was killed"
 
@@ -31,33 +35,54 @@ def _check_include(path: str) -> None:
         raise InputError("--include is empty; give a path or an s3:// URL")
 
 
-def save_profile(folder: Path, name: str, recording: Recording, ending: Ending, provenance: Summary) -> Result:
+def save_profile(folder: ResultFolder, outline: ProfileSummary, recording: Recording, ending: Ending) -> Result:
     try:
         profile = recording.analyse()
-        summary = summarize(name, profile, ending)
-        summary["profile"]["patterns"] = write_patterns(folder, profile) if profile else []
+        if profile:
+            folder.save_measurement(partial(save_tables, folder.path, profile.activity.measurement))
+        patterns = write_patterns(folder.path, profile) if profile else []
+        summary = summarize(outline, profile, ending)
+        assert summary.profile
+        summary.profile.patterns = patterns
     except Exception as error:
-        ending.problem = (error.strerror if isinstance(error, OSError) else None) or str(explain(error))
-        profile, summary = None, summarize(name, None, ending)
-    result = output.save(folder, summary | provenance, profile.activity.measurement if profile else None)
-    output.save_report(result)
-    return result
+        fault = explain(error)
+        log_error(fault)
+        ending.problem = (error.strerror if isinstance(error, OSError) else None) or str(fault)
+        summary = summarize(outline, None, ending)
+    return folder.save(summary, with_report=True)
 
 
 def _print(result: Result) -> None:
-    summary = result.summary
+    summary = result.record
+    assert isinstance(summary, ProfileSummary) and summary.profile
     with contextlib.redirect_stdout(sys.stderr):
-        for line in summary["headline"]:
-            say(line, "bold")
-        print_findings(summary["findings"])
-        say(" ".join(summary["assumptions"]), "dim")
-        if patterns := summary["profile"].get("patterns"):
-            say(f"Replay it: iobench run {shlex.quote(str(result.folder / patterns[0]))} --target TARGET", wrap=False)
-            if patterns[1:]:
-                say(f"Or edit {' or '.join(patterns[1:])} in the same folder.")
-        print_ending(result)
-    if summary["error"]:
-        click.echo(f"iobench: {summary['error']}", err=True)
+        show_result(result)
+        if summary.profile.patterns:
+            replay, *models = summary.profile.patterns
+            say(f"Replay it: iobench run {shlex.quote(str(result.folder / replay))} --target TARGET", wrap=False)
+            if models:
+                say(f"Or edit {' or '.join(models)} in the same folder.")
+    if summary.error:
+        complain(summary.error)
+
+
+def _save_and_show(
+    folder: ResultFolder, outline: ProfileSummary, recording: Recording, ending: Ending, as_json: bool
+) -> None:
+    """Whatever becomes of the profile, the caller gets the job's exit code."""
+    try:
+        result = save_profile(folder, outline, recording, ending)
+        if as_json:
+            options.print_json(result.summary)
+        else:
+            _print(result)
+        failure = folder.failure
+    except Exception as error:
+        failure = explain(error)
+        log_error(failure)
+    if failure:
+        with contextlib.suppress(OSError):
+            complain(f"the job was not affected, but {failure}")
 
 
 @click.command("profile", context_settings={"allow_interspersed_args": False})
@@ -73,16 +98,15 @@ def command(job: tuple[str, ...], include: tuple[str, ...], out: str | None, as_
     for path in include:
         _check_include(path)
     check_command(job)
-    overhead, provenance, name = measure_overhead(), output.provenance(), f"profile-{os.path.basename(job[0])}"
-    folder = output.make_folder(out, name)
-    output.save(folder, empty_summary("profile", name, "failed") | {"error": _UNFINISHED} | provenance)
-    recording = Recording(folder, overhead, include, standard_streams(), live=True)
-    ending = run_traced(job, recording.feed, output_to_error=as_json)
-    # Whatever becomes of the profile, the caller gets the job's exit code.
-    try:
-        result = save_profile(folder, name, recording, ending, provenance)
-        options.print_json(result.summary) if as_json else _print(result)
-    except Exception as error:
-        with contextlib.suppress(OSError):
-            click.echo(f"iobench: the job was not affected, but {redact(str(explain(error)))}", err=True)
+    overhead = measure_overhead()
+    outline = ProfileSummary(name=f"profile-{os.path.basename(job[0])}", status="failed", **output.provenance())
+    folder = ResultFolder.for_command(out, outline.model_copy(update={"error": _UNFINISHED}))
+    with contextlib.ExitStack() as until_the_end:
+        until_the_end.enter_context(logging_to_folder(folder.path))
+        until_the_end.callback(folder.close, None)
+        log.info("%s, with %s", outline.command, outline.versions)
+        recording = Recording(folder.path, overhead, include, standard_streams(), live=True)
+        ending = run_traced(job, recording.feed, output_to_error=as_json)
+        log.info("The job ended with exit code %d", ending.exit_code)
+        _save_and_show(folder, outline, recording, ending, as_json)
     return ending.exit_code

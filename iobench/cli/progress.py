@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from rich import progress as bars
 from rich.console import Console
 
+from iobench.base.redact import redact
+from iobench.base.units import format_rate, format_size, format_time
 from iobench.cluster.pool import OnProgress
-from iobench.core.redact import redact
-from iobench.core.units import format_rate, format_size, format_time
 from iobench.runner.progress import Progress
 
 _LINE_INTERVAL = 5.0
@@ -42,20 +42,20 @@ class TerminalProgress(Progress):
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
 
-    def note(self, text: str) -> None:
+    def show_note(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a closed terminal must not stop the clean-up
             print(redact(text), file=self._console.file, flush=True)
 
     @contextlib.contextmanager
-    def stage(
-        self, title: str, work: float | None = None, size: float | None = None, seconds: float | None = None
+    def show_stage(
+        self, title: str, work: float | None, size: float | None, seconds: float | None
     ) -> Iterator[OnProgress]:
         gauge = _Gauge(work, size, seconds)
         with (self._bar if self._console.is_terminal else self._lines)(title, gauge) as on_progress:
             yield on_progress
         if not self._console.is_terminal:
             moved = f"{format_size(gauge.moved)} in " if gauge.moved else ""
-            self.note(f"{title}: {moved}{format_time(time.monotonic() - gauge.start)}")
+            self.show_note(f"{title}: {moved}{format_time(time.monotonic() - gauge.start)}")
 
     @contextlib.contextmanager
     def _bar(self, title: str, gauge: _Gauge) -> Iterator[OnProgress]:
@@ -83,7 +83,7 @@ class TerminalProgress(Progress):
             done, pace = gauge.read(work, moved)
             if time.monotonic() - printed >= _LINE_INTERVAL:
                 printed = time.monotonic()
-                self.note(f"{title}: {'' if done is None else f'{done:.0%}, '}{pace}")
+                self.show_note(f"{title}: {'' if done is None else f'{done:.0%}, '}{pace}")
 
-        self.note(f"{title}...")
+        self.show_note(f"{title}...")
         yield on_progress

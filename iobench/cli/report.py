@@ -1,36 +1,26 @@
 """`iobench report`."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
-from iobench.core.errors import InputError
-from iobench.core.result import load_result
+from iobench.base.errors import InputError
+from iobench.base.log import LOG_FILE
+from iobench.cli.main import complain
 from iobench.reports import FORMATS, render
+from iobench.results.raw import MEASUREMENT_FILE
+from iobench.results.result import SUMMARY_FILE, Result
+from iobench.results.tables import TABLE_FILES
+from iobench.runner import output
+from iobench.runner.reopening import analysed_again, open_result
 
-_MEASUREMENTS = ("summary.json", "timeline.parquet", "histograms.parquet", "requests.parquet")
-
-
-@contextmanager
-def well_formed(*folders: str) -> Iterator[None]:
-    """Loading checks only a summary's outline. One that is wrong further in is still bad input."""
-    try:
-        yield
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
-        if os.environ.get("IOBENCH_DEBUG"):
-            raise
-        raise InputError(
-            f"the summary in {' or '.join(folders)} is not as iobench writes it ({type(error).__name__}: {error}); "
-            "copy the result folder again"
-        ) from error
+_MEASUREMENTS = (SUMMARY_FILE, MEASUREMENT_FILE, LOG_FILE, *TABLE_FILES)
 
 
 def _holds_measurements(path: Path, source: Path) -> bool:
     real = Path(os.path.realpath(path))
-    if real.name in _MEASUREMENTS or (real.suffix == ".parquet" and (real.parent / "summary.json").exists()):
+    if real.name in _MEASUREMENTS or (real.suffix == ".parquet" and (real.parent / SUMMARY_FILE).exists()):
         return True
     return real.exists() and any((source / name).exists() and real.samefile(source / name) for name in _MEASUREMENTS)
 
@@ -51,16 +41,29 @@ def _write(out: str, text: str, source: Path, force: bool) -> None:
         raise InputError(f"cannot write {out}: {error.strerror}; give another file with --out") from error
 
 
+def _opened(folder: str) -> Result:
+    analysed = analysed_again(folder)
+    if analysed is None:
+        return open_result(folder)
+    try:
+        analysed.save()
+        output.save_report(analysed)
+    except OSError as error:
+        complain(f"analysed the saved measurement, but cannot update {analysed.folder}: {error.strerror}")
+    else:
+        complain(f"analysed the saved measurement, and updated the summary and the report in {analysed.folder}")
+    return analysed
+
+
 @click.command("report")
 @click.argument("result")
 @click.option("--format", "format_", type=click.Choice(list(FORMATS)), default="markdown", show_default=True)
 @click.option("--out", metavar="FILE", help="Write a new file. Default: standard output.")
 @click.option("--force", is_flag=True, help="Let --out replace a file. A result's own data is never replaced.")
 def command(result: str, format_: str, out: str | None, force: bool) -> None:
-    """Render the result folder RESULT again."""
-    loaded = load_result(result)
-    with well_formed(result):
-        text = render(loaded, format_)
+    """Render the result folder RESULT again. If its analysis failed, analyse its measurement first."""
+    loaded = _opened(result)
+    text = render(loaded, format_)
     if out is None:
         # As bytes, because HTML and JUnit declare UTF-8 whatever the locale is.
         click.echo(text.encode(), nl=False)

@@ -4,8 +4,7 @@ import click
 
 from iobench.cli import options
 from iobench.cli.launch import launch, showing
-from iobench.cli.terminal import print_run
-from iobench.core.result import Result
+from iobench.results.result import Result
 from iobench.runner.session import Session
 from iobench.runner.single import run_pattern
 
@@ -36,4 +35,4 @@ def command(
         source = await session.hosts.call_on_root(lambda: options.pattern_source(pattern, target, gpus, settings))
         return await run_pattern(session, await session.hosts.call_on_root(source.build), out, source.notes)
 
-    return launch(work, showing(as_json, print_run), keep)
+    return launch(work, showing(as_json), keep)

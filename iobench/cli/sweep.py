@@ -2,12 +2,11 @@
 
 import click
 
-from iobench.analysis.catalogue import format_metric
-from iobench.cli import options, terminal
+from iobench.base.errors import InputError
+from iobench.cli import options
 from iobench.cli.launch import launch, showing
 from iobench.config.overrides import parse_setting
-from iobench.core.errors import InputError
-from iobench.core.result import Result
+from iobench.results.result import Result
 from iobench.runner.session import Session
 from iobench.runner.sweep import Sweep, run_sweep
 
@@ -51,23 +50,4 @@ def command(
     async def work(session: Session) -> Result | None:
         return await run_sweep(session, await session.hosts.call_on_root(load), out)
 
-    return launch(work, showing(as_json, _print_points), keep)
-
-
-def _print_points(result: Result) -> None:
-    summary = result.summary
-    for line in summary["headline"]:
-        terminal.say(line, "bold")
-    measured = {name for point in summary["points"] for name, value in point["metrics"].items() if value}
-    names = [name for name in (summary["plotted"], "gpu.utilization", "checkpoint.blocked_time") if name in measured]
-    rows = (
-        [
-            *point["settings"].values(),
-            *(format_metric(name, point["metrics"][name]) if name in point["metrics"] else "-" for name in names),
-            {True: "pass", False: "no", None: ""}[point["passed"]],
-            ", ".join(filter(None, ["knee" * point["knee"], point["finding"]])),
-        ]
-        for point in summary["points"]
-    )
-    terminal.table(rows, (*summary["varied"], *names, "require" * bool(summary["checks"]), ""))
-    terminal.print_ending(result)
+    return launch(work, showing(as_json), keep)

@@ -1,162 +1,150 @@
-"""Results on a terminal. Users' names and paths are printed as text, never as markup."""
+"""A Document on a terminal, cut down to about a screen. Users' names and paths are printed as text, never as markup."""
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any
 
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
-from iobench.analysis.catalogue import FILE_PHASES, format_metric
-from iobench.core.redact import redact
-from iobench.core.result import Result, Summary
-from iobench.core.units import counted, format_share, format_time
-from iobench.reports import verdict
+from iobench.base.redact import redact
+from iobench.base.units import counted
+from iobench.reports.outline import outline
+from iobench.results.document import (
+    Badge,
+    Block,
+    Bullets,
+    Document,
+    FindingCard,
+    Link,
+    Paragraph,
+    ReportSection,
+    Table,
+    figure_columns,
+    has_content,
+    printable,
+)
+from iobench.results.result import Result
+from iobench.runner.output import REPORT_FILE
 
-STYLES = {
-    "critical": "bold red",
-    "warning": "bold yellow",
-    "info": "cyan",
-    "pass": "bold green",
-    "fail": "bold red",
-    "inconclusive": "bold yellow",
-}
+_STYLES = {"good": "bold green", "bad": "bold red", "doubt": "bold yellow", "plain": "cyan"}
+_WIDTH_OF_A_FILE = 110
+_INDENT = 2
 _MOST_FINDINGS = 3
-_ASSUMPTION_LETTERS = 260
+# About three lines.
+_MOST_LETTERS_OF_A_LIST = 260
+# Assumptions with these words change the figures most, so they are the last to be cut.
+_OF_SCALE = ("scale", "slice")
 
 
 def console() -> Console:
     shown = Console(markup=False, highlight=False, emoji=False)
     if not shown.is_terminal:
-        shown.width = 110
+        shown.width = _WIDTH_OF_A_FILE
     return shown
 
 
-def plain(text: object) -> str:
-    return "".join(character if character.isprintable() else "?" for character in redact(str(text)))
+def _text(value: object, style: str = "") -> Text:
+    match value:
+        case Text():
+            return value
+        case Badge():
+            return _text(value.text.upper(), _STYLES[value.tone])
+        case Link():
+            return _text(value.text)
+    return Text(printable(redact(str(value))), style)
 
 
 def say(text: object = "", style: str = "", indent: int = 0, wrap: bool = True) -> None:
-    line = text if isinstance(text, Text) else Text(plain(text), style)
+    line = _text(text, style)
     console().print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line, soft_wrap=not wrap)
 
 
-def table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), right: bool = True) -> None:
-    grid = Table(box=None, show_header=bool(header), header_style="dim", padding=(0, 0, 0, 2))
-    listed = list(rows)
-    for index in range(max(map(len, [header, *listed]))):
-        title = header[index] if header else ""
-        grid.add_column(title, justify="right" if right and index else "left", overflow="fold")
+def table(rows: Iterable[Sequence[object]], header: Sequence[object] = (), on_the_right: Sequence[int] = ()) -> None:
+    listed = [list(map(_text, row)) for row in rows]
+    if not listed:
+        return
+    grid = Grid(box=None, show_header=bool(header), header_style="", padding=(0, 0, 0, _INDENT))
+    for index in range(len(listed[0])):
+        title = _text(header[index], "dim") if header else ""
+        grid.add_column(title, justify="right" if index in on_the_right else "left", overflow="fold")
     for row in listed:
-        grid.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
-    if listed:
-        console().print(grid)
+        grid.add_row(*row)
+    console().print(grid)
 
 
-def _cells(metrics: dict[str, float], names: Iterable[str]) -> list[str]:
-    return [format_metric(name, metrics[name]) if name in metrics else "-" for name in names]
+def _fits_a_terminal(block: Block) -> bool:
+    match block:
+        case Table():
+            return block.on_terminal and has_content(block)
+        case Paragraph():
+            return block.style != "note"
+    return isinstance(block, Bullets | FindingCard) and has_content(block)
 
 
-def _print_tables(summary: Summary) -> None:
-    metrics = summary["metrics"]
-    keys = ("bytes", "requests", "throughput", "throughput_worst_gpu", "latency_p50", "latency_p99")
-    stages = [stage for stage in ("cold.", "warm.") if f"{stage}read.throughput" in metrics] or [""]
-    kinds = [*(f"{stage}read" for stage in stages), "write"]
-    tiers = [tier["name"] for tier in summary.get("facts", {}).get("tiers", [])]
-    if len(tiers) > 1 and "steps" not in metrics:
-        kinds = []
-    table(
-        (
-            [kind.replace(".", " "), *_cells(metrics, (f"{kind}.{key}" for key in keys))]
-            for kind in kinds
-            if metrics.get(f"{kind}.requests")
-        ),
-        ("", "bytes", "requests", "throughput", "worst GPU", "p50", "p99"),
-    )
-    if len(tiers) > 1:
-        keys = ("durable_time", "write_throughput", "restore_time", "restore_throughput")  # type: ignore[assignment]
-        rows = ([tier, *_cells(metrics, (f"tier.{tier}.{key}" for key in keys))] for tier in tiers)
-        table(rows, ("tier", "committed after", "written at", "restore", "read at"))
-    if "files.load_time" in metrics:
-        rows = ([key, *_cells(metrics, (f"files.{phase}_{key}" for phase in FILE_PHASES))] for key in ("time", "rate"))
-        table(rows, ("", *FILE_PHASES))
-    extras = [
-        f"{counted(int(metrics[f'requests.{key}']), noun)}"
-        for key, noun in (("retries", "retried attempt"), ("errors", "failed request"))
-        if metrics.get(f"requests.{key}")
-    ]
-    extras += [
-        f"{stage.replace('.', ' ')}cache hits {format_share(metrics[name])}"
-        for stage in stages
-        if (name := f"{stage}cache.hit_ratio") in metrics
-    ]
-    if extras:
-        say(", ".join(extras), indent=2)
+def _show_finding(card: FindingCard) -> None:
+    cost = f" It costs {card.cost}." if card.cost else ""
+    say(Text.assemble(_text(card.severity), _text(f" {card.id}: {card.title}.{cost}")), indent=_INDENT)
+    if not card.is_minor:
+        say(card.evidence, indent=2 * _INDENT)
+        say(f"Fix: {card.remedy}", indent=2 * _INDENT)
 
 
-def print_findings(findings: list[dict[str, Any]]) -> None:
-    for place, finding in enumerate(findings[:_MOST_FINDINGS]):
-        cost = verdict.cost_text(finding)
-        title = f" {finding['id']}: {plain(finding['title'])}{f'. It costs {cost}' if cost else ''}."
-        say(Text.assemble((finding["severity"].upper(), STYLES[finding["severity"]]), title))
-        if place == 0 or finding["severity"] != "info" or (finding["id"] == "drain-backlog" and finding["worst_case"]):
-            say(finding["evidence"], indent=2)
-            say(f"Fix: {finding['remedy']}", indent=2)
-    if len(findings) > _MOST_FINDINGS:
-        say(f"{counted(len(findings) - _MOST_FINDINGS, 'more finding')} in the report.", "dim")
+def _show_list(bullets: Bullets) -> None:
+    if not bullets.may_be_cut:
+        for item in bullets.items:
+            say(item, indent=_INDENT)
+        return
+    ranked = sorted(bullets.items, key=lambda item: not any(word in item for word in _OF_SCALE))
+    fitting = max(1, sum(length <= _MOST_LETTERS_OF_A_LIST for length in accumulate(map(len, ranked))))
+    shown = ranked[:fitting]
+    if len(ranked) > fitting:
+        shown.append(f"{len(ranked) - fitting} more in the report.")
+    say(" ".join(shown), "dim", indent=_INDENT)
 
 
-def print_checks(checks: list[dict[str, Any]]) -> None:
-    for check in checks:
-        value = "not measured" if check["value"] is None else format_metric(check["metric"], check["value"])
-        if len(values := check.get("values", [])) > 1:
-            value += (
-                f" ({format_metric(check['metric'], min(values))} to {format_metric(check['metric'], max(values))})"
-            )
-        text = f" {check['metric']} {check['require']}: {value}{'; ' + check['reason'] if check['reason'] else ''}"
-        say(Text.assemble((check["verdict"].upper(), STYLES[check["verdict"]]), plain(text)))
+def _show_section(section: ReportSection) -> None:
+    blocks = list(filter(_fits_a_terminal, section.blocks))
+    if not (section.on_terminal and blocks):
+        return
+    say(f"{section.title} (modelled)" if section.modelled else section.title, "bold")
+    too_many = [block for block in blocks if isinstance(block, FindingCard)][_MOST_FINDINGS:]
+    for block in blocks:
+        match block:
+            case Table():
+                table(block.rows, block.header, figure_columns(block))
+            case FindingCard() if block not in too_many:
+                _show_finding(block)
+            case Bullets():
+                _show_list(block)
+            case Paragraph():
+                say(block.text, indent=_INDENT)
+    if too_many:
+        say(f"{counted(len(too_many), 'more finding')} in the report.", "dim", indent=_INDENT)
 
 
-def _print_assumptions(assumptions: list[str]) -> None:
-    """As many as fit on the screen. Those about scale change the figures most, so they come first."""
-    ranked = sorted(assumptions, key=lambda note: "scale" not in note and "slice" not in note)
-    shown = max(1, sum(length <= _ASSUMPTION_LETTERS for length in accumulate(map(len, ranked))))
-    more = [f"{len(ranked) - shown} more assumed in the report."] if len(ranked) > shown else []
-    say(" ".join(ranked[:shown] + more), "dim")
-
-
-def print_ending(result: Result) -> None:
-    for url in result.summary.get("kept", []):
-        say(f"Kept {url}", wrap=False)
-    say(f"Report: {result.folder / 'report.html'}", "dim", wrap=False)
-
-
-def print_run(result: Result) -> None:
-    summary, metrics = result.summary, result.metrics
-    if summary["status"] != "complete":
-        say(f"{summary['status'].upper()}: these figures are partial.", "bold red") if metrics else None
-    for line in verdict.headline(summary):
+def show(document: Document) -> None:
+    for line in document.headline:
         say(line, "bold")
-    if metrics.get("gpu.utilization") and not any(name.startswith(("cold.", "warm.")) for name in metrics):
-        shares = (("data", "data_stall"), ("other GPUs", "peer_wait"), ("saves", "checkpoint_stall"))
-        say("Waiting for " + ", ".join(f"{what} {format_share(metrics[f'gpu.{key}'])}" for what, key in shares) + ".")
-    if metrics:
-        places = ", ".join(dict.fromkeys(map(verdict.target_text, summary["targets"])))
-        say(f"{summary['name']}: {format_time(metrics['elapsed'])} on {places}", "dim")
-        say()
-        _print_tables(summary)
-        say()
-    if modelled := verdict.job_line(summary):
-        say(modelled)
-    if summary.get("goodput") and len(summary["goodput"]["choices"]) > 1:
-        best = summary["goodput"]["recommended"]
-        say(f"Best choice: {verdict.choice_text(best)}, for {format_share(best['goodput'])} goodput.")
-    print_findings(summary["findings"])
-    if summary["status"] == "complete" and not summary["findings"]:
-        say("No findings.", "green")
-    print_checks(summary["checks"])
-    if summary["assumptions"] and metrics:
-        _print_assumptions(summary["assumptions"])
-    print_ending(result)
+    for note in document.notes:
+        say(note)
+    say()
+    for section in document.sections:
+        _show_section(section)
+
+
+def show_verdict(document: Document) -> None:
+    say()
+    say(f"{document.verdict.text}.", _STYLES[document.verdict.tone])
+
+
+def show_result(result: Result) -> None:
+    document = outline(result.record)
+    show(document)
+    show_verdict(document)
+    for url in result.record.kept:
+        say(f"Kept {url}", wrap=False)
+    report = result.folder / REPORT_FILE
+    if report.exists():
+        say(f"Report: {report}", "dim", wrap=False)

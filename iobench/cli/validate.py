@@ -2,11 +2,11 @@
 
 import click
 
+from iobench.base.units import counted, format_size, format_time
 from iobench.cli import options, terminal
 from iobench.cli.launch import launch, showing
 from iobench.config.contracts import Contract, load_contract
-from iobench.core.result import Result
-from iobench.core.units import counted, format_size, format_time
+from iobench.results.result import Result
 from iobench.runner.planning import make_plan
 from iobench.runner.session import Session
 from iobench.runner.validation import validate_contract
@@ -45,7 +45,7 @@ def command(
     if dry_run:
         _print_needs(load(), as_json)
         return 0
-    return launch(work, showing(as_json, _print_verdicts), keep)
+    return launch(work, showing(as_json), keep)
 
 
 def _print_needs(contract: Contract, as_json: bool) -> None:
@@ -68,18 +68,5 @@ def _print_needs(contract: Contract, as_json: bool) -> None:
             for test, metrics in plans
         ),
         ("test", "GPUs", "clauses", "space", "memory", "a run, at least"),
+        on_the_right=range(1, 6),
     )
-
-
-def _print_verdicts(result: Result) -> None:
-    summary = result.summary
-    verdicts = [check["verdict"] for check in summary["checks"]]
-    counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in ("pass", "fail", "inconclusive"))
-    terminal.say(f"{summary['name']}: {counts}", "bold")
-    for test in summary["tests"]:
-        terminal.say(test["name"], "underline")
-        checks = [check for check in summary["checks"] if check["test"] == test["name"]]
-        terminal.print_checks(checks)
-        if any(check["verdict"] != "pass" for check in checks):
-            terminal.print_findings(test["findings"][:1])
-    terminal.print_ending(result)

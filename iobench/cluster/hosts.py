@@ -9,9 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from iobench.base.errors import CodeFault, Interrupted, IobenchError, RunError
+from iobench.base.faults import explain
+from iobench.base.log import log_error
+from iobench.base.units import format_time, parse_time
 from iobench.cluster.mpi import MpiLink, launched
-from iobench.core.errors import Interrupted, IobenchError, RunError, explain
-from iobench.core.units import format_time, parse_time
 
 T = TypeVar("T")
 
@@ -89,6 +91,8 @@ class Hosts:
             self._on_stop(self._from_here(reason))
             if not self.is_root:
                 self.send(0, "stop", self.reason)
+        elif isinstance(reason, CodeFault) and reason is not self.reason:
+            log_error(reason)
 
     async def has_stopped(self) -> bool:
         """The same answer on every task, which a look at `reason` would not always give."""
@@ -164,6 +168,7 @@ class Hosts:
 
     def _on_stop(self, reason: IobenchError) -> None:
         if self.reason is None:
+            log_error(reason)
             self.reason = reason
             self.stopped.set()
             self._tell_others("stop", reason)

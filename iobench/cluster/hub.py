@@ -3,40 +3,42 @@
 from collections.abc import Callable, Hashable
 
 from iobench.cluster.hosts import Hosts
-from iobench.core.group import Share
-from iobench.core.layout import Layout, overlap
+from iobench.engine.group import Contribution
+from iobench.engine.layout import Layout, overlap
 
 
 class Hub:
-    def __init__(self, job: int, layout: Layout, hosts: Hosts, tell_worker: Callable[[int, Share], None]) -> None:
-        self._job, self._layout, self._hosts, self._tell_worker = job, layout, hosts, tell_worker
+    def __init__(
+        self, assignment: int, layout: Layout, hosts: Hosts, tell_worker: Callable[[int, Contribution], None]
+    ) -> None:
+        self._assignment, self._layout, self._hosts, self._tell_worker = assignment, layout, hosts, tell_worker
         self._gpus = layout.task_gpus.get(hosts.rank, range(0))
         self._workers = layout.workers_of(hosts.rank)
-        self._of_workers: dict[tuple[Hashable, range], Share] = {}
-        self._of_tasks: dict[tuple[Hashable, range], Share] = {}
-        hosts.handlers |= {"share": self._from_task, "concluded": self._concluded}
+        self._of_workers: dict[tuple[Hashable, range], Contribution] = {}
+        self._of_tasks: dict[tuple[Hashable, range], Contribution] = {}
+        hosts.handlers |= {"contribution": self._from_task, "concluded": self._concluded}
 
-    def from_worker(self, share: Share) -> None:
-        share = share.plus(self._of_workers.pop((share.key, share.team), None))
-        if share.lanes == self._layout.lanes(share.team):
-            self._concluded(self._job, share)
-        elif share.lanes == self._layout.lanes(overlap(share.team, self._gpus)):
-            self._hosts.send(0, "share", self._job, share)
+    def from_worker(self, contribution: Contribution) -> None:
+        contribution = contribution.plus(self._of_workers.pop((contribution.key, contribution.team), None))
+        if contribution.lanes == self._layout.lanes(contribution.team):
+            self._concluded(self._assignment, contribution)
+        elif contribution.lanes == self._layout.lanes(overlap(contribution.team, self._gpus)):
+            self._hosts.send(0, "contribution", self._assignment, contribution)
         else:
-            self._of_workers[share.key, share.team] = share
+            self._of_workers[contribution.key, contribution.team] = contribution
 
-    def _from_task(self, job: int, share: Share) -> None:
-        if job != self._job:
+    def _from_task(self, assignment: int, contribution: Contribution) -> None:
+        if assignment != self._assignment:
             return
-        share = share.plus(self._of_tasks.pop((share.key, share.team), None))
-        if share.lanes < self._layout.lanes(share.team):
-            self._of_tasks[share.key, share.team] = share
+        contribution = contribution.plus(self._of_tasks.pop((contribution.key, contribution.team), None))
+        if contribution.lanes < self._layout.lanes(contribution.team):
+            self._of_tasks[contribution.key, contribution.team] = contribution
             return
         for task, gpus in self._layout.task_gpus.items():
-            if overlap(gpus, share.team):
-                self._hosts.send(task, "concluded", job, share)
+            if overlap(gpus, contribution.team):
+                self._hosts.send(task, "concluded", assignment, contribution)
 
-    def _concluded(self, job: int, share: Share) -> None:
-        for worker in self._workers if job == self._job else ():
-            if overlap(worker.gpus, share.team):
-                self._tell_worker(worker.slot, share)
+    def _concluded(self, assignment: int, contribution: Contribution) -> None:
+        for worker in self._workers if assignment == self._assignment else ():
+            if overlap(worker.gpus, contribution.team):
+                self._tell_worker(worker.slot, contribution)

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from iobench.core.errors import InputError
+from iobench.base.errors import InputError
 
 # What each launcher says about the number of tasks, and about which one this is.
 _LAUNCHERS = (

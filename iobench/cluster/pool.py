@@ -1,4 +1,4 @@
-"""This task's worker processes. They are spawned fresh, serve one job after another, and die with it."""
+"""This task's worker processes. They are spawned fresh, serve one assignment after another, and die with it."""
 
 import asyncio
 import contextlib
@@ -13,15 +13,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from iobench.base.errors import IobenchError, RunError
+from iobench.base.log import log
+from iobench.base.units import format_time
 from iobench.cluster.channel import Channel
 from iobench.cluster.hosts import Hosts, patience
 from iobench.cluster.hub import Hub
 from iobench.cluster.pulse import Pulse, total
-from iobench.core.errors import IobenchError, RunError
-from iobench.core.group import Share
-from iobench.core.layout import Layout
-from iobench.core.measurement import Measurement
-from iobench.core.units import format_time
+from iobench.engine.group import Contribution
+from iobench.engine.layout import Layout
+from iobench.results.measurement import Measurement
 
 # Work done and bytes moved.
 OnProgress = Callable[[float, float], None]
@@ -50,7 +51,7 @@ class Pool:
         """`module` has the worker's `main`. It is given its end of a socket pair, and the parent's id."""
         self._hosts, self._module = hosts, module
         self._processes: list[_Process] = []
-        self._job = 0
+        self._assignment = 0
         self._hub: Hub | None = None
         self._progress: dict[int, Pulse] = {}
         self._task_progress: dict[int, Pulse] = {}
@@ -75,20 +76,23 @@ class Pool:
                 start_new_session=True,
             )
             theirs.close()
+            log.debug("Started worker %d as process %d", len(self._processes), handle.pid)
             slot, process = len(self._processes), _Process(handle)
             self._processes.append(process)
             process.channel = await Channel.over(ours, partial(self._on_message, slot), partial(self._on_exit, slot))
 
-    async def run(self, job: Any, layout: Layout, on_progress: OnProgress) -> Measurement:
-        """Run a job on all tasks. Task 0 gets all that was measured, also where `hosts.reason` cut it short."""
+    async def run(self, assignment: Any, layout: Layout, on_progress: OnProgress) -> Measurement:
+        """Run an assignment on all tasks. Task 0 gets all that was measured, also where `hosts.reason` cut it short."""
         hosts, workers = self._hosts, layout.workers_of(self._hosts.rank)
-        self._job += 1
+        self._assignment += 1
         self._progress, self._task_progress = {}, {}
-        self._hub = Hub(self._job, layout, hosts, self._tell_worker)
+        self._hub = Hub(self._assignment, layout, hosts, self._tell_worker)
 
         async def get_ready() -> None:
             await self.grow(len(workers))
-            await self._ask({worker.slot: ("open", self._job, job, layout, worker) for worker in workers}, None)
+            await self._ask(
+                {worker.slot: ("open", self._assignment, assignment, layout, worker) for worker in workers}, None
+            )
 
         await hosts.each(get_ready())
         # Each task reads its own clock as it leaves that meeting, so no two hosts' clocks are compared.
@@ -101,7 +105,7 @@ class Pool:
         everything = Measurement.empty(range(layout.gpus))
         for part in (await hosts.gather(found, root_only=True)).values():
             everything.merge(part)
-        moved = (everything.timeline.total(channel.series).sum() for channel in everything.traffic)
+        moved = (everything.timeline.total(flow.series).sum() for flow in everything.traffic)
         on_progress(total(self._task_progress.values()).work, sum(moved))
         return everything
 
@@ -125,7 +129,10 @@ class Pool:
             process.answer = asyncio.get_running_loop().create_future()
             process.heard = max(process.heard, time.monotonic())
             answers.append(process.answer)
-            process.channel.send(*message) if process.alive else process.settle(None)
+            if process.alive:
+                process.channel.send(*message)
+            else:
+                process.settle(None)
         stopped_at = None
         while not all(answer.done() for answer in answers):
             before = time.monotonic()
@@ -154,7 +161,7 @@ class Pool:
             process.settle(None)
 
     def _report(self, on_progress: OnProgress) -> None:
-        self._hosts.send(0, "progress", self._job, self._hosts.rank, total(self._progress.values()))
+        self._hosts.send(0, "progress", self._assignment, self._hosts.rank, total(self._progress.values()))
         pulse, now = total(self._task_progress.values()), time.monotonic()
         on_progress(pulse.work, pulse.moved)
         if pulse.busy or pulse != self._last_change[0] or not self._hosts.is_root:
@@ -166,12 +173,12 @@ class Pool:
                 RunError(f"all GPUs wait for each other{missing}; each must call the same barriers, phases and steps")
             )
 
-    def _on_task_progress(self, job: int, task: int, progress: Pulse) -> None:
-        if job == self._job:
+    def _on_task_progress(self, assignment: int, task: int, progress: Pulse) -> None:
+        if assignment == self._assignment:
             self._task_progress[task] = progress
 
-    def _tell_worker(self, slot: int, share: Share) -> None:
-        self._processes[slot].channel.send("concluded", self._job, share)
+    def _tell_worker(self, slot: int, contribution: Contribution) -> None:
+        self._processes[slot].channel.send("concluded", self._assignment, contribution)
 
     def _on_message(self, slot: int, message: tuple[Any, ...]) -> None:
         if slot >= len(self._processes):
@@ -179,8 +186,8 @@ class Pool:
         process = self._processes[slot]
         process.heard = time.monotonic()
         match message:
-            case ("share", self._job, share) if self._hub:
-                self._hub.from_worker(share)
+            case ("contribution", self._assignment, contribution) if self._hub:
+                self._hub.from_worker(contribution)
             case ("progress", pulse):
                 self._progress[slot] = pulse
             case ("failed", IobenchError() as error):

@@ -9,7 +9,7 @@ class Pulse(NamedTuple):
     moved: float = 0.0
     # Requests and steps so far.
     events: int = 0
-    # Workers with a request or a step under way, and workers that are done.
+    # Workers with a GPU that does not just wait for others, and workers that are done.
     busy: int = 0
     finished: int = 0
 

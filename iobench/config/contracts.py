@@ -1,20 +1,22 @@
 """A contract: tests, each a pattern with its clauses. All of it is checked before anything runs."""
 
+import copy
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from iobench.base.errors import InputError
+from iobench.base.section import Count, Section, plain_key
 from iobench.config import overrides
-from iobench.config.document import Document, read_document
+from iobench.config.document import YamlDocument, read_document
 from iobench.config.patterns import PatternSource, Setting, checked_requirements, flatten, is_remark, open_pattern
 from iobench.config.shipped import locate
 from iobench.config.validation import validate
-from iobench.core.errors import InputError
-from iobench.core.pattern import Pattern
-from iobench.core.section import Count, Section, plain_key
+from iobench.patterns.pattern import Pattern
 
 _OWN_KEYS = ("contract", "repeats", "tests")
 _MOVES_TARGET = re.compile(r"tiers|(tiers\.[^.]+\.)?target(\.url)?")
@@ -57,10 +59,15 @@ class Contract:
     tests: list[Test]
 
 
-def load_contract(source: str, target: Setting | None = None, settings: tuple[Setting, ...] = ()) -> Contract:
+def load_contract(
+    source: str | Mapping[str, Any], target: Setting | None = None, settings: tuple[Setting, ...] = ()
+) -> Contract:
     """Settings of `repeats` or `tests` change the contract. Any other changes every test's pattern."""
-    found = locate("contract", source)
-    document = read_document(found)
+    if isinstance(source, Mapping):
+        document, stem = YamlDocument("the contract", copy.deepcopy(dict(source))), "contract"
+    else:
+        found = locate("contract", source)
+        document, stem = read_document(found), Path(found).stem
     if not isinstance(document.data, dict):
         raise document.error((), "expected keys such as `tests:`; `iobench list` names examples")
     if overrides.get(document.data, "pattern"):
@@ -79,15 +86,15 @@ def load_contract(source: str, target: Setting | None = None, settings: tuple[Se
         tests.append(replace(test, name=f"{test.name} ({taken + 1})") if taken else test)
     if not any(test.pattern.require for test in tests):
         raise document.error(("tests",), "no test has a `require`, so there is nothing to judge; add one")
-    return Contract(spec.contract or Path(found).stem, spec.description, spec.repeats, tests)
+    return Contract(spec.contract or stem, spec.description, spec.repeats, tests)
 
 
-def _origin(document: Document, *path: str) -> str:
+def _origin(document: YamlDocument, *path: str) -> str:
     keys = tuple(map(plain_key, path))
     return next(document.origins[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in document.origins)
 
 
-def _open(test: TestSpec, document: Document, path: tuple[str, ...]) -> PatternSource:
+def _open(test: TestSpec, document: YamlDocument, path: tuple[str, ...]) -> PatternSource:
     at = (*path, "run")
     if isinstance(test.run, dict):
         source = open_pattern(test.run)
@@ -106,7 +113,7 @@ def _open(test: TestSpec, document: Document, path: tuple[str, ...]) -> PatternS
 def _load_test(
     spec: ContractSpec,
     test: TestSpec,
-    document: Document,
+    document: YamlDocument,
     path: tuple[str, ...],
     flags: tuple[Setting, ...],
     target_is_forced: bool,

@@ -15,9 +15,9 @@ from typing import Any
 
 import yaml
 
-from iobench.core.errors import InputError
-from iobench.core.redact import redact_quoted
-from iobench.core.section import plain_key
+from iobench.base.errors import InputError
+from iobench.base.redact import redact_quoted
+from iobench.base.section import plain_key
 
 LARGEST_FILE, DEEPEST, MOST_VALUES = 2**20, 20, 10_000
 KeyPath = tuple[str, ...]
@@ -31,7 +31,7 @@ def shown_key(key: object) -> str:
 
 
 @dataclass
-class Document:
+class YamlDocument:
     name: str
     data: Any
     folder: Path = field(default_factory=Path.cwd)
@@ -49,13 +49,13 @@ class Document:
             message = f"{message[:100]}...{message[-250:]}"
         return InputError(f"{self.origin(path)}: {'.'.join(map(shown_key, path))}{': ' if path else ''}{message}")
 
-    def put(self, path: KeyPath, origin: str, source: "Document | None" = None) -> None:
+    def put(self, path: KeyPath, origin: str, source: "YamlDocument | None" = None) -> None:
         """Note that all under `path` now comes from `origin`, or from the lines of `source`."""
         self.origins = {keys: at for keys, at in self.origins.items() if keys[: len(path)] != path}
         self.origins |= {path: origin} | {path + keys: at for keys, at in (source.origins if source else {}).items()}
 
 
-def read_document(source: str | Path) -> Document:
+def read_document(source: str | Path) -> YamlDocument:
     """`-` is standard input."""
     if source == "-":
         return parse_document("standard input", _decode("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1)))
@@ -80,7 +80,7 @@ def _decode(name: str, raw: bytes) -> str:
         raise InputError(f"{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8") from error
 
 
-def parse_document(name: str, text: str) -> Document:
+def parse_document(name: str, text: str) -> YamlDocument:
     text = "\n".join(map(_tidy_line, re.split(r"\r\n?|\n", text.rstrip("\x1a"))))
     if text.lstrip().startswith("{"):
         # JSON may indent with tabs, and never has a bare one inside a string.
@@ -97,7 +97,7 @@ def parse_document(name: str, text: str) -> Document:
         raise InputError(f"{name}: a backslash escape is out of range; put the value in single quotes") from error
     if len(roots) > 1:
         raise InputError(f"{name}:{roots[1].start_mark.line + 1}: a second document begins here; keep one to a file")
-    document = Document(name, None)
+    document = YamlDocument(name, None)
     if roots:
         document.data = _Builder(document).build(roots[0], ())
     return document
@@ -141,7 +141,7 @@ def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> InputErr
 
 
 class _Builder:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: YamlDocument) -> None:
         self._document = document
         self._values = 0
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from iobench.config.document import Document, KeyPath, parse_document, read_document, shown_key
+from iobench.base.errors import InputError
+from iobench.base.section import plain_key
+from iobench.base.urls import expand_variables, scheme_of
+from iobench.config.document import KeyPath, YamlDocument, parse_document, read_document, shown_key
 from iobench.config.shipped import shipped
-from iobench.core.errors import InputError
-from iobench.core.section import plain_key
-from iobench.core.target_spec import expand_variables, scheme_of
 
 # Setting one of these replaces the others.
 _ALTERNATIVES = ({"epochs", "steps", "duration"}, {"size_per_gpu", "size", "model"})
@@ -48,7 +48,7 @@ def parse_value(text: str) -> Any:
     return text
 
 
-def apply_setting(document: Document, dotted: str, value: Any, origin: str) -> None:
+def apply_setting(document: YamlDocument, dotted: str, value: Any, origin: str) -> None:
     """One `--set`. `target` and its keys mean the place that `--target` would replace."""
     first, dot, rest = dotted.partition(".")
     if plain_key(first) != "target":
@@ -62,7 +62,7 @@ def apply_setting(document: Document, dotted: str, value: Any, origin: str) -> N
     resolve_named_targets(document)
 
 
-def set_value(document: Document, dotted: str, value: Any, origin: str) -> None:
+def set_value(document: YamlDocument, dotted: str, value: Any, origin: str) -> None:
     """None removes the key."""
     keys = dotted.split(".")
     flat = next((at for at, key in enumerate(keys[:-1]) if plain_key(key) in _FLAT), None)
@@ -86,10 +86,12 @@ def set_value(document: Document, dotted: str, value: Any, origin: str) -> None:
             if path[-1] not in _SHORTHANDS:
                 raise InputError(f"{origin}: {'.'.join(keys[: depth + 1])} is a single value, and has no keys inside")
             inner = {_SHORTHANDS[path[-1]]: inner}
-        holder[key] = holder = inner
+        holder[key] = inner
+        holder = inner
     document.put(path, origin)
     if value is None:
-        holder.pop(key) if isinstance(holder, list) else holder.pop(key, None)
+        if isinstance(holder, list) or key in holder:
+            del holder[key]
         return
     _drop_alternatives(holder, key)
     holder[key] = value
@@ -108,7 +110,7 @@ def _index(items: list[Any], key: str, origin: str) -> int:
     raise InputError(f"{origin}: the list has no item '{shown_key(key)}'; give a name, or a position from 0")
 
 
-def target_document(text: str, folder: Path | None = None) -> Document | None:
+def target_document(text: str, folder: Path | None = None) -> YamlDocument | None:
     """The target file or shipped profile that `text` names. None for a path or a URL.
 
     A file is looked for in `folder` first, and then in the current one.
@@ -156,7 +158,7 @@ def _target_holders(data: Any, path: KeyPath = ()) -> Iterator[tuple[dict[str, A
             yield from _target_holders(tier, (*path, "tiers", str(index)))
 
 
-def resolve_named_targets(document: Document, keep_text_of: KeyPath | None = None) -> None:
+def resolve_named_targets(document: YamlDocument, keep_text_of: KeyPath | None = None) -> None:
     for holder, path in _target_holders(document.data):
         text = get(holder, "target")
         if path != keep_text_of and isinstance(text, str) and (found := target_document(text, document.folder)):
@@ -164,12 +166,12 @@ def resolve_named_targets(document: Document, keep_text_of: KeyPath | None = Non
             document.put((*path, "target"), found.name, found)
 
 
-def main_target_holder(document: Document) -> tuple[dict[str, Any], KeyPath]:
+def main_target_holder(document: YamlDocument) -> tuple[dict[str, Any], KeyPath]:
     """Where `--target` applies: with top-level tiers, that is the last one."""
     return [found for found in _target_holders(document.data) if found[1][:1] != ("checkpoint",)][-1]
 
 
-def set_target(document: Document, target: Any, origin: str) -> None:
+def set_target(document: YamlDocument, target: Any, origin: str) -> None:
     """A plain URL keeps the file's other settings where they are for the same kind of storage."""
     holder, path = main_target_holder(document)
     old, named = get(holder, "target"), isinstance(target, str) and target_document(target)

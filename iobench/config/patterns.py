@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import parse_requirement
+from iobench.base.errors import InputError
+from iobench.base.section import nearest, plain_key
 from iobench.config import overrides
 from iobench.config.dlio.workload import Workload, dlio_key, is_dlio, unwrap
-from iobench.config.document import Document, read_document
+from iobench.config.document import YamlDocument, read_document
 from iobench.config.shipped import locate
 from iobench.config.validation import validate
-from iobench.core.errors import InputError
-from iobench.core.pattern import Pattern
-from iobench.core.registry import pattern_class, pattern_names
-from iobench.core.section import nearest, plain_key
-from iobench.core.target_spec import TargetSpec
+from iobench.engine.target_registry import AnyTarget
+from iobench.engine.target_spec import TargetSpec
+from iobench.patterns.pattern import Pattern
+from iobench.patterns.registry import definitions_for, pattern_class, pattern_names
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Setting:
 class PatternSource:
     """A pattern as written, with its overrides. A sweep builds many patterns from one."""
 
-    document: Document
+    document: YamlDocument
     target: Setting | None = None
     settings: tuple[Setting, ...] = ()
 
@@ -45,7 +47,7 @@ class PatternSource:
     def build(self) -> Pattern:
         return _checked(self.written_out())
 
-    def written_out(self) -> Document:
+    def written_out(self) -> YamlDocument:
         """The pattern's keys with every override applied, not yet checked."""
         if is_dlio(self.document.data):
             return self._workload().pattern
@@ -76,7 +78,7 @@ class PatternSource:
         return workload
 
 
-def _override(document: Document, target: Setting | None, settings: Iterable[Setting]) -> None:
+def _override(document: YamlDocument, target: Setting | None, settings: Iterable[Setting]) -> None:
     if isinstance(require := overrides.get(document.data, "require"), dict):
         document.data[overrides.key_in(document.data, "require")] = flatten(require)
     overrides.resolve_named_targets(document, overrides.main_target_holder(document)[1] if target else None)
@@ -88,7 +90,7 @@ def _override(document: Document, target: Setting | None, settings: Iterable[Set
 
 def open_pattern(source: str | Path | Mapping[str, Any], folder: Path | None = None) -> PatternSource:
     if isinstance(source, Mapping):
-        document, stem = Document("the pattern", copy.deepcopy(dict(source))), "pattern"
+        document, stem = YamlDocument("the pattern", copy.deepcopy(dict(source))), "pattern"
     else:
         found = locate("pattern", str(source), folder)
         document, stem = read_document(found), "stdin" if found == "-" else Path(found).stem
@@ -98,7 +100,7 @@ def open_pattern(source: str | Path | Mapping[str, Any], folder: Path | None = N
     return PatternSource(document)
 
 
-def _checked(document: Document) -> Pattern:
+def _checked(document: YamlDocument) -> Pattern:
     data = {key: value for key, value in document.data.items() if not is_remark(key)}
     kind = overrides.get(data, "pattern")
     if kind is None:
@@ -110,7 +112,7 @@ def _checked(document: Document) -> Pattern:
         raise document.error(("pattern",), f"this key is required; choose from {', '.join(pattern_names())}")
     try:
         data[overrides.key_in(data, "pattern")], section = pattern_class(str(kind))
-    except ValueError as error:
+    except InputError as error:
         raise document.error(("pattern",), str(error)) from None
     if isinstance(require := overrides.get(data, "require"), dict):
         data[overrides.key_in(data, "require")] = flatten(require)
@@ -136,12 +138,12 @@ def flatten(mapping: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def checked_requirements(
-    require: Mapping[str, Any], pattern: Pattern, document: Document, path: tuple[object, ...]
+    require: Mapping[str, Any], pattern: Pattern, document: YamlDocument, path: tuple[object, ...]
 ) -> dict[str, str]:
-    checked = {}
+    checked, catalogue = {}, Catalogue(definitions_for(pattern, require))
     for name, text in require.items():
         try:
-            requirement = parse_requirement(name, text, pattern.places())
+            requirement = parse_requirement(name, text, catalogue, pattern.places())
         except ValueError as error:
             raise document.error((*path, name), str(error)) from None
         checked[requirement.name] = requirement.text
@@ -150,9 +152,10 @@ def checked_requirements(
 
 def load_target(text: str, settings: tuple[Setting, ...] = ()) -> TargetSpec:
     """A path, a URL, a target file or a profile's name. Settings may leave out the leading `target.`."""
-    document = Document("the target", {})
+    document = YamlDocument("the target", {})
     overrides.set_target(document, text, "the target")
     for setting in settings:
         overrides.set_value(document, f"target.{setting.key.removeprefix('target.')}", setting.value, setting.origin)
     document.origins = {keys[1:]: at for keys, at in document.origins.items()}
-    return validate(TargetSpec, document.data["target"], document)
+    spec: TargetSpec = validate(AnyTarget, document.data["target"], document)
+    return spec

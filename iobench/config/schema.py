@@ -1,18 +1,21 @@
-"""JSON Schemas for editors, built from the classes that check the files.
+"""JSON Schemas, built from the classes that check users' files and that write results.
 
-They know each key's usual spelling only, and leave units, limits and rules between keys to iobench itself.
+Those of users' files know only each key's usual spelling. They leave units, limits and rules between keys to iobench.
 """
 
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
+from iobench.analysis.models import NAMED_MODELS, ModelSpec
+from iobench.base.section import Section
 from iobench.config.contracts import ContractSpec
-from iobench.core.models import NAMED_MODELS, ModelSpec
-from iobench.core.registry import pattern_class, pattern_names
-from iobench.core.section import Section
-from iobench.core.target_spec import TargetSpec
+from iobench.engine.target_registry import built_in_keys
+from iobench.engine.target_spec import TargetSpec
+from iobench.patterns.registry import pattern_class, pattern_names
+from iobench.results.summary import ALWAYS_PRESENT, AnySummary
 
 Schema = dict[str, Any]
 _REMARKS: Schema = {"^(x-|\\$schema$)": {}}
@@ -22,10 +25,16 @@ def _ref(name: str) -> Schema:
     return {"$ref": f"#/$defs/{name}"}
 
 
-class _Generator(GenerateJsonSchema):
+class _ResultGenerator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
+        """`discriminator` is a keyword of OpenAPI, which JSON Schema lacks."""
+        return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
+
+
+class _Generator(_ResultGenerator):
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         """People leave a key out, and editors word their complaints better with one branch."""
         return self.generate_inner(schema["schema"])
@@ -39,6 +48,8 @@ def _definitions(sections: list[type[Section]]) -> Schema:
     _, top = models_json_schema([(section, "validation") for section in sections], schema_generator=_Generator)
     found: Schema = top["$defs"]
     target = found["TargetSpec"]
+    for keys in built_in_keys():
+        target["properties"] |= keys.model_json_schema(schema_generator=_Generator)["properties"]
     target["properties"]["headers"]["additionalProperties"] = {"type": ["string", "number", "boolean"]}
     # `required` and `properties` do not apply to a string, which stands for the url or the name.
     target["type"] = ["string", "object"]
@@ -95,7 +106,13 @@ def _target() -> Schema:
     return choice | {"$defs": _definitions([TargetSpec])}
 
 
-_BUILDERS = {"pattern": _pattern, "contract": _contract, "target": _target}
+def _result() -> Schema:
+    """Unlike users' files, a summary has keys whose value is null."""
+    found = TypeAdapter(AnySummary).json_schema(schema_generator=_ResultGenerator)
+    return found | {"required": ["kind", *ALWAYS_PRESENT]}
+
+
+_BUILDERS = {"pattern": _pattern, "contract": _contract, "target": _target, "result": _result}
 KINDS = tuple(_BUILDERS)
 
 

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from iobench.core.errors import InputError
-from iobench.core.section import nearest
+from iobench.base.errors import InputError
+from iobench.base.section import nearest
 
 _FOLDERS = {"pattern": "patterns", "target": "targets", "contract": "reports/contracts"}
 KINDS = tuple(_FOLDERS)

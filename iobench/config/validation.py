@@ -2,12 +2,14 @@
 
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from iobench.config.document import Document
-from iobench.core.section import KeyProblem, Section
+from iobench.base.faults import origin_of
+from iobench.base.registry import OWN_PACKAGE
+from iobench.base.section import KeyProblem
+from iobench.config.document import YamlDocument
 
-S = TypeVar("S", bound=Section)
+S = TypeVar("S")
 _WORDING = {
     "missing": "this key is required; add it",
     "bool_parsing": "write true or false",
@@ -22,14 +24,16 @@ _WORDING = {
 }
 
 
-def validate(section: type[S], data: Any, document: Document) -> S:
+def validate(section: type[S], data: Any, document: YamlDocument) -> S:
     try:
-        return section.model_validate(data, context={"folder": document.folder})
+        return TypeAdapter(section).validate_python(data, context={"folder": document.folder})
     except ValidationError as error:
         problems = error.errors(include_url=False)
         problem = next((found for found in problems if found["type"] != "missing"), problems[0])
         context = problem.get("ctx", {})
         cause = context.get("error")
+        if isinstance(cause, AssertionError) and origin_of(cause).package == OWN_PACKAGE:
+            raise cause from None
         path = (*problem["loc"], *([cause.key] if isinstance(cause, KeyProblem) else []))
         wording = _WORDING.get(problem["type"])
         raise document.error(path, wording.format(**context) if wording else str(cause or problem["msg"])) from None

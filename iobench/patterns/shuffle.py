@@ -3,27 +3,39 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice
+from statistics import fmean
 from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from iobench.core.context import Gpu
-from iobench.core.layout import share
-from iobench.core.pattern import MOST_OBJECTS, InFlight, Pattern, Plan
-from iobench.core.payload import Blob
-from iobench.core.runtime import for_each
-from iobench.core.section import Count, KeyProblem, Size, choice
-from iobench.core.storage import Range
-from iobench.core.target import Target
-from iobench.core.units import MIB
+from iobench.analysis.catalogue import TIME
+from iobench.analysis.run import Run
+from iobench.base.section import Count, KeyProblem, Size, choice
+from iobench.base.units import MIB, ceil_div
+from iobench.engine.gpu import Gpu
+from iobench.engine.layout import portion
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import for_each
+from iobench.engine.storage import Range
+from iobench.engine.target import Target
 from iobench.patterns.datasets.shards import split
+from iobench.patterns.pattern import MOST_OBJECTS, InFlight, Pattern, Plan
 from iobench.patterns.transfers import read_in_parallel, write_together
+from iobench.results.metric import Metric, Timing
+from iobench.results.workload import Workload
 
 _LARGEST_READ = 64 * MIB
+_WRITING, _READING = "shuffle-write", "shuffle-read"
+_METRICS = {
+    "shuffle.time": Metric("seconds", "lower", title="Shuffle round", timing=Timing((_WRITING, _READING))),
+    "shuffle.write_time": TIME,
+    "shuffle.read_time": TIME,
+}
 
 
 class Shuffle(Pattern):
     reads_others_writes = True
+    metric_definitions = _METRICS
 
     size_per_gpu: Size
     partitions_per_gpu: Count = 1
@@ -47,24 +59,27 @@ class Shuffle(Pattern):
         return self.concurrency
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
-        total, block = self.gpus * self.size_per_gpu, -(-self.size_per_gpu // self._partitions)
+        total, block = self.gpus * self.size_per_gpu, ceil_div(self.size_per_gpu, self._partitions)
         size = self.size_per_gpu if self.layout == "indexed" else block
         part = min(size, targets["target"].part_size(size))
         metrics = {
             "write.bytes": self.rounds * total,
             "read.bytes": self.rounds * total,
-            "write.requests": self.rounds * self.gpus * self._objects_per_gpu * -(-size // part),
-            "read.requests": self.rounds * self.gpus * self._partitions * -(-block // _LARGEST_READ),
+            "write.requests": self.rounds * self.gpus * self._objects_per_gpu * ceil_div(size, part),
+            "read.requests": self.rounds * self.gpus * self._partitions * ceil_div(block, _LARGEST_READ),
         }
         buffers = self.concurrency * max(part, min(block, _LARGEST_READ))
-        return Plan(dict(metrics), {"target": total}, buffers, facts={"concurrency": self.concurrency})
+        workload = Workload(in_flight=self.concurrency)
+        return Plan(
+            dict(metrics), {"target": total}, buffers, workload=workload, facts={"concurrency": self.concurrency}
+        )
 
     @property
     def _objects_per_gpu(self) -> int:
         return 1 if self.layout == "indexed" else self._partitions
 
     def _block(self, gpu: Gpu, round_: int, writer: int, partition: int) -> tuple[Blob, range]:
-        block = share(self.size_per_gpu, partition, self._partitions)
+        block = portion(self.size_per_gpu, partition, self._partitions)
         if self.layout == "indexed":
             return gpu.blob(f"round-{round_}.from-{writer:06d}", self.size_per_gpu), block
         return gpu.blob(f"from-{writer:06d}/round-{round_}.to-{partition:07d}", len(block)), range(len(block))
@@ -88,12 +103,12 @@ class Shuffle(Pattern):
         return islice(blobs, gpu.part, None, gpu.parts)
 
     async def run(self, gpu: Gpu) -> None:
-        writing, removing = gpu.storage("shuffle-write"), gpu.storage("retire")
-        new_reader = partial(gpu.storage, "shuffle-read")
-        at_once = len(gpu.my_share(self.concurrency))
+        writing, removing = gpu.storage_for(_WRITING), gpu.storage_for("retire")
+        new_reader = partial(gpu.storage_for, _READING)
+        at_once = len(gpu.my_portion(self.concurrency))
         per_writer = 1 if self.layout == "indexed" else len(gpu.on_host) * self.partitions_per_gpu
         for round_ in range(self.rounds):
-            async with gpu.phase("shuffle-write", number=round_):
+            async with gpu.span(_WRITING, number=round_):
                 if self.layout == "indexed":
                     blob = self._block(gpu, round_, gpu.rank, 0)[0]
                     alone = range(gpu.rank, gpu.rank + 1)
@@ -101,7 +116,18 @@ class Shuffle(Pattern):
                 else:
                     await for_each(self._outbound(gpu, round_), writing.write, at_once)
             await gpu.evict(new_reader(), self.gpus * per_writer, partial(self._read_on_host, gpu, round_))
-            async with gpu.phase("shuffle-read", number=round_):
+            async with gpu.span(_READING, number=round_):
                 await read_in_parallel(gpu, new_reader, self.concurrency, partial(self._inbound, gpu, round_))
             if round_ < self.rounds - 1:
                 await for_each((blob.key for blob in self._outbound(gpu, round_)), removing.delete, at_once)
+
+    def own_metrics(self, run: Run) -> Mapping[str, float]:
+        if not run.phase_times(_READING):
+            return {}
+        writing, reading = fmean(run.phase_times(_WRITING)), fmean(run.phase_times(_READING))
+        return {"shuffle.write_time": writing, "shuffle.read_time": reading, "shuffle.time": writing + reading}
+
+    def own_headline(self, run: Run, general: list[str]) -> list[str]:
+        if "shuffle.time" not in run.metrics:
+            return general
+        return [*general, f"A round took {run.shown('shuffle.time')}, to the slowest GPU."]

@@ -1,26 +1,45 @@
 """`small-files`: create, look up, read, list and delete many small files, each as a timed phase."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Self
 
 from pydantic import model_validator
 
-from iobench.core.context import Gpu
-from iobench.core.errors import StorageError
-from iobench.core.layout import share
-from iobench.core.pattern import InFlight, Objects, Pattern, Plan
-from iobench.core.payload import Blob
-from iobench.core.runtime import for_each
-from iobench.core.section import Count, KeyProblem, Share, Size
-from iobench.core.storage import Range
-from iobench.core.target import Target
-from iobench.core.units import KIB
+from iobench.analysis.catalogue import REQUEST_RATE, TIME
+from iobench.analysis.run import Run
+from iobench.base.errors import StorageError
+from iobench.base.section import Count, KeyProblem, Share, Size
+from iobench.base.units import KIB, ceil_div, counted
+from iobench.engine.gpu import Gpu
+from iobench.engine.layout import portion
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import for_each
+from iobench.engine.storage import Range
+from iobench.engine.target import Target
+from iobench.patterns.pattern import InFlight, Objects, Pattern, Plan
 from iobench.patterns.transfers import read_in_parallel
+from iobench.results.document import ReportSection
+from iobench.results.metric import Metric, Timing
+from iobench.results.workload import Workload
+
+_PHASES = ("create", "stat", "read", "list", "delete")
+_METRICS = {
+    **{f"files.{phase}_time": TIME for phase in _PHASES},
+    **{f"files.{phase}_rate": REQUEST_RATE for phase in _PHASES},
+    "files.load_time": Metric(
+        "seconds", "lower", title="Look-ups and reads", timing=Timing(("files-stat", "files-read"))
+    ),
+}
+# Opening and committing are parts of reading and creating a file, and no operations of their own.
+_PARTS_OF_OPERATIONS = ("open", "commit")
+# At 100%, there would be no end of misses.
+_MOST_MISSING = 0.99
 
 
 class SmallFiles(Pattern):
     reads_others_writes = True
+    metric_definitions = _METRICS
 
     files: Objects
     file_size: Size = 4 * KIB
@@ -31,7 +50,7 @@ class SmallFiles(Pattern):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.missing_share > 0.99:
+        if self.missing_share > _MOST_MISSING:
             raise KeyProblem("missing_share", "it is a share of all look-ups, so at most 99%; lower it")
         if self.files < self.gpus:
             raise KeyProblem("files", f"each of the {self.gpus} GPUs needs a file; raise it")
@@ -55,6 +74,7 @@ class SmallFiles(Pattern):
             "miss.requests": readers * self._misses,
         }
         plan = Plan(dict(metrics), {"target": total}, self.concurrency * self.file_size)
+        plan.workload = Workload(in_flight=self.concurrency)
         plan.facts["concurrency"] = self.concurrency
         if targets["target"].page_cached:
             plan.assumptions.append("Only root can empty the kernel's cache of names, so look-ups may be served by it.")
@@ -65,23 +85,21 @@ class SmallFiles(Pattern):
 
     def _to_read(self, gpu: Gpu, total: int) -> range:
         """Another host's files, where the target is shared."""
-        return range(total) if self.every_gpu_reads_all else share(total, gpu.far_rank, gpu.count)
+        return range(total) if self.every_gpu_reads_all else portion(total, gpu.far_rank, gpu.count)
 
     async def run(self, gpu: Gpu) -> None:
-        at_once = len(gpu.my_share(self.concurrency))
-        own = share(self.files, gpu.rank, gpu.count)[gpu.part :: gpu.parts]
+        at_once = len(gpu.my_portion(self.concurrency))
+        own = portion(self.files, gpu.rank, gpu.count)[gpu.part :: gpu.parts]
         creating, looking, listing, deleting = (
-            gpu.storage(f"files-{name}") for name in ("create", "stat", "list", "delete")
+            gpu.storage_for(f"files-{name}") for name in ("create", "stat", "list", "delete")
         )
         real = creating.target.stores_bytes
         wanted = self._to_read(gpu, self.files)
-        folders = -(-self.files // self.files_per_folder)
+        folders = ceil_div(self.files, self.files_per_folder)
 
-        async def look_up(index: int) -> None:
-            exists = index >= 0
-            key = self._file(gpu, index).key if exists else f"folder-{~index % folders:06d}/missing-{~index:09d}"
-            size = await looking.size(key, expect_missing=not exists)
-            if real and size != (self.file_size if exists else None):
+        async def look_up(key: str, expected: int | None) -> None:
+            size = await looking.size(key, expect_missing=expected is None)
+            if real and size != expected:
                 raise StorageError(
                     f"the storage gave {size} as the size of {key}; it is not consistent between clients"
                 )
@@ -94,22 +112,43 @@ class SmallFiles(Pattern):
         def requests_of(reader: int) -> Iterator[Range]:
             return ((self._file(gpu, index), 0, self.file_size) for index in wanted[reader :: self.concurrency])
 
-        async with gpu.phase("files-create"):
+        async with gpu.span("files-create"):
             await for_each((self._file(gpu, index) for index in own), creating.write, at_once)
-        async with gpu.phase("files-stat"):
-            await for_each(wanted[gpu.part :: gpu.parts], look_up, at_once)
-            await for_each(
-                (~miss for miss in self._to_read(gpu, self._misses)[gpu.part :: gpu.parts]), look_up, at_once
-            )
-        new_reader = partial(gpu.storage, "files-read")
+        async with gpu.span("files-stat"):
+            present = (self._file(gpu, index).key for index in wanted[gpu.part :: gpu.parts])
+            await for_each(present, partial(look_up, expected=self.file_size), at_once)
+            misses = self._to_read(gpu, self._misses)[gpu.part :: gpu.parts]
+            missing = (f"folder-{miss % folders:06d}/missing-{miss:09d}" for miss in misses)
+            await for_each(missing, partial(look_up, expected=None), at_once)
+        new_reader = partial(gpu.storage_for, "files-read")
         # Opening a file to evict it would warm the metadata of another host's files, so each evicts its own.
         made_here = range(
-            share(self.files, gpu.on_host[0], gpu.count).start, share(self.files, gpu.on_host[-1], gpu.count).stop
+            portion(self.files, gpu.on_host[0], gpu.count).start, portion(self.files, gpu.on_host[-1], gpu.count).stop
         )
         await gpu.evict(new_reader(), len(made_here), lambda index: self._file(gpu, made_here[index]))
-        async with gpu.phase("files-read"):
+        async with gpu.span("files-read"):
             await read_in_parallel(gpu, new_reader, self.concurrency, requests_of)
-        async with gpu.phase("files-list"):
+        async with gpu.span("files-list"):
             await for_each(self._to_read(gpu, folders)[gpu.part :: gpu.parts], list_folder, at_once)
-        async with gpu.phase("files-delete"):
+        async with gpu.span("files-delete"):
             await for_each((self._file(gpu, index).key for index in own), deleting.delete, at_once)
+
+    def own_metrics(self, run: Run) -> Mapping[str, float]:
+        found: dict[str, float] = {}
+        for phase in _PHASES:
+            if seconds := sum(run.phase_times(f"files-{phase}")):
+                flows = (flow for flow in run.measurement.traffic if flow.activity == f"files-{phase}")
+                done = run.total(flow for flow in flows if flow.operation not in _PARTS_OF_OPERATIONS)
+                found |= {f"files.{phase}_time": seconds, f"files.{phase}_rate": done.requests / seconds}
+        if reading := run.phase_times("files-read"):
+            found["files.load_time"] = sum(run.phase_times("files-stat") + reading)
+        return found
+
+    def own_headline(self, run: Run, general: list[str]) -> list[str]:
+        if "files.load_time" not in run.metrics:
+            return general
+        return [f"{counted(run.gpus, 'GPU')} looked up and read the files in {run.shown('files.load_time')}."]
+
+    def own_sections(self, run: Run) -> Sequence[ReportSection]:
+        rows = ((phase, f"files.{phase}_", run.metrics) for phase in _PHASES)
+        return [ReportSection("Phases", [run.catalogue.table("Phase", {"Time": "time", "Rate": "rate"}, rows)])]

@@ -9,20 +9,23 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from iobench.core.context import Gpu, Phase
-from iobench.core.layout import share
-from iobench.core.pattern import GeneratedData, InFlight, Objects, Pattern, Plan
-from iobench.core.payload import Blob, derive_seed
-from iobench.core.runtime import together
-from iobench.core.section import KeyProblem, Size, Time, choice
-from iobench.core.storage import Storage
-from iobench.core.target import Target
-from iobench.core.units import MIB, format_size
+from iobench.base.section import KeyProblem, Size, Time, choice
+from iobench.base.units import MIB, ceil_div, format_size
+from iobench.engine.gpu import Gpu
+from iobench.engine.layout import portion
+from iobench.engine.payload import Blob, derive_seed
+from iobench.engine.phases import Phase
+from iobench.engine.runtime import together
+from iobench.engine.storage import Storage
+from iobench.engine.target import Target
 from iobench.patterns.datasets.objects import PlainObjects
 from iobench.patterns.datasets.shards import shuffled
+from iobench.patterns.pattern import GeneratedData, InFlight, Objects, Pattern, Plan
+from iobench.results.workload import Workload
 
 # A reader thread gets this many requests at a time, and hands back their timings together.
-_RUN_REQUESTS, _RUN_BYTES = 8192, 512 * MIB
+_VOLLEY_REQUESTS, _VOLLEY_BYTES = 8192, 512 * MIB
+_ENDLESS = 2**62
 
 
 class Throughput(Pattern):
@@ -45,7 +48,8 @@ class Throughput(Pattern):
     @property
     def _may_repeat(self) -> bool:
         """Whether GPUs can read the same blocks at once. From a host's cache, that would not test the storage."""
-        return bool(self.duration) and not self.target.cache and (self.target.scheme != "file" or self.target.direct)
+        is_cached = self.target.cache or self.target.reads_through_page_cache
+        return bool(self.duration) and not is_cached
 
     @property
     def _objects(self) -> int:
@@ -57,7 +61,7 @@ class Throughput(Pattern):
 
     @property
     def _per_object(self) -> int:
-        return -(-self.object_size // self._request)
+        return ceil_div(self.object_size, self._request)
 
     @cached_property
     def _data(self) -> PlainObjects:
@@ -79,25 +83,30 @@ class Throughput(Pattern):
                     f"The storage does not take that request_size; parts are {format_size(request)}."
                 )
             # An object is rewritten beside its old self.
-            plan.stored["target"] += bool(self.duration) * min(total, self.gpus * self.concurrency * self.object_size)
+            if self.duration:
+                plan.stored["target"] += min(total, self.gpus * self.concurrency * self.object_size)
         if not self.duration:
             plan.metrics[f"{self.operation}.bytes"] = total
-            plan.metrics[f"{self.operation}.requests"] = self._objects * -(-self.object_size // request)
+            plan.metrics[f"{self.operation}.requests"] = self._objects * ceil_div(self.object_size, request)
         plan.buffer_bytes_per_gpu = self.concurrency * request
+        plan.workload = Workload(in_flight=self.concurrency)
         plan.facts = {"concurrency": self.concurrency}
         return plan
 
     async def run(self, gpu: Gpu) -> None:
-        await (self._read(gpu) if self.operation == "read" else self._write(gpu))
+        if self.operation == "read":
+            await self._read(gpu)
+        else:
+            await self._write(gpu)
 
     async def _write(self, gpu: Gpu) -> None:
-        storage = gpu.storage()
-        of_gpu = share(self._objects, gpu.rank, gpu.count)
-        own, in_flight = of_gpu[gpu.part :: gpu.parts], len(gpu.my_share(self.concurrency))
+        storage = gpu.storage_for()
+        of_gpu = portion(self._objects, gpu.rank, gpu.count)
+        own, in_flight = of_gpu[gpu.part :: gpu.parts], len(gpu.my_portion(self.concurrency))
         streams = min(len(own), in_flight)
 
         async def stream(number: int, phase: Phase) -> None:
-            writers = len(share(in_flight, number, streams))
+            writers = len(portion(in_flight, number, streams))
             for version in count() if self.duration else [0]:
                 for index in own[number::streams]:
                     blob = gpu.blob(f"object-{index:09d}", self.object_size, version)
@@ -109,8 +118,8 @@ class Throughput(Pattern):
             await together(stream(number, phase) for number in range(streams))
 
     async def _read(self, gpu: Gpu) -> None:
-        readers = {reader: gpu.storage() for reader in range(gpu.part, self.concurrency, gpu.parts)}
-        evictor = gpu.storage()
+        readers = {reader: gpu.storage_for() for reader in range(gpu.part, self.concurrency, gpu.parts)}
+        evictor = gpu.storage_for()
         blob_at = lru_cache(maxsize=1024)(self._data.blob)
         await gpu.evict(evictor, self._objects, self._data.blob)
         async with gpu.phase() as phase:
@@ -119,7 +128,7 @@ class Throughput(Pattern):
                 # Where it is kept, one look after the first lap tells how much it holds.
                 target = evictor.target
                 apart = target.page_cached and not target.in_memory and (gpu.evicts or lap == 0)
-                laps = range(lap, lap + 1 if apart or not self.duration else 2**62)
+                laps = range(lap, lap + 1 if apart or not self.duration else _ENDLESS)
                 deadline = phase.after(self.duration or math.inf)
                 await together(
                     self._read_laps(gpu, storage, reader, laps, deadline, blob_at)
@@ -135,33 +144,33 @@ class Throughput(Pattern):
     ) -> None:
         total = self._objects * self._per_object
         position, all_readers = reader * gpu.count + gpu.rank, gpu.count * self.concurrency
-        own = share(total, position, all_readers)
+        own = portion(total, position, all_readers)
         if not own and len(laps) > 1:
-            own = share(total, position % total, total)
+            own = portion(total, position % total, total)
         storage.epoch = laps.start
         # Short laps are joined, so that a thread still gets many requests at a time, and are worked out once.
-        joined = self._run_length // max(1, len(own)) if len(laps) > 1 else 0
-        repeated = list(self._runs(own, joined, blob_at)) if joined else None
+        joined = self._volley_length // max(1, len(own)) if len(laps) > 1 else 0
+        repeated = list(self._volleys(own, joined, blob_at)) if joined else None
         async with storage.reading(random_access=self.access == "random"):
             for _ in laps if own else ():
-                for blobs, offsets, length in repeated or self._runs(own, 1, blob_at):
+                for blobs, offsets, length in repeated or self._volleys(own, 1, blob_at):
                     await storage.read_alike(blobs, offsets, length, deadline)
                     if gpu.is_past(deadline):
                         return
 
     @property
-    def _run_length(self) -> int:
-        return max(1, min(_RUN_REQUESTS, _RUN_BYTES // self._request))
+    def _volley_length(self) -> int:
+        return max(1, min(_VOLLEY_REQUESTS, _VOLLEY_BYTES // self._request))
 
-    def _runs(
+    def _volleys(
         self, own: range, times: int, blob_at: Callable[[int], Blob]
     ) -> Iterator[tuple[list[Blob], list[int], int]]:
-        """A reader's requests, in runs of one length: their objects, their offsets and that length."""
+        """A reader's requests, in volleys of one length: their objects, their offsets and that length."""
         total, request = self._objects * self._per_object, self._request
         order = shuffled(total, derive_seed(self.seed, "requests")) if self.access == "random" else None
         last_length = self.object_size - (self._per_object - 1) * request
-        for first in range(own.start, own.stop, self._run_length):
-            stop = min(own.stop, first + self._run_length)
+        for first in range(own.start, own.stop, self._volley_length):
+            stop = min(own.stop, first + self._volley_length)
             slots = np.tile(order.between(first, stop) if order else np.arange(first, stop), times)
             indexes, within = np.divmod(slots, self._per_object)
             short = within == self._per_object - 1 if last_length < request else np.zeros(len(slots), bool)

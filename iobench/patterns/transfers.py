@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from iobench.core.context import Gpu
-from iobench.core.layout import share
-from iobench.core.payload import Blob
-from iobench.core.runtime import together
-from iobench.core.storage import Range, Storage
+from iobench.base.units import ceil_div
+from iobench.engine.gpu import Gpu
+from iobench.engine.layout import portion
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import together
+from iobench.engine.storage import Range, Storage
 from iobench.patterns.datasets.shards import split
 
 
@@ -23,10 +24,10 @@ async def write_together(
     meeting = f"upload/{storage.purpose}"
     begun = {"upload": await storage.begin(blob, part_size)} if leads else {}
     upload = (await gpu.gather(meeting, begun, team))["upload"]
-    parts = range(-(-own.start // part_size), -(-own.stop // part_size))
+    parts = range(ceil_div(own.start, part_size), ceil_div(own.stop, part_size))
     lanes = min(writers, gpu.parts)
-    mine = share(len(parts), gpu.part, lanes) if gpu.part < lanes else range(0)
-    own_writers = len(share(writers, gpu.part, lanes))
+    mine = portion(len(parts), gpu.part, lanes) if gpu.part < lanes else range(0)
+    own_writers = len(portion(writers, gpu.part, lanes))
     receipts = await storage.write_parts(blob, upload, parts[mine.start : mine.stop], own_writers, source)
     receipts = await gpu.gather(meeting, receipts, team)
     if leads:
@@ -48,6 +49,6 @@ async def read_in_parallel(
 
 def stretch_of(reader: int, readers: int, wanted: range, request_size: int) -> Iterable[tuple[int, int]]:
     """One reader's consecutive requests, where several split a range of bytes between them."""
-    own = share(-(-len(wanted) // request_size), reader, readers)
+    own = portion(ceil_div(len(wanted), request_size), reader, readers)
     start = wanted.start + own.start * request_size
     return split(start, min(wanted.stop, wanted.start + own.stop * request_size), request_size)

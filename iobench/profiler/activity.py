@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobench.core.measurement import Channel, Span, Tally
-from iobench.core.recorder import Recorder
-from iobench.core.units import KIB, MIB
+from iobench.base.units import KIB, MIB
+from iobench.engine.recorder import Recorder
 from iobench.profiler import events
 from iobench.profiler.events import Event
+from iobench.results.measurement import MAIN_PHASE, Flow, Role, Span, Tally
 
 SIZE_LIMITS = (4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB, 64 * MIB)
+_WRITING = "save"
 TRANSFERS = {events.READ: "read", events.WRITE: "write"}
 # Files of this size or more, written with pauses no longer than this, make one burst.
 _SMALLEST_IN_BURST, _SMALLEST_BURST, _LONGEST_PAUSE, _MOST_BURSTS = 256 * KIB, MIB, 0.5, 10_000
@@ -58,8 +59,11 @@ class Steps:
     times: Tally = field(default_factory=Tally)
     data_stall: float = 0.0
     checkpoint_stall: float = 0.0
+    # The part of the data stall in which the thread made the requests itself.
+    in_own_requests: float = 0.0
     # Of the step that is under way, and the steps that are not yet in the histogram.
     reading: float = 0.0
+    reading_itself: float = 0.0
     writing: float = 0.0
     recent: list[float] = field(default_factory=list)
 
@@ -72,9 +76,11 @@ class Steps:
         seconds, self.last = max(0.0, moment - self.last), moment
         self.times.requests += 1
         self.times.seconds += seconds
-        self.data_stall += (reading := min(seconds, self.reading))
+        reading = min(seconds, self.reading)
+        self.data_stall += reading
         self.checkpoint_stall += min(seconds - reading, self.writing)
-        self.reading = self.writing = 0.0
+        self.in_own_requests += min(reading, self.reading_itself)
+        self.reading = self.reading_itself = self.writing = 0.0
         self.recent.append(seconds)
 
 
@@ -103,8 +109,8 @@ class Activity:
             for place, flag in (("files", 0), ("s3", events.ON_S3)):
                 chosen = (chunk["kind"] == kind) & (chunk["flags"] & events.ON_S3 == flag)
                 if chosen.any():
-                    channel = Channel(operation, "save" if kind == events.WRITE else "load", place)
-                    self._record(channel, chunk[chosen], numbers[chosen])
+                    flow = Flow(operation, _WRITING if kind == events.WRITE else MAIN_PHASE, place)
+                    self._record(flow, chunk[chosen], numbers[chosen])
         self._recorder.flush()
         for kind, operation in TRANSFERS.items():
             self._count_transfers(operation, chunk[chunk["kind"] == kind])
@@ -125,25 +131,31 @@ class Activity:
             steps.writing += joined[1]
             if kind in (events.WRITE, events.STORED, events.COMMIT, events.DELETE):
                 steps.writing += seconds
-            elif kind <= events.LIST or kind == events.RECEIVE:
+            elif kind <= events.LIST:
+                steps.reading += seconds
+                steps.reading_itself += seconds
+            elif kind == events.RECEIVE:
                 steps.reading += seconds
         if kind == events.STEP:
             rank = self._ranks[process]
-            steps.end_step(start) if steps else self.steps.setdefault(thread, Steps(rank, start))
+            if steps:
+                steps.end_step(start)
+            else:
+                self.steps[thread] = Steps(rank, start)
             if self._bursts and rank in self._bursts[-1].ranks:
                 self._bursts[-1].over = True
 
     def finish(self, elapsed: float) -> None:
         """Throughput is taken from the first request's start to the last one's end."""
         self.measurement.elapsed = elapsed
-        for operation, name in (("read", "load"), ("write", "save")):
+        for operation, name, role in (("read", MAIN_PHASE, Role.MAIN), ("write", _WRITING, Role.SAVE)):
             if found := self.by_process[operation].values():
-                span = Span(name, "", 0, min(one.first for one in found), max(one.last for one in found))
+                span = Span(name, "", 0, min(one.first for one in found), max(one.last for one in found), role=role)
                 self.measurement.spans.append(span)
 
     def _stored(self, rank: int, start: float, end: float, size: int) -> None:
         latest = self._bursts[-1] if self._bursts else None
-        if latest and start <= latest.end + _LONGEST_PAUSE * (not latest.over):
+        if latest and start <= latest.end + (0.0 if latest.over else _LONGEST_PAUSE):
             # A log that was open all along is no part of it.
             if size >= _SMALLEST_IN_BURST or start >= latest.start:
                 latest.start, latest.end = min(latest.start, start), max(latest.end, end)
@@ -152,12 +164,12 @@ class Activity:
         elif size >= _SMALLEST_IN_BURST and len(self._bursts) < _MOST_BURSTS:
             self._bursts.append(Burst(start, end, size, {rank}))
 
-    def _record(self, channel: Channel, rows: NDArray[Any], numbers: NDArray[np.int64]) -> None:
+    def _record(self, flow: Flow, rows: NDArray[Any], numbers: NDArray[np.int64]) -> None:
         count, starts = len(rows), rows["start"]
-        keys = [f"file-{number}" for number in numbers.tolist()] if channel.operation == "read" else [""] * count
+        keys = [f"file-{number}" for number in numbers.tolist()] if flow.operation == "read" else [""] * count
         ranks, ends = self._rank_of[rows["process"]].tolist(), (starts + rows["seconds"]).tolist()
         timing = (starts.tolist(), [np.nan] * count, ends)
-        self._recorder.rows[channel].extend(
+        self._recorder.rows[flow].extend(
             zip(ranks, [0] * count, *timing, rows["length"].tolist(), keys, rows["offset"].tolist(), strict=True)
         )
 

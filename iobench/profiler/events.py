@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobench.core.units import MIB
+from iobench.base.units import MIB
 
 # Requests to the storage, in the order of OPERATIONS.
 READ, WRITE, OPEN, STAT, MISS, LIST, DELETE, COMMIT = range(8)

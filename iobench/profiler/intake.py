@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from iobench.core.units import MIB
+from iobench.base.units import MIB
 
 # Beyond this much unparsed output, the recording ends and the job goes on.
 MOST_BACKLOG = 192 * MIB

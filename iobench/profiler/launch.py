@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from iobench.core.errors import InputError
+from iobench.base.errors import InputError
 from iobench.profiler import starter
 from iobench.profiler.intake import Intake
 from iobench.profiler.tracer import strace_command

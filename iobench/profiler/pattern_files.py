@@ -4,7 +4,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from iobench.core.units import GIB, MIB
+from iobench.base.units import GIB, MIB, ceil_div
 from iobench.profiler.profile import TRACE_FILE, Profile
 
 _FEWEST_SAMPLES = 16
@@ -45,7 +45,7 @@ def _training_read(profile: Profile) -> str | None:
     readers = max(1, min(_most_at_once(profile) // ranks, 4096))
     return (
         "# A model of the profiled job's loader, to edit. A sample here is a file or a read, not the job's own.\n"
-        f"pattern: training-read\ngpus: {ranks}\ndataset:\n  shards: {max(len(sizes), -(-ranks // per_shard))}\n"
+        f"pattern: training-read\ngpus: {ranks}\ndataset:\n  shards: {max(len(sizes), ceil_div(ranks, per_shard))}\n"
         f"  samples_per_shard: {per_shard}\n  sample_size: {sample}\n"
         f"order: {'random-samples' if is_random else 'shuffled-shards'}\nrequest_size: {max(request, sample)}\n"
         f"batch_size: {batch}\nstep_time: {max(0.0, step_time):.6f}  # {origin}\n"

@@ -2,15 +2,16 @@
 
 import contextlib
 import socket
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
-from iobench.analysis import metrics as measured
+from iobench.analysis import metrics as general
+from iobench.analysis.findings.metadata import LOOK_UPS
 from iobench.analysis.run import Run
-from iobench.core.measurement import merged
-from iobench.core.pattern import Plan
 from iobench.profiler.activity import Activity, Steps
 from iobench.profiler.events import EVENT, Spool
 from iobench.profiler.follower import Follower
@@ -19,6 +20,9 @@ from iobench.profiler.paths import Classifier
 from iobench.profiler.streams import StreamBuilder
 from iobench.profiler.survey import Survey
 from iobench.profiler.tracer import Overhead
+from iobench.results.measurement import LATE_ELSEWHERE, LATE_IN_REQUESTS, StepTimes, merged
+from iobench.results.parts import GpuFigures
+from iobench.results.workload import Workload
 
 TRACE_FILE = "trace.bin"
 _STRAY = "look-ups far from any data"
@@ -42,7 +46,17 @@ class Profile:
 
     @cached_property
     def run(self) -> Run:
-        return Run(self.activity.measurement, Plan(), [socket.gethostname()] * len(self.ranks))
+        """The job as the general metrics take it."""
+        workload = Workload(recorded_time=self.elapsed, think_time=self.think_seconds, opens_inside_reads=False)
+        run = Run(self.activity.measurement, [socket.gethostname()] * len(self.ranks), workload)
+        run.metrics = general.general_metrics(run) | _step_metrics(list(self.steps.values()))
+        # botocore tells how often it tried again, but not why.
+        del run.metrics["requests.throttled"]
+        if bursts := self.activity.bursts:
+            run.metrics["checkpoint.count"] = len(bursts)
+            run.metrics["checkpoint.bytes"] = round(fmean(burst.bytes for burst in bursts))
+        run.metrics["elapsed"] = self.elapsed
+        return run
 
     @cached_property
     def steps(self) -> dict[int, Steps]:
@@ -50,22 +64,46 @@ class Profile:
         stepping = (steps for steps in self.activity.steps.values() if steps.times.seconds)
         return {steps.rank: steps for steps in sorted(stepping, key=lambda steps: steps.times.requests)}
 
-    @cached_property
+    @property
     def metrics(self) -> dict[str, float]:
-        metrics = measured.measured_metrics(self.run) | _step_metrics(list(self.steps.values()))
-        # botocore tells how often it tried again, but not why.
-        del metrics["requests.throttled"]
-        if bursts := self.activity.bursts:
-            metrics["checkpoint.count"] = len(bursts)
-            metrics["checkpoint.bytes"] = round(sum(burst.bytes for burst in bursts) / len(bursts))
-        return metrics | {"elapsed": self.elapsed}
+        return self.run.metrics
 
-    def per_gpu(self) -> list[dict[str, object]]:
-        rows = measured.per_gpu(self.run)
+    def per_gpu(self) -> list[GpuFigures]:
+        """Ranks need not step together, so each has shares of its own."""
+        rows = general.per_gpu(self.run)
         for index, row in enumerate(rows):
-            row["rank"] = self.ranks[index]
-            row["metrics"] |= _step_metrics([self.steps[index]] if index in self.steps else [])
+            row.rank = self.ranks[index]
+            row.metrics |= _step_metrics([self.steps[index]] if index in self.steps else [])
         return rows
+
+    def run_with_steps(self) -> Run:
+        """The job as the rules take it: with the mean rank's steps where a run's ledger would have booked them."""
+        ranks, found = self.steps.values(), self.run.measurement
+        if not ranks:
+            return self.run
+        waiting, saving = fmean(rank.data_stall for rank in ranks), fmean(rank.checkpoint_stall for rank in ranks)
+        compute = max(0.0, fmean(rank.times.seconds for rank in ranks) - waiting - saving)
+        times = StepTimes(steps=int(self.metrics["steps"]), compute=compute, waiting=waiting, saving=saving)
+        # A loader that spends its time decoding stalls the GPU through no fault of the storage.
+        for_readers = waiting - fmean(rank.in_own_requests for rank in ranks)
+        elsewhere = for_readers * (1 - self._readers_share_in_requests())
+        booked = replace(
+            found,
+            steps=defaultdict(StepTimes, {0: times}),
+            data_stall=defaultdict(float, {rank.rank: rank.data_stall for rank in ranks}),
+            sums=defaultdict(float, {(LATE_IN_REQUESTS, 0): waiting - elsewhere, (LATE_ELSEWHERE, 0): elsewhere}),
+        )
+        return replace(self.run, measurement=booked)
+
+    def _readers_share_in_requests(self) -> float:
+        """The share of its time that the busiest reader spent in reads, and in the look-ups that go with them."""
+        run = self.run
+        reads, span = run.requests("read"), run.active_time(run.flows("read"))
+        if not (reads.seconds and span):
+            return 0.0
+        busiest = max(reader.tally.seconds for reader in self.activity.by_process["read"].values())
+        with_look_ups = 1 + merged(map(run.requests, LOOK_UPS)).seconds / reads.seconds
+        return min(1.0, busiest * with_look_ups / span)
 
 
 def _step_metrics(ranks: list[Steps]) -> dict[str, float]:

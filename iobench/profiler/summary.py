@@ -1,13 +1,19 @@
 """A profile as the body of `summary.json`."""
 
-from iobench.analysis.summary import empty_summary
-from iobench.core.result import Summary
-from iobench.core.units import counted, format_rate, format_share, format_size, format_time
-from iobench.profiler.figures import Figures, figures, sections
-from iobench.profiler.findings import diagnose
+from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.diagnosis import diagnose, reported
+from iobench.analysis.guard import Guard
+from iobench.analysis.headline import measured_anything
+from iobench.analysis.job_model import JobModel
+from iobench.base.units import counted, format_rate, format_share, format_size, format_time
+from iobench.profiler.figures import figures
 from iobench.profiler.launch import Ending
+from iobench.profiler.meaning import ProfiledJob
 from iobench.profiler.paths import EXCLUDED
 from iobench.profiler.profile import Profile
+from iobench.profiler.tables import tables
+from iobench.results.profile import NotSeen, ProfileFigures
+from iobench.results.summary import ProfileSummary
 
 
 def _headline(profile: Profile, ending: Ending) -> list[str]:
@@ -36,26 +42,26 @@ def _headline(profile: Profile, ending: Ending) -> list[str]:
     return lines
 
 
-def _not_seen(found: Figures, ending: Ending) -> list[str]:
+def _not_seen(found: NotSeen, ending: Ending) -> list[str]:
     lines = ["Not seen: memory-mapped reads, io_uring, GPUDirect, and S3 clients other than botocore and aiobotocore."]
-    if found["memory_maps"]:
+    if found.memory_maps:
         lines.append(
-            f"The job mapped {format_size(found['mapped_bytes'])} of data files in "
-            f"{counted(found['memory_maps'], 'call')}; what it read that way is in no figure and no replay."
+            f"The job mapped {format_size(found.mapped_bytes)} of data files in "
+            f"{counted(found.memory_maps, 'call')}; what it read that way is in no figure and no replay."
         )
-    if found["asynchronous_io"]:
+    if found.asynchronous_io:
         lines.append("The job set up io_uring or Linux AIO; requests sent that way are missing.")
-    if found["read_beyond_trace"] is None:
+    if found.read_beyond_trace is None or found.written_beyond_trace is None:
         lines.append("This kernel keeps no I/O counters, so the trace could not be checked against them.")
     else:
         lines.append(
-            f"Beyond the trace, the kernel's counters show {format_size(found['read_beyond_trace'])} read, "
-            f"{format_size(found['written_beyond_trace'])} written, and "
-            f"{format_size(found['fetched_beyond_trace'] or 0)} fetched from disks (mapped files, libraries and "
+            f"Beyond the trace, the kernel's counters show {format_size(found.read_beyond_trace)} read, "
+            f"{format_size(found.written_beyond_trace)} written, and "
+            f"{format_size(found.fetched_beyond_trace or 0)} fetched from disks (mapped files, libraries and "
             "read-ahead). They leave out most network traffic."
         )
-    if found["unreadable_lines"]:
-        lines.append(f"{counted(found['unreadable_lines'], 'line')} of strace's output could not be read.")
+    if found.unreadable_lines:
+        lines.append(f"{counted(found.unreadable_lines, 'line')} of strace's output could not be read.")
     if ending.outlived:
         lines.append("Some of the job's processes outlived it; what they did later was not recorded.")
     return lines
@@ -75,23 +81,26 @@ def _assumptions(profile: Profile) -> list[str]:
     ]
 
 
-def summarize(name: str, profile: Profile | None, ending: Ending) -> Summary:
-    problem = ending.problem or (None if profile else "strace showed no calls")
-    summary = empty_summary("profile", name, "failed" if problem else "interrupted" if ending.signal else "complete")
-    summary |= {"error": problem and f"the profile is incomplete, but the job was not affected: {problem}"}
-    summary |= {"headline": ["Nothing was recorded."], "sections": [], "profile": {"exit_code": ending.exit_code}}
+def summarize(outline: ProfileSummary, profile: Profile | None, ending: Ending) -> ProfileSummary:
+    """`outline` has the profile's name, and when and how it was started."""
+    summary = outline.model_copy()
+    summary.status = "interrupted" if ending.signal else "complete"
+    if problem := ending.problem or (None if profile else "strace showed no calls"):
+        summary.status, summary.error = "failed", f"the profile is incomplete, but the job was not affected: {problem}"
     if profile is None:
+        summary.headline, summary.profile = ["Nothing was recorded."], ProfileFigures(exit_code=ending.exit_code)
         return summary
-    found, per_gpu = figures(profile, ending), profile.per_gpu()
-    return summary | {
-        "gpus": len(profile.ranks),
-        "facts": {},
-        "headline": _headline(profile, ending),
-        "metrics": profile.metrics,
-        "per_gpu": per_gpu,
-        "findings": diagnose(profile, ending),
-        "assumptions": _not_seen(found["not_seen"], ending) + _assumptions(profile),
-        "spans": [span._asdict() for span in profile.activity.measurement.spans],
-        "sections": sections(found, per_gpu),
-        "profile": summary["profile"] | found,
-    }
+    run, meaning, guard = profile.run_with_steps(), ProfiledJob(profile, ending), Guard()
+    summary.definitions = dict(meaning.metric_definitions)
+    run.catalogue = Catalogue(summary.definitions)
+    summary.gpus, summary.workload, summary.spans = len(profile.ranks), run.workload, run.measurement.spans
+    summary.metrics, summary.per_gpu, summary.retries = run.metrics, profile.per_gpu(), dict(run.measurement.retries)
+    summary.headline = _headline(profile, ending)
+    if measured_anything(run.metrics):
+        summary.findings = [reported(finding, JobModel()) for finding in diagnose(run, meaning, guard).findings]
+    summary.profile = figures(profile, ending)
+    assert summary.profile.not_seen
+    summary.assumptions = _not_seen(summary.profile.not_seen, ending) + _assumptions(profile)
+    summary.sections = tables(summary.profile, summary.per_gpu)
+    summary.problems, summary.analysis = guard.problems, "partial" if guard.problems else "whole"
+    return summary

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from iobench.core.errors import InputError
+from iobench.base.errors import InputError
 from iobench.profiler.follower import TRACED_CALLS
 from iobench.profiler.strace_lines import LineParser
 

@@ -2,46 +2,48 @@
 
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path, PurePosixPath
-from typing import Any
 from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup, escape
 
-from iobench.core.result import Result
-from iobench.reports import charts, tables
-from iobench.reports.document import Chart, Paragraph, Section, Table, has_content, printable
+from iobench.analysis.catalogue import Catalogue
+from iobench.base.units import ceil_div
+from iobench.reports import charts
 from iobench.reports.outline import outline
-
-_FIGURE = re.compile(r"–?|[\d,.e+-]+ ?(%|/s|[A-Za-zµ]{1,3}(/s)?)?( to .*)?")
+from iobench.results.document import (
+    Block,
+    Cell,
+    Chart,
+    Paragraph,
+    ReportSection,
+    SpanChart,
+    Table,
+    figure_columns,
+    has_content,
+    printable,
+)
+from iobench.results.result import Result
+from iobench.results.summary import MeasuredSummary
 
 
 @dataclass
 class Drawing:
-    chart: Chart
+    chart: Chart | SpanChart
     svg: Markup
 
 
-def _drawn(result: Result, block: Any) -> Any:
-    if not isinstance(block, Chart):
+def _drawn(result: Result, block: Block) -> Block | Drawing | None:
+    if not isinstance(block, Chart | SpanChart):
         return block if has_content(block) else None
     try:
-        svg = charts.draw(block.name, result)
+        svg = charts.draw(block, result)
     except charts.ChartError as error:
         # The figures matter more than a picture of them, and a run must not fail over one.
         return Paragraph(f"The {block.name} chart could not be drawn: {error}", "note")
-    return svg and Drawing(block, Markup(svg))
-
-
-def _figure_columns(table: Table) -> list[int]:
-    """The columns to align on the right."""
-    return [
-        index
-        for index in range(1, len(table.header))
-        if any(cells := [row[index] for row in table.rows if index < len(row)])
-        and all(_FIGURE.fullmatch(str(cell)) for cell in cells)
-    ]
+    return Drawing(block, Markup(svg)) if svg else None
 
 
 def _address(folder: str) -> str | None:
@@ -55,11 +57,27 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
+def _all_metrics(summary: MeasuredSummary) -> ReportSection:
+    """In two columns of pairs, to save paper."""
+    catalogue = Catalogue(summary.definitions)
+    pairs = [
+        (catalogue.labelled(name), catalogue.shown(name, value)) for name, value in sorted(summary.metrics.items())
+    ]
+    half = ceil_div(len(pairs), 2)
+    rows: list[list[Cell]] = [
+        [*left, *right] for left, right in zip_longest(pairs[:half], pairs[half:], fillvalue=("", ""))
+    ]
+    return ReportSection("All metrics", [Table(["Metric", "Value", "Metric", "Value"], rows)])
+
+
 def render(result: Result) -> str:
-    document = outline(result.summary)
-    document.sections.append(Section("All metrics", [tables.all_metrics(result.metrics)]))
-    for section in document.sections:
-        section.blocks = [drawn for block in section.blocks if (drawn := _drawn(result, block))]
+    document = outline(result.record)
+    if isinstance(result.record, MeasuredSummary):
+        document.sections.append(_all_metrics(result.record))
+    sections = [
+        (section, [drawn for block in section.blocks if (drawn := _drawn(result, block))])
+        for section in document.sections
+    ]
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -70,8 +88,8 @@ def render(result: Result) -> str:
     )
     environment.filters |= {
         "kind": lambda block: type(block).__name__,
-        "figure_columns": _figure_columns,
+        "figure_columns": figure_columns,
         "address": _address,
         "with_code": _with_code,
     }
-    return environment.get_template("report.html").render(document=document) + "\n"
+    return environment.get_template("report.html").render(document=document, sections=sections) + "\n"

@@ -3,46 +3,59 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from iobench.core.result import Result
-from iobench.reports import scopes, tables
-from iobench.reports.document import printable
+from iobench.analysis.catalogue import Catalogue
+from iobench.reports import scopes
 from iobench.reports.outline import outline
+from iobench.reports.outline.judgement import spread
+from iobench.results.document import printable
+from iobench.results.parts import Check
+from iobench.results.result import Result
+from iobench.results.summary import Summary
 
 
 def _add(parent: Element, tag: str, **attributes: object) -> Element:
     return SubElement(parent, tag, {key: printable(value) for key, value in attributes.items()})
 
 
+def _problem(summary: Summary) -> tuple[str, str] | None:
+    """Its type and its message."""
+    if not summary.is_complete:
+        return summary.status, summary.error or f"the {summary.kind} did not finish ({summary.status})"
+    if summary.left_behind:
+        return "left-behind", f"not cleaned up: {', '.join(summary.left_behind)}"
+    return None
+
+
+def _check_text(check: Check, catalogue: Catalogue) -> str:
+    value = "not measured" if check.value is None else catalogue.shown(check.metric, check.value)
+    if len(check.values or []) > 1:
+        value += f" ({spread(check, catalogue)})"
+    text = f"{check.verdict}: {catalogue.labelled(check.metric)} is {value}, required {check.require}"
+    return f"{text}; {check.reason}" if check.reason else text
+
+
 def render(result: Result) -> str:
-    summary, root = result.summary, Element("testsuites", name="iobench")
-    name, kind = summary.get("name", ""), summary.get("kind", "run")
+    summary, root = result.record, Element("testsuites", name="iobench")
+    name, catalogue = summary.name, Catalogue(summary.definitions)
     suite = _add(root, "testsuite", name=name)
-    if started := summary.get("started"):
-        suite.set("timestamp", printable(started).removesuffix("Z"))
-    problem = None
-    if summary["status"] != "complete":
-        problem = summary["status"], summary.get("error") or f"the {kind} did not finish ({summary['status']})"
-    elif summary.get("left_behind"):
-        problem = "left-behind", f"not cleaned up: {', '.join(map(str, summary['left_behind']))}"
-    checks = list(scopes.checks(summary))
+    if summary.started:
+        suite.set("timestamp", printable(summary.started).removesuffix("Z"))
+    problem = _problem(summary)
     # CI servers reject a file with no test case.
-    if problem or not checks:
-        case = _add(suite, "testcase", classname=name, name=f"the {kind} finishes")
+    if problem or not summary.checks:
+        case = _add(suite, "testcase", classname=name, name=f"the {summary.kind} finishes")
         if problem:
             _add(case, "error", type=problem[0], message=problem[1]).text = printable(problem[1])
-    for labels, check in checks:
-        group = labels.get("test", name)
-        case = _add(suite, "testcase", classname=group, name=f"{check['metric']} {check['require']}")
-        value = "not measured" if check["value"] is None else tables.shown(check["metric"], check["value"])
-        value += f" ({tables.spread(check)})" if len(check.get("values") or []) > 1 else ""
-        text = f"{check['verdict']}: {tables.labelled(check['metric'])} is {value}, required {check['require']}"
-        text += f"; {check['reason']}" if check.get("reason") else ""
-        if check["verdict"] == "pass":
+    for labels, check in scopes.checks(summary):
+        case = _add(suite, "testcase", classname=labels.get("test", name), name=f"{check.metric} {check.require}")
+        text = _check_text(check, catalogue)
+        if check.verdict == "pass":
             _add(case, "system-out").text = printable(text)
         else:
-            _add(case, "failure", type=check["verdict"], message=text).text = printable(text)
-    lines = outline(summary).headline + [
-        f"{labels.get('test', name)}: {one['severity']} {one['id']}: {one['evidence']} Remedy: {one['remedy']}"
+            _add(case, "failure", type=check.verdict, message=text).text = printable(text)
+    lines = outline(summary).headline + summary.problems
+    lines += [
+        f"{labels.get('test', name)}: {one.severity} {one.id}: {one.evidence} Remedy: {one.remedy}"
         for labels, one in scopes.findings(summary)
     ]
     _add(suite, "system-out").text = "\n".join(map(printable, lines))

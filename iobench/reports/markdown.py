@@ -3,20 +3,21 @@
 import re
 from collections.abc import Iterable
 
-from iobench.core.result import Result
-from iobench.reports.document import (
+from iobench.reports.outline import outline
+from iobench.results.document import (
     Badge,
     Block,
     Bullets,
     Cell,
     Document,
-    Finding,
+    FindingCard,
+    Link,
     Paragraph,
     Table,
     has_content,
     printable,
 )
-from iobench.reports.outline import outline
+from iobench.results.result import Result
 
 # An underscore inside a word is no emphasis. The colon, the dot after "www" and "@" would start automatic links.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.", re.IGNORECASE)
@@ -35,7 +36,7 @@ def line(value: object) -> str:
 def _cell(cell: Cell) -> str:
     if isinstance(cell, Badge):
         return f"**{escape(cell.text.upper())}**"
-    return escape(cell[0] if isinstance(cell, tuple) else cell)
+    return escape(cell.text if isinstance(cell, Link) else cell)
 
 
 def table(block: Table) -> str:
@@ -53,7 +54,7 @@ def _block(block: Block) -> str:
             return table(block)
         case Bullets():
             return "\n".join(f"- {line(item)}" for item in block.items)
-        case Finding():
+        case FindingCard():
             parts = {"Evidence": block.evidence, "Cost": block.cost, "Remedy": block.remedy}
             details = (f"- {label}: {escape(text.replace('`', ''))}" for label, text in parts.items() if text)
             return f"{_cell(block.severity)} {escape(block.id)}: {escape(block.title)}\n\n" + "\n".join(details)
@@ -66,7 +67,7 @@ def _block(block: Block) -> str:
 
 
 def render(result: Result) -> str:
-    return write(outline(result.summary))
+    return write(outline(result.record))
 
 
 def write(document: Document) -> str:

@@ -3,11 +3,12 @@
 import re
 from datetime import datetime
 
-from iobench.analysis.catalogue import metric_named
-from iobench.core.result import Result
+from iobench.analysis.catalogue import Catalogue
 from iobench.reports import scopes
+from iobench.results.result import Result
+from iobench.results.summary import SweepSummary
 
-_SUFFIXES = {"bytes": "bytes", "seconds": "seconds", "bytes_per_second": "bytes_per_second", "ratio": "ratio"}
+_UNITS_IN_NAMES = ("bytes", "seconds", "bytes_per_second", "ratio")
 
 
 class _Families:
@@ -34,41 +35,42 @@ def _escape(label: str) -> str:
     return text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
-def _family(name: str) -> tuple[str, str, dict[str, str]]:
+def _family(name: str, catalogue: Catalogue) -> tuple[str, str, dict[str, str]]:
     """A metric's family, help text and labels. Tiers and phases are named by users, so they become labels."""
-    metric, labels, general = metric_named(name), {}, name
-    if match := re.fullmatch(r"(tier|phase)\.(.+)\.(\w+)", name):
-        labels, general, name = {match[1]: match[2]}, f"{match[1]}.NAME.{match[3]}", f"{match[1]}.{match[3]}"
-    family = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
-    suffix = _SUFFIXES.get(metric.unit.name) if metric else None
-    if suffix and not family.endswith(suffix):
-        family += f"_{suffix}"
+    match, labels = catalogue.match(name), {}
+    general = plain = name
+    if match and match.part:
+        kind, _, last = match.defined_as.split(".")
+        labels, general, plain = {kind: match.part}, f"{kind}.NAME.{last}", f"{kind}.{last}"
+    family, metric = re.sub(r"[^A-Za-z0-9]+", "_", plain).strip("_"), catalogue.get(name)
+    if metric and metric.unit in _UNITS_IN_NAMES and not family.endswith(metric.unit):
+        family += f"_{metric.unit}"
     # Prometheus keeps "_count" for histograms and summaries.
     family = re.sub(r"_count$", "s", family)
-    return family, f"{scopes.source(general).capitalize()}: {re.sub(r'[^A-Za-z0-9_.]', '_', general)}.", labels
+    return family, f"{catalogue.source(name).capitalize()}: {re.sub(r'[^A-Za-z0-9_.]', '_', general)}.", labels
 
 
 def render(result: Result) -> str:
-    summary = result.summary
-    families = _Families({"name": summary.get("name", "")})
-    families.add("complete", "1 if the command finished, else 0.", {}, summary["status"] == "complete")
-    if started := summary.get("started"):
+    summary, catalogue = result.record, Catalogue(result.record.definitions)
+    families = _Families({"name": summary.name})
+    families.add("complete", "1 if the command finished, else 0.", {}, summary.is_complete)
+    if started := summary.started:
         families.add("start_time_seconds", "When it started.", {}, datetime.fromisoformat(started).timestamp())
     for scope in scopes.scopes(summary):
         # A series for every GPU, epoch and repeat would swamp a server. The CSV has them.
         if scope.level in ("run", "test", "point"):
             for name, value in scope.metrics.items():
-                family, help_, labels = _family(name)
+                family, help_, labels = _family(name, catalogue)
                 families.add(family, help_, scope.labels | labels, value)
     for labels, check in scopes.checks(summary):
-        own = labels | {"metric": check["metric"], "require": check["require"]}
-        families.add("check_passed", "1 if the requirement held, else 0.", own, check["verdict"] == "pass")
-        doubtful = check["verdict"] == "inconclusive"
+        own = labels | {"metric": check.metric, "require": check.require}
+        families.add("check_passed", "1 if the requirement held, else 0.", own, check.verdict == "pass")
+        doubtful = check.verdict == "inconclusive"
         families.add("check_inconclusive", "1 if the measurement cannot carry a verdict.", own, doubtful)
     for labels, finding in scopes.findings(summary):
-        own = labels | {"finding": finding["id"], "severity": finding["severity"]}
-        lost = finding["gpu_time_lost"] or 0
+        own = labels | {"finding": finding.id, "severity": finding.severity}
+        lost = finding.gpu_time_lost
         families.add("finding_gpu_time_lost_ratio", "The share of GPU time that a finding cost.", own, lost)
-    if "max_gpus" in summary:
-        families.add("max_gpus", "The most GPUs that met every requirement.", {}, summary["max_gpus"] or 0)
+    if isinstance(summary, SweepSummary) and summary.is_search:
+        families.add("max_gpus", "The most GPUs that met every requirement.", {}, summary.max_gpus or 0)
     return str(families)

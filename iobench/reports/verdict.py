@@ -1,84 +1,47 @@
-"""The few sentences that every report opens with."""
+"""A result's verdict, and the sentences about the job that go with it."""
 
-from typing import Any
+from collections.abc import Mapping
 
-from iobench.core.result import Summary
-from iobench.core.units import counted, format_rate, format_share, format_size, format_time
+from iobench.base.units import format_share, format_time
+from iobench.results.document import Badge, Tone
+from iobench.results.parts import ReportedFinding, TargetFacts, TierChoice
+from iobench.results.summary import Summary
+
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys(("pass", "complete"), "good"),
+    **dict.fromkeys(("fail", "failed", "critical"), "bad"),
+    **dict.fromkeys(("inconclusive", "interrupted", "warning"), "doubt"),
+}
+
+
+def badge(word: str) -> Badge:
+    return Badge(word, _TONES.get(word, "plain"))
+
+
+def verdict_of(summary: Summary) -> Badge:
+    if summary.is_running:
+        return Badge("Still running", "doubt")
+    if not summary.is_complete:
+        return Badge("Did not finish", "bad")
+    words: set[str] = {check.verdict for check in summary.checks}
+    words = words or {finding.severity for finding in summary.findings}
+    for word in ("fail", "inconclusive", "pass", "critical", "warning"):
+        if word in words:
+            return Badge(word.capitalize(), _TONES[word])
+    if summary.problems:
+        return Badge("See the notes", "doubt")
+    return Badge("No warnings", "good") if summary.kind == "run" else Badge("Complete", "plain")
 
 
 def exit_code(summary: Summary) -> int:
     """For a command that was not interrupted."""
-    if summary["status"] != "complete" or summary.get("left_behind"):
+    if not summary.is_complete or summary.left_behind:
         return 3
-    return int(any(check["verdict"] != "pass" for check in summary["checks"]))
+    return int(any(check.verdict != "pass" for check in summary.checks))
 
 
-def _busy(metrics: dict[str, float], stage: str = "") -> str:
-    need, got = metrics.get("read.demand_per_gpu"), metrics.get(f"{stage}read.throughput_per_gpu")
-    busy = f"busy {format_share(metrics[f'{stage}gpu.utilization'])} of the time"
-    return f"{busy}. Each needed {format_rate(need)} and got {format_rate(got)}." if need and got else f"{busy}."
-
-
-def _flat_out(metrics: dict[str, float], stage: str = "") -> str:
-    moved = [
-        f"{verb} {format_rate(metrics[f'{stage}{operation}.throughput'])} "
-        f"({format_rate(metrics[f'{stage}{operation}.throughput_per_gpu'])} a GPU)"
-        for operation, verb in (("read", "read"), ("write", "wrote"))
-        if f"{stage}{operation}.throughput" in metrics
-    ]
-    return f"{' and '.join(moved)}."
-
-
-def _saves(metrics: dict[str, float]) -> str:
-    text = (
-        f"A save of {format_size(metrics['checkpoint.bytes'])} stopped training for "
-        f"{format_time(metrics['checkpoint.blocked_time'])}"
-    )
-    if "checkpoint.durable_time" in metrics:
-        text += f" and was committed after {format_time(metrics['checkpoint.durable_time'])}"
-    return (
-        f"{text}. A restore took {format_time(metrics['restore.time'])}." if "restore.time" in metrics else f"{text}."
-    )
-
-
-def headline(summary: Summary) -> list[str]:
-    """What a run showed. Cold and warm epochs are never blended."""
-    metrics: dict[str, Any] = summary["metrics"]
-    if not (metrics.get("read.requests") or metrics.get("write.requests")):
-        return ["Nothing was measured."]
-    gpus = summary.get("gpus", len(summary["per_gpu"]))
-    subject = counted(gpus, "GPU")
-    paced = metrics.get("gpu.utilization", 0) > 0
-    stages = [stage for stage in ("cold", "warm") if f"{stage}.read.throughput" in metrics]
-    lines = []
-    for stage in [f"{stage}." for stage in stages] or [""]:
-        label = f"{stage[:-1].capitalize()}: " if stage else ""
-        result = f"{'was' if gpus == 1 else 'were'} {_busy(metrics, stage)}" if paced else _flat_out(metrics, stage)
-        lines.append(f"{label}{subject} {result}")
-    if "checkpoint.blocked_time" in metrics:
-        lines.append(_saves(metrics))
-    if "shuffle.time" in metrics:
-        lines.append(f"A round took {format_time(metrics['shuffle.time'])}, to the slowest GPU.")
-    if "model_load.time" in metrics:
-        lines.insert(0, f"The slowest GPU had its weights after {format_time(metrics['model_load.time'])}.")
-    if "files.load_time" in metrics:
-        lines = [f"{subject} looked up and read the files in {format_time(metrics['files.load_time'])}."]
-    if facts := summary.get("facts", {}).get("profiled_time") and summary["facts"]:
-        lines.insert(
-            0,
-            f"The replay took {format_time(metrics['elapsed'])}, of which {format_time(facts['think_time'])} is "
-            f"think time. The job took {format_time(facts['profiled_time'])} under the profiler.",
-        )
-    if "mlperf.au" in metrics:
-        rule = "meets" if metrics["mlperf.size_rule_met"] else "is too small for"
-        lines.append(
-            f"MLPerf AU is {format_share(metrics['mlperf.au'])} (unofficial); the dataset {rule} MLPerf's size rule."
-        )
-    return lines
-
-
-def job_line(summary: Summary) -> str | None:
-    metrics, parts = summary["metrics"], []
+def job_line(metrics: Mapping[str, float]) -> str | None:
+    parts = []
     if "job.mfu" in metrics:
         parts.append(f"MFU {format_share(metrics['job.mfu'])}")
     if "job.goodput" in metrics:
@@ -90,23 +53,26 @@ def job_line(summary: Summary) -> str | None:
     return f"Modelled for the job: {', '.join(parts)}." if parts else None
 
 
-def choice_text(choice: dict[str, Any]) -> str:
+def choice_text(choice: TierChoice) -> str:
     """One tier choice of the goodput model, with its intervals."""
-    first, *later = choice["tiers"]
-    if not choice["survives_node_loss"]:
+    first, *later = choice.tiers
+    if not choice.survives_node_loss:
         return f"{first} alone, which loses all work with a node"
-    text = f"save to {first} every {format_time(choice['interval'])}"
-    drained = "every save" if choice["drain_every"] == 1 else f"one save in {choice['drain_every']}"
+    text = f"save to {first} every {format_time(choice.interval)}"
+    drained = "every save" if choice.drain_every == 1 else f"one save in {choice.drain_every}"
     return f"{text}, and drain {drained} to {later[0]}" if later else text
 
 
-def cost_text(finding: dict[str, Any]) -> str:
-    measured = f"{format_share(finding['gpu_time_lost'])} of GPU time" if finding["gpu_time_lost"] else ""
-    modelled = [f"{finding['mfu_points_lost']:.1f} MFU points"] if finding.get("mfu_points_lost") else []
-    modelled += [f"{finding['cost_per_day']:,.0f} a day"] if finding.get("cost_per_day") else []
+def cost_text(finding: ReportedFinding) -> str:
+    measured = f"{format_share(finding.gpu_time_lost)} of GPU time" if finding.gpu_time_lost else ""
+    modelled = []
+    if finding.mfu_points_lost:
+        modelled.append(f"{finding.mfu_points_lost:.1f} MFU points")
+    if finding.cost_per_day:
+        modelled.append(f"{finding.cost_per_day:,.0f} a day")
     return f"{measured} (modelled for the job: {', '.join(modelled)})" if modelled else measured
 
 
-def target_text(target: dict[str, Any]) -> str:
-    how = [target.get("kind"), f"{target['client']} client", "O_DIRECT" if target.get("direct") else None]
-    return f"{target['url']} ({', '.join(filter(None, how))})"
+def target_text(target: TargetFacts) -> str:
+    how = [target.kind, f"{target.client} client", "O_DIRECT" if target.direct else None]
+    return f"{target.url} ({', '.join(filter(None, how))})"

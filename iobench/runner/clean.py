@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from iobench.core.connection import Connection
+from iobench.engine.connection import Connection
 from iobench.runner.workspace import MARKER_FORMAT, Workspace
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from iobench.core.layout import Worker
-from iobench.core.measurement import WorkerHealth
-from iobench.core.recorder import Recorder
+from iobench.engine.layout import Worker
+from iobench.engine.recorder import Recorder
+from iobench.results.measurement import WorkerHealth
 
 _TICK = 0.05
 _REPORT_INTERVAL = 0.4

@@ -6,16 +6,20 @@ import re
 import shlex
 import sys
 import time
+from collections.abc import Sequence
 from importlib import metadata
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
-from iobench.core.errors import InputError, RunError
-from iobench.core.measurement import Measurement
-from iobench.core.redact import redact_command
-from iobench.core.result import Result, Summary, save_summary, save_tables
+from iobench.base.errors import InputError
+from iobench.base.redact import redact_command
+from iobench.results.files import replacing
+from iobench.results.result import SUMMARY_FILE, Result
+from iobench.results.summary import Summary
 
+RESULTS_FOLDER, REPORT_FILE = "iobench-results", "report.html"
+_LONGEST_SLUG = 60
 _PACKAGES = ("iobench", "numpy", "fsspec", "s3fs", "aiobotocore", "botocore", "aiofiles", "uvloop", "mpi4py")
 
 
@@ -23,12 +27,13 @@ def make_folder(out: str | None, name: str) -> Path:
     """A folder that holds nothing yet, so that no result is ever overwritten."""
     try:
         if out is None:
-            stem = f"iobench-results/{time.strftime('%Y%m%d-%H%M%S')}-{slug(name)}"
+            stem = f"{RESULTS_FOLDER}/{time.strftime('%Y%m%d-%H%M%S')}-{slug(name)}"
             for attempt in count(1):
+                folder = Path(stem if attempt == 1 else f"{stem}-{attempt}")
                 with contextlib.suppress(FileExistsError):
-                    (folder := Path(stem if attempt == 1 else f"{stem}-{attempt}")).mkdir(parents=True)
+                    folder.mkdir(parents=True)
                     return folder
-                if not Path("iobench-results").is_dir():
+                if not Path(RESULTS_FOLDER).is_dir():
                     raise InputError("./iobench-results is not a folder; move it, or give --out")
         folder = Path(str(out)).expanduser()
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -37,7 +42,7 @@ def make_folder(out: str | None, name: str) -> Path:
             )
         folder.mkdir(parents=True, exist_ok=True)
         # Claimed at once, in case two runs were given the same folder.
-        (folder / "summary.json").touch(exist_ok=False)
+        (folder / SUMMARY_FILE).touch(exist_ok=False)
     except OSError as error:
         raise InputError(
             f"cannot write results to {error.filename}: {error.strerror}; give another folder with --out"
@@ -45,19 +50,8 @@ def make_folder(out: str | None, name: str) -> Path:
     return folder
 
 
-def discard(folder: Path, was_there: bool) -> None:
-    """Take back the provisional summary, and its folder unless that was the user's."""
-    with contextlib.suppress(OSError):
-        (folder / "summary.json").unlink(missing_ok=True)
-        if was_there:
-            return
-        folder.rmdir()
-        if folder.parent.name == "iobench-results":
-            folder.parent.rmdir()
-
-
 def slug(name: str) -> str:
-    return re.sub(r"[^\w.=-]+", "-", name).strip("-.")[:60] or "run"
+    return re.sub(r"[^\w.=-]+", "-", name).strip("-.")[:_LONGEST_SLUG] or "run"
 
 
 def _without_out(words: list[str]) -> list[str]:
@@ -67,40 +61,36 @@ def _without_out(words: list[str]) -> list[str]:
     return [word for before, word in pairs if "--out" not in (before, word.partition("=")[0])] + words[own:]
 
 
-def provenance() -> dict[str, Any]:
+class Provenance(TypedDict):
+    started: str
+    command: str
+    versions: dict[str, str]
+
+
+def provenance() -> Provenance:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    return {
-        "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        "command": shlex.join(["iobench", *redact_command(_without_out(sys.argv[1:]))]),
-        "versions": versions,
-    }
-
-
-def save(folder: Path, summary: Summary, measurement: Measurement | None = None) -> Result:
-    try:
-        if measurement:
-            save_tables(folder, measurement)
-        return save_summary(folder, summary)
-    except OSError as error:
-        raise RunError(
-            f"cannot save the result in {folder}: {error.strerror}; free some space, or use --out"
-        ) from error
+    return Provenance(
+        started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        command=shlex.join(["iobench", *redact_command(_without_out(sys.argv[1:]))]),
+        versions=versions,
+    )
 
 
 def save_report(result: Result) -> None:
     from iobench.reports import render
 
-    try:
-        (result.folder / "report.html").write_text(render(result, "html"), encoding="utf-8")
-    except OSError as error:
-        raise RunError(f"cannot save the report in {result.folder}: {error.strerror}; free some space") from error
+    text = render(result, "html")
+    with replacing(result.folder / REPORT_FILE) as file:
+        file.write(text.encode())
 
 
-def common_set_up(results: list[Result]) -> dict[str, Any]:
-    """The targets and hosts of several runs, each once. A host is shown as in the run where it had most GPUs."""
-    targets = {(t["url"], t["client"], t.get("direct")): t for result in results for t in result.summary["targets"]}
-    hosts = sorted((host for result in results for host in result.summary["hosts"]), key=lambda host: host["gpus"])
-    return {"targets": list(targets.values()), "hosts": list({host["name"]: host for host in hosts}.values())}
+def gather_from(runs: Sequence[Summary], summary: Summary) -> None:
+    """Give a contract's or a sweep's summary what its runs share. A host is shown as where it had most GPUs."""
+    targets = {(target.url, target.client, target.direct): target for run in runs for target in run.targets}
+    hosts = sorted((host for run in runs for host in run.hosts), key=lambda host: host.gpus)
+    summary.targets = list(targets.values())
+    summary.hosts = list({host.name: host for host in hosts}.values())
+    summary.problems = list(dict.fromkeys(problem for run in runs for problem in run.problems))

@@ -4,17 +4,18 @@ import contextlib
 import os
 import platform
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from iobench.core.errors import RunError
-from iobench.core.pattern import Pattern, Plan
-from iobench.core.registry import make_target
-from iobench.core.runtime import Runtime
-from iobench.core.units import MIB, format_size
+from iobench.base.errors import RunError
+from iobench.base.units import MIB, ceil_div, format_size
+from iobench.engine.runtime import Runtime
+from iobench.engine.target_registry import make_target
+from iobench.patterns.pattern import Pattern, Plan
+from iobench.results.parts import TargetFacts
 
 # A worker before it has any buffers: Python, NumPy and an S3 client.
 WORKER_MEMORY = 128 * MIB
@@ -29,9 +30,10 @@ def make_plan(pattern: Pattern) -> Plan:
     plan.stored = {name: size for name, size in plan.stored.items() if targets[name].stores_bytes}
     if not any(target.stores_bytes for target in targets.values()):
         plan.buffer_bytes_per_gpu = 0
+    readers = plan.workload.loader.readers if plan.workload.loader else 1
     for place in places.values():
         if place.target.cache:
-            plan.buffer_bytes_per_gpu += plan.facts.get("readers", 1) * place.target.cache.block_size
+            plan.buffer_bytes_per_gpu += readers * place.target.cache.block_size
     workers = min(processes_for(pattern, tasks_on_host=1), pattern.gpus * pattern.most_parts())
     plan.metrics |= {
         "plan.space": sum(plan.stored.values()),
@@ -43,7 +45,7 @@ def make_plan(pattern: Pattern) -> Plan:
 
 def processes_for(pattern: Pattern, tasks_on_host: int) -> int:
     if pattern.processes != "auto":
-        return -(-pattern.processes // tasks_on_host)
+        return ceil_div(pattern.processes, tasks_on_host)
     # A launcher may have given each task its own cores already.
     own = len(os.sched_getaffinity(0))
     return max(1, min(own, int(_core_limit()) // tasks_on_host))
@@ -82,17 +84,20 @@ def describe_host() -> dict[str, Any]:
     }
 
 
-def check_room(needs: Sequence[tuple[Mapping[str, Any], int]], memory: int) -> None:
+def check_room(needs: Sequence[tuple[TargetFacts, int]], memory: int) -> None:
     """`needs` pairs a target's facts with the bytes to be written there. Folders on one device add up."""
     by_device: Counter[object] = Counter()
     for facts, size in needs:
-        by_device[device := facts.get("device", id(facts))] += size
-        if by_device[device] > facts.get("free_bytes", float("inf")):
+        if facts.free_bytes is None:
+            continue
+        device = id(facts) if facts.device is None else facts.device
+        by_device[device] += size
+        if by_device[device] > facts.free_bytes:
             raise RunError(
-                f"the run needs {format_size(by_device[device])} of space on {facts['url']}, which has "
-                f"{format_size(facts['free_bytes'])} free; make the pattern smaller, or choose another target"
+                f"the run needs {format_size(by_device[device])} of space on {facts.url}, which has "
+                f"{format_size(facts.free_bytes)} free; make the pattern smaller, or choose another target"
             )
-    in_ram = sum(size for facts, size in needs if facts.get("kind") == "RAM")
+    in_ram = sum(size for facts, size in needs if facts.in_ram)
     if memory + in_ram > (available := available_memory()):
         raise RunError(
             f"the run needs {format_size(memory + in_ram)} of memory on this host, which has {format_size(available)}; "

@@ -1,18 +1,20 @@
 """Before anything is measured: is the target there, can it be written, and does it give back the same bytes?"""
 
 import asyncio
-from typing import Any
 
-from iobench.core.connection import Connection
-from iobench.core.errors import CorruptionError, NotFoundError, StorageError
-from iobench.core.payload import Payload, derive_seed
-from iobench.core.registry import make_target
-from iobench.core.runtime import Runtime
-from iobench.core.target_spec import TargetSpec
-from iobench.core.units import KIB, format_time
+from iobench.base.errors import CorruptionError, NotFoundError, StorageError
+from iobench.base.units import KIB, format_time
+from iobench.engine.connection import Connection
+from iobench.engine.payload import Payload, derive_seed
+from iobench.engine.runtime import Runtime
+from iobench.engine.target_registry import make_target
+from iobench.engine.target_spec import TargetSpec
+from iobench.results.parts import TargetFacts
 from iobench.runner.workspace import MARKER
 
 _SAMPLE = 16 * KIB
+# It begins and ends inside a block, so a store that ignores ranges or rounds them shows.
+_PART = range(5000, 6000)
 _LONGEST_FIRST_CONTACT = 30.0
 # NFS may take a moment to show one client what another made.
 _VISIBILITY_TRIES, _VISIBILITY_PAUSE = 10, 0.3
@@ -27,9 +29,8 @@ async def connect(spec: TargetSpec, runtime: Runtime) -> Connection:
     except BaseException as error:
         await disconnect(connection)
         if isinstance(error, TimeoutError):
-            where = spec.endpoint or spec.label
             raise StorageError(
-                f"{where} gave no answer in {format_time(_LONGEST_FIRST_CONTACT)}; check that it is up"
+                f"{spec.server} gave no answer in {format_time(_LONGEST_FIRST_CONTACT)}; check that it is up"
             ) from None
         raise
     return connection
@@ -39,11 +40,10 @@ async def disconnect(connection: Connection) -> None:
     await connection.run(connection.target.close())
 
 
-async def describe(connection: Connection) -> dict[str, Any]:
+async def describe(connection: Connection) -> TargetFacts:
     """The target as it really runs."""
     spec, target = connection.spec, connection.target
-    bypasses = any(name.lower() == "cache-control" and "no-store" in value for name, value in spec.headers.items())
-    return {
+    common = {
         "url": spec.label,
         "client": target.client,
         "part_size": target.part_size(0) if target.parts != "none" else None,
@@ -52,9 +52,10 @@ async def describe(connection: Connection) -> dict[str, Any]:
         "shared": spec.shared,
         "cache": spec.cache and spec.cache.model_dump(mode="json"),
         "provider_cache": spec.provider_cache,
-        "bypasses_cache": spec.provider_cache and bypasses,
-        "prestaged": spec.cache.prestage if spec.cache else spec.prestage,
-    } | await connection.call(target.describe)
+        "bypasses_cache": spec.provider_cache and spec.bypasses_provider_cache,
+        "prestaged": spec.cache.prestage if spec.cache else spec.prestages_in_provider_cache,
+    }
+    return TargetFacts.model_validate(common | await connection.call(target.describe))
 
 
 async def check_is_shared(connection: Connection, folder: str, maker: str) -> None:
@@ -68,8 +69,8 @@ async def check_is_shared(connection: Connection, folder: str, maker: str) -> No
     )
 
 
-async def check_round_trip(connection: Connection, folder: str, task: int) -> dict[str, float]:
-    """Write a small object, read it back whole and in part, and delete it. Returns the times taken."""
+async def check_round_trip(connection: Connection, folder: str, task: int, facts: TargetFacts) -> None:
+    """Write a small object, read it back whole and in part, and delete it. The times go into `facts`."""
     target, now = connection.target, connection.runtime.now
     key, sample = f"{folder}preflight-{task}", memoryview(bytearray(_SAMPLE))
     Payload(derive_seed(key)).fill(0, sample)
@@ -81,7 +82,10 @@ async def check_round_trip(connection: Connection, folder: str, task: int) -> di
     read_start = now()
     whole = await connection.get_range(key, _SAMPLE, 0, _SAMPLE) if size == _SAMPLE else b""
     read = now()
-    if whole != sample or await connection.get_range(key, _SAMPLE, 5000, 1000) != sample[5000:6000]:
+    if (
+        whole != sample
+        or await connection.get_range(key, _SAMPLE, _PART.start, len(_PART)) != sample[_PART.start : _PART.stop]
+    ):
         raise CorruptionError.at(connection.spec.label)
     await connection.call(lambda: target.delete([key]))
-    return {"write_time": written - start, "read_time": read - read_start}
+    facts.write_time, facts.read_time = written - start, read - read_start

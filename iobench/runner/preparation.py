@@ -1,9 +1,9 @@
-"""The workers' jobs before the measurement: writing a dataset, and pre-staging it in a cache."""
+"""The workers' assignments before the measurement: writing a dataset, and pre-staging it in a cache."""
 
-from iobench.core.context import Gpu
-from iobench.core.pattern import ObjectSet
-from iobench.core.payload import Blob
-from iobench.core.runtime import for_each
+from iobench.engine.gpu import Gpu
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import for_each
+from iobench.patterns.pattern import ObjectSet
 
 _OBJECTS_AT_ONCE = 4
 # An fsync or a round trip for each small object takes longer than its bytes do.
@@ -17,7 +17,7 @@ def _own_indexes(gpu: Gpu, data: ObjectSet, on_every_host: bool) -> range:
 
 
 async def write_dataset(data: ObjectSet, on_every_host: bool, gpu: Gpu) -> None:
-    storage, own = gpu.storage(), _own_indexes(gpu, data, on_every_host)
+    storage, own = gpu.storage_for(), _own_indexes(gpu, data, on_every_host)
     at_once = _SMALL_OBJECTS_AT_ONCE if data.total_bytes < _SMALL * data.count else _OBJECTS_AT_ONCE
 
     async def write(blob: Blob) -> None:
@@ -27,7 +27,7 @@ async def write_dataset(data: ObjectSet, on_every_host: bool, gpu: Gpu) -> None:
 
 
 async def prestage(data: ObjectSet, on_every_host: bool, gpu: Gpu) -> None:
-    storage = gpu.storage()
+    storage = gpu.storage_for()
 
     async def stage(blob: Blob) -> None:
         await storage.prestage(blob)

@@ -2,36 +2,44 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from pathlib import Path
+from functools import partial
 from typing import Any, TypeVar
 
 import uvloop
 
-from iobench.analysis.summary import empty_summary, summarize
+from iobench.base.errors import CorruptionError, InputError, Interrupted, IobenchError, RunError
+from iobench.base.faults import explain
+from iobench.base.log import log, logging_to_folder
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
-from iobench.core.errors import InputError, Interrupted, IobenchError, RunError, explain
-from iobench.core.pattern import Pattern
-from iobench.core.result import Result, Summary
+from iobench.patterns.pattern import Pattern
+from iobench.results.raw import RawRun, save_raw
+from iobench.results.result import Result
+from iobench.results.summary import RunSummary, Summary
 from iobench.runner import output
 from iobench.runner.progress import Progress
+from iobench.runner.reopening import analyse
+from iobench.runner.result_folder import UNFINISHED, ResultFolder
 from iobench.runner.site import Site
 from iobench.runner.trial import Trial
 from iobench.runner.workspace import Workspace
 
 T = TypeVar("T")
-_KILLED = "the run has not finished, or was killed; if so, `iobench clean TARGET` removes what it left"
 # A launcher may deliver one Ctrl-C twice.
 _SAME_SIGNAL = 1.0
 
 
-def status_of(reason: IobenchError | None) -> str:
-    return "complete" if reason is None else "interrupted" if isinstance(reason, Interrupted) else "failed"
+def end_with(summary: Summary, reason: IobenchError | None) -> None:
+    """Say in the summary how the work ended. With no reason to stop, it is complete."""
+    if reason is None:
+        summary.status, summary.error = "complete", None
+    else:
+        summary.status = "interrupted" if isinstance(reason, Interrupted) else "failed"
+        summary.error = str(reason)
 
 
 class Session:
@@ -45,11 +53,15 @@ class Session:
         self._keep = keep
         self._kept: list[str] = []
         self.left_behind: list[str] = []
-        self._uploads_possible = self._out_was_there = False
+        self._uploads_possible = False
+        self._folder: ResultFolder | None = None
+        # The folders of a contract's or a sweep's runs.
+        self._inner_folders: list[ResultFolder] = []
+        self._open_log = contextlib.ExitStack()
         self._dataset: dict[str, Any] | None = None
         self._cleaning: asyncio.Future[tuple[list[str], list[str]]] | None = None
         self._first_signal: float | None = None
-        self._provenance = output.provenance()
+        self.provenance = output.provenance()
 
     def on_signal(self, number: signal.Signals) -> None:
         self.hosts.stop(Interrupted(f"interrupted by {number.name}", 128 + number))
@@ -57,87 +69,113 @@ class Session:
         if self._cleaning and number == signal.SIGINT and time.monotonic() - self._first_signal > _SAME_SIGNAL:
             self._cleaning.cancel()
 
-    async def open_folder(self, out: str | None, kind: str, name: str) -> Path:
-        """The command's result folder. Until the end it holds a summary that says the run did not finish."""
+    @property
+    def _folders(self) -> list[ResultFolder]:
+        return [self._folder, *self._inner_folders] if self._folder else []
 
-        async def make() -> Path:
-            self._out_was_there = out is not None and os.path.isdir(os.path.expanduser(out))
-            folder = output.make_folder(out, name)
-            output.save(folder, empty_summary(kind, name, "failed") | {"error": _KILLED} | self._provenance)
-            return folder
+    @property
+    def not_saved(self) -> IobenchError | None:
+        """Why a file of the result is missing, if one is."""
+        return next(filter(None, (folder.failure for folder in self._folders)), None)
 
-        return await self.hosts.on_root(make)
+    async def open_folder(self, kind: type[Summary], name: str, out: str | None) -> None:
+        """Make the command's result folder. Until the end it holds a summary that says it did not finish."""
 
-    async def run(self, pattern: Pattern, folder: Path, notes: list[str], last: bool = False) -> Result | None:
-        """Run a pattern and save its result, whole or partial. `hosts.reason` tells which.
+        def make() -> None:
+            self._folder = ResultFolder.for_command(out, self._unfinished(kind, name))
+            self._open_log.enter_context(logging_to_folder(self._folder.path))
+            log.info("%s, with %s", self.provenance["command"], self.provenance["versions"])
 
-        Unless this is the `last` run, its dataset stays for as long as the next ones use the same.
+        await self.hosts.call_on_root(make)
+
+    def _unfinished(self, kind: type[Summary], name: str) -> Summary:
+        return kind.model_validate({"name": name, "status": "failed", "error": UNFINISHED} | self.provenance)
+
+    def _folder_of_run(self, name: str, inner: str | None) -> ResultFolder | None:
+        if self._folder is None or inner is None:
+            return self._folder
+        folder = ResultFolder(self._folder.path / inner)
+        # Each save into it fails in turn, and says why.
+        with contextlib.suppress(OSError):
+            folder.path.mkdir()
+        folder.begin(self._unfinished(RunSummary, name))
+        self._inner_folders.append(folder)
+        return folder
+
+    async def run(self, pattern: Pattern, notes: list[str], inner: str | None = None) -> RunSummary | None:
+        """Run a pattern and save its result, whole or partial. None on other tasks, and after bad input.
+
+        One of several runs has an `inner` folder, and its dataset stays for as long as the next ones use the same.
         """
-        hosts = self.hosts
         data = pattern.generated_data()
-        if (identity := data.identity if data else None) != self._dataset:
+        identity = data.identity if data else None
+        if identity != self._dataset:
             await self.drop_datasets()
             self._dataset = identity
-        trial = Trial(pattern, hosts, self.site, self._pool, self.progress)
-        try:
-            await trial.go()
-        except Exception as error:
-            hosts.stop(explain(error))
+        folder = self._folder_of_run(pattern.name, inner)
+        trial = Trial(pattern, self.hosts, self.site, self._pool, self.progress)
+        raw = await self._measure(trial, folder, notes)
         await self._pool.close()
         self._uploads_possible |= trial.uploads_possible
-        result = None
-        try:
+        summary = None
+        if folder and raw:
+            summary = analyse(raw, trial.pattern, folder.path)
+            if summary.analysis == "none":
+                self.hosts.stop(RunError(summary.error))
             # Saved before the clean-up, which a batch system's time limit may cut short.
-            if hosts.is_root and not isinstance(hosts.reason, InputError):
-                folder.mkdir(exist_ok=True)
-                result = output.save(folder, self._summary(trial, notes), trial.run.measurement)
-        except Exception as error:
-            hosts.stop(explain(error))
-        await self._release(list(self.site.made) if last else trial.own_folders())
-        try:
-            if result and not last:
-                output.save_report(result)
-        except Exception as error:
-            hosts.stop(explain(error))
-        return result
+            folder.save(summary, with_report=False)
+        elif folder and inner:
+            folder.discard()
+        await self._release(trial.own_folders() if inner else list(self.site.made))
+        if folder and summary and inner:
+            folder.save(summary, with_report=True)
+        return summary
 
-    def _summary(self, trial: Trial, notes: list[str]) -> Summary:
-        pattern, reason = trial.pattern, self.hosts.reason
-        summary = summarize(pattern.name, trial.run, status_of(reason), pattern.require)
-        summary["assumptions"] += notes
-        return (
-            summary
-            | self._provenance
-            | {
-                "error": reason and str(reason),
-                "pattern": pattern.model_dump(mode="json", exclude_none=True),
-                "hosts": trial.host_facts,
-                "reused_dataset": trial.reused,
-            }
-        )
+    async def _measure(self, trial: Trial, folder: ResultFolder | None, notes: list[str]) -> RawRun | None:
+        """Measure, save that, and then probe. What stops a probe takes nothing from a run that had finished."""
+        hosts, raw = self.hosts, None
+        is_measured = await self._stopping_on_error(trial.measure())
+        if folder and not isinstance(hosts.reason, InputError):
+            raw = trial.raw_run(notes, self.provenance)
+            end_with(raw.summary, None if trial.has_finished else hosts.reason)
+            folder.save_measurement(partial(save_raw, folder.path, raw))
+        if is_measured:
+            await self._stopping_on_error(trial.probe(raw))
+        if folder and raw and raw.summary.is_complete and isinstance(hosts.reason, CorruptionError):
+            # Whenever it shows, no figure of this storage can be trusted.
+            end_with(raw.summary, hosts.reason)
+            folder.save_measurement(partial(save_raw, folder.path, raw))
+        return raw
+
+    async def _stopping_on_error(self, work: Awaitable[None]) -> bool:
+        """Whether the work ran to its end."""
+        try:
+            await work
+        except Exception as error:
+            self.hosts.stop(explain(error))
+            return False
+        return True
 
     async def drop_datasets(self) -> None:
         """Remove the datasets made so far, unless they are to be kept."""
         await self._release(list(self.site.made))
 
-    async def finish(self, folder: Path, summary: Summary | None) -> Result | None:
+    async def finish(self, summary: Summary | None) -> Result | None:
         """Clean up, then save the command's summary with what is kept and left, and its report."""
         await self.drop_datasets()
-        reason = self.hosts.reason
         self.left_behind += [
             f"Any folders that task {task} made from {self.hosts.names[task]} are left" for task in self.hosts.lost
         ]
-        if not self.hosts.is_root:
+        if self._folder is None:
             return None
         if summary is None:
-            output.discard(folder, self._out_was_there)
-            raise reason or RunError("the run gave no result")
-        ending = {"status": status_of(reason), "error": reason and str(reason)}
-        result = output.save(
-            folder, self._provenance | summary | ending | {"kept": self._kept, "left_behind": self.left_behind}
-        )
-        output.save_report(result)
-        return result
+            self._folder.discard()
+            raise self.hosts.reason or RunError("the run gave no result")
+        summary.kept, summary.left_behind = self._kept, self.left_behind
+        inner_failures = filter(None, (folder.failure for folder in self._inner_folders))
+        summary.problems += [f"iobench {failure}." for failure in inner_failures]
+        log.info("The %s ends as %s", summary.kind, summary.status)
+        return self._folder.save(summary, with_report=True)
 
     async def _release(self, workspaces: list[Workspace]) -> None:
         # No task may delete a folder while another's workers still write in it.
@@ -156,6 +194,8 @@ class Session:
             else:
                 kept, left = self._cleaning.result()
         for their_kept, their_left in (await self.hosts.gather((kept, left))).values():
+            for problem in their_left:
+                log.warning("%s", problem)
             self._kept += their_kept
             self.left_behind += their_left
 
@@ -163,6 +203,9 @@ class Session:
         await self._pool.close()
         await self.site.release(list(self.site.made), self._keep, uploads_possible=True)
         await self.site.close()
+        for folder in self._folders:
+            folder.close(self.hosts.reason)
+        self._open_log.close()
 
 
 def _stopping_signals() -> list[signal.Signals]:

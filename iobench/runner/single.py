@@ -1,24 +1,23 @@
 """The commands that do one thing on the storage: `run`, `check` and `clean`."""
 
-from typing import Any
-
-from iobench.core.pattern import Pattern
-from iobench.core.result import Result
-from iobench.core.target_spec import TargetSpec
+from iobench.engine.target_spec import TargetSpec
+from iobench.patterns.pattern import Pattern
+from iobench.results.parts import TargetFacts
+from iobench.results.result import Result
+from iobench.results.summary import RunSummary
 from iobench.runner import planning, preflight
 from iobench.runner.session import Session
 
 
 async def run_pattern(session: Session, pattern: Pattern, out: str | None, notes: list[str]) -> Result | None:
     planning.make_plan(pattern)
-    folder = await session.open_folder(out, "run", pattern.name)
+    await session.open_folder(RunSummary, pattern.name, out)
     for note in notes:
         session.progress.note(note)
-    result = await session.run(pattern, folder, notes, last=True)
-    return await session.finish(folder, result.summary if result else None)
+    return await session.finish(await session.run(pattern, notes))
 
 
-async def check_target(session: Session, spec: TargetSpec) -> dict[str, Any]:
+async def check_target(session: Session, spec: TargetSpec) -> TargetFacts:
     """The target's facts, after a write and a read from every task."""
     hosts, site = session.hosts, session.site
 
@@ -27,12 +26,12 @@ async def check_target(session: Session, spec: TargetSpec) -> dict[str, Any]:
         makes = connection.target.stores_bytes and site.makes_folders_in(spec)
         return (await site.make(spec, "run")).folder if makes else None
 
-    async def check(folder: str | None) -> dict[str, Any]:
+    async def check(folder: str | None) -> TargetFacts:
         connection = await site.connection(spec)
         facts = await preflight.describe(connection)
         if folder:
             await preflight.check_is_shared(connection, folder, hosts.names[site.maker_of(spec)])
-            facts |= await preflight.check_round_trip(connection, folder, hosts.rank)
+            await preflight.check_round_trip(connection, folder, hosts.rank, facts)
         return facts
 
     try:
@@ -40,4 +39,4 @@ async def check_target(session: Session, spec: TargetSpec) -> dict[str, Any]:
         facts = (await hosts.each(check(folders[site.maker_of(spec)])))[0]
     finally:
         await session.drop_datasets()
-    return facts | {"hosts": list(dict.fromkeys(hosts.names)), "left_behind": session.left_behind}
+    return facts

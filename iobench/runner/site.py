@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 from typing import Any
 
+from iobench.base.errors import StorageError
 from iobench.cluster.hosts import Hosts
-from iobench.core.connection import Connection
-from iobench.core.errors import StorageError
-from iobench.core.pattern import GeneratedData
-from iobench.core.payload import derive_seed
-from iobench.core.runtime import Runtime
-from iobench.core.target_spec import TargetSpec
+from iobench.engine.connection import Connection
+from iobench.engine.payload import derive_seed
+from iobench.engine.runtime import Runtime
+from iobench.engine.target_spec import TargetSpec
+from iobench.patterns.pattern import GeneratedData
 from iobench.runner import preflight
 from iobench.runner.workspace import HEARTBEAT, MARKER_FORMAT, PREFIX, Workspace
 

@@ -3,21 +3,20 @@
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from pathlib import Path
 
 from iobench.analysis import scaling
-from iobench.analysis.catalogue import format_metric
-from iobench.analysis.summary import empty_summary
+from iobench.base.errors import InputError
+from iobench.base.redact import redact_command
+from iobench.base.section import plain_key
+from iobench.base.units import counted, format_rate
 from iobench.config.overrides import parse_value
 from iobench.config.patterns import PatternSource, Setting
-from iobench.core.errors import InputError
-from iobench.core.pattern import Pattern
-from iobench.core.redact import redact_command
-from iobench.core.result import Result, Summary
-from iobench.core.section import plain_key
-from iobench.core.units import counted
+from iobench.patterns.pattern import Pattern
+from iobench.results.parts import Check
+from iobench.results.result import Result
+from iobench.results.summary import Point, RunSummary, SweepSummary
 from iobench.runner import output, planning
-from iobench.runner.session import Session
+from iobench.runner.session import Session, end_with
 
 MOST_POINTS = 1000
 Settings = dict[str, str]
@@ -41,112 +40,150 @@ class Sweep:
     def checked(self) -> "Sweep":
         """Every point must be a valid pattern before the first one runs."""
         for settings in self.grid():
-            planning.make_plan(pattern := self.pattern_at(settings))
+            pattern = self.pattern_at(settings)
+            planning.make_plan(pattern)
         if not self.vary and not pattern.require:
             raise InputError('--max-gpus needs a `require`; add one, as with --set "require.gpu.utilization=>= 90%"')
         return self
 
 
 class _Runner:
-    def __init__(self, session: Session, sweep: Sweep, folder: Path) -> None:
-        self._session, self._sweep, self._folder = session, sweep, folder
-        self.results: list[Result] = []
-        self.points: list[scaling.Point] = []
-        self._runs = 0
+    def __init__(self, session: Session, sweep: Sweep) -> None:
+        self._session, self._sweep = session, sweep
+        self.runs: list[RunSummary] = []
+        self.points: list[Point] = []
+        self._begun = 0
 
     async def run(self, settings: Settings) -> bool:
         """Whether the point met every requirement."""
         hosts = self._session.hosts
         pattern = await hosts.call_on_root(lambda: self._sweep.pattern_at(settings))
-        shown = dict(word.split("=", 1) for word in redact_command([f"{key}={text}" for key, text in settings.items()]))
-        label = ", ".join(f"{key}={text}" for key, text in shown.items())
-        self._runs += 1
-        self._session.progress.note(f"Point {self._runs}: {label}")
-        inside = self._folder / f"{self._runs:02d}-{output.slug(label)}"
+        words = redact_command([f"{key}={text}" for key, text in settings.items()])
+        label = ", ".join(words)
+        self._begun += 1
+        self._session.progress.note(f"Point {self._begun}: {label}")
+        inner = f"{self._begun:02d}-{output.slug(label)}"
         passed = False
-        if result := await self._session.run(pattern, inside, self._sweep.source.notes):
-            self.results.append(result)
-            self.points.append(_point(shown, result))
-            passed = self.points[-1]["passed"] is not False
+        if run := await self._session.run(pattern, self._sweep.source.notes, inner):
+            self.runs.append(run)
+            self.points.append(_point(dict(word.split("=", 1) for word in words), inner, run))
+            passed = self.points[-1].passed is not False
         return bool((await hosts.gather(passed)).get(0))
 
+    async def most_gpus(self, base: Pattern) -> int:
+        """Tries the pattern's own number first, and then halves the range."""
+        group, gpus = base.gpus_per_group(), base.gpus
+        # The most GPUs known to pass, and the fewest known to fail.
+        passing, failing = 0, base.gpus + group
+        while failing - passing > group:
+            if await self.run({"gpus": str(gpus)}):
+                passing = gpus
+            else:
+                failing = gpus
+            gpus = (passing + failing) // (2 * group) * group
+        return passing
 
-def _point(settings: Settings, result: Result) -> scaling.Point:
-    summary = result.summary
-    notable = [finding["id"] for finding in summary["findings"] if finding["severity"] != "info"]
-    busy = [summary["metrics"], *(finding["worst_case"] for finding in summary["findings"])]
-    return {
-        "settings": settings,
-        "folder": result.folder.name,
-        **{key: summary[key] for key in ("status", "gpus", "metrics", "checks")},
-        "passed": all(check["verdict"] == "pass" for check in summary["checks"]) if summary["checks"] else None,
-        "finding": notable[0] if notable else None,
-        "lasting_utilization": min(
-            (found["gpu.utilization"] for found in busy if "gpu.utilization" in found), default=0
-        ),
-        "knee": False,
-    }
+
+def _point(settings: Settings, folder: str, run: RunSummary) -> Point:
+    notable = (finding.id for finding in run.findings if finding.severity != "info")
+    estimates = [run.metrics, *(finding.worst_case for finding in run.findings)]
+    return Point(
+        settings=settings,
+        folder=folder,
+        status=run.status,
+        gpus=run.gpus or 0,
+        metrics=run.metrics,
+        checks=run.checks,
+        passed=all(check.verdict == "pass" for check in run.checks) if run.checks else None,
+        finding=next(notable, None),
+        lasting_utilization=min((one["gpu.utilization"] for one in estimates if "gpu.utilization" in one), default=0),
+    )
 
 
 async def run_sweep(session: Session, sweep: Sweep, out: str | None) -> Result | None:
     hosts = session.hosts
     base = await hosts.call_on_root(lambda: sweep.pattern_at(sweep.grid()[0]))
-    folder = await session.open_folder(out, "sweep", base.name)
-    runner = _Runner(session, sweep, folder)
-    # The most GPUs known to pass, and the fewest known to fail.
-    passing, failing = 0, base.gpus + 1
+    await session.open_folder(SweepSummary, base.name, out)
+    runner, most_gpus, is_whole = _Runner(session, sweep), None, False
     try:
-        for settings in sweep.grid() if sweep.vary else ():
-            await runner.run(settings)
-        step = 1 if sweep.vary else getattr(base, "gpus_per_replica", 1)
-        while not sweep.vary and failing - passing > step:
-            gpus = base.gpus if failing > base.gpus else (passing + failing) // (2 * step) * step
-            passing, failing = (gpus, failing) if await runner.run({"gpus": str(gpus)}) else (passing, gpus)
+        if sweep.vary:
+            for settings in sweep.grid():
+                await runner.run(settings)
+        else:
+            most_gpus = await runner.most_gpus(base)
+        is_whole = not isinstance(hosts.reason, InputError) and all(run.is_complete for run in runner.runs)
     except Exception:
         if not hosts.reason:
             raise
-    summary = _summary(sweep, base, runner, None if hosts.reason else passing) if runner.points else None
-    return await session.finish(folder, summary)
-
-
-def _summary(sweep: Sweep, base: Pattern, runner: _Runner, most_gpus: int | None) -> Summary:
-    points = runner.points if sweep.vary else sorted(runner.points, key=lambda point: point["gpus"])
-    varied, metric = list(sweep.vary) or ["gpus"], scaling.plotted_metric(points)
-    summary = empty_summary("sweep", base.name, "complete") | output.common_set_up(runner.results)
-    summary |= {"varied": varied, "plotted": metric, "points": points, "scaling": None, "headline": []}
-    summary["pattern"] = base.model_dump(mode="json", exclude_none=True)
-    lines: dict[tuple[str, ...], list[scaling.Point]] = {}
-    for point in points:
-        lines.setdefault(tuple(point["settings"][key] for key in varied[1:]), []).append(point)
-    for line in lines.values():
-        if found := scaling.knee(line, plain_key(varied[0]), metric):
-            found["knee"] = True
-            where = ", ".join(f"{key}={text}" for key, text in found["settings"].items())
-            summary["headline"].append(
-                f"The knee is at {where}, with {format_metric(metric, found['metrics'][metric])}."
-            )
-    if list(map(plain_key, varied)) == ["gpus"]:
-        summary["scaling"] = scaling.project(points, metric, base.job.gpus if base.job else None, len(summary["hosts"]))
-        summary["headline"] += [summary["scaling"]["text"]] if summary["scaling"] else []
-    judged = points
+    if not runner.points:
+        return await session.finish(None)
+    summary = _summary(session, sweep, base, runner)
     if not sweep.vary:
-        summary["max_gpus"] = most_gpus
-        summary["headline"].insert(0, _most_gpus_text(most_gpus, points))
-        judged = [point for point in points if point["gpus"] == most_gpus] or points[:1]
-    summary["checks"] = [{"test": point["folder"]} | check for point in judged for check in point["checks"]]
+        _add_most_gpus(summary, most_gpus if is_whole else None)
+    if not is_whole:
+        end_with(summary, hosts.reason)
+    return await session.finish(summary)
+
+
+def _mark_knees(summary: SweepSummary, metric: str) -> None:
+    """There is a line of points for each combination of the keys after the first."""
+    first, *others = summary.varied
+    lines: dict[tuple[str, ...], list[Point]] = {}
+    for point in summary.points:
+        lines.setdefault(tuple(point.settings[key] for key in others), []).append(point)
+    for line in lines.values():
+        if found := scaling.knee(line, plain_key(first), metric):
+            found.knee = True
+            where = ", ".join(f"{key}={text}" for key, text in found.settings.items())
+            summary.headline.append(f"The knee is at {where}, with {format_rate(found.metrics[metric])}.")
+
+
+def _checks_of(points: list[Point]) -> list[Check]:
+    return [check.model_copy(update={"test": point.folder}) for point in points for check in point.checks]
+
+
+def _summary(session: Session, sweep: Sweep, base: Pattern, runner: _Runner) -> SweepSummary:
+    points = runner.points if sweep.vary else sorted(runner.points, key=lambda point: point.gpus)
+    workload = runner.runs[0].workload
+    metric = scaling.plotted_metric(points, workload)
+    summary = SweepSummary(
+        name=base.name,
+        status="complete",
+        pattern=base.model_dump(mode="json", exclude_none=True),
+        definitions={name: definition for run in runner.runs for name, definition in run.definitions.items()},
+        varied=list(sweep.vary) or ["gpus"],
+        plotted=metric,
+        points=points,
+        checks=_checks_of(points),
+        **session.provenance,
+    )
+    output.gather_from(runner.runs, summary)
+    _mark_knees(summary, metric)
+    if list(map(plain_key, summary.varied)) == ["gpus"]:
+        job_gpus = base.job.gpus if base.job else None
+        summary.scaling = scaling.project(points, metric, workload, job_gpus, len(summary.hosts))
+        if summary.scaling:
+            summary.headline.append(summary.scaling.text)
     return summary
 
 
-def _most_gpus_text(most: int | None, points: list[scaling.Point]) -> str:
+def _add_most_gpus(summary: SweepSummary, most: int | None) -> None:
+    """A search fails some points on purpose, so only its answer is judged."""
+    summary.max_gpus = most
+    summary.headline.insert(0, _most_gpus_text(most, summary.points))
+    summary.checks = _checks_of([point for point in summary.points if point.gpus == most] or summary.points[:1])
+
+
+def _most_gpus_text(most: int | None, points: list[Point]) -> str:
     if most is None:
         return "The search did not finish."
-    beyond = next((point for point in points if point["gpus"] > most), None)
+    beyond = next((point for point in points if point.gpus > most), None)
     text = (
         f"The requirements hold for up to {counted(most, 'GPU')}" if most else "The requirements hold for no GPU count"
     )
     if beyond is None:
         return f"{text}, which is the most that was tried (`gpus`)."
-    if all(check["verdict"] != "fail" for check in beyond["checks"]):
-        reason = next(check["reason"] for check in beyond["checks"] if check["reason"])
-        return f"{text}. With {beyond['gpus']:,} the result is inconclusive: {reason}."
+    if all(check.verdict != "fail" for check in beyond.checks):
+        reason = next(check.reason for check in beyond.checks if check.reason)
+        return f"{text}. With {beyond.gpus:,} the result is inconclusive: {reason}."
     return f"{text}."

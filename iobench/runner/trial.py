@@ -1,40 +1,48 @@
 """One run of one pattern, from the preflight to the probes. Every task takes these same steps."""
 
 import secrets
-import time
 from collections import Counter
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from iobench.analysis.findings import next_probe
-from iobench.analysis.metrics import measured_metrics
-from iobench.analysis.run import Probe, Run
+from iobench.base.errors import InputError, RunError
+from iobench.base.log import log
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
-from iobench.core.errors import InputError, RunError
-from iobench.core.layout import Layout, Task
-from iobench.core.measurement import Measurement
-from iobench.core.pattern import Pattern, PlaceSpec, Plan
-from iobench.core.target_spec import TargetSpec
+from iobench.engine.layout import Layout, Task
+from iobench.engine.target_registry import target_at
+from iobench.engine.target_spec import TargetSpec
+from iobench.patterns.pattern import Pattern, PlaceSpec, Plan, Variant
+from iobench.patterns.registry import definitions_for
+from iobench.results.measurement import Measurement
+from iobench.results.parts import HostFacts, TargetFacts
+from iobench.results.raw import RawRun
+from iobench.results.summary import RunSummary
 from iobench.runner import planning, preflight, preparation
-from iobench.runner.job import Address, Job
+from iobench.runner.assignment import Address, Assignment
+from iobench.runner.output import Provenance
+from iobench.runner.probing import Prober
 from iobench.runner.progress import Progress
 from iobench.runner.site import Site
 from iobench.runner.workspace import Workspace
 
 T = TypeVar("T")
-PROBE_BUDGET = 30.0
-_SHORTEST_PROBE, _LONGEST_PROBE, _PROBE_GRACE = 3.0, 8.0, 4.0
-_FEWEST_PROBE_STEPS = 5
+# A probe is never worth running out of memory, so it may take only this share of what is free.
+_MEMORY_FOR_A_PROBE = 0.5
 
 
 class Trial:
     def __init__(self, pattern: Pattern, hosts: Hosts, site: Site, pool: Pool, progress: Progress) -> None:
         self.pattern = pattern
         self._hosts, self._site, self._pool, self._progress = hosts, site, pool, progress
-        self.run = Run(Measurement.empty(range(pattern.gpus)), planning.make_plan(pattern), [hosts.name] * pattern.gpus)
-        self.host_facts: list[dict[str, Any]] = []
-        self.reused: str | None = None
+        self._plan = planning.make_plan(pattern)
+        self._measurement = Measurement.empty(range(pattern.gpus))
+        self._gpu_hosts = [hosts.name] * pattern.gpus
+        self._targets: dict[str, TargetFacts] = {}
+        self._host_facts: list[HostFacts] = []
+        self._reused: str | None = None
+        # True once every GPU has run to its end. Only task 0 can tell.
+        self.has_finished = False
         # False once it is certain that no upload was begun and not finished.
         self.uploads_possible = True
         self._places: dict[str, PlaceSpec] = {}
@@ -42,27 +50,30 @@ class Trial:
         self._tasks: list[Task] = []
         self._run_id = ""
 
-    async def go(self) -> None:
-        """Raises the reason if the run ends early. What was measured until then is in `run`."""
+    async def measure(self) -> None:
+        """Raises the reason if the run ends early. `raw_run` has what was measured until then."""
         hosts = self._hosts
         self.pattern.check_hosts(min(self.pattern.hosts or hosts.size, len(set(hosts.names))))
         await hosts.each(self._connect())
         self.pattern, self._run_id = await hosts.on_root(self._inspect)
-        self.run.plan, self.run.job = planning.make_plan(self.pattern), self.pattern.job
+        self._plan = planning.make_plan(self.pattern)
+        log.info("Pattern: %s", self.pattern.model_dump(mode="json", exclude_none=True))
+        log.debug("Plan: %s", self._plan.metrics)
         await self._lay_out()
         kept = await self._kept_dataset()
         await hosts.each(self._check_room(kept))
         await self._make_folders(kept)
         retried = await self._prepare(kept)
         await self._prestage()
-        await self._measure()
-        self.uploads_possible = retried or bool(self.run.measurement.retries)
-        await self._probe()
+        await self._run_pattern()
+        self.uploads_possible = retried or bool(self._measurement.retries)
 
     async def _connect(self) -> None:
         self._places = self.pattern.places()
         for name, place in self._places.items():
-            self.run.targets[name] = await preflight.describe(await self._site.connection(place.target))
+            self._targets[name] = await preflight.describe(await self._site.connection(place.target))
+            self._targets[name].name = name
+            log.info("Target: %s", self._targets[name].model_dump())
 
     async def _inspect(self) -> tuple[Pattern, str]:
         connections = {name: await self._site.connection(place.target) for name, place in self._places.items()}
@@ -81,14 +92,15 @@ class Trial:
         found = await hosts.each(_value((processes, planning.describe_host())))
         self._tasks = [Task(hosts.names[rank], processes) for rank, (processes, _) in found.items()]
         layout = self._layout(self.pattern)
-        self.run.hosts = [layout.host_of(gpu) for gpu in range(layout.gpus)]
+        self._gpu_hosts = _hosts_of_gpus(layout)
         workers = Counter(worker.host for worker in layout.workers)
         facts = {hosts.names[rank]: facts for rank, (_, facts) in found.items()}
-        self.host_facts = [
-            {"name": name, "gpus": len(gpus), "processes": workers[name]} | facts[name]
+        self._host_facts = [
+            HostFacts(name=name, gpus=len(gpus), processes=workers[name], **facts[name])
             for name, gpus in layout.host_gpus.items()
         ]
-        self.run.host_memory = sum(host["memory"] for host in self.host_facts)
+        for host in self._host_facts:
+            log.info("Host: %s", host.model_dump())
 
     def _layout(self, pattern: Pattern) -> Layout:
         return Layout(pattern.gpus, self._tasks, pattern.most_parts())
@@ -115,12 +127,12 @@ class Trial:
         return planning.memory_needed(plan, len(layout.host_gpus.get(host, ())), workers)
 
     async def _check_room(self, kept: str | None) -> None:
-        plan, layout, needs = self.run.plan, self._layout(self.pattern), []
+        plan, layout, needs = self._plan, self._layout(self.pattern), []
         on_host = len(layout.host_gpus.get(self._hosts.name, ())) / layout.gpus
         for name, place in self._places.items():
             size = 0 if kept and place.role == "dataset" else plan.stored.get(name, 0)
             whole = place.target.shared or place.role == "dataset"
-            needs.append((self.run.targets[name], size if whole else round(size * on_host)))
+            needs.append((self._targets[name], size if whole else round(size * on_host)))
             if cache := place.target.cache:
                 facts = await preflight.describe(await self._site.connection(_cache_target(place.target)))
                 needs.append((facts, min(cache.capacity, int(plan.metrics.get("dataset.bytes", cache.capacity)))))
@@ -150,13 +162,13 @@ class Trial:
                 if folder := made[maker].get(("run", name)):
                     if maker != hosts.rank:
                         await preflight.check_is_shared(connection, f"{folder}/", hosts.names[maker])
-                    await preflight.check_round_trip(connection, f"{folder}/", hosts.rank)
+                    await preflight.check_round_trip(connection, f"{folder}/", hosts.rank, self._targets[name])
                     if connection.target.keeps_versions:
-                        self.run.plan.assumptions.append(
+                        self._plan.assumptions.append(
                             f"The bucket is versioned, so all that iobench deletes under {spec.label} stays as "
                             "old versions."
                         )
-                        self._progress.note(self.run.plan.assumptions[-1])
+                        self._progress.note(self._plan.assumptions[-1])
                 folder = made[maker].get(("dataset", name), folder)
                 on_host = made[hosts.names.index(hosts.name)]
                 cache = f"{spec.cache.directory}/{on_host['cache', name]}" if spec.cache else None
@@ -164,9 +176,11 @@ class Trial:
 
         await hosts.each(check(await hosts.each(make())))
 
-    def _job(self, pattern: Pattern, addresses: dict[str, Address], time_limit: float | None = None) -> Job:
+    def _assignment(
+        self, pattern: Pattern, addresses: dict[str, Address], time_limit: float | None = None
+    ) -> Assignment:
         evict = pattern.page_cache == "evict"
-        return Job(pattern.run, addresses, self._run_id, pattern.seed, pattern.verify, evict, time_limit)
+        return Assignment(pattern.run, addresses, self._run_id, pattern.seed, pattern.verify, evict, time_limit)
 
     def _one_lane_a_worker(self) -> Layout:
         processes = [task.processes for task in self._tasks if task.processes]
@@ -178,15 +192,15 @@ class Trial:
         if data is None or address is None or not address.folder:
             return False
         if kept:
-            self.reused = f"{address.target.label}/{kept}"
-            self._progress.note(f"Reusing the dataset in {self.reused}")
+            self._reused = f"{address.target.label}/{kept}"
+            self._progress.note(f"Reusing the dataset in {self._reused}")
             return False
         local = not address.target.shared
         work = partial(preparation.write_dataset, data, local)
-        job = Job(work, {"target": address._replace(writable=True, cache_folder=None)}, self._run_id)
+        assignment = Assignment(work, {"target": address._replace(writable=True, cache_folder=None)}, self._run_id)
         copies = len(set(self._hosts.names)) if local else 1
         with self._progress.stage("Preparing data", size=data.total_bytes * copies) as on_progress:
-            found = await self._pool.run(job, self._one_lane_a_worker(), on_progress)
+            found = await self._pool.run(assignment, self._one_lane_a_worker(), on_progress)
         await self._hosts.each(self._mark_ready(address.folder))
         return await self._hosts.call_on_root(lambda: bool(found.retries))
 
@@ -198,58 +212,79 @@ class Trial:
 
     async def _prestage(self) -> None:
         data, address = self.pattern.read_data(), self._addresses.get("target")
-        if data and address and (self.run.targets["target"]["prestaged"] or address.target.prestage):
+        if data and address and (self._targets["target"].prestaged or address.target.prestages_in_provider_cache):
             local = address.target.cache is not None
-            job = Job(partial(preparation.prestage, data, local), {"target": address}, self._run_id)
+            assignment = Assignment(partial(preparation.prestage, data, local), {"target": address}, self._run_id)
             copies = len(set(self._hosts.names)) if local else 1
             with self._progress.stage("Pre-staging", work=data.count * copies) as on_progress:
-                await self._pool.run(job, self._one_lane_a_worker(), on_progress)
+                await self._pool.run(assignment, self._one_lane_a_worker(), on_progress)
 
-    async def _measure(self) -> None:
-        plan = self.run.plan
+    async def _run_pattern(self) -> None:
+        plan = self._plan
         size = plan.metrics.get("read.bytes", 0) + plan.metrics.get("write.bytes", 0)
-        by_clock = "step_time" in plan.facts and not plan.work
+        by_clock = plan.workload.loader and not plan.work
         with self._progress.stage("Measuring", plan.work, None if by_clock else size, plan.seconds) as on_progress:
-            self.run.measurement = await self._pool.run(
-                self._job(self.pattern, self._addresses), self._layout(self.pattern), on_progress
+            self._measurement = await self._pool.run(
+                self._assignment(self.pattern, self._addresses), self._layout(self.pattern), on_progress
             )
+        found = self._measurement
+        self.has_finished = bool(found.traffic) and self._hosts.reason is None
+        log.info(
+            "Measured for %.3f s, with %d errors and these retries: %s",
+            found.elapsed,
+            found.errors,
+            dict(found.retries),
+        )
+        for request in found.failed:
+            log.warning("GPU %d could not %s %s: %s", request.gpu, request.operation, request.key, request.error)
         await self._hosts.on_root(self._check_not_empty)
 
     async def _check_not_empty(self) -> None:
-        if not self.run.measurement.traffic:
+        if not self._measurement.traffic:
             raise RunError("no request finished, so nothing was measured; give the run more time or more data")
 
-    async def _probe(self) -> None:
-        facts = self.run.facts
-        seconds = min(_LONGEST_PROBE, max(_SHORTEST_PROBE, 20 * facts.get("step_time", 0)))
+    def raw_run(self, notes: list[str], provenance: Provenance) -> RawRun:
+        """What has been measured so far. Its status is for the caller to set."""
+        summary = RunSummary(
+            name=self.pattern.name,
+            status="failed",
+            gpus=self.pattern.gpus,
+            pattern=self.pattern.model_dump(mode="json", exclude_none=True),
+            definitions=definitions_for(self.pattern, self.pattern.require),
+            workload=self._plan.workload,
+            facts=self._plan.facts,
+            assumptions=self._plan.assumptions + notes,
+            targets=list(self._targets.values()),
+            hosts=self._host_facts,
+            reused_dataset=self._reused,
+            **provenance,
+        )
+        return RawRun(summary, self._plan.metrics, self._gpu_hosts, self._measurement)
+
+    async def probe(self, raw: RawRun | None) -> None:
+        """Adds the probes to `raw`, which only task 0 has."""
         # A probe would find the cache warm, and so measure something else than the run did.
         cached = any(place.target.cache or place.target.provider_cache for place in self._places.values())
-        if not self.pattern.probes or cached or seconds < _FEWEST_PROBE_STEPS * facts.get("step_time", 0):
+        if not self.pattern.probes or cached:
             return
-        variants, deadline = self.pattern.probe_variants(seconds), time.monotonic() + PROBE_BUDGET
-
-        async def choose() -> tuple[str, float] | None:
-            left = min(deadline - time.monotonic() - 2, seconds + _PROBE_GRACE + seconds)
-            wanted = [name for name in next_probe(self.run, measured_metrics(self.run)) if name in variants]
-            return (wanted[0], left) if wanted and left >= seconds + 1 else None
-
-        while chosen := await self._hosts.on_root(choose):
-            setting, variant = variants.pop(chosen[0])
-            plan = planning.make_plan(variant)
-            fits = self._memory_needed(variant, plan) < planning.available_memory() / 2
+        prober = Prober(self.pattern, raw)
+        while chosen := await self._hosts.call_on_root(prober.choose):
+            name, time_limit = chosen
+            variant = prober.variants[name]
+            plan = planning.make_plan(variant.pattern)
+            fits = self._memory_needed(variant.pattern, plan) < _MEMORY_FOR_A_PROBE * planning.available_memory()
             if all((await self._hosts.each(_value(fits))).values()):
-                self.run.probes[chosen[0]] = await self._run_probe(setting, variant, plan, chosen[1])
+                layout = self._layout(variant.pattern)
+                found = await self._run_probe(variant, plan, layout, time_limit)
+                prober.note(name, plan, _hosts_of_gpus(layout), found, self._hosts.reason)
 
-    async def _run_probe(self, setting: str, variant: Pattern, plan: Plan, time_limit: float) -> Probe:
+    async def _run_probe(self, variant: Variant, plan: Plan, layout: Layout, time_limit: float) -> Measurement:
         address = self._addresses["target"]
-        if variant.target != self.pattern.target:
-            address = Address(variant.target, "", False)
-        layout = self._layout(variant)
-        with self._progress.stage(f"Probing {setting.strip('`')}", seconds=plan.seconds) as on_progress:
-            found = await self._pool.run(self._job(variant, {"target": address}, time_limit), layout, on_progress)
-        metrics = measured_metrics(Run(found, plan, [layout.host_of(gpu) for gpu in range(layout.gpus)]))
-        problem = found.failed[0].error if found.failed else "it ran out of time" if found.cut_short else None
-        return Probe(setting, metrics, problem)
+        if variant.pattern.target != self.pattern.target:
+            address = Address(variant.pattern.target, "", False)
+        assignment = self._assignment(variant.pattern, {"target": address}, time_limit)
+        with self._progress.stage(f"Probing {variant.setting.strip('`')}", seconds=plan.seconds) as on_progress:
+            return await self._pool.run(assignment, layout, on_progress)
 
     def own_folders(self) -> list[Workspace]:
         """All but finished datasets, which later trials of the same command may use."""
@@ -260,6 +295,10 @@ async def _value(value: T) -> T:
     return value
 
 
+def _hosts_of_gpus(layout: Layout) -> list[str]:
+    return [layout.host_of(gpu) for gpu in range(layout.gpus)]
+
+
 def _cache_target(spec: TargetSpec) -> TargetSpec:
     assert spec.cache
-    return TargetSpec(url=spec.cache.directory, shared=False, timeout=spec.timeout)
+    return target_at(spec.cache.directory, shared=False, timeout=spec.timeout)

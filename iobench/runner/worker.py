@@ -1,4 +1,4 @@
-"""A worker process: it opens a job's targets, runs its lanes, and sends back what they measured."""
+"""A worker process: it opens an assignment's targets, runs its lanes, and sends back what they measured."""
 
 import asyncio
 import contextlib
@@ -14,19 +14,20 @@ from typing import Any
 
 import uvloop
 
+from iobench.base.errors import CorruptionError, StorageError
+from iobench.base.faults import explain
 from iobench.cluster.channel import Channel
 from iobench.cluster.pulse import Pulse
-from iobench.core.connection import Connection
-from iobench.core.context import Gpu, Stage
-from iobench.core.errors import CorruptionError, StorageError, explain
-from iobench.core.group import Group, Share
-from iobench.core.layout import Layout, Worker
-from iobench.core.measurement import Measurement
-from iobench.core.recorder import Recorder
-from iobench.core.registry import make_target
-from iobench.core.runtime import Runtime, together
-from iobench.core.storage import Place
-from iobench.runner.job import Address, Job
+from iobench.engine.connection import Connection
+from iobench.engine.gpu import Gpu, WorkerState
+from iobench.engine.group import Contribution, Group
+from iobench.engine.layout import Layout, Worker
+from iobench.engine.recorder import Recorder
+from iobench.engine.runtime import Runtime, together
+from iobench.engine.storage import Place
+from iobench.engine.target_registry import make_target
+from iobench.results.measurement import Measurement
+from iobench.runner.assignment import Address, Assignment
 from iobench.runner.monitor import Monitor
 from iobench.targets.cached import CachedTarget
 
@@ -47,38 +48,47 @@ class WorkerProcess:
 
     def on_message(self, message: tuple[Any, ...]) -> None:
         match message:
-            case ("concluded", self._number, share) if self._group:
-                self._group.conclude(share)
-            case ("open", number, job, layout, worker):
+            case ("concluded", self._number, contribution) if self._group:
+                self._group.conclude(contribution)
+            case ("open", number, assignment, layout, worker):
                 self._number = number
                 self._go = asyncio.get_running_loop().create_future()
-                self._serving = asyncio.create_task(self._serve(job, layout, worker, self._go))
+                self._serving = asyncio.create_task(self._serve(assignment, layout, worker, self._go))
             case ("go", origin) if self._go:
                 self._go.set_result(origin)
             case ("stop",) if self._working:
                 self._working.cancel()
 
-    async def _serve(self, job: Job, layout: Layout, worker: Worker, go: asyncio.Future[float]) -> None:
-        def send(share: Share) -> None:
-            self.channel.send("share", self._number, share)
+    async def _serve(self, assignment: Assignment, layout: Layout, worker: Worker, go: asyncio.Future[float]) -> None:
+        def send(contribution: Contribution) -> None:
+            self.channel.send("contribution", self._number, contribution)
 
         self._group = group = Group(layout, worker, send)
         places: dict[str, Place] = {}
-        await self._attempt(self._open(job, places), job)
+        await self._attempt(self._open(assignment, places), assignment)
         self._runtime.buffers.release()
-        # What exists by now lives for the whole job. Scanning it again would stall the loop.
+        # What exists by now lives for the whole assignment. Scanning it again would stall the loop.
         gc.freeze()
         gc.enable()
         self.channel.send("answer", None)
         recorder = Recorder(worker.gpus, await go)
-        stage = Stage(
-            layout, worker, self._runtime, group, recorder, places, job.seed, job.run_id, job.verify, job.evict
+        state = WorkerState(
+            layout,
+            worker,
+            self._runtime,
+            group,
+            recorder,
+            places,
+            assignment.seed,
+            assignment.run_id,
+            assignment.verify,
+            assignment.evict,
         )
-        self.channel.send("answer", await self._measure(job, stage))
+        self.channel.send("answer", await self._measure(assignment, state))
         gc.unfreeze()
 
-    async def _open(self, job: Job, places: dict[str, Place]) -> None:
-        for name, address in job.places.items():
+    async def _open(self, assignment: Assignment, places: dict[str, Place]) -> None:
+        for name, address in assignment.places.items():
             places[name] = Place(name, await self._connect(address), address.folder, address.writable)
 
     async def _connect(self, address: Address) -> Connection:
@@ -92,39 +102,44 @@ class WorkerProcess:
         self._connections.append((wanted, connection))
         return connection
 
-    async def _measure(self, job: Job, stage: Stage) -> Measurement:
-        recorder = stage.recorder
-        monitor = Monitor(stage.worker, recorder)
+    async def _measure(self, assignment: Assignment, state: WorkerState) -> Measurement:
+        recorder = state.recorder
+        monitor = Monitor(state.worker, recorder)
+
+        unfinished = {Gpu(state, rank): None for rank in state.worker.gpus}
 
         def report() -> None:
             runtime = self._runtime
-            busy = runtime.requests > 0 or runtime.busy_until > runtime.now()
-            self.channel.send("progress", Pulse(stage.work_done, recorder.bytes_moved, recorder.events, busy))
+            is_timed = runtime.requests > 0 or runtime.busy_until > runtime.now()
+            # A GPU may wait for anything, and for however long. Only a wait for the others can be a deadlock.
+            busy = is_timed or not all(gpu.waits_for_others for gpu in unfinished)
+            self.channel.send("progress", Pulse(state.work_done, recorder.bytes_moved, recorder.events, busy))
 
         watching = asyncio.create_task(monitor.watch(report))
 
-        async def lane(rank: int) -> None:
-            await job.work(Gpu(stage, rank))
+        async def lane(gpu: Gpu) -> None:
+            await assignment.work(gpu)
+            del unfinished[gpu]
 
-        recorder.measurement.cut_short = not await self._attempt(together(map(lane, stage.worker.gpus)), job)
+        recorder.measurement.cut_short = not await self._attempt(together(map(lane, list(unfinished))), assignment)
         recorder.measurement.elapsed = time.monotonic() - recorder.origin
         if not watching.cancel() and (broken := watching.exception()):
             self.channel.send("failed", explain(broken))
         recorder.measurement.workers.append(monitor.finish())
-        self.channel.send("progress", Pulse(stage.work_done, recorder.bytes_moved, recorder.events, finished=1))
+        self.channel.send("progress", Pulse(state.work_done, recorder.bytes_moved, recorder.events, finished=1))
         return recorder.measurement
 
-    async def _attempt(self, work: Any, job: Job) -> bool:
+    async def _attempt(self, work: Any, assignment: Assignment) -> bool:
         """Whether the work ran to its end. A failure goes to the task, which stops everyone."""
         self._working = working = asyncio.create_task(work)
-        await asyncio.wait([working], timeout=job.time_limit)
+        await asyncio.wait([working], timeout=assignment.time_limit)
         working.cancel()
         await asyncio.wait([working])
         if working.cancelled():
             return False
         if raised := working.exception():
             error = explain(raised)
-            if not job.time_limit or not isinstance(error, StorageError) or isinstance(error, CorruptionError):
+            if not assignment.time_limit or not isinstance(error, StorageError) or isinstance(error, CorruptionError):
                 self.channel.send("failed", error)
         return raised is None
 

@@ -5,24 +5,20 @@ Each holds a marker that names the folder itself, so neither a look-alike name n
 
 import contextlib
 import json
-import os
 import re
 import secrets
-import socket
 import time
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import psutil
-
-from iobench.core.connection import Connection
-from iobench.core.errors import StorageError
-from iobench.core.runtime import for_each
-from iobench.core.storage import UPLOAD_NOTES
-from iobench.core.units import counted
+from iobench.base.errors import StorageError
+from iobench.base.liveness import is_alive, this_process
+from iobench.base.log import log
+from iobench.base.units import counted
+from iobench.engine.connection import Connection
+from iobench.engine.runtime import for_each
+from iobench.engine.storage import UPLOAD_NOTES
 
 MARKER = ".iobench-marker.json"
 MARKER_FORMAT = 1
@@ -31,23 +27,6 @@ HEARTBEAT = 60.0
 _NAME = re.compile(r"iobench-(run|cache|dataset)-[0-9a-zT]+-[0-9a-f]{12}")
 _LARGEST_MARKER = 2**20
 _DELETE_PASSES = 3
-
-
-@cache
-def _machine() -> str:
-    """Equal for two processes only if one can look the other up by its id."""
-    try:
-        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return secrets.token_hex(8)
-
-
-def _start_ticks(pid: int) -> str | None:
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
-        return "hidden" if psutil.pid_exists(pid) else None
-    return None if fields[0] in "ZX" else fields[19]
 
 
 @dataclass
@@ -66,13 +45,7 @@ class Workspace:
     @classmethod
     def new(cls, connection: Connection, kind: str, label: str | None = None, **facts: Any) -> "Workspace":
         name = f"{PREFIX}{kind}-{label or time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(6)}"
-        owner = {
-            "host": socket.gethostname(),
-            "machine": _machine(),
-            "pid": os.getpid(),
-            "started": _start_ticks(os.getpid()),
-        }
-        marker = {"tool": "iobench", "format": MARKER_FORMAT, "folder": name, "kind": kind, "owner": owner}
+        marker = {"tool": "iobench", "format": MARKER_FORMAT, "folder": name, "kind": kind, "owner": this_process()}
         return cls(connection, name, marker | facts)
 
     @classmethod
@@ -105,13 +78,14 @@ class Workspace:
         """A process of this machine can be looked up. For any other, the marker's heartbeat must do."""
         if not (owner := self.marker.get("owner")):
             return False
-        if owner.get("machine") == _machine():
-            return _start_ticks(owner["pid"]) in (owner["started"], "hidden")
+        if (alive := is_alive(owner)) is not None:
+            return alive
         return bool(time.time() - self.marker.get("heartbeat", 0) < stale_after)
 
     async def create(self) -> None:
         self.marker["levels_made"] = await self.connection.call(lambda: self.connection.target.make_folder(self.name))
         await self.save()
+        log.info("Made %s", self.url)
 
     async def save(self, **changes: Any) -> None:
         self.marker |= changes | {"heartbeat": time.time()}
@@ -143,6 +117,7 @@ class Workspace:
                 raise StorageError(f"each of its {UPLOAD_NOTES} names an upload that may be unfinished: {not_aborted}")
             await call(lambda: target.delete([self.folder + MARKER]))
             await call(lambda: target.remove_folder(self.folder, self.marker.get("levels_made", 0)))
+            log.info("Removed %s, with %s", self.url, counted(removal.objects, "object"))
         except StorageError as error:
             left = "its contents"
             with contextlib.suppress(StorageError):

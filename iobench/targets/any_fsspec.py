@@ -6,21 +6,34 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import fsspec
+from pydantic import field_validator
 
-from iobench.core.errors import InputError, NotFoundError, StorageError, TransientError
-from iobench.core.runtime import Runtime
-from iobench.core.section import nearest
-from iobench.core.target import Listing, Read, Target, Upload
-from iobench.core.target_spec import TargetSpec
-from iobench.core.threads import show_progress
+from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
+from iobench.base.section import nearest
+from iobench.base.urls import scheme_of
+from iobench.engine.runtime import Runtime
+from iobench.engine.target import Listing, Read, Target, Upload
+from iobench.engine.target_spec import OptionsSpec
+from iobench.engine.threads import show_progress
+
+
+class FsspecSpec(OptionsSpec):
+    @field_validator("url")
+    @classmethod
+    def _refuse_http(cls, url: str) -> str:
+        if scheme_of(url) in ("http", "https"):
+            raise ValueError("for an S3 server, write s3://bucket as url and this address as endpoint")
+        return url
 
 
 class FsspecTarget(Target):
     client = "fsspec"
+    spec_class = FsspecSpec
+    spec: FsspecSpec
     blocking = True
     parts = "in-order"
 
-    def __init__(self, spec: TargetSpec, runtime: Runtime) -> None:
+    def __init__(self, spec: FsspecSpec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
         try:
             fsspec.get_filesystem_class(spec.scheme)

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from iobench.core.errors import StorageError
+from iobench.base.errors import StorageError
 from iobench.targets.os_errors import explained
 from iobench.targets.page_cache import resident_bytes
 

@@ -5,9 +5,10 @@ from collections.abc import Coroutine, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from iobench.core.connection import Connection
-from iobench.core.payload import Blob
-from iobench.core.target import Listing, Read, Target, Upload
+from iobench.base.units import ceil_div
+from iobench.engine.connection import Connection
+from iobench.engine.payload import Blob
+from iobench.engine.target import Listing, Read, Target, Upload
 from iobench.targets.block_store import BlockStore, block_name
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ class CachedTarget(Target):
         self._store: BlockStore | None = None
         self._fetching: dict[str, asyncio.Event] = {}
         self.stores_bytes, self.parts, self.hides_uploads = origin.stores_bytes, origin.parts, origin.hides_uploads
-        self.page_cached = True
+        self.page_cached, self.aligns_reads = True, origin.aligns_reads
 
     def _on_disk(self, method: Any, *arguments: Any) -> Coroutine[Any, Any, Any]:
         return self.runtime.threads.run(partial(method, *arguments), self.spec.timeout, self._cache.directory)
@@ -100,7 +101,7 @@ class CachedTarget(Target):
         self.runtime.buffers.give(buffer)
 
     def _block_indexes(self, blob: Blob) -> range:
-        return range(-(-blob.size // self._cache.block_size) if blob.size >= self._cache.min_object_size else 0)
+        return range(ceil_div(blob.size, self._cache.block_size) if blob.size >= self._cache.min_object_size else 0)
 
     async def prestage(self, key: str, blob: Blob) -> None:
         await self._behind(self._origin.prestage(key, blob))

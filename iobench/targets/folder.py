@@ -13,14 +13,14 @@ from itertools import islice, repeat
 from operator import attrgetter
 from typing import Any
 
-from iobench.core.buffers import ALIGNMENT
-from iobench.core.errors import StorageError
-from iobench.core.payload import Blob
-from iobench.core.runtime import Runtime
-from iobench.core.target import Listing, Read, Target, Upload
-from iobench.core.target_spec import TargetSpec
-from iobench.core.threads import allow_silence, show_progress
-from iobench.core.units import GIB, MIB
+from iobench.base.errors import StorageError
+from iobench.base.units import GIB, MIB
+from iobench.engine.buffers import ALIGNMENT
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import Runtime
+from iobench.engine.target import Listing, Read, Target, Upload
+from iobench.engine.target_spec import TargetSpec
+from iobench.engine.threads import allow_silence, show_progress
 from iobench.targets import mounts
 from iobench.targets.os_errors import explained, storage_error
 from iobench.targets.page_cache import resident_bytes
@@ -55,17 +55,30 @@ class OpenFiles(dict[str, int]):
             os.close(self.popitem()[1])
 
 
+class FolderSpec(TargetSpec):
+    applies_to = "folders"
+
+    direct: bool = False
+
+    @property
+    def reads_through_page_cache(self) -> bool:
+        return not self.direct
+
+
 class FolderTarget(Target):
+    spec_class = FolderSpec
+    spec: FolderSpec
     blocking = True
     parts = "parallel"
     default_part_size = 4 * MIB
 
-    def __init__(self, spec: TargetSpec, runtime: Runtime) -> None:
+    def __init__(self, spec: FolderSpec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
         self._readers = 0
         self._writing: dict[tuple[str, int, bool], int] = {}
         self._folders: set[str] = set()
         self.page_cached = not spec.direct
+        self.aligns_reads = spec.direct
 
     def path(self, key: str) -> str:
         return f"{self.spec.url}/{key}"
@@ -149,7 +162,7 @@ class FolderTarget(Target):
             filled += got
         read.received = max(0, min(filled, wanted) - read.start)
 
-    def read_run(
+    def read_volley(
         self, session: Any, folder: str, blobs: Sequence[Blob], offsets: Sequence[int], buffer: memoryview
     ) -> Iterator[int] | None:
         if session is None:

@@ -7,29 +7,38 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import aiofiles
+from pydantic import field_validator
 
-from iobench.core.connection import Connection
-from iobench.core.pattern import MOST_IN_FLIGHT
-from iobench.core.payload import Blob
-from iobench.core.runtime import Runtime
-from iobench.core.target import Listing, Read, Target, Upload
-from iobench.core.target_spec import TargetSpec
-from iobench.core.threads import no_answer
-from iobench.targets.folder import SLOWEST_FLUSH, UNFINISHED, FolderTarget
+from iobench.engine.connection import Connection
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import MOST_IN_FLIGHT, Runtime
+from iobench.engine.target import Listing, Read, Target, Upload
+from iobench.engine.threads import no_answer
+from iobench.targets.folder import SLOWEST_FLUSH, UNFINISHED, FolderSpec, FolderTarget
 from iobench.targets.os_errors import explained
 
 T = TypeVar("T")
+
+
+class AiofilesSpec(FolderSpec):
+    @field_validator("direct")
+    @classmethod
+    def _refuse_direct(cls, direct: bool) -> bool:
+        if direct:
+            raise ValueError("O_DIRECT needs a folder and the native client; remove one of the two")
+        return direct
 
 
 class AiofilesTarget(Target):
     """Bytes move through aiofiles. Names, folders and durability are the native client's."""
 
     client = "aiofiles"
+    spec_class = AiofilesSpec
     parts = "parallel"
     page_cached = True
     default_part_size = FolderTarget.default_part_size
 
-    def __init__(self, spec: TargetSpec, runtime: Runtime) -> None:
+    def __init__(self, spec: AiofilesSpec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
         self._folder = FolderTarget(spec, runtime)
         self._in_thread = Connection(self._folder).run

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from typing import Any
 
-from iobench.core.redact import HIDDEN, is_secret_name
+from iobench.base.redact import HIDDEN, is_secret_name
 
 _KINDS = {
     "lustre": "Lustre",

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from iobench.core.target import Listing, Read, Target, Upload
+from iobench.engine.target import Listing, Read, Target, Upload
+from iobench.engine.target_spec import TargetSpec
 
 _REQUESTS_PER_TURN = 16
 
 
 class NullTarget(Target):
+    spec_class = TargetSpec
     stores_bytes = False
     parts = "parallel"
     _requests = 0

@@ -4,7 +4,7 @@ import contextlib
 import errno
 from collections.abc import Iterator
 
-from iobench.core.errors import NotFoundError, StorageError, TransientError
+from iobench.base.errors import NotFoundError, StorageError, TransientError
 
 _FIXES = {
     errno.ENOSPC: "the storage is full; free some space, or make the pattern smaller",

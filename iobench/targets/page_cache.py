@@ -6,6 +6,8 @@ import os
 
 import numpy as np
 
+from iobench.base.units import ceil_div
+
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
@@ -37,7 +39,7 @@ def _count(descriptor: int, size: int) -> int | None:
         address = _libc.mmap(None, length, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, offset)
         if address == _MAP_FAILED:
             return None
-        flags = np.empty(-(-length // mmap.PAGESIZE), dtype=np.uint8)
+        flags = np.empty(ceil_div(length, mmap.PAGESIZE), dtype=np.uint8)
         failed = _libc.mincore(address, length, flags.ctypes.data)
         _libc.munmap(address, length)
         if failed:

@@ -4,19 +4,23 @@ import asyncio
 import selectors
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
-from iobench.analysis.run import Run
 from iobench.analysis.summary import summarize
 from iobench.cluster.hub import Hub
 from iobench.config.patterns import open_pattern
-from iobench.core.connection import Connection
-from iobench.core.context import Gpu, Stage
-from iobench.core.group import Group
-from iobench.core.layout import Layout, Task
-from iobench.core.measurement import Measurement
-from iobench.core.recorder import Recorder
-from iobench.core.runtime import Runtime, together
-from iobench.core.storage import Place
+from iobench.engine.connection import Connection
+from iobench.engine.gpu import Gpu, WorkerState
+from iobench.engine.group import Group
+from iobench.engine.layout import Layout, Task
+from iobench.engine.recorder import Recorder
+from iobench.engine.runtime import Runtime, together
+from iobench.engine.storage import Place
+from iobench.patterns.registry import definitions_for
+from iobench.results.measurement import Measurement
+from iobench.results.raw import RawRun
+from iobench.results.result import Result
+from iobench.results.summary import RunSummary
 from iobench.targets.null import NullTarget
 
 
@@ -140,7 +144,7 @@ class _Wire:
 async def _run(pattern, stores, tasks):
     loop = asyncio.get_running_loop()
     layout = Layout(pattern.gpus, tasks, pattern.most_parts())
-    groups, wires, stages = {}, [], []
+    groups, wires, states = {}, [], []
     wires += [_Wire(rank, wires) for rank in range(len(tasks))]
     hubs = [
         Hub(0, layout, wire, lambda slot, share, task=wire.rank: groups[task, slot].conclude(share)) for wire in wires
@@ -155,24 +159,43 @@ async def _run(pattern, stores, tasks):
         }
         places = {name: Place(name, Connection(target), "", True) for name, target in targets.items()}
         evict = pattern.page_cache == "evict"
-        stages.append(
-            Stage(layout, worker, runtime, group, Recorder(worker.gpus, 0.0), places, pattern.seed, "", "none", evict)
+        states.append(
+            WorkerState(
+                layout, worker, runtime, group, Recorder(worker.gpus, 0.0), places, pattern.seed, "", "none", evict
+            )
         )
-    await together(pattern.run(Gpu(stage, rank)) for stage in stages for rank in stage.worker.gpus)
+    await together(pattern.run(Gpu(state, rank)) for state in states for rank in state.worker.gpus)
     found = Measurement.empty(range(pattern.gpus))
-    for stage in stages:
-        stage.recorder.flush()
-        found.merge(stage.recorder.measurement)
+    for state in states:
+        state.recorder.flush()
+        found.merge(state.recorder.measurement)
     found.elapsed = loop.time()
     hosts = [layout.host_of(gpu) for gpu in range(pattern.gpus)]
-    return Run(found, pattern.plan(targets), hosts, job=pattern.job)
+    plan = pattern.plan(targets)
+    summary = RunSummary(
+        name=pattern.name,
+        status="complete",
+        gpus=pattern.gpus,
+        pattern=pattern.model_dump(mode="json", exclude_none=True),
+        definitions=definitions_for(pattern, pattern.require),
+        workload=plan.workload,
+        facts=plan.facts,
+        assumptions=plan.assumptions,
+    )
+    return RawRun(summary, plan.metrics, hosts, found)
 
 
-def simulate(mapping, stores, processes=1, hosts=1, overshoot=0.0):
-    """The summary of a run. `stores` is one Store, or one for each place."""
-    pattern = open_pattern(mapping).build()
+def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0):
+    """`stores` is one Store, or one for each place."""
     stores = stores if isinstance(stores, dict) else {"target": stores}
     tasks = [Task(f"node-{host}", processes) for host in range(hosts)]
     with asyncio.Runner(loop_factory=partial(VirtualLoop, overshoot)) as runner:
-        run = runner.run(_run(pattern, stores, tasks))
-    return summarize(pattern.name, run, "complete", pattern.require)
+        return runner.run(_run(pattern, stores, tasks))
+
+
+def simulate(pattern, stores, *layout, may_have_problems=False, **options):
+    """What `summary.json` would hold. `pattern` is a mapping, or a pattern that no package has registered."""
+    pattern = open_pattern(pattern).build() if isinstance(pattern, dict) else pattern
+    summary = summarize(raw_run(pattern, stores, *layout, **options), pattern)
+    assert may_have_problems or not summary.problems, summary.problems
+    return Result.of(Path(), summary).summary

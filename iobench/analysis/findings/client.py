@@ -1,21 +1,26 @@
-"""Whether iobench itself was the limit. It comes first, so that storage is never blamed for that."""
+"""`client-bound`: whether iobench itself was the limit. It comes first, so that storage is never blamed for that."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
-import numpy as np
-
 from iobench.analysis import trends
-from iobench.analysis.findings.case import NOTABLE, Case, Finding
-from iobench.core.timeline import Floats, Timeline
-from iobench.core.units import format_time
+from iobench.analysis.case import NOTABLE, SAVE_ROLES, Case, Finding
+from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.pace import NO_IO
+from iobench.base.units import format_time
+from iobench.results.measurement import Role, Span
+from iobench.results.timeline import Floats, Timeline
 
+# The share of a core from which work queues for it.
 _SATURATED = 0.88
 # Python code cannot use more than one core, and reaches less when threads pass the interpreter around.
 _INTERPRETER_BOUND = 0.8
+# CPU use is sampled twenty times a second, so shorter work has too few samples.
 _SHORTEST_JUDGED = 0.5
-_READ_METRICS = ("gpu.", "read.", "cache.", "mlperf.", "job.")
-_WRITE_METRICS = ("gpu.", "write.", "checkpoint.", "tier.", "job.")
+# If this much of the stall remains with no I/O at all, the storage is not its cause.
+_MOST_OF_THE_STALL = 0.7
+_EVERY_METRIC = ("",)
 
 
 class Strain(NamedTuple):
@@ -24,12 +29,17 @@ class Strain(NamedTuple):
     level: float
     evidence: str
 
+    @property
+    def is_at_limit(self) -> bool:
+        return self.level >= 1
 
-def _strain(case: Case, weights: Floats, in_flight_per_gpu: float) -> Strain:
+
+def _strain(case: Case, weights: Floats, in_flight_per_gpu: float = math.inf) -> Strain:
     """The worst limit over the bins that `weights` stresses."""
-    width = case.run.measurement.timeline.width
-    weights = weights / max(weights.sum() * width, 1e-12)
-    strains = [Strain(0.0, "")]
+    width, strains = case.run.measurement.timeline.width, [Strain(0.0, "")]
+    if not weights.any():
+        return strains[0]
+    weights = weights / (weights.sum() * width)
     on_host: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
     for worker in case.run.measurement.workers:
         load = Timeline(range(1))
@@ -54,7 +64,7 @@ def _strain(case: Case, weights: Floats, in_flight_per_gpu: float) -> Strain:
 
 def _finding(case: Case, when: str, strain: Strain) -> Finding:
     lag = case.metrics.get("client.loop_lag_p99", 0.0)
-    slow_clients = {"s3fs", "aiofiles"} & {target.get("client") for target in case.run.targets.values()}
+    slow_clients = {"s3fs", "aiofiles"} & {target.client for target in case.run.targets.values()}
     first = "Use `client: native`, or give" if slow_clients else "Give"
     return Finding(
         "client-bound",
@@ -64,49 +74,74 @@ def _finding(case: Case, when: str, strain: Strain) -> Finding:
     )
 
 
-def _background_doubts(case: Case) -> dict[str, tuple[str, Strain]]:
-    """Saves, drains and restores that the client held back, by the metrics that they give. They stall no GPU."""
-    doubts: dict[str, tuple[str, Strain]] = {}
-    for index, name in enumerate(tier["name"] for tier in case.facts.get("tiers", [])):
-        first = index == 0
-        writes = [f"tier.{name}.durable", f"tier.{name}.write", "write.", *["checkpoint.durable"] * first]
-        restores = [f"tier.{name}.restore", *["restore."] * first, *["read."] * (not case.has_loader)]
-        for activity, metrics in (("save" if first else "drain", writes), ("restore", restores)):
-            spans = case.run.spans(activity, name)
-            long_enough = sum(span.seconds for span in spans) >= _SHORTEST_JUDGED
-            if long_enough and (strain := _strain(case, case.run.coverage(spans), np.inf)).level >= 1:
-                doubts |= dict.fromkeys(metrics, (f"the {activity} ran on {name}", strain))
-    return doubts
+def _in_flight(case: Case) -> float:
+    return case.run.workload.in_flight or math.inf
 
 
-def client_bound(case: Case) -> Finding | None:
-    run = case.run
-    in_flight = case.facts.get("readers") or case.facts.get("concurrency") or np.inf
-    if not case.paced:
-        strain = _strain(case, trends.measured_seconds(run, case.data_channels), in_flight)
-        if strain.level < 1:
-            return None
-        finding = _finding(case, "moving data", strain)
-        finding.fixed_severity, finding.doubts = "warning", ("",)
-        return finding
-    reading = _strain(case, run.measurement.timeline.total("waiting"), in_flight)
-    if (null := case.probed("null")) is not None and 1 - null > 0.7 * (1 - case.fed_share):
-        reading = Strain(1.0, f"the client could not keep up: with no I/O at all, utilization was only {null:.0%}")
-    saving = _strain(case, run.coverage(run.spans("blocked")), np.inf)
-    in_reads, in_saves = case.waiting >= NOTABLE and reading.level >= 1, case.saving >= NOTABLE and saving.level >= 1
-    background = _background_doubts(case)
-    if not (in_reads or in_saves):
-        if not background:
-            return None
-        when, strain = next(iter(background.values()))
-        finding = _finding(case, when, strain)
-        finding.doubts = list(background)
-        return finding
-    finding = (
-        _finding(case, "GPUs waited for data", reading)
-        if in_reads
-        else _finding(case, "saves blocked training", saving)
-    )
-    finding.waiting, finding.saving = case.waiting * in_reads, case.saving * in_saves
-    finding.doubts = (*_READ_METRICS * in_reads, *_WRITE_METRICS * in_saves, *background)
+def _while_moving_data(case: Case) -> Finding | None:
+    strain = _strain(case, trends.measured_seconds(case.run, case.feed_flows), _in_flight(case))
+    if not strain.is_at_limit:
+        return None
+    finding = _finding(case, "moving data", strain)
+    finding.fixed_severity, finding.doubts, finding.closes_case = "warning", _EVERY_METRIC, True
     return finding
+
+
+def _while_waiting(case: Case) -> Finding | None:
+    strain = _strain(case, case.run.measurement.timeline.total("waiting"), _in_flight(case))
+    if case.pace:
+        without_io = case.pace.probed(NO_IO)
+        if without_io is not None and 1 - without_io > _MOST_OF_THE_STALL * (1 - case.pace.fed_share):
+            evidence = f"the client could not keep up: with no I/O at all, utilization was only {without_io:.0%}"
+            strain = Strain(1.0, evidence)
+    if case.waiting < NOTABLE or not strain.is_at_limit:
+        return None
+    finding = _finding(case, "GPUs waited for data", strain)
+    finding.waiting = case.waiting
+    # Without a loader, steps wait for writes too.
+    transfers = ["read."] if case.pace else ["read.", "write."]
+    finding.doubts = ["gpu.", *transfers, "cache.", "job.", *case.own_metrics_beside_saves()]
+    return finding
+
+
+def _while_saves_block(case: Case) -> Finding | None:
+    run = case.run
+    strain = _strain(case, run.coverage(run.spans(Role.BLOCKED)))
+    if case.saving < NOTABLE or not strain.is_at_limit:
+        return None
+    finding = _finding(case, "saves blocked training", strain)
+    finding.saving = case.saving
+    finding.doubts = ["gpu.", "write.", "job.", *case.own_metrics_over(run.spans(*SAVE_ROLES))]
+    return finding
+
+
+def _in_the_background(case: Case) -> list[Finding]:
+    """Saves, drains and restores that the client held back. They stall no GPU, but their times are in doubt."""
+    alike: defaultdict[tuple[Role, str], list[Span]] = defaultdict(list)
+    for span in case.run.spans(Role.SAVE, Role.DRAIN, Role.RESTORE):
+        alike[span.role, span.place].append(span)
+    findings = []
+    for (role, place), spans in alike.items():
+        strain = _strain(case, case.run.coverage(spans))
+        if strain.is_at_limit and sum(span.seconds for span in spans) >= _SHORTEST_JUDGED:
+            doubts = case.own_metrics_over(spans)
+            if role is not Role.RESTORE:
+                doubts.append("write.")
+            elif not case.pace:
+                doubts.append("read.")
+            findings.append(_finding(case, f"the {role} ran on {place}", strain))
+            findings[-1].doubts = doubts
+    return findings
+
+
+@in_turn(Turn.CLIENT)
+def client_bound(case: Case) -> Finding | None:
+    if not case.paced:
+        return _while_moving_data(case)
+    found = list(filter(None, [_while_waiting(case), _while_saves_block(case), *_in_the_background(case)]))
+    if not found:
+        return None
+    first = found[0]
+    first.saving = sum(finding.saving for finding in found)
+    first.doubts = list(dict.fromkeys(name for finding in found for name in finding.doubts))
+    return first

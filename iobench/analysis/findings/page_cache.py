@@ -1,53 +1,96 @@
-"""Whether RAM served reads that were meant for the storage."""
+"""`page-cache`: whether RAM served reads that were meant for the storage."""
 
-from iobench.analysis.findings.case import MUCH_IN_RAM, Case, Finding
+from iobench.analysis.case import MUCH_IN_RAM, Case, Finding
+from iobench.analysis.meaning import Turn, in_turn
 from iobench.analysis.metrics import resident_share
+from iobench.analysis.run import Run
+from iobench.results.measurement import Flow, Role
 
 
-def from_ram(case: Case) -> Finding | None:
+def _is_in_ram(run: Run, place: str) -> bool:
+    return place in run.targets and run.targets[place].in_ram
+
+
+def _cached_flows(run: Run) -> dict[Flow, float]:
+    """The reads that found much of their data in RAM. A drain is meant to, and so is a node-local tier in RAM."""
+    tiers = run.workload.saving.tiers if run.workload.saving else ()
+    meant = {tier.name for tier in tiers if not tier.survives_node_loss and _is_in_ram(run, tier.name)}
+    drains = run.activities(Role.DRAIN)
+    flows = [flow for flow in run.flows("read") if flow.activity not in drains and flow.place not in meant]
+    shares = {flow: resident_share(run, [flow]) or 0.0 for flow in flows}
+    return {flow: share for flow, share in shares.items() if share >= MUCH_IN_RAM}
+
+
+def _doubts(case: Case, cached: list[Flow]) -> list[str]:
     run = case.run
-    purposes = [channel[1:] for channel in run.channels("read") if channel.activity != "drain"]
-    shares = {purpose: resident_share(run, [purpose]) or 0.0 for purpose in purposes}
-    cached = [purpose for purpose, share in shares.items() if share >= MUCH_IN_RAM]
-    # A node-local tier in RAM is meant to be there.
-    meant = {tier["name"] for tier in case.facts.get("tiers", []) if not tier["survives_node_loss"]}
-    cached = [
-        (activity, place)
-        for activity, place in cached
-        if not (place in meant and run.targets[place].get("kind") == "RAM")
-    ]
-    if cached:
-        activity, place = max(cached, key=shares.__getitem__)
-        in_ram = run.targets.get(place, {}).get("kind") == "RAM"
-        restores = [f"tier.{place}.restore" for activity, place in cached if activity == "restore"]
-        only_restores = len(restores) == len(cached)
-        doubts = ["restore.", *restores] * bool(restores) + ["read."] * (not (only_restores and case.has_loader))
-        doubts += ["gpu.", "cache.", "mlperf.", "job.", "model_load.", "shuffle.", "files."] * (not only_restores)
-        return Finding(
-            "page-cache",
-            "RAM served the reads",
-            f"{shares[activity, place]:.0%} of the data on {run.targets.get(place, {}).get('url', place)} was in this "
-            "host's memory when reading began.",
-            "This folder is in RAM: point the target at the storage that you mean to test."
-            if in_ram
-            else "Set `page_cache: evict` or `direct: true`, or use a dataset several times the size of RAM.",
-            fixed_severity="warning",
-            doubts=doubts,
-        )
-    if case.reread_share >= MUCH_IN_RAM:
-        return Finding(
-            "page-cache",
-            "RAM served the reads of bytes that the host had read before",
-            f"That was {case.reread_share:.0%} of all bytes read. A real job would gain as much, so the times hold, "
-            "but the read rate and latency are not the storage's.",
-            "Set `direct: true` to send every read to the storage.",
-            doubts=["read."],
-        )
-    if any(name.startswith("page_cache.unknown") for name, _ in run.measurement.sums):
-        return Finding(
-            "page-cache",
-            "Whether RAM served the reads is unknown",
-            "The kernel does not tell what it caches of files that this user cannot write, or on some mounts.",
-            "Set `direct: true` to read past the page cache.",
-        )
-    return None
+    restores = [flow for flow in cached if flow.activity in run.activities(Role.RESTORE)]
+    doubts = case.own_metrics_over(span for flow in restores for span in run.spans(Role.RESTORE, place=flow.place))
+    if len(restores) < len(cached):
+        doubts += ["read.", "gpu.", "cache.", "job.", *case.own_metrics_beside_saves()]
+    elif not case.pace:
+        # Beside a loader, the read metrics are the loader's alone.
+        doubts.append("read.")
+    return doubts
+
+
+def _there_from_the_start(case: Case) -> Finding | None:
+    run, cached = case.run, _cached_flows(case.run)
+    if not cached:
+        return None
+    worst = max(cached, key=cached.__getitem__)
+    where = run.targets[worst.place].url if worst.place in run.targets else worst.place
+    remedy = "Set `page_cache: evict` or `direct: true`, or use a dataset several times the size of RAM."
+    if _is_in_ram(run, worst.place):
+        remedy = "This folder is in RAM: point the target at the storage that you mean to test."
+    return Finding(
+        "page-cache",
+        "RAM served the reads",
+        f"{cached[worst]:.0%} of the data on {where} was in this host's memory when reading began.",
+        remedy,
+        fixed_severity="warning",
+        doubts=_doubts(case, list(cached)),
+    )
+
+
+def _read_twice(case: Case) -> Finding | None:
+    if case.reread_share < MUCH_IN_RAM:
+        return None
+    return Finding(
+        "page-cache",
+        "RAM served the reads of bytes that the host had read before",
+        f"That was {case.reread_share:.0%} of all bytes read. A real job would gain as much, so the times hold, "
+        "but the read rate and latency are not the storage's.",
+        "Set `direct: true` to send every read to the storage.",
+        doubts=["read."],
+    )
+
+
+def _unknown(case: Case) -> Finding | None:
+    if not any(name.startswith("page_cache.unknown") for name, _ in case.run.measurement.sums):
+        return None
+    return Finding(
+        "page-cache",
+        "Whether RAM served the reads is unknown",
+        "The kernel does not tell what it caches of files that this user cannot write, or on some mounts.",
+        "Set `direct: true` to read past the page cache.",
+    )
+
+
+def _never_emptied(case: Case) -> Finding | None:
+    """A pattern that reads through `Gpu.storage` reads what it wrote, and nothing empties the cache in between."""
+    target = case.run.main_target
+    reads_own_writes = any(visit.operation == "read" for visit in case.run.measurement.visits)
+    if not (reads_own_writes and target and target.mount_point and not target.direct):
+        return None
+    return Finding(
+        "page-cache",
+        "RAM may have served the reads",
+        f"The pattern made {case.run.requests('read').requests:,} reads of objects that the run had just written, "
+        "and a host keeps its own writes in its page cache. A real job would gain as much.",
+        "Set `direct: true` to send every read to the storage.",
+    )
+
+
+@in_turn(Turn.CACHES)
+def from_ram(case: Case) -> Finding | None:
+    return _there_from_the_start(case) or _read_twice(case) or _unknown(case) or _never_emptied(case)

@@ -1,33 +1,61 @@
-"""One GPU or host whose requests are slow, while the rest wait for it."""
+"""`straggler`: one GPU or host whose requests are slow, while the rest wait for it."""
 
 from statistics import median
+from typing import NamedTuple
 
-from iobench.analysis.findings.case import MUCH_IN_RAM, NOTABLE, Case, Finding
-from iobench.core.measurement import Channel
-from iobench.core.units import format_time
+from iobench.analysis.case import MUCH_IN_RAM, NOTABLE, Case, Finding
+from iobench.analysis.meaning import Turn, in_turn
+from iobench.base.units import format_time
+from iobench.results.measurement import Flow, Role, merged
 
-_SLOWER, _STEADILY_SLOWER = 2.0, 1.5
+# How many times as long as the others' a straggler's median request takes.
+_SLOWER = 2.0
+# Bad luck, as with throttling, slows some of a GPU's requests. A bad link or mount slows even its quick ones.
+_QUICK_REQUESTS, _STEADILY_SLOWER = 0.2, 1.5
+# Requests that are this much larger take longer for that reason alone.
+_LARGER = 1.5
 _FEWEST_REQUESTS = 3
-_NAMED = 4
+# The rest wait for a straggler only if their own data stalls them less than this share of its stall.
+_OTHERS_STALL = 0.4
+# In seconds. Two GPUs that share a few cores differ this much by chance.
+_CHANCE_DIFFERENCE = 0.02
+_MOST_NAMED = 4
 
 
-def _slow_gpus(case: Case, channels: list[Channel]) -> tuple[list[int], float, float] | None:
-    """The GPUs whose typical request stands clear of the rest's, and both sides' latencies."""
-    tallies = case.run.by_gpu(channels)
-    ranked = sorted((t.latency.quantile(0.5), gpu) for gpu, t in tallies.items() if t.requests >= _FEWEST_REQUESTS)
-    if len(ranked) < 2:
+class Split(NamedTuple):
+    slow_gpus: list[int]
+    # The median request of those GPUs, and of the others.
+    theirs: float
+    others: float
+
+    @property
+    def extra_share(self) -> float:
+        """The share of the slow requests' time that they would not need at the others' speed."""
+        return 0.0 if self.theirs - self.others < _CHANCE_DIFFERENCE else 1 - self.others / self.theirs
+
+
+def _split(case: Case, flows: list[Flow]) -> Split | None:
+    """The GPUs whose typical request stands clear of the rest's."""
+    tallies = {gpu: tally for gpu, tally in case.run.by_gpu(flows).items() if tally.requests >= _FEWEST_REQUESTS}
+    if len(tallies) < 2:
         return None
-    cut = max(range(1, len(ranked)), key=lambda at: ranked[at][0] / ranked[at - 1][0])
-    slow = sorted(gpu for _, gpu in ranked[cut:])
-    # Bad luck, as with throttling, slows some of a GPU's requests. A bad link or mount slows nearly all.
-    steadily = median(tallies[gpu].latency.quantile(0.2) for gpu in slow) >= _STEADILY_SLOWER * ranked[cut - 1][0]
-    if ranked[cut][0] < _SLOWER * ranked[cut - 1][0] or not steadily:
+    typical = {gpu: tally.latency.quantile(0.5) for gpu, tally in tallies.items()}
+    ranked = sorted(typical, key=lambda gpu: (typical[gpu], gpu))
+    if not typical[ranked[0]]:
+        return None
+    cut = max(range(1, len(ranked)), key=lambda at: typical[ranked[at]] / typical[ranked[at - 1]])
+    rest, slow = ranked[:cut], ranked[cut:]
+    slowest_of_rest = typical[rest[-1]]
+    quick_of_slow = median(tallies[gpu].latency.quantile(_QUICK_REQUESTS) for gpu in slow)
+    if typical[slow[0]] < _SLOWER * slowest_of_rest or quick_of_slow < _STEADILY_SLOWER * slowest_of_rest:
+        return None
+    if merged(map(tallies.__getitem__, slow)).mean_size > _LARGER * merged(map(tallies.__getitem__, rest)).mean_size:
         return None
     # Where a host's GPUs read the same bytes, whichever comes first takes the cache's misses for the rest.
-    share_a_cache = channels[0].operation == "read" and case.reread_share >= MUCH_IN_RAM
-    if (len(slow) > len(ranked) / 2 or share_a_cache) and not _whole_hosts(case, slow):
+    use_one_cache = flows[0].operation == "read" and case.reread_share >= MUCH_IN_RAM
+    if (len(slow) > len(rest) or use_one_cache) and not _whole_hosts(case, slow):
         return None
-    return slow, median(latency for latency, _ in ranked[cut:]), median(latency for latency, _ in ranked[:cut])
+    return Split(sorted(slow), median(typical[gpu] for gpu in slow), median(typical[gpu] for gpu in rest))
 
 
 def _whole_hosts(case: Case, gpus: list[int]) -> list[str]:
@@ -35,39 +63,50 @@ def _whole_hosts(case: Case, gpus: list[int]) -> list[str]:
     return hosts if sum(host in hosts for host in case.run.hosts) == len(gpus) else []
 
 
-def _name(case: Case, gpus: list[int]) -> str:
-    names = [f"host {host}" for host in _whole_hosts(case, gpus)] or [
-        f"GPU {gpu} on {case.run.hosts[gpu]}" for gpu in gpus
-    ]
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+def _finding(case: Case, split: Split, waiting: float = 0.0, saving: float = 0.0) -> Finding:
+    hosts = [f"host {host}" for host in _whole_hosts(case, split.slow_gpus)]
+    names = hosts or [f"GPU {gpu} on {case.run.hosts[gpu]}" for gpu in split.slow_gpus]
+    name = ", ".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        name += f" and {len(names) - _MOST_NAMED} more"
+    return Finding(
+        "straggler",
+        f"The other GPUs wait for {name}",
+        f"Requests from {name} took {format_time(split.theirs)} at the median, against {format_time(split.others)} "
+        "elsewhere.",
+        f"Check the network link and the mount of {name}, and the servers that hold its data; or leave it out.",
+        waiting,
+        saving=saving,
+    )
 
 
+def _others_wait(case: Case, slow: list[int]) -> bool:
+    stalls = case.run.measurement.data_stall
+    others = median(stalls.get(gpu, 0.0) for gpu in range(case.run.gpus) if gpu not in slow)
+    return others < _OTHERS_STALL * max(stalls.get(gpu, 0.0) for gpu in slow)
+
+
+def _in_waiting(case: Case) -> Finding | None:
+    split = _split(case, case.feed_flows) if case.waiting_for_storage >= NOTABLE else None
+    if split is None:
+        return None
+    if case.pace:
+        # Prefetch hides the others' requests, so all the waiting is the straggler's, or none is.
+        lost = case.waiting if _others_wait(case, split.slow_gpus) else 0.0
+    else:
+        lost = case.all_waiting * case.share_in_requests * split.extra_share
+    return _finding(case, split, waiting=lost) if lost else None
+
+
+def _in_saves(case: Case) -> Finding | None:
+    saves = case.run.activities(Role.SAVE)
+    writes = [flow for flow in case.run.flows("write") if flow.activity in saves]
+    split = _split(case, writes) if case.saving >= NOTABLE else None
+    if split is None or not split.extra_share:
+        return None
+    return _finding(case, split, saving=case.saving * split.extra_share)
+
+
+@in_turn(Turn.SOME_GPUS)
 def straggler(case: Case) -> Finding | None:
-    for channels, bucket in (
-        (case.read_channels, "waiting"),
-        (case.run.channels("write", "save"), "saving"),
-        (case.data_channels, "flat_out"),
-    ):
-        if getattr(case, bucket) < NOTABLE or not (found := _slow_gpus(case, channels)):
-            continue
-        slow, theirs, others = found
-        share = 1 - others / theirs
-        if bucket == "waiting":
-            stalls = case.run.measurement.data_stall
-            rest = [stalls.get(gpu, 0.0) for gpu in range(case.run.gpus) if gpu not in slow]
-            share = float(median(rest) < 0.4 * max(stalls.get(gpu, 0.0) for gpu in slow))
-        elif theirs - others < 0.02:
-            # Two GPUs that share a few cores differ this much by chance.
-            continue
-        if share:
-            name = _name(case, slow)
-            finding = Finding(
-                "straggler",
-                f"The other GPUs wait for {name}",
-                f"Requests from {name} took {format_time(theirs)} at the median, against {format_time(others)} "
-                "elsewhere.",
-                f"Check the network link and the mount of {name}, and the servers that hold its data; or leave it out.",
-            )
-            setattr(finding, bucket, share if bucket == "flat_out" else getattr(case, bucket) * share)
-            return finding
-    return None
+    return _in_waiting(case) or _in_saves(case)

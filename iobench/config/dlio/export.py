@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from iobench.core.redact import redact
+from iobench.base.redact import redact
 
 _SIZES = ("sample_size", "sample_size_stdev", "request_size", "size")
 _TIMES = ("step_time", "step_time_stdev", "interval")

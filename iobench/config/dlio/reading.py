@@ -2,8 +2,8 @@
 
 import math
 
-from iobench.config.dlio.translation import Translation, counts, flag, one_of, positive, word
-from iobench.core.units import (
+from iobench.base.units import (
+    ceil_div,
     format_time,
     parse_count,
     parse_number,
@@ -11,6 +11,7 @@ from iobench.core.units import (
     parse_size,
     parse_time,
 )
+from iobench.config.dlio.translation import Translation, counts, flag, one_of, positive, word
 
 _ELEMENT_BYTES = {"bool": 1} | {
     f"{kind}{bits}": bits // 8 for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64)
@@ -49,7 +50,7 @@ def translate_reader(file: Translation) -> None:
     file.put("readers", max(1, threads), "reader.read_threads")
     if threads:
         # DLIO shares its prefetch_size among the readers, and PyTorch takes 2 in place of none.
-        ahead = -(-file.take("reader.prefetch_size", parse_count, 2) // threads)
+        ahead = ceil_div(file.take("reader.prefetch_size", parse_count, 2), threads)
         file.put("prefetch", ahead or 2 * (loader == "pytorch"), "reader.prefetch_size")
     else:
         file.put("prefetch", 0)

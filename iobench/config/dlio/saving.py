@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from iobench.analysis.models import NAMED_MODELS, PRECISION_BYTES, ModelSpec
+from iobench.base.units import ceil_div, counted, parse_count, parse_size, parse_time
 from iobench.config.dlio.translation import Translation, counts, one_of, or_unset, positive, word
 from iobench.config.validation import validate
-from iobench.core.models import NAMED_MODELS, PRECISION_BYTES, ModelSpec
-from iobench.core.units import counted, parse_count, parse_size, parse_time
 
 _DATATYPES = one_of("uint8", *PRECISION_BYTES)
 # DLIO's key, the pattern's, and DLIO's default.
@@ -31,7 +31,7 @@ class ListedSizes:
     zero_stage: int
 
     def job_gpus(self, gpus: int) -> int:
-        return max(self.fewest_replicas, -(-gpus // self.replica_gpus)) * self.replica_gpus
+        return max(self.fewest_replicas, ceil_div(gpus, self.replica_gpus)) * self.replica_gpus
 
     def total(self, gpus: int) -> int:
         """What `gpus` GPUs save. Fewer than the job has save their share of it."""

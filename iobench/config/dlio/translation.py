@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
-from iobench.config.document import Document, KeyPath, shown_key
+from iobench.base.errors import InputError
+from iobench.base.section import nearest, plain_key
+from iobench.base.units import parse_count
+from iobench.config.document import KeyPath, YamlDocument, shown_key
 from iobench.config.overrides import set_value
-from iobench.core.errors import InputError
-from iobench.core.section import nearest, plain_key
-from iobench.core.units import parse_count
 
 T = TypeVar("T")
 Parser = Callable[[object], T]
@@ -36,14 +36,14 @@ def _leaves(data: Any, path: KeyPath = ()) -> Iterator[tuple[str, Any]]:
 
 
 class Translation:
-    def __init__(self, source: Document) -> None:
+    def __init__(self, source: YamlDocument) -> None:
         self._source = source
         self._values = dict(_leaves(source.data))
         self._unused = dict.fromkeys(self._values)
         self._missed: list[str] = []
         self._defaults: list[str] = []
         self._notes: list[str] = []
-        self.pattern = Document(source.name, {}, source.folder)
+        self.pattern = YamlDocument(source.name, {}, source.folder)
 
     def written_as(self, key: str) -> str | None:
         """The spelling that the file has for a key, if it has any."""

@@ -4,13 +4,13 @@ import contextlib
 import re
 from typing import Any
 
+from iobench.base.section import plain_key
+from iobench.base.units import counted, parse_count, parse_size
 from iobench.config.dlio.reading import translate_dataset, translate_reader, translate_training
 from iobench.config.dlio.saving import ListedSizes, translate_model, translate_saves
 from iobench.config.dlio.translation import Translation, compact, flag, or_unset, positive
-from iobench.config.document import Document, shown_key
+from iobench.config.document import YamlDocument, shown_key
 from iobench.config.overrides import get, key_in
-from iobench.core.section import plain_key
-from iobench.core.units import counted, parse_count, parse_size
 
 # Keys that DLIO has and no pattern does.
 _OWN_KEYS = re.compile(
@@ -36,7 +36,7 @@ def dlio_key(setting: str) -> str | None:
     return key.removeprefix("workload.") if key.startswith("workload.") or _OWN_KEYS.match(key) else None
 
 
-def unwrap(document: Document) -> None:
+def unwrap(document: YamlDocument) -> None:
     if isinstance(inner := get(document.data, "workload"), dict):
         document.data = {key: value for key, value in document.data.items() if value is not inner} | inner
         document.origins |= {keys[1:]: at for keys, at in document.origins.items() if keys[:1] == ("workload",)}
@@ -45,7 +45,7 @@ def unwrap(document: Document) -> None:
 class Workload:
     """Override `pattern` as you would any document, and then call `complete`."""
 
-    def __init__(self, source: Document) -> None:
+    def __init__(self, source: YamlDocument) -> None:
         self._file = file = Translation(source)
         self.pattern = file.pattern
         self._sizes: ListedSizes | None = None

@@ -9,14 +9,18 @@ from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
-from iobench.core.connection import Connection
-from iobench.core.errors import InputError
-from iobench.core.payload import Blob
-from iobench.core.permutation import Permutation
-from iobench.core.runtime import for_each
-from iobench.core.storage import Range
-from iobench.core.target_spec import TargetSpec, scheme_of
+from iobench.base.errors import InputError
+from iobench.base.units import ceil_div
+from iobench.base.urls import scheme_of
+from iobench.engine.connection import Connection
+from iobench.engine.payload import Blob
+from iobench.engine.permutation import Permutation
+from iobench.engine.runtime import for_each
+from iobench.engine.storage import Range
+from iobench.engine.target_registry import target_at
+from iobench.engine.target_spec import TargetSpec
 from iobench.patterns.datasets import scanning
 from iobench.patterns.datasets.shards import Piece, Shards, split
 from iobench.patterns.datasets.spec import DatasetSpec
@@ -41,7 +45,10 @@ def target_for(url: str, target: TargetSpec) -> TargetSpec:
     root = _root_and_glob(url)[0]
     if scheme_of(root) == target.scheme:
         return target.model_copy(update={"url": root})
-    return TargetSpec(url=root, cache=target.cache, retries=target.retries, timeout=target.timeout)
+    try:
+        return target_at(root, cache=target.cache, retries=target.retries, timeout=target.timeout)
+    except ValidationError as error:
+        raise InputError(f"dataset.url: {error.errors()[0]['ctx']['error']}") from None
 
 
 def _is_hidden(name: str) -> bool:
@@ -136,7 +143,8 @@ async def index(spec: DatasetSpec, connection: Connection, order: str) -> Shards
         counts = [max(1, round(file.size / spec.sample_size)) for file in files]
     elif format_ == "tar":
         counts, estimated = await scanning.count_tar_samples(connection, files)
-        note += " Their number is estimated from the start of a few shards." * estimated
+        if estimated:
+            note += " Their number is estimated from the start of a few shards."
     else:
         counts, note = [1] * len(files), ""
     shards = ExistingShards([file for file, n in zip(files, counts, strict=True) if n], [n for n in counts if n])
@@ -171,7 +179,7 @@ class ExistingShards(Shards):
         return slot, position - int(before[slot])
 
     def _start(self, shard: int, sample: int) -> int:
-        return -(-sample * int(self._sizes[shard]) // self.samples_in(shard))
+        return ceil_div(sample * int(self._sizes[shard]), self.samples_in(shard))
 
     def sample(self, index: int) -> Range:
         shard, sample = self.locate(None, index)

@@ -8,6 +8,8 @@ import struct
 import tarfile
 from collections.abc import Sequence
 
+from iobench.base.units import ceil_div
+
 
 class Framing:
     """Raw shards: samples end to end."""
@@ -62,12 +64,14 @@ class Tar(Framing):
 _I32, _I64, _TEXT, _LIST, _STRUCT = 5, 6, 8, 9, 12
 _Field = tuple[int, int, bytes]
 _MAGIC = b"PAR1"
+# Each sample begins with its length.
+_LENGTH_BYTES = 4
 _COLUMN = b"\x06sample"
 _BYTE_ARRAY, _PLAIN, _RLE, _REQUIRED, _UNCOMPRESSED, _DATA_PAGE = 6, 0, 3, 0, 0, 0
 
 
 def _varint(value: int, width: int) -> bytes:
-    return bytes((value >> 7 * place & 0x7F) | (0x80 if place < width - 1 else 0) for place in range(width))
+    return bytes(((value >> (7 * place)) & 0x7F) | (0x80 if place < width - 1 else 0) for place in range(width))
 
 
 def _i32(field: int, value: int) -> _Field:
@@ -85,7 +89,7 @@ def _list(field: int, kind: int, items: Sequence[bytes]) -> _Field:
 def _struct(*fields: _Field) -> bytes:
     encoded, last = b"", 0
     for field, kind, value in fields:
-        encoded, last = encoded + bytes([(field - last) << 4 | kind]) + value, field
+        encoded, last = encoded + bytes([((field - last) << 4) | kind]) + value, field
     return encoded + b"\0"
 
 
@@ -128,17 +132,21 @@ class Parquet(Framing):
         self.group = max(1, self._ROW_GROUP_BYTES // sample_size)
 
     def overhead_before(self, sample: int) -> int:
-        return len(_MAGIC) * (sample > 0) + 4 * sample + -(-sample // self.group) * self._PAGE_HEADER
+        magic = len(_MAGIC) if sample else 0
+        return magic + _LENGTH_BYTES * sample + ceil_div(sample, self.group) * self._PAGE_HEADER
 
     def header_length(self, sample: int) -> int:
-        return len(_MAGIC) * (sample == 0) + self._PAGE_HEADER * (sample % self.group == 0) + 4
+        magic = 0 if sample else len(_MAGIC)
+        page = 0 if sample % self.group else self._PAGE_HEADER
+        return magic + page + _LENGTH_BYTES
 
     def header(self, sample: int, number: int, size: int, group_samples: int, group_bytes: int) -> bytes:
-        page = b"" if sample % self.group else _page_header(group_samples, group_bytes + 4 * group_samples)
-        return _MAGIC * (sample == 0) + page + struct.pack("<I", size)
+        page = b"" if sample % self.group else _page_header(group_samples, group_bytes + _LENGTH_BYTES * group_samples)
+        magic = b"" if sample else _MAGIC
+        return magic + page + struct.pack("<I", size)
 
     def trailer_length(self, samples: int) -> int:
-        return self._EMPTY_FOOTER + -(-samples // self.group) * self._PER_GROUP
+        return self._EMPTY_FOOTER + ceil_div(samples, self.group) * self._PER_GROUP
 
     def trailer(self, samples: int, group_starts: Sequence[int]) -> bytes:
         starts = [len(_MAGIC), *group_starts[1:]]

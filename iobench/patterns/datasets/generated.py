@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from iobench.core.pattern import GeneratedData
-from iobench.core.payload import Blob, Payload, derive_seed
-from iobench.core.permutation import Permutation, mix, normal
-from iobench.core.storage import Range
+from iobench.base.units import ceil_div
+from iobench.engine.payload import Blob, Payload, derive_seed
+from iobench.engine.permutation import Permutation, mix, normal
+from iobench.engine.storage import Range
 from iobench.patterns.datasets.framing import Framing, Parquet, Tar
 from iobench.patterns.datasets.shards import Piece, Shards, split
 from iobench.patterns.datasets.spec import DatasetSpec
+from iobench.patterns.pattern import GeneratedData
 
 _SHARDS_PER_FOLDER = 10_000
 
@@ -32,7 +33,7 @@ class GeneratedShards(Shards, GeneratedData):
         self.total_bytes = self.samples * self._mean + self.count * overhead
         self.largest_sample = min(2 * self._mean, self._mean + 4 * self._stdev)
         if self._format == "parquet":
-            self.groups = self.count * -(-self.per_shard // self.framing.group)
+            self.groups = self.count * ceil_div(self.per_shard, self.framing.group)
             self.largest_group = min(self.per_shard, self.framing.group) * self._mean
 
     @property

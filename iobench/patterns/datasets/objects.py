@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from iobench.core.pattern import GeneratedData
-from iobench.core.payload import Blob, Payload, derive_seed
-from iobench.core.permutation import mix
+from iobench.base.units import ceil_div
+from iobench.engine.payload import Blob, Payload, derive_seed
+from iobench.engine.permutation import mix
+from iobench.patterns.pattern import GeneratedData
 
 
 class PlainObjects(GeneratedData):
     def __init__(self, stem: str, total_bytes: int, object_size: int, seed: int) -> None:
         self.total_bytes, self.object_size = total_bytes, object_size
-        self.count = -(-total_bytes // object_size)
+        self.count = ceil_div(total_bytes, object_size)
         self._stem, self._user_seed = stem, seed
         self._seed = derive_seed(*self.identity.values())
 

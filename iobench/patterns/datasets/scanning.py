@@ -4,12 +4,12 @@ import struct
 import tarfile
 from typing import Any, NamedTuple
 
-from iobench.core.connection import Connection
-from iobench.core.errors import InputError
-from iobench.core.payload import Blob
-from iobench.core.runtime import for_each
-from iobench.core.section import nearest
-from iobench.core.units import GIB, KIB, MIB
+from iobench.base.errors import InputError
+from iobench.base.section import nearest
+from iobench.base.units import GIB, KIB, MIB, ceil_div
+from iobench.engine.connection import Connection
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import for_each
 
 _AT_ONCE = 16
 _TAIL = 64 * KIB
@@ -81,7 +81,7 @@ async def count_tar_samples(connection: Connection, files: list[Blob]) -> tuple[
     async def scan(file: Blob) -> None:
         scanned[file.key] = await _scan_tar(connection, file, _SAMPLED_MEMBERS if estimate else file.size)
 
-    await for_each(files[:: -(-len(files) // _SAMPLED_TARS)] if estimate else files, scan, _AT_ONCE)
+    await for_each(files[:: ceil_div(len(files), _SAMPLED_TARS)] if estimate else files, scan, _AT_ONCE)
     if not estimate:
         return [scanned[file.key][0] for file in files], False
     samples, size = map(sum, zip(*scanned.values(), strict=True))
@@ -91,7 +91,7 @@ async def count_tar_samples(connection: Connection, files: list[Blob]) -> tuple[
 async def _scan_tar(connection: Connection, file: Blob, most_members: int) -> tuple[int, int]:
     """Samples seen, and the bytes they take. WebDataset's sample is a run of members with one stem."""
     offset = window_start = samples = 0
-    window, stem, long_name = b"", None, None
+    window, previous_stem, long_name = b"", None, None
 
     async def bytes_at(start: int, length: int) -> bytes:
         nonlocal window, window_start
@@ -116,7 +116,10 @@ async def _scan_tar(connection: Connection, file: Blob, most_members: int) -> tu
             long_name = pax_path if member.type == tarfile.XHDTYPE else text.rstrip("\0")
         elif member.isreg():
             folder, _, name = (long_name or member.name).rpartition("/")
-            samples += stem != (stem := (folder, name.partition(".")[0]))
+            stem = (folder, name.partition(".")[0])
+            if stem != previous_stem:
+                samples += 1
+            previous_stem = stem
             long_name = None
         offset += member.size + -member.size % tarfile.BLOCKSIZE
     return samples, offset

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 
-from iobench.core.pattern import ObjectSet
-from iobench.core.permutation import Permutation
-from iobench.core.storage import Range
+from iobench.engine.permutation import Permutation
+from iobench.engine.storage import Range
+from iobench.patterns.pattern import ObjectSet
 
 # Offset, length, and the first sample that needs these bytes.
 Piece = tuple[int, int, int]

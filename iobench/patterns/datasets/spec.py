@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from iobench.core.pattern import Objects
-from iobench.core.section import Count, KeyProblem, Section, Size, SizeOrZero, choice
-from iobench.core.target_spec import Url
-from iobench.core.units import GIB
+from iobench.base.section import Count, KeyProblem, Section, Size, SizeOrZero, choice
+from iobench.base.units import GIB
+from iobench.base.urls import Url
+from iobench.patterns.pattern import Objects
 
 _MOST_SAMPLES = 10**13
 _LARGEST_FRAMED_SAMPLE = GIB

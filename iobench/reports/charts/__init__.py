@@ -4,9 +4,17 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from iobench.core.errors import InputError
-from iobench.core.result import Result
+from iobench.base.errors import InputError
+from iobench.base.faults import explain
+from iobench.base.log import log_error
+from iobench.results.document import Chart, SpanChart
+from iobench.results.result import Result
+from iobench.results.summary import MeasuredSummary, SweepSummary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class ChartError(Exception):
@@ -26,28 +34,39 @@ def _quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def draw(name: str, result: Result) -> str | None:
+def _figure(chart: Chart | SpanChart, result: Result) -> "Figure | None":
+    from iobench.reports.charts import judged, over_time, totals
+
+    summary = result.record
+    if isinstance(summary, MeasuredSummary):
+        if isinstance(chart, SpanChart):
+            return over_time.spans(chart, result, summary)
+        drawers = {
+            "gpu-time": totals.gpu_time,
+            "latency": totals.latency,
+            "goodput": totals.goodput,
+            "throughput": over_time.throughput,
+            "stalls": over_time.stalls,
+        }
+        return drawers[chart.name](result, summary)
+    return judged.sweep(summary) if isinstance(summary, SweepSummary) else judged.clauses(summary)
+
+
+def draw(chart: Chart | SpanChart, result: Result) -> str | None:
     """None where the result has no data for this chart."""
-    if not any(result.summary.get(key) for key in ("metrics", "tests", "points")):
+    summary = result.record
+    if not (summary.points if isinstance(summary, SweepSummary) else summary.metrics or summary.checks):
         return None
     try:
         with _quiet():
-            from iobench.reports.charts import canvas, judged, over_time, totals
+            from iobench.reports.charts import canvas
 
-            drawers = {
-                "gpu-time": totals.gpu_time,
-                "latency": totals.latency,
-                "goodput": totals.goodput,
-                "throughput": over_time.throughput,
-                "stalls": over_time.stalls,
-                "saves": over_time.saves,
-                "clauses": judged.clauses,
-                "sweep": judged.sweep,
-            }
-            with canvas.style(name):
-                figure = drawers[name](result)
+            with canvas.style(chart.name):
+                figure = _figure(chart, result)
                 return None if figure is None else canvas.to_svg(figure)
     except InputError:
         raise
     except Exception as error:
-        raise ChartError(f"{type(error).__name__}: {error}") from error
+        fault = explain(error)
+        log_error(fault)
+        raise ChartError(str(fault)) from error

@@ -6,36 +6,36 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from iobench.analysis.catalogue import SHARE, format_metric, metric_named
+from iobench.analysis.catalogue import Catalogue, warmths
 from iobench.analysis.checks import parse_requirement
-from iobench.core.result import Result
-from iobench.reports import tables
 from iobench.reports.charts import canvas
+from iobench.results.summary import Point, Summary, SweepSummary
 
 # Shapes as well as colours, for paper in black and white.
 _VERDICTS = {"pass": (canvas.GREEN, "o"), "fail": (canvas.RED, "X"), "inconclusive": (canvas.ORANGE, "D")}
 
 
-def clauses(result: Result) -> Figure | None:
-    checks = [check for check in result.summary["checks"] if check["value"] is not None]
+def clauses(summary: Summary) -> Figure | None:
+    catalogue = Catalogue(summary.definitions)
+    checks = [check for check in summary.checks if check.value is not None]
     if not checks:
         return None
     figure, axes = canvas.new_axes(0.38 * len(checks), left=2.7, right=1.9, bottom=0.05)
     beside = axes.get_yaxis_transform()
     for row, check in enumerate(checks):
-        requirement = parse_requirement(check["metric"], check["require"])
-        values = check.get("values") or [check["value"]]
-        full = 1.0 if requirement.metric.unit is SHARE else 1.15 * max(*values, requirement.limit) or 1.0
+        requirement = parse_requirement(check.metric, check.require, catalogue)
+        values = check.values or [check.value or 0.0]
+        full = 1.0 if requirement.metric.unit == "ratio" else 1.15 * max(*values, requirement.limit) or 1.0
         limit = requirement.limit / full
         failing = {">": (0, limit), "<": (limit, 1 - limit), "=": (0, 1)}[requirement.relation[0]]
         axes.broken_barh([(0, 1), failing], (row - 0.25, 0.5), facecolors=["#eef2f5", "#f7dcd9"], linewidth=0)
         axes.vlines(limit, row - 0.36, row + 0.36, color=canvas.INK, linewidth=1.4)
-        colour, shape = _VERDICTS[check["verdict"]]
+        colour, shape = _VERDICTS[check.verdict]
         along = [value / full for value in values]
         axes.plot(along, [row] * len(values), shape, color=colour, ms=7, mec="white", mew=0.6)
         for x, side, upper, lower in (
-            (-0.02, "right", check.get("test") or "", tables.labelled(check["metric"])),
-            (1.02, "left", format_metric(check["metric"], check["value"]), f"required {check['require']}"),
+            (-0.02, "right", check.test or "", catalogue.labelled(check.metric)),
+            (1.02, "left", catalogue.shown(check.metric, check.value), f"required {check.require}"),
         ):
             axes.text(x, row - 0.07, canvas.label(upper, 34), transform=beside, ha=side)
             axes.text(x, row + 0.3, canvas.label(lower, 38), transform=beside, ha=side, size=8, color=canvas.SOFT)
@@ -49,27 +49,27 @@ def clauses(result: Result) -> Figure | None:
     return figure
 
 
-def _lines(points: list[dict[str, Any]], name: str, others: list[str]) -> dict[str, list[tuple[dict[str, Any], float]]]:
+def _lines(points: list[Point], name: str, others: list[str]) -> dict[str, list[tuple[Point, float]]]:
     """One line for each combination of the other keys. Cold and warm epochs each get their own."""
-    lines: dict[str, list[tuple[dict[str, Any], float]]] = {}
+    lines: dict[str, list[tuple[Point, float]]] = {}
     for point in points:
-        metrics = point["metrics"]
-        for stage in [stage for stage in tables.stages(metrics) if stage + name in metrics] or [""]:
-            if stage + name in metrics:
-                words = [f"{key}={point['settings'].get(key)}" for key in others] + [stage[:-1]] * bool(stage)
-                lines.setdefault(", ".join(words), []).append((point, metrics[stage + name]))
+        prefixes = [prefix for prefix in warmths(point.metrics) if prefix + name in point.metrics] or [""]
+        for prefix in prefixes:
+            if prefix + name in point.metrics:
+                words = [*(f"{key}={point.settings.get(key)}" for key in others), prefix.removesuffix(".")]
+                lines.setdefault(", ".join(filter(None, words)), []).append((point, point.metrics[prefix + name]))
     return lines
 
 
-def sweep(result: Result) -> Figure | None:
-    summary = result.summary
-    points = [point for point in summary.get("points", []) if point["status"] == "complete"]
-    wanted = dict.fromkeys((summary.get("plotted") or "", "gpu.utilization"))
-    names = [name for name in wanted if any(point["metrics"].get(name) for point in points)]
-    if not names or not summary.get("varied"):
+def sweep(summary: SweepSummary) -> Figure | None:
+    catalogue = Catalogue(summary.definitions)
+    points = [point for point in summary.points if point.status == "complete"]
+    wanted = dict.fromkeys((summary.plotted or "", "gpu.utilization"))
+    names = [name for name in wanted if any(point.metrics.get(name) for point in points)]
+    if not names or not summary.varied:
         return None
-    first, *others = summary["varied"]
-    settings = list(dict.fromkeys(str(point["settings"][first]) for point in points))
+    first, *others = summary.varied
+    settings = list(dict.fromkeys(point.settings[first] for point in points))
     if all(text.isdecimal() for text in settings):
         settings.sort(key=int)
     panels = {name: _lines(points, name, others) for name in names}
@@ -82,19 +82,19 @@ def sweep(result: Result) -> Figure | None:
         axes = whole.inset_axes((0, 1 - (index + 1) * share, 1, share * 0.92))
         for text, line in lines.items():
             turn, colour = divmod(labels.index(text), len(canvas.COLOURS))
-            pairs = sorted((settings.index(str(point["settings"][first])), value) for point, value in line)
+            pairs = sorted((settings.index(point.settings[first]), value) for point, value in line)
             (drawn,) = axes.plot(*zip(*pairs, strict=True), marker="os^v"[turn % 4], ms=5, color=canvas.COLOURS[colour])
             entries[canvas.label(text, 40) or "Measured"] = drawn
             for point, value in line:
-                if point.get("knee"):
-                    at = settings.index(str(point["settings"][first]))
+                if point.knee:
+                    at = settings.index(point.settings[first])
                     (entries["Knee"],) = axes.plot(at, value, "o", ms=13, mfc="none", mec=canvas.INK, clip_on=False)
-        is_share = (metric := metric_named(name)) and metric.unit is SHARE
+        is_share = (metric := catalogue.get(name)) and metric.unit == "ratio"
         axes.set_ylim(0, 1.08 if is_share else 1.15 * max(value for line in lines.values() for _, value in line))
-        canvas.ticks(axes.yaxis, canvas.percent if is_share else lambda value, name=name: format_metric(name, value))  # type: ignore[misc]
+        canvas.ticks(axes.yaxis, canvas.percent if is_share else lambda value, name=name: catalogue.shown(name, value))  # type: ignore[misc]
         marks = range(0, len(settings), math.ceil(len(settings) / 12))
         axes.set_xticks(marks, [canvas.label(settings[mark], 110 // len(marks)) for mark in marks])
-        axes.set(xlim=(-0.3, len(settings) - 0.7), ylabel=canvas.label(tables.labelled(name)))
+        axes.set(xlim=(-0.3, len(settings) - 0.7), ylabel=canvas.label(catalogue.labelled(name)))
         axes.tick_params(labelbottom=name == names[-1])
         axes.grid()
     axes.set_xlabel(canvas.label(first, 80))

@@ -1,6 +1,7 @@
 """Charts along the run's clock. They share one time axis, so that they can be read one above the other."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,34 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from iobench.core.result import Result
-from iobench.core.units import format_rate
+from iobench.base.units import format_rate
 from iobench.reports.charts import canvas
+from iobench.reports.charts.flows import FlowNames
+from iobench.results.document import SpanChart
+from iobench.results.measurement import Flow, Role, Span
+from iobench.results.parts import EpochFigures
+from iobench.results.result import Result
+from iobench.results.summary import MeasuredSummary
 
 _MOST_POINTS, _MOST_ROWS, _MOST_EPOCH_LABELS = 128, 128, 12
-_SPAN_COLOURS = {"blocked": canvas.RED, "save": canvas.ORANGE, "drain": canvas.PURPLE, "restore": canvas.GREEN}
-_SPAN_LABELS = {"blocked": "Training stopped", "save": "Save", "drain": "Drain", "restore": "Restore"}
+# The run is never cut into fewer columns than this, however long its steps are.
+_FEWEST_COLUMNS = 32
+# Spans that are less than this share of the run apart are drawn as one.
+_VISIBLE_GAP = 0.001
+# How many digits fit across the chart.
+_DIGITS_ACROSS = 80
+# The time axis takes the largest unit of which the run has more than this many.
+_FEWEST_UNITS = 5
+_TIME_UNITS = {"hours": 3600, "minutes": 60}
 
 
-class Timeline:
+class Columns:
     """The saved timeline, in columns wide enough to read."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, summary: MeasuredSummary) -> None:
         self.rows = rows = result.table("timeline")
-        self.spans: list[dict[str, Any]] = result.summary.get("spans") or []
-        self.end = max([0.0, *(span["end"] for span in self.spans)])
+        self.spans = summary.spans
+        self.end = max([0.0, *(span.end for span in self.spans)])
         self.names: list[str] = sorted(set(rows["series"]))
         if not self.names:
             return
@@ -35,7 +48,8 @@ class Timeline:
         last = float(rows["start"].max())
         self.end = self.end if self.end > last else last + width
         # A column narrower than a few steps would show only the rhythm of the batches.
-        steps = min(2 * (result.summary.get("facts", {}).get("step_time") or 0.0), self.end / 32)
+        loader = summary.workload.loader
+        steps = min(2 * loader.step_time, self.end / _FEWEST_COLUMNS) if loader else 0.0
         column = width * math.ceil(max(self.end / _MOST_POINTS, steps, width) / width)
         count = max(1, round(self.end / column))
         self.edges = np.append(np.arange(count) * column, self.end)
@@ -45,57 +59,50 @@ class Timeline:
         sums = np.bincount(self.columns[chosen], self.rows["value"][chosen], len(self.edges) - 1)
         return np.asarray(sums / np.diff(self.edges))
 
-    def stretches(self, name: str, place: str | None = None) -> list[tuple[float, float]]:
+    def stretches(self, spans: Iterable[Span]) -> list[tuple[float, float]]:
         """Start and length of spans. Those too close to tell apart are joined, which bounds their number."""
         joined: list[tuple[float, float]] = []
-        chosen = (span for span in self.spans if span["name"] == name and place in (None, span["place"]))
-        for start, end in sorted((span["start"], span["end"]) for span in chosen):
-            if joined and start - joined[-1][1] < self.end / 1000:
+        for start, end in sorted((span.start, span.end) for span in spans):
+            if joined and start - joined[-1][1] < _VISIBLE_GAP * self.end:
                 joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
             else:
                 joined.append((start, end))
         return [(start, end - start) for start, end in joined]
 
     def label_axis(self, axes: Axes) -> None:
-        unit, size = ("hours", 3600) if self.end > 18000 else ("minutes", 60) if self.end > 300 else ("seconds", 1)
+        fitting = (unit for unit in _TIME_UNITS.items() if self.end > _FEWEST_UNITS * unit[1])
+        unit, size = next(fitting, ("seconds", 1))
         marks = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(0, self.end / size)
         axes.set_xticks([mark * size for mark in marks], [f"{mark:g}" for mark in marks])
         axes.set_xlim(0, self.end)
         axes.set_xlabel(f"Time, {unit}")
 
 
-def _series_label(name: str, several_places: bool) -> str:
-    operation, activity, place = name.split("/", 2)
-    what = {"load": "Loader reads", "save": "Saves", "restore": "Restore"}.get(activity)
-    what = what or (activity if operation in activity else f"{activity} {operation}s").strip().capitalize()
-    return canvas.label(f"{what}, {place}" if several_places and activity != "load" else what)
-
-
-def throughput(result: Result) -> Figure | None:
-    timeline = Timeline(result)
-    names = [name for name in timeline.names if name.startswith(("read/", "write/"))]
-    if not names:
+def throughput(result: Result, summary: MeasuredSummary) -> Figure | None:
+    timeline = Columns(result, summary)
+    flows = [Flow.of_series(name) for name in timeline.names if name.startswith(("read/", "write/"))]
+    if not flows:
         return None
-    several = len({name.split("/", 2)[2] for name in names if "/load/" not in name}) > 1
+    names = FlowNames(summary, flows)
     # A drain reads what it writes, so one line shows it.
-    names = [name for name in names if not name.startswith("read/drain/")] or names
-    names.sort(key=lambda name: ("/load/" not in name, not name.startswith("write/save"), "/restore/" in name))
-    rates = {name: timeline.per_second(timeline.rows["series"] == name) for name in names}
-    names = sorted(sorted(names, key=lambda name: -rates[name].sum())[: len(canvas.COLOURS)], key=names.index)
-    figure, axes = canvas.new_axes(2.2, legend_rows=math.ceil((len(names) + 2) / 5))
+    flows = [flow for flow in flows if (flow.operation, names.role(flow)) != ("read", Role.DRAIN)] or flows
+    rates = {flow: timeline.per_second(timeline.rows["series"] == flow.series) for flow in flows}
+    largest = sorted(flows, key=lambda flow: -rates[flow].sum())[: len(canvas.COLOURS)]
+    flows = sorted((flow for flow in flows if flow in largest), key=names.order)
+    figure, axes = canvas.new_axes(2.2, legend_rows=math.ceil((len(flows) + 2) / 5))
     entries: dict[str, Any] = {}
-    for name, colour in zip(names, canvas.COLOURS, strict=False):
-        axes.stairs(rates[name], timeline.edges, color=colour, fill=True, alpha=0.12, linewidth=0)
-        line = np.where(rates[name] > 0, rates[name], 0 if name == names[0] else np.nan)
-        entries[_series_label(name, several)] = axes.stairs(line, timeline.edges, color=colour, linewidth=1.3)
-    if demand := result.metrics.get("read.demand_per_gpu", 0) * len(result.summary["per_gpu"]):
+    for flow, colour in zip(flows, canvas.COLOURS, strict=False):
+        axes.stairs(rates[flow], timeline.edges, color=colour, fill=True, alpha=0.12, linewidth=0)
+        line = np.where(rates[flow] > 0, rates[flow], 0 if flow == flows[0] else np.nan)
+        entries[names.label(flow)] = axes.stairs(line, timeline.edges, color=colour, linewidth=1.3)
+    if demand := result.metrics.get("read.demand_per_gpu", 0) * len(summary.per_gpu):
         entries[f"Demand, {format_rate(demand)}"] = axes.axhline(demand, color=canvas.INK, linestyle="--", linewidth=1)
-    if saving := timeline.stretches("save"):
+    if saving := timeline.stretches(span for span in summary.spans if span.role is Role.SAVE):
         shade: dict[str, Any] = {"color": canvas.SOFT, "alpha": 0.13, "linewidth": 0}
         axes.broken_barh(saving, (0, 1), transform=axes.get_xaxis_transform(), zorder=0, **shade)
         entries["Save under way"] = Patch(**shade)
-    _mark_epochs(axes, result.summary.get("epochs", []))
-    axes.set_ylim(0, 1.13 * max(demand, *(rates[name].max() for name in names)) or 1)
+    _mark_epochs(axes, summary.epochs)
+    axes.set_ylim(0, 1.13 * max(demand, *(rates[flow].max() for flow in flows)) or 1)
     axes.grid(axis="y")
     canvas.ticks(axes.yaxis, format_rate)
     timeline.label_axis(axes)
@@ -103,27 +110,27 @@ def throughput(result: Result) -> Figure | None:
     return figure
 
 
-def _mark_epochs(axes: Axes, epochs: list[dict[str, Any]]) -> None:
+def _mark_epochs(axes: Axes, epochs: list[EpochFigures]) -> None:
     if len(epochs) < 2:
         return
     along = axes.get_xaxis_transform()
-    starts = [epoch["start"] for epoch in epochs]
+    starts = [epoch.start for epoch in epochs]
     axes.vlines(starts, 0, 1, transform=along, color=canvas.SOFT, linestyle=":", linewidth=0.8)
     room, free = starts[-1] / _MOST_EPOCH_LABELS, -math.inf
     for epoch in epochs:
-        if epoch["start"] >= free:
-            text = f" epoch {epoch['epoch'] + 1}"
-            axes.text(epoch["start"], 0.99, text, transform=along, va="top", size=8, color=canvas.SOFT, clip_on=True)
-            free = epoch["start"] + room
+        if epoch.start >= free:
+            text = f" epoch {epoch.epoch + 1}"
+            axes.text(epoch.start, 0.99, text, transform=along, va="top", size=8, color=canvas.SOFT, clip_on=True)
+            free = epoch.start + room
 
 
-def stalls(result: Result) -> Figure | None:
-    timeline = Timeline(result)
+def stalls(result: Result, summary: MeasuredSummary) -> Figure | None:
+    timeline = Columns(result, summary)
     if "data_stall" not in timeline.names or not result.metrics.get("gpu.utilization"):
         return None
     chosen = timeline.rows["series"] == "data_stall"
     ranks = timeline.rows["gpu"][chosen]
-    gpus = max(len(result.summary["per_gpu"]), int(ranks.max()) + 1)
+    gpus = max(len(summary.per_gpu), int(ranks.max()) + 1)
     group = math.ceil(gpus / _MOST_ROWS)
     rows = math.ceil(gpus / group)
     seconds = np.zeros((rows * group, len(timeline.edges) - 1))
@@ -148,26 +155,26 @@ def stalls(result: Result) -> Figure | None:
     return figure
 
 
-def saves(result: Result) -> Figure | None:
-    timeline = Timeline(result)
-    spans = [span for span in timeline.spans if span["name"] in _SPAN_COLOURS]
-    if not spans:
+def spans(chart: SpanChart, result: Result, summary: MeasuredSummary) -> Figure | None:
+    timeline, styles = Columns(result, summary), {bars.phase: bars for bars in chart.bars}
+    shown = [span for span in summary.spans if span.name in styles]
+    if not shown:
         return None
-    tiers = [tier["name"] for tier in result.summary.get("facts", {}).get("tiers", [])]
-    lanes = list(dict.fromkeys(["", *tiers, *(span["place"] for span in spans)]))
-    figure, axes = canvas.new_axes(0.36 * len(lanes))
-    for name, place in dict.fromkeys((span["name"], span["place"]) for span in spans):
+    rows = list(dict.fromkeys(["", *chart.places, *(span.place for span in shown)]))
+    figure, axes = canvas.new_axes(0.36 * len(rows))
+    for name, place in dict.fromkeys((span.name, span.place) for span in shown):
+        bars = timeline.stretches(span for span in shown if (span.name, span.place) == (name, place))
         # The edge keeps a bar of a millisecond visible.
-        bars = timeline.stretches(name, place)
-        axes.broken_barh(bars, (lanes.index(place) - 0.3, 0.6), color=_SPAN_COLOURS[name], linewidth=0.6)
-    for span in spans:
-        if span["name"] != "restore" and span["end"] - span["start"] > timeline.end * len(str(span["number"])) / 80:
-            middle, lane = (span["start"] + span["end"]) / 2, lanes.index(span["place"])
-            axes.text(middle, lane, str(span["number"]), ha="center", va="center", color="white", size=8)
-    axes.set_yticks(range(len(lanes)), [canvas.label(lane, 12) or "GPUs" for lane in lanes])
-    axes.set_ylim(len(lanes) - 0.5, -0.5)
+        axes.broken_barh(bars, (rows.index(place) - 0.3, 0.6), color=canvas.BY_NAME[styles[name].colour], linewidth=0.6)
+    for span in shown:
+        has_room = span.seconds > timeline.end * len(str(span.number)) / _DIGITS_ACROSS
+        if styles[span.name].numbered and has_room:
+            middle = (span.start + span.end) / 2
+            axes.text(middle, rows.index(span.place), str(span.number), ha="center", va="center", color="white", size=8)
+    axes.set_yticks(range(len(rows)), [canvas.label(row, 12) or "GPUs" for row in rows])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.grid(axis="x")
     timeline.label_axis(axes)
-    used = {span["name"] for span in spans}
-    canvas.legend(axes, {text: Patch(color=_SPAN_COLOURS[name]) for name, text in _SPAN_LABELS.items() if name in used})
+    used = [bars for bars in chart.bars if any(span.name == bars.phase for span in shown)]
+    canvas.legend(axes, {bars.label: Patch(color=canvas.BY_NAME[bars.colour]) for bars in used})
     return figure

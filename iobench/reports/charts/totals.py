@@ -8,37 +8,40 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from iobench.core.result import Result
-from iobench.core.units import counted, format_share, format_time
-from iobench.reports import tables
+from iobench.analysis.catalogue import warmths
+from iobench.base.units import counted, format_share, format_time
 from iobench.reports.charts import canvas
+from iobench.reports.charts.flows import FlowNames
+from iobench.reports.outline.run import GPU_TIME, warmth_label
+from iobench.results.measurement import Flow
+from iobench.results.result import Result
+from iobench.results.summary import MeasuredSummary
 
-_SHARES = (
-    ("gpu.utilization", "Computing", canvas.GREEN),
-    ("gpu.data_stall", "Waiting for own data", canvas.RED),
-    ("gpu.peer_wait", "Waiting for other GPUs", canvas.ORANGE),
-    ("gpu.checkpoint_stall", "Stopped for saves", canvas.PURPLE),
-)
+_GPU_TIME_COLOURS = (canvas.GREEN, canvas.RED, canvas.ORANGE, canvas.PURPLE)
+# A narrower part of a bar has no room for its figure.
+_LABELLED_SHARE = 0.06
+# Fewer look-ups make no curve worth reading.
+_FEWEST_LOOK_UPS = 50
 _ROUND_TIMES = (*(10.0**power for power in range(-7, 2)), 60, 600, 3600, 36000, 360000)
 _MOST_CURVES = 6
 
 
-def gpu_time(result: Result) -> Figure | None:
+def gpu_time(result: Result, summary: MeasuredSummary) -> Figure | None:
     metrics = result.metrics
     if not metrics.get("gpu.utilization"):
         return None
-    stages = tables.stages(metrics)
-    figure, axes = canvas.new_axes(0.42 * len(stages), bottom=0.28)
-    entries, left = {}, np.zeros(len(stages))
-    for key, text, colour in _SHARES:
-        shares = [metrics.get(stage + key, 0.0) for stage in stages]
-        entries[text] = axes.barh(range(len(stages)), shares, 0.75, left, color=colour)
+    prefixes = warmths(metrics)
+    figure, axes = canvas.new_axes(0.42 * len(prefixes), bottom=0.28)
+    entries, left = {}, np.zeros(len(prefixes))
+    for (text, key), colour in zip(GPU_TIME.items(), _GPU_TIME_COLOURS, strict=True):
+        shares = [metrics.get(prefix + key, 0.0) for prefix in prefixes]
+        entries[text] = axes.barh(range(len(prefixes)), shares, 0.75, left, color=colour)
         for row, share in enumerate(shares):
-            if share > 0.06:
+            if share > _LABELLED_SHARE:
                 axes.text(left[row] + share / 2, row, format_share(share), ha="center", va="center", color="white")
         left = left + shares
-    axes.set_yticks(range(len(stages)), [stage[:-1].capitalize() or "Whole run" for stage in stages])
-    axes.set(xlim=(0, 1), ylim=(len(stages) - 0.5, -0.5))
+    axes.set_yticks(range(len(prefixes)), list(map(warmth_label, prefixes)))
+    axes.set(xlim=(0, 1), ylim=(len(prefixes) - 0.5, -0.5))
     canvas.ticks(axes.xaxis, canvas.percent)
     canvas.legend(axes, entries)
     return figure
@@ -56,38 +59,36 @@ def _log_time_axis(axes: Axes, low: float, high: float) -> None:
     axes.set_xlim(low, high)
 
 
-def latency(result: Result) -> Figure | None:
+def latency(result: Result, summary: MeasuredSummary) -> Figure | None:
     rows = result.table("histograms")
     if not len(rows["count"]):
         return None
     chosen = np.flatnonzero(rows["measure"] == "latency")
-    members: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
-    for index, *key in zip(chosen, *(rows[name][chosen] for name in ("operation", "activity", "place")), strict=True):
-        members[key[0], key[1], key[2]].append(index)
-    counts = {channel: int(rows["count"][own].sum()) for channel, own in members.items()}
+    members: defaultdict[Flow, list[int]] = defaultdict(list)
+    for index, *key in zip(chosen, *(rows[name][chosen] for name in Flow._fields), strict=True):
+        members[Flow(*key)].append(index)
+    counts = {flow: int(rows["count"][own].sum()) for flow, own in members.items()}
+    transfers = [flow for flow in members if flow.operation in ("read", "write")]
     # Look-ups get a curve only where they are a phase's own work, and not a few beside its transfers.
-    moving = {channel[1] for channel in members if channel[0] in ("read", "write")}
-    channels = [one for one in members if one[0] in ("read", "write") or (one[1] not in moving and counts[one] >= 50)]
-    channels = sorted(channels, key=lambda one: -counts[one])[:_MOST_CURVES]
-    if not channels:
+    moving = {flow.activity for flow in transfers}
+    look_ups = [flow for flow in members if flow.activity not in moving and counts[flow] >= _FEWEST_LOOK_UPS]
+    flows = sorted(transfers + look_ups, key=lambda flow: -counts[flow])[:_MOST_CURVES]
+    if not flows:
         return None
-    several = len({channel[2] for channel in channels if channel[1] != "load"}) > 1
-    figure, axes = canvas.new_axes(2.1, legend_rows=math.ceil(len(channels) / 3))
+    names = FlowNames(summary, flows)
+    figure, axes = canvas.new_axes(2.1, legend_rows=math.ceil(len(flows) / 3))
     entries, low, high = {}, math.inf, 0.0
-    for channel, colour in zip(channels, canvas.COLOURS, strict=False):
-        seconds, bins = np.unique(rows["seconds"][members[channel]], return_inverse=True)
-        at_least = np.cumsum(np.bincount(bins, rows["count"][members[channel]])[::-1])[::-1] / counts[channel]
-        operation, activity, place = channel
-        text = "loader reads" if activity == "load" else f"{activity} {operation}s".strip()
-        text = activity if operation in activity else text
-        text = canvas.label(f"{text.capitalize()}, {place}" if several and activity != "load" else text.capitalize())
-        (entries[f"{text} ({counted(counts[channel], 'request')})"],) = axes.step(
-            [*seconds, seconds[-1]], [*at_least, 0.5 / counts[channel]], where="pre", color=colour
+    for flow, colour in zip(flows, canvas.COLOURS, strict=False):
+        seconds, bins = np.unique(rows["seconds"][members[flow]], return_inverse=True)
+        at_least = np.cumsum(np.bincount(bins, rows["count"][members[flow]])[::-1])[::-1] / counts[flow]
+        text = names.label(flow)
+        (entries[f"{text} ({counted(counts[flow], 'request')})"],) = axes.step(
+            [*seconds, seconds[-1]], [*at_least, 0.5 / counts[flow]], where="pre", color=colour
         )
         low, high = min(low, seconds[0]), max(high, seconds[-1])
     _log_time_axis(axes, low / 1.6, high * 1.6)
     axes.set_yscale("log")
-    least = min(0.05, 0.5 / counts[channels[0]])
+    least = min(0.05, 0.5 / counts[flows[0]])
     marks = {1: "p0", 0.5: "p50"} | {10.0**-nines: f"p{100 - 10.0 ** (2 - nines):.7g}" for nines in range(1, 8)}
     axes.minorticks_off()
     axes.set_yticks([mark for mark in marks if mark >= least], [text for mark, text in marks.items() if mark >= least])
@@ -97,20 +98,21 @@ def latency(result: Result) -> Figure | None:
     return figure
 
 
-def goodput(result: Result) -> Figure | None:
-    model = result.summary["goodput"]
-    intervals, shares = ([point[key] for point in model["curve"]] for key in ("interval", "goodput"))
-    choices = [choice for choice in model["choices"] if choice["survives_node_loss"]][: len(canvas.COLOURS) - 1]
+def goodput(result: Result, summary: MeasuredSummary) -> Figure | None:
+    model = summary.goodput
+    assert model
+    intervals, shares = [point.interval for point in model.curve], [point.goodput for point in model.curve]
+    choices = [choice for choice in model.choices if choice.survives_node_loss][: len(canvas.COLOURS) - 1]
     figure, axes = canvas.new_axes(2.1, legend_rows=math.ceil((len(choices) + 2) / 3))
     entries: dict[str, Any] = {}
     (entries["Tiers as configured (modelled)"],) = axes.plot(intervals, shares, color=canvas.BLUE)
-    (entries[f"Saving every {format_time(model['interval'])}: {format_share(model['goodput'])}"],) = axes.plot(
-        model["interval"], model["goodput"], "o", color=canvas.BLUE, zorder=4
+    (entries[f"Saving every {format_time(model.interval)}: {format_share(model.goodput)}"],) = axes.plot(
+        model.interval, model.goodput, "o", color=canvas.BLUE, zorder=4
     )
-    for choice, colour in zip(choices if len(model["choices"]) > 1 else [], canvas.COLOURS[1:], strict=False):
-        text = f"Best for {canvas.label(' + '.join(choice['tiers']), 24)}: {format_share(choice['goodput'])}"
-        (entries[text],) = axes.plot(choice["interval"], choice["goodput"], "D", color=colour, fillstyle="none", ms=8)
-    reach = [*intervals, model["interval"], *(choice["interval"] for choice in choices)]
+    for choice, colour in zip(choices if len(model.choices) > 1 else [], canvas.COLOURS[1:], strict=False):
+        text = f"Best for {canvas.label(' + '.join(choice.tiers), 24)}: {format_share(choice.goodput)}"
+        (entries[text],) = axes.plot(choice.interval, choice.goodput, "D", color=colour, fillstyle="none", ms=8)
+    reach = [*intervals, model.interval, *(choice.interval for choice in choices)]
     _log_time_axis(axes, min(reach) / 1.1, max(reach) * 1.1)
     axes.margins(y=0.1)
     axes.set_ylim(max(0, axes.get_ylim()[0]), min(1.01, axes.get_ylim()[1]))

@@ -3,7 +3,7 @@
 import re
 import ssl
 
-from iobench.core.errors import NotFoundError, StorageError, TransientError
+from iobench.base.errors import NotFoundError, StorageError, TransientError
 
 _KEYS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 _FIXES = {

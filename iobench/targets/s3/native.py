@@ -12,8 +12,8 @@ from urllib.parse import quote, urlsplit
 from botocore.httpsession import get_cert_path
 from botocore.utils import get_environ_proxies
 
-from iobench.core.errors import InputError, NotFoundError, StorageError, TransientError
-from iobench.core.target import Read, Upload
+from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
+from iobench.engine.target import Read, Upload
 from iobench.targets.s3 import errors
 from iobench.targets.s3.response import Response
 from iobench.targets.s3.s3fs_target import S3fsTarget

@@ -9,17 +9,16 @@ import aiohttp
 from botocore import exceptions as boto_errors
 from botocore.parsers import ResponseParserError
 
-from iobench.core.errors import InputError, NotFoundError, StorageError, TransientError
-from iobench.core.payload import Blob
-from iobench.core.redact import redact, remember_secret
-from iobench.core.runtime import Runtime, for_each
-from iobench.core.target import Listing, Read, Target, Upload
-from iobench.core.target_spec import TargetSpec
-from iobench.core.units import GIB, MIB, format_size
+from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
+from iobench.base.redact import redact, remember_secret
+from iobench.base.units import MIB, ceil_div, format_size
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import Runtime, for_each
+from iobench.engine.target import Listing, Read, Target, Upload
 from iobench.targets.s3 import errors, session
+from iobench.targets.s3.keys import LARGEST_PART, MOST_PARTS, SMALLEST_PART, S3Spec
 from iobench.targets.s3.signing import Credentials
 
-SMALLEST_PART, LARGEST_PART, MOST_PARTS = 5 * MIB, 5 * GIB, 10_000
 _CREDENTIAL_CHECK_INTERVAL = 1.0
 # botocore cannot tell whether an upload moves, so one may take as long as this rate needs.
 _SLOWEST_UPLOAD = 1e6
@@ -27,10 +26,12 @@ _SLOWEST_UPLOAD = 1e6
 
 class S3fsTarget(Target):
     client = "s3fs"
+    spec_class = S3Spec
+    spec: S3Spec
     parts = "parallel"
     hides_uploads = True
 
-    def __init__(self, spec: TargetSpec, runtime: Runtime) -> None:
+    def __init__(self, spec: S3Spec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
         self.bucket, _, prefix = spec.url.removeprefix("s3://").partition("/")
         self.prefix = f"{prefix}/" if prefix else ""
@@ -45,7 +46,7 @@ class S3fsTarget(Target):
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if object_size > LARGEST_PART * MOST_PARTS:
             raise InputError(f"an S3 object cannot hold {format_size(object_size)}; spread it over more objects")
-        needed = -(-object_size // (MOST_PARTS * MIB)) * MIB
+        needed = ceil_div(object_size, MOST_PARTS * MIB) * MIB
         return min(LARGEST_PART, max(SMALLEST_PART, needed, super().part_size(object_size, wanted)))
 
     def where(self, key: str) -> str:

@@ -10,7 +10,7 @@ import s3fs
 from aiobotocore.httpsession import AIOHTTPSession
 from aiobotocore.session import AioSession
 
-from iobench.core.target_spec import TargetSpec
+from iobench.targets.s3.keys import S3Spec
 
 
 class _SingleAttemptSession(AIOHTTPSession):  # type: ignore[misc]
@@ -48,14 +48,14 @@ def _instance_metadata(allowed: bool) -> Iterator[None]:
             os.environ[name] = before
 
 
-def new_session(spec: TargetSpec) -> Any:
+def new_session(spec: S3Spec) -> Any:
     session = AioSession()
     with _instance_metadata(spec.instance_credentials):
         session.get_component("credential_provider")
     return session
 
 
-async def connect(spec: TargetSpec, session: Any) -> tuple[Any, Any]:
+async def connect(spec: S3Spec, session: Any) -> tuple[Any, Any]:
     """An s3fs file system, and the aiobotocore client inside it."""
     s3_settings: dict[str, Any] = {"payload_signing_enabled": False}
     if spec.addressing:

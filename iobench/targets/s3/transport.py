@@ -6,7 +6,7 @@ import socket
 import ssl
 from typing import Any, cast
 
-from iobench.core.runtime import Runtime
+from iobench.engine.runtime import Runtime
 from iobench.targets.s3.response import BadResponse, Response
 
 # A body that need not be kept is received here, where it stays in the CPU's cache. One that must be kept

@@ -1,0 +1,149 @@
+"""What a rule is given, and what it hands back."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+
+from iobench.analysis.pace import LoaderPace
+from iobench.analysis.run import Run
+from iobench.results.measurement import LATE_ELSEWHERE, LATE_IN_REQUESTS, Flow, Role, Span, Tally
+from iobench.results.parts import Severity
+
+# Shares of GPU time. Below the first, a stall is not looked into.
+NOTABLE, WARNING, CRITICAL = 0.02, 0.05, 0.2
+# From this share of the bytes read on, RAM visibly raises a read rate.
+MUCH_IN_RAM = 0.2
+SAVE_ROLES = (Role.BLOCKED, Role.SAVE, Role.DRAIN, Role.RESTORE)
+
+
+@dataclass
+class Finding:
+    id: str
+    title: str
+    evidence: str
+    remedy: str
+    # The share of GPU time that it explains, out of the case's `waiting`.
+    waiting: float = 0.0
+    _: KW_ONLY
+    # The same, out of the case's `saving`.
+    saving: float = 0.0
+    # True if no later rule may blame the storage for what is left of the waiting.
+    closes_case: bool = False
+    # Set where the measurement is in doubt. Otherwise the lost time decides.
+    fixed_severity: Severity | None = None
+    # Beginnings of the metric names that this finding casts doubt on.
+    doubts: Sequence[str] = ()
+    # Where a metric is known to be flattered: what it may really be.
+    worst_case: Mapping[str, float] = field(default_factory=dict)
+    # Experiments that would confirm it, or measure its remedy.
+    probes: Sequence[str] = ()
+
+    @property
+    def lost(self) -> float:
+        return self.waiting + self.saving
+
+    @property
+    def severity(self) -> Severity:
+        if self.fixed_severity:
+            return self.fixed_severity
+        if self.lost >= CRITICAL:
+            return "critical"
+        return "warning" if self.lost >= WARNING else "info"
+
+
+class Case:
+    """A run, and the shares of its GPU time that no rule has explained yet."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.metrics = run, run.metrics
+        self.times = run.step_times()
+        loader = run.workload.loader
+        # False where nothing computes, so that the run asks only how fast the storage can go.
+        self.paced = self.times.compute > 0 or run.workload.saving is not None
+        self.pace = LoaderPace(run, loader) if loader and loader.step_time else None
+        self.all_waiting = self.waiting = self._all_waiting()
+        self.saving = run.metrics.get("gpu.checkpoint_stall", 0.0)
+
+    def _all_waiting(self) -> float:
+        workload = self.run.workload
+        if not self.paced:
+            # GPUs stand idle all the time. Of a recorded job, only that beyond its think time can be the storage's.
+            elapsed = self.metrics["elapsed"]
+            return max(0.0, 1 - (workload.think_time or 0.0) / elapsed) if elapsed else 0.0
+        if workload.loader and not self.pace:
+            # A loader that reads flat out between saves starves no one.
+            return 0.0
+        return self.metrics.get("gpu.data_stall", 0.0) + self.metrics.get("gpu.peer_wait", 0.0)
+
+    def claim(self, finding: Finding) -> None:
+        finding.waiting = max(0.0, min(finding.waiting, self.waiting))
+        finding.saving = max(0.0, min(finding.saving, self.saving))
+        self.waiting = 0.0 if finding.closes_case else self.waiting - finding.waiting
+        self.saving -= finding.saving
+
+    @cached_property
+    def share_in_requests(self) -> float:
+        """The share of the waiting during which the late GPUs had requests under way."""
+        inside, elsewhere = map(self.run.measurement.sum_of, (LATE_IN_REQUESTS, LATE_ELSEWHERE))
+        return inside / (inside + elsewhere) if elsewhere else 1.0
+
+    @property
+    def waiting_for_storage(self) -> float:
+        """As much of the unexplained waiting as can be the storage's."""
+        return min(self.waiting, self.all_waiting * self.share_in_requests)
+
+    @property
+    def starved(self) -> bool:
+        """Whether steps waited for requests."""
+        return self.paced and self.waiting_for_storage >= NOTABLE and self.feed.requests > 0
+
+    @cached_property
+    def feed_flows(self) -> list[Flow]:
+        """What the GPUs wait for: a loader's reads, or else the reads or the writes, whichever took longer."""
+        run = self.run
+        reads = run.headline_flows("read")
+        if self.pace:
+            return reads
+        saves = run.activities(*SAVE_ROLES) if self.paced else set()
+        writes = [flow for flow in run.flows("write") if flow.activity not in saves]
+        return max((reads, writes), key=self.seconds_in)
+
+    @cached_property
+    def feed(self) -> Tally:
+        return self.pace.reads if self.pace else self.run.total(self.feed_flows)
+
+    @property
+    def feed_operation(self) -> str:
+        return self.feed_flows[0].operation
+
+    def seconds_in(self, flows: list[Flow]) -> float:
+        """The time in these requests. A write is not done until it is committed."""
+        commits = [flow._replace(operation="commit") for flow in flows if flow.operation == "write"]
+        return self.run.total(flow for flow in flows + commits if flow in self.run.measurement.traffic).seconds
+
+    @cached_property
+    def reread_share(self) -> float:
+        """The share of the bytes read that a host had read before, with no eviction in between."""
+        found, read, again = self.run.measurement, 0.0, 0.0
+        for flow in self.run.headline_flows("read"):
+            for epoch, tally in found.traffic[flow].by_epoch.items():
+                distinct = found.sums.get((f"page_cache.checked/{flow.activity}/{flow.place}", epoch)) or tally.bytes
+                read += tally.bytes
+                again += max(0.0, tally.bytes - distinct)
+        return again / read if read else 0.0
+
+    @cached_property
+    def _spans_by_own_metric(self) -> dict[str, set[Span]]:
+        catalogue, spans = self.run.catalogue, self.run.measurement.spans
+        own = (name for name in self.metrics if catalogue.is_own(name))
+        return {name: set(catalogue.spans_of(name, spans)) for name in own}
+
+    def own_metrics_over(self, spans: Iterable[Span]) -> list[str]:
+        """The pattern's metrics that are taken over any of these spans."""
+        wanted = set(spans)
+        return [name for name, own in self._spans_by_own_metric.items() if own & wanted]
+
+    def own_metrics_beside_saves(self) -> list[str]:
+        """The pattern's metrics that rest on its other requests, and the times of its named phases."""
+        of_saves = self.own_metrics_over(self.run.spans(*SAVE_ROLES))
+        return ["phase.", *(name for name in self._spans_by_own_metric if name not in of_saves)]

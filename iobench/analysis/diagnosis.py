@@ -1,0 +1,84 @@
+"""Runs the general rules and a workload's own, in their turns, and names what cost GPU time."""
+
+import pkgutil
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from typing import get_args
+
+from iobench.analysis import findings as general_findings
+from iobench.analysis.case import Case, Finding
+from iobench.analysis.guard import Guard
+from iobench.analysis.job_model import JobModel
+from iobench.analysis.meaning import DOUBTING_TURNS, Meaning, Rule, turn_of
+from iobench.analysis.run import Run
+from iobench.base.faults import blamed_on
+from iobench.results.parts import ReportedFinding, Severity
+
+
+@cache
+def general_rules() -> list[Rule]:
+    """Every function in `analysis/findings` that is marked with its turn."""
+    names = (module.name for module in pkgutil.iter_modules(general_findings.__path__))
+    modules = [import_module(f"{general_findings.__name__}.{name}") for name in names]
+    return [value for module in modules for value in vars(module).values() if hasattr(value, "turn")]
+
+
+@dataclass
+class Diagnosis:
+    # The costliest first.
+    findings: list[Finding] = field(default_factory=list)
+    # True if a rule failed that might have put the measurement in doubt.
+    is_unchecked: bool = False
+
+    @property
+    def wanted_probes(self) -> list[str]:
+        """The experiments that would test it, the most telling first."""
+        return [name for finding in self.findings if finding.severity != "info" for name in finding.probes]
+
+
+def reported(finding: Finding, model: JobModel) -> ReportedFinding:
+    in_job = finding.waiting + finding.saving * model.saving_weight
+    return ReportedFinding(
+        id=finding.id,
+        severity=finding.severity,
+        title=finding.title,
+        gpu_time_lost=finding.lost,
+        mfu_points_lost=None if model.ideal_mfu is None else 100 * model.ideal_mfu * in_job,
+        cost_per_day=None if model.cost_per_day is None else model.cost_per_day * in_job,
+        evidence=finding.evidence,
+        remedy=finding.remedy,
+        doubts=list(finding.doubts),
+        worst_case=dict(finding.worst_case),
+    )
+
+
+def _apply(rule: Rule, case: Case, meaning: Meaning) -> Finding | None:
+    finding = rule(case)
+    if finding is None:
+        return None
+    if rule in general_rules():
+        return meaning.own_advice(finding, case)
+    with blamed_on(meaning):
+        if not isinstance(finding, Finding):
+            raise TypeError(f"a rule gives a Finding or None, not {type(finding).__name__}")
+        # What cannot be saved must show here, where it costs one finding.
+        reported(finding, JobModel())
+    return finding
+
+
+def diagnose(run: Run, meaning: Meaning, guard: Guard) -> Diagnosis:
+    case, diagnosis, rules = Case(run), Diagnosis(), list(general_rules())
+    with guard.around("the pattern's own findings"), blamed_on(meaning):
+        rules = [*meaning.own_rules(), *rules]
+    for rule in sorted(rules, key=turn_of):
+        problems_before = len(guard.problems)
+        with guard.around(f"the rule {getattr(rule, '__name__', rule)}"):
+            finding = _apply(rule, case, meaning)
+            if finding and all(finding.id != earlier.id for earlier in diagnosis.findings):
+                case.claim(finding)
+                diagnosis.findings.append(finding)
+        if len(guard.problems) > problems_before and turn_of(rule) in DOUBTING_TURNS:
+            diagnosis.is_unchecked = True
+    diagnosis.findings.sort(key=lambda finding: (-finding.lost, get_args(Severity).index(finding.severity)))
+    return diagnosis

@@ -1,0 +1,58 @@
+"""`throughput-decay`: a rate that falls during the run, and stays down."""
+
+from statistics import median
+
+from iobench.analysis import trends
+from iobench.analysis.case import Case, Finding
+from iobench.analysis.meaning import Turn, in_turn
+from iobench.base.units import format_rate
+
+# Smaller falls come and go on healthy storage.
+_LEAST_FALL = 0.15
+# If any late stretch regains this share of the early rate, the fall did not last.
+_RECOVERED = 0.92
+# How many times as long a late request must take as an early one.
+_LATER_LATENCY = 1.3
+# A loader that starved from the start for more than this share of its stall has a second cause.
+_SECOND_CAUSE = 0.25
+
+
+def _typical_request_slowed(case: Case) -> bool:
+    """A few long stalls near the end lower the rate too, but not the typical request's speed."""
+    kept = [request for request in case.run.measurement.sampled if request.flow in case.feed_flows]
+    latencies = [request.latency for request in sorted(kept, key=lambda request: (request.start, request.latency))]
+    third = len(latencies) // 3
+    if not third:
+        return False
+    first_third, last_sixth = latencies[:third], latencies[-max(1, third // 2) :]
+    return median(last_sixth) >= _LATER_LATENCY * median(first_third)
+
+
+def _lost(case: Case, fall: trends.Decay) -> float:
+    if case.pace:
+        from_the_start = 1 - fall.early / case.pace.demand
+        return case.waiting - from_the_start if from_the_start > _SECOND_CAUSE * case.waiting else case.waiting
+    mean = case.feed.bytes / case.run.active_time(case.feed_flows)
+    return min(case.waiting_for_storage, 1 - mean / fall.early)
+
+
+@in_turn(Turn.SOME_OF_THE_TIME)
+def decay(case: Case) -> Finding | None:
+    is_held_back = case.starved if case.paced else case.waiting > 0
+    # A recorded job's rate follows its own course.
+    if not is_held_back or case.run.workload.think_time is not None or len(case.feed_flows) != 1:
+        return None
+    fall = trends.decay(case.run, case.feed_flows)
+    if fall is None or fall.share < _LEAST_FALL or fall.late_best > _RECOVERED * fall.early:
+        return None
+    if not _typical_request_slowed(case):
+        return None
+    return Finding(
+        "throughput-decay",
+        "Throughput falls during the run",
+        f"It fell {fall.share:.0%}, from {format_rate(fall.early)} at the start to {format_rate(fall.late)} at "
+        "the end.",
+        "Ask whether the storage has burst credits or a write buffer, and contract for the sustained rate, "
+        "shown by a longer run.",
+        _lost(case, fall),
+    )

@@ -1,0 +1,65 @@
+"""`metadata-bound`: opens and look-ups take the time, and not the bytes."""
+
+from iobench.analysis.case import NOTABLE, Case, Finding
+from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.pace import MORE_READERS, LoaderPace
+from iobench.base.units import format_time
+from iobench.results.measurement import MAIN_PHASE, Role, merged
+
+LOOK_UPS = ("stat", "miss", "open", "list")
+# At this, the 2,339 look-ups of `import torch` take over ten seconds.
+_SLOW_LOOK_UP = 0.005
+# The share of all request time from which look-ups are worth naming: where steps wait for them, and otherwise.
+_MOST_OF_THE_TIME, _MUCH_OF_THE_TIME = 0.5, 0.3
+
+
+def _finding(case: Case, evidence: str, lost: float) -> Finding:
+    remedy = "Pack small files into shards (tar, Parquet) or an image (squashfs)."
+    if any((target.kind or "").startswith("NFS") for target in case.run.targets.values()):
+        remedy += " On NFS, `nocto` and a longer `actimeo` cut look-ups of data that does not change."
+    return Finding("metadata-bound", "Opens and look-ups dominate", evidence, remedy, lost)
+
+
+def _in_a_loader(case: Case, pace: LoaderPace) -> Finding | None:
+    opens = case.run.requests("open", MAIN_PHASE)
+    if not case.starved or opens.seconds < _MOST_OF_THE_TIME * pace.reads.seconds:
+        return None
+    evidence = (
+        f"Opening took {opens.seconds / pace.reads.seconds:.0%} of all read time: {opens.requests:,} opens, "
+        f"{format_time(opens.latency.quantile(0.5))} at the median."
+    )
+    finding = _finding(case, evidence, case.waiting)
+    finding.probes = [MORE_READERS]
+    if effect := pace.probe_effect(MORE_READERS):
+        finding.remedy += f" {effect}"
+    return finding
+
+
+def _among_all_requests(case: Case) -> Finding | None:
+    run = case.run
+    look_ups = merged(map(run.requests, LOOK_UPS))
+    if not look_ups.seconds:
+        return None
+    # A cache's hits and misses are reads too, and so may opens be part of one.
+    counted_twice = ("cache-hit", "cache-miss", "open") if run.workload.opens_inside_reads else ()
+    # Time in saves is no part of the waiting.
+    saves = run.activities(Role.SAVE) if case.paced else set()
+    flows = [flow for flow in run.measurement.traffic if flow.operation not in counted_twice]
+    everything = run.total(flow for flow in flows if flow.activity not in saves)
+    share = (look_ups.seconds + run.requests("delete").seconds) / everything.seconds
+    if case.paced:
+        is_cause = case.waiting_for_storage >= NOTABLE and share >= _MOST_OF_THE_TIME
+    else:
+        is_cause = case.waiting > 0 and share >= _MUCH_OF_THE_TIME and look_ups.mean_latency >= _SLOW_LOOK_UP
+    if not is_cause:
+        return None
+    evidence = (
+        f"{look_ups.requests:,} opens, look-ups and listings took {format_time(look_ups.mean_latency)} each; with "
+        f"deletes, {share:.0%} of all request time."
+    )
+    return _finding(case, evidence, case.all_waiting * case.share_in_requests * share)
+
+
+@in_turn(Turn.SOME_OPERATIONS)
+def metadata(case: Case) -> Finding | None:
+    return _in_a_loader(case, case.pace) if case.pace else _among_all_requests(case)

@@ -1,0 +1,37 @@
+"""The sentences that any run's report can open with. Cold and warm epochs are never blended."""
+
+from collections.abc import Mapping
+
+from iobench.analysis.catalogue import warmths
+from iobench.base.units import counted, format_rate, format_share
+
+NOTHING_MEASURED = "Nothing was measured."
+
+
+def _busy(metrics: Mapping[str, float], prefix: str) -> str:
+    need, got = metrics.get("read.demand_per_gpu"), metrics.get(f"{prefix}read.throughput_per_gpu")
+    busy = f"busy {format_share(metrics[f'{prefix}gpu.utilization'])} of the time."
+    return f"{busy} Each needed {format_rate(need)} and got {format_rate(got)}." if need and got else busy
+
+
+def _flat_out(metrics: Mapping[str, float], prefix: str) -> str:
+    moved = [
+        f"{verb} {format_rate(metrics[f'{prefix}{operation}.throughput'])} "
+        f"({format_rate(metrics[f'{prefix}{operation}.throughput_per_gpu'])} a GPU)"
+        for operation, verb in (("read", "read"), ("write", "wrote"))
+        if f"{prefix}{operation}.throughput" in metrics
+    ]
+    return f"{' and '.join(moved) or 'moved no data'}."
+
+
+def measured_anything(metrics: Mapping[str, float]) -> bool:
+    return any(value for name, value in metrics.items() if name.endswith(".requests"))
+
+
+def general_headline(metrics: Mapping[str, float], gpus: int) -> list[str]:
+    lines, verb = [], "was" if gpus == 1 else "were"
+    for prefix in warmths(metrics):
+        label = f"{prefix.removesuffix('.').capitalize()}: " if prefix else ""
+        outcome = f"{verb} {_busy(metrics, prefix)}" if metrics.get("gpu.utilization") else _flat_out(metrics, prefix)
+        lines.append(f"{label}{counted(gpus, 'GPU')} {outcome}")
+    return lines

@@ -1,0 +1,74 @@
+"""The hooks through which a workload says what its measurement means. All are optional."""
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum, auto
+from typing import ClassVar, TypeVar
+
+from iobench.analysis.case import Case, Finding
+from iobench.analysis.run import Run
+from iobench.results.document import ReportSection
+from iobench.results.metric import Metric
+
+Rule = Callable[[Case], Finding | None]
+R = TypeVar("R", bound=Callable[..., Finding | None])
+
+
+class Turn(IntEnum):
+    """When a rule runs. Each can claim only time that none before it has, so the more specific causes come first."""
+
+    CLIENT = auto()
+    REFUSED_REQUESTS = auto()
+    PATTERN = auto()
+    OUTSIDE_STORAGE = auto()
+    SOME_GPUS = auto()
+    SOME_OF_THE_TIME = auto()
+    SOME_OPERATIONS = auto()
+    SOME_REQUESTS = auto()
+    RESTARTS = auto()
+    ALL_REQUESTS = auto()
+    SAVES = auto()
+    CACHES = auto()
+    BREVITY = auto()
+
+
+# Rules in these turns can make a clause inconclusive.
+DOUBTING_TURNS = (Turn.CLIENT, Turn.CACHES, Turn.BREVITY)
+
+
+def in_turn(turn: Turn) -> Callable[[R], R]:
+    """Marks a function as a rule with this turn."""
+
+    def mark(rule: R) -> R:
+        vars(rule)["turn"] = turn
+        return rule
+
+    return mark
+
+
+def turn_of(rule: Rule) -> Turn:
+    return getattr(rule, "turn", Turn.PATTERN)
+
+
+class Meaning:
+    # By name, each metric that `own_metrics` may give.
+    metric_definitions: ClassVar[Mapping[str, Metric]] = {}
+
+    def own_metrics(self, run: Run) -> Mapping[str, float]:
+        """Metrics to add to the general ones, which `run.metrics` already holds."""
+        return {}
+
+    def own_rules(self) -> Sequence[Rule]:
+        """Functions that each take a case, and give a finding or None."""
+        return ()
+
+    def own_sections(self, run: Run) -> Sequence[ReportSection]:
+        """Sections to add to the report."""
+        return ()
+
+    def own_advice(self, finding: Finding, case: Case) -> Finding:
+        """Internal. A general rule's finding in this workload's own terms, with its remedy and probes."""
+        return finding
+
+    def own_headline(self, run: Run, general: list[str]) -> list[str]:
+        """Internal. The sentences that the report opens with."""
+        return general

@@ -1,0 +1,1 @@
+"""Units, errors, secrets, the log, and the base of users' files. Internal."""

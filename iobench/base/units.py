@@ -1,0 +1,191 @@
+"""Sizes, times, rates, shares and counts, as people write and read them."""
+
+import math
+import re
+from decimal import Decimal
+
+from iobench.base.redact import redact
+
+KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
+
+_PREFIXES = "kmgtp"
+_SIZES: dict[str, int] = {"": 1, "b": 1, "byte": 1, "bytes": 1}
+for _power, _prefix in enumerate(_PREFIXES, start=1):
+    _SIZES |= {_prefix: 1024**_power, f"{_prefix}i": 1024**_power, f"{_prefix}ib": 1024**_power}
+    _SIZES[f"{_prefix}b"] = 1000**_power
+
+_TIMES = {
+    name: Decimal(seconds)
+    for names, seconds in (
+        ("ns", "1e-9"),
+        ("us µs μs usec", "1e-6"),
+        ("ms msec millisecond milliseconds", "1e-3"),
+        ("s sec secs second seconds", "1"),
+        ("m min mins minute minutes", "60"),
+        ("h hr hrs hour hours", "3600"),
+        ("d day days", "86400"),
+    )
+    for name in names.split()
+}
+
+_QUANTITY = re.compile(r"([-+]?(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s.,_].*)?", re.ASCII)
+_LARGEST = Decimal(2**62)
+
+
+def _split(value: object, example: str) -> tuple[Decimal, str]:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError(f"expected a value such as {example}")
+    text = " ".join(str(value).replace("\u2212", "-").split())
+    if re.fullmatch(r"[-+]?[\d.]*\d,\d[^:]{0,40}", text):
+        raise ValueError(f"'{text}' is ambiguous: write thousands without a comma, and decimals with a point")
+    match = _QUANTITY.fullmatch(text) if len(text) < 100 else None
+    if not match:
+        raise ValueError(f"cannot read '{redact(text)[:40]}'; write a value such as {example}")
+    number = Decimal(match[1])
+    if number < 0:
+        raise ValueError(f"'{text}' is negative; write a value such as {example}")
+    if number > _LARGEST:
+        raise ValueError(f"'{text}' is too large; write a value such as {example}")
+    return number, match[2] or ""
+
+
+def _wrong_unit(value: object, unit: str, wanted: str, example: str) -> ValueError:
+    lower = unit.lower()
+    if not unit:
+        return ValueError(f"'{value}' needs a unit; write {wanted} such as {example}")
+    if lower in _TIMES and lower != "m":
+        found = "a time"
+    elif lower in _SIZES:
+        found = "a size"
+    elif lower.endswith(("/s", "ps")):
+        found = "a rate"
+    elif unit == "%":
+        found = "a share"
+    else:
+        return ValueError(f"'{value}' has an unknown unit; write {wanted} such as {example}")
+    return ValueError(f"'{value}' is {found}, but {wanted} belongs here, such as {example}")
+
+
+def _bytes_per_unit(value: object, unit: str) -> int | None:
+    if re.fullmatch(r"[KMGTP]b", unit):
+        raise ValueError(f"'{value}' is ambiguous: write {unit[0]}B for bytes, or {unit[0]}bit/s for a rate in bits")
+    return _SIZES.get(unit.lower())
+
+
+def parse_size(value: object) -> int:
+    number, unit = _split(value, "4096, 4KiB or 8 MB")
+    factor = _bytes_per_unit(value, unit)
+    if factor is None:
+        raise _wrong_unit(value, unit, "a size", "4KiB or 8 MB")
+    if number * factor > _LARGEST:
+        raise ValueError(f"'{value}' is too large; sizes end at 4096 PiB")
+    if 0 < number * factor < 1:
+        raise ValueError(f"'{value}' is less than one byte; add a unit, as in 0.5GiB")
+    # A mean such as 114660.07 is fine. 1.5 has lost its unit, and 4.096 may be thousands.
+    if factor == 1 and number < 1000 and (number % 1 or re.match(r"\s*\+?[1-9]\d*\.\d{3}\b", str(value))):
+        raise ValueError(f"'{value}' is ambiguous: write whole bytes without a point, or add a unit, as in 1.5GiB")
+    return round(number * factor)
+
+
+def parse_time(value: object) -> float:
+    number, unit = _split(value, "250ms, 0.224 or 5 min")
+    if unit == "M" or (unit and unit.lower() not in _TIMES):
+        raise _wrong_unit(value, unit, "a time", "250ms or 5 min")
+    seconds = number * _TIMES.get(unit.lower(), 1)
+    if 0 < seconds < _TIMES["ns"]:
+        raise ValueError(f"'{value}' is less than a nanosecond; write 0, or a time such as 250ms")
+    return float(seconds)
+
+
+def parse_rate(value: object) -> float:
+    """Bytes per second."""
+    number, unit = _split(value, "1 GB/s or 400 Gbit/s")
+    unit = unit.replace(" ", "")
+    if not unit:
+        return float(number)
+    if bits := re.fullmatch(r"([kmgt]?)(i?)(?:bits?/s(?:ec)?|bps)", unit.lower()):
+        if re.search(r"B[pP][sS]$", unit):
+            raise ValueError(f"'{value}' is ambiguous: write {unit[:-2]}/s for bytes, or bit/s for bits")
+        power = _PREFIXES.index(bits[1]) + 1 if bits[1] else 0
+        return float(number * (1024 if bits[2] else 1000) ** power / 8)
+    per_second = re.fullmatch(r"(.+)/s(?:ec)?", unit, re.IGNORECASE)
+    if per_second and re.fullmatch(r"[kmgtp]?b|[KMGTP]ib", per_second[1]):
+        raise ValueError(f"'{value}' is ambiguous: write GB/s for bytes, or Gbit/s for bits")
+    factor = _bytes_per_unit(value, per_second[1]) if per_second else None
+    if factor is None:
+        raise _wrong_unit(value, unit, "a rate", "1 GB/s or 400 Gbit/s")
+    return float(number * factor)
+
+
+def parse_share(value: object) -> float:
+    number, unit = _split(value, "90% or 0.9")
+    if unit not in ("", "%"):
+        raise _wrong_unit(value, unit, "a share", "90% or 0.9")
+    share = number / 100 if unit else number
+    if share > 1:
+        raise ValueError(f"'{value}' is more than 100%; write a share such as 90% or 0.9")
+    return float(share)
+
+
+def parse_number(value: object) -> float:
+    number, unit = _split(value, "2.5")
+    if unit:
+        raise _wrong_unit(value, unit, "a plain number", "8")
+    return float(number)
+
+
+def parse_count(value: object) -> int:
+    number, unit = _split(value, "8")
+    if unit:
+        raise _wrong_unit(value, unit, "a whole number", "8")
+    if number != number.to_integral_value():
+        raise ValueError(f"'{value}' is not a whole number")
+    if re.fullmatch(r"\d{1,3}\.\d{3}", str(value).strip()):
+        raise ValueError(f"'{value}' is ambiguous: write a whole number without a point")
+    return int(number)
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 99.95 else f"{number:.3g}"
+
+
+def _scaled(number: float, base: int, units: tuple[str, ...]) -> str:
+    power = 0
+    while abs(number) >= 999.5 and power < len(units) - 1:
+        number /= base
+        power += 1
+    return f"{_three_digits(number)} {units[power]}"
+
+
+def format_size(size: float) -> str:
+    return _scaled(size, 1024, ("B", "KiB", "MiB", "GiB", "TiB", "PiB"))
+
+
+def format_rate(rate: float) -> str:
+    return _scaled(rate, 1000, ("B/s", "kB/s", "MB/s", "GB/s", "TB/s"))
+
+
+def format_time(seconds: float) -> str:
+    if not math.isfinite(seconds):
+        return "forever"
+    for least, unit, size in ((7200, "h", 3600), (180, "min", 60), (0.9995, "s", 1), (0.0009995, "ms", 1e-3)):
+        if abs(seconds) >= least:
+            return f"{_three_digits(seconds / size)} {unit}"
+    return f"{_three_digits(seconds * 1e6)} µs" if seconds else "0 s"
+
+
+def format_share(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def format_number(number: float) -> str:
+    return f"{number:,.0f}" if number == int(number) else _three_digits(number)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def ceil_div(amount: int, each: int) -> int:
+    """How many pieces of size `each` it takes to hold `amount`."""
+    return (amount + each - 1) // each

@@ -1,1 +1,0 @@
-"""Protocols, units, payload and measurement. Internal."""

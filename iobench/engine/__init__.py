@@ -1,0 +1,1 @@
+"""What runs in a worker: GPUs, requests, retries, steps and the recorder. Internal."""

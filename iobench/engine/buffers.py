@@ -1,0 +1,49 @@
+"""Reused, page-aligned buffers. A page costs memory only once it has been touched.
+
+They lie on huge pages where the kernel allows. O_DIRECT then hands the device one piece of memory for each
+request instead of hundreds, which on a virtual disk can be several times as fast.
+"""
+
+import contextlib
+import mmap
+from collections import defaultdict
+
+from iobench.base.units import KIB, MIB
+
+ALIGNMENT = 4096
+# O_DIRECT widens an unaligned range by up to one block at each end.
+_SLACK = 2 * ALIGNMENT
+# Buffers that would not fill a huge page are cut from one mapping. The smallest gain nothing by that.
+_SMALLEST, _SHARED_MAPPING = 64 * KIB, 8 * MIB
+
+
+class BufferPool:
+    """Safe to share between threads: its only shared steps are a list's own."""
+
+    def __init__(self) -> None:
+        self._free: defaultdict[int, list[memoryview]] = defaultdict(list)
+
+    def take(self, length: int) -> memoryview:
+        capacity = max(_SMALLEST, 1 << (length - 1).bit_length()) + _SLACK
+        try:
+            return self._free[capacity].pop()
+        except IndexError:
+            memory = _mapping(max(capacity, _SHARED_MAPPING) if length > _SMALLEST else capacity)
+            first, *spare = (memory[end - capacity : end] for end in range(capacity, len(memory) + 1, capacity))
+            self._free[capacity].extend(reversed(spare))
+            return first
+
+    def give(self, buffer: memoryview) -> None:
+        self._free[len(buffer)].append(buffer)
+
+    def release(self) -> None:
+        """Return the idle buffers to the system."""
+        self._free.clear()
+
+
+def _mapping(size: int) -> memoryview:
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    if size >= _SHARED_MAPPING:
+        with contextlib.suppress(OSError):  # a kernel without huge pages
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(memory)

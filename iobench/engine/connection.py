@@ -1,0 +1,102 @@
+"""An open target, with the one retry loop that every request goes through."""
+
+import random
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, TypeVar
+
+from iobench.base.errors import NotFoundError, StorageError, TransientError
+from iobench.base.units import counted
+from iobench.engine.payload import Blob
+from iobench.engine.target import Listing, Read, Target
+from iobench.engine.threads import current, finish
+
+T = TypeVar("T")
+Attempt = Callable[[], Coroutine[Any, Any, T]]
+OnRetry = Callable[[str, float], None]
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 10.0
+
+
+class Connection:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.spec = target.spec
+        self.runtime = target.runtime
+
+    def run(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        """Run `work` where the target's methods may be called: on the loop, or in a thread."""
+        if not self.target.blocking or current.errand:
+            return work
+        return self.runtime.threads.run(lambda: finish(work), self.spec.timeout, self.spec.label)
+
+    async def persist(self, attempt: Attempt[T], on_retry: OnRetry | None = None) -> T:
+        """Try until it works or `retries` is used up. Call it inside `run`."""
+        failures = 0
+        while True:
+            if errand := current.errand:
+                errand.beat()
+            began = self.runtime.now()
+            self.runtime.requests += 1
+            try:
+                return await attempt()
+            except TransientError as error:
+                if failures == self.spec.retries:
+                    raise StorageError(f"{error} (gave up after {counted(failures + 1, 'attempt')})") from None
+                backoff = min(_LONGEST_BACKOFF, _FIRST_BACKOFF * 2 ** min(failures, 10)) * random.uniform(0.5, 1)
+                failures += 1
+                if errand:
+                    errand.grace = backoff
+                await self.runtime.sleep_until(self.runtime.now() + backoff)
+                if on_retry:
+                    on_retry(error.reason, self.runtime.now() - began)
+            finally:
+                self.runtime.requests -= 1
+
+    async def call(self, attempt: Attempt[T]) -> T:
+        """One request outside the measurement."""
+        return await self.run(self.persist(attempt))
+
+    async def fetch(self, read: Read, on_retry: OnRetry | None = None) -> memoryview:
+        """Read a whole range. A retry asks only for what is missing, so no byte arrives twice."""
+        length = read.length
+        arrived = 0
+
+        def attempt() -> Coroutine[Any, Any, None]:
+            nonlocal arrived
+            if read.received == read.length:
+                # The attempt failed after its last byte, so it cannot be trusted.
+                read.received = 0
+            elif read.received:
+                arrived += read.received
+                read.offset += read.received
+                read.start += read.received
+                read.length -= read.received
+                read.received = 0
+            return self.target.read(read)
+
+        await self.persist(attempt, on_retry)
+        if read.received != read.length:
+            read.expect_whole(self.spec.label)
+        return read.buffer[read.start - arrived :][:length]
+
+    async def get_range(self, key: str, size: int, offset: int, length: int) -> bytes:
+        """Bytes of an object, outside the measurement."""
+        buffer = self.runtime.buffers.take(length)
+        data = bytes(await self.run(self.fetch(Read(key, Blob(key, size), offset, length, buffer))))
+        self.runtime.buffers.give(buffer)
+        return data
+
+    async def get(self, key: str, largest: int) -> bytes | None:
+        """A small object, or None if it is missing, empty or larger than `largest`."""
+        size = await self.call(lambda: self.target.size(key))
+        try:
+            return await self.get_range(key, size, 0, size) if size and size <= largest else None
+        except NotFoundError:
+            return None
+
+    async def pages(self, folder: str, starting_with: str = "") -> AsyncIterator[Listing]:
+        more = None
+        while True:
+            page = await self.call(lambda more=more: self.target.list(folder, starting_with, more))  # type: ignore[misc]
+            yield page
+            if (more := page.more) is None:
+                return

@@ -1,0 +1,252 @@
+"""What a pattern sees of the run: one GPU's storage, its compute, and its meetings with the others."""
+
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from iobench.engine.group import Contribution, Group
+from iobench.engine.layout import Layout, Worker, portion
+from iobench.engine.payload import Blob, Payload, derive_seed
+from iobench.engine.phased_storage import PhasedStorage
+from iobench.engine.phases import OpenPhases, Phase
+from iobench.engine.readiness import Readiness
+from iobench.engine.recorder import Recorder
+from iobench.engine.runtime import Runtime, together
+from iobench.engine.steps import StepLedger
+from iobench.engine.storage import Place, Storage
+from iobench.results.measurement import MAIN_PHASE, Role, Span
+
+# Evicting is a system call or two for each object, so a thread is worth starting only for a few hundred.
+_EVICTING_THREADS, _OBJECTS_PER_THREAD = 8, 256
+
+
+@dataclass
+class WorkerState:
+    """What the lanes of one worker share."""
+
+    layout: Layout
+    worker: Worker
+    runtime: Runtime
+    group: Group
+    recorder: Recorder
+    places: Mapping[str, Place]
+    seed: int
+    # Differs from run to run, so that storage cannot deduplicate one run's writes against another's.
+    run_id: str
+    verify: str
+    evict: bool
+
+    def __post_init__(self) -> None:
+        on_host = [worker for worker in self.layout.workers if worker.host == self.worker.host]
+        self.place_on_host = (on_host.index(self.worker), len(on_host))
+        self.work_done = 0.0
+
+
+class Gpu:
+    """One simulated GPU, or one part of it where several workers feed it."""
+
+    def __init__(self, state: WorkerState, rank: int) -> None:
+        self.rank = rank
+        self.count = state.layout.gpus
+        self.part, self.parts = state.worker.part, state.worker.parts
+        self.everyone = range(self.count)
+        self.on_host = state.layout.host_gpus[state.worker.host]
+        # The rank whose writes this one should read back: on another host, where there is one.
+        self.far_rank = (rank + state.layout.stride) % self.count
+        self._state = state
+        self._now = state.runtime.now
+        self._origin = state.recorder.origin
+        self._ledger = StepLedger(state.recorder, self.evicts_for_worker, rank == self.part == 0)
+        self._meetings: Counter[str] = Counter()
+        self._step = 0
+        self._arrivals: dict[int, tuple[float, float]] = {}
+        self._awaited_meetings = 0
+        self._phases = OpenPhases()
+        self._readiness = Readiness(self._now)
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        """Seeded by the pattern's seed, this rank and this part."""
+        return np.random.default_rng(derive_seed(self._state.seed, self.rank, self.part))
+
+    @property
+    def stepping_time(self) -> float:
+        """Seconds since the first step began. Every GPU sees the same value after the same step."""
+        return self._ledger.elapsed
+
+    @property
+    def waits_for_others(self) -> bool:
+        return self._awaited_meetings > 0
+
+    def storage(self) -> PhasedStorage:
+        """A handle on the target. Each request counts in the phase that makes it."""
+        return self._phased_storage
+
+    @cached_property
+    def _phased_storage(self) -> PhasedStorage:
+        return PhasedStorage(cache(self.storage_for), self._phases, self._readiness, self._state.recorder)
+
+    def storage_for(self, activity: str = MAIN_PHASE, place: str = "target") -> Storage:
+        """A new handle whose requests all count in the spans named `activity`, wherever they are made."""
+        state = self._state
+        return Storage(state.places[place], state.recorder, self.rank, activity, state.verify)
+
+    def blob(self, key: str, size: int, version: int = 0) -> Blob:
+        """An object for this run to write. Every rank gets the same bytes for the same key and version."""
+        return Blob(key, size, Payload(derive_seed(self._state.seed, self._state.run_id, key, version)))
+
+    def my_portion(self, total: int) -> range:
+        """This part's stretch of one GPU's work."""
+        return portion(total, self.part, self.parts)
+
+    def advance(self, amount: float) -> None:
+        """Move the progress bar. The whole run is the plan's `work`."""
+        self._state.work_done += amount
+
+    def is_past(self, deadline: float) -> bool:
+        return self._now() >= deadline
+
+    async def think(self, seconds: float) -> None:
+        """Wait, alone and without counting it as a step."""
+        await self._state.runtime.sleep_until(self._now() + seconds)
+
+    async def barrier(self, name: str = "", team: range | None = None) -> None:
+        """Wait for the team, or for everyone. Tasks that run at the same time must use different names."""
+        entered, came = self._now(), self._readiness.moment
+        last_came = await self._meet(name, "max", came - self._origin, team)
+        self._readiness.met(entered, came, self._origin + last_came)
+
+    async def anyone(self, name: str, flag: bool) -> bool:
+        return bool(await self._meet(name, "max", flag, None))
+
+    async def gather(self, name: str, items: dict[Any, Any], team: range | None = None) -> dict[Any, Any]:
+        """The union of the mappings that the team brings."""
+        gathered: dict[Any, Any] = await self._meet(name, "union", items, team)
+        return gathered
+
+    def batch_arrived(self, step: int, storage: Storage) -> None:
+        """A reader's latest request completed this GPU's batch for a step. One part says so for all."""
+        self._announce(step, storage.finished, self.parts)
+
+    async def compute(self, seconds: float) -> None:
+        """One step, on all GPUs together. It starts once each has come here."""
+        lateness = self._readiness.end_wait()
+        if self._step:
+            self._announce(self._step, lateness.ready, 1, lateness.ready_alone)
+        else:
+            self._announce(self._step, self._now(), 1)
+        await self._book_step(seconds)
+        self._ledger.book_causes(lateness)
+        await self._sit_out_step()
+        self._readiness.begin_wait(self._origin + self._ledger.free)
+
+    async def compute_without_input(self, seconds: float) -> None:
+        """One step, which starts as the step or save before it ends."""
+        self._announce(self._step, self._origin if self._step else self._now(), 1)
+        await self.compute_prefetched(seconds)
+
+    async def compute_prefetched(self, seconds: float, epoch: int = 0, skip: float = 0.0) -> None:
+        """One step, which starts once `batch_arrived` was called for it on every GPU."""
+        await self._book_step(seconds, epoch, skip)
+        await self._sit_out_step()
+
+    def phase(self, name: str | None = None) -> AbstractAsyncContextManager[Phase]:
+        """Start together, and time the block from the first GPU's start to the slowest one's end."""
+        return self.span(MAIN_PHASE, Role.MAIN) if name is None else self.span(name, Role.NAMED)
+
+    @contextlib.asynccontextmanager
+    async def span(
+        self, name: str, role: Role = Role.PART, place: str = "target", number: int = 0
+    ) -> AsyncIterator[Phase]:
+        """A phase in any role and place."""
+        meeting = f"{name}/{place}"
+        await self.barrier(meeting)
+        phase = Phase(name, self._now())
+        start = phase.start - self._origin
+        self._ledger.open_phase(start)
+        try:
+            with self._phases.inside(phase):
+                yield phase
+            left, came = self._now(), self._readiness.moment
+            times = (start, left - self._origin, came - self._origin)
+            start, end, last_came = await self._meet(meeting, "widest", times, None)
+        except BaseException:
+            end = self._now() - self._origin
+            self._ledger.book_span(Span(name, place, number, start, end, phase.paused, whole=False, role=role))
+            raise
+        self._ledger.book_span(Span(name, place, number, start, end, phase.paused, role=role))
+        self._readiness.met(left, came, self._origin + last_came)
+
+    @contextlib.asynccontextmanager
+    async def training_blocked(self, number: int) -> AsyncIterator[None]:
+        """Charge the time from the last step's end to the slowest GPU's exit as a stall for saving."""
+        yield
+        self._ledger.book_block(number, await self._latest("blocked"))
+
+    async def evict(self, storage: Storage, count: int, blob_at: Callable[[int], Blob]) -> float:
+        """Empty every host's page cache of these objects, unless told to keep it, and record what stayed.
+
+        All GPUs must call it. Returns the seconds it took, which the caller keeps out of the measurement.
+        """
+        state = self._state
+        if not storage.target.page_cached:
+            return 0.0
+        start = await self._latest(f"evict/{storage.purpose}")
+        if self.evicts_for_worker:
+            state.runtime.buffers.release()
+            own = portion(count, *state.place_on_host)
+            threads = min(_EVICTING_THREADS, len(own) // _OBJECTS_PER_THREAD + 1)
+            await together(
+                storage.page_cache(map(blob_at, own[thread::threads]), state.evict) for thread in range(threads)
+            )
+        end = await self._latest(f"evict/{storage.purpose}")
+        self._ledger.book_eviction(start, end)
+        return end - start
+
+    @property
+    def evicts_for_worker(self) -> bool:
+        """Whether `evict` uses this lane's list of objects. One lane of each worker does the work."""
+        return self.rank == self._state.worker.gpus.start
+
+    @property
+    def evicts(self) -> bool:
+        return self._state.evict
+
+    def _announce(self, step: int, arrival: float, lanes: int, arrival_alone: float | None = None) -> None:
+        """`arrival_alone` leaves out any wait for other GPUs, which is no stall of this one's."""
+        own = arrival if arrival_alone is None else arrival_alone
+        self._arrivals[step] = (own - self._origin, lanes / self.parts)
+        self._state.group.bring(Contribution(step, self.everyone, "max", arrival - self._origin, lanes))
+
+    async def _book_step(self, seconds: float, epoch: int = 0, skip: float = 0.0) -> None:
+        last_arrival = await self._outcome(self._step, self.everyone)
+        self._ledger.book_step(epoch, last_arrival, seconds, skip)
+        if (arrival := self._arrivals.pop(self._step, None)) is not None:
+            self._ledger.book_arrival(self.rank, *arrival)
+        self._step += 1
+
+    def _sit_out_step(self) -> Awaitable[None]:
+        return self._state.runtime.sleep_until(self._origin + self._ledger.free)
+
+    async def _outcome(self, key: Hashable, team: range) -> Any:
+        self._awaited_meetings += 1
+        try:
+            return await self._state.group.outcome(key, team)
+        finally:
+            self._awaited_meetings -= 1
+
+    async def _latest(self, name: str) -> float:
+        latest: float = await self._meet(name, "max", self._now() - self._origin, None)
+        return latest
+
+    async def _meet(self, name: str, how: str, value: Any, team: range | None) -> Any:
+        self._meetings[name] += 1
+        key, team = (name, self._meetings[name]), team or self.everyone
+        self._state.group.bring(Contribution(key, team, how, value, 1))
+        return await self._outcome(key, team)

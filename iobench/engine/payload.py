@@ -1,0 +1,112 @@
+"""Object contents as a function of seed and offset, so that any rank can check any range.
+
+Every 4 KiB block is a row of one random pool, XORed with a 64-bit key of its own. No two blocks are
+alike and none compresses, so storage that deduplicates or compresses gains nothing.
+"""
+
+import hashlib
+import struct
+
+import numpy as np
+
+BLOCK = 4096
+_WORDS = BLOCK // 8
+_ROWS = 64
+_ODD = 0x9E3779B97F4A7C15
+_MASK = 2**64 - 1
+# These move the middle spot about from read to read, with numbers small enough for quick arithmetic.
+_SEED_BITS, _SCATTER = 0xFFFFFF, 40503
+_CHECK_CHUNK = _ROWS * BLOCK
+# SHAKE, unlike NumPy's generators, gives the same bytes in every version: kept datasets depend on that.
+_POOL_BYTES = hashlib.shake_128(b"iobench payload 1").digest(_ROWS * BLOCK)
+_POOL = np.frombuffer(_POOL_BYTES * 2, dtype="<u8").reshape(2 * _ROWS, _WORDS)
+_word_at = struct.Struct("<Q").unpack_from
+
+
+def derive_seed(*parts: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
+
+
+class Payload:
+    """The bytes of one object."""
+
+    __slots__ = ("seed",)
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def fill(self, offset: int, out: memoryview) -> None:
+        head = min(-offset % BLOCK, len(out))
+        tail = (len(out) - head) % BLOCK
+        if head:
+            out[:head] = self._block(offset // BLOCK)[offset % BLOCK :][:head]
+        self._fill_blocks((offset + head) // BLOCK, out[head : len(out) - tail])
+        if tail:
+            out[-tail:] = self._block((offset + len(out)) // BLOCK)[:tail]
+
+    def first_difference(self, offset: int, data: memoryview) -> int | None:
+        """The offset of the first wrong byte, after looking at all of them."""
+        start = 0
+        expected = bytearray()
+        while start < len(data):
+            length = min(len(data) - start, _CHECK_CHUNK - (offset + start) % BLOCK)
+            expected = expected if len(expected) == length else bytearray(length)
+            self.fill(offset + start, memoryview(expected))
+            if expected != (found := data[start : start + length]):
+                return offset + start + int((np.asarray(expected) != np.asarray(found)).argmax())
+            start += length
+        return None
+
+    def spots(self, offset: int, length: int) -> tuple[int, ...] | None:
+        """Where the 8-byte words are that `looks_right` reads: the first, the last and one between.
+
+        None if it may need any of the range.
+        """
+        first = (offset + 7) // 8
+        words = (offset + length) // 8 - first
+        if words < 1:
+            return None
+        between = first + ((self.seed & _SEED_BITS) + first * _SCATTER) % words
+        last = first + words - 1
+        return 8 * first, 8 * between, 8 * last
+
+    def looks_right(self, offset: int, data: memoryview) -> bool:
+        """A quick check of a few bytes. False calls for a full one."""
+        spots = Payload.spots(self, offset, len(data))
+        for spot in spots or ():
+            key = ((self.seed + spot // BLOCK) * _ODD) & _MASK
+            if _word_at(data, spot - offset)[0] ^ key != _word_at(_POOL_BYTES, spot % _CHECK_CHUNK)[0]:
+                return False
+        return spots is not None
+
+    def _block(self, block: int) -> bytes:
+        key = np.uint64(((self.seed + block) * _ODD) & _MASK)
+        return bytes((_POOL[block % _ROWS] ^ key).tobytes())
+
+    def _fill_blocks(self, first: int, out: memoryview) -> None:
+        count = len(out) // BLOCK
+        if not count:
+            return
+        keys = (np.arange(count, dtype=np.uint64) + np.uint64((self.seed + first) & _MASK)) * np.uint64(_ODD)
+        blocks = np.frombuffer(out, dtype="<u8").reshape(count, _WORDS)
+        pool = _POOL[first % _ROWS :][:_ROWS]
+        whole = count - count % _ROWS
+        with np.errstate():
+            # NumPy would otherwise copy the keys into buffers, to lengthen its inner loop, at half the speed.
+            np.setbufsize(_WORDS // 2)
+            if whole:
+                out_rows = blocks[:whole].reshape(-1, _ROWS, _WORDS)
+                np.bitwise_xor(pool, keys[:whole].reshape(-1, _ROWS, 1), out=out_rows)
+            if whole < count:
+                np.bitwise_xor(pool[: count - whole], keys[whole:, None], out=blocks[whole:])
+
+
+class Blob:
+    """An object: its name, its size and, unless it is someone else's data, its bytes."""
+
+    __slots__ = ("content", "key", "size")
+
+    def __init__(self, key: str, size: int, content: Payload | None = None) -> None:
+        self.key = key
+        self.size = size
+        self.content = content

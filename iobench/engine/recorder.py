@@ -1,0 +1,181 @@
+"""Turns timed requests into a measurement.
+
+The data path only appends to a queue, from any thread. `flush` does the arithmetic in bulk.
+"""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobench.engine.payload import Blob
+from iobench.results import measurement as limits
+from iobench.results.histogram import Histogram, bins_of
+from iobench.results.measurement import LAST_EPOCH, Flow, Measurement, Request, Tally, Visit
+from iobench.results.timeline import Floats
+
+Ints = NDArray[np.int64]
+# GPU, epoch, start, first byte (NaN if unknown), end, bytes, key, offset.
+Row = tuple[int, int, float, float, float, int, str, int]
+# More bins than any histogram uses, so that a group and a bin fit in one number.
+_BIN_LIMIT = 4096
+# These describe a part of a read, or a kind of read, that is also counted as a read.
+_DETAILS = frozenset({"open", "cache-hit", "cache-miss"})
+
+
+class Volley(NamedTuple):
+    """Requests of one size that a thread sent one after another."""
+
+    gpu: int
+    epoch: int
+    blobs: Sequence[Blob]
+    offsets: Sequence[int]
+    size: int
+    starts: Floats
+    ends: Floats
+
+
+def _drain(queue: deque[Any]) -> list[Any]:
+    return [queue.popleft() for _ in range(len(queue))]
+
+
+class Recorder:
+    def __init__(self, gpus: range, origin: float) -> None:
+        """Times come in as clock readings, and are stored as seconds since `origin`."""
+        self.origin = origin
+        self.measurement = Measurement.empty(gpus)
+        self.rows: defaultdict[Flow, deque[Row]] = defaultdict(deque)
+        self.volleys: defaultdict[Flow, deque[Volley]] = defaultdict(deque)
+        self._stretches: defaultdict[str, deque[tuple[int, float, float]]] = defaultdict(deque)
+        self._lock = threading.Lock()
+        self._random = np.random.default_rng()
+        self.bytes_moved = self.events = 0
+
+    def add(self, name: str, amount: float, epoch: int = 0) -> None:
+        with self._lock:
+            self.measurement.sums[name, min(epoch, LAST_EPOCH)] += amount
+
+    def stretch(self, name: str, gpu: int, start: float, end: float) -> None:
+        """Put the seconds from start to end on the timeline."""
+        self._stretches[name].append((gpu, start, end))
+
+    def visit(self, visit: Visit, start: float, end: float) -> None:
+        self.measurement.widen(visit, start - self.origin, end - self.origin)
+
+    def retry(self, reason: str, seconds_lost: float) -> None:
+        with self._lock:
+            self.measurement.retries[reason] += 1
+        self.add(f"retry_time.{reason}", seconds_lost)
+
+    def error(self, flow: Flow, gpu: int, key: str, start: float, end: float, message: str) -> None:
+        with self._lock:
+            self.measurement.errors += 1
+            if len(self.measurement.failed) < limits.FIRST_ERRORS:
+                failed = Request(0.0, *flow, gpu, key, 0, 0, start - self.origin, end - start, message)
+                self.measurement.failed.append(failed)
+
+    def flush(self) -> None:
+        for flow, rows in list(self.rows.items()):
+            if rows:
+                self._flush_rows(flow, _drain(rows))
+        for flow, volleys in list(self.volleys.items()):
+            if volleys:
+                self._flush_volleys(flow, _drain(volleys))
+        for name, stretches in list(self._stretches.items()):
+            if stretches:
+                gpus, starts, ends = np.array(_drain(stretches)).T
+                self.measurement.timeline.add(
+                    name, gpus.astype(np.int64), starts - self.origin, ends - self.origin, ends - starts
+                )
+
+    def _flush_rows(self, flow: Flow, rows: list[Row]) -> None:
+        gpus, epochs, starts, firsts, ends, sizes, keys, offsets = zip(*rows, strict=True)
+        arrays = (np.array(column) for column in (gpus, epochs, starts, ends, sizes))
+        self._count(flow, *arrays, firsts=np.array(firsts), name=lambda row: (keys[row], offsets[row]))
+
+    def _flush_volleys(self, flow: Flow, volleys: list[Volley]) -> None:
+        counts = np.array([len(volley.ends) for volley in volleys])
+        gpus = np.repeat([volley.gpu for volley in volleys], counts)
+        epochs = np.repeat([volley.epoch for volley in volleys], counts)
+        sizes = np.repeat([volley.size for volley in volleys], counts)
+        first_rows = np.cumsum(counts) - counts
+
+        def name(row: int) -> tuple[str, int]:
+            index = int(np.searchsorted(first_rows, row, side="right")) - 1
+            within = row - int(first_rows[index])
+            return volleys[index].blobs[within].key, volleys[index].offsets[within]
+
+        starts = np.concatenate([volley.starts for volley in volleys])
+        ends = np.concatenate([volley.ends for volley in volleys])
+        self._count(flow, gpus, epochs, starts, ends, sizes, firsts=None, name=name)
+
+    def _count(
+        self,
+        flow: Flow,
+        *columns: NDArray[Any],
+        firsts: Floats | None,
+        name: Callable[[int], tuple[str, int]],
+    ) -> None:
+        gpus, epochs, starts, ends, sizes = columns
+        found = self.measurement
+        self.events += len(gpus)
+        latencies = ends - starts
+        waits = None if firsts is None else firsts - starts
+        traffic = found.traffic[flow]
+        bins = bins_of(latencies)
+        _tally(traffic.by_gpu, gpus, sizes, latencies, bins, waits)
+        _tally(traffic.by_epoch, np.minimum(epochs, LAST_EPOCH), sizes, latencies, bins, waits)
+        if flow.operation in _DETAILS:
+            return
+        starts, ends = starts - self.origin, ends - self.origin
+        if moved := int(sizes.sum()):
+            found.timeline.add(flow.series, gpus, starts, ends, sizes)
+            self.bytes_moved += moved
+
+        lots = self._random.random(len(gpus))
+
+        def kept(scores: Floats, bar: float, most: int) -> list[Request]:
+            rows = np.flatnonzero(scores < bar)
+            if len(rows) > most:
+                rows = rows[np.argpartition(scores[rows], most)[:most]]
+            return [
+                Request(lots[row], *flow, int(gpus[row]), *name(row), int(sizes[row]), starts[row], latencies[row])
+                for row in rows.tolist()
+            ]
+
+        sample_bar = found.sampled[-1].lot if len(found.sampled) == limits.SAMPLED_REQUESTS else 1.0
+        slow_bar = -found.slowest[-1].latency if len(found.slowest) == limits.SLOWEST_REQUESTS else 1.0
+        found.keep(kept(lots, sample_bar, limits.SAMPLED_REQUESTS), kept(-latencies, slow_bar, limits.SLOWEST_REQUESTS))
+
+
+def _tally(
+    tallies: defaultdict[int, Tally], groups: Ints, sizes: Ints, latencies: Floats, bins: Ints, waits: Floats | None
+) -> None:
+    lowest = int(groups.min())
+    groups = groups - lowest
+    requests = np.bincount(groups)
+    volumes, seconds = np.bincount(groups, sizes), np.bincount(groups, latencies)
+    for group in np.flatnonzero(requests).tolist():
+        tally = tallies[lowest + group]
+        tally.requests += int(requests[group])
+        tally.bytes += int(volumes[group])
+        tally.seconds += float(seconds[group])
+    _bin(lambda group: tallies[lowest + group].latency, groups, latencies, bins)
+    if waits is not None and (known := ~np.isnan(waits)).any():
+        _bin(lambda group: tallies[lowest + group].first_byte, groups[known], waits[known], bins_of(waits[known]))
+
+
+def _bin(histogram_of: Callable[[int], Histogram], groups: Ints, values: Floats, bins: Ints) -> None:
+    maxima = np.zeros(int(groups.max()) + 1)
+    np.maximum.at(maxima, groups, values)
+    cells, counts = np.unique(groups * _BIN_LIMIT + bins, return_counts=True)
+    current, histogram = -1, Histogram()
+    for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
+        group, bin_ = divmod(cell, _BIN_LIMIT)
+        if group != current:
+            current, histogram = group, histogram_of(group)
+            histogram.maximum = max(histogram.maximum, float(maxima[group]))
+        histogram.counts[bin_] = histogram.counts.get(bin_, 0) + count

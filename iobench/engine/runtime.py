@@ -1,0 +1,57 @@
+"""What all the requests of one process share: a clock, threads and buffers."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from iobench.engine.buffers import BufferPool
+from iobench.engine.threads import Threads, current
+
+T = TypeVar("T")
+# The most requests that one GPU may have under way.
+MOST_IN_FLIGHT = 4096
+
+
+@dataclass
+class Runtime:
+    # uvloop's own clock counts whole milliseconds, so it is not used. Tests pass a virtual one.
+    now: Callable[[], float] = time.monotonic
+    threads: Threads = field(default_factory=Threads)
+    buffers: BufferPool = field(default_factory=BufferPool)
+    # Requests under way, and the latest moment that anyone sleeps until.
+    requests: int = 0
+    busy_until: float = 0.0
+
+    async def sleep_until(self, moment: float) -> None:
+        self.busy_until = max(self.busy_until, moment)
+        if current.errand:
+            time.sleep(max(0.0, moment - self.now()))
+            return
+        await asyncio.sleep(max(0.0, moment - self.now()))
+        while (left := moment - self.now()) > 1e-9:
+            await asyncio.sleep(max(left, 0.001))
+
+
+async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run all at once. The first failure stops the rest, and is raised as it is."""
+    waiting = list(coroutines)
+    if len(waiting) == 1:
+        return [await waiting[0]]
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(coroutine) for coroutine in waiting]
+    except BaseExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int) -> None:
+    remaining = iter(items)
+
+    async def take_turns() -> None:
+        for item in remaining:
+            await work(item)
+
+    await together(take_turns() for _ in range(at_once))

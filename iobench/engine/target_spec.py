@@ -1,0 +1,125 @@
+"""The keys that every `target:` has. A target adds its own in a subclass, and names that as its `spec_class`."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from iobench.base.redact import HIDDEN, redact, remember_secrets_in
+from iobench.base.section import CountOrZero, KeyProblem, Section, Size, SizeOrZero, Time
+from iobench.base.units import GIB, MIB
+from iobench.base.urls import Url, expand_variables, scheme_of
+
+# Format 1 of results shows these on every target, so every target still shows them and takes them unset.
+UNSET_IN_FORMAT_1: dict[str, Any] = {
+    "headers": {},
+    "anonymous": False,
+    "direct": False,
+    "prestage": False,
+    "options": {},
+}
+
+
+class CacheSpec(Section):
+    """A node-local block cache in front of a target."""
+
+    directory: Url
+    capacity: Size = 10 * GIB
+    block_size: Size = 8 * MIB
+    min_object_size: SizeOrZero = 0
+    prestage: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if scheme_of(self.directory) != "file":
+            raise KeyProblem("directory", "a cache lives in a local folder; give a path")
+        if self.capacity < self.block_size:
+            raise KeyProblem("capacity", "the cache cannot hold one block; raise it, or lower block_size")
+        return self
+
+
+class TargetSpec(Section):
+    """Where the storage is, and how to talk to it."""
+
+    # The targets that have this class's own keys, for the message when another is given one.
+    applies_to: ClassVar[str] = "every target"
+
+    url: Url
+    client: str | None = None
+    instance_credentials: bool = False
+    part_size: Size | None = None
+    retries: CountOrZero = 5
+    timeout: Time = 60.0
+    shared: bool = True
+    cache: CacheSpec | None = None
+    provider_cache: bool = False
+
+    @classmethod
+    def from_shorthand(cls, value: object) -> object:
+        return {"url": value}
+
+    @property
+    def scheme(self) -> str:
+        return scheme_of(self.url)
+
+    @property
+    def label(self) -> str:
+        return redact(self.url)
+
+    @property
+    def server(self) -> str:
+        """Whom to name when no answer comes."""
+        return self.label
+
+    @property
+    def reads_through_page_cache(self) -> bool:
+        return False
+
+    @property
+    def bypasses_provider_cache(self) -> bool:
+        return False
+
+    @property
+    def prestages_in_provider_cache(self) -> bool:
+        return False
+
+    @field_validator("client")
+    @classmethod
+    def _lower_client(cls, client: str | None) -> str | None:
+        return client and client.strip().lower()
+
+    @model_serializer(mode="wrap")
+    def _with_keys_of_format_1(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        own: dict[str, Any] = dump(self)
+        return own | {key: unset for key, unset in UNSET_IN_FORMAT_1.items() if key not in own}
+
+
+def _expand_all(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _expand_all(item) for key, item in value.items()}
+    return expand_variables(value) if isinstance(value, str) else value
+
+
+class OptionsSpec(TargetSpec):
+    """The keys of a target whose own settings iobench passes on unchecked."""
+
+    applies_to = "fsspec and plugin targets"
+
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("options")
+    @classmethod
+    def _expand_options(cls, options: dict[str, Any]) -> Any:
+        expanded = _expand_all(options)
+        remember_secrets_in(expanded)
+        return expanded
+
+    @field_serializer("options", when_used="json")
+    def _hide_values(self, options: dict[str, Any]) -> dict[str, str]:
+        return dict.fromkeys(options, HIDDEN)

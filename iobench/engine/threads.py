@@ -1,0 +1,149 @@
+"""Runs blocking calls beside the event loop, with no queue and with a deadline.
+
+The standard executor queues work behind a fixed number of threads, which would look like latency, and it
+joins its threads at exit, which hangs on a dead mount. These threads are made on demand and are daemons.
+"""
+
+import asyncio
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from iobench.base.errors import StorageError
+from iobench.base.units import format_time
+
+T = TypeVar("T")
+_CANCEL_PATIENCE = 5.0
+
+
+class Errand:
+    """One piece of work in a thread. It shows that it is alive by changing what `progress` returns."""
+
+    __slots__ = ("beats", "cancelled", "future", "grace", "label", "progress", "seen", "since", "timeout", "work")
+
+    def __init__(self, work: Callable[[], Any], future: asyncio.Future[Any], timeout: float, label: str) -> None:
+        self.work, self.future, self.timeout, self.label = work, future, timeout, label
+        self.beats = 0
+        self.grace = 0.0
+        self.progress: Callable[[], int] = int
+        self.seen = (0, 0)
+        self.since = time.monotonic()
+        self.cancelled = False
+
+    def beat(self) -> None:
+        if self.cancelled:
+            raise asyncio.CancelledError
+        self.beats += 1
+        self.grace = 0.0
+
+
+class _Current(threading.local):
+    errand: Errand | None = None
+
+
+current = _Current()
+
+
+def allow_silence(seconds: float) -> None:
+    """Give the next blocking call of this thread more time than the target's timeout."""
+    if current.errand:
+        current.errand.grace = seconds
+
+
+def show_progress() -> None:
+    """Between the blocking calls of one request: the timeout starts anew."""
+    if current.errand:
+        current.errand.beat()
+
+
+def no_answer(label: str, seconds: float) -> StorageError:
+    return StorageError(f"{label} did not answer for {format_time(seconds)}; check the mount, or raise target.timeout")
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that blocks instead of awaiting."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    coroutine.close()
+    raise RuntimeError("a target with blocking = True must not await the event loop")
+
+
+class Threads:
+    def __init__(self) -> None:
+        self._idle: list[SimpleQueue[Errand | None]] = []
+        self._running: set[Errand] = set()
+        self._watching = False
+
+    async def run(self, work: Callable[[], T], timeout: float = float("inf"), label: str = "") -> T:
+        """Call `work` in a thread, or right here if this is already one of the threads."""
+        if current.errand:
+            return work()
+        loop = asyncio.get_running_loop()
+        errand = Errand(work, loop.create_future(), timeout, label)
+        self._running.add(errand)
+        if not self._watching:
+            self._watching = True
+            loop.call_later(min(1.0, timeout / 4), self._watch, loop)
+        (self._idle.pop() if self._idle else self._start(loop)).put(errand)
+        try:
+            result: T = await asyncio.shield(errand.future)
+        except asyncio.CancelledError:
+            # The thread may still be writing. Clean-up must not start behind its back.
+            errand.cancelled = True
+            errand.future.add_done_callback(lambda future: future.cancelled() or future.exception())
+            await asyncio.wait([errand.future], timeout=_CANCEL_PATIENCE)
+            raise
+        finally:
+            self._running.discard(errand)
+        return result
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().put(None)
+
+    def _start(self, loop: asyncio.AbstractEventLoop) -> "SimpleQueue[Errand | None]":
+        inbox: SimpleQueue[Errand | None] = SimpleQueue()
+        threading.Thread(target=self._serve, args=(loop, inbox), daemon=True).start()
+        return inbox
+
+    def _serve(self, loop: asyncio.AbstractEventLoop, inbox: "SimpleQueue[Errand | None]") -> None:
+        while errand := inbox.get():
+            current.errand = errand
+            result = error = None
+            try:
+                result = errand.work()
+            except BaseException as raised:
+                error = raised
+            self._idle.append(inbox)
+            with contextlib.suppress(RuntimeError):  # the loop is gone, and no one waits
+                loop.call_soon_threadsafe(_settle, errand.future, result, error)
+            current.errand = errand = result = error = None
+
+    def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
+        now = time.monotonic()
+        for errand in self._running:
+            if (seen := (errand.beats, errand.progress())) != errand.seen:
+                errand.seen, errand.since = seen, now
+            elif now - errand.since > errand.timeout + errand.grace:
+                errand.cancelled = True
+                _settle(errand.future, None, no_answer(errand.label, now - errand.since))
+        self._watching = bool(self._running)
+        if self._watching:
+            loop.call_later(min(1.0, min(errand.timeout for errand in self._running) / 4), self._watch, loop)
+
+
+def _settle(future: asyncio.Future[Any], result: Any, error: BaseException | None) -> None:
+    if future.done():
+        return
+    if isinstance(error, asyncio.CancelledError):
+        future.cancel()
+    elif error:
+        future.set_exception(error)
+    else:
+        future.set_result(result)

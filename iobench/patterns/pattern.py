@@ -1,0 +1,174 @@
+"""The base of every pattern: the keys that all share, and what the runner asks of one."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+from pydantic import Field, WithJsonSchema, field_validator
+
+from iobench.analysis.catalogue import ANY_PLACE, Catalogue
+from iobench.analysis.job import JobSpec
+from iobench.analysis.meaning import Meaning
+from iobench.base.errors import InputError
+from iobench.base.section import Count, CountOrZero, Section, choice, plain_key
+from iobench.base.units import parse_count
+from iobench.engine.connection import Connection
+from iobench.engine.gpu import Gpu
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import MOST_IN_FLIGHT
+from iobench.engine.target import Target
+from iobench.engine.target_registry import AnyTarget, target_at
+from iobench.engine.target_spec import TargetSpec
+from iobench.results.metric import Metric
+from iobench.results.workload import Workload
+
+_DEFAULT_TARGET = "./iobench-data"
+_METRIC_NAME = re.compile(rf"[a-z][a-z0-9_]*(\.([a-z0-9_]+|{ANY_PLACE}))*")
+MOST_GPUS = 262_144
+MOST_OBJECTS = 10**9
+Objects = Annotated[Count, Field(le=MOST_OBJECTS)]
+InFlight = Annotated[Count, Field(le=MOST_IN_FLIGHT)]
+
+
+class PlaceSpec(NamedTuple):
+    """A target that a pattern uses. `role` is "work" (a new, marked folder), "dataset" or "read-only"."""
+
+    target: TargetSpec
+    role: str = "work"
+
+
+class ObjectSet(ABC):
+    """Numbered objects."""
+
+    count: int
+    total_bytes: int
+
+    @abstractmethod
+    def blob(self, index: int) -> Blob: ...
+
+
+class GeneratedData(ObjectSet):
+    """Objects that iobench writes before the measurement, and can keep for later runs."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """Everything that decides the names and bytes. A kept dataset is reused only if this is equal."""
+
+
+@dataclass
+class Plan:
+    """What a run will need, worked out without touching any storage."""
+
+    metrics: dict[str, float] = field(default_factory=dict)
+    # The most bytes that each place holds at once, over all GPUs.
+    stored: dict[str, int] = field(default_factory=dict)
+    buffer_bytes_per_gpu: int = 0
+    # The total of all GPUs' `advance` calls. Without it, progress goes by `seconds`.
+    work: float | None = None
+    # How long the measured phase takes on perfect storage.
+    seconds: float = 0.0
+    workload: Workload = field(default_factory=Workload)
+    # A description for `summary.json`. No code reads it.
+    facts: dict[str, Any] = field(default_factory=dict)
+    assumptions: list[str] = field(default_factory=list)
+
+
+class Variant(NamedTuple):
+    """A probe: a short run of the same data, with one setting changed."""
+
+    # The change, as a finding quotes it.
+    setting: str
+    pattern: "Pattern"
+    # The time to set aside for it.
+    seconds: float
+
+
+class Pattern(Section, Meaning):
+    """A workload. Subclass it, add its keys as fields, and write `run`."""
+
+    reads_others_writes: ClassVar[bool] = False
+
+    pattern: str
+    name: str = "pattern"
+    description: str | None = None
+    gpus: Annotated[Count, Field(le=MOST_GPUS)] = 1
+    hosts: Count | None = None
+    processes: Annotated[int | Literal["auto"], WithJsonSchema({"type": ["integer", "string"]})] = "auto"
+    target: AnyTarget = Field(default_factory=lambda: target_at(_DEFAULT_TARGET))
+    seed: CountOrZero = 0
+    verify: Annotated[Literal["full", "sampled", "none"], choice("full", "sampled", "none")] = "sampled"
+    page_cache: Annotated[Literal["evict", "keep"], choice("evict", "keep")] = "evict"
+    probes: bool = True
+    job: JobSpec | None = None
+    require: dict[str, str] = Field(default_factory=dict)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        super().__pydantic_init_subclass__(**keywords)
+        for name, metric in cls.metric_definitions.items():
+            if not isinstance(metric, Metric):
+                raise TypeError(f"the definition of '{name}' must be an iobench.Metric")
+            if not _METRIC_NAME.fullmatch(name):
+                raise ValueError(f"the metric name '{name}' may have lower-case letters, digits and _, between dots")
+            if Catalogue().get(name):
+                raise ValueError(f"'{name}' is one of iobench's general metrics; choose another name")
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _default_folder(cls, value: object) -> object:
+        """So that `--set target.direct=true` works on a pattern that names no target."""
+        if isinstance(value, dict) and "url" not in map(plain_key, value):
+            return value | {"url": _DEFAULT_TARGET}
+        return value
+
+    @field_validator("processes", mode="before")
+    @classmethod
+    def _count_or_auto(cls, value: object) -> object:
+        if str(value).strip().lower() == "auto":
+            return "auto"
+        if not 1 <= (count := parse_count(value)) <= MOST_IN_FLIGHT:
+            raise ValueError(f"write auto, or a number from 1 to {MOST_IN_FLIGHT}")
+        return count
+
+    @abstractmethod
+    async def run(self, gpu: Gpu) -> None:
+        """What one GPU does."""
+
+    def plan(self, targets: Mapping[str, Target]) -> Plan:
+        """`targets` are the pattern's places, unopened: ask them about part sizes, and nothing else."""
+        return Plan()
+
+    def places(self) -> dict[str, PlaceSpec]:
+        return {"target": PlaceSpec(self.target, "dataset" if self.generated_data() else "work")}
+
+    def generated_data(self) -> GeneratedData | None:
+        """What must exist in the "dataset" place before `run`."""
+        return None
+
+    def read_data(self) -> ObjectSet | None:
+        """The objects of the "target" place that `run` reads, for a cache to pre-stage."""
+        return self.generated_data()
+
+    def most_parts(self) -> int:
+        """Over how many workers one GPU's work can spread. Above 1, `run` must heed `gpu.part`."""
+        return 1
+
+    def gpus_per_group(self) -> int:
+        """The pattern can run only on multiples of this many GPUs."""
+        return 1
+
+    def check_hosts(self, hosts: int) -> None:
+        """Raise InputError if the pattern cannot run on this many hosts."""
+        if hosts > 1 and self.reads_others_writes and not self.target.shared:
+            raise InputError(f"in {self.pattern}, hosts read what others wrote; give it a shared target")
+
+    async def inspect(self, connections: Mapping[str, Connection]) -> "Pattern":
+        """The pattern to run, after a look at existing data. It is called once, on the first host."""
+        return self
+
+    def probe_variants(self) -> dict[str, Variant]:
+        """The probes that findings can ask for, by name."""
+        return {}

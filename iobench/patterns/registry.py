@@ -1,0 +1,54 @@
+"""Finds the installed patterns, and the metrics that they define."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.checks import spelling
+from iobench.base import registry
+from iobench.base.errors import InputError
+from iobench.base.log import log
+from iobench.base.section import nearest, plain_key
+from iobench.patterns.pattern import Pattern
+from iobench.results.metric import Metric
+
+
+def pattern_names() -> list[str]:
+    return list(registry.entries("patterns"))
+
+
+def pattern_class(name: str) -> tuple[str, type[Pattern]]:
+    """The pattern's name as it is registered, and its class. Raises InputError if there is none."""
+    for known, entry in registry.entries("patterns").items():
+        if plain_key(known) == plain_key(name):
+            return known, registry.load(entry, Pattern)
+    raise InputError(f"'{name}' is not a pattern; {nearest(name.lower(), pattern_names())}")
+
+
+def installed_definitions() -> dict[str, Metric]:
+    found: dict[str, Metric] = {}
+    for name in pattern_names():
+        # A broken plugin is reported when it is asked for.
+        with contextlib.suppress(InputError):
+            found |= pattern_class(name)[1].metric_definitions
+    return found
+
+
+def definitions_for(pattern: Pattern, required: Iterable[str]) -> dict[str, Metric]:
+    """The pattern's own. A clause may be set for all of a contract's tests, so it may name another's metric too."""
+    own = Catalogue(pattern.metric_definitions)
+    if all(own.get(spelling(name, own)) for name in required):
+        return own.own
+    return installed_definitions() | own.own
+
+
+def restore_pattern(stored: Mapping[str, Any]) -> Pattern | None:
+    """A result's pattern, good for its hooks but not for running. None if it is not installed, or has changed."""
+    try:
+        return pattern_class(str(stored.get("pattern")))[1].model_validate(dict(stored), context={"is_stored": True})
+    except (InputError, ValidationError) as error:
+        log.info("The result's pattern cannot be restored: %s", error)
+        return None

@@ -1,0 +1,1 @@
+"""The `training-read` pattern. Internal."""

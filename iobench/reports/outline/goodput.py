@@ -1,0 +1,20 @@
+"""The report of the goodput model alone."""
+
+from iobench.analysis.job_model import JobModel
+from iobench.base.units import format_share, format_time
+from iobench.reports.outline.run import choices_table
+from iobench.reports.verdict import job_line
+from iobench.results.document import Badge, Bullets, Document, ReportSection
+
+
+def outline(model: JobModel) -> Document:
+    goodput = model.goodput
+    assert goodput
+    document = Document("goodput", "", "", Badge("Modelled", "plain"), [job_line(model.metrics) or ""])
+    if goodput.interval != goodput.best_interval:
+        best = f"{format_time(goodput.best_interval)}, for {format_share(goodput.best_goodput)}"
+        document.notes.append(f"The best interval is {best}.")
+    if len(goodput.choices) > 1 or not goodput.survives_node_loss:
+        document.sections.append(ReportSection("Tier choices", [choices_table(goodput)]))
+    document.sections.append(ReportSection("Assumptions", [Bullets(model.assumptions)]))
+    return document

@@ -1,0 +1,208 @@
+"""The report of a run or a profile."""
+
+from collections.abc import Mapping
+
+from iobench.analysis.catalogue import Catalogue, warmths
+from iobench.analysis.headline import NOTHING_MEASURED
+from iobench.base.units import counted, format_share, format_time
+from iobench.reports import verdict
+from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally
+from iobench.results.document import Block, Chart, Document, Paragraph, ReportSection, Table
+from iobench.results.parts import Goodput
+from iobench.results.summary import MeasuredSummary, ProfileSummary
+
+GPU_TIME = {
+    "Computing": "gpu.utilization",
+    "Waiting for own data": "gpu.data_stall",
+    "Waiting for other GPUs": "gpu.peer_wait",
+    "Stopped for saves": "gpu.checkpoint_stall",
+}
+_TRANSFER = {
+    "Bytes": "bytes",
+    "Requests": "requests",
+    "Throughput": "throughput",
+    "Worst GPU": "throughput_worst_gpu",
+    "p50": "latency_p50",
+    "p99": "latency_p99",
+    "Slowest": "latency_max",
+}
+_READING = {
+    "GPUs busy": "gpu.utilization",
+    "Throughput": "read.throughput",
+    "p50": "read.latency_p50",
+    "p99": "read.latency_p99",
+}
+_CACHING = {
+    "Cache hits": "cache.hit_ratio",
+    "From origin": "cache.origin_bytes",
+    "In RAM at start": "page_cache.resident_share",
+}
+_FIRST_EPOCHS, _LAST_EPOCHS = 10, 2
+_MOST_STALLED_GPUS = 5
+# A smaller share would be shown as 0.0%.
+_VISIBLE_STALL = 0.0005
+
+
+def warmth_label(prefix: str) -> str:
+    return prefix.removesuffix(".").capitalize() or "Whole run"
+
+
+def _figures(summary: MeasuredSummary, catalogue: Catalogue) -> list[tuple[str, str]]:
+    titles = key_figures(summary.metrics, catalogue)
+    if summary.workload.saving:
+        # Saves, drains and restores use several tiers, and their joint rate means little.
+        titles.pop("write.throughput", None)
+        if not summary.workload.loader:
+            titles.pop("read.throughput", None)
+    figures = [
+        (f"{title} (modelled)" if name in summary.modelled else title, catalogue.shown(name, summary.metrics[name]))
+        for name, title in titles.items()
+    ]
+    return figures[:MOST_FIGURES]
+
+
+def _notes(summary: MeasuredSummary) -> list[str]:
+    notes = []
+    if "elapsed" in summary.metrics and summary.targets:
+        places = ", ".join(dict.fromkeys(map(verdict.target_text, summary.targets)))
+        notes.append(f"Measured for {format_time(summary.metrics['elapsed'])} on {places}.")
+    if summary.checks:
+        notes.append(tally(summary.checks, "requirement"))
+    if modelled := verdict.job_line(summary.metrics):
+        notes.append(modelled)
+    if summary.goodput and len(summary.goodput.choices) > 1:
+        best = summary.goodput.recommended
+        notes.append(f"Best choice: {verdict.choice_text(best)}, for {format_share(best.goodput)} goodput.")
+    return notes
+
+
+def _gpu_time(metrics: Mapping[str, float], catalogue: Catalogue) -> ReportSection:
+    prefixes = warmths(metrics) if metrics.get("gpu.utilization") else []
+    table = catalogue.table("", GPU_TIME, ((warmth_label(prefix), prefix, metrics) for prefix in prefixes))
+    chart = Chart("gpu-time", "From the start of the first step to the end of the last.")
+    return ReportSection("Where GPU time went", [chart, table])
+
+
+def _throughput(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
+    metrics, saving = summary.metrics, summary.workload.saving
+    blocks: list[Block] = [
+        Chart("throughput", "All GPUs together. Each request's bytes are spread evenly over its duration.")
+    ]
+    # Totals over several tiers would blend unlike storage. The pattern's own section has them apart.
+    if summary.workload.loader or not saving or len(saving.tiers) == 1:
+        kinds = [*(f"{prefix}read" for prefix in warmths(metrics)), "write"]
+        rows = [
+            (kind.replace(".", " ").capitalize(), f"{kind}.", metrics)
+            for kind in kinds
+            if metrics.get(f"{kind}.requests")
+        ]
+        table = catalogue.table("", _TRANSFER, rows)
+        table.note = "Throughput is bytes over the time of the phases that made the requests."
+        blocks.append(table)
+    retries, errors = int(metrics.get("requests.retries", 0)), int(metrics.get("requests.errors", 0))
+    if retries or errors:
+        text = f"{counted(retries, 'attempt')} had to be sent again, and {counted(errors, 'request')} failed for good."
+        blocks.append(Paragraph(text))
+    return ReportSection("Throughput", blocks)
+
+
+def _stalls(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
+    stalled = [gpu for gpu in summary.per_gpu if gpu.metrics.get("gpu.data_stall", 0) >= _VISIBLE_STALL]
+    worst = sorted(stalled, key=lambda gpu: -gpu.metrics["gpu.data_stall"])[:_MOST_STALLED_GPUS]
+    columns = {"Own data stall": "gpu.data_stall", "Throughput": "read.throughput", "p99": "read.latency_p99"}
+    rows = [(f"GPU {gpu.rank} on {gpu.host}", "", gpu.metrics) for gpu in worst]
+    blocks: list[Block] = [
+        Chart("stalls", "A dark row is a slow GPU, and a dark column a stall of all. Start-up is not counted."),
+        catalogue.table("Most stalled, over the whole run", columns, rows if len(summary.per_gpu) > 1 else ()),
+    ]
+    metrics = summary.metrics
+    if metrics.get("gpu.utilization") and "steps" in metrics and metrics.get("gpu.data_stall") == 0:
+        blocks.append(Paragraph("No GPU waited for data after the first step began."))
+    return ReportSection("Stalls by GPU", blocks, on_terminal=False)
+
+
+def _latency(metrics: Mapping[str, float]) -> ReportSection:
+    caption = "Per request, from first attempt to last byte, retries included."
+    if len(warmths(metrics)) > 1:
+        caption += " The loader's curve holds both cold and warm reads."
+    return ReportSection("Latency", [Chart("latency", caption)])
+
+
+def choices_table(goodput: Goodput) -> Table:
+    return Table(
+        ["Tier choice, best first", "Blocked per save", "Goodput"],
+        [
+            [verdict.choice_text(choice), format_time(choice.blocked_time), format_share(choice.goodput)]
+            for choice in goodput.choices
+        ],
+    )
+
+
+def _goodput(goodput: Goodput | None) -> list[ReportSection]:
+    if goodput is None:
+        return []
+    caption = (
+        f"Modelled from the measured save and restore times, with a failure every {format_time(goodput.mttf)} "
+        f"on average and {format_time(goodput.restart)} to restart."
+    )
+    blocks: list[Block] = [Chart("goodput", caption), choices_table(goodput)]
+    return [ReportSection("Goodput", blocks, modelled=True, on_terminal=False)]
+
+
+def _epochs(summary: MeasuredSummary, catalogue: Catalogue) -> Table:
+    epochs = summary.epochs if len(summary.epochs) > 1 else []
+    is_cut = len(epochs) > _FIRST_EPOCHS + _LAST_EPOCHS
+    if is_cut:
+        epochs = epochs[:_FIRST_EPOCHS] + epochs[-_LAST_EPOCHS:]
+    rows = ((f"{one.epoch + 1}{' and later' if one.includes_later_epochs else ''}", "", one.metrics) for one in epochs)
+    table = catalogue.table("Epoch", _READING | _CACHING, rows)
+    table.on_terminal = False
+    if is_cut:
+        table.note = "These are the first and the last epochs; summary.json has the others."
+    return table
+
+
+def _cache_and_epochs(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
+    metrics = summary.metrics
+    prefixes = [prefix for prefix in warmths(metrics) if prefix or "cache.hit_ratio" in metrics]
+    cache = catalogue.table("", _READING | _CACHING, ((warmth_label(prefix), prefix, metrics) for prefix in prefixes))
+    cache.on_terminal = "cache.hit_ratio" in metrics
+    return ReportSection("Cache" if cache.rows else "Epochs", [cache, _epochs(summary, catalogue)])
+
+
+def _probes(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
+    rows = [("The run itself", "", summary.metrics)] if summary.probes else []
+    for probe in summary.probes:
+        ending = f" (cut short: {probe.problem})" if probe.problem else ""
+        rows.append((probe.setting.replace("`", "") + ending, "", probe.metrics))
+    table = catalogue.table("Experiment", _READING, rows)
+    table.note = "Each probe is a short follow-up with one setting changed. None is part of the run's own figures."
+    return ReportSection("Probes", [table], on_terminal=False)
+
+
+def _profile_tables(summary: MeasuredSummary) -> list[ReportSection]:
+    tables = summary.sections if isinstance(summary, ProfileSummary) else []
+    return [
+        ReportSection(one.title, [Table(one.header, [list(row) for row in one.rows], one.note)], on_terminal=False)
+        for one in tables
+    ]
+
+
+def fill(document: Document, summary: MeasuredSummary) -> None:
+    catalogue = Catalogue(summary.definitions)
+    document.headline = document.headline or ["There are no figures yet." if summary.is_running else NOTHING_MEASURED]
+    document.figures = _figures(summary, catalogue)
+    document.notes += _notes(summary)
+    document.sections = [
+        ReportSection("Findings", finding_cards(summary.findings, summary.is_complete and summary.analysis == "whole")),
+        *_profile_tables(summary),
+        ReportSection("Checks", [checks_table(summary.checks, catalogue)]),
+        _gpu_time(summary.metrics, catalogue),
+        _throughput(summary, catalogue),
+        _stalls(summary, catalogue),
+        _latency(summary.metrics),
+        *summary.own_sections,
+        *_goodput(summary.goodput),
+        _cache_and_epochs(summary, catalogue),
+        _probes(summary, catalogue),
+    ]

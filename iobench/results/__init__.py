@@ -1,0 +1,1 @@
+"""Typed measurements and summaries, the Document model, and the stored formats. Internal."""

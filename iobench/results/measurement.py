@@ -1,0 +1,251 @@
+"""All that a run measured. Workers each fill one, and theirs merge into the run's. Its size is bounded."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from iobench.results.histogram import Histogram
+from iobench.results.timeline import Timeline
+
+# Later epochs are counted together with this one.
+LAST_EPOCH = 100
+SAMPLED_REQUESTS, SLOWEST_REQUESTS, FIRST_ERRORS = 2000, 100, 100
+# The name under which the default phase and its requests are recorded.
+MAIN_PHASE = "load"
+# Named sums: the seconds by which GPUs were late for steps, with a request under way and without one.
+LATE_IN_REQUESTS, LATE_ELSEWHERE = "late.in_requests", "late.elsewhere"
+
+
+@dataclass(slots=True)
+class Tally:
+    """A set of requests that succeeded."""
+
+    requests: int = 0
+    bytes: int = 0
+    seconds: float = 0.0
+    latency: Histogram = field(default_factory=Histogram)
+    first_byte: Histogram = field(default_factory=Histogram)
+
+    @property
+    def mean_latency(self) -> float:
+        return self.seconds / self.requests
+
+    @property
+    def mean_size(self) -> float:
+        return self.bytes / self.requests
+
+    def merge(self, other: "Tally") -> None:
+        self.requests += other.requests
+        self.bytes += other.bytes
+        self.seconds += other.seconds
+        self.latency.merge(other.latency)
+        self.first_byte.merge(other.first_byte)
+
+
+def merged(tallies: Iterable[Tally]) -> Tally:
+    total = Tally()
+    for tally in tallies:
+        total.merge(tally)
+    return total
+
+
+class Flow(NamedTuple):
+    """The requests of one operation, such as "read", in one place. `activity` names their phase or purpose."""
+
+    operation: str
+    activity: str
+    place: str
+
+    @property
+    def series(self) -> str:
+        """The name of its bytes in the timeline."""
+        return "/".join(self)
+
+    @classmethod
+    def of_series(cls, series: str) -> "Flow":
+        operation, _, rest = series.partition("/")
+        activity, _, place = rest.rpartition("/")
+        return cls(operation, activity, place)
+
+
+@dataclass
+class Traffic:
+    by_gpu: defaultdict[int, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    by_epoch: defaultdict[int, Tally] = field(default_factory=lambda: defaultdict(Tally))
+
+
+class Request(NamedTuple):
+    """One kept request. `lot` is its random draw: the lowest lots are a fair sample of all requests."""
+
+    lot: float
+    operation: str
+    activity: str
+    place: str
+    gpu: int
+    key: str
+    offset: int
+    bytes: int
+    start: float
+    latency: float
+    error: str = ""
+
+    @property
+    def flow(self) -> Flow:
+        return Flow(self.operation, self.activity, self.place)
+
+
+class Role(StrEnum):
+    """What a span is. Its name is the pattern's to choose, and means nothing to the analysis."""
+
+    MAIN = "main"
+    # A phase whose time is reported as `phase.NAME.time`.
+    NAMED = "named"
+    # A phase whose time the pattern reports under names of its own.
+    PART = "part"
+    # Training stands still for a save.
+    BLOCKED = "blocked"
+    SAVE = "save"
+    DRAIN = "drain"
+    RESTORE = "restore"
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of time that all GPUs share, such as a phase or a save. Times are seconds since the run began."""
+
+    name: str
+    place: str
+    number: int
+    start: float
+    end: float
+    # Seconds inside it that were spent evicting the page cache.
+    paused: float = 0.0
+    # False if the run stopped before it ended.
+    whole: bool = True
+    role: Role = Role.PART
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+    @property
+    def measured_seconds(self) -> float:
+        return self.seconds - self.paused
+
+
+def union(spans: Iterable[Span], linger: float = 0.0) -> list[tuple[float, float]]:
+    """The start and end of each stretch that the spans cover, each taken to last `linger` longer."""
+    joined: list[tuple[float, float]] = []
+    for start, end in sorted((span.start, span.end + linger) for span in spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
+
+
+class Visit(NamedTuple):
+    """The requests of one operation that a pattern made in one phase, between two edges of any phases."""
+
+    operation: str
+    activity: str
+    edges_before: int
+
+
+@dataclass
+class StepTimes:
+    """Seconds that are the same for every GPU, since all step together."""
+
+    start: float = 0.0
+    steps: int = 0
+    compute: float = 0.0
+    waiting: float = 0.0
+    saving: float = 0.0
+    # The wait for an epoch's first batch. It is part of `waiting`, except in the first epoch.
+    warm_up: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.compute + self.waiting + self.saving
+
+
+@dataclass
+class WorkerHealth:
+    host: str
+    gpus: range
+    parts: int
+    cores: int
+    cpu_time: float = 0.0
+    peak_memory: int = 0
+    loop_lag: Histogram = field(default_factory=Histogram)
+    # Seconds of "cpu", "user_cpu", "loop_cpu" and "loop_queued" (ready to run, but without a core).
+    load: Timeline = field(default_factory=lambda: Timeline(range(1)))
+
+
+@dataclass
+class Measurement:
+    timeline: Timeline
+    elapsed: float = 0.0
+    cut_short: bool = False
+    traffic: defaultdict[Flow, Traffic] = field(default_factory=lambda: defaultdict(Traffic))
+    retries: Counter[str] = field(default_factory=Counter)
+    errors: int = 0
+    # Named sums, by epoch.
+    sums: defaultdict[tuple[str, int], float] = field(default_factory=lambda: defaultdict(float))
+    steps: defaultdict[int, StepTimes] = field(default_factory=lambda: defaultdict(StepTimes))
+    data_stall: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
+    spans: list[Span] = field(default_factory=list)
+    # From the first request's start to the last one's end, for handles that follow the pattern's phases.
+    visits: dict[Visit, tuple[float, float]] = field(default_factory=dict)
+    sampled: list[Request] = field(default_factory=list)
+    slowest: list[Request] = field(default_factory=list)
+    failed: list[Request] = field(default_factory=list)
+    workers: list[WorkerHealth] = field(default_factory=list)
+
+    @classmethod
+    def empty(cls, gpus: range) -> "Measurement":
+        return cls(Timeline(gpus))
+
+    @property
+    def step_count(self) -> int:
+        return sum(times.steps for times in self.steps.values())
+
+    def sum_of(self, name: str) -> float:
+        return sum(value for (found, _), value in self.sums.items() if found == name)
+
+    def merge(self, other: "Measurement") -> None:
+        self.timeline.merge(other.timeline)
+        self.elapsed = max(self.elapsed, other.elapsed)
+        self.cut_short = self.cut_short or other.cut_short
+        for flow, traffic in other.traffic.items():
+            for gpu, tally in traffic.by_gpu.items():
+                self.traffic[flow].by_gpu[gpu].merge(tally)
+            for epoch, tally in traffic.by_epoch.items():
+                self.traffic[flow].by_epoch[epoch].merge(tally)
+        self.retries.update(other.retries)
+        self.errors += other.errors
+        for key, value in other.sums.items():
+            self.sums[key] += value
+        for gpu, seconds in other.data_stall.items():
+            self.data_stall[gpu] += seconds
+        # Every worker sees the same steps and spans, unless the run was cut short.
+        if other.step_count > self.step_count:
+            self.steps = other.steps
+        self.spans = max(self.spans, other.spans, key=len)
+        for visit, (start, end) in other.visits.items():
+            self.widen(visit, start, end)
+        self.keep(other.sampled, other.slowest)
+        self.failed = sorted(self.failed + other.failed, key=lambda request: request.start)[:FIRST_ERRORS]
+        self.workers += other.workers
+
+    def widen(self, visit: Visit, start: float, end: float) -> None:
+        first, last = self.visits.get(visit, (start, end))
+        self.visits[visit] = (min(first, start), max(last, end))
+
+    def keep(self, sampled: list[Request], slowest: list[Request]) -> None:
+        if sampled:
+            self.sampled = sorted(self.sampled + sampled)[:SAMPLED_REQUESTS]
+        if slowest:
+            self.slowest = sorted(self.slowest + slowest, key=lambda request: -request.latency)[:SLOWEST_REQUESTS]

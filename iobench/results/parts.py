@@ -1,0 +1,171 @@
+"""The parts that several kinds of summary share."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from iobench.results.record import Figure, Metrics, Record, absent_if_none
+
+Status = Literal["complete", "failed", "interrupted"]
+Severity = Literal["critical", "warning", "info"]
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+class GpuFigures(Record):
+    rank: int
+    host: str
+    metrics: Metrics
+
+
+class EpochFigures(Record):
+    epoch: int
+    """Counted from 0."""
+    start: float
+    metrics: Metrics
+    includes_later_epochs: bool | None = absent_if_none()
+
+
+class ReportedFinding(Record):
+    id: str
+    severity: Severity
+    title: str
+    gpu_time_lost: float
+    """A share of GPU time. In a pattern without steps, a share of the run's time."""
+    mfu_points_lost: float | None = None
+    """Modelled for the job."""
+    cost_per_day: float | None = None
+    """Modelled for the job."""
+    evidence: str
+    remedy: str
+    doubts: list[str] = Field(default_factory=list)
+    """The beginnings of the names of the metrics that this finding puts in doubt."""
+    worst_case: Metrics = Field(default_factory=dict)
+    """For metrics that the run flatters, what a long run would give. Modelled."""
+
+
+class Check(Record):
+    test: str | None = absent_if_none()
+    """In a contract, the test's name. In a sweep, the point's folder."""
+    metric: str
+    require: str
+    value: Figure | None
+    """Null if it was not measured. In a contract, the median of the repeats."""
+    values: list[Figure] | None = absent_if_none()
+    """In a contract, each repeat's value."""
+    verdict: Verdict
+    reason: str | None = None
+    """Why it is inconclusive."""
+
+
+class CacheFacts(Record):
+    directory: str
+    capacity: int
+    block_size: int
+    min_object_size: int
+    prestage: bool
+
+
+class TargetFacts(Record):
+    """A place as it really ran. A target may add facts of its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str | None = absent_if_none()
+    url: str
+    client: str
+    part_size: int | None = None
+    retries: int | None = None
+    timeout: float | None = None
+    shared: bool = True
+    cache: CacheFacts | None = None
+    provider_cache: bool = False
+    bypasses_cache: bool = False
+    """True if requests asked the provider's cache not to serve them."""
+    prestaged: bool = False
+    kind: str | None = absent_if_none()
+    """Such as S3, RAM, ext4 or Lustre."""
+    endpoint: str | None = absent_if_none()
+    region: str | None = absent_if_none()
+    direct: bool | None = absent_if_none()
+    mount_point: str | None = absent_if_none()
+    mount_source: str | None = absent_if_none()
+    mount_options: dict[str, str] | None = absent_if_none()
+    stripe_count: int | None = absent_if_none()
+    stripe_size: int | None = absent_if_none()
+    device: int | None = absent_if_none()
+    free_bytes: int | None = absent_if_none()
+    write_time: float | None = absent_if_none()
+    """The seconds that a write of 16 KiB took before the run."""
+    read_time: float | None = absent_if_none()
+    """The seconds that reading it back took."""
+
+    @property
+    def in_ram(self) -> bool:
+        return self.kind == "RAM"
+
+
+class HostFacts(Record):
+    name: str
+    gpus: int
+    processes: int
+    cores: int
+    memory: int
+    kernel: str
+    machine: str
+
+
+class Probe(Record):
+    """A follow-up experiment."""
+
+    name: str
+    setting: str
+    """What it changed."""
+    metrics: Metrics
+    problem: str | None = None
+    """Why it ended early, if it did."""
+
+
+class Heartbeat(Record):
+    """The sign of life of a command that has not finished."""
+
+    time: float
+    """When it was last written, in seconds since 1970."""
+    stale_after: float
+    """Once it is this many seconds old, the command is taken to be dead."""
+    host: str
+    pid: int
+    machine: str
+    """Tells whether a reader can look the process up."""
+    started: str | None
+    """Tells the process from a later one with its id."""
+
+
+class TierChoice(Record):
+    """One way to use the tiers, and its modelled goodput."""
+
+    tiers: list[str]
+    goodput: float
+    interval: float
+    best_interval: float
+    best_goodput: float
+    blocked_time: float
+    drain_every: int | None
+    drain_interval: float | None
+    survives_node_loss: bool
+
+
+class CurvePoint(Record):
+    interval: float
+    goodput: float
+
+
+class Goodput(TierChoice):
+    """The tiers as configured, beside the other choices. All of it is modelled."""
+
+    mttf: float
+    restart: float
+    node_loss_share: float
+    curve: list[CurvePoint]
+    choices: list[TierChoice]
+    """Best first."""
+    recommended: TierChoice

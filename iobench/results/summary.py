@@ -1,0 +1,202 @@
+"""`summary.json`, for each kind of result. Numbers are bytes, seconds, bytes per second, and shares from 0 to 1."""
+
+import time
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, SerializerFunctionWrapHandler, model_serializer
+
+from iobench.base.liveness import is_alive
+from iobench.results.document import ReportSection
+from iobench.results.measurement import Span
+from iobench.results.metric import Metric
+from iobench.results.parts import (
+    Check,
+    EpochFigures,
+    Goodput,
+    GpuFigures,
+    Heartbeat,
+    HostFacts,
+    Probe,
+    ReportedFinding,
+    Status,
+    TargetFacts,
+)
+from iobench.results.profile import ProfileFigures, TitledTable
+from iobench.results.record import Metrics, Record, absent_if_none
+from iobench.results.workload import Workload
+
+# It changes only when a reader of an earlier format would misread a key. New keys do not change it.
+FORMAT = 1
+ALWAYS_PRESENT = ("format", "status", "metrics", "per_gpu", "findings", "checks")
+
+
+class Summary(Record):
+    """The keys that every kind of result has."""
+
+    started: str | None = absent_if_none()
+    """In UTC, as ISO 8601."""
+    command: str | None = absent_if_none()
+    """The command that repeats it, without secrets."""
+    versions: dict[str, str] = Field(default_factory=dict)
+    format: int = FORMAT
+    kind: str
+    name: str
+    status: Status
+    """It says failed until the command has finished. The heartbeat tells running from killed."""
+    error: str | None = None
+    """Why it is not complete."""
+    heartbeat: Heartbeat | None = None
+    """Null once the command has finished."""
+    problems: list[str] = Field(default_factory=list)
+    """What went wrong after the measurement, such as a rule that failed or a file that could not be saved."""
+    headline: list[str] = Field(default_factory=list)
+    metrics: Metrics = Field(default_factory=dict)
+    definitions: dict[str, Metric] = Field(default_factory=dict)
+    """Of the metrics that the pattern adds to the general ones."""
+    per_gpu: list[GpuFigures] = Field(default_factory=list)
+    epochs: list[EpochFigures] = Field(default_factory=list)
+    findings: list[ReportedFinding] = Field(default_factory=list)
+    """The costliest first."""
+    checks: list[Check] = Field(default_factory=list)
+    assumptions: list[str] = Field(default_factory=list)
+    pattern: dict[str, Any] | None = absent_if_none()
+    """The pattern's keys with their defaults, without secrets."""
+    targets: list[TargetFacts] = Field(default_factory=list)
+    hosts: list[HostFacts] = Field(default_factory=list)
+    kept: list[str] = Field(default_factory=list)
+    """The datasets that were left for later runs."""
+    left_behind: list[str] = Field(default_factory=list)
+    """What could not be removed, in words."""
+
+    @property
+    def is_complete(self) -> bool:
+        return self.status == "complete"
+
+    @property
+    def is_running(self) -> bool:
+        """A process of this machine can be looked up. For any other, the heartbeat's age must do."""
+        if self.heartbeat is None:
+            return False
+        alive = is_alive(self.heartbeat.model_dump())
+        return time.time() - self.heartbeat.time < self.heartbeat.stale_after if alive is None else alive
+
+
+class MeasuredSummary(Summary):
+    """The keys of a result that is one measurement."""
+
+    gpus: int | None = absent_if_none()
+    facts: dict[str, Any] = Field(default_factory=dict)
+    """The pattern's description of itself, for people and scripts."""
+    workload: Workload = Field(default_factory=Workload)
+    analysis: Literal["whole", "partial", "none"] = "none"
+    """Unless it is whole, `iobench report` analyses a run's saved measurement again."""
+    modelled: list[str] = Field(default_factory=list)
+    """The names of the metrics that are not measured."""
+    goodput: Goodput | None = None
+    retries: dict[str, int] = Field(default_factory=dict)
+    """Attempts that were sent again, by reason."""
+    spans: list[Span] = Field(default_factory=list)
+    probes: list[Probe] = Field(default_factory=list)
+    own_sections: list[ReportSection] = Field(default_factory=list)
+    """The sections that the pattern adds to the report."""
+
+
+class RunSummary(MeasuredSummary):
+    """One run of one pattern."""
+
+    kind: Literal["run"] = "run"
+    reused_dataset: str | None = None
+
+
+class ProfileSummary(MeasuredSummary):
+    """A real job, recorded."""
+
+    kind: Literal["profile"] = "profile"
+    sections: list[TitledTable] = Field(default_factory=list)
+    profile: ProfileFigures | None = absent_if_none()
+
+
+class Repeat(Record):
+    folder: str
+    status: Status
+    metrics: Metrics
+
+
+class TestSummary(Record):
+    name: str
+    description: str | None = None
+    pattern: dict[str, Any] | None = None
+    metrics: Metrics
+    """The medians of the repeats that finished."""
+    findings: list[ReportedFinding] = Field(default_factory=list)
+    assumptions: list[str] = Field(default_factory=list)
+    runs: list[Repeat]
+
+
+def medians_by_test(tests: list[TestSummary]) -> Metrics:
+    return {f"tests.{test.name}.{name}": value for test in tests for name, value in test.metrics.items()}
+
+
+class ContractSummary(Summary):
+    """A contract's tests. Its metrics are their medians, as tests.NAME.METRIC."""
+
+    kind: Literal["contract"] = "contract"
+    description: str | None = None
+    repeats: int = 1
+    tests: list[TestSummary] = Field(default_factory=list)
+
+
+class Point(Record):
+    """One run of a sweep."""
+
+    settings: dict[str, str]
+    folder: str
+    status: Status
+    gpus: int
+    metrics: Metrics
+    checks: list[Check] = Field(default_factory=list)
+    passed: bool | None = None
+    """Null where nothing was required."""
+    finding: str | None = None
+    """The costliest finding that is a warning or worse."""
+    lasting_utilization: float = 0.0
+    """The lower of the measured utilization and that of a long run."""
+    knee: bool = False
+
+
+class Scaling(Record):
+    """What a sweep over GPUs says of the job's size. All but proven_gpus is modelled."""
+
+    job_gpus: int | None
+    proven_gpus: int
+    required_bandwidth: float
+    ceiling: float | None = None
+    utilization: float | None = None
+    utilization_range: tuple[float, float] | None = None
+    text: str = ""
+
+
+class SweepSummary(Summary):
+    """One pattern, run with several settings."""
+
+    kind: Literal["sweep"] = "sweep"
+    varied: list[str] = Field(default_factory=list)
+    plotted: str | None = None
+    points: list[Point] = Field(default_factory=list)
+    scaling: Scaling | None = None
+    max_gpus: int | None = None
+    """Only in a search for the most GPUs. Null if that did not finish."""
+
+    @property
+    def is_search(self) -> bool:
+        return "max_gpus" in self.model_fields_set
+
+    @model_serializer(mode="wrap")
+    def _max_gpus_only_in_a_search(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        keys: dict[str, Any] = dump(self)
+        if not self.is_search:
+            del keys["max_gpus"]
+        return keys
+
+
+AnySummary = Annotated[RunSummary | ProfileSummary | ContractSummary | SweepSummary, Discriminator("kind")]

@@ -1,0 +1,131 @@
+"""The trace that `iobench profile` writes and the `replay` pattern reads. It holds numbers only.
+
+The file is a magic line, a line of JSON, the size of each file that was read, a table of streams, and
+then each stream's records in turn. A stream is what one thread did, in order.
+"""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iobench.base.errors import InputError
+from iobench.base.units import MIB
+
+FORMAT = 1
+_MAGIC = b"iobench trace\n"
+_HEADER_SIZE = 1024
+# A trace up to this size travels inside the pattern, so other hosts need no copy of the file.
+_LARGEST_CARRIED = 32 * MIB
+_RECORDS_AT_ONCE = 1024
+
+# READ:    `item` is a file. OPEN_AND_READ is the first read after the job opened it.
+# WRITE:   `item` numbers a new object of `length` bytes, and DELETE removes it.
+# LOOK_UP: `item` is a file; MISS looks for one that is not there. LIST lists the folder of file `item`.
+# WAIT:    go on once stream `item` has done `offset` records. MARK does nothing but think.
+READ, OPEN_AND_READ, WRITE, DELETE, LOOK_UP, MISS, LIST, WAIT, MARK = range(9)
+
+# `think` is the seconds between the end of the stream's previous record and the start of this one.
+RECORD = np.dtype([("operation", "u1"), ("think", "<f4"), ("item", "<u4"), ("offset", "<i8"), ("length", "<i8")])
+STREAM = np.dtype(
+    [(name, "<i8") for name in ("rank", "process", "records", "reads", "read_bytes", "write_bytes", "largest_read")]
+)
+Record = tuple[int, float, int, int, int]
+
+
+def _checksum(file: BinaryIO) -> int:
+    file.seek(len(_MAGIC) + _HEADER_SIZE)
+    checksum = 0
+    while block := file.read(MIB):
+        checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def write_trace(
+    path: Path,
+    facts: dict[str, float],
+    sizes: NDArray[np.int64],
+    streams: NDArray[Any],
+    chunks: Iterable[tuple[NDArray[Any], NDArray[Any]]],
+) -> None:
+    """`chunks` gives records in the order they happened, as (the stream of each, the records)."""
+    with path.open("w+b") as file:
+        file.write(_MAGIC + bytes(_HEADER_SIZE) + sizes.astype("<i8").tobytes() + streams.tobytes())
+        places = file.tell() + (np.cumsum(streams["records"]) - streams["records"]) * RECORD.itemsize
+        for owners, records in chunks:
+            order = np.argsort(owners, kind="stable")
+            present, firsts = np.unique(owners[order], return_index=True)
+            for stream, own in zip(present, np.split(records[order], firsts[1:]), strict=True):
+                file.seek(places[stream])
+                places[stream] += file.write(own.tobytes())
+        header = {"format": FORMAT, "files": len(sizes), "streams": len(streams), "checksum": _checksum(file)} | facts
+        file.seek(len(_MAGIC))
+        file.write(json.dumps(header).encode().ljust(_HEADER_SIZE - 1) + b"\n")
+
+
+class Trace:
+    """A checked trace. Records are read a few at a time."""
+
+    def __init__(self, path: Path) -> None:
+        """Raises ValueError, with the cause and the fix."""
+        self._path = path
+        try:
+            with path.open("rb") as file:
+                self._load(file)
+        except OSError as error:
+            raise ValueError(f"cannot read {path}: {error.strerror}; keep the trace beside its pattern.yaml") from None
+
+    def _load(self, file: BinaryIO) -> None:
+        damaged = ValueError(f"{self._path} is damaged or cut short; copy it again")
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise ValueError(f"{self._path} is not a trace; give the file that `iobench profile` wrote")
+        try:
+            header = json.loads(file.read(_HEADER_SIZE))
+            is_newer = header["format"] > FORMAT
+        except (ValueError, KeyError, TypeError):
+            raise damaged from None
+        if is_newer:
+            raise ValueError(f"{self._path} has format {header['format']}, newer than this iobench; upgrade iobench")
+        try:
+            self.ranks: int = max(1, header["ranks"])
+            # How long the job took under the profiler, and how long it would take if requests took no time.
+            self.seconds = float(header["seconds"])
+            self.think_seconds = float(header["think_seconds"])
+            self.sizes = np.frombuffer(file.read(8 * header["files"]), "<i8")
+            self.streams = np.frombuffer(file.read(STREAM.itemsize * header["streams"]), STREAM)
+        except (ValueError, KeyError, TypeError, MemoryError, OverflowError):
+            raise damaged from None
+        counts, first = self.streams["records"], file.tell()
+        self._places = first + (np.cumsum(counts) - counts) * RECORD.itemsize
+        size = first + int(counts.sum()) * RECORD.itemsize
+        if _checksum(file) != header.get("checksum") or file.tell() != size:
+            raise damaged
+        self.checksum: int = header["checksum"]
+        file.seek(0)
+        self._content = file.read() if size <= _LARGEST_CARRIED else None
+
+    def records(self, stream: int) -> Iterator[Record]:
+        count, place = int(self.streams["records"][stream]), int(self._places[stream])
+        # Most streams begin with a long wait, and there may be thousands: they hold one record until then.
+        done, wanted = 0, 1
+        while done < count:
+            wanted = min(wanted, count - done)
+            block = self._read(place + done * RECORD.itemsize, wanted * RECORD.itemsize)
+            yield from np.frombuffer(block, RECORD).tolist()
+            done, wanted = done + wanted, min(_RECORDS_AT_ONCE, wanted * 4)
+
+    def _read(self, place: int, length: int) -> bytes:
+        if self._content is not None:
+            return self._content[place : place + length]
+        try:
+            with self._path.open("rb") as file:
+                file.seek(place)
+                return file.read(length)
+        except OSError as error:
+            raise InputError(
+                f"cannot read {self._path}: {error.strerror}; a trace this large must be at that path on every host"
+            ) from None

@@ -1,0 +1,57 @@
+"""What the analysis may know of a workload. A pattern gives the parts that it has, and may give none."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Readers that fetch each GPU's batches ahead of its steps."""
+
+    # 0 where the GPUs take batches as fast as they come.
+    step_time: float
+    readers: int
+    # Batches that each reader may be ahead.
+    prefetch: int
+    # The rest is 0 until an existing dataset has been listed.
+    batch_bytes: float = 0.0
+    shard_bytes: float = 0.0
+    steps_per_epoch: int = 0
+    # True if the readers stay idle until an epoch's last step has ended.
+    restarts: bool = False
+    # The most batches that can arrive before the first step.
+    batches_ahead: int = 0
+    batches_a_request: float = 0.0
+
+
+@dataclass(frozen=True)
+class Tier:
+    name: str
+    # It gets one save in this many.
+    every: int
+    survives_node_loss: bool
+
+
+@dataclass(frozen=True)
+class Saving:
+    """Saves of the GPUs' state. Each goes to the first tier, and is drained to the later ones."""
+
+    tiers: tuple[Tier, ...]
+    # The share of the job's real size that is saved.
+    scale: float = 1.0
+    # For saves in the background, the modelled copy to host memory. None where a save blocks.
+    staging_time: float | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What the general rules know of the pattern."""
+
+    loader: Loader | None = None
+    saving: Saving | None = None
+    # The most requests that one GPU has under way.
+    in_flight: int | None = None
+    # For a recorded job: how long it took, and how long it would take if requests took no time.
+    recorded_time: float | None = None
+    think_time: float | None = None
+    # False where an open is timed as a call of its own, and not as the start of a read.
+    opens_inside_reads: bool = True

@@ -1,0 +1,55 @@
+"""`iobench goodput`: the job's model, from a saved result or from a save time alone."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+from iobench.analysis.goodput import TierTimes
+from iobench.analysis.job import JobSpec
+from iobench.analysis.job_model import FullSizeSaves, JobModel, Sample, model_job
+from iobench.base.errors import InputError
+from iobench.config.document import YamlDocument
+from iobench.config.overrides import set_value
+from iobench.config.patterns import Setting
+from iobench.config.validation import validate
+from iobench.results.result import Result
+from iobench.results.summary import MeasuredSummary, RunSummary
+
+
+def _job(result: Result | None, settings: Iterable[Setting]) -> JobSpec:
+    pattern = result.record.pattern if result else None
+    document = YamlDocument("the result's job", copy.deepcopy((pattern or {}).get("job", {})))
+    for setting in settings:
+        set_value(document, setting.key.removeprefix("job."), setting.value, setting.origin)
+    return validate(JobSpec, document.data, document)
+
+
+def model_goodput(result: Result | None, save: float | None, settings: Iterable[Setting]) -> JobModel:
+    """`save` replaces the result's tiers with one whose saves block for that long."""
+    job = _job(result, settings)
+    summary = result.record if result else None
+    if not isinstance(summary, MeasuredSummary):
+        summary = RunSummary(name="", status="complete")
+    workload, gpus = summary.workload, summary.gpus or 1
+    if save is None and workload.saving is None:
+        raise InputError("there is no save time; give the result of a run that saves, or --save")
+    if job.mttf is None:
+        raise InputError("the mean time to failure is not known; give --mttf, such as --mttf 7.9h")
+    step_time = workload.loader.step_time if workload.loader else None
+    if problem := job.mfu_problem(gpus, step_time):
+        raise InputError(problem)
+    if save is not None:
+        saves = FullSizeSaves([TierTimes("storage", save, 0.0, survives_node_loss=True)])
+        return model_job(job, Sample(job.gpus or gpus, 1.0, saves))
+    saves = FullSizeSaves.of(workload.saving, summary.spans)
+    if not saves.tiers or "gpu.utilization" not in summary.metrics:
+        raise InputError("no save finished in that run; give another result, or --save")
+    if step_time == 0:
+        raise InputError("that run had no compute between its saves; give another result, or --save")
+    utilization, saving = summary.metrics["gpu.utilization"], summary.metrics["gpu.checkpoint_stall"]
+    return model_job(job, Sample(gpus, utilization, saves, saving, step_time))
+
+
+def as_json(model: JobModel) -> dict[str, Any]:
+    assert model.goodput
+    return model.goodput.model_dump() | {"metrics": model.metrics, "assumptions": model.assumptions}

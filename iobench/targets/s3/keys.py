@@ -1,0 +1,92 @@
+"""The keys of an `s3://` target."""
+
+import contextlib
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_serializer, field_validator
+
+from iobench.base.redact import HIDDEN, remember_secrets_in
+from iobench.base.section import KeyProblem, choice
+from iobench.base.units import GIB, MIB
+from iobench.base.urls import expand_variables
+from iobench.engine.target_spec import TargetSpec
+
+SMALLEST_PART, LARGEST_PART, MOST_PARTS = 5 * MIB, 5 * GIB, 10_000
+_HARMLESS_HEADERS = {"cache-control", "x-amz-storage-class", "x-amz-request-payer", "user-agent"}
+_OWN_HEADERS = {"host", "range", "content-length", "transfer-encoding", "authorization", "expect", "x-amz-date"}
+
+
+class S3Spec(TargetSpec):
+    applies_to = "s3:// targets"
+
+    endpoint: str | None = None
+    region: str | None = None
+    addressing: Annotated[Literal["path", "virtual"], choice("path", "virtual")] | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    anonymous: bool = False
+    prestage: bool = False
+
+    @property
+    def server(self) -> str:
+        return self.endpoint or self.label
+
+    @property
+    def bypasses_provider_cache(self) -> bool:
+        return any(name.lower() == "cache-control" and "no-store" in value for name, value in self.headers.items())
+
+    @property
+    def prestages_in_provider_cache(self) -> bool:
+        return self.prestage
+
+    @field_validator("region")
+    @classmethod
+    def _check_region(cls, region: str | None) -> str | None:
+        region = region and expand_variables(region).strip()
+        if region and not re.fullmatch(r"[A-Za-z0-9-]+", region):
+            raise ValueError("a region has letters, digits and hyphens, as in us-east-1")
+        return region or None
+
+    @field_validator("endpoint")
+    @classmethod
+    def _check_endpoint(cls, endpoint: str | None) -> str | None:
+        if endpoint is None:
+            return None
+        endpoint = expand_variables(endpoint.strip())
+        if set(endpoint) & set("@?#"):
+            raise ValueError("an endpoint holds no keys; put them in AWS_ACCESS_KEY_ID and its kin")
+        with contextlib.suppress(ValueError):
+            parts = urlsplit(endpoint)
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in endpoint:
+                return parts.geturl().rstrip("/")
+        raise ValueError("write the endpoint as http://host:port or https://host")
+
+    @field_validator("headers", mode="before")
+    @classmethod
+    def _check_headers(cls, headers: object) -> object:
+        if not isinstance(headers, dict):
+            return headers
+        checked = {}
+        for name, written in headers.items():
+            if written is None or isinstance(written, dict | list):
+                raise KeyProblem(name, "a header needs one value; write it as Name: value")
+            value = str(written).lower() if isinstance(written, bool) else expand_variables(str(written))
+            if not re.fullmatch(r"[A-Za-z0-9_-]+", name) or not (value.isascii() and value.isprintable()):
+                raise KeyProblem(name, "a header's name and value must be plain ASCII on one line")
+            if name.lower() in _OWN_HEADERS:
+                raise KeyProblem(name, "iobench sets this header itself; remove it")
+            checked[name] = value
+        remember_secrets_in(checked)
+        return checked
+
+    @field_validator("part_size")
+    @classmethod
+    def _check_part_size(cls, size: int | None) -> int | None:
+        if size and not SMALLEST_PART <= size <= LARGEST_PART:
+            raise ValueError("S3 takes parts of 5MiB to 5GiB; choose a size between")
+        return size
+
+    @field_serializer("headers", when_used="json")
+    def _hide_values(self, headers: dict[str, str]) -> dict[str, str]:
+        return {name: value if name.lower() in _HARMLESS_HEADERS else HIDDEN for name, value in headers.items()}

@@ -1,0 +1,22 @@
+"""Summaries written by hand."""
+
+from iobench.results.files import to_json
+from iobench.results.result import load_result
+from iobench.runner.reopening import with_meaning
+
+
+def empty_summary(kind, name, status):
+    """As iobench 0.1 wrote it."""
+    lists = ("per_gpu", "epochs", "findings", "checks", "assumptions", "targets", "hosts", "left_behind")
+    head = {"format": 1, "kind": kind, "name": name, "status": status, "error": None, "metrics": {}}
+    return head | {key: [] for key in lists}
+
+
+def finding(id_, **keys):
+    words = dict.fromkeys(("title", "evidence", "remedy"), "")
+    return {"id": id_, "severity": "warning", "gpu_time_lost": 0.0} | words | keys
+
+
+def save_summary(folder, summary):
+    (folder / "summary.json").write_text(to_json(summary))
+    return with_meaning(load_result(folder))
