@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -9,7 +10,7 @@ from hypothesis import settings
 
 from tests.support import namespaces, servers
 from tests.support.command import PROGRAM_WITHOUT_HTML, Command
-from tests.support.needs import need_programs
+from tests.support.needs import need_privilege, need_programs
 from tests.support.proxy import Proxy
 
 servers.isolate_environment()
@@ -78,3 +79,14 @@ def iobench(tmp_path):
 def moosefs(tmp_path_factory):
     with namespaces.moosefs(tmp_path_factory.mktemp("moosefs")) as mounts:
         yield mounts
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mounted = subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk], capture_output=True, check=False
+    )
+    need_privilege(mounted.returncode == 0, "the right to mount")
+    yield disk
+    subprocess.run(["umount", "-l", disk], check=True)

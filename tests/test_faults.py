@@ -17,7 +17,7 @@ from iobench.cli.main import invoke
 from tests.support import servers
 from tests.support.command import PROGRAM, finish, tree
 from tests.support.namespaces import wait_until
-from tests.support.needs import need_privilege, need_programs
+from tests.support.needs import need_programs
 from tests.support.proxy import Fault, Proxy, every
 from tests.support.workloads import MIB, moved, small
 
@@ -317,17 +317,6 @@ def test_a_worker_that_hangs_is_named_and_ended(iobench, tmp_path):
     outcome = finish(process)
     assert outcome.code == 3 and f"(pid {worker.pid}) hung" in outcome.complaint
     assert is_gone(worker) and not (tmp_path / "data").exists()
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    mounted = subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk], capture_output=True, check=False
-    )
-    need_privilege(mounted.returncode == 0, "the right to mount")
-    yield disk
-    subprocess.run(["umount", "-l", disk], check=True)
 
 
 def remount(disk, options):

@@ -137,3 +137,31 @@ def test_a_profile_asks_for_its_variable_unless_the_url_is_set(monkeypatch):
 def test_a_folder_wins_over_a_profile_of_its_name(tmp_path):
     Path("minio").mkdir()
     assert pattern(TRAINING, "--target", "minio")["target"]["url"] == str(tmp_path / "minio")
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("{url: data, endpoint: 'http://127.0.0.1:9'}", "target.endpoint: applies only to s3:// targets"),
+        ("{url: 's3://a', direct: true}", "target.direct: applies only to folders"),
+        ("{url: data, client: aiofiles, direct: true}", "target.direct: O_DIRECT needs"),
+        ("{url: 'null://', options: {a: b}}", "target.options: applies only to fsspec and plugin targets"),
+        ("{url: 's3://a', part_size: 1MiB}", "target.part_size: S3 takes parts"),
+        ("{url: 's3://a', endpont: x}", "target.endpont: unknown key; did you mean 'endpoint'"),
+        ("{url: data, drect: true}", "did you mean 'direct'"),
+        ("{url: [a], region: x}", "target.url: expected one value"),
+    ],
+)
+def test_a_key_belongs_to_the_target_that_has_it(target, cause):
+    assert cause in refused("plan", write(f"{{pattern: shuffle, size_per_gpu: 1MB, target: {target}}}"))
+
+
+@pytest.mark.parametrize("url", ["data", "s3://a", "null://", "memory://a"])
+def test_another_targets_keys_may_stand_unset(url):
+    unset = "Direct: 'no', anonymous: false, headers: {}, options: {}, prestage: false, endpoint: null"
+    found = planned(write(f"{{pattern: shuffle, size_per_gpu: 1MB, target: {{url: '{url}', {unset}}}}}"))
+    assert (found["pattern"]["target"]["direct"], found["pattern"]["target"]["headers"]) == (False, {})
+
+
+def test_a_datasets_url_is_checked_as_a_targets_is():
+    assert "as endpoint" in refused("plan", write("{pattern: training-read, dataset: {url: 'https://127.0.0.1/a'}}"))

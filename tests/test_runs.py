@@ -5,9 +5,7 @@ import os
 import pty
 import re
 import shutil
-import sqlite3
 import subprocess
-import sys
 from pathlib import Path
 
 import pyarrow.parquet
@@ -19,7 +17,6 @@ from iobench.cli.main import invoke
 from iobench.config.shipped import shipped
 from tests.support.command import PROGRAM, finish, tree
 from tests.support.needs import need_privilege
-from tests.support.plugins import with_pattern
 from tests.support.workloads import MIB, SMALL, moved, small
 
 pytestmark = pytest.mark.usefixtures("without_html")
@@ -248,37 +245,3 @@ def test_every_shipped_file_is_listed_and_plans(capsys, monkeypatch, tmp_path):
 def test_import_torch_has_its_look_ups():
     metrics = api.plan("import-torch", {"gpus": 1})
     assert (metrics["stat.requests"] + metrics["miss.requests"], metrics["miss.requests"]) == (2339, 922)
-
-
-def test_a_package_adds_a_pattern_and_a_target(iobench, tmp_path):
-    install = ["pip", "install", "-q", "--no-index", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]
-    subprocess.run([sys.executable, "-m", *install, ROOT / "examples/plugin"], check=True, capture_output=True)
-    pattern = {
-        "pattern": "rollouts",
-        "rollout_size": "10kB",
-        "steps": 5,
-        "gpus": 2,
-        "target": f"sqlite://{tmp_path}/db",
-    }
-    iobench.program = PROGRAM
-    assert "not a pattern" in iobench.run(pattern, expect=2).complaint
-    metrics = iobench.run(pattern, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}).metrics
-    assert moved(metrics) == (100_000, 100_000) and 0 < metrics["gpu.utilization"] < 1
-    assert sqlite3.connect(tmp_path / "db").execute("SELECT count(*) FROM objects").fetchone() == (0,)
-
-
-ONE_SIDED = """
-from iobench import Pattern
-
-class Custom(Pattern):
-    async def run(self, gpu):
-        if gpu.rank == 0:
-            await gpu.barrier()
-"""
-
-
-def test_a_pattern_whose_gpus_never_meet_is_stopped_and_told_why(iobench, tmp_path):
-    environment = with_pattern(tmp_path, "one-sided", ONE_SIDED) | {"IOBENCH_HOST_TIMEOUT": "3s"}
-    outcome = iobench.run({"pattern": "one-sided", "gpus": 2, "target": "data"}, env=environment, expect=3)
-    assert "each must call the same barriers" in outcome.complaint
-    assert list(tmp_path.glob("data/*")) == []

@@ -10,9 +10,11 @@ from jsonschema import Draft202012Validator
 
 from iobench.config import schema
 from iobench.config.shipped import KINDS, shipped
+from tests.support import scenarios
 from tests.support.files import call
 
 FOLDER = Path(__file__).parent.parent / "docs" / "schema"
+FIXTURES = Path(__file__).parent / "fixtures"
 SAVES = {"pattern": "checkpoint", "size_per_gpu": "1GiB"}
 READS = {"pattern": "training-read", "dataset": {"shards": 8, "sample_size": 4096}}
 
@@ -69,3 +71,18 @@ def test_shorthands_are_valid(kind, data):
 )
 def test_mistakes_are_not(kind, data):
     assert not validator(kind).is_valid(data)
+
+
+@pytest.mark.parametrize("file", sorted(FIXTURES.rglob("summary.json")), ids=lambda file: file.parent.name)
+def test_every_stored_summary_is_valid(file):
+    summary = json.loads(file.read_text())
+    assert [error.message for error in validator("result").iter_errors(summary)] == []
+    for wrong in ({"status": "done"}, {"metrics": {"steps": "many"}}, {"findings": [{}]}, {"kind": "other"}):
+        assert not validator("result").is_valid(summary | wrong)
+
+
+@pytest.mark.parametrize("name", scenarios.PATTERNS)
+def test_every_patterns_summary_is_valid_and_has_no_key_that_the_schema_lacks(name):
+    summary = scenarios.summary_of(name, "narrow link")
+    assert [error.message for error in validator("result").iter_errors(summary)] == []
+    assert summary.keys() <= validator("result").schema["$defs"]["RunSummary"]["properties"].keys()

@@ -1,5 +1,8 @@
 """Secrets reach no message, plan or result, and harmless text is left as it is."""
 
+import gzip
+from pathlib import Path
+
 import pyarrow.parquet
 import pytest
 
@@ -181,10 +184,15 @@ def test_a_command_line_loses_only_its_secrets():
 def test_a_result_folder_holds_no_secret(iobench, tmp_path):
     target = {"url": f"memory://id:{SECRET}@host/a?sig={SECRET}", "options": {"password": SECRET}}
     pattern = {"pattern": "checkpoint", "size_per_gpu": "64KiB", "count": 1, "interval": 0, "processes": 1}
-    outcome = iobench.run(pattern | {"target": target}, "--out", "out", *sets(f"target.options.other={SECRET}"))
+    outcome = iobench.run(
+        pattern | {"target": target}, "--out", "out", "--verbose", *sets(f"target.options.other={SECRET}")
+    )
     assert SECRET not in outcome.out + outcome.err
     files = list((tmp_path / "out").iterdir())
-    assert {".json", ".html", ".parquet"} <= {path.suffix for path in files}
+    readers = {
+        ".parquet": lambda path: str(pyarrow.parquet.read_table(path).to_pydict()),
+        ".gz": lambda path: gzip.decompress(path.read_bytes()).decode(),
+    }
+    assert {".json", ".html", ".log", *readers} == {path.suffix for path in files}
     for path in files:
-        text = str(pyarrow.parquet.read_table(path).to_pydict()) if path.suffix == ".parquet" else path.read_text()
-        assert SECRET not in text, path.name
+        assert SECRET not in readers.get(path.suffix, Path.read_text)(path), path.name

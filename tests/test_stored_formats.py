@@ -1,6 +1,10 @@
-"""What version 0.1 stored must open in every later version. These fixtures are never made again."""
+"""What was stored or written with a release must work in every later one. These fixtures are never made again."""
 
+import gzip
+import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,9 +13,25 @@ from pytest import approx
 import iobench as api
 from iobench.cli.main import invoke
 from iobench.reports import FORMATS
+from tests.support import scenarios
+from tests.support.command import tree
+from tests.support.files import call
+from tests.support.plugins import with_package
+from tests.support.workloads import moved
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RESULT = FIXTURES / "result-1"
+# What the report of each must show.
+OTHER_RESULTS = {
+    "contract-1": ["2 of 2 clauses held", "files.load_time"],
+    "sweep-1": ["Scaling is unproven beyond 2 GPUs", "GPUs proven by measurement"],
+    "profile-1": ["It wrote 3 bursts", "Checkpoint bursts"],
+}
+
+
+@pytest.fixture(scope="module")
+def released_figures():
+    return json.loads(gzip.decompress((FIXTURES / "figures-1.json.gz").read_bytes()))
 
 
 def test_a_result_of_format_1_opens_whole():
@@ -31,6 +51,76 @@ def test_a_result_of_format_1_opens_whole():
 def test_every_command_takes_a_result_of_format_1(command, capsys):
     assert invoke([*command, str(RESULT)]) == 0
     assert "could not" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("format_", FORMATS)
+@pytest.mark.parametrize("name", OTHER_RESULTS)
+def test_every_kind_of_result_renders_and_stays_as_it_is(name, format_):
+    before = tree(FIXTURES / name)
+    outcome = call("report", FIXTURES / name, "--format", format_)
+    assert (outcome.code, outcome.err, tree(FIXTURES / name)) == (0, "", before)
+    assert "could not" not in outcome.out
+    if format_ in ("markdown", "html"):
+        assert [part for part in OTHER_RESULTS[name] if part not in outcome.out] == []
+
+
+def test_a_result_of_format_1_keeps_its_patterns_own_words_and_sections():
+    text = call("report", RESULT, "--format", "html").out
+    parts = ["A save of 1.91 MiB stopped training for 7.99 ms", "Blocked per save", 'data-chart="saves"', "Read at"]
+    assert [part for part in parts if part not in text] == []
+    assert (
+        'iobench_tier_durable_time_seconds{name="stored",tier="safe"}'
+        in call("report", RESULT, "--format", "prometheus").out
+    )
+    assert api.goodput(RESULT)["goodput"] == approx(api.load_result(RESULT).metrics["job.goodput"])
+
+
+def test_a_contract_of_format_1_has_its_medians_and_compares():
+    result = api.load_result(FIXTURES / "contract-1")
+    assert (result.metrics["tests.files.read.requests"], result.summary["metrics"]) == (50, {})
+    headlines = {change["metric"] for change in api.compare(result, result)["changes"] if change["headline"]}
+    assert {"files.load_time", "checkpoint.blocked_time"} <= headlines
+
+
+@pytest.mark.parametrize("storage", scenarios.STORAGE)
+@pytest.mark.parametrize("pattern", scenarios.PATTERNS)
+def test_each_pattern_gives_the_released_figures_on_the_virtual_clock(released_figures, pattern, storage):
+    released, summary = released_figures[f"{pattern} / {storage}"], scenarios.summary_of(pattern, storage)
+    assert summary["metrics"] == approx(released["metrics"], rel=1e-9)
+    for key in ("per_gpu", "epochs"):
+        assert [row["metrics"] for row in summary[key]] == [approx(metrics, rel=1e-9) for metrics in released[key]]
+    found = [[finding["id"], finding["severity"], finding["gpu_time_lost"]] for finding in summary["findings"]]
+    assert found == [[id_, severity, approx(lost, rel=1e-9)] for id_, severity, lost in released["findings"]]
+
+
+def keys_in(value, path=""):
+    if isinstance(value, list):
+        return {key for item in value for key in keys_in(item, path)}
+    if isinstance(value, dict):
+        return {key for name, item in value.items() for key in {f"{path}.{name}", *keys_in(item, f"{path}.{name}")}}
+    return set()
+
+
+def test_a_summary_keeps_every_released_key(tmp_path):
+    released = api.load_result(RESULT).summary
+    summary = api.run(released["pattern"], out=tmp_path).summary
+    # That metric needs time away from saves, which so short a run may not have.
+    assert keys_in(released) - keys_in(summary) <= {".metrics.checkpoint.loader_stall"} and summary["format"] == 1
+
+
+def test_the_released_plugin_and_script_run_unchanged(iobench, tmp_path):
+    environment = with_package(tmp_path, FIXTURES / "plugin-1")
+    pattern = {
+        "pattern": "rollouts",
+        "rollout_size": "10kB",
+        "steps": 5,
+        "gpus": 2,
+        "target": f"sqlite://{tmp_path}/db",
+    }
+    metrics = iobench.run(pattern, env=environment).metrics
+    assert moved(metrics) == (100_000, 100_000) and 0 < metrics["gpu.utilization"] < 1
+    script = [sys.executable, FIXTURES / "plugin-1/script.py"]
+    assert "complete" in subprocess.run(script, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
 
 
 @pytest.mark.parametrize("format_", ["raw", "tar", "parquet"])

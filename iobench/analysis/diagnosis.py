@@ -54,12 +54,13 @@ def reported(finding: Finding, model: JobModel) -> ReportedFinding:
 
 
 def _apply(rule: Rule, case: Case, meaning: Meaning) -> Finding | None:
-    finding = rule(case)
-    if finding is None:
-        return None
     if rule in general_rules():
-        return meaning.own_advice(finding, case)
+        finding = rule(case)
+        return finding and meaning.own_advice(finding, case)
     with blamed_on(meaning):
+        finding = rule(case)
+        if finding is None:
+            return None
         if not isinstance(finding, Finding):
             raise TypeError(f"a rule gives a Finding or None, not {type(finding).__name__}")
         # What cannot be saved must show here, where it costs one finding.

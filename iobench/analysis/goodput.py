@@ -1,7 +1,7 @@
 """Goodput: the share of time that goes into work which no failure takes back.
 
 Failures come at random, `mttf` apart on average. A share of them lose a node, and with it every copy on a
-tier that does not survive that. docs/checkpoints.md derives the formula.
+tier that does not survive that. The manual derives the formula.
 """
 
 import math

@@ -72,7 +72,7 @@ def summarize(raw: RawRun, meaning: Meaning) -> RunSummary:
     """A fault in a hook or a rule costs only its own part, and is listed among the problems."""
     summary, run, guard = raw.summary.model_copy(), run_of(raw), Guard()
     is_unchecked = False
-    if run.measurement.workers or run.measurement.traffic:
+    if run.measurement.workers or run.measurement.traffic or run.measurement.steps:
         measure(run, meaning, guard)
         model = model_run(run)
         run.metrics |= model.metrics

@@ -12,23 +12,30 @@ _BLAMED = "iobench_origin"
 
 
 class Origin(NamedTuple):
-    package: str
-    line: str
+    # None where no plugin's code was involved.
+    plugin: str | None
+    place: str
+    # True if the plugin had called iobench, which then raised. Either may be at fault.
+    is_uncertain: bool = False
+
+    @property
+    def culprit(self) -> str:
+        if self.plugin is None:
+            return "iobench itself"
+        return f"the plugin {self.plugin}{' or in what it called of iobench' if self.is_uncertain else ''}"
 
 
 def origin_of(error: BaseException) -> Origin:
-    """The innermost line that is iobench's or a plugin's. A library below it was called from there."""
-    if _BLAMED in vars(error):
-        blamed: Origin = vars(error)[_BLAMED]
-        return blamed
-    suspects = {OWN_PACKAGE, *plugin_packages()}
-    origin = Origin(OWN_PACKAGE, "")
+    """The innermost line of a plugin, or else of iobench. A library below it was called from there."""
+    plugins, origin = plugin_packages(), Origin(None, "")
     for frame, number in traceback.walk_tb(error.__traceback__):
         module = frame.f_globals.get("__name__", "")
-        package = module.partition(".")[0]
-        if package in suspects:
-            origin = Origin(package, f"{module}, line {number}")
-    return origin
+        package, place = module.partition(".")[0], f"{module}, line {number}"
+        if package in plugins:
+            origin = Origin(package, place)
+        elif package == OWN_PACKAGE:
+            origin = origin._replace(is_uncertain=True) if origin.plugin else Origin(None, place)
+    return origin if origin.plugin else vars(error).get(_BLAMED, origin)
 
 
 @contextlib.contextmanager
@@ -38,7 +45,7 @@ def blamed_on(owner: object) -> Iterator[None]:
         yield
     except Exception as error:
         package = type(owner).__module__.partition(".")[0]
-        if origin_of(error).package == OWN_PACKAGE != package:
+        if package != OWN_PACKAGE:
             vars(error)[_BLAMED] = Origin(package, type(owner).__qualname__)
         raise
 
@@ -52,11 +59,10 @@ def explain(error: BaseException) -> IobenchError:
     if isinstance(error, MemoryError):
         return RunError("out of memory; lower readers, concurrency or request_size")
     origin = origin_of(error)
-    culprit = "iobench itself" if origin.package == OWN_PACKAGE else f"the plugin {origin.package}"
     text = " ".join(str(error).split())
-    where = f" ({origin.line})" if origin.line else ""
+    where = f" ({origin.place})" if origin.place else ""
     return CodeFault(
-        f"a fault in {culprit}, not in your input: {type(error).__name__}: {text}{where}; "
+        f"a fault in {origin.culprit}, not in your input: {type(error).__name__}: {text}{where}; "
         "please report it, with the log or the output of --verbose",
         "".join(traceback.format_exception(error)),
     )

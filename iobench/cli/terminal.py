@@ -106,8 +106,6 @@ def _show_list(bullets: Bullets) -> None:
 
 def _show_section(section: ReportSection) -> None:
     blocks = list(filter(_fits_a_terminal, section.blocks))
-    if not (section.on_terminal and blocks):
-        return
     say(f"{section.title} (modelled)" if section.modelled else section.title, "bold")
     too_many = [block for block in blocks if isinstance(block, FindingCard)][_MOST_FINDINGS:]
     for block in blocks:
@@ -129,14 +127,18 @@ def show(document: Document) -> None:
         say(line, "bold")
     for note in document.notes:
         say(note)
-    say()
-    for section in document.sections:
-        _show_section(section)
+    sections = [
+        section for section in document.sections if section.on_terminal and any(map(_fits_a_terminal, section.blocks))
+    ]
+    if sections:
+        say()
+        for section in sections:
+            _show_section(section)
+        say()
 
 
 def show_verdict(document: Document) -> None:
-    say()
-    say(f"{document.verdict.text}.", _STYLES[document.verdict.tone])
+    say(f"Verdict: {document.verdict.text}.", _STYLES[document.verdict.tone])
 
 
 def show_result(result: Result) -> None:

@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from iobench.base.faults import origin_of
-from iobench.base.registry import OWN_PACKAGE
 from iobench.base.section import KeyProblem
 from iobench.config.document import YamlDocument
 
@@ -32,7 +31,8 @@ def validate(section: type[S], data: Any, document: YamlDocument) -> S:
         problem = next((found for found in problems if found["type"] != "missing"), problems[0])
         context = problem.get("ctx", {})
         cause = context.get("error")
-        if isinstance(cause, AssertionError) and origin_of(cause).package == OWN_PACKAGE:
+        # pydantic takes a failed assertion for bad input. A plugin may mean it so, but iobench never does.
+        if isinstance(cause, AssertionError) and not origin_of(cause).plugin:
             raise cause from None
         path = (*problem["loc"], *([cause.key] if isinstance(cause, KeyProblem) else []))
         wording = _WORDING.get(problem["type"])

@@ -69,8 +69,8 @@ async def check_is_shared(connection: Connection, folder: str, maker: str) -> No
     )
 
 
-async def check_round_trip(connection: Connection, folder: str, task: int, facts: TargetFacts) -> None:
-    """Write a small object, read it back whole and in part, and delete it. The times go into `facts`."""
+async def check_round_trip(connection: Connection, folder: str, task: int) -> tuple[float, float]:
+    """Write a small object, read it back, and delete it. Returns the write's and the read's time."""
     target, now = connection.target, connection.runtime.now
     key, sample = f"{folder}preflight-{task}", memoryview(bytearray(_SAMPLE))
     Payload(derive_seed(key)).fill(0, sample)
@@ -88,4 +88,4 @@ async def check_round_trip(connection: Connection, folder: str, task: int, facts
     ):
         raise CorruptionError.at(connection.spec.label)
     await connection.call(lambda: target.delete([key]))
-    facts.write_time, facts.read_time = written - start, read - read_start
+    return written - start, read - read_start

@@ -162,7 +162,8 @@ class Trial:
                 if folder := made[maker].get(("run", name)):
                     if maker != hosts.rank:
                         await preflight.check_is_shared(connection, f"{folder}/", hosts.names[maker])
-                    await preflight.check_round_trip(connection, f"{folder}/", hosts.rank, self._targets[name])
+                    times = await preflight.check_round_trip(connection, f"{folder}/", hosts.rank)
+                    self._targets[name].write_time, self._targets[name].read_time = times
                     if connection.target.keeps_versions:
                         self._plan.assumptions.append(
                             f"The bucket is versioned, so all that iobench deletes under {spec.label} stays as "

@@ -16,9 +16,10 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 def call(*arguments):
-    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace", write_through=True)
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(io.StringIO()) as err:
         code = invoke([str(argument) for argument in arguments])
-    return Outcome(code, out.getvalue(), err.getvalue())
+    return Outcome(code, out.buffer.getvalue().decode(), err.getvalue())
 
 
 def write(content, name="job.yaml"):

@@ -62,8 +62,12 @@ STORAGE = {
 }
 
 
-def summary_of(pattern, storage):
+def stores(storage):
     seconds = STORAGE[storage]()
-    stores = {place: Store(seconds) for place in ("target", "checkpoint", "output", "s3")}
-    stores["nvme"] = Store(at_rate(500e6))
-    return simulate(PATTERNS[pattern], stores, processes=2)
+    return {place: Store(seconds) for place in ("target", "checkpoint", "output", "s3")} | {
+        "nvme": Store(at_rate(500e6))
+    }
+
+
+def summary_of(pattern, storage):
+    return simulate(PATTERNS[pattern], stores(storage), processes=2)

@@ -6,6 +6,8 @@ from iobench.reports.charts import canvas
 from iobench.results.measurement import MAIN_PHASE, Flow, Role
 from iobench.results.summary import MeasuredSummary
 
+_SHORT_LABELS: dict[tuple[Role | None, str], str] = {(Role.SAVE, "write"): "Saves", (Role.RESTORE, "read"): "Restore"}
+
 
 class FlowNames:
     def __init__(self, summary: MeasuredSummary, flows: Iterable[Flow]) -> None:
@@ -25,5 +27,6 @@ class FlowNames:
         operation, activity, place = flow
         if self.role(flow) is Role.MAIN:
             return "Loader reads" if self._has_loader and operation == "read" else f"{operation}s".capitalize()
-        text = (activity if operation in activity else f"{activity} {operation}s").capitalize()
+        text = _SHORT_LABELS.get((self.role(flow), operation))
+        text = text or (activity if operation in activity else f"{activity} {operation}s").capitalize()
         return canvas.label(f"{text}, {place}" if self._several_places else text)
