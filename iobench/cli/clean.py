@@ -44,11 +44,12 @@ def command(target: str, dry_run: bool, stale_after: float, settings: tuple[str,
     def show(rows: Rows) -> int:
         if as_json:
             options.print_json({"folders": rows})
-        for row in [] if as_json else rows:
-            detail = row["reason"] or counted(row["objects"], "object")
-            terminal.say(f"{row['outcome'].capitalize()}: {row['url']} ({detail})", wrap=False)
-        if not rows and not as_json:
+        elif not rows:
             terminal.say("Nothing of iobench's is there.")
+        else:
+            for row in rows:
+                detail = row["reason"] or counted(row["objects"], "object")
+                terminal.say(f"{row['outcome'].capitalize()}: {row['url']} ({detail})", wrap=False)
         return 3 if any(row["outcome"] == "failed" for row in rows) else 0
 
     return launch(work, show)

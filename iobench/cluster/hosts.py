@@ -163,7 +163,9 @@ class Hosts:
             handler(*message[1:])
 
     def _tell_others(self, *message: Any) -> None:
-        for task in range(1, self.size) if self.is_root else ():
+        if not self.is_root:
+            return
+        for task in range(1, self.size):
             self.send(task, *message)
 
     def _on_stop(self, reason: IobenchError) -> None:

@@ -39,6 +39,8 @@ class Hub:
                 self._hosts.send(task, "concluded", assignment, contribution)
 
     def _concluded(self, assignment: int, contribution: Contribution) -> None:
-        for worker in self._workers if assignment == self._assignment else ():
+        if assignment != self._assignment:
+            return
+        for worker in self._workers:
             if overlap(worker.gpus, contribution.team):
                 self._tell_worker(worker.slot, contribution)

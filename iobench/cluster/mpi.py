@@ -18,6 +18,8 @@ _LAUNCHERS = (
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
 _HEARTBEAT = 1.0
+# A message to a dead task is never delivered, so closing waits only this long for the last ones.
+_GOODBYE_PATIENCE = 3.0
 # No pickle looks like either.
 _ALIVE, _GOODBYE = b"", b"\0"
 _BUSY_POLL, _IDLE_POLL, _IDLE_AFTER = 0.0002, 0.002, 0.05
@@ -96,10 +98,11 @@ class MpiLink:
         receiving: dict[int, deque[tuple[Any, bytearray]]] = {task: deque() for task in self.heard}
         last_beat = last_traffic = 0.0
         said_goodbye = False
-        while self._closing_at is None or (
-            (sending or self._outbox or not said_goodbye) and time.monotonic() < self._closing_at + 3
-        ):
+        while True:
             now = time.monotonic()
+            has_more_to_say = sending or self._outbox or not said_goodbye
+            if self._closing_at is not None and (not has_more_to_say or now >= self._closing_at + _GOODBYE_PATIENCE):
+                break
             if not said_goodbye and (self._leaving or now - last_beat > _HEARTBEAT):
                 last_beat, said_goodbye = now, self._leaving
                 self._outbox.extend((task, _GOODBYE if said_goodbye else _ALIVE) for task in list(self.heard))

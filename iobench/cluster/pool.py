@@ -28,6 +28,8 @@ from iobench.results.measurement import Measurement
 OnProgress = Callable[[float, float], None]
 _STARTUP_PATIENCE = 120.0
 _STOP_PATIENCE = 10.0
+# A healthy worker exits within milliseconds of its channel closing.
+_EXIT_PATIENCE = 3.0
 # A silent host or worker also makes all GPUs wait. Its own deadline must pass first, to name the true cause.
 _DEADLOCK_MARGIN = 2.0
 
@@ -113,14 +115,17 @@ class Pool:
         self._closing = True
         for process in self._processes:
             process.channel.close()
-        deadline = time.monotonic() + 3
-        while any(process.handle.poll() is None for process in self._processes):
-            if time.monotonic() > deadline + 3:
-                break  # stuck in the kernel, on a dead mount
-            for process in self._processes if time.monotonic() > deadline else ():
-                process.handle.kill()
-            await asyncio.sleep(0.005)
+        await self._wait_for_exits()
+        for process in self._processes:
+            process.handle.kill()
+        # One that outlasts this too is stuck in the kernel, on a dead mount.
+        await self._wait_for_exits()
         self._processes, self._closing = [], False
+
+    async def _wait_for_exits(self) -> None:
+        deadline = time.monotonic() + _EXIT_PATIENCE
+        while time.monotonic() < deadline and any(process.handle.poll() is None for process in self._processes):
+            await asyncio.sleep(0.005)
 
     async def _ask(self, messages: dict[int, tuple[Any, ...]], on_progress: OnProgress | None) -> list[Any]:
         answers = []

@@ -99,8 +99,9 @@ def set_value(document: YamlDocument, dotted: str, value: Any, origin: str) -> N
 
 def _drop_alternatives(holder: Any, key: object) -> None:
     for group in _ALTERNATIVES:
-        for other in group - {plain_key(key)} if plain_key(key) in group else ():
-            holder.pop(key_in(holder, other), None)
+        if plain_key(key) in group:
+            for other in group - {plain_key(key)}:
+                holder.pop(key_in(holder, other), None)
 
 
 def _index(items: list[Any], key: str, origin: str) -> int:

@@ -152,7 +152,9 @@ class Throughput(Pattern):
         joined = self._volley_length // max(1, len(own)) if len(laps) > 1 else 0
         repeated = list(self._volleys(own, joined, blob_at)) if joined else None
         async with storage.reading(random_access=self.access == "random"):
-            for _ in laps if own else ():
+            if not own:
+                return
+            for _ in laps:
                 for blobs, offsets, length in repeated or self._volleys(own, 1, blob_at):
                     await storage.read_alike(blobs, offsets, length, deadline)
                     if gpu.is_past(deadline):

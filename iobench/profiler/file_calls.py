@@ -125,8 +125,9 @@ class FileCalls:
             source, sink = sink, source
         # One call does both, so each gets half of its time.
         half = (call.seconds or 0.0) / 2
-        for kind, (descriptor, path, offset) in ((events.READ, source), (events.WRITE, sink)):
-            file, start = self._file(thread, descriptor, path), call.start + half * (kind == events.WRITE)
+        halves = ((events.READ, call.start, source), (events.WRITE, call.start + half, sink))
+        for kind, start, (descriptor, path, offset) in halves:
+            file = self._file(thread, descriptor, path)
             self._transfer(thread, kind, file, int(offset or -1), call.value, start, half)
 
     def _transfer(
@@ -141,7 +142,8 @@ class FileCalls:
         if file is None:
             return
         if file.kind != DATA:
-            self.set_apart(file.kind, seconds, length * is_read, length * (not is_read))
+            read, written = (length, 0) if is_read else (0, length)
+            self.set_apart(file.kind, seconds, read, written)
             return
         if not length:
             return
@@ -197,11 +199,16 @@ class FileCalls:
         if not (paths := self._paths(thread, call)):
             return
         file = OpenFile("", SYSTEM if paths[0] == thread.probe else self.classifier.kind(paths[0]), *hashes(paths[0]))
-        kind = events.MISS if call.value < 0 else events.DELETE if call.name in _DELETES else events.STAT
-        if call.value == 0 and call.name in _RENAMES:
+        if call.value < 0:
+            kind = events.MISS
+        elif call.name in _DELETES:
+            kind = events.DELETE
+        elif call.name in _RENAMES:
             kind = events.COMMIT
-            if file.kind == DATA:
-                self.event(events.RENAME, thread, call.start, 0.0, file.file, file.folder, hash(paths[-1]))
+        else:
+            kind = events.STAT
+        if kind == events.COMMIT and file.kind == DATA:
+            self.event(events.RENAME, thread, call.start, 0.0, file.file, file.folder, hash(paths[-1]))
         self._request(kind, thread, call, file)
 
     def _sync(self, thread: Thread, call: Call) -> None:

@@ -38,17 +38,24 @@ def _s3_request(thread: Thread, words: list[str], files: FileCalls) -> None:
     if not (0 <= computing <= seconds < 1e9 and files.seen.first <= start < 1e11):
         raise ValueError(words)
     if (where := files.classifier.kind(url)) != DATA:
-        files.set_apart(where, seconds, length * (operation == "read"), length * (operation == "write"))
+        read = length if operation == "read" else 0
+        written = length if operation == "write" else 0
+        files.set_apart(where, seconds, read, written)
         return
     if retries:
         files.seen.retries["s3"] += retries
     if operation == "error":
         files.seen.errors += 1
         return
-    kind, (file, folder), flags = events.OPERATIONS.index(operation), hashes(url), events.ON_S3
+    kind = events.OPERATIONS.index(operation)
+    file, folder = hashes(url)
+    flags = events.ON_S3
     if kind == events.READ:
         ends = thread.process.object_ends
-        flags |= events.FIRST_AFTER_OPEN | events.SEQUENTIAL * (offset in (ends.pop(file, 0), 0))
+        flags |= events.FIRST_AFTER_OPEN
+        previous_end = ends.pop(file, 0)
+        if offset in (0, previous_end):
+            flags |= events.SEQUENTIAL
         ends[file] = offset + length
         if len(ends) > _OBJECTS_REMEMBERED:
             del ends[next(iter(ends))]

@@ -65,6 +65,8 @@ class Classifier:
         if path.startswith("/"):
             folder, _, name = path.rpartition("/")
             kind = _kind_of_folder(folder + "/")
-            if kind == DATA:
-                kind = LIBRARY if _LIBRARY_NAME.search(name) else SYSTEM if _SHARED_MEMORY.match(path) else DATA
+            if kind == DATA and _LIBRARY_NAME.search(name):
+                kind = LIBRARY
+            elif kind == DATA and _SHARED_MEMORY.match(path):
+                kind = SYSTEM
         return EXCLUDED if kind == DATA and self._roots else kind

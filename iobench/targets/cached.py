@@ -101,11 +101,15 @@ class CachedTarget(Target):
         self.runtime.buffers.give(buffer)
 
     def _block_indexes(self, blob: Blob) -> range:
-        return range(ceil_div(blob.size, self._cache.block_size) if blob.size >= self._cache.min_object_size else 0)
+        if blob.size < self._cache.min_object_size:
+            return range(0)
+        return range(ceil_div(blob.size, self._cache.block_size))
 
     async def prestage(self, key: str, blob: Blob) -> None:
         await self._behind(self._origin.prestage(key, blob))
-        for index in self._block_indexes(blob) if self._cache.prestage else ():
+        if not self._cache.prestage:
+            return
+        for index in self._block_indexes(blob):
             await self.read(Read(key, blob, index * self._cache.block_size, 1, memoryview(bytearray(1))))
 
     async def page_cache(self, key: str, blob: Blob, evict: bool) -> int | None:

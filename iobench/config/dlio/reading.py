@@ -51,7 +51,9 @@ def translate_reader(file: Translation) -> None:
     if threads:
         # DLIO shares its prefetch_size among the readers, and PyTorch takes 2 in place of none.
         ahead = ceil_div(file.take("reader.prefetch_size", parse_count, 2), threads)
-        file.put("prefetch", ahead or 2 * (loader == "pytorch"), "reader.prefetch_size")
+        if not ahead and loader == "pytorch":
+            ahead = 2
+        file.put("prefetch", ahead, "reader.prefetch_size")
     else:
         file.put("prefetch", 0)
     if loader != "pytorch":

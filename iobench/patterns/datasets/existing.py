@@ -87,7 +87,8 @@ class _Search:
         if "[" in wanted and await self._holds(folder, wanted):
             matches = wanted.__eq__
         async for page in self._connection.pages(folder, _GLOB.split(wanted)[0]):
-            for name, size in page.objects.items() if len(glob) <= 1 else ():
+            candidates = page.objects if len(glob) <= 1 else {}
+            for name, size in candidates.items():
                 if name == wanted or (matches(name) and not _is_hidden(name) and not _NOT_DATA.match(name)):
                     self.found[folder + name] = size
             if len(self.found) > MOST_FILES:

@@ -125,9 +125,14 @@ class _Connection(asyncio.BufferedProtocol):
     def _finish(self, error: Exception | None) -> None:
         if self._response:
             self._response.release()
-        finished, self._finished, self._response, self._unsent = self._finished, None, None, None
-        if finished and not finished.done():
-            finished.set_exception(error) if error else finished.set_result(None)
+        finished = self._finished
+        self._finished = self._response = self._unsent = None
+        if finished is None or finished.done():
+            return
+        if error:
+            finished.set_exception(error)
+        else:
+            finished.set_result(None)
 
     def activity(self) -> tuple[int, int]:
         return self.progress, self._transport.get_write_buffer_size()
