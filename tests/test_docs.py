@@ -24,6 +24,7 @@ from iobench.patterns.registry import installed_definitions, pattern_class, patt
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 MANUAL = "\n".join(PAGES.values())
+SCRIPT, *PLUGIN_EXCERPTS = re.findall(r"(?s)```python\n(.*?)```", PAGES[ROOT / "docs/architecture.md"])
 
 
 def blocks(language):
@@ -56,9 +57,15 @@ def test_files_load(text, tmp_path, capsys):
 
 
 def test_the_scripting_example_runs(tmp_path):
-    (script,) = re.findall(r"(?s)```python\n(.*?)```", PAGES[ROOT / "docs/architecture.md"])
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    done = subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "complete" in done.stdout
+
+
+@pytest.mark.parametrize("excerpt", PLUGIN_EXCERPTS, ids=["run", "metric", "finding", "section"])
+def test_the_plugin_on_the_page_is_the_example_that_the_tests_install(excerpt):
+    example = iter((ROOT / "examples/plugin/iobench_example/rollouts.py").read_text().splitlines())
+    # Searching an iterator uses it up, so the lines must also come in order.
+    assert [line for line in excerpt.splitlines() if line not in example] == []
 
 
 def test_links_lead_somewhere():

@@ -33,7 +33,7 @@ class Rollouts(Pattern):
         return [self.slow_handover]
 
     def slow_handover(self, case: Case) -> Finding | None:
-        if case.run.metrics[HANDOVER] < self.step_time:
+        if case.run.metrics.get(HANDOVER, 0.0) <= self.step_time:
             return None
         return Finding(
             "slow-handover",
