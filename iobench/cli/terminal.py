@@ -10,11 +10,13 @@ from rich.text import Text
 
 from iobench.base.redact import redact
 from iobench.base.units import counted
+from iobench.cli.columns import fitted_widths, wrapped_title
 from iobench.reports.outline import outline
 from iobench.results.document import (
     Badge,
     Block,
     Bullets,
+    Cell,
     Document,
     FindingCard,
     Link,
@@ -61,11 +63,15 @@ def say(text: object = "", style: str = "", indent: int = 0, wrap: bool = True) 
     console().print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line, soft_wrap=not wrap)
 
 
+def _grid(show_header: bool) -> Grid:
+    return Grid(box=None, show_header=show_header, header_style="", padding=(0, 0, 0, _INDENT))
+
+
 def table(rows: Iterable[Sequence[object]], header: Sequence[object] = (), on_the_right: Sequence[int] = ()) -> None:
     listed = [list(map(_text, row)) for row in rows]
     if not listed:
         return
-    grid = Grid(box=None, show_header=bool(header), header_style="", padding=(0, 0, 0, _INDENT))
+    grid = _grid(show_header=bool(header))
     for index in range(len(listed[0])):
         title = _text(header[index], "dim") if header else ""
         grid.add_column(title, justify="right" if index in on_the_right else "left", overflow="fold")
@@ -81,6 +87,33 @@ def _fits_a_terminal(block: Block) -> bool:
         case Paragraph():
             return block.style != "note"
     return isinstance(block, Bullets | FindingCard) and has_content(block)
+
+
+def _show_as_line(header: list[str], row: list[Cell]) -> None:
+    badges = [_text(cell) for cell in row if isinstance(cell, Badge)]
+    pairs = [(title, _text(cell).plain) for title, cell in zip(header, row, strict=True) if not isinstance(cell, Badge)]
+    rest = "; ".join(f"{title}: {text}" if title else text for title, text in pairs if text)
+    say(Text(" ").join([*badges, Text(rest)]), indent=_INDENT)
+
+
+def _show_table(block: Table) -> None:
+    """One that is too wide for the terminal becomes a line for each row."""
+    header = [_text(title).plain for title in block.header]
+    used = [index for index in range(len(header)) if any(row[index] for row in block.rows)]
+    rows = [[_text(row[index]) for index in used] for row in block.rows]
+    columns = [[cell.plain for cell in cells] for cells in zip(*rows, strict=True)]
+    widths = fitted_widths([header[index] for index in used], columns, console().width - _INDENT * len(used))
+    if widths is None:
+        for row in block.rows:
+            _show_as_line(header, row)
+        return
+    grid, figures = _grid(show_header=True), figure_columns(block)
+    for index, width in zip(used, widths, strict=True):
+        title = Text(wrapped_title(header[index], width), "dim")
+        grid.add_column(title, justify="right" if index in figures else "left", width=width)
+    for cells in rows:
+        grid.add_row(*cells)
+    console().print(grid)
 
 
 def _show_finding(card: FindingCard) -> None:
@@ -111,7 +144,7 @@ def _show_section(section: ReportSection) -> None:
     for block in blocks:
         match block:
             case Table():
-                table(block.rows, block.header, figure_columns(block))
+                _show_table(block)
             case FindingCard() if block not in too_many:
                 _show_finding(block)
             case Bullets():
