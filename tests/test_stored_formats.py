@@ -75,6 +75,24 @@ def test_a_result_of_format_1_keeps_its_patterns_own_words_and_sections():
     assert api.goodput(RESULT)["goodput"] == approx(api.load_result(RESULT).metrics["job.goodput"])
 
 
+def test_a_measurement_of_format_1_is_analysed_whole(tmp_path):
+    folder = shutil.copytree(FIXTURES / "measurement-1", tmp_path / "result")
+    assert call("report", folder).code == 0
+    result = api.load_result(folder)
+    assert (result.summary["status"], result.summary["analysis"]) == ("complete", "whole")
+    # Forty samples of 1 kB are read. Two GPUs save 1 MB twice, drain both saves, and restore from both tiers.
+    names = ("steps", "read.bytes", "write.bytes", "restore.bytes")
+    assert [result.metrics[name] for name in names] == [20, 40_000, 8_000_000, 4_000_000]
+
+
+def test_a_plugins_result_of_format_1_renders_and_compares_without_the_plugin():
+    folder = FIXTURES / "plugin-result-1"
+    text = call("report", folder).out
+    assert [part for part in ("slow-handover", "## Rollouts", "rollouts.handover_time") if part not in text] == []
+    headlines = {change["metric"] for change in api.compare(folder, folder)["changes"] if change["headline"]}
+    assert "rollouts.handover_time" in headlines
+
+
 def test_a_contract_of_format_1_has_its_medians_and_compares():
     result = api.load_result(FIXTURES / "contract-1")
     assert (result.metrics["tests.files.read.requests"], result.summary["metrics"]) == (50, {})
