@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from iobench import Pattern
+from iobench.engine.storage import Storage
 from tests.support.simulation import Store, at_rate, shared_link, simulate
 
 MB = 10**6
@@ -188,6 +189,23 @@ def test_gpus_that_starve_on_a_slow_link_get_a_finding_and_its_cost(transfer):
     lost = 1 - busy_share(0.125)
     assert causes(summary) == {"bandwidth-limit": approx(lost)}
     assert summary["findings"][0]["cost_per_day"] == approx(2400 * lost)
+
+
+@pytest.mark.parametrize(("making", "verdict"), [(0.01, "fail"), (0.05, "inconclusive"), (0.08, "inconclusive")])
+def test_the_time_that_iobench_takes_to_make_bytes_is_not_blamed_on_the_storage(monkeypatch, making, verdict):
+    store = Storage.write
+
+    async def make_and_store(self, blob):
+        await asyncio.sleep(making)
+        await store(self, blob)
+
+    monkeypatch.setattr(Storage, "write", make_and_store)
+    work = stepping(lambda gpu, storage: write(gpu, storage, MB))
+    summary = summary_of(work, lambda *_: 0.08 - making, require={"gpu.utilization": ">= 90%"})
+    lost, own = 1 - busy_share(0.08), making / 0.08
+    found = {"bandwidth-limit": 0} | causes(summary)
+    assert found == approx({"client-bound": own * lost, "bandwidth-limit": (1 - own) * lost}, abs=0.01)
+    assert summary["checks"][0]["verdict"] == verdict
 
 
 def rare_slow_requests():

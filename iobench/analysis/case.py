@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from iobench.analysis.pace import LoaderPace
 from iobench.analysis.run import Run
@@ -51,6 +52,14 @@ class Finding:
         return "warning" if self.lost >= WARNING else "info"
 
 
+class Whereabouts(NamedTuple):
+    """The shares of the waiting that the late GPUs spent in requests, in iobench's work around them, and elsewhere."""
+
+    in_requests: float
+    in_iobench: float
+    elsewhere: float
+
+
 class Case:
     """A run, and the shares of its GPU time that no rule has explained yet."""
 
@@ -82,15 +91,20 @@ class Case:
         self.saving -= finding.saving
 
     @cached_property
-    def share_in_requests(self) -> float:
-        """The share of the waiting during which the late GPUs had requests under way."""
-        inside, elsewhere = map(self.run.measurement.sum_of, (LATE_IN_REQUESTS, LATE_ELSEWHERE))
-        return inside / (inside + elsewhere) if elsewhere else 1.0
+    def whereabouts(self) -> Whereabouts:
+        found = self.run.measurement
+        in_handle, elsewhere = map(found.sum_of, (LATE_IN_REQUESTS, LATE_ELSEWHERE))
+        whole = in_handle + elsewhere
+        if not whole:
+            return Whereabouts(1.0, 0.0, 0.0)
+        # A call on `Gpu.storage` also makes or checks bytes, while its request's clock stands still.
+        timed = min(in_handle, self.run.total(found.traffic).seconds) if found.visits else in_handle
+        return Whereabouts(timed / whole, (in_handle - timed) / whole, elsewhere / whole)
 
     @property
     def waiting_for_storage(self) -> float:
         """As much of the unexplained waiting as can be the storage's."""
-        return min(self.waiting, self.all_waiting * self.share_in_requests)
+        return min(self.waiting, self.all_waiting * self.whereabouts.in_requests)
 
     @property
     def starved(self) -> bool:

@@ -20,6 +20,8 @@ _INTERPRETER_BOUND = 0.8
 _SHORTEST_JUDGED = 0.5
 # If this much of the stall remains with no I/O at all, the storage is not its cause.
 _MOST_OF_THE_STALL = 0.7
+# Below this share of the stall, iobench's own work is a footnote, and a miss is still the storage's.
+_MUCH_OF_THE_STALL = 0.25
 _EVERY_METRIC = ("",)
 
 
@@ -104,6 +106,22 @@ def _while_waiting(case: Case) -> Finding | None:
     return finding
 
 
+def _around_requests(case: Case) -> Finding | None:
+    share = case.whereabouts.in_iobench
+    if case.waiting * share < NOTABLE:
+        return None
+    rates = ["read.throughput", "write.throughput", "read.requests_per_second", "write.requests_per_second"]
+    return Finding(
+        "client-bound",
+        "iobench's own work holds up the steps",
+        f"For {share:.0%} of the time that steps were held up, iobench was making or checking bytes, or passing "
+        "requests between its threads. That part of the stall is not the storage's.",
+        "Give each GPU a core of its own: raise `processes`, use more hosts, or simulate fewer GPUs on each.",
+        case.waiting * share,
+        doubts=["gpu.", "job.", *rates, *case.own_metrics_beside_saves()] if share >= _MUCH_OF_THE_STALL else [],
+    )
+
+
 def _while_saves_block(case: Case) -> Finding | None:
     run = case.run
     strain = _strain(case, run.coverage(run.spans(Role.BLOCKED)))
@@ -138,7 +156,8 @@ def _in_the_background(case: Case) -> list[Finding]:
 def client_bound(case: Case) -> Finding | None:
     if not case.paced:
         return _while_moving_data(case)
-    found = list(filter(None, [_while_waiting(case), _while_saves_block(case), *_in_the_background(case)]))
+    in_waiting = _while_waiting(case) or _around_requests(case)
+    found = list(filter(None, [in_waiting, _while_saves_block(case), *_in_the_background(case)]))
     if not found:
         return None
     first = found[0]

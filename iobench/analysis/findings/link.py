@@ -39,7 +39,8 @@ def _waiting_dominates(case: Case) -> tuple[bool, str]:
     if case.feed.first_byte.counts:
         return delay >= half, f"The quickest answer began after {format_time(delay)}."
     if (small := _small_request_time(case)) is not None:
-        return min(delay, small) >= half, f"One of 16 KiB took {format_time(small)} before the run."
+        evidence = f"The quickest took {format_time(delay)}, and one of 16 KiB {format_time(small)} before the run."
+        return min(delay, small) >= half, evidence
     is_small = case.feed.mean_size < _SMALL_REQUEST
     return is_small, "Only their size points to this cause: the run cannot tell a full link from slow answers."
 

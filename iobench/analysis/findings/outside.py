@@ -6,7 +6,7 @@ from iobench.analysis.meaning import Turn, in_turn
 
 @in_turn(Turn.OUTSIDE_STORAGE)
 def outside_storage(case: Case) -> Finding | None:
-    share = 1 - case.share_in_requests
+    share = case.whereabouts.elsewhere
     lost = min(case.waiting, case.all_waiting * share)
     if lost < NOTABLE:
         return None

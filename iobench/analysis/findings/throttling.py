@@ -12,7 +12,7 @@ _LEAST_OF_THE_STALL = 0.3
 
 def _waiting(case: Case, backing_off: float, share: float) -> float:
     if case.pace is None:
-        return case.all_waiting * case.share_in_requests * share
+        return case.all_waiting * case.whereabouts.in_requests * share
     if not case.starved:
         return 0.0
     would_keep_up = case.pace.load(backing_off) < 1 and backing_off >= _LEAST_OF_THE_STALL * case.times.waiting

@@ -25,8 +25,9 @@ class FlowNames:
 
     def label(self, flow: Flow) -> str:
         operation, activity, place = flow
+        requests = f"{operation}es" if operation.endswith("s") else f"{operation}s"
         if self.role(flow) is Role.MAIN:
-            return "Loader reads" if self._has_loader and operation == "read" else f"{operation}s".capitalize()
+            return "Loader reads" if self._has_loader and operation == "read" else requests.capitalize()
         text = _SHORT_LABELS.get((self.role(flow), operation))
-        text = text or (activity if operation in activity else f"{activity} {operation}s").capitalize()
+        text = text or (activity if operation in activity else f"{activity} {requests}").capitalize()
         return canvas.label(f"{text}, {place}" if self._several_places else text)
