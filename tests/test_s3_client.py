@@ -109,7 +109,7 @@ def test_a_proxy_variable_is_not_ignored_in_silence(moto, monkeypatch):
     with pytest.raises(InputError, match="s3fs"):
         round_trip(**target)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    assert round_trip(**target)["addressing"] == "path"
+    assert round_trip(**target).addressing == "path"
 
 
 @pytest.mark.parametrize("allowed", [False, True])
