@@ -102,9 +102,13 @@ class Case:
         return Whereabouts(timed / whole, (in_handle - timed) / whole, elsewhere / whole)
 
     @property
+    def all_waiting_for_storage(self) -> float:
+        return self.all_waiting * self.whereabouts.in_requests
+
+    @property
     def waiting_for_storage(self) -> float:
         """As much of the unexplained waiting as can be the storage's."""
-        return min(self.waiting, self.all_waiting * self.whereabouts.in_requests)
+        return min(self.waiting, self.all_waiting_for_storage)
 
     @property
     def starved(self) -> bool:

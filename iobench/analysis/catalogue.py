@@ -75,6 +75,10 @@ def warmths(metrics: Mapping[str, float]) -> list[str]:
     return [prefix for prefix in (COLD, WARM) if f"{prefix}read.throughput" in metrics] or [""]
 
 
+def warmth_label(prefix: str) -> str:
+    return prefix.removesuffix(".").capitalize() or "Whole run"
+
+
 class Match(NamedTuple):
     # The name as it is defined, and what stands for its PLACE or NAME, if it has one.
     defined_as: str

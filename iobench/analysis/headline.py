@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from iobench.analysis.catalogue import warmths
+from iobench.analysis.catalogue import warmth_label, warmths
 from iobench.base.units import counted, format_rate, format_share
 
 NOTHING_MEASURED = "Nothing was measured."
@@ -31,7 +31,7 @@ def measured_anything(metrics: Mapping[str, float]) -> bool:
 def general_headline(metrics: Mapping[str, float], gpus: int) -> list[str]:
     lines, verb = [], "was" if gpus == 1 else "were"
     for prefix in warmths(metrics):
-        label = f"{prefix.removesuffix('.').capitalize()}: " if prefix else ""
+        label = f"{warmth_label(prefix)}: " if prefix else ""
         outcome = f"{verb} {_busy(metrics, prefix)}" if metrics.get("gpu.utilization") else _flat_out(metrics, prefix)
         lines.append(f"{label}{counted(gpus, 'GPU')} {outcome}")
     return lines

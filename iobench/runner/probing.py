@@ -2,6 +2,7 @@
 
 import time
 
+from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.diagnosis import diagnose
 from iobench.analysis.guard import Guard
 from iobench.analysis.run import Run
@@ -49,7 +50,7 @@ class Prober:
         if self._raw is None:
             return
         variant = self.variants[name]
-        run = Run(found, hosts, plan.workload, run_of(self._raw).catalogue, plan.metrics)
+        run = Run(found, hosts, plan.workload, Catalogue(self._raw.summary.definitions), plan.metrics)
         measure(run, variant.pattern, Guard())
         problem = None
         if reason:

@@ -57,7 +57,7 @@ def _among_all_requests(case: Case) -> Finding | None:
         f"{look_ups.requests:,} opens, look-ups and listings took {format_time(look_ups.mean_latency)} each; with "
         f"deletes, {share:.0%} of all request time."
     )
-    return _finding(case, evidence, case.all_waiting * case.whereabouts.in_requests * share)
+    return _finding(case, evidence, case.all_waiting_for_storage * share)
 
 
 @in_turn(Turn.SOME_OPERATIONS)

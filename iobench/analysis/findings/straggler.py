@@ -94,7 +94,7 @@ def _in_waiting(case: Case) -> Finding | None:
         # Prefetch hides the others' requests, so all the waiting is the straggler's, or none is.
         lost = case.waiting if _others_wait(case, split.slow_gpus) else 0.0
     else:
-        lost = case.all_waiting * case.whereabouts.in_requests * split.extra_share
+        lost = case.all_waiting_for_storage * split.extra_share
     return _finding(case, split, waiting=lost) if lost else None
 
 

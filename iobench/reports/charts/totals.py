@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from iobench.analysis.catalogue import warmths
+from iobench.analysis.catalogue import warmth_label, warmths
 from iobench.base.units import counted, format_share, format_time
 from iobench.reports.charts import canvas
 from iobench.reports.charts.flows import FlowNames
-from iobench.reports.outline.run import GPU_TIME, warmth_label
+from iobench.reports.outline.run import GPU_TIME
 from iobench.results.measurement import Flow
 from iobench.results.result import Result
 from iobench.results.summary import MeasuredSummary

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from iobench.analysis.catalogue import Catalogue, warmths
+from iobench.analysis.catalogue import Catalogue, warmth_label, warmths
 from iobench.base.units import counted
 from iobench.reports.verdict import badge, cost_text
 from iobench.results.document import Block, Cell, FindingCard, Paragraph, Table
@@ -76,6 +76,6 @@ def key_figures(metrics: Mapping[str, float], catalogue: Catalogue) -> dict[str,
     titles = {}
     for name, title in (("gpu.utilization", "GPUs busy"), ("read.throughput", "Read throughput")):
         for prefix in warmths(metrics):
-            titles[prefix + name] = f"{title}, {prefix.removesuffix('.')}" if prefix else title
+            titles[prefix + name] = f"{title}, {warmth_label(prefix).lower()}" if prefix else title
     titles["write.throughput"] = "Write throughput"
     return {name: title for name, title in titles.items() if metrics.get(name)} | own_key_figures(metrics, catalogue)

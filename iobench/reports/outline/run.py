@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from iobench.analysis.catalogue import Catalogue, warmths
+from iobench.analysis.catalogue import Catalogue, warmth_label, warmths
 from iobench.analysis.headline import NOTHING_MEASURED
 from iobench.base.units import counted, format_share, format_time
 from iobench.reports import verdict
@@ -41,10 +41,6 @@ _FIRST_EPOCHS, _LAST_EPOCHS = 10, 2
 _MOST_STALLED_GPUS = 5
 # A smaller share would be shown as 0.0%.
 _VISIBLE_STALL = 0.0005
-
-
-def warmth_label(prefix: str) -> str:
-    return prefix.removesuffix(".").capitalize() or "Whole run"
 
 
 def _figures(summary: MeasuredSummary, catalogue: Catalogue) -> list[tuple[str, str]]:
