@@ -179,7 +179,11 @@ def test_requests_and_other_waits_each_get_their_part_of_a_stall():
 
     lost = 1 - busy_share(0.08)
     expected = {"bandwidth-limit": 0.75 * lost, "unexplained-stall": 0.25 * lost}
-    assert causes(summary_of(stepping(before_step))) == approx(expected)
+    summary = summary_of(stepping(before_step))
+    assert causes(summary) == approx(expected)
+    link, outside = (finding["evidence"] for finding in summary["findings"])
+    assert link.startswith("A read of 469 KiB took 60 ms on average, which is 8 MB/s.")
+    assert outside.startswith("For 25% of the time")
 
 
 @pytest.mark.parametrize("transfer", [read, write])
