@@ -1,20 +1,24 @@
 """What a rule is given, and what it hands back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from iobench.analysis.pace import LoaderPace
 from iobench.analysis.run import Run
-from iobench.results.measurement import LATE_ELSEWHERE, LATE_IN_REQUESTS, Flow, Role, Span, Tally
-from iobench.results.parts import Severity
+from iobench.results.measurement import LATE_ELSEWHERE, LATE_IN_REQUESTS, Flow, Request, Role, Span, Stretch, Tally
+from iobench.results.parts import SettingChange, Severity
 
 # Shares of GPU time. Below the first, a stall is not looked into.
 NOTABLE, WARNING, CRITICAL = 0.02, 0.05, 0.2
 # From this share of the bytes read on, RAM visibly raises a read rate.
 MUCH_IN_RAM = 0.2
 SAVE_ROLES = (Role.BLOCKED, Role.SAVE, Role.DRAIN, Role.RESTORE)
+_ONLY_DOUBTING = ("client-bound", "page-cache", "too-short")
 
 
 @dataclass
@@ -38,6 +42,9 @@ class Finding:
     worst_case: Mapping[str, float] = field(default_factory=dict)
     # Experiments that would confirm it, or measure its remedy.
     probes: Sequence[str] = ()
+    # Picks the requests whose slowness it accounts for. Later rules do not judge by those.
+    explains: Callable[[Request], bool] | None = None
+    change: SettingChange | None = None
 
     @property
     def lost(self) -> float:
@@ -50,6 +57,18 @@ class Finding:
         if self.lost >= CRITICAL:
             return "critical"
         return "warning" if self.lost >= WARNING else "info"
+
+    def matters(self) -> None:
+        """Make it a warning at least, whatever it cost."""
+        if self.severity == "info":
+            self.fixed_severity = "warning"
+
+
+class Loss(NamedTuple):
+    """Shares of GPU time, as in a finding."""
+
+    waiting: float
+    saving: float
 
 
 class Whereabouts(NamedTuple):
@@ -71,10 +90,20 @@ class Case:
         self.paced = self.times.compute > 0 or run.workload.saving is not None
         self.pace = LoaderPace(run, loader) if loader and loader.step_time else None
         self.all_waiting = self.waiting = self._all_waiting()
-        self.saving = run.metrics.get("gpu.checkpoint_stall", 0.0)
+        self.saving_in_all = self.saving = run.metrics.get("gpu.checkpoint_stall", 0.0)
+        # The findings so far.
+        self.named: list[Finding] = []
+        # The clauses on speed that the run does not meet.
+        self.missed = [
+            clause
+            for clause in run.requirements
+            if clause.is_of_speed and clause.name in run.metrics and not clause.holds(run.metrics[clause.name])
+        ]
 
     def _all_waiting(self) -> float:
         workload = self.run.workload
+        if workload.varies_load:
+            return 0.0
         if not self.paced:
             # GPUs stand idle all the time. Of a recorded job, only that beyond its think time can be the storage's.
             elapsed = self.metrics["elapsed"]
@@ -89,6 +118,96 @@ class Case:
         finding.saving = max(0.0, min(finding.saving, self.saving))
         self.waiting = 0.0 if finding.closes_case else self.waiting - finding.waiting
         self.saving -= finding.saving
+        self.named.append(finding)
+
+    def has_named(self, *ids: str) -> bool:
+        return any(finding.id in ids for finding in self.named)
+
+    def is_explained(self, request: Request) -> bool:
+        return any(finding.explains(request) for finding in self.named if finding.explains)
+
+    @cached_property
+    def _sample_over_all_epochs(self) -> list[Request]:
+        own = (request for request in self.run.measurement.sampled if request.flow in self.feed_flows)
+        return sorted(own, key=lambda request: (request.start, request.latency))
+
+    @cached_property
+    def _sample(self) -> list[Request]:
+        until = self.pace.cold_until if self.pace else math.inf
+        return [request for request in self._sample_over_all_epochs if request.start < until]
+
+    @property
+    def sample(self) -> list[Request]:
+        """A fair sample of the feed's requests that no finding has explained, in the order of their starts."""
+        return [request for request in self._sample if not self.is_explained(request)]
+
+    @property
+    def sample_over_all_epochs(self) -> list[Request]:
+        """`sample`, with the later epochs' requests even where only the first epoch is slow."""
+        return [request for request in self._sample_over_all_epochs if not self.is_explained(request)]
+
+    @property
+    def steady(self) -> Tally:
+        """The feed, without the requests that findings have explained."""
+        slowest = (request for request in self.run.measurement.slowest if request.flow in self.feed_flows)
+        sample = self.sample
+        is_whole = len(sample) == len(self._sample) and not any(map(self.is_explained, slowest))
+        return self.feed if is_whole or not sample else self.tally_of(sample)
+
+    def tally_of(self, sample: list[Request]) -> Tally:
+        """All the requests that a part of the sample stands for."""
+        weight = self.feed.requests / len(self._sample)
+        tally = Tally(round(weight * len(sample)), round(weight * sum(request.bytes for request in sample)))
+        tally.seconds = weight * sum(request.latency for request in sample)
+        tally.latency.add(np.array([request.latency for request in sample]))
+        tally.latency.counts = {bin_: round(weight * count) for bin_, count in tally.latency.counts.items()}
+        return tally
+
+    def lost_in(self, stretches: Sequence[Stretch]) -> Loss:
+        """What these stretches cost, beyond what as much of the rest of the run did."""
+        run = self.run
+        if not self.paced:
+            return Loss(self._moved_less_in(stretches), 0.0)
+        # A queue that ran empty keeps the GPUs waiting until the first requests are back.
+        linger = self.feed.latency.quantile(0.5) + run.measurement.timeline.width
+        inside = run.seconds_inside((start, end + linger) for start, end in stretches)
+        idle, blocked = run.measurement.timeline.total("waiting"), run.coverage(run.spans(Role.BLOCKED))
+        idle_inside, blocked_inside = (float(np.minimum(series, inside).sum()) for series in (idle, blocked))
+        stepping_inside = min(float(inside.sum()) - blocked_inside, self.times.total)
+        stepping_outside = self.times.compute + self.times.waiting - stepping_inside
+        usual = min(1.0, (float(idle.sum()) - idle_inside) / stepping_outside) if stepping_outside > 0 else 0.0
+        total = self.times.total or math.inf
+        return Loss(max(0.0, idle_inside - usual * stepping_inside) / total, blocked_inside / total)
+
+    def _moved_less_in(self, stretches: Sequence[Stretch]) -> float:
+        run = self.run
+        active = run.coverage(run.active_spans(run.measurement.traffic))
+        inside = np.minimum(run.seconds_inside(stretches), active)
+        moved = run.series(run.measurement.traffic)
+        moved_inside = float(moved @ inside) / run.measurement.timeline.width
+        moved_outside, seconds_outside = float(moved.sum()) - moved_inside, float((active - inside).sum())
+        needed = moved_inside * seconds_outside / moved_outside if moved_outside > 0 else 0.0
+        return max(0.0, float(inside.sum()) - needed) / (self.metrics["elapsed"] or math.inf)
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether the storage's speed is in question: steps waited for it, or a run without steps missed a clause."""
+        if self.paced:
+            return self.starved
+        return bool(self.missed) and self.waiting > 0 and self.feed.bytes > 0 and not self.has_a_cause
+
+    @property
+    def is_closed(self) -> bool:
+        return any(finding.closes_case for finding in self.named)
+
+    @property
+    def has_a_cause(self) -> bool:
+        """Whether a finding accounts for the missed clauses. One that only doubts a good figure does not."""
+        doubted = tuple(name for finding in self.named if finding.id == "client-bound" for name in finding.doubts)
+        if self.missed and all(clause.name.startswith(doubted) for clause in self.missed):
+            return True
+        causes = (finding for finding in self.named if finding.id not in _ONLY_DOUBTING)
+        return any(finding.lost >= NOTABLE or finding.severity != "info" for finding in causes)
 
     @cached_property
     def whereabouts(self) -> Whereabouts:
@@ -124,7 +243,9 @@ class Case:
             return reads
         saves = run.activities(*SAVE_ROLES) if self.paced else set()
         writes = [flow for flow in run.flows("write") if flow.activity not in saves]
-        return max((reads, writes), key=self.seconds_in)
+        in_clauses = {clause.name.partition(".")[0] for clause in self.missed}
+        asked_about = [flows for flows in (reads, writes) if flows and flows[0].operation in in_clauses]
+        return max(asked_about or (reads, writes), key=self.seconds_in)
 
     @cached_property
     def feed(self) -> Tally:

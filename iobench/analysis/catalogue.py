@@ -57,7 +57,9 @@ GENERAL_METRICS: dict[str, Metric] = {
     "dataset.samples": Metric("count", source="configured"),
     "read.demand_per_gpu": Metric("bytes_per_second", source="configured"),
     "steps": COUNT,
-    **dict.fromkeys(("elapsed", "client.cpu_time", "client.loop_lag_p99", "plan.time"), Metric("seconds")),
+    **dict.fromkeys(
+        ("elapsed", "client.cpu_time", "client.loop_lag_p99", "client.paused_time", "plan.time"), Metric("seconds")
+    ),
     **dict.fromkeys(("client.peak_memory", "plan.memory", "plan.space"), BYTES),
     **dict.fromkeys(("job.mfu", "job.goodput"), Metric("ratio", "higher", headline=False, source="modelled")),
     "job.interval": Metric("seconds", source="modelled"),

@@ -15,6 +15,9 @@ from iobench.results.summary import Summary
 _RELATIONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 _SPELLINGS = {"≥": ">=", "≤": "<=", "=>": ">=", "=<": "<=", "=": "=="}
 _FEWEST_FOR_ANY_PERCENTILE = 10
+# These could only have risen, had a run gone on.
+_ONLY_RISING = re.compile(r"requests\.\w+|(read|write)\.(bytes|requests|latency_max)")
+_ERRORS = "requests.errors"
 
 
 class Requirement(NamedTuple):
@@ -26,6 +29,15 @@ class Requirement(NamedTuple):
 
     def holds(self, value: float) -> bool:
         return bool(_RELATIONS[self.relation](value, self.limit))
+
+    @property
+    def is_of_speed(self) -> bool:
+        return self.metric.better is not None and not self.name.startswith("requests.")
+
+    def is_broken_for_good(self, value: float) -> bool:
+        """Whether it fails, and would have failed however the run went on."""
+        is_over = self.relation in ("<", "<=", "==") and value >= self.limit and not self.holds(value)
+        return is_over and bool(_ONLY_RISING.fullmatch(self.name))
 
 
 def spelling(written: str, catalogue: Catalogue) -> str:
@@ -75,6 +87,8 @@ def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool)
         return None
     if finding.id == "client-bound" and not holds:
         return "iobench itself was the limit, so the storage may be faster"
+    if finding.id == "too-short" and not holds:
+        return "the run did not reach this limit, so the storage may be faster"
     if finding.id == "page-cache" and holds:
         return "RAM served the reads, so the storage may be slower"
     return None
@@ -82,13 +96,14 @@ def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool)
 
 def _doubt(requirement: Requirement, value: float | None, summary: Summary, is_unchecked: bool) -> str | None:
     if not summary.is_complete:
-        return f"the run did not finish ({summary.status})"
+        may_be_a_pause = requirement.is_of_speed and "client.paused_time" in summary.metrics
+        is_decided = value is not None and requirement.is_broken_for_good(value) and not may_be_a_pause
+        return None if is_decided else f"the run did not finish ({summary.status})"
     if value is None:
         return "this run does not measure it"
     if few := _too_few_requests(requirement.name, summary.metrics):
         return few
-    is_of_speed = requirement.metric.better and not requirement.name.startswith("requests.")
-    if not is_of_speed:
+    if not requirement.is_of_speed:
         return None
     if is_unchecked:
         return "a rule that checks the measurement failed"
@@ -106,13 +121,16 @@ def judge(requirement: Requirement, summary: Summary, is_unchecked: bool = False
 
 
 def judge_repeats(name: str, text: str, checks: Sequence[Check], repeats: int) -> Check:
-    """One verdict from those of the repeats that ran. Its value is their median."""
+    """One verdict from those of the repeats that ran. Its value is their median, or the most errors of any."""
     values = [check.value for check in checks if check.value is not None]
     verdicts = {check.verdict for check in checks}
     verdict: Verdict = "inconclusive"
     reason: str | None
     if not checks:
         reason = "the test did not run"
+    elif name == _ERRORS and "fail" in verdicts:
+        # An error is no matter of chance that other repeats could outweigh.
+        verdict, reason = "fail", None
     elif {"pass", "fail"} <= verdicts:
         reason = "the repeats fall on both sides of the limit"
     elif verdicts == {"pass"} and len(checks) < repeats:
@@ -120,5 +138,7 @@ def judge_repeats(name: str, text: str, checks: Sequence[Check], repeats: int) -
     else:
         doubtful = next((check for check in checks if check.verdict == "inconclusive"), checks[0])
         verdict, reason = doubtful.verdict, doubtful.reason
-    value = median(values) if values else None
+    value = None
+    if values:
+        value = max(values) if name == _ERRORS else median(values)
     return Check(metric=name, require=text, value=value, values=values, verdict=verdict, reason=reason)

@@ -23,8 +23,6 @@ from iobench.results.summary import ContractSummary, MeasuredSummary
 _SMALLEST_CHANGE = 0.25
 # So that a change of exactly the tolerance is within it, however it was rounded.
 _ROUNDING = 1e-12
-# A request meets the event loop about this many times, and may be late each time.
-_LAGS_IN_A_REQUEST = 4
 # On the log scale. A wider band says no more, and its exponential could overflow.
 _WIDEST_SHOWN_BAND = 50
 _ERRORS = "requests.errors"
@@ -85,18 +83,6 @@ def _is_too_small(name: str, metric: Metric, change: float | None, old: Side, ne
     return abs(1.0 if change is None else change) * longer < _SMALLEST_CHANGE
 
 
-def _contention(metric: Metric, slower: Mapping[str, float]) -> float:
-    """More room for noise where the client's own lag rivals a request's latency, as on a busy shared machine.
-
-    Such a run is steadily slow, so its spread does not show it. Prefetch shields a paced loader.
-    """
-    latency = max(slower.get(f"{operation}.latency_p50", 0) for operation in ("read", "write"))
-    is_shielded = "read.demand_per_gpu" in slower and not metric.timing
-    if is_shielded or not latency:
-        return 0.0
-    return min(1.0, _LAGS_IN_A_REQUEST * slower.get("client.loop_lag_p99", 0) / latency)
-
-
 def _relative_change(before: float, after: float) -> float | None:
     if before:
         return after / before - 1
@@ -108,8 +94,6 @@ def _change(test: str | None, name: str, metric: Metric, old: Side, new: Side, t
     headline, change = old.is_headline(name) and new.is_headline(name), _relative_change(before, after)
     is_better = after > before if metric.better == "higher" else after < before
     band = None if name == _ERRORS else noise_band(old.noise(name), new.noise(name))
-    if band is not None and headline:
-        band += _contention(metric, (old if is_better else new).metrics)
     distance = abs(math.log(after / before)) if before > 0 and after > 0 else math.inf
     verdict: ChangeVerdict
     if change is not None and abs(change) <= tolerance + _ROUNDING:
@@ -143,9 +127,8 @@ def _changes(test: str | None, old: Side, new: Side, tolerance: float) -> list[C
 def _unlike(old: Side, new: Side) -> Iterator[str]:
     yield from pattern_differences(old.pattern, new.pattern)
     for label, side, other in (("OLD", old, new), ("NEW", new, old)):
-        yield from (
-            f"{label} {_DOUBTS[finding.id]}" for finding in side.findings if finding.id in _DOUBTS and finding.doubts
-        )
+        doubting = (finding.id for finding in side.findings if finding.doubts or finding.severity != "info")
+        yield from (f"{label} {_DOUBTS[name]}" for name in doubting if name in _DOUBTS)
         own = [name for name in side.metrics if name not in other.metrics and side.is_headline(name)]
         if own and other.metrics:
             yield f"only {label} measured {', '.join(own)}"
@@ -196,6 +179,16 @@ def _verdict(old: Result, new: Result, changes: list[Change]) -> Literal["no reg
     return "regression" if any(change.verdict == "regression" for change in changes) else "no regression"
 
 
+def _is_undecided(change: Change, catalogue: Catalogue) -> bool:
+    metric = catalogue.get(change.metric)
+    is_worse = metric is not None and (change.new < change.old) == (metric.better == "higher")
+    return change.headline and change.verdict == "within noise" and is_worse
+
+
+def _label(change: Change) -> str:
+    return change.metric if change.test is None else f"{change.test}: {change.metric}"
+
+
 def compare(old: Result, new: Result, tolerance: float) -> Comparison:
     _check_kinds(old, new)
     catalogue = Catalogue(old.record.definitions | new.record.definitions)
@@ -214,5 +207,6 @@ def compare(old: Result, new: Result, tolerance: float) -> Comparison:
         new=_compared(new),
         unlike=notes,
         changes=changes,
+        undecided=[_label(change) for change in changes if _is_undecided(change, catalogue)],
         definitions=catalogue.own,
     )

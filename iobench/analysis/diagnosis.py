@@ -26,15 +26,16 @@ def general_rules() -> list[Rule]:
 
 @dataclass
 class Diagnosis:
+    case: Case
     # The costliest first.
     findings: list[Finding] = field(default_factory=list)
     # True if a rule failed that might have put the measurement in doubt.
     is_unchecked: bool = False
 
     @property
-    def wanted_probes(self) -> list[str]:
-        """The experiments that would test it, the most telling first."""
-        return [name for finding in self.findings if finding.severity != "info" for name in finding.probes]
+    def wanted_probes(self) -> set[str]:
+        """The experiments that would test it."""
+        return {name for finding in self.findings if finding.severity != "info" for name in finding.probes}
 
 
 def reported(finding: Finding, model: JobModel) -> ReportedFinding:
@@ -50,36 +51,42 @@ def reported(finding: Finding, model: JobModel) -> ReportedFinding:
         remedy=finding.remedy,
         doubts=list(finding.doubts),
         worst_case=dict(finding.worst_case),
+        change=finding.change,
     )
 
 
-def _apply(rule: Rule, case: Case, meaning: Meaning) -> Finding | None:
+def _apply(rule: Rule, case: Case, meaning: Meaning) -> list[Finding]:
     if rule in general_rules():
-        finding = rule(case)
-        return finding and meaning.own_advice(finding, case)
+        # A general rule may give several, where it finds one limit behind another.
+        found: Finding | list[Finding] | None = rule(case)
+        several = [found] if isinstance(found, Finding) else found or []
+        return [meaning.own_advice(finding, case) for finding in several]
     with blamed_on(meaning):
         finding = rule(case)
         if finding is None:
-            return None
+            return []
         if not isinstance(finding, Finding):
             raise TypeError(f"a rule gives a Finding or None, not {type(finding).__name__}")
         # What cannot be saved must show here, where it costs one finding.
         reported(finding, JobModel())
-    return finding
+    return [finding]
 
 
 def diagnose(run: Run, meaning: Meaning, guard: Guard) -> Diagnosis:
-    case, diagnosis, rules = Case(run), Diagnosis(), list(general_rules())
+    case, rules = Case(run), list(general_rules())
+    diagnosis = Diagnosis(case)
     with guard.around("the pattern's own findings"), blamed_on(meaning):
         rules = [*meaning.own_rules(), *rules]
     for rule in sorted(rules, key=turn_of):
         problems_before = len(guard.problems)
         with guard.around(f"the rule {getattr(rule, '__name__', rule)}"):
-            finding = _apply(rule, case, meaning)
-            if finding and all(finding.id != earlier.id for earlier in diagnosis.findings):
-                case.claim(finding)
-                diagnosis.findings.append(finding)
+            for finding in _apply(rule, case, meaning):
+                if not case.has_named(finding.id):
+                    case.claim(finding)
         if len(guard.problems) > problems_before and turn_of(rule) in DOUBTING_TURNS:
             diagnosis.is_unchecked = True
-    diagnosis.findings.sort(key=lambda finding: (-finding.lost, get_args(Severity).index(finding.severity)))
+    with guard.around("the settings that would help"):
+        meaning.own_changes(case)
+    severities = get_args(Severity)
+    diagnosis.findings = sorted(case.named, key=lambda finding: (-finding.lost, severities.index(finding.severity)))
     return diagnosis

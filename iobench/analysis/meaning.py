@@ -10,16 +10,18 @@ from iobench.results.document import ReportSection
 from iobench.results.metric import Metric
 
 Rule = Callable[[Case], Finding | None]
-R = TypeVar("R", bound=Callable[..., Finding | None])
+R = TypeVar("R", bound=Callable[..., Finding | list[Finding] | None])
 
 
 class Turn(IntEnum):
     """When a rule runs. Each can claim only time that none before it has, so the more specific causes come first."""
 
     CLIENT = auto()
+    NO_ANSWERS = auto()
     REFUSED_REQUESTS = auto()
     PATTERN = auto()
     OUTSIDE_STORAGE = auto()
+    SOME_OBJECTS = auto()
     SOME_GPUS = auto()
     SOME_OF_THE_TIME = auto()
     SOME_OPERATIONS = auto()
@@ -29,6 +31,7 @@ class Turn(IntEnum):
     SAVES = auto()
     CACHES = auto()
     BREVITY = auto()
+    WHAT_IS_LEFT = auto()
 
 
 # Rules in these turns can make a clause inconclusive.
@@ -68,6 +71,9 @@ class Meaning:
     def own_advice(self, finding: Finding, case: Case) -> Finding:
         """Internal. A general rule's finding in this workload's own terms, with its remedy and probes."""
         return finding
+
+    def own_changes(self, case: Case) -> None:
+        """Internal. Once all findings are named, give a `change` to those whose remedy is a setting."""
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         """Internal. The sentences that the report opens with."""

@@ -8,7 +8,7 @@ from iobench.analysis import trends
 from iobench.analysis.catalogue import COLD, METADATA_OPERATIONS, PERCENTILES, WARM
 from iobench.analysis.run import Run, covered_seconds
 from iobench.results.histogram import Histogram
-from iobench.results.measurement import LAST_EPOCH, MAIN_PHASE, Flow, Role, StepTimes, Tally
+from iobench.results.measurement import LAST_EPOCH, MAIN_PHASE, Flow, Role, StepTimes, Tally, length_of
 from iobench.results.parts import EpochFigures, GpuFigures
 from iobench.results.record import Metrics
 
@@ -101,10 +101,15 @@ def _client(run: Run) -> Metrics:
         lag.merge(worker.loop_lag)
     if not workers:
         return {}
-    return {
-        "client.cpu_time": sum(worker.cpu_time for worker in workers),
-        "client.peak_memory": max(worker.peak_memory for worker in workers),
-    } | _percentiles("client.loop_lag", lag, ["p99"])
+    paused = length_of(run.measurement.pauses)
+    return (
+        ({"client.paused_time": paused} if paused else {})
+        | {
+            "client.cpu_time": sum(worker.cpu_time for worker in workers),
+            "client.peak_memory": max(worker.peak_memory for worker in workers),
+        }
+        | _percentiles("client.loop_lag", lag, ["p99"])
+    )
 
 
 def _of_epochs(run: Run, epochs: Sequence[int]) -> Metrics:
@@ -134,18 +139,26 @@ def _cold_and_warm(run: Run) -> Metrics:
     }
 
 
-def _least_bytes(run: Run, flows: list[Flow]) -> int:
+def _rated_time(run: Run, flows: list[Flow]) -> float:
+    """The time that a rate is taken over. It is 0 where a rate would mean nothing."""
+    return 0.0 if run.workload.varies_load else run.active_time(flows)
+
+
+def _lowest_rate(run: Run, flows: list[Flow]) -> float:
     tallies = run.by_gpu(flows)
-    return min(tally.bytes for tally in tallies.values()) if len(tallies) >= run.gpus else 0
+    if len(tallies) < run.gpus:
+        return 0.0
+    rates = (tallies[gpu].bytes / seconds for gpu, seconds in enumerate(run.own_times(flows)) if seconds > 0)
+    return min(rates, default=0.0)
 
 
 def _transfers(run: Run, operation: str) -> Metrics:
     flows = run.headline_flows(operation)
-    seconds = run.active_time(flows)
+    seconds = _rated_time(run, flows)
     found = _transfer(operation, run.total(flows), seconds)
     if f"{operation}.throughput" in found:
         found[f"{operation}.throughput_per_gpu"] = found[f"{operation}.throughput"] / run.gpus
-        found[f"{operation}.throughput_worst_gpu"] = _least_bytes(run, flows) / seconds
+        found[f"{operation}.throughput_worst_gpu"] = _lowest_rate(run, flows)
         if len(flows) == 1 and (fall := trends.decay(run, flows)):
             found[f"{operation}.throughput_decay"] = fall.share
     return found
@@ -181,14 +194,14 @@ def general_metrics(run: Run) -> Metrics:
 def per_gpu(run: Run) -> list[GpuFigures]:
     times, steps, rows = run.step_times(), _steps(run), []
     transfers = {
-        operation: (run.by_gpu(flows), run.active_time(flows))
+        operation: (run.by_gpu(flows), run.own_times(flows) if _rated_time(run, flows) else [0.0] * run.gpus)
         for operation in _TRANSFERS
         if (flows := run.headline_flows(operation))
     }
     for rank, host in enumerate(run.hosts):
         metrics = _shares(times, run.measurement.data_stall.get(rank, 0.0))
         for operation, (tallies, seconds) in transfers.items():
-            metrics |= _transfer(operation, tallies.get(rank, Tally()), seconds)
+            metrics |= _transfer(operation, tallies.get(rank, Tally()), seconds[rank])
         rows.append(GpuFigures(rank=rank, host=host, metrics=metrics | steps))
     return rows
 

@@ -1,14 +1,28 @@
 """A finished run, as the analysis sees it, and the ways to slice its measurement."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.checks import Requirement
 from iobench.analysis.job import JobSpec
-from iobench.results.measurement import MAIN_PHASE, Flow, Measurement, Role, Span, StepTimes, Tally, merged, union
+from iobench.results.measurement import (
+    MAIN_PHASE,
+    Flow,
+    Measurement,
+    Role,
+    Span,
+    StepTimes,
+    Stretch,
+    Tally,
+    joined,
+    length_of,
+    merged,
+    union,
+)
 from iobench.results.parts import Probe, TargetFacts
 from iobench.results.timeline import BINS, Floats
 from iobench.results.workload import Workload
@@ -30,6 +44,9 @@ class Run:
     job: JobSpec | None = None
     probes: dict[str, Probe] = field(default_factory=dict)
     host_memory: int = 0
+    requirements: list[Requirement] = field(default_factory=list)
+    # False if the pattern was told to keep the page cache.
+    evicts: bool = True
     # Filled in turn with the general metrics, the pattern's own and the modelled ones.
     metrics: dict[str, float] = field(default_factory=dict)
 
@@ -52,6 +69,10 @@ class Run:
     @property
     def main_target(self) -> TargetFacts | None:
         return self.targets.get("target")
+
+    @property
+    def does_no_io(self) -> bool:
+        return bool(self.targets) and all(target.does_no_io for target in self.targets.values())
 
     def flows(self, operation: str, activity: str | None = None, place: str | None = None) -> list[Flow]:
         return [
@@ -134,11 +155,28 @@ class Run:
         """Seconds in which any of these flows' phases was under way."""
         return covered_seconds(self.active_spans(flows))
 
+    def own_times(self, flows: Sequence[Flow]) -> list[float]:
+        """For each GPU, the active time less that in which it was done and waited for others."""
+        active, waits = self.active_time(flows), self.measurement.waits_for_others
+        phases = {flow.activity for flow in flows}
+        if self.workload.loader:
+            # A loader reads on while its GPU waits.
+            phases.discard(MAIN_PHASE)
+        # Phases may overlap, so the waits count as a share of them all.
+        in_phases = sum(span.measured_seconds for span in self.measurement.spans if span.name in phases)
+        if not in_phases:
+            return [active] * self.gpus
+        scale = min(1.0, active / in_phases)
+        return [active - scale * sum(waits.get((phase, gpu), 0.0) for phase in phases) for gpu in range(self.gpus)]
+
     def coverage(self, spans: Iterable[Span], linger: float = 0.0) -> Floats:
         """Seconds of each timeline bin that lie inside the spans, or up to `linger` after one."""
+        return self.seconds_inside(union(spans, linger))
+
+    def seconds_inside(self, stretches: Iterable[Stretch]) -> Floats:
         edges = np.arange(BINS + 1) * self.measurement.timeline.width
         covered = np.zeros(BINS)
-        for start, end in union(spans, linger):
+        for start, end in joined(stretches):
             covered += np.diff(np.clip(edges, start, end))
         return covered
 
@@ -147,4 +185,4 @@ class Run:
 
 
 def covered_seconds(spans: list[Span]) -> float:
-    return sum(end - start for start, end in union(spans)) - sum(span.paused for span in spans)
+    return length_of(union(spans)) - sum(span.paused for span in spans)

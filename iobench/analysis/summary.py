@@ -23,17 +23,20 @@ from iobench.results.summary import MeasuredSummary, RunSummary
 
 def run_of(raw: RawRun) -> Run:
     summary = raw.summary
-    job = (summary.pattern or {}).get("job")
+    job, catalogue = (summary.pattern or {}).get("job"), Catalogue(summary.definitions)
+    required = (summary.pattern or {}).get("require", {})
     return Run(
         raw.measurement,
         raw.gpu_hosts,
         summary.workload,
-        Catalogue(summary.definitions),
+        catalogue,
         raw.planned,
         {target.name or "": target for target in summary.targets},
         None if job is None else JobSpec.model_validate(job),
         {probe.name: probe for probe in summary.probes},
         sum(host.memory for host in summary.hosts),
+        [parse_requirement(name, text, catalogue) for name, text in required.items()],
+        (summary.pattern or {}).get("page_cache") != "keep",
     )
 
 
@@ -87,9 +90,7 @@ def summarize(raw: RawRun, meaning: Meaning) -> RunSummary:
             summary.findings = [reported(finding, model) for finding in diagnosis.findings]
             is_unchecked = diagnosis.is_unchecked
     present(summary, run, meaning, guard)
-    required = (summary.pattern or {}).get("require", {})
-    requirements = [parse_requirement(name, text, run.catalogue) for name, text in required.items()]
-    summary.checks = [judge(requirement, summary, is_unchecked) for requirement in requirements]
+    summary.checks = [judge(requirement, summary, is_unchecked) for requirement in run.requirements]
     summary.problems = summary.problems + guard.problems
     summary.analysis = "partial" if guard.problems else "whole"
     return summary

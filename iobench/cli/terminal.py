@@ -122,6 +122,8 @@ def _show_finding(card: FindingCard) -> None:
     if not card.is_minor:
         say(card.evidence, indent=2 * _INDENT)
         say(f"Fix: {card.remedy}", indent=2 * _INDENT)
+        if card.change:
+            say(f"Try: {card.change}", indent=2 * _INDENT)
 
 
 def _show_list(bullets: Bullets) -> None:

@@ -15,6 +15,7 @@ from typing import Any
 
 from iobench.base.errors import IobenchError, RunError
 from iobench.base.log import log
+from iobench.base.pauses import PauseWatch
 from iobench.base.units import format_time
 from iobench.cluster.channel import Channel
 from iobench.cluster.hosts import Hosts, patience
@@ -100,8 +101,12 @@ class Pool:
         # Each task reads its own clock as it leaves that meeting, so no two hosts' clocks are compared.
         origin = time.monotonic()
         self._last_change = (Pulse(), origin)
-        parts = await self._ask({worker.slot: ("go", origin) for worker in workers}, on_progress)
+        with PauseWatch(origin) as watch:
+            parts = await self._ask({worker.slot: ("go", origin) for worker in workers}, on_progress)
         found = Measurement.empty(layout.task_gpus.get(hosts.rank, range(0)))
+        # Workers meet through this process. One that works alone does not notice its pauses.
+        if len(layout.workers) > 1:
+            found.pauses = watch.pauses
         for part in filter(None, parts):
             found.merge(part)
         everything = Measurement.empty(range(layout.gpus))

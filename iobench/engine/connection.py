@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeVar
 
 from iobench.base.errors import NotFoundError, StorageError, TransientError
-from iobench.base.units import counted
+from iobench.base.units import counted, format_time
 from iobench.engine.payload import Blob
 from iobench.engine.target import Listing, Read, Target
 from iobench.engine.threads import current, finish
@@ -13,7 +13,10 @@ from iobench.engine.threads import current, finish
 T = TypeVar("T")
 Attempt = Callable[[], Coroutine[Any, Any, T]]
 OnRetry = Callable[[str, float], None]
-_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 10.0
+_FIRST_BACKOFF = 0.1
+# Where time and not a count ends the retries, short pauses keep the end of an outage from being overslept.
+_LONGEST_BACKOFF, _LONGEST_BACKOFF_BY_TIME = 10.0, 1.0
+_HURRIED_RETRIES = 5
 
 
 class Connection:
@@ -21,16 +24,18 @@ class Connection:
         self.target = target
         self.spec = target.spec
         self.runtime = target.runtime
+        # True while no outage is worth riding out: before the first answer, and after a run has been stopped.
+        self.is_hurried = False
 
     def run(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
         """Run `work` where the target's methods may be called: on the loop, or in a thread."""
         if not self.target.blocking or current.errand:
             return work
-        return self.runtime.threads.run(lambda: finish(work), self.spec.timeout, self.spec.label)
+        return self.runtime.threads.run(lambda: finish(work), self.spec.longest_silence, self.spec.label)
 
     async def persist(self, attempt: Attempt[T], on_retry: OnRetry | None = None) -> T:
-        """Try until it works or `retries` is used up. Call it inside `run`."""
-        failures = 0
+        """Try until it works or `retries` or `retry_time` is used up. Call it inside `run`."""
+        failures, first_failure = 0, 0.0
         while True:
             if errand := current.errand:
                 errand.beat()
@@ -39,9 +44,8 @@ class Connection:
             try:
                 return await attempt()
             except TransientError as error:
-                if failures == self.spec.retries:
-                    raise StorageError(f"{error} (gave up after {counted(failures + 1, 'attempt')})") from None
-                backoff = min(_LONGEST_BACKOFF, _FIRST_BACKOFF * 2 ** min(failures, 10)) * random.uniform(0.5, 1)
+                first_failure = first_failure if failures else self.runtime.now()
+                backoff = self._backoff(error, failures, self.runtime.now() - first_failure)
                 failures += 1
                 if errand:
                     errand.grace = backoff
@@ -50,6 +54,20 @@ class Connection:
                     on_retry(error.reason, self.runtime.now() - began)
             finally:
                 self.runtime.requests -= 1
+
+    def _backoff(self, error: TransientError, retried: int, seconds: float) -> float:
+        """The pause before the next attempt. Raises if there is to be none."""
+        retries, retry_time = self.spec.retries, self.spec.lasting_retry_time
+        if retries is None and self.is_hurried:
+            retries = _HURRIED_RETRIES
+        attempts = counted(retried + 1, "attempt")
+        if retries is not None and retried >= retries:
+            raise StorageError(f"{error} (gave up after {attempts})") from None
+        if retry_time is not None and seconds >= retry_time:
+            limit = f"target.retry_time is {format_time(retry_time)}"
+            raise StorageError(f"{error} (gave up after {attempts}; {limit})") from None
+        longest = _LONGEST_BACKOFF_BY_TIME if retries is None else _LONGEST_BACKOFF
+        return min(longest, _FIRST_BACKOFF * 2.0 ** min(retried, 10)) * random.uniform(0.5, 1)
 
     async def call(self, attempt: Attempt[T]) -> T:
         """One request outside the measurement."""

@@ -20,6 +20,7 @@ from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
 from iobench.engine.steps import StepLedger
 from iobench.engine.storage import Place, Storage
+from iobench.results.limits import Rung
 from iobench.results.measurement import MAIN_PHASE, Role, Span
 
 # Evicting is a system call or two for each object, so a thread is worth starting only for a few hundred.
@@ -121,14 +122,21 @@ class Gpu:
         entered, came = self._now(), self._readiness.moment
         last_came = await self._meet(name, "max", came - self._origin, team)
         self._readiness.met(entered, came, self._origin + last_came)
+        self._waited_in_phase(self._origin + last_came - came)
 
     async def anyone(self, name: str, flag: bool) -> bool:
-        return bool(await self._meet(name, "max", flag, None))
+        return True in await self.gather(name, {flag: None})
 
     async def gather(self, name: str, items: dict[Any, Any], team: range | None = None) -> dict[Any, Any]:
         """The union of the mappings that the team brings."""
-        gathered: dict[Any, Any] = await self._meet(name, "union", items, team)
-        return gathered
+        came = self._now() - self._origin
+        gathered, last_came = await self._meet(name, "union", (items, came), team)
+        self._waited_in_phase(last_came - came)
+        return dict(gathered)
+
+    def book_rung(self, rung: Rung) -> None:
+        if self.evicts_for_worker:
+            self._state.recorder.measurement.rungs.append(rung)
 
     def batch_arrived(self, step: int, storage: Storage) -> None:
         """A reader's latest request completed this GPU's batch for a step. One part says so for all."""
@@ -182,6 +190,7 @@ class Gpu:
             raise
         self._ledger.book_span(Span(name, place, number, start, end, phase.paused, role=role))
         self._readiness.met(left, came, self._origin + last_came)
+        self._waited(name, self._origin + end - left)
 
     @contextlib.asynccontextmanager
     async def training_blocked(self, number: int) -> AsyncIterator[None]:
@@ -217,6 +226,14 @@ class Gpu:
     @property
     def evicts(self) -> bool:
         return self._state.evict
+
+    def _waited_in_phase(self, seconds: float) -> None:
+        if self._phases.is_inside_one:
+            self._waited(self._phases.current, seconds)
+
+    def _waited(self, phase: str, seconds: float) -> None:
+        waits = self._state.recorder.measurement.waits_for_others
+        waits[phase, self.rank] = waits.get((phase, self.rank), 0.0) + max(0.0, seconds)
 
     def _announce(self, step: int, arrival: float, lanes: int, arrival_alone: float | None = None) -> None:
         """`arrival_alone` leaves out any wait for other GPUs, which is no stall of this one's."""

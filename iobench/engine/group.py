@@ -15,7 +15,8 @@ _COMBINE: dict[str, Callable[[Any, Any], Any]] = {
     "max": max,
     # The earliest of the first values, and the latest of each of the others.
     "widest": lambda first, second: (min(first[0], second[0]), *map(max, first[1:], second[1:])),
-    "union": lambda first, second: first | second,
+    # The union of the first values, and the latest of the second.
+    "union": lambda first, second: (first[0] | second[0], max(first[1], second[1])),
 }
 
 

@@ -37,6 +37,10 @@ class OpenPhases:
             return entered.name
         return self._open[0].name if self._open else MAIN_PHASE
 
+    @property
+    def is_inside_one(self) -> bool:
+        return _entered.get() in self._open
+
     @contextlib.contextmanager
     def inside(self, phase: Phase) -> Iterator[None]:
         outer = _entered.get()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from iobench.engine.payload import Blob
 from iobench.results import measurement as limits
 from iobench.results.histogram import Histogram, bins_of
-from iobench.results.measurement import LAST_EPOCH, Flow, Measurement, Request, Tally, Visit
+from iobench.results.measurement import LAST_EPOCH, SHORTEST_OUTAGE, Answers, Flow, Measurement, Request, Tally, Visit
 from iobench.results.timeline import Floats
 
 Ints = NDArray[np.int64]
@@ -134,6 +134,7 @@ class Recorder:
         if moved := int(sizes.sum()):
             found.timeline.add(flow.series, gpus, starts, ends, sizes)
             self.bytes_moved += moved
+        found.add_answers(flow.place, _answers(starts, ends))
 
         lots = self._random.random(len(gpus))
 
@@ -149,6 +150,15 @@ class Recorder:
         sample_bar = found.sampled[-1].lot if len(found.sampled) == limits.SAMPLED_REQUESTS else 1.0
         slow_bar = -found.slowest[-1].latency if len(found.slowest) == limits.SLOWEST_REQUESTS else 1.0
         found.keep(kept(lots, sample_bar, limits.SAMPLED_REQUESTS), kept(-latencies, slow_bar, limits.SLOWEST_REQUESTS))
+
+
+def _answers(starts: Floats, ends: Floats) -> list[Answers]:
+    first_end, last_end = float(ends.min()), float(ends.max())
+    if last_end - first_end < SHORTEST_OUTAGE:
+        return [Answers(first_end, last_end, float(starts.min()))]
+    order = np.argsort(ends)
+    groups = np.split(order, np.flatnonzero(np.diff(ends[order]) >= SHORTEST_OUTAGE) + 1)
+    return [Answers(float(ends[rows[0]]), float(ends[rows[-1]]), float(starts[rows].min())) for rows in groups]
 
 
 def _tally(

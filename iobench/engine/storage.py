@@ -21,7 +21,7 @@ from iobench.engine.recorder import Recorder, Volley
 from iobench.engine.runtime import together
 from iobench.engine.target import Read, Upload
 from iobench.engine.threads import current
-from iobench.results.measurement import Flow
+from iobench.results.measurement import RETRYING, Flow
 
 T = TypeVar("T")
 Range = tuple[Blob, int, int]
@@ -192,7 +192,7 @@ class Storage:
         async def timed() -> T:
             start = self._runtime.now()
             try:
-                result = await self._connection.persist(attempt, self._recorder.retry)
+                result = await self._connection.persist(attempt, self._retried)
             except StorageError as error:
                 self._failed(operation, key, start, error)
                 raise
@@ -202,6 +202,11 @@ class Storage:
             return result
 
         return await self._connection.run(timed())
+
+    def _retried(self, reason: str, seconds_lost: float) -> None:
+        now = self._runtime.now()
+        self._recorder.retry(reason, seconds_lost)
+        self._recorder.stretch(RETRYING, self._gpu, now - seconds_lost, now)
 
     def _failed(self, operation: str, key: str, start: float, error: StorageError) -> None:
         self._recorder.error(self._flow(operation), self._gpu, key, start, self._runtime.now(), str(error))
@@ -248,7 +253,7 @@ class Storage:
         read = Read(key, blob, offset, length, buffer, self._session, spots)
         start = self._runtime.now()
         try:
-            data = await self._connection.fetch(read, self._recorder.retry)
+            data = await self._connection.fetch(read, self._retried)
         except StorageError as error:
             self._failed("read", key, start, error)
             raise

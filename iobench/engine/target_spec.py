@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from iobench.base.redact import HIDDEN, redact, remember_secrets_in
-from iobench.base.section import CountOrZero, KeyProblem, Section, Size, SizeOrZero, Time
+from iobench.base.section import CountOrZero, KeyProblem, Section, Size, SizeOrZero, Time, TimeOrZero
 from iobench.base.units import GIB, MIB
 from iobench.base.urls import Url, expand_variables, scheme_of
 
@@ -23,7 +23,10 @@ UNSET_IN_FORMAT_1: dict[str, Any] = {
     "direct": False,
     "prestage": False,
     "options": {},
+    "retries": None,
 }
+# In seconds. A server's restart, or a fail-over, is usually done by then.
+_RETRY_TIME = 120.0
 
 
 class CacheSpec(Section):
@@ -54,7 +57,8 @@ class TargetSpec(Section):
     client: str | None = None
     instance_credentials: bool = False
     part_size: Size | None = None
-    retries: CountOrZero = 5
+    retries: CountOrZero | None = None
+    retry_time: TimeOrZero | None = None
     timeout: Time = 60.0
     shared: bool = True
     cache: CacheSpec | None = None
@@ -76,6 +80,25 @@ class TargetSpec(Section):
     def server(self) -> str:
         """Whom to name when no answer comes."""
         return self.label
+
+    @property
+    def lasting_retry_time(self) -> float | None:
+        """For how long a passing fault is retried. None where `retries` alone decides."""
+        if self.retry_time is None and self.retries is None:
+            return _RETRY_TIME
+        return self.retry_time
+
+    @property
+    def longest_silence(self) -> float:
+        """A blocking call cannot be sent again, so it rides out an outage by waiting, unless `timeout` is given."""
+        if "timeout" in self.model_fields_set:
+            return self.timeout
+        return max(self.timeout, self.lasting_retry_time or 0.0)
+
+    @property
+    def patience(self) -> dict[str, Any]:
+        """The keys about waiting that were given, for a target that is made from this one."""
+        return {key: getattr(self, key) for key in {"retries", "retry_time", "timeout"} & self.model_fields_set}
 
     @property
     def reads_through_page_cache(self) -> bool:

@@ -77,7 +77,7 @@ class Plan:
 
 
 class Variant(NamedTuple):
-    """A probe: a short run of the same data, with one setting changed."""
+    """A probe: a short run of the same pattern. If it has data of its own, that is written for it."""
 
     # The change, as a finding quotes it.
     setting: str
@@ -169,6 +169,6 @@ class Pattern(Section, Meaning):
         """The pattern to run, after a look at existing data. It is called once, on the first host."""
         return self
 
-    def probe_variants(self) -> dict[str, Variant]:
-        """The probes that findings can ask for, by name."""
+    def probe_variants(self, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
+        """The probes that findings can ask for, by name. One tries `change`. Each may store `room` bytes a GPU."""
         return {}

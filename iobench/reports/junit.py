@@ -7,6 +7,7 @@ from iobench.analysis.catalogue import Catalogue
 from iobench.reports import scopes
 from iobench.reports.outline import outline
 from iobench.reports.outline.judgement import spread
+from iobench.reports.verdict import change_text
 from iobench.results.document import printable
 from iobench.results.parts import Check
 from iobench.results.result import Result
@@ -54,10 +55,9 @@ def render(result: Result) -> str:
         else:
             _add(case, "failure", type=check.verdict, message=text).text = printable(text)
     lines = outline(summary).headline + summary.problems
-    lines += [
-        f"{labels.get('test', name)}: {one.severity} {one.id}: {one.evidence} Remedy: {one.remedy}"
-        for labels, one in scopes.findings(summary)
-    ]
+    for labels, one in scopes.findings(summary):
+        remedy = f"{one.remedy} {change_text(one)}".strip()
+        lines.append(f"{labels.get('test', name)}: {one.severity} {one.id}: {one.evidence} Remedy: {remedy}")
     _add(suite, "system-out").text = "\n".join(map(printable, lines))
     for element in (root, suite):
         for key, path in (("tests", "testcase"), ("failures", "testcase/failure"), ("errors", "testcase/error")):

@@ -55,7 +55,7 @@ def _block(block: Block) -> str:
         case Bullets():
             return "\n".join(f"- {line(item)}" for item in block.items)
         case FindingCard():
-            parts = {"Evidence": block.evidence, "Cost": block.cost, "Remedy": block.remedy}
+            parts = {"Evidence": block.evidence, "Cost": block.cost, "Remedy": block.remedy, "Try": block.change}
             details = (f"- {label}: {escape(text.replace('`', ''))}" for label, text in parts.items() if text)
             return f"{_cell(block.severity)} {escape(block.id)}: {escape(block.title)}\n\n" + "\n".join(details)
         case Paragraph(style="command"):

@@ -73,6 +73,15 @@ def cost_text(finding: ReportedFinding) -> str:
     return f"{measured} (modelled for the job: {', '.join(modelled)})" if modelled else measured
 
 
+def change_text(finding: ReportedFinding) -> str:
+    change = finding.change
+    if change is None:
+        return ""
+    flags = " ".join(f"--set {key}={str(value).lower()}" for key, value in change.set.items())
+    how = "measured in a probe" if change.measured else "modelled"
+    return f"`{flags}` gives {format_share(change.utilization)} utilization ({how})."
+
+
 def target_text(target: TargetFacts) -> str:
     how = [target.kind, f"{target.client} client", "O_DIRECT" if target.direct else None]
     return f"{target.url} ({', '.join(filter(None, how))})"

@@ -40,4 +40,6 @@ class Comparison(Record):
     unlike: list[str]
     """The ways in which the two were not run alike."""
     changes: list[Change]
+    undecided: list[str]
+    """The headline metrics that got worse beyond the tolerance, in runs too noisy to tell whether by chance."""
     definitions: dict[str, Metric]

@@ -91,6 +91,8 @@ class FindingCard:
     remedy: str
     # True for a minor finding, of which the terminal shows the title alone.
     is_minor: bool = False
+    # The flags that apply the remedy, and what they will give.
+    change: str = ""
     type: Literal["finding"] = "finding"
 
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from iobench.results.histogram import Histogram
+from iobench.results.limits import Rung
 from iobench.results.timeline import Timeline
 
 # Later epochs are counted together with this one.
@@ -16,6 +17,13 @@ SAMPLED_REQUESTS, SLOWEST_REQUESTS, FIRST_ERRORS = 2000, 100, 100
 MAIN_PHASE = "load"
 # Named sums: the seconds by which GPUs were late for steps, with a request under way and without one.
 LATE_IN_REQUESTS, LATE_ELSEWHERE = "late.in_requests", "late.elsewhere"
+# The timeline's series of the seconds that requests spent in failed attempts and in backing off.
+RETRYING = "retrying"
+# In seconds. A time this long in which no request succeeded may be an outage.
+SHORTEST_OUTAGE = 2.0
+_MOST_SILENCES = 1000
+# A start and an end, in seconds since the run began.
+Stretch = tuple[float, float]
 
 
 @dataclass(slots=True)
@@ -95,6 +103,13 @@ class Request(NamedTuple):
     def flow(self) -> Flow:
         return Flow(self.operation, self.activity, self.place)
 
+    @property
+    def end(self) -> float:
+        return self.start + self.latency
+
+    def overlaps(self, stretches: Iterable[Stretch]) -> bool:
+        return any(self.start < end and start < self.end for start, end in stretches)
+
 
 class Role(StrEnum):
     """What a span is. Its name is the pattern's to choose, and means nothing to the analysis."""
@@ -135,15 +150,32 @@ class Span:
         return self.seconds - self.paused
 
 
-def union(spans: Iterable[Span], linger: float = 0.0) -> list[tuple[float, float]]:
-    """The start and end of each stretch that the spans cover, each taken to last `linger` longer."""
-    joined: list[tuple[float, float]] = []
-    for start, end in sorted((span.start, span.end + linger) for span in spans):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+def joined(stretches: Iterable[Stretch]) -> list[Stretch]:
+    """In order, with those that overlap made one."""
+    found: list[Stretch] = []
+    for start, end in sorted(stretches):
+        if found and start <= found[-1][1]:
+            found[-1] = (found[-1][0], max(end, found[-1][1]))
         else:
-            joined.append((start, end))
-    return joined
+            found.append((start, end))
+    return found
+
+
+def length_of(stretches: Iterable[Stretch]) -> float:
+    return sum(end - start for start, end in stretches)
+
+
+def union(spans: Iterable[Span], linger: float = 0.0) -> list[Stretch]:
+    """The stretches that the spans cover, each taken to last `linger` longer."""
+    return joined((span.start, span.end + linger) for span in spans)
+
+
+class Answers(NamedTuple):
+    """Requests that succeeded, each less than `SHORTEST_OUTAGE` after the one before."""
+
+    first_end: float
+    last_end: float
+    earliest_start: float
 
 
 class Visit(NamedTuple):
@@ -203,6 +235,13 @@ class Measurement:
     slowest: list[Request] = field(default_factory=list)
     failed: list[Request] = field(default_factory=list)
     workers: list[WorkerHealth] = field(default_factory=list)
+    # When a process of iobench did not run.
+    pauses: list[Stretch] = field(default_factory=list)
+    # By place, in order. Between two of them lies a silence.
+    answers: dict[str, list[Answers]] = field(default_factory=dict)
+    # By phase and GPU: the seconds in which it was done, and waited for others.
+    waits_for_others: dict[tuple[str, int], float] = field(default_factory=dict)
+    rungs: list[Rung] = field(default_factory=list)
 
     @classmethod
     def empty(cls, gpus: range) -> "Measurement":
@@ -239,6 +278,23 @@ class Measurement:
         self.keep(other.sampled, other.slowest)
         self.failed = sorted(self.failed + other.failed, key=lambda request: request.start)[:FIRST_ERRORS]
         self.workers += other.workers
+        self.pauses = joined(self.pauses + other.pauses)
+        for place, answers in other.answers.items():
+            self.add_answers(place, answers)
+        for lane, seconds in other.waits_for_others.items():
+            # A GPU in several parts is done only when the last of them is.
+            self.waits_for_others[lane] = min(seconds, self.waits_for_others.get(lane, seconds))
+        self.rungs = max(self.rungs, other.rungs, key=len)
+
+    def add_answers(self, place: str, answers: Iterable[Answers]) -> None:
+        found: list[Answers] = []
+        for later in sorted([*self.answers.get(place, ()), *answers]):
+            if found and (later.first_end - found[-1].last_end < SHORTEST_OUTAGE or len(found) > _MOST_SILENCES):
+                first_end, last_end, start = found[-1]
+                found[-1] = Answers(first_end, max(last_end, later.last_end), min(start, later.earliest_start))
+            else:
+                found.append(later)
+        self.answers[place] = found
 
     def widen(self, visit: Visit, start: float, end: float) -> None:
         first, last = self.visits.get(visit, (start, end))

@@ -4,11 +4,13 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
+from iobench.results.limits import Limits
 from iobench.results.record import Figure, Metrics, Record, absent_if_none
 
 Status = Literal["complete", "failed", "interrupted"]
 Severity = Literal["critical", "warning", "info"]
 Verdict = Literal["pass", "fail", "inconclusive"]
+NO_IO_KIND = "null (no I/O)"
 
 
 class GpuFigures(Record):
@@ -23,6 +25,17 @@ class EpochFigures(Record):
     start: float
     metrics: Metrics
     includes_later_epochs: bool | None = absent_if_none()
+
+
+class SettingChange(Record):
+    """A remedy that is a setting."""
+
+    set: dict[str, int | str | bool]
+    """Each pair works as --set KEY=VALUE."""
+    utilization: float
+    """What a full run with it will give."""
+    measured: bool
+    """False where that figure is modelled."""
 
 
 class ReportedFinding(Record):
@@ -41,6 +54,7 @@ class ReportedFinding(Record):
     """The beginnings of the names of the metrics that this finding puts in doubt."""
     worst_case: Metrics = Field(default_factory=dict)
     """For metrics that the run flatters, what a long run would give. Modelled."""
+    change: SettingChange | None = absent_if_none()
 
 
 class Check(Record):
@@ -75,6 +89,8 @@ class TargetFacts(Record):
     client: str
     part_size: int | None = None
     retries: int | None = None
+    """Null where retry_time alone ends the retries."""
+    retry_time: float | None = absent_if_none()
     timeout: float | None = None
     shared: bool = True
     cache: CacheFacts | None = None
@@ -103,6 +119,10 @@ class TargetFacts(Record):
     def in_ram(self) -> bool:
         return self.kind == "RAM"
 
+    @property
+    def does_no_io(self) -> bool:
+        return self.kind == NO_IO_KIND
+
 
 class HostFacts(Record):
     name: str
@@ -122,7 +142,11 @@ class Probe(Record):
     """What it changed."""
     metrics: Metrics
     problem: str | None = None
-    """Why it ended early, if it did."""
+    """Why it ended early or proves nothing, if so."""
+    fresh: bool | None = absent_if_none()
+    """False if it had to read bytes that a cache may have seen."""
+    limits: Limits | None = absent_if_none()
+    """Only for the probe that measures the storage's limits."""
 
 
 class Heartbeat(Record):

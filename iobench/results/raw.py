@@ -8,13 +8,26 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from iobench.base.errors import InputError
 from iobench.base.redact import redact_all
 from iobench.results.files import replacing
 from iobench.results.histogram import Histogram
-from iobench.results.measurement import Flow, Measurement, Request, Span, StepTimes, Tally, Traffic, Visit, WorkerHealth
+from iobench.results.limits import Rung
+from iobench.results.measurement import (
+    Answers,
+    Flow,
+    Measurement,
+    Request,
+    Span,
+    StepTimes,
+    Stretch,
+    Tally,
+    Traffic,
+    Visit,
+    WorkerHealth,
+)
 from iobench.results.record import Metrics, Record
 from iobench.results.result import describe_mismatch
 from iobench.results.summary import RunSummary
@@ -86,6 +99,12 @@ class _Stored(Record):
     spans: list[Span]
     visits: list[tuple[Visit, float, float]]
     workers: list[_StoredWorker]
+    # Earlier writers of this format left out the rest.
+    pauses: list[Stretch] = Field(default_factory=list)
+    answers: dict[str, list[Answers]] = Field(default_factory=dict)
+    # A phase, a GPU and the seconds.
+    waits_for_others: list[tuple[str, int, float]] = Field(default_factory=list)
+    rungs: list[Rung] = Field(default_factory=list)
 
 
 def save_raw(folder: Path, raw: RawRun) -> None:
@@ -108,6 +127,10 @@ def save_raw(folder: Path, raw: RawRun) -> None:
         spans=found.spans,
         visits=[(visit, start, end) for visit, (start, end) in found.visits.items()],
         workers=list(map(_StoredWorker.of, found.workers)),
+        pauses=found.pauses,
+        answers=found.answers,
+        waits_for_others=[(phase, gpu, seconds) for (phase, gpu), seconds in found.waits_for_others.items()],
+        rungs=found.rungs,
     ).model_dump()
     for key in ("summary", "retries", "sums"):
         stored[key] = redact_all(stored[key])
@@ -170,6 +193,10 @@ def load_raw(folder: Path) -> RawRun:
         slowest=kept["slowest"],
         failed=kept["error"],
         workers=[worker.restored() for worker in stored.workers],
+        pauses=stored.pauses,
+        answers=stored.answers,
+        waits_for_others={(phase, gpu): seconds for phase, gpu, seconds in stored.waits_for_others},
+        rungs=stored.rungs,
     )
     for flow, by_gpu, by_epoch in stored.traffic:
         found.traffic[flow] = Traffic(defaultdict(Tally, by_gpu), defaultdict(Tally, by_epoch))

@@ -55,3 +55,5 @@ class Workload:
     think_time: float | None = None
     # False where an open is timed as a call of its own, and not as the start of a read.
     opens_inside_reads: bool = True
+    # True if it changes its own load as it goes, so that a rate or a latency over the whole run means nothing.
+    varies_load: bool = False

@@ -22,6 +22,7 @@ _VISIBILITY_TRIES, _VISIBILITY_PAUSE = 10, 0.3
 
 async def connect(spec: TargetSpec, runtime: Runtime) -> Connection:
     connection = Connection(make_target(spec, runtime))
+    connection.is_hurried = True
     try:
         await connection.call(connection.target.open)
         async with asyncio.timeout(_LONGEST_FIRST_CONTACT):
@@ -33,6 +34,7 @@ async def connect(spec: TargetSpec, runtime: Runtime) -> Connection:
                 f"{spec.server} gave no answer in {format_time(_LONGEST_FIRST_CONTACT)}; check that it is up"
             ) from None
         raise
+    connection.is_hurried = False
     return connection
 
 
@@ -48,6 +50,7 @@ async def describe(connection: Connection) -> TargetFacts:
         "client": target.client,
         "part_size": target.part_size(0) if target.parts != "none" else None,
         "retries": spec.retries,
+        "retry_time": spec.lasting_retry_time,
         "timeout": spec.timeout,
         "shared": spec.shared,
         "cache": spec.cache and spec.cache.model_dump(mode="json"),

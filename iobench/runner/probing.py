@@ -1,62 +1,127 @@
 """Chooses the probes that would test a run's diagnosis, within a budget of time, and notes what they measured."""
 
 import time
+from typing import NamedTuple
 
+from iobench.analysis.case import MUCH_IN_RAM
 from iobench.analysis.catalogue import Catalogue
-from iobench.analysis.diagnosis import diagnose
+from iobench.analysis.ceilings import demand_of, setting_of
+from iobench.analysis.diagnosis import Diagnosis, diagnose
+from iobench.analysis.findings.saving import demand_of_saves
 from iobench.analysis.guard import Guard
+from iobench.analysis.limits import limits_of
+from iobench.analysis.metrics import resident_share
+from iobench.analysis.probes import CONTROL, LIMITS, NO_IO, REMEDY
 from iobench.analysis.run import Run
 from iobench.analysis.summary import measure, run_of
 from iobench.base.errors import IobenchError
-from iobench.patterns.pattern import Pattern, Plan
-from iobench.results.measurement import Measurement
+from iobench.engine.ladders import Demand
+from iobench.patterns.pattern import Pattern, Plan, Variant
+from iobench.results.measurement import Measurement, length_of
 from iobench.results.parts import Probe
 from iobench.results.raw import RawRun
 
 # All in seconds. A probe on starved storage overruns its own time, so it gets that again and the grace.
 _BUDGET, _GRACE = 30.0, 4.0
 _TO_STOP_WORKERS, _TO_START_WORKERS = 2.0, 1.0
+# The probe of the limits takes about this long.
+LIMITS_SECONDS = 8.0
+# A probe in which iobench stood still for this share of the time proves nothing.
+_PAUSED = 0.1
+_ORDER = (NO_IO, LIMITS, REMEDY, CONTROL)
+
+
+class Experiment(NamedTuple):
+    name: str
+    setting: str
+    # A run of the pattern, or the demand around which to look for the storage's limits.
+    subject: Variant | Demand
+    time_limit: float
+    # The bytes that it may store for each GPU.
+    room: int
 
 
 class Prober:
     """Every task has one. Only that of task 0 has the run, and chooses."""
 
-    def __init__(self, pattern: Pattern, raw: RawRun | None) -> None:
-        self._pattern, self._raw = pattern, raw
-        self.variants = pattern.probe_variants()
-        self._untried = set(self.variants)
+    def __init__(self, pattern: Pattern, raw: RawRun | None, rooms: dict[str, int]) -> None:
+        """`rooms` has, for each place, the bytes that a probe may store there for each GPU."""
+        self._pattern, self._raw, self._rooms = pattern, raw, rooms
+        self._untried = list(_ORDER)
         self._deadline = time.monotonic() + _BUDGET
 
-    def choose(self) -> tuple[str, float] | None:
-        """The next probe's name and time limit."""
+    def choose(self) -> Experiment | None:
         if self._raw is None or not self._untried:
             return None
         # A fault here only costs probes. The analysis proper meets it again, and reports it.
-        guard, wanted = Guard(), []
+        guard = Guard()
         with guard.around("the choice of probes"):
             run = run_of(self._raw)
             measure(run, self._pattern, guard)
-            wanted = [name for name in diagnose(run, self._pattern, guard).wanted_probes if name in self._untried]
-        if not wanted:
-            return None
-        seconds = self.variants[wanted[0]].seconds
-        time_limit = min(self._deadline - time.monotonic() - _TO_STOP_WORKERS, 2 * seconds + _GRACE)
-        if time_limit < seconds + _TO_START_WORKERS:
-            return None
-        self._untried.remove(wanted[0])
-        return wanted[0], time_limit
+            diagnosis = diagnose(run, self._pattern, guard)
+            wanted = diagnosis.wanted_probes | ({CONTROL} if REMEDY in run.probes else set())
+            for name in [name for name in self._untried if name in wanted]:
+                self._untried.remove(name)
+                if experiment := self._of_limits(diagnosis) if name == LIMITS else self._of_pattern(name, diagnosis):
+                    return experiment
+        return None
 
-    def note(self, name: str, plan: Plan, hosts: list[str], found: Measurement, reason: IobenchError | None) -> None:
+    @property
+    def _time_left(self) -> float:
+        return self._deadline - time.monotonic() - _TO_STOP_WORKERS
+
+    def _of_limits(self, diagnosis: Diagnosis) -> Experiment | None:
+        case = diagnosis.case
+        demand = demand_of_saves(case)
+        if demand is None and case.steady.bytes and case.steady.seconds:
+            demand = demand_of(case, case.steady)
+        if demand is None or demand.least_room > self._rooms[demand.place] * self._pattern.gpus:
+            return None
+        return Experiment(LIMITS, setting_of(demand), demand, self._time_left, self._rooms[demand.place])
+
+    def _of_pattern(self, name: str, diagnosis: Diagnosis) -> Experiment | None:
+        change = next((finding.change.set for finding in diagnosis.findings if finding.change), {})
+        room = self._rooms.get("target", 0)
+        variants = self._pattern.probe_variants(change, room)
+        if name not in variants:
+            return None
+        variant = variants[name]
+        # A remedy is worth trying only if its control can follow.
+        for_control = variants[CONTROL].seconds + 2 * _TO_START_WORKERS if name == REMEDY else 0.0
+        time_limit = min(self._time_left - for_control, 2 * variant.seconds + _GRACE)
+        if time_limit < variant.seconds + _TO_START_WORKERS:
+            return None
+        return Experiment(name, variant.setting, variant, time_limit, room)
+
+    def note(
+        self,
+        chosen: Experiment,
+        plan: Plan,
+        hosts: list[str],
+        found: Measurement,
+        wrote: bool,
+        stop: IobenchError | None,
+    ) -> None:
+        """`wrote` is True if the probe's data was written for it."""
         if self._raw is None:
             return
-        variant = self.variants[name]
         run = Run(found, hosts, plan.workload, Catalogue(self._raw.summary.definitions), plan.metrics)
-        measure(run, variant.pattern, Guard())
-        problem = None
-        if reason:
-            problem = str(reason)
-        elif found.failed:
-            problem = found.failed[0].error
-        elif found.cut_short:
-            problem = "it ran out of time"
-        self._raw.summary.probes.append(Probe(name=name, setting=variant.setting, metrics=run.metrics, problem=problem))
+        probe = Probe(name=chosen.name, setting=chosen.setting, metrics={}, problem=_problem(found, stop))
+        if isinstance(chosen.subject, Variant):
+            measure(run, chosen.subject.pattern, Guard())
+            probe.metrics = run.metrics
+        else:
+            probe.limits = limits_of(run)
+        if chosen.name != NO_IO:
+            probe.fresh = wrote and (resident_share(run, run.flows("read")) or 0.0) < MUCH_IN_RAM
+        self._raw.summary.probes.append(probe)
+
+
+def _problem(found: Measurement, stop: IobenchError | None) -> str | None:
+    if stop:
+        return str(stop)
+    if found.failed:
+        return found.failed[0].error
+    if found.cut_short:
+        return "it ran out of time"
+    return "iobench was paused in it" if length_of(found.pauses) > _PAUSED * found.elapsed else None

@@ -91,6 +91,8 @@ class Site:
     ) -> tuple[list[str], list[str]]:
         """Remove folders, or with `keep` leave the finished datasets. Returns what is kept, and any problems."""
         kept, problems = [], []
+        for connection in self._connections:
+            connection.is_hurried = self._hosts.reason is not None
         async with self._marking:
             for workspace in sorted(workspaces, key=lambda made: made.marker.get("levels_made", 0)):
                 if keep and workspace.marker.get("ready"):

@@ -1,14 +1,19 @@
 """One run of one pattern, from the preflight to the probes. Every task takes these same steps."""
 
+import math
 import secrets
+import time
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from iobench.base.errors import InputError, RunError
 from iobench.base.log import log
+from iobench.base.units import GIB, ceil_div
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
+from iobench.engine.ladders import Demand, check_limits
 from iobench.engine.layout import Layout, Task
 from iobench.engine.target_registry import target_at
 from iobench.engine.target_spec import TargetSpec
@@ -21,7 +26,7 @@ from iobench.results.summary import RunSummary
 from iobench.runner import planning, preflight, preparation
 from iobench.runner.assignment import Address, Assignment
 from iobench.runner.output import Provenance
-from iobench.runner.probing import Prober
+from iobench.runner.probing import LIMITS_SECONDS, Experiment, Prober
 from iobench.runner.progress import Progress
 from iobench.runner.site import Site
 from iobench.runner.workspace import Workspace
@@ -29,6 +34,9 @@ from iobench.runner.workspace import Workspace
 T = TypeVar("T")
 # A probe is never worth running out of memory, so it may take only this share of what is free.
 _MEMORY_FOR_A_PROBE = 0.5
+# Nor is it worth filling the storage. Each may store this share of the free space, and this much for each GPU.
+_SPACE_FOR_A_PROBE, _MOST_FOR_A_PROBE = 0.1, GIB
+_MOST_OBJECTS_PROBED = 4096
 
 
 class Trial:
@@ -47,6 +55,8 @@ class Trial:
         self.uploads_possible = True
         self._places: dict[str, PlaceSpec] = {}
         self._addresses: dict[str, Address] = {}
+        # The run's own marked folder in each place that has one. Probes write nowhere else.
+        self._scratch: dict[str, Address] = {}
         self._tasks: list[Task] = []
         self._run_id = ""
 
@@ -160,6 +170,7 @@ class Trial:
             for name, (spec, role) in self._places.items():
                 maker, connection = site.maker_of(spec), await site.connection(spec)
                 if folder := made[maker].get(("run", name)):
+                    self._scratch[name] = Address(spec, f"{folder}/", True)
                     if maker != hosts.rank:
                         await preflight.check_is_shared(connection, f"{folder}/", hosts.names[maker])
                     times = await preflight.check_round_trip(connection, f"{folder}/", hosts.rank)
@@ -266,26 +277,72 @@ class Trial:
         """Adds the probes to `raw`, which only task 0 has."""
         # A probe would find the cache warm, and so measure something else than the run did.
         cached = any(place.target.cache or place.target.provider_cache for place in self._places.values())
-        if not self.pattern.probes or cached:
+        if not self.pattern.probes or cached or self._plan.workload.varies_load:
             return
-        prober = Prober(self.pattern, raw)
+        rooms = await self._hosts.each(_value({name: self._room_for_probes(name) for name in self._places}))
+        prober = Prober(self.pattern, raw, {name: min(own[name] for own in rooms.values()) for name in self._places})
         while chosen := await self._hosts.call_on_root(prober.choose):
-            name, time_limit = chosen
-            variant = prober.variants[name]
-            plan = planning.make_plan(variant.pattern)
-            fits = self._memory_needed(variant.pattern, plan) < _MEMORY_FOR_A_PROBE * planning.available_memory()
-            if all((await self._hosts.each(_value(fits))).values()):
-                layout = self._layout(variant.pattern)
-                found = await self._run_probe(variant, plan, layout, time_limit)
-                prober.note(name, plan, _hosts_of_gpus(layout), found, self._hosts.reason)
+            # A probe may be stopped in the middle of an upload.
+            self.uploads_possible = True
+            if isinstance(chosen.subject, Variant):
+                await self._probe_variant(prober, chosen, chosen.subject)
+            else:
+                await self._probe_limits(prober, chosen, chosen.subject)
 
-    async def _run_probe(self, variant: Variant, plan: Plan, layout: Layout, time_limit: float) -> Measurement:
-        address = self._addresses["target"]
-        if variant.pattern.target != self.pattern.target:
-            address = Address(variant.pattern.target, "", False)
-        assignment = self._assignment(variant.pattern, {"target": address}, time_limit)
-        with self._progress.stage(f"Probing {variant.setting.strip('`')}", seconds=plan.seconds) as on_progress:
-            return await self._pool.run(assignment, layout, on_progress)
+    def _room_for_probes(self, place: str) -> int:
+        facts = self._targets[place]
+        free = planning.available_memory() if facts.in_ram else math.inf
+        if facts.free_bytes is not None:
+            free = min(free, facts.free_bytes - self._plan.stored.get(place, 0))
+        return int(min(_MOST_FOR_A_PROBE, _SPACE_FOR_A_PROBE * max(0, free) / self.pattern.gpus))
+
+    async def _fits(self, memory: int) -> bool:
+        return all(
+            (await self._hosts.each(_value(memory < _MEMORY_FOR_A_PROBE * planning.available_memory()))).values()
+        )
+
+    async def _run_probe(self, chosen: Experiment, work: Assignment, layout: Layout, seconds: float) -> Measurement:
+        with self._progress.stage(f"Probing {chosen.setting.replace('`', '')}", seconds=seconds) as on_progress:
+            return await self._pool.run(work, layout, on_progress)
+
+    async def _probe_limits(self, prober: Prober, chosen: Experiment, demand: Demand) -> None:
+        pattern, layout, scratch = self.pattern, self._layout(self.pattern), self._scratch.get(demand.place)
+        on_host = len(layout.host_gpus.get(self._hosts.name, ()))
+        if not await self._fits(on_host * min(chosen.room, demand.least_room)):
+            return
+        data = None if scratch else pattern.read_data()
+        spread = range(0, data.count, ceil_div(data.count, _MOST_OBJECTS_PROBED)) if data else ()
+        existing = [blob for index in spread if data and (blob := data.blob(index)).size]
+        if not (scratch or existing):
+            return
+        places = {demand.place: scratch or self._addresses[demand.place]}
+        assignment = self._assignment(pattern, places, chosen.time_limit)
+        assignment = replace(assignment, work=partial(check_limits, demand, chosen.room, existing))
+        found = await self._run_probe(chosen, assignment, layout, LIMITS_SECONDS)
+        prober.note(chosen, Plan(), self._gpu_hosts, found, scratch is not None, self._hosts.reason)
+
+    async def _probe_variant(self, prober: Prober, chosen: Experiment, variant: Variant) -> None:
+        pattern, address = variant.pattern, self._addresses["target"]
+        plan, layout, data = planning.make_plan(pattern), self._layout(pattern), pattern.generated_data()
+        if not await self._fits(self._memory_needed(pattern, plan)):
+            return
+        scratch, time_limit = self._scratch.get("target"), chosen.time_limit
+        if pattern.target != self.pattern.target:
+            address, data = Address(pattern.target, "", False), None
+        elif data and scratch:
+            address, began = scratch._replace(writable=False), time.monotonic()
+            work = partial(preparation.write_dataset, data, not scratch.target.shared)
+            writing = Assignment(work, {"target": scratch}, self._run_id, time_limit=time_limit - variant.seconds)
+            written = await self._run_probe(chosen, writing, self._one_lane_a_worker(), 0.0)
+            time_limit = await self._hosts.call_on_root(
+                lambda: 0.0 if written.cut_short else chosen.time_limit - (time.monotonic() - began)
+            )
+            if time_limit <= 0:
+                prober.note(chosen, plan, _hosts_of_gpus(layout), written, True, self._hosts.reason)
+                return
+        assignment = self._assignment(pattern, {"target": address}, time_limit)
+        found = await self._run_probe(chosen, assignment, layout, plan.seconds)
+        prober.note(chosen, plan, _hosts_of_gpus(layout), found, data is not None, self._hosts.reason)
 
     def own_folders(self) -> list[Workspace]:
         """All but finished datasets, which later trials of the same command may use."""
@@ -302,4 +359,4 @@ def _hosts_of_gpus(layout: Layout) -> list[str]:
 
 def _cache_target(spec: TargetSpec) -> TargetSpec:
     assert spec.cache
-    return target_at(spec.cache.directory, shared=False, timeout=spec.timeout)
+    return target_at(spec.cache.directory, shared=False, **spec.patience)

@@ -16,6 +16,7 @@ import uvloop
 
 from iobench.base.errors import CorruptionError, StorageError
 from iobench.base.faults import explain
+from iobench.base.pauses import PauseWatch
 from iobench.cluster.channel import Channel
 from iobench.cluster.pulse import Pulse
 from iobench.engine.connection import Connection
@@ -121,8 +122,10 @@ class WorkerProcess:
             await assignment.work(gpu)
             del unfinished[gpu]
 
-        recorder.measurement.cut_short = not await self._attempt(together(map(lane, list(unfinished))), assignment)
-        recorder.measurement.elapsed = time.monotonic() - recorder.origin
+        with PauseWatch(recorder.origin) as watch:
+            recorder.measurement.cut_short = not await self._attempt(together(map(lane, list(unfinished))), assignment)
+            recorder.measurement.elapsed = time.monotonic() - recorder.origin
+        recorder.measurement.pauses = watch.pauses
         if not watching.cancel() and (broken := watching.exception()):
             self.channel.send("failed", explain(broken))
         recorder.measurement.workers.append(monitor.finish())

@@ -46,7 +46,7 @@ class AiofilesTarget(Target):
         self._executor = ThreadPoolExecutor(MOST_IN_FLIGHT)
 
     async def _within_timeout(self, key: str, work: Coroutine[Any, Any, T], flushed: int | None = None) -> T:
-        seconds = self.spec.timeout + (flushed or 0) / SLOWEST_FLUSH
+        seconds = self.spec.longest_silence + (flushed or 0) / SLOWEST_FLUSH
         with explained(self._folder.path(key), final=flushed is not None):
             try:
                 async with asyncio.timeout(seconds):

@@ -6,6 +6,7 @@ from typing import Any
 
 from iobench.engine.target import Listing, Read, Target, Upload
 from iobench.engine.target_spec import TargetSpec
+from iobench.results.parts import NO_IO_KIND
 
 _REQUESTS_PER_TURN = 16
 
@@ -50,4 +51,4 @@ class NullTarget(Target):
         pass
 
     async def describe(self) -> dict[str, Any]:
-        return {"kind": "null (no I/O)"}
+        return {"kind": NO_IO_KIND}

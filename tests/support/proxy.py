@@ -57,9 +57,9 @@ class Fault:
 
 
 class Link:
-    def __init__(self, rate=None):
+    def __init__(self, rate=None, free=0.0):
         self.rate = rate
-        self._free = 0.0
+        self._free = free
 
     async def carry(self, size):
         if rate := self.rate:
@@ -70,11 +70,15 @@ class Link:
 
 
 class Proxy:
-    """Set `down.rate`, `up.rate`, `delay` and `rule` at any time. `up = down` makes one shared link."""
+    """Set its limits, `delay` and `rule` at any time. `up = down` makes one shared link."""
 
     def __init__(self, upstream, host="127.0.0.1"):
         self._upstream = urlsplit(upstream)
         self.down, self.up = Link(), Link()
+        # Its rate is in data requests a second. Those beyond it wait their turn.
+        self.requests = Link()
+        # The bytes a second of one answer.
+        self.stream_rate = None
         self.delay = 0.0
         self.rule = lambda request: None
         self.reset_counts()
@@ -142,6 +146,7 @@ class Proxy:
         self.faults += bool(fault.status or fault.reset or fault.lose_answer)
         if request.headers.get("expect"):
             writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        await self.requests.carry(request.is_data)
         if pause := fault.delay + self.delay:
             await asyncio.sleep(pause)
         length = int(request.headers.get("content-length", 0))
@@ -182,10 +187,11 @@ class Proxy:
             return True
         length = int(headers.get("content-length", 0))
         cut = next((share for share in (fault.truncate, fault.stall) if share is not None and length), None)
-        sent = 0
+        sent, stream = 0, Link(self.stream_rate, time.monotonic())
         async for chunk in _body(from_store, length if cut is None else int(length * cut)):
             if fault.flip_bit and sent <= (at := length // 3) < sent + len(chunk):
                 chunk = chunk[: at - sent] + bytes([chunk[at - sent] ^ 1]) + chunk[at - sent + 1 :]
+            await stream.carry(len(chunk) * counted)
             await self.down.carry(len(chunk) * counted)
             writer.write(chunk)
             sent += len(chunk)

@@ -1,26 +1,32 @@
 """Runs a real pattern on a virtual clock, against storage whose timing a test dictates."""
 
 import asyncio
+import math
 import selectors
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from iobench.analysis.probes import NO_IO
 from iobench.analysis.summary import summarize
+from iobench.base.units import GIB
 from iobench.cluster.hub import Hub
 from iobench.config.patterns import open_pattern
 from iobench.engine.connection import Connection
 from iobench.engine.gpu import Gpu, WorkerState
 from iobench.engine.group import Group
+from iobench.engine.ladders import check_limits
 from iobench.engine.layout import Layout, Task
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
 from iobench.engine.storage import Place
+from iobench.patterns.pattern import Plan, Variant
 from iobench.patterns.registry import definitions_for
 from iobench.results.measurement import Measurement
 from iobench.results.raw import RawRun
 from iobench.results.result import Result
 from iobench.results.summary import RunSummary
+from iobench.runner.probing import Prober
 from iobench.targets.null import NullTarget
 
 
@@ -57,6 +63,8 @@ class Store:
     evict_seconds: float | None = None
     in_flight: int = 0
     most_in_flight: int = 0
+    # Its clock goes on from a run to the probes.
+    earlier: float = 0.0
 
     def of(self, operation):
         return [entry for entry in self.log if entry[0] == operation]
@@ -81,6 +89,27 @@ def shared_link(rate):
     return seconds
 
 
+def limited(wait=0.005, stream_rate=math.inf, bandwidth=math.inf, request_rate=math.inf, extra=None):
+    """A request waits for its turn and its answer, and then for the link. `extra(key, now)` adds to a read's wait."""
+    next_turn, bookings = 0.0, []
+
+    def seconds(operation, key, size, now):
+        nonlocal next_turn, bookings
+        if operation not in ("read", "write"):
+            return wait
+        turn = max(now, next_turn)
+        next_turn = turn + 1 / request_rate
+        answer = start = turn + wait + (extra(key, now) if extra and operation == "read" else 0.0)
+        bookings = sorted(booking for booking in bookings if booking[1] > now)
+        for since, until in bookings:
+            if since < start + size / bandwidth and start < until:
+                start = until
+        bookings.append((start, start + size / bandwidth))
+        return max(start + size / bandwidth, answer + size / stream_rate) - now
+
+    return seconds
+
+
 class SimulatedTarget(NullTarget):
     def __init__(self, spec, runtime, store):
         super().__init__(spec, runtime)
@@ -92,8 +121,8 @@ class SimulatedTarget(NullTarget):
         start = loop.time()
         store.in_flight += 1
         store.most_in_flight = max(store.most_in_flight, store.in_flight)
-        done = loop.create_future()
-        loop.call_at(start + store.seconds(operation, key, size, start), lambda: done.done() or done.set_result(None))
+        done, seconds = loop.create_future(), store.seconds(operation, key, size, store.earlier + start)
+        loop.call_at(start + seconds, lambda: done.done() or done.set_result(None))
         await done
         store.in_flight -= 1
         store.log.append((operation, key, offset, size, start, loop.time()))
@@ -141,7 +170,7 @@ class _Wire:
         asyncio.get_running_loop().call_soon(self._wires[task].handlers[kind], *message)
 
 
-async def _run(pattern, stores, tasks):
+async def _run(pattern, stores, tasks, work):
     loop = asyncio.get_running_loop()
     layout = Layout(pattern.gpus, tasks, pattern.most_parts())
     groups, wires, states = {}, [], []
@@ -164,12 +193,14 @@ async def _run(pattern, stores, tasks):
                 layout, worker, runtime, group, Recorder(worker.gpus, 0.0), places, pattern.seed, "", "none", evict
             )
         )
-    await together(pattern.run(Gpu(state, rank)) for state in states for rank in state.worker.gpus)
+    await together(work(Gpu(state, rank)) for state in states for rank in state.worker.gpus)
     found = Measurement.empty(range(pattern.gpus))
     for state in states:
         state.recorder.flush()
         found.merge(state.recorder.measurement)
     found.elapsed = loop.time()
+    for store in {id(store): store for store in stores.values()}.values():
+        store.earlier += found.elapsed
     hosts = [layout.host_of(gpu) for gpu in range(pattern.gpus)]
     plan = pattern.plan(targets)
     summary = RunSummary(
@@ -185,17 +216,34 @@ async def _run(pattern, stores, tasks):
     return RawRun(summary, plan.metrics, hosts, found)
 
 
-def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0):
+def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0, work=None):
     """`stores` is one Store, or one for each place."""
     stores = stores if isinstance(stores, dict) else {"target": stores}
     tasks = [Task(f"node-{host}", processes) for host in range(hosts)]
     with asyncio.Runner(loop_factory=partial(VirtualLoop, overshoot)) as runner:
-        return runner.run(_run(pattern, stores, tasks))
+        return runner.run(_run(pattern, stores, tasks, work or pattern.run))
 
 
-def simulate(pattern, stores, *layout, may_have_problems=False, **options):
+def _probe(pattern, raw, stores, *layout):
+    prober = Prober(pattern, raw, dict.fromkeys(pattern.places(), GIB))
+    while chosen := prober.choose():
+        if isinstance(chosen.subject, Variant):
+            variant = chosen.subject.pattern
+            found = raw_run(variant, Store() if chosen.name == NO_IO else stores, *layout)
+            plan = Plan(metrics=found.planned, workload=found.summary.workload)
+        else:
+            found = raw_run(pattern, stores, *layout, work=partial(check_limits, chosen.subject, chosen.room, ()))
+            plan = Plan()
+        prober.note(chosen, plan, found.hosts, found.measurement, True, None)
+
+
+def simulate(pattern, stores, *layout, may_have_problems=False, probes=False, pauses=(), **options):
     """What `summary.json` would hold. `pattern` is a mapping, or a pattern that no package has registered."""
     pattern = open_pattern(pattern).build() if isinstance(pattern, dict) else pattern
-    summary = summarize(raw_run(pattern, stores, *layout, **options), pattern)
+    raw = raw_run(pattern, stores, *layout, **options)
+    raw.measurement.pauses = list(pauses)
+    if probes:
+        _probe(pattern, raw, stores, *layout)
+    summary = summarize(raw, pattern)
     assert may_have_problems or not summary.problems, summary.problems
     return Result.of(Path(), summary).summary

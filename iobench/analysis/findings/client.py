@@ -2,20 +2,17 @@
 
 import math
 from collections import defaultdict
-from typing import NamedTuple
 
 from iobench.analysis import trends
 from iobench.analysis.case import NOTABLE, SAVE_ROLES, Case, Finding
 from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.pace import NO_IO
+from iobench.analysis.pace import LoaderPace
+from iobench.analysis.pauses import paused
+from iobench.analysis.strain import Strain, strain_over
 from iobench.base.units import format_time
 from iobench.results.measurement import Role, Span
-from iobench.results.timeline import Floats, Timeline
+from iobench.results.timeline import Floats
 
-# The share of a core from which work queues for it.
-_SATURATED = 0.88
-# Python code cannot use more than one core, and reaches less when threads pass the interpreter around.
-_INTERPRETER_BOUND = 0.8
 # CPU use is sampled twenty times a second, so shorter work has too few samples.
 _SHORTEST_JUDGED = 0.5
 # If this much of the stall remains with no I/O at all, the storage is not its cause.
@@ -23,57 +20,37 @@ _MOST_OF_THE_STALL = 0.7
 # Below this share of the stall, iobench's own work is a footnote, and a miss is still the storage's.
 _MUCH_OF_THE_STALL = 0.25
 _EVERY_METRIC = ("",)
-
-
-class Strain(NamedTuple):
-    """How close to a CPU limit the client ran; 1 is at it."""
-
-    level: float
-    evidence: str
-
-    @property
-    def is_at_limit(self) -> bool:
-        return self.level >= 1
+# In seconds. The event loop's timers are no finer, so it may refill a queue this late at any time.
+_TIMER_GRAIN = 0.002
+CLIENT_TITLE = "iobench was the limit, not the storage"
 
 
 def _strain(case: Case, weights: Floats, in_flight_per_gpu: float = math.inf) -> Strain:
-    """The worst limit over the bins that `weights` stresses."""
-    width, strains = case.run.measurement.timeline.width, [Strain(0.0, "")]
-    if not weights.any():
-        return strains[0]
-    weights = weights / (weights.sum() * width)
-    on_host: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
-    for worker in case.run.measurement.workers:
-        load = Timeline(range(1))
-        load.width = width
-        load.merge(worker.load)
-        cpu, user, loop, queued = (
-            float(load.total(name) @ weights) for name in ("cpu", "user_cpu", "loop_cpu", "loop_queued")
-        )
-        on_host[worker.host].append((cpu, worker.cores))
-        in_flight = max(1.0, in_flight_per_gpu * len(worker.gpus) / worker.parts)
-        used = f"a worker on {worker.host} used {cpu:.0%} of a core"
-        strains += [
-            Strain((loop + queued) / _SATURATED, f"{used}, and waited {queued:.0%} of the time for one"),
-            Strain(user / _INTERPRETER_BOUND, used),
-            Strain(cpu / (_SATURATED * min(worker.cores, in_flight)), used),
-        ]
-    for host, workers in on_host.items():
-        cpu, cores = sum(cpu for cpu, _ in workers), max(cores for _, cores in workers)
-        strains.append(Strain(cpu / (_SATURATED * cores), f"the workers on {host} used {cpu:.1f} of its {cores} cores"))
-    return max(strains)
+    if case.run.does_no_io:
+        return Strain(1.0, "the target did no I/O at all")
+    return strain_over(case.run, weights, in_flight_per_gpu)
+
+
+def more_cores(case: Case) -> str:
+    """The remedy, with only the ways that are open."""
+    run, workers = case.run, case.run.measurement.workers
+    ways = []
+    if {"s3fs", "aiofiles"} & {target.client for target in run.targets.values()}:
+        ways.append("set `target.client: native`")
+    cores = sum({worker.host: worker.cores for worker in workers}.values())
+    if len(workers) < min(cores, run.gpus * (run.workload.in_flight or 1)):
+        ways.append("raise `processes`")
+    if run.gpus > len(set(run.hosts)):
+        ways.append("spread the GPUs over more hosts")
+    return f"Give iobench more CPU: {', or '.join([*ways, 'use a host with more or faster cores'])}."
 
 
 def _finding(case: Case, when: str, strain: Strain) -> Finding:
     lag = case.metrics.get("client.loop_lag_p99", 0.0)
-    slow_clients = {"s3fs", "aiofiles"} & {target.client for target in case.run.targets.values()}
-    first = "Use `client: native`, or give" if slow_clients else "Give"
-    return Finding(
-        "client-bound",
-        "iobench was the limit, not the storage",
-        f"While {when}, {strain.evidence} (event-loop lag p99 {format_time(lag)}). The storage may be faster.",
-        f"{first} iobench more cores: raise `processes`, use more hosts, or simulate fewer GPUs on each.",
-    )
+    evidence = f"While {when}, {strain.evidence} (event-loop lag p99 {format_time(lag)})."
+    if not case.run.does_no_io:
+        evidence += " The storage may be faster."
+    return Finding("client-bound", CLIENT_TITLE, evidence, more_cores(case))
 
 
 def _in_flight(case: Case) -> float:
@@ -89,17 +66,33 @@ def _while_moving_data(case: Case) -> Finding | None:
     return finding
 
 
+def _too_slow_a_loader(case: Case, pace: LoaderPace) -> Strain | None:
+    without_io = pace.fed_without_io
+    if without_io is not None and 1 - without_io > _MOST_OF_THE_STALL * (1 - pace.fed_share):
+        return Strain(1.0, f"it could not keep up: with no I/O at all, utilization was only {without_io:.0%}")
+    # Requests that took less time in all than the GPUs waited cannot be why they waited.
+    is_brief = pace.reads.seconds < _MOST_OF_THE_STALL * case.times.waiting
+    ahead = max(pace.queue_seconds, pace.loader.step_time)
+    if (
+        "client.cpu_time" in case.metrics
+        and pace.reads.bytes
+        and ahead < _TIMER_GRAIN
+        and (is_brief or pace.load() < 1)
+    ):
+        return Strain(1.0, f"it could not refill a queue that lasts for only {format_time(ahead)} in time")
+    return None
+
+
 def _while_waiting(case: Case) -> Finding | None:
     strain = _strain(case, case.run.measurement.timeline.total("waiting"), _in_flight(case))
-    if case.pace:
-        without_io = case.pace.probed(NO_IO)
-        if without_io is not None and 1 - without_io > _MOST_OF_THE_STALL * (1 - case.pace.fed_share):
-            evidence = f"the client could not keep up: with no I/O at all, utilization was only {without_io:.0%}"
-            strain = Strain(1.0, evidence)
+    if case.pace and not strain.is_at_limit:
+        strain = _too_slow_a_loader(case, case.pace) or strain
     if case.waiting < NOTABLE or not strain.is_at_limit:
         return None
     finding = _finding(case, "GPUs waited for data", strain)
-    finding.waiting = case.waiting
+    finding.waiting = case.waiting * (1 - case.whereabouts.elsewhere if case.run.does_no_io else 1)
+    if finding.waiting < NOTABLE:
+        return None
     # Without a loader, steps wait for writes too.
     transfers = ["read."] if case.pace else ["read.", "write."]
     finding.doubts = ["gpu.", *transfers, "cache.", "job.", *case.own_metrics_beside_saves()]
@@ -116,7 +109,7 @@ def _around_requests(case: Case) -> Finding | None:
         "iobench's own work holds up the steps",
         f"For {share:.0%} of the time that steps were held up, iobench was making or checking bytes, or passing "
         "requests between its threads. That part of the stall is not the storage's.",
-        "Give each GPU a core of its own: raise `processes`, use more hosts, or simulate fewer GPUs on each.",
+        more_cores(case),
         case.waiting * share,
         doubts=["gpu.", "job.", *rates, *case.own_metrics_beside_saves()] if share >= _MUCH_OF_THE_STALL else [],
     )
@@ -125,7 +118,8 @@ def _around_requests(case: Case) -> Finding | None:
 def _while_saves_block(case: Case) -> Finding | None:
     run = case.run
     strain = _strain(case, run.coverage(run.spans(Role.BLOCKED)))
-    if case.saving < NOTABLE or not strain.is_at_limit:
+    only_stages = run.does_no_io and run.workload.saving and run.workload.saving.staging_time is not None
+    if case.saving < NOTABLE or not strain.is_at_limit or only_stages:
         return None
     finding = _finding(case, "saves blocked training", strain)
     finding.saving = case.saving
@@ -154,13 +148,21 @@ def _in_the_background(case: Case) -> list[Finding]:
 
 @in_turn(Turn.CLIENT)
 def client_bound(case: Case) -> Finding | None:
-    if not case.paced:
-        return _while_moving_data(case)
-    in_waiting = _while_waiting(case) or _around_requests(case)
-    found = list(filter(None, [in_waiting, _while_saves_block(case), *_in_the_background(case)]))
+    if case.run.workload.varies_load:
+        return None
+    if case.paced:
+        strained = [_while_waiting(case) or _around_requests(case), _while_saves_block(case), *_in_the_background(case)]
+    else:
+        strained = [_while_moving_data(case)]
+    pause = paused(case)
+    found = sorted(filter(None, [*strained, pause]), key=lambda finding: (not finding.closes_case, -finding.lost))
     if not found:
         return None
     first = found[0]
+    if pause and pause is not first:
+        first.evidence += f" {pause.evidence}"
+        first.explains = pause.explains
+    first.waiting = sum(finding.waiting for finding in found)
     first.saving = sum(finding.saving for finding in found)
     first.doubts = list(dict.fromkeys(name for finding in found for name in finding.doubts))
     return first

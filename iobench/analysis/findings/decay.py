@@ -19,8 +19,7 @@ _SECOND_CAUSE = 0.25
 
 def _typical_request_slowed(case: Case) -> bool:
     """A few long stalls near the end lower the rate too, but not the typical request's speed."""
-    kept = [request for request in case.run.measurement.sampled if request.flow in case.feed_flows]
-    latencies = [request.latency for request in sorted(kept, key=lambda request: (request.start, request.latency))]
+    latencies = [request.latency for request in case.sample_over_all_epochs]
     third = len(latencies) // 3
     if not third:
         return False

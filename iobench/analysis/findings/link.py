@@ -1,19 +1,33 @@
-"""`bandwidth-limit` and `latency-bound`: all requests are too slow, for their bytes or for their round trips."""
+"""`bandwidth-limit`, `request-rate-limit` and `latency-bound`: all requests are too slow.
+
+With a probe of the storage's limits, the lowest names the cause, and any other that is too low stands behind it.
+Without one, a cause is named only where the run's own requests show it.
+"""
+
+from collections.abc import Callable
 
 from iobench.analysis import mounts
 from iobench.analysis.case import Case, Finding
+from iobench.analysis.ceilings import Ceilings, shortfall
+from iobench.analysis.findings.passing import PASSING_REMEDY, PASSING_TITLE
 from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.pace import MORE_READERS
-from iobench.base.units import KIB, format_rate, format_size, format_time
+from iobench.analysis.probes import LIMITS, NO_IO
+from iobench.base.units import KIB, format_number, format_rate, format_size, format_time
 
 # Waiting is the cause if even the luckiest request waited for this share of the mean one's time.
 _MOSTLY_WAITING = 0.5
 # Where nothing else tells, a request below this size is taken to spend its time waiting: a gigabit link moves it
 # in two milliseconds.
 _SMALL_REQUEST = 256 * KIB
+# Below this load, readers have so much time to spare that the storage cannot be full.
+_EASY_LOAD = 0.7
+# A limit binds if it allows less than this many times what the run got. Two that are close cost more than either.
+_BINDS = 1.6
+# A limit stands behind another if it allows less than this share of the need.
+_TOO_LOW = 0.95
 
 
-def fixed_delay(case: Case) -> float:
+def _fixed_delay(case: Case) -> float:
     """The wait that even the luckiest request had. A full link spares some requests; a slow store, none."""
     feed = case.feed
     return (feed.first_byte if feed.first_byte.counts else feed.latency).quantile(0.0)
@@ -30,48 +44,147 @@ def _small_request_time(case: Case) -> float | None:
 
 
 def _mean_time(case: Case) -> float:
-    return case.seconds_in(case.feed_flows) / case.feed.requests
+    commits = (case.seconds_in(case.feed_flows) - case.feed.seconds) if case.feed_operation == "write" else 0.0
+    return case.steady.mean_latency + commits / case.feed.requests
 
 
-def _waiting_dominates(case: Case) -> tuple[bool, str]:
-    """Whether a request's time goes into waiting rather than into bytes, and a sentence on how that is known."""
-    half, delay = _MOSTLY_WAITING * _mean_time(case), fixed_delay(case)
-    if case.feed.first_byte.counts:
-        return delay >= half, f"The quickest answer began after {format_time(delay)}."
-    if (small := _small_request_time(case)) is not None:
-        evidence = f"The quickest took {format_time(delay)}, and one of 16 KiB {format_time(small)} before the run."
-        return min(delay, small) >= half, evidence
-    is_small = case.feed.mean_size < _SMALL_REQUEST
-    return is_small, "Only their size points to this cause: the run cannot tell a full link from slow answers."
+def _what_a_request_took(case: Case) -> str:
+    size, seconds = format_size(case.steady.mean_size), format_time(_mean_time(case))
+    aside = "" if case.steady is case.feed else ", leaving aside those that other findings explain"
+    return f"A {case.feed_operation} of {size} took {seconds} on average{aside}."
 
 
-def _more_in_flight_would_help(case: Case) -> bool:
-    pace = case.pace
-    if pace is None:
-        return _waiting_dominates(case)[0]
-    if pace.readers_keep_up:
-        return True
-    if pace.probed(MORE_READERS) is not None:
-        return bool(pace.probe_effect(MORE_READERS))
-    return fixed_delay(case) >= _MOSTLY_WAITING * pace.reads.mean_latency
+def _latency_bound(evidence: str) -> Finding:
+    remedy = "Send more requests at once, or fewer and larger ones."
+    return Finding("latency-bound", "Each request waits too long", evidence, remedy)
 
 
-def _finding(case: Case) -> Finding:
-    size, seconds = case.feed.mean_size, _mean_time(case)
-    evidence = (
-        f"A {case.feed_operation} of {format_size(size)} took {format_time(seconds)} on average, which is "
-        f"{format_rate(size / seconds)}. {_waiting_dominates(case)[1]}"
-    )
-    if _more_in_flight_would_help(case):
-        remedy = "Send more requests at once, or fewer and larger ones."
-        return Finding("latency-bound", "Each request waits too long", evidence, remedy, case.waiting_for_storage)
-    remedy = "Get more bandwidth, move fewer bytes, or move them while the GPUs compute."
+def _bandwidth_limit(case: Case, evidence: str) -> Finding:
+    remedy = "Get more bandwidth, or move fewer bytes."
+    if case.paced and not case.pace:
+        remedy = "Get more bandwidth, move fewer bytes, or move them while the GPUs compute."
     remedies = [remedy, *mounts.advice(case.run.targets.get(case.feed_flows[0].place))]
+    return Finding("bandwidth-limit", "Moving the bytes takes too long", evidence, " ".join(remedies))
+
+
+def _by_bytes(case: Case, ceilings: Ceilings) -> Finding:
+    evidence = f"In a probe, the storage moved at most {format_rate(ceilings.bandwidth)}: more in flight only queued."
+    return _bandwidth_limit(case, evidence)
+
+
+def _by_count(case: Case, ceilings: Ceilings) -> Finding:
     return Finding(
-        "bandwidth-limit", "Moving the bytes takes too long", evidence, " ".join(remedies), case.waiting_for_storage
+        "request-rate-limit",
+        "The storage answers only so many requests a second",
+        f"In a probe, it answered at most {format_number(round(ceilings.request_rate))} a second, however small, and "
+        f"refused none. At {format_size(ceilings.demand.size)} each, that is {format_rate(ceilings.by_requests)}.",
+        "Send fewer and larger requests, or ask the provider for a higher request rate.",
     )
+
+
+def _by_waiting(case: Case, ceilings: Ceilings) -> Finding:
+    demand = ceilings.demand
+    evidence = (
+        f"With nothing full, a {demand.operation} of {format_size(demand.size)} takes {format_time(ceilings.wait)}, "
+        f"so {demand.in_flight:,} in flight get {format_rate(ceilings.by_waiting)}."
+    )
+    if ceilings.shown_rate > ceilings.by_waiting:
+        evidence += f" With more in flight, a probe got {format_rate(ceilings.shown_rate)}."
+    return _latency_bound(evidence)
+
+
+def _from_limits(case: Case, ceilings: Ceilings) -> list[Finding]:
+    demand = ceilings.demand
+    allowed: dict[Callable[[Case, Ceilings], Finding], float] = {
+        _by_bytes: ceilings.bandwidth,
+        _by_count: ceilings.by_requests,
+        _by_waiting: ceilings.by_waiting,
+    }
+    if case.has_named("throttling"):
+        del allowed[_by_count]
+    lowest, *others = sorted(allowed, key=allowed.__getitem__)
+    needed = demand.needed if case.pace else demand.got * shortfall(case)
+    if allowed[lowest] > _BINDS * demand.got or (case.pace and allowed[lowest] >= needed / _TOO_LOW):
+        return []
+    findings = [lowest(case, ceilings)]
+    for limit in others:
+        if allowed[limit] < _TOO_LOW * needed and (case.pace or not case.paced):
+            behind = limit(case, ceilings)
+            behind.title = f"Behind that limit lies another: {behind.title[0].lower()}{behind.title[1:]}"
+            behind.matters()
+            findings.append(behind)
+    if not ceilings.probe or not ceilings.probe.fresh:
+        findings[0].evidence += " The probe had to read bytes that a cache may have seen."
+    return findings
+
+
+def _outlasts_the_queue(case: Case) -> Finding | None:
+    """For readers that keep up on average."""
+    requests, pace = case.steady, case.pace
+    if pace is None:
+        return None
+    slower = requests.latency.quantile(0.99)
+    if pace.pressure(requests) <= 1 and slower <= pace.queue_seconds:
+        return None
+    ahead = (
+        f"the queue lasts for {format_time(pace.queue_seconds)}" if pace.loader.prefetch else "nothing is prefetched"
+    )
+    return _latency_bound(f"{_what_a_request_took(case)} The slower ones took {format_time(slower)}, and {ahead}.")
+
+
+def _from_the_run(case: Case, ceilings: Ceilings) -> Finding | None:
+    half, delay, feed = _MOSTLY_WAITING * _mean_time(case), _fixed_delay(case), case.feed
+    small = _small_request_time(case)
+    if feed.first_byte.counts:
+        waits, evidence = delay >= half, f"The quickest answer began after {format_time(delay)}."
+        if not waits and feed.first_byte.quantile(0.5) >= half:
+            # Requests queued before their answers began, which a cap on requests and a full server both cause.
+            return None
+    elif case.pace:
+        waits, evidence = delay >= half, f"The quickest took {format_time(delay)}."
+    elif small is not None:
+        waits = min(delay, small) >= half
+        evidence = f"The quickest took {format_time(delay)}, and one of 16 KiB {format_time(small)} before the run."
+    else:
+        waits = feed.mean_size < _SMALL_REQUEST
+        evidence = "Only their size points to this cause: the run cannot tell a full link from slow answers."
+    evidence = f"{_what_a_request_took(case)} {evidence} {ceilings.why_untested}"
+    return _latency_bound(evidence) if waits else _bandwidth_limit(case, evidence)
+
+
+def _gone_by_the_probe(case: Case, ceilings: Ceilings) -> Finding:
+    assert ceilings.control
+    evidence = (
+        f"In the run, a {case.feed_operation} took {format_time(case.steady.latency.quantile(0.5))} at the median. "
+        f"Just after it, the same load on new bytes took {format_time(ceilings.control.latency)}. The storage "
+        "recovered, or it serves new writes from a cache and older data more slowly."
+    )
+    return Finding("passing-slowdown", PASSING_TITLE, evidence, PASSING_REMEDY)
+
+
+def _findings(case: Case) -> list[Finding]:
+    ceilings = Ceilings(case, case.steady)
+    has_time_to_spare = case.pace is not None and case.pace.load(reads=case.steady) < _EASY_LOAD
+    if ceilings.limits:
+        found = _from_limits(case, ceilings)
+        return found or list(filter(None, [_outlasts_the_queue(case)]))
+    if has_time_to_spare:
+        return list(filter(None, [_outlasts_the_queue(case)]))
+    if ceilings.likeness == "quicker" and ceilings.probe and ceilings.probe.fresh:
+        return [_gone_by_the_probe(case, ceilings)]
+    return list(filter(None, [_from_the_run(case, ceilings)]))
 
 
 @in_turn(Turn.ALL_REQUESTS)
-def bandwidth_or_latency(case: Case) -> Finding | None:
-    return _finding(case) if case.starved and case.feed.seconds else None
+def all_requests(case: Case) -> list[Finding]:
+    if not (case.is_held_back and case.steady.seconds and case.steady.bytes):
+        return []
+    findings = _findings(case)
+    if not findings:
+        return []
+    findings[0].probes = [NO_IO, LIMITS]
+    if case.paced:
+        findings[0].waiting = case.waiting_for_storage
+    else:
+        findings[0].matters()
+    return findings

@@ -2,7 +2,8 @@
 
 from iobench.analysis.case import NOTABLE, Case, Finding
 from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.pace import MORE_READERS, LoaderPace
+from iobench.analysis.pace import LoaderPace
+from iobench.analysis.probes import LIMITS
 from iobench.base.units import format_time
 from iobench.results.measurement import MAIN_PHASE, Role, merged
 
@@ -29,9 +30,7 @@ def _in_a_loader(case: Case, pace: LoaderPace) -> Finding | None:
         f"{format_time(opens.latency.quantile(0.5))} at the median."
     )
     finding = _finding(case, evidence, case.waiting)
-    finding.probes = [MORE_READERS]
-    if effect := pace.probe_effect(MORE_READERS):
-        finding.remedy += f" {effect}"
+    finding.probes = [LIMITS]
     return finding
 
 

@@ -39,7 +39,9 @@ def _there_from_the_start(case: Case) -> Finding | None:
         return None
     worst = max(cached, key=cached.__getitem__)
     where = run.targets[worst.place].url if worst.place in run.targets else worst.place
-    remedy = "Set `page_cache: evict` or `direct: true`, or use a dataset several times the size of RAM."
+    remedy = "Set `target.direct: true`, or use a dataset several times the size of RAM."
+    if not run.evicts:
+        remedy = "Set `page_cache: evict`, or use a dataset several times the size of RAM."
     if _is_in_ram(run, worst.place):
         remedy = "This folder is in RAM: point the target at the storage that you mean to test."
     return Finding(
@@ -60,7 +62,7 @@ def _read_twice(case: Case) -> Finding | None:
         "RAM served the reads of bytes that the host had read before",
         f"That was {case.reread_share:.0%} of all bytes read. A real job would gain as much, so the times hold, "
         "but the read rate and latency are not the storage's.",
-        "Set `direct: true` to send every read to the storage.",
+        "Set `target.direct: true` to send every read to the storage.",
         doubts=["read."],
     )
 
@@ -72,7 +74,7 @@ def _unknown(case: Case) -> Finding | None:
         "page-cache",
         "Whether RAM served the reads is unknown",
         "The kernel does not tell what it caches of files that this user cannot write, or on some mounts.",
-        "Set `direct: true` to read past the page cache.",
+        "Set `target.direct: true` to read past the page cache.",
     )
 
 
@@ -87,7 +89,7 @@ def _never_emptied(case: Case) -> Finding | None:
         "RAM may have served the reads",
         f"The pattern made {case.run.requests('read').requests:,} reads of objects that the run had just written, "
         "and a host keeps its own writes in its page cache. A real job would gain as much.",
-        "Set `direct: true` to send every read to the storage.",
+        "Set `target.direct: true` to send every read to the storage.",
     )
 
 

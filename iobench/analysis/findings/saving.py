@@ -1,8 +1,49 @@
 """`checkpoint-stall`: training stands still while it saves."""
 
+import math
+
 from iobench.analysis.case import NOTABLE, Case, Finding
+from iobench.analysis.ceilings import Ceilings, flat_out
 from iobench.analysis.meaning import Turn, in_turn
-from iobench.base.units import format_share
+from iobench.analysis.probes import LIMITS
+from iobench.base.units import format_number, format_rate, format_share
+from iobench.engine.ladders import Demand
+from iobench.results.measurement import Flow, Role
+
+# In seconds. A probe would take far longer than saves that blocked for less than this in all.
+_WORTH_A_PROBE = 1.0
+
+
+def _writes(case: Case) -> list[Flow]:
+    saves = case.run.activities(Role.SAVE)
+    return [flow for flow in case.run.flows("write") if flow.activity in saves]
+
+
+def demand_of_saves(case: Case) -> Demand | None:
+    """None unless training waited long for their writes, and for nothing else that a probe should test first."""
+    saving, flows = case.run.workload.saving, _writes(case)
+    if not (saving and saving.staging_time is None and case.times.saving >= _WORTH_A_PROBE and flows):
+        return None
+    writes = case.run.total(flows)
+    is_larger_stall = case.saving_in_all > case.all_waiting
+    return flat_out(case, flows, writes) if writes.seconds and writes.bytes and is_larger_stall else None
+
+
+def what_limits_saves(case: Case) -> str:
+    """A sentence from the probe, or nothing."""
+    demand = demand_of_saves(case)
+    if demand is None or LIMITS not in case.run.probes:
+        return ""
+    ceilings = Ceilings(case, case.run.total(_writes(case)), demand)
+    if ceilings.limits is None:
+        return ceilings.why_untested
+    if ceilings.by_requests < ceilings.bandwidth:
+        return f"In a probe, the storage took at most {format_number(round(ceilings.request_rate))} writes a second."
+    if ceilings.bandwidth < math.inf:
+        return f"In a probe, the storage took at most {format_rate(ceilings.bandwidth)}: more in flight only queued."
+    if ceilings.has_room:
+        return f"With more writes in flight, a probe got {format_rate(ceilings.shown_rate)}."
+    return "A probe found no limit of the storage that accounts for it."
 
 
 @in_turn(Turn.SAVES)
@@ -15,4 +56,5 @@ def blocking_saves(case: Case) -> Finding | None:
         f"Training stood still for saves {format_share(case.metrics['gpu.checkpoint_stall'])} of the time.",
         "Save in the background, to a faster tier, or less often.",
         saving=case.saving,
+        probes=[LIMITS] if demand_of_saves(case) else [],
     )

@@ -4,6 +4,7 @@ from statistics import median
 from typing import NamedTuple
 
 from iobench.analysis.case import MUCH_IN_RAM, NOTABLE, Case, Finding
+from iobench.analysis.ceilings import steady_loss
 from iobench.analysis.meaning import Turn, in_turn
 from iobench.base.units import format_time
 from iobench.results.measurement import Flow, Role, merged
@@ -77,6 +78,7 @@ def _finding(case: Case, split: Split, waiting: float = 0.0, saving: float = 0.0
         f"Check the network link and the mount of {name}, and the servers that hold its data; or leave it out.",
         waiting,
         saving=saving,
+        explains=lambda request: request.gpu in split.slow_gpus,
     )
 
 
@@ -91,8 +93,9 @@ def _in_waiting(case: Case) -> Finding | None:
     if split is None:
         return None
     if case.pace:
-        # Prefetch hides the others' requests, so all the waiting is the straggler's, or none is.
-        lost = case.waiting if _others_wait(case, split.slow_gpus) else 0.0
+        # The waiting is the straggler's, but for as much as the others' own requests would cause.
+        others = merged(tally for gpu, tally in case.run.by_gpu(case.feed_flows).items() if gpu not in split.slow_gpus)
+        lost = max(0.0, case.waiting - steady_loss(case, others)) if _others_wait(case, split.slow_gpus) else 0.0
     else:
         lost = case.all_waiting_for_storage * split.extra_share
     return _finding(case, split, waiting=lost) if lost else None

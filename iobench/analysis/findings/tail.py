@@ -1,21 +1,22 @@
 """`tail-latency`: a few requests are far slower than the rest, and the GPUs wait for those."""
 
+import re
 from statistics import fmean
 
 from iobench.analysis.case import Case, Finding
 from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.pace import LoaderPace
+from iobench.analysis.probes import LIMITS, NO_IO
+from iobench.analysis.slowness import Tail, share_the_loss, tail_of
 from iobench.base.units import format_time
 
-# A request is slow from this many times the median on, unless a loader's queue hides it four times over.
-_SLOW_OVER_MEDIAN, _SLOW_OF_QUEUE = 5, 0.25
 # More than this share of all requests is no tail.
 _RARE = 0.2
 # The slow requests must have lasted for this share of the stall, to be its cause.
 _OF_THE_STALL = 0.5
-# The readers' load without the slow requests, above which they would fall behind anyway.
-_FULL_LOAD = 0.95
 # Requests that are this many times the mean size are slow because they are large.
 _LARGER = 2
+_OF_THE_TAIL = re.compile(r"(latency|first_byte)_(p9\d+|max)$")
 
 
 def _slow_ones_are_larger(case: Case, limit: float) -> bool:
@@ -24,32 +25,53 @@ def _slow_ones_are_larger(case: Case, limit: float) -> bool:
     return bool(sizes) and fmean(sizes) > _LARGER * case.feed.mean_size
 
 
+def _in_a_loader(finding: Finding, case: Case, pace: LoaderPace, slow: Tail) -> Finding | None:
+    quick = [request for request in case.sample if not (finding.explains and finding.explains(request))]
+    if not quick:
+        return None
+    # The others' requests wait in the queue meanwhile, so only time beyond it holds up a step.
+    outlasting, seconds = slow.times.above(max(slow.limit, pace.queue_seconds))
+    shared = share_the_loss(finding, case, case.tally_of(quick), seconds - outlasting * pace.queue_seconds)
+    return shared if shared and slow.seconds >= _OF_THE_STALL * shared.waiting * case.times.total else None
+
+
+def _among_waited_for(finding: Finding, case: Case, slow: Tail) -> Finding | None:
+    share = slow.extra_seconds / (case.steady.seconds + case.seconds_in(case.feed_flows) - case.feed.seconds)
+    # A clause on a percentile beyond the median is missed because of the slow requests, whatever their share.
+    spoils_clause = any(
+        _OF_THE_TAIL.search(clause.name) and case.metrics[clause.name] > slow.limit and clause.holds(slow.typical)
+        for clause in case.missed
+    )
+    if _slow_ones_are_larger(case, slow.limit) or not (share >= _OF_THE_STALL or spoils_clause):
+        return None
+    if case.is_held_back and not case.pace:
+        finding.waiting = case.waiting_for_storage * min(1.0, share)
+    finding.title = "Rare slow requests hold up the steps" if case.starved else "Some requests are far slower than most"
+    if spoils_clause:
+        finding.matters()
+    return finding if finding.waiting or spoils_clause else None
+
+
 @in_turn(Turn.SOME_REQUESTS)
 def tail(case: Case) -> Finding | None:
-    if not case.starved:
+    if not (case.starved or (case.missed and case.feed.requests and not case.is_closed)):
         return None
-    feed, pace = case.feed, case.pace
-    typical = feed.latency.quantile(0.5)
-    limit = max(_SLOW_OVER_MEDIAN * typical, _SLOW_OF_QUEUE * pace.queue_seconds if pace else 0.0)
-    slow, slow_seconds = feed.latency.above(limit)
-    stalled_seconds = case.waiting_for_storage * case.times.total
-    if not slow or slow > _RARE * feed.requests or slow_seconds < _OF_THE_STALL * stalled_seconds:
+    requests = case.steady
+    slow = tail_of(case, requests)
+    if not slow.requests or slow.requests > _RARE * requests.requests:
         return None
-    extra_seconds = slow_seconds - slow * typical
-    if pace:
-        is_cause, lost = pace.load(extra_seconds) <= _FULL_LOAD, case.waiting
-    else:
-        share = extra_seconds / case.seconds_in(case.feed_flows)
-        is_cause = share >= _OF_THE_STALL and not _slow_ones_are_larger(case, limit)
-        lost = case.waiting_for_storage * min(1.0, share)
-    if not is_cause:
-        return None
-    return Finding(
+    measure = "took" if slow.times is requests.latency else "waited for their first byte"
+    whole_limit = slow.limit + requests.latency.quantile(0.5) - slow.typical
+    finding = Finding(
         "tail-latency",
         "Rare slow requests hold up the steps",
-        f"{slow:,} of {feed.requests:,} {case.feed_operation}s took {format_time(slow_seconds / slow)} on average and "
-        f"up to {format_time(feed.latency.maximum)}, against a median of {format_time(typical)}.",
-        "Fetch further ahead of the steps, or send a slow request again. Show the provider the slowest ones in "
-        "requests.parquet.",
-        lost,
+        f"{slow.requests:,} of {requests.requests:,} {case.feed_operation}s {measure} "
+        f"{format_time(min(slow.seconds / slow.requests, slow.times.maximum))} on average and up to "
+        f"{format_time(slow.times.maximum)}, against a median of {format_time(slow.typical)}.",
+        "Fetch further ahead, or send a slow request again. Show the provider the slowest ones in requests.parquet.",
+        probes=[NO_IO, LIMITS] if case.starved and case.pace else [],
+        explains=lambda request: request.latency > whole_limit,
     )
+    if case.pace and case.starved:
+        return _in_a_loader(finding, case, case.pace, slow)
+    return _among_waited_for(finding, case, slow)

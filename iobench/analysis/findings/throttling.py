@@ -1,6 +1,7 @@
 """`throttling`: the store refuses requests, and backing off takes time."""
 
 from iobench.analysis.case import Case, Finding
+from iobench.analysis.findings.outage import outages, retrying_in
 from iobench.analysis.meaning import Turn, in_turn
 from iobench.analysis.metrics import THROTTLED
 
@@ -8,6 +9,8 @@ from iobench.analysis.metrics import THROTTLED
 _DOMINANT = 0.4
 # Less of a stall than this, and backing off cannot be what tipped the readers over.
 _LEAST_OF_THE_STALL = 0.3
+# Where an outage holds this share of the backing off, the rest is only that outage's edges.
+_NEARLY_ALL = 0.8
 
 
 def _waiting(case: Case, backing_off: float, share: float) -> float:
@@ -26,8 +29,12 @@ def throttling(case: Case) -> Finding | None:
     if not refused:
         return None
     backing_off = sum(found.sum_of(f"retry_time.{status}") for status in THROTTLED)
+    in_outages = retrying_in(case, [stretch for stretches in outages(case).values() for stretch in stretches])
+    if in_outages and in_outages >= _NEARLY_ALL * backing_off:
+        return None
+    backing_off -= in_outages
     requests = case.run.total(flow for flow in found.traffic if flow.operation in ("read", "write", "commit"))
-    share = min(1.0, backing_off / requests.seconds) if requests.seconds else 1.0
+    share = min(1.0, backing_off / (requests.seconds - in_outages)) if requests.seconds > in_outages else 1.0
     statuses = " or ".join(status for status in THROTTLED if found.retries[status])
     return Finding(
         "throttling",

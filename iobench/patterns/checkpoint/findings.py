@@ -8,11 +8,13 @@ from statistics import median
 from iobench.analysis import mounts
 from iobench.analysis.case import NOTABLE, Case, Finding
 from iobench.analysis.findings.brevity import TOO_SHORT
+from iobench.analysis.findings.saving import what_limits_saves
 from iobench.analysis.meaning import Turn, in_turn
 from iobench.base.units import counted, format_rate, format_size, format_time
 from iobench.patterns.checkpoint.interference import interference
 from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.results.measurement import Role, Span
+from iobench.results.parts import SettingChange
 from iobench.results.workload import Saving, Tier
 
 # A write that ends less than this share of its own time after the next is due was not late.
@@ -115,7 +117,7 @@ def starved_by_saves(case: Case) -> Finding | None:
         "checkpoint-interference",
         "Saving starves the loader",
         f"GPUs waited for data {clash.during:.0%} of the time around saves, and {clash.otherwise:.0%} otherwise.",
-        "Save over another link or to a node-local tier, lower `writers`, or raise `prefetch` to outlast a save.",
+        "Save over another link or to a node-local tier, or raise `prefetch` to outlast a save.",
         case.waiting if lost > _MOST_OF_THE_WAITING * case.waiting else lost,
     )
 
@@ -136,18 +138,39 @@ def advice(finding: Finding, case: Case, keys: CheckpointKeys) -> Finding:
     if finding.id != "checkpoint-stall":
         return finding
     metrics, tiers = case.metrics, _saving(case).tiers
+    prefix = "checkpoint." if case.run.workload.loader else ""
     remedies = mounts.advice(case.run.targets.get(tiers[0].name), shared_file=keys.layout != "per-gpu")
     if keys.layout == "rank-zero" and case.run.gpus > 1:
-        remedies.append("Let every GPU write its own shard (`layout: per-gpu`).")
+        remedies.append(f"Let every GPU write its own shard (`{prefix}layout: per-gpu`).")
     if keys.mode == "async":
         remedies.append("What blocks is the modelled copy to host memory: save less often.")
     else:
         faster_tier = ", put a node-local tier in front" if len(tiers) == 1 else ""
-        remedies.append(f"Save in the background (`mode: async`){faster_tier}, or save less often.")
+        remedies.append(f"Save in the background (`{prefix}mode: async`){faster_tier}, or save less often.")
     evidence = (
         f"Each save of {format_size(metrics['checkpoint.bytes'])} blocked for "
         f"{format_time(metrics['checkpoint.blocked_time'])} "
         f"per {format_time(case.times.compute / metrics['checkpoint.count'])} of compute, and was written at "
         f"{format_rate(metrics.get(f'tier.{tiers[0].name}.write_throughput', 0))}."
     )
-    return replace(finding, evidence=evidence, remedy=" ".join(remedies))
+    return replace(finding, evidence=f"{evidence} {what_limits_saves(case)}".strip(), remedy=" ".join(remedies))
+
+
+def offer_background_saves(case: Case, keys: CheckpointKeys, key: str) -> None:
+    finding = next((finding for finding in case.named if finding.id == "checkpoint-stall"), None)
+    saves, tiers, times = case.run.spans(Role.SAVE), _saving(case).tiers, case.times
+    if finding is None or keys.mode == "async" or not saves:
+        return
+    # Beside a loader, a background save may take the reads' bandwidth, and no run without one shows how much.
+    places = case.run.targets
+    if case.pace and not {"target", tiers[0].name} <= places.keys():
+        return
+    if case.pace and places["target"].url == places[tiers[0].name].url:
+        return
+    staging = case.run.planned["checkpoint.bytes_largest_gpu"] / keys.staging_rate
+    between = (times.compute + times.waiting) / len(saves)
+    blocked = len(saves) * staging + sum(max(0.0, save.seconds - between) for save in saves[:-1])
+    utilization = times.compute / (times.compute + times.waiting + blocked)
+    if utilization - case.metrics["gpu.utilization"] >= NOTABLE and not case.has_named("drain-backlog"):
+        finding.change = SettingChange(set={key: "async"}, utilization=utilization, measured=False)
+        finding.remedy += " The figure for that assumes that a save takes as long in the background."

@@ -78,6 +78,9 @@ class Checkpoint(CheckpointKeys, Pattern):
     def own_advice(self, finding: Finding, case: Case) -> Finding:
         return findings.advice(finding, case, self)
 
+    def own_changes(self, case: Case) -> None:
+        findings.offer_background_saves(case, self, "mode")
+
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         return general + report.headline(run)
 

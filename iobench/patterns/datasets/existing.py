@@ -46,7 +46,7 @@ def target_for(url: str, target: TargetSpec) -> TargetSpec:
     if scheme_of(root) == target.scheme:
         return target.model_copy(update={"url": root})
     try:
-        return target_at(root, cache=target.cache, retries=target.retries, timeout=target.timeout)
+        return target_at(root, cache=target.cache, **target.patience)
     except ValidationError as error:
         raise InputError(f"dataset.url: {error.errors()[0]['ctx']['error']}") from None
 

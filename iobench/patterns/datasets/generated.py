@@ -20,8 +20,9 @@ _SHARDS_PER_FOLDER = 10_000
 class GeneratedShards(Shards, GeneratedData):
     """Samples come in pairs, as far above the mean size as below. So an offset needs no running sum."""
 
-    def __init__(self, spec: DatasetSpec, seed: int) -> None:
+    def __init__(self, spec: DatasetSpec, seed: int, prefix: str = "") -> None:
         assert spec.shards and spec.sample_size
+        self._prefix = prefix
         self.count, self.per_shard = spec.shards, spec.samples_per_shard or 1
         self.samples = self.count * self.per_shard
         self.sample_bytes = self._mean = spec.sample_size
@@ -80,7 +81,7 @@ class GeneratedShards(Shards, GeneratedData):
         seed = mix((self._seed + index) % 2**64)
         content = Payload(seed) if self._format == "raw" else FramedPayload(seed, self, index)
         size = self.start(index, self.per_shard) + self._trailer
-        return Blob(f"{folder}shard-{index:09d}.{self.framing.extension}", size, content)
+        return Blob(f"{self._prefix}{folder}shard-{index:09d}.{self.framing.extension}", size, content)
 
     def samples_in(self, shard: int) -> int:
         return self.per_shard

@@ -35,6 +35,7 @@ from iobench.patterns.training_read import brevity, probes
 from iobench.patterns.training_read import mlperf as mlperf_rules
 from iobench.patterns.training_read.advice import advice
 from iobench.patterns.training_read.cache_thrash import cache_thrash
+from iobench.patterns.training_read.changes import offer_changes
 from iobench.patterns.training_read.loader import Prefetcher, Schedule
 from iobench.results.document import ReportSection
 from iobench.results.workload import Loader, Workload
@@ -64,6 +65,8 @@ class TrainingRead(Pattern):
     checkpoint: CheckpointInTraining | None = None
     mlperf: bool = False
     _existing: Shards | None = PrivateAttr(None)
+    # Gives a probe's shards names that no cache has seen.
+    _prefix: str = PrivateAttr("")
 
     @classmethod
     def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:
@@ -96,7 +99,7 @@ class TrainingRead(Pattern):
         )
 
     def _data(self) -> Shards | None:
-        return self._existing if self.dataset.url else GeneratedShards(self.dataset, self.seed)
+        return self._existing if self.dataset.url else GeneratedShards(self.dataset, self.seed, self._prefix)
 
     def _steps(self) -> int | None:
         if self.steps or self.duration or (data := self._data()) is None:
@@ -132,7 +135,7 @@ class TrainingRead(Pattern):
         return {"target": source} | (saves.places() if (saves := self._saves()) else {})
 
     def generated_data(self) -> GeneratedData | None:
-        return None if self.dataset.url else GeneratedShards(self.dataset, self.seed)
+        return None if self.dataset.url else GeneratedShards(self.dataset, self.seed, self._prefix)
 
     def read_data(self) -> Shards | None:
         return self._data()
@@ -224,15 +227,15 @@ class TrainingRead(Pattern):
         if not self.dataset.url:
             plan.stored["target"] = data.total_bytes
 
-    def changed(self, changes: dict[str, Any]) -> Self:
-        """A copy with other values, on the same data."""
+    def changed(self, changes: dict[str, Any], prefix: str = "") -> Self:
+        """A copy with other values. The names of its generated shards begin with `prefix`."""
         copy = self.model_copy(update=changes)
+        copy._prefix = prefix
         copy.__dict__.pop("_schedule", None)
         return copy
 
-    def probe_variants(self) -> dict[str, Variant]:
-        data = self._schedule.data
-        return probes.variants(self, data.total_bytes / data.count)
+    def probe_variants(self, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
+        return probes.variants(self, self._schedule, change, room)
 
     def _step_seconds(self, step: int) -> float:
         if not self.step_time_stdev:
@@ -273,6 +276,12 @@ class TrainingRead(Pattern):
         if self.checkpoint:
             finding = save_findings.advice(finding, case, self.checkpoint)
         return advice(finding, case)
+
+    def own_changes(self, case: Case) -> None:
+        if self.checkpoint:
+            save_findings.offer_background_saves(case, self.checkpoint, "checkpoint.mode")
+        can_grow = self._streams and self.dataset.format != "parquet"
+        offer_changes(case, self.request_size if can_grow else None)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         return general + save_report.headline(run) + mlperf_rules.headline(run)

@@ -1,44 +1,73 @@
-"""The short follow-up runs that test a diagnosis of the loader, and measure its remedy."""
+"""The short follow-up runs of a loader: with no I/O, with a remedy, and unchanged as that one's control."""
 
+import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from iobench.analysis.pace import MORE_READERS, NO_IO
-from iobench.base.units import format_size
+from iobench.analysis.probes import CONTROL, NO_IO, REMEDY
+from iobench.base.units import ceil_div
+from iobench.engine.payload import derive_seed
 from iobench.engine.target_registry import target_at
 from iobench.patterns.pattern import Variant
+from iobench.patterns.training_read.loader import Schedule
 
 if TYPE_CHECKING:
     from iobench.patterns.training_read.pattern import TrainingRead
 
-DEEPER_PREFETCH, LARGER_REQUESTS, ONE_GPU = "prefetch", "request_size", "gpus"
-# A probe lasts for this many steps, within these seconds. With fewer steps than the least, it would prove nothing.
-_STEPS, _FEWEST_STEPS = 20, 5
-_SHORTEST, _LONGEST = 3.0, 8.0
-# Without I/O there is no queue to fill, so this share of the time will do.
-_WITHOUT_IO = 1 / 3
-# Each change is large, so that its effect stands clear of the noise.
-_MORE, _DEEPER = 4, 8
-_MOST_READERS = 256
+# In seconds: the most that a remedy is tried for, and the least that the others are.
+_LONGEST, _CONTROL, _WITHOUT_IO = 8.0, 2.0, 1.0
+# With fewer steps, a probe would prove nothing.
+_FEWEST_STEPS = 5
+# Unless it is the whole run, a remedy must use up its prefetch queue this many times.
+_FEWEST_QUEUES = 3
+_NO_LENGTH = {"epochs": None, "steps": None, "duration": None, "checkpoint": None}
 
 
-def variants(pattern: "TrainingRead", shard_bytes: float) -> dict[str, Variant]:
-    seconds = min(_LONGEST, max(_SHORTEST, _STEPS * pattern.step_time))
-    if seconds < _FEWEST_STEPS * pattern.step_time:
+def setting_of(change: Mapping[str, Any]) -> str:
+    return ", ".join(f"`{key}: {value}`" for key, value in change.items())
+
+
+def _on_new_data(pattern: "TrainingRead", name: str, changes: dict[str, Any], steps: int | None) -> "TrainingRead":
+    """With `steps`, its dataset is cut to so many. An existing dataset can only be read again."""
+    dataset = pattern.dataset
+    if dataset.url:
+        return pattern.changed(changes)
+    if steps:
+        samples = steps * pattern.gpus * pattern.batch_size
+        per_shard = min(samples, dataset.samples_per_shard or 1)
+        dataset = dataset.model_copy(update={"shards": ceil_div(samples, per_shard), "samples_per_shard": per_shard})
+    return pattern.changed(changes | {"dataset": dataset, "seed": derive_seed(pattern.seed, name)}, f"{name}-")
+
+
+def _remedy(pattern: "TrainingRead", schedule: Schedule, change: Mapping[str, Any], room: int) -> Variant | None:
+    data, setting = schedule.data, setting_of(change)
+    whole = pattern.duration or (schedule.steps or 0) * pattern.step_time
+    if whole <= _LONGEST and not pattern.checkpoint and data.total_bytes <= room * pattern.gpus:
+        return Variant(setting, _on_new_data(pattern, REMEDY, dict(change), None), whole)
+    # The last shard may hold nearly as much again.
+    fitting = room / (2 * pattern.batch_size * data.streamed_bytes)
+    steps = int(min(_LONGEST / pattern.step_time, fitting))
+    queue = change.get("readers", pattern.readers) * max(1, change.get("prefetch", pattern.prefetch))
+    if steps < max(_FEWEST_STEPS, _FEWEST_QUEUES * queue):
+        return None
+    variant = _on_new_data(pattern, REMEDY, _NO_LENGTH | dict(change) | {"steps": steps}, steps)
+    return Variant(setting, variant, steps * pattern.step_time)
+
+
+def variants(pattern: "TrainingRead", schedule: Schedule, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
+    least = _FEWEST_STEPS * pattern.step_time
+    if not 0 < least <= _LONGEST:
         return {}
-
-    def variant(key: str, value: Any, shown: object = None, duration: float = seconds) -> Variant:
-        changes = {"epochs": None, "steps": None, "duration": duration, "checkpoint": None, key: value}
-        return Variant(f"`{key}: {shown or value}`", pattern.changed(changes), seconds)
-
-    found = {
-        NO_IO: variant("target", target_at("null://"), "null://", _WITHOUT_IO * seconds),
-        DEEPER_PREFETCH: variant("prefetch", _DEEPER * max(1, pattern.prefetch)),
-    }
-    if pattern.readers < _MOST_READERS:
-        found[MORE_READERS] = variant("readers", min(_MOST_READERS, _MORE * pattern.readers))
-    if pattern.order != "random-samples" and shard_bytes >= 2 * pattern.request_size:
-        larger = _MORE * pattern.request_size
-        found[LARGER_REQUESTS] = variant("request_size", larger, format_size(larger))
-    if pattern.gpus > 1:
-        found[ONE_GPU] = variant("gpus", 1)
+    seconds = max(_WITHOUT_IO, least)
+    without_io = pattern.changed(_NO_LENGTH | {"duration": seconds, "target": target_at("null://")})
+    found = {NO_IO: Variant("`target: null://`", without_io, seconds)}
+    seconds = max(_CONTROL, least)
+    steps = math.ceil(seconds / pattern.step_time) + pattern.readers * pattern.prefetch
+    if 2 * steps * pattern.batch_size * schedule.data.streamed_bytes > room:
+        return found
+    control = _on_new_data(pattern, CONTROL, _NO_LENGTH | {"duration": seconds}, steps)
+    found[CONTROL] = Variant("the same settings again", control, seconds)
+    is_own = change and change.keys() <= {"readers", "prefetch", "request_size"}
+    if is_own and (remedy := _remedy(pattern, schedule, change, room)):
+        found[REMEDY] = remedy
     return found

@@ -41,6 +41,11 @@ def _opening(comparison: Comparison) -> tuple[Badge, str]:
         return Badge("Unfinished", "bad"), f"NEW did not finish ({comparison.new.status}), so it cannot pass."
     if worse := sum(change.verdict == "regression" for change in comparison.changes):
         return Badge("Regression", "bad"), f"{counted(worse, 'headline metric')} got worse beyond {limits}."
+    if comparison.undecided:
+        return Badge("Cannot tell", "doubt"), (
+            f"{', '.join(comparison.undecided)} got worse beyond the tolerance, but these runs are too noisy to tell "
+            "that from chance. Run for longer, or compare contracts with more repeats."
+        )
     return Badge("No regression", "good"), f"No headline metric got worse beyond {limits}."
 
 

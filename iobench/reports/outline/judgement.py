@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from iobench.analysis.catalogue import Catalogue, warmth_label, warmths
 from iobench.base.units import counted
-from iobench.reports.verdict import badge, cost_text
+from iobench.reports.verdict import badge, change_text, cost_text
 from iobench.results.document import Block, Cell, FindingCard, Paragraph, Table
 from iobench.results.parts import Check, ReportedFinding
 
@@ -25,6 +25,7 @@ def finding_cards(findings: Sequence[ReportedFinding], say_if_none: bool = False
             finding.remedy,
             # What a long run would give is news, however little this one lost.
             is_minor=finding is not findings[0] and finding.severity == "info" and not finding.worst_case,
+            change=change_text(finding),
         )
         for finding in findings
     ]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from iobench.analysis.catalogue import Catalogue, warmth_label, warmths
 from iobench.analysis.headline import NOTHING_MEASURED
+from iobench.analysis.rungs import rungs_table
 from iobench.base.units import counted, format_share, format_time
 from iobench.reports import verdict
 from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally
@@ -167,13 +168,19 @@ def _cache_and_epochs(summary: MeasuredSummary, catalogue: Catalogue) -> ReportS
 
 
 def _probes(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
-    rows = [("The run itself", "", summary.metrics)] if summary.probes else []
+    runs = [probe for probe in summary.probes if probe.limits is None]
+    rows = [("The run itself", "", summary.metrics)] if runs else []
+    rows += [(probe.setting.replace("`", ""), "", probe.metrics) for probe in runs]
+    blocks: list[Block] = [rungs_table(probe.limits.rungs) for probe in summary.probes if probe.limits]
+    blocks.append(catalogue.table("Experiment", _READING, rows))
+    notes = ["Probes are short experiments after the run. None is part of its own figures."] if summary.probes else []
     for probe in summary.probes:
-        ending = f" (cut short: {probe.problem})" if probe.problem else ""
-        rows.append((probe.setting.replace("`", "") + ending, "", probe.metrics))
-    table = catalogue.table("Experiment", _READING, rows)
-    table.note = "Each probe is a short follow-up with one setting changed. None is part of the run's own figures."
-    return ReportSection("Probes", [table], on_terminal=False)
+        name = f"The probe of {probe.setting.replace('`', '')}"
+        if probe.problem:
+            notes.append(f"{name} proves nothing: {probe.problem}.")
+        elif probe.fresh is False:
+            notes.append(f"{name} had to read bytes that a cache may have seen.")
+    return ReportSection("Probes", [*blocks, *map(Paragraph, notes)], on_terminal=False)
 
 
 def _profile_tables(summary: MeasuredSummary) -> list[ReportSection]:

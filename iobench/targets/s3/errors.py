@@ -47,7 +47,7 @@ def refusal(where: str, status: int, code: str, message: str = "", region: str =
         return NotFoundError(f"{where} does not exist; check the bucket, endpoint and addressing ({answer})")
     if status in (429, 503):
         return TransientError(
-            f"{where}: the store is throttling or unavailable ({answer}); raise target.retries", str(status)
+            f"{where}: the store is throttling or unavailable ({answer}); ask the provider why", str(status)
         )
     if status in (408, 500, 502, 504) or code in _PASSING:
         return TransientError(f"{where}: the store failed ({answer}); check its health", str(status))

@@ -1,0 +1,137 @@
+"""The rates that the storage's measured limits allow a run, with its own request size and number in flight."""
+
+import math
+from functools import cached_property
+
+from iobench.analysis.case import Case
+from iobench.analysis.probes import LIMITS, Likeness, likeness
+from iobench.engine.ladders import Demand
+from iobench.results.limits import Limit, Limits
+from iobench.results.measurement import LATE_IN_REQUESTS, Flow, Tally
+
+# Where nothing says how fast a run must be, the question is whether it could be this many times as fast.
+_CLEARLY_FASTER = 1.5
+# A clause may be missed by any factor, but a probe asks for no more than this many times what the run got.
+_MOST_ASKED = 8
+
+
+def shortfall(case: Case) -> float:
+    """How many times as fast the run would have to be, to meet its clauses."""
+    pairs = [(case.metrics[clause.name], clause.limit) for clause in case.missed]
+    return max((max(pair) / min(pair) for pair in pairs if min(pair) > 0), default=1.0)
+
+
+def flat_out(case: Case, flows: list[Flow], requests: Tally) -> Demand:
+    """The demand of requests that nothing paces, such as those of a save."""
+    seconds = case.run.total(flows).seconds
+    in_requests = case.run.measurement.sum_of(LATE_IN_REQUESTS) / case.run.gpus
+    waited = in_requests if in_requests and flows == case.feed_flows else case.run.active_time(flows)
+    in_flight = max(1, round(seconds / waited))
+    got = in_flight * requests.bytes / requests.seconds
+    needed = got * min(_MOST_ASKED, max(_CLEARLY_FASTER, shortfall(case)))
+    return Demand(flows[0].place, flows[0].operation, round(requests.mean_size), in_flight, got, needed)
+
+
+def demand_of(case: Case, requests: Tally) -> Demand:
+    if case.pace is None:
+        return flat_out(case, case.feed_flows, requests)
+    in_flight = case.run.gpus * case.pace.loader.readers
+    got = min(case.pace.demand, in_flight * requests.bytes / requests.seconds)
+    return Demand(case.feed_flows[0].place, "read", round(requests.mean_size), in_flight, got, case.pace.demand)
+
+
+def setting_of(demand: Demand) -> str:
+    """How the probe of this demand is listed."""
+    return f"the limits of {demand.operation}s" + ("" if demand.place == "target" else f" on {demand.place}")
+
+
+def _if_reached(limit: Limit | None) -> float:
+    return limit.value if limit and limit.bound == "storage" else math.inf
+
+
+class Ceilings:
+    """Rates are in bytes a second, and infinite where the limit was not reached or is not known."""
+
+    def __init__(self, case: Case, requests: Tally, demand: Demand | None = None) -> None:
+        self._case, self.requests = case, requests
+        self.demand = demand or demand_of(case, requests)
+        probe = case.run.probes.get(LIMITS)
+        # A run has one such probe, which may have tested its other requests.
+        self.probe = probe if probe and probe.setting == setting_of(self.demand) else None
+        self.control = self.probe.limits.last("control") if self.probe and self.probe.limits else None
+
+    @cached_property
+    def likeness(self) -> Likeness | None:
+        """None without a control."""
+        if self.control is None or self.probe is None or self.probe.problem:
+            return None
+        pace = self._case.pace if self.demand.operation == "read" else None
+        got = min(self.demand.got, pace.delivered) if pace else self.demand.got
+        return likeness(self.requests.latency.quantile(0.5), got, self.control.latency, self.control.rate)
+
+    @property
+    def limits(self) -> Limits | None:
+        """The probe's, if its control behaved as the run did."""
+        return self.probe.limits if self.probe and self.likeness == "alike" else None
+
+    @property
+    def bandwidth(self) -> float:
+        return _if_reached(self.limits.bandwidth) if self.limits else math.inf
+
+    @property
+    def request_rate(self) -> float:
+        return _if_reached(self.limits.request_rate) if self.limits else math.inf
+
+    @property
+    def by_requests(self) -> float:
+        return self.request_rate * self.demand.size
+
+    @property
+    def capacity(self) -> float:
+        return min(self.bandwidth, self.by_requests)
+
+    @property
+    def shown_rate(self) -> float:
+        """The most that the probe got from requests of the run's size."""
+        rungs = self.limits.rungs if self.limits else []
+        return next((rung.rate for rung in rungs if rung.kind == "bandwidth"), 0.0)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether the probe got what the run needs, with more in flight."""
+        return self.shown_rate >= self.demand.needed and self.capacity >= self.demand.needed
+
+    @property
+    def wait(self) -> float:
+        """The time of one of the run's requests if nothing were full."""
+        limits = self.limits
+        alone = limits and limits.last("stream")
+        if not (limits and limits.latency and alone) or (self.has_room and self.capacity == math.inf):
+            return self.requests.mean_latency
+        return max(min(limits.latency.value, alone.latency), alone.latency - alone.size / self.bandwidth)
+
+    @property
+    def by_waiting(self) -> float:
+        if pace := self._case.pace:
+            return pace.demand / pace.pressure(self.requests, self.wait)
+        return self.demand.in_flight * self.demand.size / self.wait
+
+    @property
+    def why_untested(self) -> str:
+        """A sentence, for where `limits` is None."""
+        if self.probe is None:
+            return "No probe tested this."
+        if self.likeness is None:
+            return f"A probe proved nothing: {self.probe.problem}."
+        cause = "" if self.probe.fresh else " It had to read bytes that a cache may have seen."
+        return f"A probe proved nothing: the same load ran {self.likeness} in it than in the run.{cause}"
+
+
+def steady_loss(case: Case, requests: Tally) -> float:
+    """The share of GPU time that a loader would lose if all its requests were like these."""
+    assert case.pace
+    if not (requests.bytes and requests.seconds):
+        return 0.0
+    fed = min(1 / case.pace.slowdown(requests), Ceilings(case, requests).capacity / case.pace.demand)
+    times = case.run.step_times([0]) if case.pace.is_slow_only_while_cold else case.times
+    return (1 - fed) * (times.compute + times.waiting) / case.times.total

@@ -1,0 +1,82 @@
+"""`outage`: for two seconds or more, requests were under way and none succeeded."""
+
+from itertools import pairwise
+
+from iobench.analysis.case import Case, Finding
+from iobench.analysis.meaning import Turn, in_turn
+from iobench.base.units import counted, format_time
+from iobench.results.measurement import RETRYING, SHORTEST_OUTAGE, Request, Stretch, length_of
+
+# A request is held up if it takes this many times its kind's median. Large ones are silent for long by nature.
+_HELD = 4
+# One slow request can idle all the others. In an outage, this share of as many as may be in flight is held up.
+_MANY = 0.5
+_MOST_LISTED = 3
+
+
+def _silences(case: Case, place: str) -> list[Stretch]:
+    answers = case.run.measurement.answers[place]
+    ends_before = [0.0, *(earlier.last_end for earlier, _ in pairwise(answers))]
+    found = [(max(end, later.earliest_start), later.first_end) for end, later in zip(ends_before, answers, strict=True)]
+    pauses = case.run.measurement.pauses
+
+    def unpaused(start: float, end: float) -> float:
+        return end - start - sum(max(0.0, min(end, until) - max(start, since)) for since, until in pauses)
+
+    return [silence for silence in found if unpaused(*silence) >= SHORTEST_OUTAGE]
+
+
+def retrying_in(case: Case, stretches: list[Stretch]) -> float:
+    """The seconds that requests spent in failed attempts and backing off."""
+    timeline = case.run.measurement.timeline
+    return float(timeline.total(RETRYING)[case.run.seconds_inside(stretches) > 0].sum())
+
+
+def _is_held(case: Case, request: Request) -> bool:
+    # A commit may have to flush all that came before it.
+    is_comparable = request.operation != "commit"
+    return is_comparable and request.latency >= _HELD * case.run.total([request.flow]).latency.quantile(0.5)
+
+
+def _is_outage(case: Case, place: str, silence: Stretch) -> bool:
+    run, (start, end) = case.run, silence
+    slowest = [request for request in run.measurement.slowest if request.place == place]
+    throughout = [request for request in slowest if request.start < end - SHORTEST_OUTAGE / 2 and request.end >= end]
+    held = sum(_is_held(case, request) for request in throughout)
+    under_way = max(held, retrying_in(case, [silence]) / (end - start))
+    may_be_in_flight = run.gpus * (run.workload.in_flight or 1)
+    needed = min(_MANY * may_be_in_flight, _MANY * len(run.measurement.slowest))
+    return under_way > (_MANY if may_be_in_flight == 1 else max(1, needed - _MANY))
+
+
+def outages(case: Case) -> dict[str, list[Stretch]]:
+    """By place."""
+    places = case.run.measurement.answers
+    found = {place: [one for one in _silences(case, place) if _is_outage(case, place, one)] for place in places}
+    return {place: stretches for place, stretches in found.items() if stretches}
+
+
+@in_turn(Turn.NO_ANSWERS)
+def outage(case: Case) -> Finding | None:
+    by_place = outages(case)
+    if not by_place:
+        return None
+    stretches = sorted(stretch for own in by_place.values() for stretch in own)
+    listed = [f"for {format_time(end - start)} from {format_time(start)} into the run" for start, end in stretches]
+    where = " or ".join(case.run.targets[place].url if place in case.run.targets else place for place in by_place)
+    evidence = f"No request to {where} succeeded {', and '.join(listed[:_MOST_LISTED])}."
+    if len(stretches) > _MOST_LISTED:
+        evidence += f" There were {counted(len(stretches), 'outage')}, of {format_time(length_of(stretches))} in all."
+    loss = case.lost_in(stretches)
+    finding = Finding(
+        "outage",
+        "The storage stopped answering",
+        evidence,
+        "Give the provider these times, with the run's start in summary.json, and ask what failed. Check that the "
+        "job's own client retries for as long.",
+        loss.waiting,
+        saving=loss.saving,
+        explains=lambda request: request.overlaps(stretches),
+    )
+    finding.matters()
+    return finding

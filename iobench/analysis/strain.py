@@ -1,0 +1,62 @@
+"""How close iobench's own processes ran to a limit of their CPU."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from iobench.analysis.run import Run
+from iobench.results.measurement import WorkerHealth, length_of
+from iobench.results.timeline import Floats, Timeline
+
+# The share of a core from which work queues for it.
+_SATURATED = 0.88
+# Python code cannot use more than one core, and reaches less when threads pass the interpreter around.
+_INTERPRETER_BOUND = 0.8
+# Threads that fight for the interpreter leave cores idle, but keep the event loop waiting. They do so if the worker
+# uses this share of a core, while its loop is over this many seconds late for this share of the time.
+_BUSY, _LATE, _OFTEN_LATE = 0.5, 0.02, 0.15
+
+
+class Strain(NamedTuple):
+    """How close to a CPU limit the client ran; 1 is at it."""
+
+    level: float
+    evidence: str
+
+    @property
+    def is_at_limit(self) -> bool:
+        return self.level >= 1
+
+
+def _late_share(run: Run, worker: WorkerHealth) -> float:
+    late = worker.loop_lag.above(_LATE)[1] - length_of(run.measurement.pauses)
+    return min(1.0, max(0.0, late) / run.measurement.elapsed) if run.measurement.elapsed else 0.0
+
+
+def strain_over(run: Run, weights: Floats, in_flight_per_gpu: float = math.inf) -> Strain:
+    """The worst limit over the bins that `weights` stresses."""
+    width, strains = run.measurement.timeline.width, [Strain(0.0, "")]
+    if not weights.any():
+        return strains[0]
+    weights = weights / (weights.sum() * width)
+    on_host: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
+    for worker in run.measurement.workers:
+        load = Timeline(range(1))
+        load.width = width
+        load.merge(worker.load)
+        cpu, user, loop, queued = (
+            float(load.total(name) @ weights) for name in ("cpu", "user_cpu", "loop_cpu", "loop_queued")
+        )
+        on_host[worker.host].append((cpu, worker.cores))
+        in_flight = max(1.0, in_flight_per_gpu * len(worker.gpus) / worker.parts)
+        used, late = f"a worker on {worker.host} used {cpu:.0%} of a core", _late_share(run, worker)
+        strains += [
+            Strain((loop + queued) / _SATURATED, f"{used}, and waited {queued:.0%} of the time for one"),
+            Strain(user / _INTERPRETER_BOUND, used),
+            Strain(cpu / (_SATURATED * min(worker.cores, in_flight)), used),
+            Strain(min(cpu / _BUSY, late / _OFTEN_LATE), f"{used}, and its event loop ran late {late:.0%} of the time"),
+        ]
+    for host, workers in on_host.items():
+        cpu, cores = sum(cpu for cpu, _ in workers), max(cores for _, cores in workers)
+        strains.append(Strain(cpu / (_SATURATED * cores), f"the workers on {host} used {cpu:.1f} of its {cores} cores"))
+    return max(strains)
