@@ -1,40 +1,124 @@
-"""Plants seeded causes of random strength behind the proxy, and prints how often the top finding is right."""
+"""Plants seeded causes behind the proxy, and prints how often they are named and a change keeps its promise."""
 
+import json
 import random
 import sys
 import tempfile
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import click
 
-import iobench
 from tests.support import servers
-from tests.support.causes import CAUSES, HEALTHY, Bench
+from tests.support.causes import CLIENT_SIDE, HEALTHY, NOT_OF_THE_STORAGE, PAIRS, SINGLE, Bench
+from tests.support.planted import Job, change_in, warnings
 from tests.support.proxy import Proxy
+from tests.support.trials import run_planted
+
+SETS = {
+    "Single causes: the top finding is right": [(cause,) for cause in SINGLE],
+    "Pairs: both causes are named": PAIRS,
+    "Healthy or client-side: the storage is not blamed": [(cause,) for cause in (*HEALTHY, *CLIENT_SIDE)],
+}
+# A promise holds if the utilization is within this of it.
+CLOSE_ENOUGH = 0.05
+
+
+@dataclass
+class Case:
+    causes: tuple
+    seed: str
+    is_right: bool = False
+    named: str = ""
+    # The utilization of a run with the change, less the promised one.
+    miss: float | None = None
+
+    @property
+    def name(self):
+        return " + ".join(cause.__name__.replace("_", " ") for cause in self.causes)
+
+
+def drawn_job(draw):
+    """Small enough for one proxy in Python, and long enough for a tail or a slow stretch to show."""
+    step_time = draw.choice([0.04, 0.05, 0.08])
+    return Job(
+        gpus=draw.choice([2, 3, 4]),
+        size=draw.choice([50_000, 120_000, 200_000]),
+        step_time=step_time,
+        readers=draw.choice([2, 3]),
+        prefetch=draw.choice([2, 3]),
+        steps=8 * round(draw.uniform(5, 8) / step_time / 8),
+    )
+
+
+def run_once(server, case, *arguments):
+    """The same seed plants the same storage."""
+    draw = random.Random(case.seed)
+    bucket = server.new_bucket()
+    with Proxy(server.url) as proxy, tempfile.TemporaryDirectory() as folder:
+        bench = Bench(bucket, proxy, Path(folder), draw.random(), drawn_job(draw), draw)
+        return run_planted(bench, case.causes, *arguments)
+
+
+def is_right(causes, summary):
+    if summary["error"]:
+        return False
+    if causes[0] not in SINGLE:
+        return all(finding["id"] in NOT_OF_THE_STORAGE for finding in summary["findings"])
+    wanted = [SINGLE[cause] for cause in causes]
+    return warnings(summary)[:1] == wanted if len(wanted) == 1 else set(wanted) <= set(warnings(summary))
+
+
+def try_case(server, keep, case):
+    summary = run_once(server, case)
+    case.is_right = is_right(case.causes, summary)
+    case.named = summary["error"] or ", ".join(finding["id"] for finding in summary["findings"]) or "nothing"
+    line = f"{case.seed} {case.name}: {'right' if case.is_right else 'WRONG'}, {case.named}"
+    if change := change_in(summary):
+        settings = [f"--set={key}={json.dumps(value)}" for key, value in change["set"].items()]
+        got = run_once(server, case, *settings, "--set=probes=false")["metrics"]["gpu.utilization"]
+        case.miss = got - change["utilization"]
+        line += f"; {change} gave {got:.3f}"
+    if keep:
+        (keep / f"{case.seed}.json").write_text(json.dumps(summary))
+    print(line, file=sys.stderr)
+
+
+def row(name, cases):
+    misses = [abs(case.miss) for case in cases if case.miss is not None]
+    kept = f"{sum(miss <= CLOSE_ENOUGH for miss in misses)} of {len(misses)}" if misses else ""
+    worst = f"{100 * max(misses):.1f}" if misses else ""
+    wrong = "; ".join(case.named for case in cases if not case.is_right) if name != "All" else ""
+    return f"| {name} | {sum(case.is_right for case in cases)} of {len(cases)} | {wrong} | {kept} | {worst} |"
 
 
 @click.command()
-@click.option("--each", default=4, show_default=True, help="Runs of each cause, and of each healthy set-up.")
+@click.option("--each", default=4, show_default=True, help="Runs of each cause, pair and healthy set-up.")
 @click.option("--seed", default=1, show_default=True)
-@click.option("--probes", is_flag=True, help="Let the runs probe. Without it, each is judged on the run alone.")
-def main(each, seed, probes):
+@click.option("--at-once", default=3, show_default=True, help="Runs at the same time. They mostly wait.")
+@click.option("--only", default="", help="Only the cases whose name has this in it.")
+@click.option("--keep", type=click.Path(file_okay=False, exists=True, path_type=Path), help="A folder for summaries.")
+def main(each, seed, at_once, only, keep):
     servers.isolate_environment()
-    draw, found = random.Random(seed), defaultdict(list)
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as ram, servers.start_minio(ram) as server:
-        for name, cause in [*CAUSES.items(), *(("none (healthy)", cause) for cause in HEALTHY.values())] * each:
-            strength = draw.random()
-            with Proxy(server.url) as proxy, tempfile.TemporaryDirectory() as folder:
-                pattern = cause(Bench(server.new_bucket(), proxy, Path(folder), strength)) | {"probes": probes}
-                summary = iobench.run(pattern, out=f"{folder}/result").summary
-            warnings = [finding["id"] for finding in summary["findings"] if finding["severity"] != "info"]
-            found[name].append("failed" if summary["error"] else warnings[0] if warnings else "none (healthy)")
-            print(f"{name} at {strength:.2f}: {warnings}", file=sys.stderr)
-    print("| Planted cause | Runs | Top finding right | Named instead |\n|---|---|---|---|")
-    for name, tops in found.items():
-        print(f"| {name} | {len(tops)} | {tops.count(name)} | {', '.join(top for top in tops if top != name)} |")
-    right, runs = sum(tops.count(name) for name, tops in found.items()), sum(map(len, found.values()))
-    print(f"| All | {runs} | {right} ({right / runs:.0%}) | |")
+    planted = [causes for members in SETS.values() for causes in members] * each
+    cases = [Case(causes, f"{seed}-{number}") for number, causes in enumerate(planted)]
+    cases = [case for case in cases if only in case.name]
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm") as ram,
+        servers.start_minio(ram) as server,
+        ThreadPoolExecutor(at_once) as pool,
+    ):
+        list(pool.map(partial(try_case, server, keep), cases))
+    for title, members in SETS.items():
+        in_set, by_name = [case for case in cases if case.causes in members], defaultdict(list)
+        for case in in_set:
+            by_name[case.name].append(case)
+        print(f"\n{title}\n\n| Planted | Right | Named instead | Promises kept | Worst miss, points |\n{'|---' * 5}|")
+        for name, own in [*by_name.items(), ("All", in_set)]:
+            print(row(name, own))
 
 
 main()

@@ -13,6 +13,8 @@ from iobench.results.measurement import LATE_IN_REQUESTS, Flow, Tally
 _CLEARLY_FASTER = 1.5
 # A clause may be missed by any factor, but a probe asks for no more than this many times what the run got.
 _MOST_ASKED = 8
+# A limit that allows less than this share of what the run got was not in force in the run.
+_BELOW_THE_RUN = 0.7
 
 
 def shortfall(case: Case) -> float:
@@ -49,6 +51,10 @@ def _if_reached(limit: Limit | None) -> float:
     return limit.value if limit and limit.bound == "storage" else math.inf
 
 
+def _capacity(limits: Limits, size: int) -> float:
+    return min(_if_reached(limits.bandwidth), _if_reached(limits.request_rate) * size)
+
+
 class Ceilings:
     """Rates are in bytes a second, and infinite where the limit was not reached or is not known."""
 
@@ -67,6 +73,8 @@ class Ceilings:
             return None
         pace = self._case.pace if self.demand.operation == "read" else None
         got = min(self.demand.got, pace.delivered) if pace else self.demand.got
+        if self.probe.limits and _capacity(self.probe.limits, self.demand.size) < _BELOW_THE_RUN * got:
+            return "slower"
         return likeness(self.requests.latency.quantile(0.5), got, self.control.latency, self.control.rate)
 
     @property
@@ -88,7 +96,7 @@ class Ceilings:
 
     @property
     def capacity(self) -> float:
-        return min(self.bandwidth, self.by_requests)
+        return _capacity(self.limits, self.demand.size) if self.limits else math.inf
 
     @property
     def shown_rate(self) -> float:
@@ -124,7 +132,7 @@ class Ceilings:
         if self.likeness is None:
             return f"A probe proved nothing: {self.probe.problem}."
         cause = "" if self.probe.fresh else " It had to read bytes that a cache may have seen."
-        return f"A probe proved nothing: the same load ran {self.likeness} in it than in the run.{cause}"
+        return f"A probe proved nothing: the storage was {self.likeness} in it than in the run.{cause}"
 
 
 def steady_loss(case: Case, requests: Tally) -> float:

@@ -18,6 +18,7 @@ from iobench.engine.runtime import for_each, together
 from iobench.engine.storage import Range, Storage
 from iobench.results.limits import Rung, RungKind
 from iobench.results.measurement import Stretch
+from iobench.results.timeline import Floats
 
 # The name of the phases that write what a rung will read.
 FILLING = "fill"
@@ -47,6 +48,11 @@ class Load(NamedTuple):
     pause: float = 0.0
 
 
+def _quantiles(latencies: Floats) -> tuple[float, float]:
+    typical, quick = np.quantile(latencies, [0.5, 0.25])
+    return float(typical), float(quick)
+
+
 @dataclass
 class _Timings:
     start: float
@@ -54,19 +60,19 @@ class _Timings:
     stop: float
     requests: list[Stretch] = field(default_factory=list)
 
-    def figures(self, in_flight: int) -> tuple[float, float]:
-        """Requests a second, and their median time."""
+    def figures(self, in_flight: int) -> tuple[float, float, float]:
+        """Requests a second, and the median and lower quartile of their times."""
         starts, ends = np.array(self.requests).T
         latencies = np.maximum(ends - starts, _INSTANT)
         if in_flight == 1:
-            return float(1 / latencies.mean()), float(np.median(latencies))
+            return float(1 / latencies.mean()), *_quantiles(latencies)
         opens = self.start + _WARM_UP * (self.stop - self.start)
         inside = (ends > opens) & (ends <= self.stop)
-        typical = float(np.median(latencies[inside] if inside.any() else latencies))
+        typical, quick = _quantiles(latencies[inside] if inside.any() else latencies)
         # A request counts for the share of it that lies in the window. The last ones sped up as the others ended.
         whole = np.where(ends > self.stop, np.maximum(latencies, typical), latencies)
         done = (np.clip(starts + latencies, opens, self.stop) - np.clip(starts, opens, self.stop)) / whole
-        return max(1.0, float(done.sum())) / max(self.stop - opens, _INSTANT), typical
+        return max(1.0, float(done.sum())) / max(self.stop - opens, _INSTANT), typical, quick
 
 
 class Gauge:
@@ -100,8 +106,8 @@ class Gauge:
         await for_each((blob.key for blob in made), gpu.storage_for(FILLING, self._place).delete, _OBJECTS_AT_ONCE)
         size = round(np.mean([length for _, _, length in reads])) if reads else load.size
         own = {self._lane: (*timings.figures(load.in_flight), size)} if timings.requests else {}
-        rates, latencies, sizes = zip(*(await gpu.gather("rung", own)).values(), strict=True)
-        return Rung(kind, round(median(sizes)), load.in_flight, math.fsum(rates), median(latencies))
+        rates, latencies, quick, sizes = zip(*(await gpu.gather("rung", own)).values(), strict=True)
+        return Rung(kind, round(median(sizes)), load.in_flight, math.fsum(rates), median(latencies), median(quick))
 
     def keep(self, rung: Rung) -> Rung:
         self._gpu.book_rung(rung)

@@ -82,7 +82,7 @@ async def _one_stream(gauge: Gauge, wait: float, seconds: float) -> Rung:
 async def _ramp(gauge: Gauge, kind: RungKind, size: int, latency: float, seconds: float) -> Rung:
     """More and more in flight, until the rate levels off. `latency` is that of one request alone."""
     most = gauge.lanes * max(2, min(_MOST_STREAMS_A_LANE, gauge.room // (_WAVES * size)))
-    last, in_flight = Rung(kind, size, 1, 1 / latency, latency), max(2, gauge.lanes)
+    last, in_flight = Rung(kind, size, 1, 1 / latency, latency, latency), max(2, gauge.lanes)
     while True:
         growth = in_flight / last.in_flight
         length = max(seconds, min(_WAVES * last.latency * growth, _WAVES * seconds))
@@ -90,7 +90,7 @@ async def _ramp(gauge: Gauge, kind: RungKind, size: int, latency: float, seconds
         rung = await gauge.measure(kind, Load(size, in_flight, length, requests, stagger=latency))
         gain = rung.requests_per_second / last.requests_per_second
         # The first rung is compared with an estimate, so only queueing can end the ramp there.
-        is_full = gain < _LEVEL and rung.latency >= _QUEUEING * last.latency
+        is_full = gain < _LEVEL and rung.quick_latency >= _QUEUEING * last.quick_latency
         rung = gauge.keep(replace(rung, is_full=is_full))
         if is_full or in_flight >= most or (gain < _LEVEL and last.in_flight > 1):
             return rung
@@ -125,7 +125,7 @@ async def _press(gauge: Gauge, demand: Demand, kind: RungKind, size: int, latenc
     in_flight = min(in_flight, gauge.lanes * max(2, min(_MOST_STREAMS_A_LANE, gauge.room // (FEWEST_WAVES * size))))
     seconds = _length(in_flight * worth / demand.got)
     rung = await gauge.measure(kind, Load(size, in_flight, seconds, 2 * wanted * seconds, stagger=latency))
-    is_full = rung.requests_per_second < wanted and rung.latency >= _QUEUEING * latency
+    is_full = rung.requests_per_second < wanted and rung.quick_latency >= _QUEUEING * latency
     return gauge.keep(replace(rung, is_full=is_full))
 
 

@@ -20,6 +20,8 @@ class Rung:
     requests_per_second: float
     # The median.
     latency: float
+    # The lower quartile. A queue raises it too, and a few slow requests do not.
+    quick_latency: float
     # True if more in flight would only have made the requests wait.
     is_full: bool = False
 

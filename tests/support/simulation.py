@@ -234,7 +234,7 @@ def _probe(pattern, raw, stores, *layout):
         else:
             found = raw_run(pattern, stores, *layout, work=partial(check_limits, chosen.subject, chosen.room, ()))
             plan = Plan()
-        prober.note(chosen, plan, found.hosts, found.measurement, True, None)
+        prober.note(chosen, plan, found.gpu_hosts, found.measurement, True, None)
 
 
 def simulate(pattern, stores, *layout, may_have_problems=False, probes=False, pauses=(), **options):

@@ -33,13 +33,13 @@ def _hot(known: list[Request], limit: float, name_of: Callable[[str], str]) -> s
     return {name for name, slow in slow_by_name.items() if sum(slow) >= max(_FEWEST_SLOW, _NEARLY_ALL * len(slow))}
 
 
-def _stand_alone(theirs: list[Request], others: list[Request], limit: float, is_one: bool) -> bool:
+def _stand_alone(theirs: list[Request], others: list[Request], limit: float, is_exact: bool) -> bool:
     """Whether it is the objects, and not their time or their readers, that make them slow."""
     if not others or median(request.bytes for request in theirs) > 2 * median(request.bytes for request in others):
         return False
     stretches, readers = joined((request.start, request.end) for request in theirs), {one.gpu for one in theirs}
     meanwhile = [request.latency for request in others if request.overlaps(stretches)]
-    if not (median(meanwhile) <= limit if meanwhile else is_one):
+    if not (median(meanwhile) <= limit if meanwhile else is_exact):
         return False
     elsewhere = [request.latency for request in others if request.gpu in readers]
     return bool(elsewhere) and median(elsewhere) <= limit
@@ -68,7 +68,9 @@ def _among(case: Case, name_of: Callable[[str], str]) -> Finding | None:
     slow = sum(request.latency > limit for request in known)
     if not theirs or len(theirs) < _MOST_OF_THE_SLOW * slow or len(others) < (1 - _FEW_OF_ALL) * len(sample):
         return None
-    if not _stand_alone(theirs, others, limit, len(hot) == 1):
+    # Where nothing else was read meanwhile, the slowness must begin and end with the object.
+    is_exact = len(hot) == 1 and slow == len(theirs) == sum(request.latency > limit for request in theirs)
+    if not _stand_alone(theirs, others, limit, is_exact):
         return None
     their_time, usual = (median(request.latency for request in some) for some in (theirs, others))
     finding = Finding(

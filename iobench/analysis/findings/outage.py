@@ -11,6 +11,8 @@ from iobench.results.measurement import RETRYING, SHORTEST_OUTAGE, Request, Stre
 _HELD = 4
 # One slow request can idle all the others. In an outage, this share of as many as may be in flight is held up.
 _MANY = 0.5
+# With so few in flight, slow requests meet by chance. They do if so many others took this share of the silence.
+_FEW_IN_FLIGHT, _RECURRING, _ALIKE = 2, 2, 0.5
 _MOST_LISTED = 3
 
 
@@ -43,7 +45,11 @@ def _is_outage(case: Case, place: str, silence: Stretch) -> bool:
     slowest = [request for request in run.measurement.slowest if request.place == place]
     throughout = [request for request in slowest if request.start < end - SHORTEST_OUTAGE / 2 and request.end >= end]
     held = sum(_is_held(case, request) for request in throughout)
-    under_way = max(held, retrying_in(case, [silence]) / (end - start))
+    retrying = retrying_in(case, [silence]) / (end - start)
+    alike = sum(one.latency >= _ALIKE * (end - start) and not one.overlaps([silence]) for one in slowest)
+    if held <= _FEW_IN_FLIGHT and alike >= max(_RECURRING, 2 * held) and not retrying:
+        return False
+    under_way = max(held, retrying)
     may_be_in_flight = run.gpus * (run.workload.in_flight or 1)
     needed = min(_MANY * may_be_in_flight, _MANY * len(run.measurement.slowest))
     return under_way > (_MANY if may_be_in_flight == 1 else max(1, needed - _MANY))

@@ -43,7 +43,7 @@ class _Remedy:
         self._case, self._pace, self._request_size = case, pace, request_size
         self.ceilings = Ceilings(case, case.steady)
         self._tail = tail_of(case, pace.reads)
-        self._has_tail = case.has_named("tail-latency")
+        self.has_tail = case.has_named("tail-latency")
         self._size = pace.reads.mean_size
         self.loader, self.size = pace.loader, self._size
         self.settings: dict[str, int | str | bool] = {}
@@ -81,7 +81,7 @@ class _Remedy:
         mean = float(service.delays @ service.odds) + self.size / service.bandwidth
         most = min(MOST_IN_FLIGHT, loader.steps_per_epoch)
         readers = max(loader.readers, min(most, math.ceil(_HEADROOM * mean * requests_a_batch / step_time)))
-        slowest = float(service.delays.max()) * (_SLOW_IN_A_ROW if self._has_tail else 1)
+        slowest = float(service.delays.max()) * (_SLOW_IN_A_ROW if self.has_tail else 1)
         to_outlast = slowest + mean * max(0.0, requests_a_batch - 1) + self.size / service.bandwidth
         deep_enough = max(
             math.ceil(to_outlast / (readers * step_time)), ceil_div(round(self.size), round(loader.batch_bytes))
@@ -99,7 +99,7 @@ class _Remedy:
 
     @property
     def tolerance(self) -> float:
-        return _AGREES_WITH_A_TAIL if self._has_tail else _AGREES
+        return _AGREES_WITH_A_TAIL if self.has_tail else _AGREES
 
     @property
     def is_sound(self) -> bool:
@@ -132,7 +132,8 @@ def _promise(case: Case, pace: LoaderPace, remedy: _Remedy) -> tuple[float, bool
     if tried is None:
         return modelled, False
     got, tried_steps = tried.metrics["gpu.utilization"], int(tried.metrics["steps"])
-    if tried_steps == steps or abs(got - modelled) <= _SAME:
+    # With a tail, a few slow requests decide one run, and the model's mean of many is the better promise.
+    if (tried_steps == steps and not remedy.has_tail) or abs(got - modelled) <= _SAME:
         return got, bool(tried.fresh)
     expected = remedy.fed(tried_steps, restarts=False)
     return (modelled, False) if expected is not None and abs(got - expected) <= remedy.tolerance else None

@@ -1,0 +1,43 @@
+"""Runs the iobench command against planted causes, and stops its processes in mid-run where one asks for that."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from tests.support.command import PROGRAM_WITHOUT_HTML, Command, finish
+
+# In seconds, after the first read.
+_PAUSE_FROM = 1.0
+
+
+def _children(pid):
+    return [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
+
+
+def _stop_for_a_while(process, bench):
+    while bench.first_read is None and process.poll() is None:
+        time.sleep(0.02)
+    time.sleep(_PAUSE_FROM)
+    whom, seconds = bench.pause
+    workers = _children(process.pid)
+    pids = {"coordinator": [process.pid], "worker": workers, "all": [process.pid, *workers]}[whom]
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    time.sleep(seconds)
+    for pid in pids:
+        os.kill(pid, signal.SIGCONT)
+
+
+def run_planted(bench, causes, *arguments, **keys):
+    """The run's summary. Every key that the causes and `keys` leave out has its default."""
+    patterns = [cause(bench) for cause in causes]
+    pattern = {key: value for key, value in patterns[-1].items() if key != "probes"} | keys
+    command = Command(bench.folder)
+    command.program = PROGRAM_WITHOUT_HTML
+    process = command.start(pattern, "--out", "result", *arguments)
+    if bench.pause:
+        _stop_for_a_while(process, bench)
+    outcome = finish(process, timeout=300)
+    assert outcome.out, outcome.err
+    return outcome.json
