@@ -26,10 +26,9 @@ demo: $(VENV)/.base
 	$(BIN)/iobench run quickstart
 
 # Tests that check a result against a link's speed mostly wait, and run afterwards on the idle cores.
-# Another's start-up can still stall one of them, so those that fail get a second try, alone.
 test: $(VENV)/.extra-test
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "not paced"
-	$(BIN)/pytest -q -n 3 --dist worksteal -m paced || $(BIN)/pytest -q -m paced --last-failed
+	$(BIN)/pytest -q -n 3 --dist worksteal -m paced
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

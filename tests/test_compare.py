@@ -12,6 +12,7 @@ from iobench.analysis.noise import RunNoise
 from iobench.base.errors import InputError
 from iobench.results.measurement import Flow, Measurement
 from iobench.results.tables import save_tables
+from tests.support.files import call
 from tests.support.summaries import empty_summary, finding, save_summary
 
 
@@ -91,11 +92,19 @@ def test_a_regression_is_beyond_both_tolerance_and_noise(reading, rates, toleran
     assert verdicts(reading(*[100] * 5), reading(*rates), tolerance) == {"read.throughput": expected}
 
 
-@pytest.mark.parametrize(("lag", "expected"), [(0.001, "regression"), (0.004, "within noise")])
-def test_a_busy_client_widens_the_noise(saved, reading, lag, expected):
-    # Halving is 0.69 on the log scale, and the lags add 4 × 1/20 and 4 × 4/20.
-    metrics = {"read.throughput": 50, "elapsed": 5.0, "read.latency_p50": 0.02, "client.loop_lag_p99": lag}
-    assert verdicts(reading(*[100] * 5), saved(metrics, seconds_of(reads=[50] * 5))) == {"read.throughput": expected}
+@pytest.mark.parametrize("rate", [75, 50, 28])
+def test_a_steady_loss_is_a_regression_however_quick_the_requests_are(saved, reading, rate):
+    metrics = {"read.throughput": rate, "elapsed": 5.0, "read.latency_p50": 0.002, "client.loop_lag_p99": 0.004}
+    slower = saved(metrics, seconds_of(reads=[rate] * 5))
+    assert verdicts(reading(*[100] * 5), slower) == {"read.throughput": "regression"}
+
+
+def test_a_loss_that_the_noise_could_hide_is_not_called_unchanged(reading):
+    steady, jumpy = reading(*[100] * 5), reading(60, 100, 60, 100, 80)
+    assert compare(steady, jumpy, 0.1)["undecided"] == ["read.throughput"]
+    assert compare(jumpy, steady, 0.1)["undecided"] == []
+    outcome = call("compare", steady.folder, jumpy.folder)
+    assert outcome.code == 0 and "Cannot tell" in outcome.out and "No regression." not in outcome.out
 
 
 def test_prefetch_bursts_do_not_hide_a_starved_loader(saved):

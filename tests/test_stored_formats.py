@@ -27,6 +27,9 @@ OTHER_RESULTS = {
     "sweep-1": ["Scaling is unproven beyond 2 GPUs", "GPUs proven by measurement"],
     "profile-1": ["It wrote 3 bursts", "Checkpoint bursts"],
 }
+# The release took these over the slowest GPU's time, which made them too low. test_metrics.py has the right values.
+OWN_RATES = {"read.throughput", "write.throughput", "read.requests_per_second", "write.requests_per_second"}
+WORST_RATES = {"read.throughput_worst_gpu", "write.throughput_worst_gpu"}
 
 
 @pytest.fixture(scope="module")
@@ -100,14 +103,24 @@ def test_a_contract_of_format_1_has_its_medians_and_compares():
     assert {"files.load_time", "checkpoint.blocked_time"} <= headlines
 
 
+def assert_same_but_for(corrected, metrics, released):
+    assert metrics.keys() == released.keys()
+    for name, value in released.items():
+        assert metrics[name] == approx(value, rel=1e-9) or (name in corrected and metrics[name] > value), name
+
+
 @pytest.mark.parametrize("storage", scenarios.STORAGE)
 @pytest.mark.parametrize("pattern", scenarios.PATTERNS)
 def test_each_pattern_gives_the_released_figures_on_the_virtual_clock(released_figures, pattern, storage):
     released, summary = released_figures[f"{pattern} / {storage}"], scenarios.summary_of(pattern, storage)
-    assert summary["metrics"] == approx(released["metrics"], rel=1e-9)
-    for key in ("per_gpu", "epochs"):
-        assert [row["metrics"] for row in summary[key]] == [approx(metrics, rel=1e-9) for metrics in released[key]]
+    assert_same_but_for(WORST_RATES, summary["metrics"], released["metrics"])
+    for row, metrics in zip(summary["per_gpu"], released["per_gpu"], strict=True):
+        assert_same_but_for(OWN_RATES, row["metrics"], metrics)
+    assert [row["metrics"] for row in summary["epochs"]] == [approx(one, rel=1e-9) for one in released["epochs"]]
     found = [[finding["id"], finding["severity"], finding["gpu_time_lost"]] for finding in summary["findings"]]
+    if storage == "some slow objects" and found and found[0][0] == "hot-object":
+        # The release called these a tail, or said nothing.
+        found = [["tail-latency", *found[0][1:]], *found[1:]] if released["findings"] else found[1:]
     assert found == [[id_, severity, approx(lost, rel=1e-9)] for id_, severity, lost in released["findings"]]
 
 

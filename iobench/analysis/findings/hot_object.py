@@ -45,14 +45,20 @@ def _stand_alone(theirs: list[Request], others: list[Request], limit: float, is_
     return bool(elsewhere) and median(elsewhere) <= limit
 
 
-def _shown(names: set[str]) -> str:
+def _short(name: str) -> str:
     """Without iobench's own folder, whose name means nothing to the reader."""
-    short = sorted(name.partition("/")[2] if name.startswith("iobench-") else name for name in names)
+    return name.partition("/")[2] if name.startswith("iobench-") else name
+
+
+def _shown(names: set[str], others: list[Request]) -> str:
+    short = sorted(map(_short, names))
     if len(short) <= _MOST_NAMED:
         return ", ".join(short)
     alike = takewhile(lambda pair: pair[0] == pair[1], zip(short[0], short[-1], strict=False))
     prefix = "".join(letter for letter, _ in alike)
-    return f"{counted(len(short), 'object')} under {prefix}*" if prefix else f"{short[0]} and {len(short) - 1} more"
+    if any(_short(request.key).startswith(prefix) for request in others):
+        return f"{short[0]} and {len(short) - 1} more"
+    return f"{counted(len(short), 'object')} under {prefix}*"
 
 
 def _among(case: Case, name_of: Callable[[str], str]) -> Finding | None:
@@ -75,7 +81,7 @@ def _among(case: Case, name_of: Callable[[str], str]) -> Finding | None:
     their_time, usual = (median(request.latency for request in some) for some in (theirs, others))
     finding = Finding(
         "hot-object",
-        f"Requests for {_shown(hot)} are slow",
+        f"Requests for {_shown(hot, others)} are slow",
         f"They took {format_time(their_time)} at the median, against {format_time(usual)} for other objects, which the "
         "same GPUs got at their usual speed.",
         "Ask the provider which server or disk holds that data, or copy it under another name.",

@@ -9,6 +9,7 @@ from iobench.analysis.pace import LoaderPace
 from iobench.analysis.probes import LIMITS, NO_IO
 from iobench.analysis.slowness import Tail, share_the_loss, tail_of
 from iobench.base.units import format_time
+from iobench.results.measurement import Role
 
 # More than this share of all requests is no tail.
 _RARE = 0.2
@@ -16,6 +17,8 @@ _RARE = 0.2
 _OF_THE_STALL = 0.5
 # Requests that are this many times the mean size are slow because they are large.
 _LARGER = 2
+# Saves make the slow requests slow if this share of those met one, and at most this share of the others did.
+_SLOW_BESIDE_SAVES, _OTHERS_BESIDE_SAVES = 0.9, 0.5
 _OF_THE_TAIL = re.compile(r"(latency|first_byte)_(p9\d+|max)$")
 
 
@@ -23,6 +26,13 @@ def _slow_ones_are_larger(case: Case, limit: float) -> bool:
     slowest = case.run.measurement.slowest
     sizes = [request.bytes for request in slowest if request.flow in case.feed_flows and request.latency > limit]
     return bool(sizes) and fmean(sizes) > _LARGER * case.feed.mean_size
+
+
+def _slow_ones_met_saves(case: Case, limit: float) -> bool:
+    saves = [(span.start, span.end) for span in case.run.spans(Role.SAVE, Role.DRAIN)]
+    slow = [request.overlaps(saves) for request in case.sample if request.latency > limit]
+    others = [request.overlaps(saves) for request in case.sample if request.latency <= limit]
+    return bool(slow and others) and fmean(slow) >= _SLOW_BESIDE_SAVES and fmean(others) <= _OTHERS_BESIDE_SAVES
 
 
 def _in_a_loader(finding: Finding, case: Case, pace: LoaderPace, slow: Tail) -> Finding | None:
@@ -62,6 +72,8 @@ def tail(case: Case) -> Finding | None:
         return None
     measure = "took" if slow.times is requests.latency else "waited for their first byte"
     whole_limit = slow.limit + requests.latency.quantile(0.5) - slow.typical
+    if _slow_ones_met_saves(case, whole_limit):
+        return None
     finding = Finding(
         "tail-latency",
         "Rare slow requests hold up the steps",
