@@ -1,0 +1,165 @@
+"""Known causes on the virtual clock: what is named, what a change is said to give, and what it then gives."""
+
+import pytest
+from pytest import approx
+
+from tests.support.planted import CAUSES, PAIRS, Job, change_in, planted, warnings
+from tests.support.simulation import Store, limited, simulate
+
+# Two GPUs that need 8 MB/s in 40 requests a second. With two readers each, a request may take 100 ms.
+JOB = Job()
+
+
+def run(store=None, probes=True, pauses=(), keys=None, **limits):
+    return simulate(JOB.pattern(**keys or {}), store or Store(limited(**limits)), probes=probes, pauses=pauses)
+
+
+def finding(summary, id_):
+    return next(one for one in summary["findings"] if one["id"] == id_)
+
+
+def is_the_runs(key):
+    """The probes' objects have other names."""
+    return key.startswith("shard-")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("cause", CAUSES)
+def test_a_single_cause_is_the_only_warning(cause, seed):
+    assert warnings(planted((cause,), seed, JOB)[1]) == [cause]
+
+
+@pytest.mark.parametrize("causes", PAIRS, ids=" + ".join)
+def test_both_of_two_causes_are_named(causes):
+    assert sorted(warnings(planted(causes, 0, JOB)[1])) == sorted(causes)
+
+
+def test_storage_that_keeps_up_gets_no_finding_and_no_probe():
+    summary = run(wait=0.02, bandwidth=12e6, request_rate=60)
+    assert (summary["findings"], summary["probes"]) == ([], [])
+
+
+def test_a_cap_on_requests_is_told_from_a_full_link_of_the_same_rate():
+    capped, full = run(request_rate=20), run(bandwidth=4e6)
+    for summary in (capped, full):
+        assert summary["metrics"]["gpu.utilization"] == approx(0.5, abs=0.01)
+    assert (warnings(capped), warnings(full)) == (["request-rate-limit"], ["bandwidth-limit"])
+    assert "at most 20 a second" in capped["findings"][0]["evidence"]
+    assert "request_size" in change_in(capped)["set"] and change_in(full) is None
+
+
+def test_a_slow_back_end_behind_a_servers_cache_is_probed_with_bytes_that_it_has_not_seen():
+    back_end, store = limited(bandwidth=4e6), Store()
+
+    def seconds(operation, key, size, now):
+        return back_end(operation, key, size, now) if operation == "read" else 0.001
+
+    store.seconds = seconds
+    summary = run(store)
+    assert warnings(summary) == ["bandwidth-limit"] and change_in(summary) is None
+    ranges = [(key, offset) for _, key, offset, *_ in store.of("read")]
+    assert len(ranges) == len(set(ranges)) > summary["metrics"]["read.requests"]
+
+
+def test_a_neighbour_who_leaves_before_the_probes_earns_no_remedy():
+    summary = run(extra=lambda key, now: 0.2 * is_the_runs(key))
+    assert warnings(summary) == ["passing-slowdown"] and change_in(summary) is None
+    assert "the same load on new bytes took 5 ms" in summary["findings"][0]["evidence"]
+
+
+def test_a_neighbour_who_comes_for_the_probes_proves_nothing():
+    summary = run(wait=0.2, extra=lambda key, now: 1.0 * (not is_the_runs(key)))
+    assert warnings(summary) == ["latency-bound"] and change_in(summary) is None
+    assert "A probe proved nothing: the storage was slower" in summary["findings"][0]["evidence"]
+
+
+def test_more_readers_behind_a_narrow_link_are_promised_only_what_the_link_gives():
+    limits = {"wait": 0.3, "bandwidth": 5.6e6}
+    summary = run(**limits)
+    assert warnings(summary) == ["latency-bound", "bandwidth-limit"]
+    assert finding(summary, "bandwidth-limit")["title"].startswith("Behind that limit")
+    change = change_in(summary)
+    after = run(probes=False, keys=change["set"], **limits)["metrics"]["gpu.utilization"]
+    # The link gives 70% of the demand, and the batches fetched before the first step add a little.
+    assert 0.7 <= after < 0.78 and change["utilization"] == approx(after, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "causes",
+    [("latency-bound",), ("request-rate-limit",), ("tail-latency",), ("request-rate-limit", "latency-bound")],
+    ids=" + ".join,
+)
+def test_a_change_gives_what_it_promises(causes):
+    before = planted(causes, 1, JOB)[1]
+    change = change_in(before)
+    after = planted(causes, 1, JOB, probes=False, **change["set"])[1]["metrics"]["gpu.utilization"]
+    assert after == approx(change["utilization"], abs=0.05) and after > before["metrics"]["gpu.utilization"] + 0.1
+
+
+def test_a_change_that_no_probe_tried_says_what_it_assumes():
+    summary = run(probes=False, wait=0.2)
+    assert not change_in(summary)["measured"] and "which no probe has shown" in summary["findings"][0]["remedy"]
+
+
+def test_one_slow_object_is_named():
+    summary = run(extra=lambda key, now: 0.6 * key.endswith("05.bin"))
+    assert warnings(summary) == ["hot-object"]
+    assert summary["findings"][0]["title"] == "Requests for shard-000000005.bin are slow"
+
+
+def test_a_stall_with_no_evidence_of_its_cause_is_not_given_one():
+    """Without a probe, answers that queue before they begin may meet a cap on requests or a full server."""
+    summary = run(probes=False, extra=lambda key, now: 0.0, request_rate=20)
+    assert "No probe tested this" in summary["findings"][0]["evidence"]
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [("95%", "inconclusive"), ("100%", "inconclusive")])
+def test_time_in_which_iobench_stood_still_is_not_the_storages(limit, verdict):
+    frozen = {"extra": lambda key, now: 8 - now if 4 <= now < 8 else 0.0}
+    keys = {"require": {"gpu.utilization": f">= {limit}"}}
+    paused, not_paused = run(pauses=[(4.0, 8.0)], keys=keys, **frozen), run(keys=keys, **frozen)
+    assert (warnings(paused), paused["checks"][0]["verdict"]) == (["client-bound"], verdict)
+    assert paused["metrics"]["client.paused_time"] == 4
+    assert (warnings(not_paused), not_paused["checks"][0]["verdict"]) == (["outage"], "fail")
+
+
+def test_a_short_pause_does_not_excuse_a_link_of_half_the_speed():
+    summary = run(pauses=[(4.0, 5.0)], keys={"require": {"gpu.utilization": ">= 90%"}}, bandwidth=4e6)
+    assert (warnings(summary)[0], summary["checks"][0]["verdict"]) == ("bandwidth-limit", "fail")
+
+
+SAVES = {"pattern": "checkpoint", "size_per_gpu": "20MB", "count": 2, "interval": 5}
+SLOW_CLAUSES = [
+    ({"pattern": "throughput", "objects": 8, "object_size": "4MB"}, {"read.throughput": ">= 100MB/s"}),
+    ({"pattern": "throughput", "objects": 8, "object_size": "4MB", "operation": "write"}, {"write.throughput": ">= 1GB/s"}),
+    ({"pattern": "small-files", "files": 50}, {"files.load_time": "<= 1ms"}),
+    ({"pattern": "model-load", "size": "30MB"}, {"model_load.time": "<= 1s"}),
+    ({"pattern": "shuffle", "size_per_gpu": "10MB"}, {"shuffle.time": "<= 100ms"}),
+    (SAVES, {"checkpoint.durable_time": "<= 1s"}),
+    (SAVES, {"restore.time": "<= 100ms"}),
+    (SAVES | {"mode": "async"}, {"checkpoint.durable_time": "<= 1s"}),
+    (JOB.pattern(), {"read.latency_p50": "<= 1ms"}),
+]
+
+
+@pytest.mark.parametrize("probes", [False, True])
+@pytest.mark.parametrize(("pattern", "clause"), SLOW_CLAUSES, ids=[str(*clause) for _, clause in SLOW_CLAUSES])
+def test_a_clause_that_fails_on_speed_comes_with_a_finding(pattern, clause, probes):
+    summary = simulate({"gpus": 2} | pattern | {"require": clause}, Store(limited(bandwidth=20e6)), probes=probes)
+    assert summary["checks"][0]["verdict"] == "fail" and warnings(summary)
+
+
+@pytest.mark.parametrize(
+    ("limits", "cause"),
+    [({"bandwidth": 10e6}, "bandwidth-limit"), ({"request_rate": 50}, "request-rate-limit"), ({"wait": 0.1}, "latency-bound")],
+)
+def test_a_pattern_without_steps_is_probed_when_it_misses_a_clause(limits, cause):
+    pattern = {"pattern": "throughput", "gpus": 2, "objects": 400, "object_size": "200kB", "concurrency": 2}
+    summary = simulate(pattern | {"require": {"read.throughput": ">= 20MB/s"}}, Store(limited(**limits)), probes=True)
+    assert warnings(summary) == [cause] and [probe["name"] for probe in summary["probes"]] == ["limits"]
+
+
+def test_saves_that_stall_are_probed():
+    summary = simulate(SAVES | {"gpus": 2}, Store(limited(bandwidth=20e6)), probes=True)
+    assert [probe["setting"] for probe in summary["probes"]] == ["the limits of writes"]
+    assert warnings(summary) == ["checkpoint-stall"] and "at most 20 MB/s" in summary["findings"][0]["evidence"]

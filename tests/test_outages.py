@@ -1,0 +1,61 @@
+"""Storage that stops answering, on the virtual clock: how long iobench holds on, and what it says afterwards."""
+
+import re
+
+import pytest
+from pytest import approx
+
+from iobench.base.errors import StorageError, TransientError
+from tests.support.planted import Job, warnings
+from tests.support.simulation import Store, simulate
+
+# It computes for 12 s.
+JOB = Job()
+
+
+def down(start, seconds, attempts=None):
+    def answer(operation, key, size, now):
+        if start <= now < start + seconds:
+            if attempts is not None:
+                attempts.append(now)
+            raise TransientError("connection reset")
+        return 0.005
+
+    return Store(answer)
+
+
+def silent(start, seconds):
+    return Store(lambda operation, key, size, now: 0.005 + (start + seconds - now) * (start <= now < start + seconds))
+
+
+@pytest.mark.parametrize("seconds", [5, 90])
+@pytest.mark.parametrize("kind", [down, silent])
+def test_an_outage_is_ridden_out_and_reported_with_its_start_length_and_cost(kind, seconds):
+    summary = simulate(JOB.pattern(job={"gpus": 100, "price_per_gpu_hour": 1}), kind(4, seconds), probes=True)
+    assert warnings(summary) == ["outage"] and summary["metrics"]["requests.errors"] == 0
+    outage = summary["findings"][0]
+    length, start = re.search(r"for ([\d.]+) s from ([\d.]+) s into the run", outage["evidence"]).groups()
+    # Requests that back off notice the end up to a second late.
+    assert float(start) == approx(4, abs=0.1) and seconds - 0.1 <= float(length) <= seconds + 1
+    assert outage["gpu_time_lost"] == approx(seconds / (seconds + 12), abs=0.04)
+    assert outage["cost_per_day"] == approx(2400 * outage["gpu_time_lost"])
+
+
+def test_a_hiccup_under_two_seconds_is_no_outage():
+    assert "outage" not in warnings(simulate(JOB.pattern(), silent(4, 1.8)))
+
+
+@pytest.mark.parametrize(("keys", "seconds"), [({}, 120), ({"retry_time": "10s"}, 10), ({"retry_time": "10min"}, 600)])
+def test_the_retry_time_decides_when_to_give_up(keys, seconds):
+    attempts = []
+    with pytest.raises(StorageError, match=r"target\.retry_time is"):
+        simulate(JOB.pattern(target={"url": "null://"} | keys), down(4, 1000, attempts))
+    assert seconds <= attempts[-1] - attempts[0] <= seconds + 1
+
+
+@pytest.mark.parametrize("retries", [0, 2, 30])
+def test_an_explicit_count_of_retries_holds_however_long_they_take(retries):
+    attempts, pattern = [], JOB.pattern(gpus=1, readers=1, target={"url": "null://", "retries": retries})
+    with pytest.raises(StorageError, match=f"gave up after {retries + 1} attempt"):
+        simulate(pattern, down(4, 1000, attempts))
+    assert len(attempts) == retries + 1
