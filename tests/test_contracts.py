@@ -41,6 +41,10 @@ def result(value, name="gpu.utilization", findings=(), status="complete", reques
         ("read.latency_p999", "<= 200ms", result(0.3, "read.latency_p999", requests=999), "inconclusive"),
         ("cache.miss_latency_p99", "<= 1s", result(0.1, "cache.miss_latency_p99"), "inconclusive"),
         ("restore.time", "<= 1 min", result(1), "inconclusive"),
+        ("requests.errors", "<= 0", result(1, "requests.errors", status="failed"), "fail"),
+        ("requests.errors", "<= 0", result(0, "requests.errors", status="failed"), "inconclusive"),
+        ("read.latency_max", "<= 1s", result(3, "read.latency_max", status="interrupted"), "fail"),
+        ("gpu.utilization", ">= 90%", result(0.5, status="failed"), "inconclusive"),
     ],
 )
 def test_a_verdict_is_given_only_where_the_measurement_carries_it(name, text, summary, verdict):

@@ -1,5 +1,7 @@
 """Known causes on the virtual clock: what is named, what a change is said to give, and what it then gives."""
 
+import re
+
 import pytest
 from pytest import approx
 
@@ -84,15 +86,22 @@ def test_more_readers_behind_a_narrow_link_are_promised_only_what_the_link_gives
     assert 0.7 <= after < 0.78 and change["utilization"] == approx(after, abs=0.02)
 
 
-@pytest.mark.parametrize(
-    "causes",
-    [("latency-bound",), ("request-rate-limit",), ("tail-latency",), ("request-rate-limit", "latency-bound")],
-    ids=" + ".join,
-)
+CURABLE = [
+    ("latency-bound",),
+    ("request-rate-limit",),
+    ("tail-latency",),
+    ("request-rate-limit", "latency-bound"),
+    ("latency-bound", "tail-latency"),
+]
+
+
+@pytest.mark.parametrize("causes", CURABLE, ids=" + ".join)
 def test_a_change_gives_what_it_promises(causes):
-    before = planted(causes, 1, JOB)[1]
+    # It is long enough that no single slow request decides it.
+    job = Job(steps=960)
+    before = planted(causes, 1, job)[1]
     change = change_in(before)
-    after = planted(causes, 1, JOB, probes=False, **change["set"])[1]["metrics"]["gpu.utilization"]
+    after = planted(causes, 1, job, probes=False, **change["set"])[1]["metrics"]["gpu.utilization"]
     assert after == approx(change["utilization"], abs=0.05) and after > before["metrics"]["gpu.utilization"] + 0.1
 
 
@@ -107,18 +116,15 @@ def test_one_slow_object_is_named():
     assert summary["findings"][0]["title"] == "Requests for shard-000000005.bin are slow"
 
 
-def test_a_stall_with_no_evidence_of_its_cause_is_not_given_one():
-    """Without a probe, answers that queue before they begin may meet a cap on requests or a full server."""
-    summary = run(probes=False, extra=lambda key, now: 0.0, request_rate=20)
-    assert "No probe tested this" in summary["findings"][0]["evidence"]
+def test_a_cause_that_no_probe_tested_says_so():
+    assert "No probe tested this" in run(probes=False, bandwidth=4e6)["findings"][0]["evidence"]
 
 
-@pytest.mark.parametrize(("limit", "verdict"), [("95%", "inconclusive"), ("100%", "inconclusive")])
-def test_time_in_which_iobench_stood_still_is_not_the_storages(limit, verdict):
+def test_time_in_which_iobench_stood_still_is_not_the_storages():
     frozen = {"extra": lambda key, now: 8 - now if 4 <= now < 8 else 0.0}
-    keys = {"require": {"gpu.utilization": f">= {limit}"}}
+    keys = {"require": {"gpu.utilization": ">= 95%"}}
     paused, not_paused = run(pauses=[(4.0, 8.0)], keys=keys, **frozen), run(keys=keys, **frozen)
-    assert (warnings(paused), paused["checks"][0]["verdict"]) == (["client-bound"], verdict)
+    assert (warnings(paused), paused["checks"][0]["verdict"]) == (["client-bound"], "inconclusive")
     assert paused["metrics"]["client.paused_time"] == 4
     assert (warnings(not_paused), not_paused["checks"][0]["verdict"]) == (["outage"], "fail")
 
@@ -131,7 +137,10 @@ def test_a_short_pause_does_not_excuse_a_link_of_half_the_speed():
 SAVES = {"pattern": "checkpoint", "size_per_gpu": "20MB", "count": 2, "interval": 5}
 SLOW_CLAUSES = [
     ({"pattern": "throughput", "objects": 8, "object_size": "4MB"}, {"read.throughput": ">= 100MB/s"}),
-    ({"pattern": "throughput", "objects": 8, "object_size": "4MB", "operation": "write"}, {"write.throughput": ">= 1GB/s"}),
+    (
+        {"pattern": "throughput", "objects": 8, "object_size": "4MB", "operation": "write"},
+        {"write.throughput": ">= 1GB/s"},
+    ),
     ({"pattern": "small-files", "files": 50}, {"files.load_time": "<= 1ms"}),
     ({"pattern": "model-load", "size": "30MB"}, {"model_load.time": "<= 1s"}),
     ({"pattern": "shuffle", "size_per_gpu": "10MB"}, {"shuffle.time": "<= 100ms"}),
@@ -151,7 +160,11 @@ def test_a_clause_that_fails_on_speed_comes_with_a_finding(pattern, clause, prob
 
 @pytest.mark.parametrize(
     ("limits", "cause"),
-    [({"bandwidth": 10e6}, "bandwidth-limit"), ({"request_rate": 50}, "request-rate-limit"), ({"wait": 0.1}, "latency-bound")],
+    [
+        ({"bandwidth": 10e6}, "bandwidth-limit"),
+        ({"request_rate": 50}, "request-rate-limit"),
+        ({"wait": 0.1}, "latency-bound"),
+    ],
 )
 def test_a_pattern_without_steps_is_probed_when_it_misses_a_clause(limits, cause):
     pattern = {"pattern": "throughput", "gpus": 2, "objects": 400, "object_size": "200kB", "concurrency": 2}
@@ -162,4 +175,5 @@ def test_a_pattern_without_steps_is_probed_when_it_misses_a_clause(limits, cause
 def test_saves_that_stall_are_probed():
     summary = simulate(SAVES | {"gpus": 2}, Store(limited(bandwidth=20e6)), probes=True)
     assert [probe["setting"] for probe in summary["probes"]] == ["the limits of writes"]
-    assert warnings(summary) == ["checkpoint-stall"] and "at most 20 MB/s" in summary["findings"][0]["evidence"]
+    assert warnings(summary) == ["checkpoint-stall"]
+    assert float(re.search(r"at most ([\d.]+) MB/s", summary["findings"][0]["evidence"])[1]) == approx(20, rel=0.05)

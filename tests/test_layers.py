@@ -9,8 +9,8 @@ import iobench
 from iobench.patterns.registry import installed_definitions, pattern_class, pattern_names
 
 GENERAL = ("analysis", "reports", "runner")
-# The name of this pattern is an everyday word too, so it counts only as a string of its own.
-EVERYDAY = {"throughput": r"""== ["']throughput["']|`throughput`"""}
+# The names of these patterns are everyday words too, so they count only as strings of their own.
+EVERYDAY = {name: rf"""== ["']{name}["']|`{name}`""" for name in ("throughput", "limits")}
 # Any workload, and any profile, can stand still for saves. The released names of that stay.
 SHARED = re.compile(r"checkpoint[_-]stall")
 

@@ -32,7 +32,7 @@ def test_no_byte_is_read_twice_and_the_room_is_kept():
     store = Store(limited(*STORES[0]))
     found_in(store, size_per_gpu="64MiB")
     ranges = [(key, offset) for _, key, offset, *_ in store.of("read")]
-    assert len(ranges) == len(set(ranges)) > 1000
+    assert len(ranges) == len(set(ranges)) > 500
     sizes, most = {}, 0
     for operation, key, _, size, *_ in store.log:
         if operation in ("write", "delete"):

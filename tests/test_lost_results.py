@@ -139,7 +139,7 @@ def test_ctrl_c_during_a_probe_keeps_the_finished_run(iobench, tmp_path, bucket,
     summary = outcome.json
     assert (outcome.code, summary["status"], summary["error"]) == (130, "complete", None)
     assert (summary["checks"][0]["verdict"], summary["findings"][0]["id"]) == ("pass", "bandwidth-limit")
-    assert [probe["problem"] for probe in summary["probes"]] == ["interrupted by SIGINT"]
+    assert [probe["problem"] for probe in summary["probes"]] == [None, "interrupted by SIGINT"]
     assert (stored(tmp_path / "out"), bucket.objects()) == (summary, {})
 
 

@@ -43,10 +43,18 @@ def test_each_percentile_falls_in_its_own_class_of_requests(operation):
 
 
 @both_ways
-def test_the_worst_gpu_is_the_one_that_moved_least(operation):
+def test_a_gpu_with_less_to_move_is_not_the_slower_for_it(operation):
     # One GPU has three objects and the other two, so the run takes 0.3 s.
     metrics = simulate(flat_out(operation, objects=5, gpus=2), taking(read=0.1, write=0.1))["metrics"]
-    check(metrics, f"{operation}.throughput", {"": 5e6 / 0.3, "_per_gpu": 2.5e6 / 0.3, "_worst_gpu": 2e6 / 0.3})
+    check(metrics, f"{operation}.throughput", {"": 5e6 / 0.3, "_per_gpu": 2.5e6 / 0.3, "_worst_gpu": 10e6})
+
+
+def test_each_gpus_rate_is_over_its_own_time():
+    # Each GPU reads two objects. Those of the second take four times as long.
+    store = Store(lambda operation, key, size, now: 0.4 if key.endswith(("2", "3")) else 0.1)
+    summary = simulate(flat_out("read", objects=4, gpus=2), store)
+    assert [gpu["metrics"]["read.throughput"] for gpu in summary["per_gpu"]] == approx([10e6, 2.5e6])
+    check(summary["metrics"], "read.throughput", {"": 5e6, "_worst_gpu": 2.5e6})
 
 
 @both_ways

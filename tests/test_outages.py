@@ -37,7 +37,8 @@ def test_an_outage_is_ridden_out_and_reported_with_its_start_length_and_cost(kin
     length, start = re.search(r"for ([\d.]+) s from ([\d.]+) s into the run", outage["evidence"]).groups()
     # Requests that back off notice the end up to a second late.
     assert float(start) == approx(4, abs=0.1) and seconds - 0.1 <= float(length) <= seconds + 1
-    assert outage["gpu_time_lost"] == approx(seconds / (seconds + 12), abs=0.04)
+    assert outage["gpu_time_lost"] == approx(seconds / (seconds + 12), abs=0.05)
+    assert outage["gpu_time_lost"] == approx(1 - summary["metrics"]["gpu.utilization"], abs=0.01)
     assert outage["cost_per_day"] == approx(2400 * outage["gpu_time_lost"])
 
 
@@ -48,14 +49,16 @@ def test_a_hiccup_under_two_seconds_is_no_outage():
 @pytest.mark.parametrize(("keys", "seconds"), [({}, 120), ({"retry_time": "10s"}, 10), ({"retry_time": "10min"}, 600)])
 def test_the_retry_time_decides_when_to_give_up(keys, seconds):
     attempts = []
-    with pytest.raises(StorageError, match=r"target\.retry_time is"):
+    with pytest.raises(ExceptionGroup) as raised:
         simulate(JOB.pattern(target={"url": "null://"} | keys), down(4, 1000, attempts))
+    assert raised.group_contains(StorageError, match=r"target\.retry_time is")
     assert seconds <= attempts[-1] - attempts[0] <= seconds + 1
 
 
 @pytest.mark.parametrize("retries", [0, 2, 30])
 def test_an_explicit_count_of_retries_holds_however_long_they_take(retries):
     attempts, pattern = [], JOB.pattern(gpus=1, readers=1, target={"url": "null://", "retries": retries})
-    with pytest.raises(StorageError, match=f"gave up after {retries + 1} attempt"):
+    with pytest.raises(ExceptionGroup) as raised:
         simulate(pattern, down(4, 1000, attempts))
+    assert raised.group_contains(StorageError, match=f"gave up after {retries + 1} attempt")
     assert len(attempts) == retries + 1

@@ -182,7 +182,7 @@ def test_requests_and_other_waits_each_get_their_part_of_a_stall():
     summary = summary_of(stepping(before_step))
     assert causes(summary) == approx(expected)
     link, outside = (finding["evidence"] for finding in summary["findings"])
-    assert link.startswith("A read of 469 KiB took 60 ms on average, which is 8 MB/s.")
+    assert link.startswith("A read of 469 KiB took 60 ms on average.")
     assert outside.startswith("For 25% of the time")
 
 

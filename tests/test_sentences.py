@@ -4,10 +4,11 @@ import random
 import re
 
 import pytest
+import yaml
 from pytest import approx
 
 from iobench.base.units import parse_rate, parse_time
-from iobench.config.patterns import open_pattern
+from iobench.config.patterns import Setting, open_pattern
 from tests.support.planted import CAUSES, PAIRS, planted
 
 # Figures are shown with three digits.
@@ -32,13 +33,19 @@ def in_force(pattern, key):
     return pattern
 
 
+def with_settings(pattern, settings):
+    """Raises if one cannot be set."""
+    given = (Setting(key, value, "--set") for key, value in settings.items())
+    return open_pattern(pattern).with_settings(*given).build().model_dump(mode="json")
+
+
 def check_advice(finding, summary, given):
     for key, value in re.findall(r"`([\w.]+): ([^`]+)`", finding["remedy"]):
         if not key.startswith("target.cache"):
-            changed = open_pattern(given, [f"{key}={value}"]).build().model_dump(mode="json")
+            changed = with_settings(given, {key: yaml.safe_load(value)})
             assert in_force(changed, key) != in_force(summary["pattern"], key)
     if change := finding.get("change"):
-        open_pattern(given | change["set"]).build()
+        with_settings(given, change["set"])
         assert all(value > summary["pattern"][key] for key, value in change["set"].items())
         assert summary["metrics"]["gpu.utilization"] < change["utilization"] <= 1
         assert not change["measured"] or "remedy" in [probe["name"] for probe in summary["probes"]]

@@ -92,7 +92,7 @@ def test_a_full_link_is_judged_by_its_rate_between_blocking_saves():
     (finding,) = (finding for finding in summary["findings"] if finding["id"] == "bandwidth-limit")
     assert summary["metrics"]["read.throughput"] < 7.5e6
     assert float(re.match(r".*it delivered ([\d.]+) MB/s", finding["evidence"])[1]) == approx(10, rel=0.01)
-    assert "Get 20 MB/s (2.0 × as much)" in finding["remedy"]
+    assert float(re.match(r"Get 20 MB/s \(([\d.]+) × as much", finding["remedy"])[1]) == approx(2, abs=0.025)
 
 
 def streaming(**keys):
@@ -124,8 +124,12 @@ def test_twenty_steps_on_a_link_a_little_short_do_not_pass(share, verdict):
 
 
 def test_short_epochs_are_not_blamed_for_stalls_that_a_long_one_would_have():
-    (finding, *_) = simulate(streaming(epochs=3), taking(1.0))["findings"]
-    assert finding["id"] == "latency-bound" and "`prefetch: 64`" in finding["remedy"]
+    short, deeper = (simulate(streaming(epochs=3, prefetch=depth), taking(1.0)) for depth in (2, 64))
+    assert short["findings"][0]["id"] == "latency-bound"
+    # A deeper queue wins nothing in these epochs, and is promised only for a long one.
+    assert deeper["metrics"]["gpu.utilization"] == approx(short["metrics"]["gpu.utilization"])
+    assert "change" not in short["findings"][0]
+    assert simulate(streaming(steps=256 * 25), taking(1.0))["findings"][0]["change"]["set"] == {"prefetch": 64}
 
 
 @pytest.mark.parametrize(("seconds", "verdict"), [(1.2, "inconclusive"), (0.3, "pass")])

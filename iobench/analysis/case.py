@@ -230,6 +230,13 @@ class Case:
         return min(self.waiting, self.all_waiting_for_storage)
 
     @property
+    def waiting_for_feed(self) -> float:
+        """Without steps, a run may have other phases too, whose time the feed's slowness cannot have cost."""
+        if self.paced:
+            return self.waiting_for_storage
+        return self.waiting_for_storage * min(1.0, self.run.active_time(self.feed_flows) / self.metrics["elapsed"])
+
+    @property
     def starved(self) -> bool:
         """Whether steps waited for requests."""
         return self.paced and self.waiting_for_storage >= NOTABLE and self.feed.requests > 0

@@ -75,7 +75,10 @@ class Ceilings:
         got = min(self.demand.got, pace.delivered) if pace else self.demand.got
         if self.probe.limits and _capacity(self.probe.limits, self.demand.size) < _BELOW_THE_RUN * got:
             return "slower"
-        return likeness(self.requests.latency.quantile(0.5), got, self.control.latency, self.control.rate)
+        control = self.control
+        # Where requests outlast the control, only its first and quickest ones end in it, but its rate is still right.
+        latency = max(control.latency, control.in_flight / control.requests_per_second)
+        return likeness(self.requests.latency.quantile(0.5), got, latency, control.rate)
 
     @property
     def limits(self) -> Limits | None:
@@ -126,7 +129,7 @@ class Ceilings:
 
     @property
     def why_untested(self) -> str:
-        """A sentence, for where `limits` is None."""
+        """A sentence, for where no limits are known."""
         if self.probe is None:
             return "No probe tested this."
         if self.likeness is None:

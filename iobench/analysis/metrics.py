@@ -99,17 +99,12 @@ def _client(run: Run) -> Metrics:
     workers, lag = run.measurement.workers, Histogram()
     for worker in workers:
         lag.merge(worker.loop_lag)
-    if not workers:
-        return {}
-    paused = length_of(run.measurement.pauses)
-    return (
-        ({"client.paused_time": paused} if paused else {})
-        | {
-            "client.cpu_time": sum(worker.cpu_time for worker in workers),
-            "client.peak_memory": max(worker.peak_memory for worker in workers),
-        }
-        | _percentiles("client.loop_lag", lag, ["p99"])
-    )
+    found = {"client.paused_time": length_of(run.measurement.pauses)} if run.measurement.pauses else {}
+    if workers:
+        found["client.cpu_time"] = sum(worker.cpu_time for worker in workers)
+        found["client.peak_memory"] = max(worker.peak_memory for worker in workers)
+        found |= _percentiles("client.loop_lag", lag, ["p99"])
+    return found
 
 
 def _of_epochs(run: Run, epochs: Sequence[int]) -> Metrics:

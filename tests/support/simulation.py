@@ -217,8 +217,8 @@ async def _run(pattern, stores, tasks, work):
 
 
 def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0, work=None):
-    """`stores` is one Store, or one for each place."""
-    stores = stores if isinstance(stores, dict) else {"target": stores}
+    """`stores` is one Store for all places, or one for each."""
+    stores = stores if isinstance(stores, dict) else dict.fromkeys(pattern.places(), stores)
     tasks = [Task(f"node-{host}", processes) for host in range(hosts)]
     with asyncio.Runner(loop_factory=partial(VirtualLoop, overshoot)) as runner:
         return runner.run(_run(pattern, stores, tasks, work or pattern.run))

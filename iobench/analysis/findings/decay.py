@@ -9,6 +9,8 @@ from iobench.base.units import format_rate
 
 # Smaller falls come and go on healthy storage.
 _LEAST_FALL = 0.15
+# In seconds. In less time, one hiccup looks like a lasting fall.
+_SHORTEST = 1.0
 # If any late stretch regains this share of the early rate, the fall did not last.
 _RECOVERED = 0.92
 # How many times as long a late request must take as an early one.
@@ -32,7 +34,8 @@ def _lost(case: Case, fall: trends.Decay) -> float:
         from_the_start = 1 - fall.early / case.pace.demand
         return case.waiting - from_the_start if from_the_start > _SECOND_CAUSE * case.waiting else case.waiting
     mean = case.feed.bytes / case.run.active_time(case.feed_flows)
-    return min(case.waiting_for_storage, 1 - mean / fall.early)
+    fallen = 1 - mean / fall.early
+    return min(case.waiting_for_storage, fallen) if case.paced else case.waiting_for_feed * fallen
 
 
 @in_turn(Turn.SOME_OF_THE_TIME)
@@ -44,7 +47,7 @@ def decay(case: Case) -> Finding | None:
     fall = trends.decay(case.run, case.feed_flows)
     if fall is None or fall.share < _LEAST_FALL or fall.late_best > _RECOVERED * fall.early:
         return None
-    if not _typical_request_slowed(case):
+    if case.run.active_time(case.feed_flows) < _SHORTEST or not _typical_request_slowed(case):
         return None
     return Finding(
         "throughput-decay",

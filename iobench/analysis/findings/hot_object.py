@@ -94,7 +94,7 @@ def _among(case: Case, name_of: Callable[[str], str]) -> Finding | None:
         exposed = length_of(joined((one.start + allowed, one.end) for one in theirs if one.latency > allowed))
         return share_the_loss(finding, case, rest, max(0.0, exposed - case.pace.queue_seconds))
     extra = 1 - rest.mean_latency / case.steady.mean_latency
-    finding.waiting = case.waiting_for_storage * extra
+    finding.waiting = case.waiting_for_feed * extra
     return finding if finding.waiting >= NOTABLE else None
 
 

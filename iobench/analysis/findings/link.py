@@ -123,7 +123,7 @@ def _outlasts_the_queue(case: Case) -> Finding | None:
     requests, pace = case.steady, case.pace
     if pace is None:
         return None
-    slower = requests.latency.quantile(0.99)
+    slower = max(requests.latency.quantile(0.99), requests.mean_latency)
     if pace.pressure(requests) <= 1 and slower <= pace.queue_seconds:
         return None
     ahead = (

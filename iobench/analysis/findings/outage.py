@@ -55,6 +55,15 @@ def _is_outage(case: Case, place: str, silence: Stretch) -> bool:
     return under_way > (_MANY if may_be_in_flight == 1 else max(1, needed - _MANY))
 
 
+def _with_back_off(case: Case, outage: Stretch) -> Stretch:
+    """Until the requests that failed in it were through. They learn of its end only at their next attempt."""
+    start, end = outage
+    if not retrying_in(case, [outage]):
+        return outage
+    held = (request for request in case.run.measurement.slowest if request.start < end)
+    return start, max([end, *(request.end for request in held if request.end - end < end - start)])
+
+
 def outages(case: Case) -> dict[str, list[Stretch]]:
     """By place."""
     places = case.run.measurement.answers
@@ -73,7 +82,7 @@ def outage(case: Case) -> Finding | None:
     evidence = f"No request to {where} succeeded {', and '.join(listed[:_MOST_LISTED])}."
     if len(stretches) > _MOST_LISTED:
         evidence += f" There were {counted(len(stretches), 'outage')}, of {format_time(length_of(stretches))} in all."
-    loss = case.lost_in(stretches)
+    loss = case.lost_in([_with_back_off(case, stretch) for stretch in stretches])
     finding = Finding(
         "outage",
         "The storage stopped answering",

@@ -55,7 +55,7 @@ def _among_waited_for(finding: Finding, case: Case, slow: Tail) -> Finding | Non
     if _slow_ones_are_larger(case, slow.limit) or not (share >= _OF_THE_STALL or spoils_clause):
         return None
     if case.is_held_back and not case.pace:
-        finding.waiting = case.waiting_for_storage * min(1.0, share)
+        finding.waiting = case.waiting_for_feed * min(1.0, share)
     finding.title = "Rare slow requests hold up the steps" if case.starved else "Some requests are far slower than most"
     if spoils_clause:
         finding.matters()

@@ -1,5 +1,6 @@
 """The general findings in a loader's terms: its demand, and its own keys."""
 
+import math
 from dataclasses import replace
 
 from iobench.analysis import mounts
@@ -25,23 +26,33 @@ def _while_cold(finding: Finding, case: Case) -> Finding:
     return replace(finding, title=f"{finding.title}, in the first epoch", remedy=remedy)
 
 
+def _why_readers_pause(pace: LoaderPace) -> str:
+    return (
+        f"A request holds {pace.batches_a_request():,.1f} batches but is sent only {pace.loader.prefetch} ahead, "
+        "so the storage stands idle in between."
+    )
+
+
 def _latency(finding: Finding, case: Case, pace: LoaderPace) -> Finding:
     remedy = "More `readers` or a deeper `prefetch` hide the wait, and so does storage that answers sooner."
     if pace.readers_pause:
-        finding.evidence += (
-            f" A request holds {pace.batches_a_request():,.1f} batches but is sent only {pace.loader.prefetch} ahead, "
-            "so the storage stands idle in between."
-        )
+        finding.evidence += f" {_why_readers_pause(pace)}"
     return replace(finding, remedy=remedy)
 
 
 def _bandwidth(finding: Finding, case: Case, pace: LoaderPace) -> Finding:
     run, ceilings = case.run, Ceilings(case, case.steady)
-    got = ceilings.bandwidth if ceilings.limits else ceilings.demand.got
+    got = ceilings.bandwidth
+    if not ceilings.limits:
+        is_always_busy = case.steady is case.feed and not pace.readers_pause
+        got = pace.delivered if is_always_busy else ceilings.demand.got
+        finding.evidence += f" While such reads were under way, it delivered {format_rate(got)}."
     remedy = f"Get {format_rate(pace.demand)} ({pace.demand / got:.2f} × as much)" if got < pace.demand else "Get more"
     if not (run.main_target and run.main_target.cache):
         remedy += ", or put a node-local `target.cache` in front if the dataset fits"
     remedy += "."
+    if pace.readers_pause and not ceilings.limits:
+        remedy += f" That needs `prefetch: {math.ceil(pace.batches_a_request())}` too. {_why_readers_pause(pace)}"
     beside_saves = pace.reading_seconds[run.coverage(run.spans(Role.SAVE, Role.DRAIN)) > 0].sum()
     if beside_saves and beside_saves >= _MOST_OF_THE_TIME * pace.reading_seconds.sum():
         finding.evidence += f" Saves wrote {run.shown('write.throughput')} for most of the run."

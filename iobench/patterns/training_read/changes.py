@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -95,18 +96,28 @@ class _Remedy:
 
     def fed(self, steps: int, restarts: bool) -> float | None:
         loader = replace(self.loader, restarts=restarts)
-        return fed_share(loader, self._case.run.gpus, steps, self.size, self._service(self.size))
+        service = self._service(self.size)._replace(in_turns=self._fit[1])
+        return fed_share(loader, self._case.run.gpus, steps, self.size, service)
 
     @property
     def tolerance(self) -> float:
         return _AGREES_WITH_A_TAIL if self.has_tail else _AGREES
 
+    @cached_property
+    def _fit(self) -> tuple[float, bool]:
+        """How far the model is from the run's own utilization, with the `in_turns` that brings it closest."""
+        case, pace, service = self._case, self._pace, self._service(self._size)
+
+        def error(in_turns: bool) -> float:
+            shared = service._replace(in_turns=in_turns)
+            modelled = fed_share(pace.loader, case.run.gpus, case.times.steps, self._size, shared)
+            return math.inf if modelled is None else abs(modelled - pace.fed_share)
+
+        return min((error(way), way) for way in ((False, True) if service.bandwidth < math.inf else (False,)))
+
     @property
     def is_sound(self) -> bool:
-        """Whether the model gives the utilization that the run itself had."""
-        case, pace = self._case, self._pace
-        modelled = fed_share(pace.loader, case.run.gpus, case.times.steps, self._size, self._service(self._size))
-        return modelled is not None and abs(modelled - pace.fed_share) <= self.tolerance
+        return self._fit[0] <= self.tolerance
 
 
 def _trial(case: Case, pace: LoaderPace, setting: str) -> tuple[Probe | None, bool]:
@@ -132,7 +143,7 @@ def _promise(case: Case, pace: LoaderPace, remedy: _Remedy) -> tuple[float, bool
     if tried is None:
         return modelled, False
     got, tried_steps = tried.metrics["gpu.utilization"], int(tried.metrics["steps"])
-    # With a tail, a few slow requests decide one run, and the model's mean of many is the better promise.
+    # With a tail, a few slow requests decide one run, and the model's median of many is the better promise.
     if (tried_steps == steps and not remedy.has_tail) or abs(got - modelled) <= _SAME:
         return got, bool(tried.fresh)
     expected = remedy.fed(tried_steps, restarts=False)
@@ -140,12 +151,15 @@ def _promise(case: Case, pace: LoaderPace, remedy: _Remedy) -> tuple[float, bool
 
 
 def _caveat(pace: LoaderPace, ceilings: Ceilings, remedy: _Remedy) -> str:
+    caveat = ""
     if ceilings.limits is None:
-        return " Its figure assumes that the storage can serve more at once, which no probe has shown."
-    if remedy.in_a_long_run < 1 - WARNING:
+        caveat = " Its figure assumes that the storage can serve more at once, which no probe has shown."
+    elif remedy.in_a_long_run < 1 - WARNING:
         allowed = format_rate(remedy.in_a_long_run * pace.demand)
-        return f" The storage still gives at most {allowed}, so a long run would reach {remedy.in_a_long_run:.0%}."
-    return ""
+        caveat = f" The storage still gives at most {allowed}, so a long run would reach {remedy.in_a_long_run:.0%}."
+    if remedy.has_tail:
+        caveat += " One short run may differ from its figure, as slow requests come early or late."
+    return caveat
 
 
 def _offer(findings: list[Finding], case: Case, pace: LoaderPace, request_size: int | None) -> None:

@@ -1,7 +1,7 @@
 """Models how well a loader would feed its GPUs, by playing its requests against a storage's measured limits."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
@@ -17,8 +17,8 @@ _MOST_GPUS, _MOST_PIECES, _MOST_EVENTS = 16, 4, 20_000
 _MOST_DRAWS_A_PIECE = 64
 # It plays at least so many fillings of the prefetch queue, or the whole run.
 _FEWEST_QUEUES = 4
-# Short runs are played so many times, since a few slow requests decide each.
-_MOST_PLAYS = 12
+# Short runs are played so many times, since a few slow requests decide each. The median play counts.
+_MOST_PLAYS = 15
 _ROUNDING = 1e-9
 
 
@@ -30,6 +30,25 @@ class Service(NamedTuple):
     odds: Floats
     bandwidth: float
     request_rate: float
+    # True if transfers get the whole bandwidth one after another, and False if they share it evenly.
+    in_turns: bool = False
+
+
+class _LinkInTurns:
+    def __init__(self, rate: float) -> None:
+        self._rate = rate
+        self._ends: deque[tuple[float, int]] = deque()
+
+    @property
+    def next_end(self) -> float:
+        return self._ends[0][0] if self._ends else math.inf
+
+    def begin(self, now: float, size: float, reader: int) -> None:
+        turn = self._ends[-1][0] if self._ends else now
+        self._ends.append((turn + size / self._rate, reader))
+
+    def end(self, now: float) -> int:
+        return self._ends.popleft()[1]
 
 
 class _SharedLink:
@@ -65,7 +84,7 @@ class _Play:
     def __init__(self, loader: Loader, gpus: int, steps: int, size: float, service: Service, seed: int) -> None:
         self._loader, self._gpus, self._steps, self._size, self._service = loader, gpus, steps, size, service
         self._random, self._thresholds = np.random.default_rng(seed), np.cumsum(service.odds)[:-1]
-        self._link = _SharedLink(service.bandwidth)
+        self._link = (_LinkInTurns if service.in_turns else _SharedLink)(service.bandwidth)
         self._events: list[tuple[float, int, Callable[[int], None], int]] = []
         self._order = count()
         self._now = self._next_turn = 0.0
@@ -162,4 +181,4 @@ def fed_share(loader: Loader, gpus: int, steps: int, size: float, service: Servi
             first, last = played // 4, 3 * played // 4
             last_start += (in_a_row - played) * (starts[last] - starts[first]) / (last - first)
         seconds.append(steps / in_a_row * (last_start + loader.step_time) - starts[0])
-    return min(1.0, steps * loader.step_time / float(np.mean(seconds)))
+    return min(1.0, steps * loader.step_time / float(np.median(seconds)))
