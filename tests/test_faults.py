@@ -236,7 +236,7 @@ def test_a_run_outlasts_a_restart_of_the_server_in_every_phase(tmp_path):
                 restarts[phase].start()
 
         proxy.rule = planting(restart)
-        result = api.run(every_phase(bucket.target(proxy.url, part_size="5MiB", retries=12)), out=tmp_path / "result")
+        result = api.run(every_phase(bucket.target(proxy.url, part_size="5MiB")), out=tmp_path / "result")
         restarts["clean up"].join()
         assert (list(restarts), result.summary["error"], moved(result.metrics)) == (PHASES, None, (READ, WRITTEN))
         assert (bucket.objects(), bucket.uploads()) == ({}, []) and result.metrics["requests.retries"] >= 4

@@ -90,7 +90,7 @@ def test_half_the_bandwidth_gives_half_the_utilization(bucket, proxy, tmp_path, 
 def test_small_direct_reads_that_iobench_holds_back_do_not_fail_a_clause(tmp_path):
     keys = {"objects": 4, "object_size": "16MiB", "request_size": "4KiB", "access": "random", "concurrency": 32}
     target = {"url": str(tmp_path / "data"), "direct": True}
-    pattern = {"pattern": "throughput", "target": target, "processes": 1, "require": {"read.throughput": ">= 5GB/s"}}
+    pattern = {"pattern": "throughput", "target": target, "duration": 2, "require": {"read.throughput": ">= 5GB/s"}}
     summary = api.run(pattern | keys, out=tmp_path / "result").summary
     # On a slow disk the storage is the limit after all, and then a finding must say so.
     assert warnings(summary)

@@ -203,16 +203,15 @@ def test_a_run_that_cannot_fit_is_refused_before_it_writes(iobench, tmp_path, ke
 @pytest.mark.parametrize("client", ["native", "s3fs"])
 def test_a_wrong_bucket_login_or_endpoint_gets_one_line(bucket, client, monkeypatch, capsys):
     def complaint(url, endpoint):
-        assert (
-            invoke(["check", url, "--set", f"endpoint={endpoint}", "--set", f"client={client}", "--set", "retries=1"])
-            == 3
-        )
+        assert invoke(["check", url, "--set", f"endpoint={endpoint}", "--set", f"client={client}"]) == 3
         (line,) = capsys.readouterr().err.splitlines()
         return line
 
     assert "the bucket does not exist" in complaint("s3://no-such-bucket", bucket.server.url)
     assert "no-such-bucket" not in str(bucket.server.client.list_buckets())
-    assert "cannot reach http://127.0.0.1:9" in complaint(f"s3://{bucket.name}", "http://127.0.0.1:9")
+    # A store that has never answered is not waited for as one in an outage is.
+    unreachable = complaint(f"s3://{bucket.name}", "http://127.0.0.1:9")
+    assert "cannot reach http://127.0.0.1:9" in unreachable and "gave up after 6 attempts" in unreachable
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a-wrong-secret-key")
     assert "the login was refused" in complaint(f"s3://{bucket.name}", bucket.server.url)
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")

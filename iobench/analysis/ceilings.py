@@ -119,7 +119,9 @@ class Ceilings:
         alone = limits and limits.last("stream")
         if not (limits and limits.latency and alone) or (self.has_room and self.capacity == math.inf):
             return self.requests.mean_latency
-        return max(min(limits.latency.value, alone.latency), alone.latency - alone.size / self.bandwidth)
+        unqueued = max(min(limits.latency.value, alone.latency), alone.latency - alone.size / self.bandwidth)
+        # A lone request may also have to wake a core or a disk, which the run's did not.
+        return min(unqueued, self.requests.mean_latency)
 
     @property
     def by_waiting(self) -> float:

@@ -7,6 +7,8 @@ from iobench.results.limits import Bound, Limit, Limits, Rung, RungKind
 
 # A rung in which iobench stood still for this share of the time was held back by that.
 _PAUSED = 0.05
+# A rate levels off before iobench's CPU is quite full, so from this strain on a limit may be its own.
+_NEAR_ITS_OWN_LIMIT = 0.75
 # With less than this share of a request's time in its bytes, their rate cannot be told from its wait.
 _VISIBLE_TRANSFER = 1 / 3
 
@@ -20,7 +22,7 @@ def client_trouble(run: Run, number: int) -> str | None:
     if run.seconds_inside(run.measurement.pauses)[seconds > 0].sum() > _PAUSED * seconds.sum():
         return "its processes were paused"
     strain = strain_over(run, seconds, rung.in_flight / run.gpus)
-    return strain.evidence if strain.is_at_limit else None
+    return strain.evidence if strain.level >= _NEAR_ITS_OWN_LIMIT else None
 
 
 def last_of(run: Run, kind: RungKind) -> int | None:
@@ -45,7 +47,8 @@ def _stream_rate(run: Run, stream: Rung, wait: Rung) -> Limit:
 def limits_of(run: Run) -> Limits:
     rungs = run.measurement.rungs
     limits = Limits(rungs=rungs)
-    wait, stream = limits.last("latency"), limits.last("stream")
+    wait = min((rung for rung in rungs if rung.kind == "latency"), key=lambda rung: rung.latency, default=None)
+    stream = limits.last("stream")
     by_bytes, by_count = limits.last("bandwidth"), limits.last("request-rate")
     if wait:
         limits.latency = Limit(value=wait.latency, bound=_bound(run, "latency", True))

@@ -15,6 +15,9 @@ _INTERPRETER_BOUND = 0.8
 # Threads that fight for the interpreter leave cores idle, but keep the event loop waiting. They do so if the worker
 # uses this share of a core, while its loop is over this many seconds late for this share of the time.
 _BUSY, _LATE, _OFTEN_LATE = 0.5, 0.02, 0.15
+# Each request of a thread gives the interpreter up and queues for it again. From this many a second in a worker that
+# is busy, that queue sets the rate, and its waits pass for the storage's.
+_MANY_HANDOVERS = 5000
 
 
 class Strain(NamedTuple):
@@ -33,12 +36,18 @@ def _late_share(run: Run, worker: WorkerHealth) -> float:
     return min(1.0, max(0.0, late) / run.measurement.elapsed) if run.measurement.elapsed else 0.0
 
 
+def _requests_a_second(run: Run, weights: Floats) -> float:
+    tallies = {flow: run.total([flow]) for flow in run.measurement.traffic}
+    return sum(float(run.series([flow]) @ weights) / tally.mean_size for flow, tally in tallies.items() if tally.bytes)
+
+
 def strain_over(run: Run, weights: Floats, in_flight_per_gpu: float = math.inf) -> Strain:
     """The worst limit over the bins that `weights` stresses."""
     width, strains = run.measurement.timeline.width, [Strain(0.0, "")]
     if not weights.any():
         return strains[0]
     weights = weights / (weights.sum() * width)
+    handovers = _requests_a_second(run, weights) / max(1, len(run.measurement.workers))
     on_host: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
     for worker in run.measurement.workers:
         load = Timeline(range(1))
@@ -56,6 +65,9 @@ def strain_over(run: Run, weights: Floats, in_flight_per_gpu: float = math.inf) 
             Strain(cpu / (_SATURATED * min(worker.cores, in_flight)), used),
             Strain(min(cpu / _BUSY, late / _OFTEN_LATE), f"{used}, and its event loop ran late {late:.0%} of the time"),
         ]
+        if in_flight > 1:
+            level = min((cpu - loop) / _BUSY, handovers / _MANY_HANDOVERS)
+            strains.append(Strain(level, f"{used}, in threads that made {handovers:,.0f} requests a second"))
     for host, workers in on_host.items():
         cpu, cores = sum(cpu for cpu, _ in workers), max(cores for _, cores in workers)
         strains.append(Strain(cpu / (_SATURATED * cores), f"the workers on {host} used {cpu:.1f} of its {cores} cores"))

@@ -14,6 +14,8 @@ from iobench.results.limits import Rung, RungKind
 _SMALL = 4 * KIB
 # In seconds. Requests that are this far apart meet no cap of 10 a second or more.
 _APART = 0.1
+# In seconds. Up to this, a wait may be mostly the waking of an idle core, so it is measured again without pauses.
+_WAKING_UP, _REQUESTS_IN_A_ROW = 0.004, 200
 # A rung lasts for this many of its slowest possible requests, so that whole ones fill its window.
 _WAVES = 4
 # Requests queue once they take this many times as long as with fewer in flight.
@@ -68,6 +70,14 @@ async def _alone(gauge: Gauge, kind: RungKind, size: int, requests: int, seconds
     return gauge.keep(await gauge.measure(kind, Load(size, 1, seconds, requests, pause=pause)))
 
 
+async def _wait(gauge: Gauge, size: int, requests: int, seconds: float) -> float:
+    """The time of a small request that is alone."""
+    apart = (await _alone(gauge, "latency", size, requests, seconds, _APART)).latency
+    if apart > _WAKING_UP:
+        return apart
+    return min(apart, (await _alone(gauge, "latency", size, _REQUESTS_IN_A_ROW, seconds, pause=0.0)).latency)
+
+
 async def _one_stream(gauge: Gauge, wait: float, seconds: float) -> Rung:
     largest = min(_LARGEST_STREAMED, gauge.room // FEWEST_WAVES)
     size, long_enough = min(_FIRST_STREAMED, largest), max(_LONG_TRANSFER, 2 * wait)
@@ -99,7 +109,7 @@ async def _ramp(gauge: Gauge, kind: RungKind, size: int, latency: float, seconds
 
 async def find_limits(gauge: Gauge, seconds: float) -> None:
     """The full form. A rung lasts for about `seconds`."""
-    wait = (await _alone(gauge, "latency", _SMALL, _REQUESTS_ALONE, 2 * seconds, _APART)).latency
+    wait = await _wait(gauge, _SMALL, _REQUESTS_ALONE, 2 * seconds)
     stream = await _one_stream(gauge, wait, seconds)
     by_count = await _ramp(gauge, "request-rate", _SMALL, wait, seconds)
     stream_rate = stream.size / max(stream.latency - wait, stream.latency / 2)
@@ -134,7 +144,7 @@ async def check_limits(demand: Demand, room_per_gpu: int, existing: Sequence[Blo
     gauge = await Gauge.open(gpu, demand.place, demand.operation, room_per_gpu)
     gauge.existing = existing
     small = max(1, min(_SMALL, demand.size // _OTHER_SIZE))
-    wait = (await _alone(gauge, "latency", small, _FEW_REQUESTS, _SHORTEST_RUNG, _APART)).latency
+    wait = await _wait(gauge, small, _FEW_REQUESTS, _SHORTEST_RUNG)
     alone = (await _alone(gauge, "stream", demand.size, _FEW_REQUESTS, _SHORTEST_RUNG, _APART)).latency
     by_bytes = await _press(gauge, demand, "bandwidth", demand.size, alone)
     if by_bytes.is_full:

@@ -128,7 +128,7 @@ class StorageLimits(Pattern):
         wait, stream, bandwidth, requests = map(shown, _METRICS)
         return [
             f"A small {self.operation} takes {wait}, and one stream moves {stream}.",
-            f"With many in flight, the storage moves {bandwidth}, or answers small {self.operation}s at {requests}.",
+            f"With many in flight, the bandwidth is {bandwidth}, and the request rate is {requests}.",
         ]
 
     def own_sections(self, run: Run) -> Sequence[ReportSection]:
