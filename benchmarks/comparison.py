@@ -16,6 +16,8 @@ from tests.support.proxy import Proxy
 SECONDS = 4
 REQUEST_SIZES = [16 * 1024, 64 * 1024, 256 * 1024, 1024 * 1024]
 TOLERANCE = 0.1
+# In a shorter run, the batches fetched before the first step make up for much of a narrower link.
+FEWEST_STEPS = 48
 
 
 def reads_one_at_a_time(size, total):
@@ -29,10 +31,12 @@ def writes(size, total):
 
 def loader(size, total):
     """It needs nearly the whole link."""
-    steps = total // (2 * max(size, 256 * 1024)) // 4 * 4
+    step_bytes = 2 * max(size, 256 * 1024)
+    steps = max(FEWEST_STEPS, total // step_bytes // 4 * 4)
     batch = max(1, 256 * 1024 // size)
     dataset = {"shards": 8, "samples_per_shard": steps * batch // 4, "sample_size": size}
-    keys = {"dataset": dataset, "request_size": size, "batch_size": batch, "step_time": 1.03 * SECONDS / steps}
+    step_time = 1.03 * SECONDS * step_bytes / total
+    keys = {"dataset": dataset, "request_size": size, "batch_size": batch, "step_time": step_time}
     return {"pattern": "training-read", "gpus": 2, "readers": 2, "prefetch": 1, "probes": False} | keys
 
 

@@ -107,6 +107,13 @@ def test_a_loss_that_the_noise_could_hide_is_not_called_unchanged(reading):
     assert outcome.code == 0 and "Cannot tell" in outcome.out and "No regression." not in outcome.out
 
 
+def test_a_loss_that_a_short_runs_start_hides_is_not_called_unchanged(saved):
+    flattered = finding("too-short") | {"worst_case": {"gpu.utilization": 0.75}}
+    old, new = saved({"gpu.utilization": 1.0}), saved({"gpu.utilization": 0.93}, findings=[flattered])
+    assert compare(old, new, 0.1)["undecided"] == ["gpu.utilization"]
+    assert compare(new, new, 0.1)["undecided"] == []
+
+
 def test_prefetch_bursts_do_not_hide_a_starved_loader(saved):
     def training(utilization, **series):
         metrics = {"gpu.utilization": utilization, "steps": 50}

@@ -52,6 +52,11 @@ class Side:
         share = max(one.share for one in found) / math.sqrt(max(1, len(values)))
         return Noise(share, max(one.freedom for one in found))
 
+    def in_a_long_run(self, name: str) -> float:
+        """The metric, or its modelled value where the run's start is known to flatter it."""
+        modelled = (finding.worst_case[name] for finding in self.findings if name in finding.worst_case)
+        return next(modelled, self.metrics[name])
+
     def ran_once(self, name: str) -> bool:
         return len(self.repeats) < 2 and all(run.repeats_of(name) < 2 for run in self.runs)
 
@@ -179,10 +184,14 @@ def _verdict(old: Result, new: Result, changes: list[Change]) -> Literal["no reg
     return "regression" if any(change.verdict == "regression" for change in changes) else "no regression"
 
 
-def _is_undecided(change: Change, catalogue: Catalogue) -> bool:
-    metric = catalogue.get(change.metric)
-    is_worse = metric is not None and (change.new < change.old) == (metric.better == "higher")
-    return change.headline and change.verdict == "within noise" and is_worse
+def _is_undecided(change: Change, old: Side, new: Side, tolerance: float) -> bool:
+    """Whether it may be a regression, which the runs were too noisy or too short to show."""
+    metric = new.catalogue.get(change.metric)
+    if metric is None or not change.headline or change.verdict == "regression":
+        return False
+    before, after = (side.in_a_long_run(change.metric) for side in (old, new))
+    loss = before - after if metric.better == "higher" else after - before
+    return loss > (tolerance + _ROUNDING) * before
 
 
 def _label(change: Change) -> str:
@@ -207,6 +216,6 @@ def compare(old: Result, new: Result, tolerance: float) -> Comparison:
         new=_compared(new),
         unlike=notes,
         changes=changes,
-        undecided=[_label(change) for change in changes if _is_undecided(change, catalogue)],
+        undecided=[_label(one) for one in changes if _is_undecided(one, before[one.test], after[one.test], tolerance)],
         definitions=catalogue.own,
     )

@@ -41,5 +41,5 @@ class Comparison(Record):
     """The ways in which the two were not run alike."""
     changes: list[Change]
     undecided: list[str]
-    """The headline metrics that got worse beyond the tolerance, in runs too noisy to tell whether by chance."""
+    """The headline metrics that may have got worse beyond the tolerance, in runs too noisy or too short to tell."""
     definitions: dict[str, Metric]

@@ -43,8 +43,8 @@ def _opening(comparison: Comparison) -> tuple[Badge, str]:
         return Badge("Regression", "bad"), f"{counted(worse, 'headline metric')} got worse beyond {limits}."
     if comparison.undecided:
         return Badge("Cannot tell", "doubt"), (
-            f"{', '.join(comparison.undecided)} got worse beyond the tolerance, but these runs are too noisy to tell "
-            "that from chance. Run for longer, or compare contracts with more repeats."
+            f"{', '.join(comparison.undecided)} may have got worse beyond the tolerance, but these runs are too noisy "
+            "or too short to tell. Run for longer, or compare contracts with more repeats."
         )
     return Badge("No regression", "good"), f"No headline metric got worse beyond {limits}."
 
