@@ -136,6 +136,14 @@ class Hosts:
             raise self.reason or RunError("a host was lost")
         return {rank: value for rank, (_, value) in found.items()}  # type: ignore[misc]
 
+    async def exchange(self, value: T) -> dict[int, T]:
+        """`gather`, but it raises on all tasks if any has been stopped."""
+
+        async def give() -> T:
+            return value
+
+        return await self.each(give())
+
     async def on_root(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Do `work` on task 0, and give every task its result."""
 

@@ -1,23 +1,17 @@
 """One run of one pattern, from the preflight to the probes. Every task takes these same steps."""
 
-import math
 import secrets
-import time
 from collections import Counter
-from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from iobench.base.errors import InputError, RunError
 from iobench.base.log import log
-from iobench.base.units import GIB, ceil_div
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
-from iobench.engine.ladders import Demand, check_limits
-from iobench.engine.layout import Layout, Task
+from iobench.engine.layout import Task
 from iobench.engine.target_registry import target_at
 from iobench.engine.target_spec import TargetSpec
-from iobench.patterns.pattern import Pattern, PlaceSpec, Plan, Variant
+from iobench.patterns.pattern import Pattern, PlaceSpec
 from iobench.patterns.registry import definitions_for
 from iobench.results.measurement import Measurement
 from iobench.results.parts import HostFacts, TargetFacts
@@ -26,17 +20,12 @@ from iobench.results.summary import RunSummary
 from iobench.runner import planning, preflight, preparation
 from iobench.runner.assignment import Address, Assignment
 from iobench.runner.output import Provenance
-from iobench.runner.probing import LIMITS_SECONDS, Experiment, Prober
+from iobench.runner.probe_runs import ProbeRuns, room_for_probes
+from iobench.runner.probing import Prober
 from iobench.runner.progress import Progress
+from iobench.runner.rig import Rig
 from iobench.runner.site import Site
 from iobench.runner.workspace import Workspace
-
-T = TypeVar("T")
-# A probe is never worth running out of memory, so it may take only this share of what is free.
-_MEMORY_FOR_A_PROBE = 0.5
-# Nor is it worth filling the storage. Each may store this share of the free space, and this much for each GPU.
-_SPACE_FOR_A_PROBE, _MOST_FOR_A_PROBE = 0.1, GIB
-_MOST_OBJECTS_PROBED = 4096
 
 
 class Trial:
@@ -54,18 +43,14 @@ class Trial:
         # False once it is certain that no upload was begun and not finished.
         self.uploads_possible = True
         self._places: dict[str, PlaceSpec] = {}
-        self._addresses: dict[str, Address] = {}
-        # The run's own marked folder in each place that has one. Probes write nowhere else.
-        self._scratch: dict[str, Address] = {}
-        self._tasks: list[Task] = []
-        self._run_id = ""
+        self._rig = Rig(hosts, pool, progress)
 
     async def measure(self) -> None:
         """Raises the reason if the run ends early. `raw_run` has what was measured until then."""
         hosts = self._hosts
         self.pattern.check_hosts(min(self.pattern.hosts or hosts.size, len(set(hosts.names))))
         await hosts.each(self._connect())
-        self.pattern, self._run_id = await hosts.on_root(self._inspect)
+        self.pattern, self._rig.run_id = await hosts.on_root(self._inspect)
         self._plan = planning.make_plan(self.pattern)
         log.info("Pattern: %s", self.pattern.model_dump(mode="json", exclude_none=True))
         log.debug("Plan: %s", self._plan.metrics)
@@ -99,10 +84,10 @@ class Trial:
                 processes = 1
         if hosts.name not in list(dict.fromkeys(hosts.names))[: self.pattern.hosts]:
             processes = 0
-        found = await hosts.each(_value((processes, planning.describe_host())))
-        self._tasks = [Task(hosts.names[rank], processes) for rank, (processes, _) in found.items()]
-        layout = self._layout(self.pattern)
-        self._gpu_hosts = _hosts_of_gpus(layout)
+        found = await hosts.exchange((processes, planning.describe_host()))
+        self._rig.tasks = [Task(hosts.names[rank], processes) for rank, (processes, _) in found.items()]
+        layout = self._rig.layout(self.pattern)
+        self._gpu_hosts = self._rig.gpu_hosts(self.pattern)
         workers = Counter(worker.host for worker in layout.workers)
         facts = {hosts.names[rank]: facts for rank, (_, facts) in found.items()}
         self._host_facts = [
@@ -111,9 +96,6 @@ class Trial:
         ]
         for host in self._host_facts:
             log.info("Host: %s", host.model_dump())
-
-    def _layout(self, pattern: Pattern) -> Layout:
-        return Layout(pattern.gpus, self._tasks, pattern.most_parts())
 
     async def _kept_dataset(self) -> str | None:
         """The folder of a dataset that can be reused. Where each host has its own, all must have one."""
@@ -131,13 +113,8 @@ class Trial:
         found = await self._hosts.each(find())
         return None if None in found.values() else found[site.maker_of(spec)]
 
-    def _memory_needed(self, pattern: Pattern, plan: Plan) -> int:
-        layout, host = self._layout(pattern), self._hosts.name
-        workers = sum(worker.host == host for worker in layout.workers)
-        return planning.memory_needed(plan, len(layout.host_gpus.get(host, ())), workers)
-
     async def _check_room(self, kept: str | None) -> None:
-        plan, layout, needs = self._plan, self._layout(self.pattern), []
+        plan, layout, needs = self._plan, self._rig.layout(self.pattern), []
         on_host = len(layout.host_gpus.get(self._hosts.name, ())) / layout.gpus
         for name, place in self._places.items():
             size = 0 if kept and place.role == "dataset" else plan.stored.get(name, 0)
@@ -146,7 +123,7 @@ class Trial:
             if cache := place.target.cache:
                 facts = await preflight.describe(await self._site.connection(_cache_target(place.target)))
                 needs.append((facts, min(cache.capacity, int(plan.metrics.get("dataset.bytes", cache.capacity)))))
-        planning.check_room(needs, self._memory_needed(self.pattern, plan))
+        planning.check_room(needs, self._rig.memory_needed(self.pattern, plan))
         # Workers take a moment to start, and can do so while the folders are made.
         await self._pool.grow(len(layout.workers_of(self._hosts.rank)))
 
@@ -170,7 +147,7 @@ class Trial:
             for name, (spec, role) in self._places.items():
                 maker, connection = site.maker_of(spec), await site.connection(spec)
                 if folder := made[maker].get(("run", name)):
-                    self._scratch[name] = Address(spec, f"{folder}/", True)
+                    self._rig.scratch[name] = Address(spec, f"{folder}/", True)
                     if maker != hosts.rank:
                         await preflight.check_is_shared(connection, f"{folder}/", hosts.names[maker])
                     times = await preflight.check_round_trip(connection, f"{folder}/", hosts.rank)
@@ -184,23 +161,13 @@ class Trial:
                 folder = made[maker].get(("dataset", name), folder)
                 on_host = made[hosts.names.index(hosts.name)]
                 cache = f"{spec.cache.directory}/{on_host['cache', name]}" if spec.cache else None
-                self._addresses[name] = Address(spec, f"{folder}/" if folder else "", role == "work", cache)
+                self._rig.addresses[name] = Address(spec, f"{folder}/" if folder else "", role == "work", cache)
 
         await hosts.each(check(await hosts.each(make())))
 
-    def _assignment(
-        self, pattern: Pattern, addresses: dict[str, Address], time_limit: float | None = None
-    ) -> Assignment:
-        evict = pattern.page_cache == "evict"
-        return Assignment(pattern.run, addresses, self._run_id, pattern.seed, pattern.verify, evict, time_limit)
-
-    def _one_lane_a_worker(self) -> Layout:
-        processes = [task.processes for task in self._tasks if task.processes]
-        return Layout(len(processes) * min(processes), self._tasks)
-
     async def _prepare(self, kept: str | None) -> bool:
         """Write the dataset, unless one was kept. Returns whether any request was sent twice."""
-        data, address = self.pattern.generated_data(), self._addresses.get("target")
+        data, address = self.pattern.generated_data(), self._rig.addresses.get("target")
         if data is None or address is None or not address.folder:
             return False
         if kept:
@@ -209,10 +176,10 @@ class Trial:
             return False
         local = not address.target.shared
         work = partial(preparation.write_dataset, data, local)
-        assignment = Assignment(work, {"target": address._replace(writable=True, cache_folder=None)}, self._run_id)
+        assignment = Assignment(work, {"target": address._replace(writable=True, cache_folder=None)}, self._rig.run_id)
         copies = len(set(self._hosts.names)) if local else 1
         with self._progress.stage("Preparing data", size=data.total_bytes * copies) as on_progress:
-            found = await self._pool.run(assignment, self._one_lane_a_worker(), on_progress)
+            found = await self._pool.run(assignment, self._rig.one_lane_a_worker(), on_progress)
         await self._hosts.each(self._mark_ready(address.folder))
         return await self._hosts.call_on_root(lambda: bool(found.retries))
 
@@ -223,13 +190,13 @@ class Trial:
             await self._site.mark(workspace, ready=True)
 
     async def _prestage(self) -> None:
-        data, address = self.pattern.read_data(), self._addresses.get("target")
+        data, address = self.pattern.read_data(), self._rig.addresses.get("target")
         if data and address and (self._targets["target"].prestaged or address.target.prestages_in_provider_cache):
             local = address.target.cache is not None
-            assignment = Assignment(partial(preparation.prestage, data, local), {"target": address}, self._run_id)
+            assignment = Assignment(partial(preparation.prestage, data, local), {"target": address}, self._rig.run_id)
             copies = len(set(self._hosts.names)) if local else 1
             with self._progress.stage("Pre-staging", work=data.count * copies) as on_progress:
-                await self._pool.run(assignment, self._one_lane_a_worker(), on_progress)
+                await self._pool.run(assignment, self._rig.one_lane_a_worker(), on_progress)
 
     async def _run_pattern(self) -> None:
         plan = self._plan
@@ -237,7 +204,7 @@ class Trial:
         by_clock = plan.workload.loader and not plan.work
         with self._progress.stage("Measuring", plan.work, None if by_clock else size, plan.seconds) as on_progress:
             self._measurement = await self._pool.run(
-                self._assignment(self.pattern, self._addresses), self._layout(self.pattern), on_progress
+                self._rig.assignment(self.pattern, self._rig.addresses), self._rig.layout(self.pattern), on_progress
             )
         found = self._measurement
         self.has_finished = bool(found.traffic) and self._hosts.reason is None
@@ -279,82 +246,19 @@ class Trial:
         cached = any(place.target.cache or place.target.provider_cache for place in self._places.values())
         if not self.pattern.probes or cached or self._plan.workload.varies_load:
             return
-        rooms = await self._hosts.each(_value({name: self._room_for_probes(name) for name in self._places}))
+        stored, gpus = self._plan.stored, self.pattern.gpus
+        rooms = await self._hosts.exchange(
+            {name: room_for_probes(facts, stored.get(name, 0), gpus) for name, facts in self._targets.items()}
+        )
         prober = Prober(self.pattern, raw, {name: min(own[name] for own in rooms.values()) for name in self._places})
         while chosen := await self._hosts.call_on_root(prober.choose):
             # A probe may be stopped in the middle of an upload.
             self.uploads_possible = True
-            if isinstance(chosen.subject, Variant):
-                await self._probe_variant(prober, chosen, chosen.subject)
-            else:
-                await self._probe_limits(prober, chosen, chosen.subject)
-
-    def _room_for_probes(self, place: str) -> int:
-        facts = self._targets[place]
-        free = planning.available_memory() if facts.in_ram else math.inf
-        if facts.free_bytes is not None:
-            free = min(free, facts.free_bytes - self._plan.stored.get(place, 0))
-        return int(min(_MOST_FOR_A_PROBE, _SPACE_FOR_A_PROBE * max(0, free) / self.pattern.gpus))
-
-    async def _fits(self, memory: int) -> bool:
-        return all(
-            (await self._hosts.each(_value(memory < _MEMORY_FOR_A_PROBE * planning.available_memory()))).values()
-        )
-
-    async def _run_probe(self, chosen: Experiment, work: Assignment, layout: Layout, seconds: float) -> Measurement:
-        with self._progress.stage(f"Probing {chosen.setting.replace('`', '')}", seconds=seconds) as on_progress:
-            return await self._pool.run(work, layout, on_progress)
-
-    async def _probe_limits(self, prober: Prober, chosen: Experiment, demand: Demand) -> None:
-        pattern, layout, scratch = self.pattern, self._layout(self.pattern), self._scratch.get(demand.place)
-        on_host = len(layout.host_gpus.get(self._hosts.name, ()))
-        if not await self._fits(on_host * min(chosen.room, demand.least_room)):
-            return
-        data = None if scratch else pattern.read_data()
-        spread = range(0, data.count, ceil_div(data.count, _MOST_OBJECTS_PROBED)) if data else ()
-        existing = [blob for index in spread if data and (blob := data.blob(index)).size]
-        if not (scratch or existing):
-            return
-        places = {demand.place: scratch or self._addresses[demand.place]}
-        assignment = self._assignment(pattern, places, chosen.time_limit)
-        assignment = replace(assignment, work=partial(check_limits, demand, chosen.room, existing))
-        found = await self._run_probe(chosen, assignment, layout, LIMITS_SECONDS)
-        prober.note(chosen, Plan(), self._gpu_hosts, found, scratch is not None, self._hosts.reason)
-
-    async def _probe_variant(self, prober: Prober, chosen: Experiment, variant: Variant) -> None:
-        pattern, address = variant.pattern, self._addresses["target"]
-        plan, layout, data = planning.make_plan(pattern), self._layout(pattern), pattern.generated_data()
-        if not await self._fits(self._memory_needed(pattern, plan)):
-            return
-        scratch, time_limit = self._scratch.get("target"), chosen.time_limit
-        if pattern.target != self.pattern.target:
-            address, data = Address(pattern.target, "", False), None
-        elif data and scratch:
-            address, began = scratch._replace(writable=False), time.monotonic()
-            work = partial(preparation.write_dataset, data, not scratch.target.shared)
-            writing = Assignment(work, {"target": scratch}, self._run_id, time_limit=time_limit - variant.seconds)
-            written = await self._run_probe(chosen, writing, self._one_lane_a_worker(), 0.0)
-            time_limit = await self._hosts.call_on_root(
-                lambda: 0.0 if written.cut_short else chosen.time_limit - (time.monotonic() - began)
-            )
-            if time_limit <= 0:
-                prober.note(chosen, plan, _hosts_of_gpus(layout), written, True, self._hosts.reason)
-                return
-        assignment = self._assignment(pattern, {"target": address}, time_limit)
-        found = await self._run_probe(chosen, assignment, layout, plan.seconds)
-        prober.note(chosen, plan, _hosts_of_gpus(layout), found, data is not None, self._hosts.reason)
+            await ProbeRuns(self.pattern, self._rig, prober).run(chosen)
 
     def own_folders(self) -> list[Workspace]:
         """All but finished datasets, which later trials of the same command may use."""
         return [made for made in self._site.made if not made.marker.get("ready")]
-
-
-async def _value(value: T) -> T:
-    return value
-
-
-def _hosts_of_gpus(layout: Layout) -> list[str]:
-    return [layout.host_of(gpu) for gpu in range(layout.gpus)]
 
 
 def _cache_target(spec: TargetSpec) -> TargetSpec:

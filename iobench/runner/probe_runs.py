@@ -1,0 +1,89 @@
+"""Runs the probes that task 0 chooses, in the room and memory that can be spared. Every task takes these steps."""
+
+import math
+import time
+from dataclasses import replace
+from functools import partial
+
+from iobench.base.units import GIB, ceil_div
+from iobench.engine.ladders import Demand, check_limits
+from iobench.engine.layout import Layout
+from iobench.patterns.pattern import Pattern, Plan, Variant
+from iobench.results.measurement import Measurement
+from iobench.results.parts import TargetFacts
+from iobench.runner import planning, preparation
+from iobench.runner.assignment import Address, Assignment
+from iobench.runner.probing import LIMITS_SECONDS, Experiment, Prober
+from iobench.runner.rig import Rig
+
+# A probe is never worth running out of memory, so it may take only this share of what is free.
+_MEMORY_FOR_A_PROBE = 0.5
+# Nor is it worth filling the storage. Each may store this share of the free space, and this much for each GPU.
+_SPACE_FOR_A_PROBE, _MOST_FOR_A_PROBE = 0.1, GIB
+_MOST_OBJECTS_PROBED = 4096
+
+
+def room_for_probes(facts: TargetFacts, stored: int, gpus: int) -> int:
+    """The bytes for each GPU, in a place where the run itself stores so many."""
+    free = planning.available_memory() if facts.in_ram else math.inf
+    if facts.free_bytes is not None:
+        free = min(free, facts.free_bytes - stored)
+    return int(min(_MOST_FOR_A_PROBE, _SPACE_FOR_A_PROBE * max(0, free) / gpus))
+
+
+class ProbeRuns:
+    def __init__(self, pattern: Pattern, rig: Rig, prober: Prober) -> None:
+        self._pattern, self._rig, self._hosts, self._prober = pattern, rig, rig.hosts, prober
+
+    async def run(self, chosen: Experiment) -> None:
+        if isinstance(chosen.subject, Variant):
+            await self._probe_variant(chosen, chosen.subject)
+        else:
+            await self._probe_limits(chosen, chosen.subject)
+
+    async def _fits(self, memory: int) -> bool:
+        fits = await self._hosts.exchange(memory < _MEMORY_FOR_A_PROBE * planning.available_memory())
+        return all(fits.values())
+
+    async def _run_probe(self, chosen: Experiment, work: Assignment, layout: Layout, seconds: float) -> Measurement:
+        with self._rig.progress.stage(f"Probing {chosen.setting.replace('`', '')}", seconds=seconds) as on_progress:
+            return await self._rig.pool.run(work, layout, on_progress)
+
+    async def _probe_limits(self, chosen: Experiment, demand: Demand) -> None:
+        pattern, layout, scratch = self._pattern, self._rig.layout(self._pattern), self._rig.scratch.get(demand.place)
+        on_host = len(layout.host_gpus.get(self._hosts.name, ()))
+        if not await self._fits(on_host * min(chosen.room, demand.least_room)):
+            return
+        data = None if scratch else pattern.read_data()
+        spread = range(0, data.count, ceil_div(data.count, _MOST_OBJECTS_PROBED)) if data else ()
+        existing = [blob for index in spread if data and (blob := data.blob(index)).size]
+        if not (scratch or existing):
+            return
+        places = {demand.place: scratch or self._rig.addresses[demand.place]}
+        assignment = self._rig.assignment(pattern, places, chosen.time_limit)
+        assignment = replace(assignment, work=partial(check_limits, demand, chosen.room, existing))
+        found = await self._run_probe(chosen, assignment, layout, LIMITS_SECONDS)
+        self._prober.note(chosen, Plan(), self._rig.gpu_hosts(pattern), found, scratch is not None, self._hosts.reason)
+
+    async def _probe_variant(self, chosen: Experiment, variant: Variant) -> None:
+        pattern, address = variant.pattern, self._rig.addresses["target"]
+        plan, layout, data = planning.make_plan(pattern), self._rig.layout(pattern), pattern.generated_data()
+        if not await self._fits(self._rig.memory_needed(pattern, plan)):
+            return
+        scratch, time_limit = self._rig.scratch.get("target"), chosen.time_limit
+        if pattern.target != self._pattern.target:
+            address, data = Address(pattern.target, "", False), None
+        elif data and scratch:
+            address, began = scratch._replace(writable=False), time.monotonic()
+            work = partial(preparation.write_dataset, data, not scratch.target.shared)
+            writing = Assignment(work, {"target": scratch}, self._rig.run_id, time_limit=time_limit - variant.seconds)
+            written = await self._run_probe(chosen, writing, self._rig.one_lane_a_worker(), 0.0)
+            time_limit = await self._hosts.call_on_root(
+                lambda: 0.0 if written.cut_short else chosen.time_limit - (time.monotonic() - began)
+            )
+            if time_limit <= 0:
+                self._prober.note(chosen, plan, self._rig.gpu_hosts(pattern), written, True, self._hosts.reason)
+                return
+        assignment = self._rig.assignment(pattern, {"target": address}, time_limit)
+        found = await self._run_probe(chosen, assignment, layout, plan.seconds)
+        self._prober.note(chosen, plan, self._rig.gpu_hosts(pattern), found, data is not None, self._hosts.reason)
