@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 
 from tests.support import servers
-from tests.support.causes import CLIENT_SIDE, HEALTHY, NOT_OF_THE_STORAGE, PAIRS, SINGLE, Bench
+from tests.support.causes import CLIENT_SIDE, HEALTHY, NOT_OF_THE_STORAGE, PAIRS, SINGLE, Bench, long_tail
 from tests.support.planted import Job, change_in, warnings
 from tests.support.proxy import Proxy
 from tests.support.trials import run_planted
@@ -25,6 +25,8 @@ SETS = {
 }
 # A promise holds if the utilization is within this of it.
 CLOSE_ENOUGH = 0.05
+# Seconds of compute. With a tail, a run needs enough slow requests that no single one decides its utilization.
+SECONDS, SECONDS_WITH_A_TAIL = (5, 8), (20, 25)
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Case:
         return " + ".join(cause.__name__.replace("_", " ") for cause in self.causes)
 
 
-def drawn_job(draw):
+def drawn_job(draw, seconds):
     """Small enough for one proxy in Python, and long enough for a tail or a slow stretch to show."""
     step_time = draw.choice([0.04, 0.05, 0.08])
     return Job(
@@ -50,7 +52,7 @@ def drawn_job(draw):
         step_time=step_time,
         readers=draw.choice([2, 3]),
         prefetch=draw.choice([2, 3]),
-        steps=8 * round(draw.uniform(5, 8) / step_time / 8),
+        steps=8 * round(draw.uniform(*seconds) / step_time / 8),
     )
 
 
@@ -58,8 +60,9 @@ def run_once(server, case, *arguments):
     """The same seed plants the same storage."""
     draw = random.Random(case.seed)
     bucket = server.new_bucket()
+    seconds = SECONDS_WITH_A_TAIL if long_tail in case.causes else SECONDS
     with Proxy(server.url) as proxy, tempfile.TemporaryDirectory() as folder:
-        bench = Bench(bucket, proxy, Path(folder), draw.random(), drawn_job(draw), draw)
+        bench = Bench(bucket, proxy, Path(folder), draw.random(), drawn_job(draw, seconds), draw)
         return run_planted(bench, case.causes, *arguments)
 
 

@@ -62,3 +62,25 @@ def test_an_explicit_count_of_retries_holds_however_long_they_take(retries):
         simulate(pattern, down(4, 1000, attempts))
     assert raised.group_contains(StorageError, match=f"gave up after {retries + 1} attempt")
     assert len(attempts) == retries + 1
+
+
+def with_slow_parts(seconds):
+    """Parts take 0.5 s, but those of the second of four saves take `seconds`. Reads are always quick."""
+
+    def answer(operation, key, size, now):
+        if operation != "write":
+            return 0.005
+        return seconds if 9 < now < 11 else 0.5
+
+    saves = {"size_per_gpu": "20MiB", "every": 100, "mode": "async", "restore": False}
+    urls = dict.fromkeys(["target", "checkpoint"], "s3://bucket")
+    return simulate(Job(steps=440).pattern(checkpoint=saves), Store(answer), urls=urls)
+
+
+def test_large_writes_that_queue_while_the_same_storage_serves_reads_are_no_outage():
+    assert "outage" not in warnings(with_slow_parts(2.7))
+
+
+def test_an_outage_of_the_saves_alone_does_not_claim_that_reads_failed():
+    outage = next(finding for finding in with_slow_parts(30)["findings"] if finding["id"] == "outage")
+    assert outage["evidence"].startswith("No request for the `checkpoint` files at s3://bucket succeeded for 30")

@@ -23,6 +23,7 @@ from iobench.engine.storage import Place
 from iobench.patterns.pattern import Plan, Variant
 from iobench.patterns.registry import definitions_for
 from iobench.results.measurement import Measurement
+from iobench.results.parts import TargetFacts
 from iobench.results.raw import RawRun
 from iobench.results.result import Result
 from iobench.results.summary import RunSummary
@@ -237,11 +238,12 @@ def _probe(pattern, raw, stores, *layout):
         prober.note(chosen, plan, found.gpu_hosts, found.measurement, True, None)
 
 
-def simulate(pattern, stores, *layout, may_have_problems=False, probes=False, pauses=(), **options):
+def simulate(pattern, stores, *layout, may_have_problems=False, probes=False, pauses=(), urls=None, **options):
     """What `summary.json` would hold. `pattern` is a mapping, or a pattern that no package has registered."""
     pattern = open_pattern(pattern).build() if isinstance(pattern, dict) else pattern
     raw = raw_run(pattern, stores, *layout, **options)
     raw.measurement.pauses = list(pauses)
+    raw.summary.targets = [TargetFacts(name=name, url=url, client="native") for name, url in (urls or {}).items()]
     if probes:
         _probe(pattern, raw, stores, *layout)
     summary = summarize(raw, pattern)

@@ -9,10 +9,14 @@ from iobench.results.measurement import RETRYING, SHORTEST_OUTAGE, Request, Stre
 
 # A request is held up if it takes this many times its kind's median. Large ones are silent for long by nature.
 _HELD = 4
+# While the same storage serves other requests, large ones may only be queueing behind those, so it takes more.
+_HELD_WHILE_BUSY = 20
 # One slow request can idle all the others. In an outage, this share of as many as may be in flight is held up.
 _MANY = 0.5
 # With so few in flight, slow requests meet by chance. They do if so many others took this share of the silence.
 _FEW_IN_FLIGHT, _RECURRING, _ALIKE = 2, 2, 0.5
+# In seconds. An outage does not reach all requests at one instant, so successes this near its ends do not count.
+_EDGE = 0.5
 _MOST_LISTED = 3
 
 
@@ -34,17 +38,30 @@ def retrying_in(case: Case, stretches: list[Stretch]) -> float:
     return float(timeline.total(RETRYING)[case.run.seconds_inside(stretches) > 0].sum())
 
 
-def _is_held(case: Case, request: Request) -> bool:
+def _serves_others(case: Case, place: str, silence: Stretch) -> bool:
+    """Whether requests for another place at the same URL succeeded meanwhile, as reads do beside saves."""
+    start, end = silence[0] + _EDGE, silence[1] - _EDGE
+    answers = case.run.measurement.answers
+    others = (other for other in answers if other != place and _url(case, other) == _url(case, place))
+    return any(some.first_end < end and start < some.last_end for other in others for some in answers[other])
+
+
+def _url(case: Case, place: str) -> str:
+    return case.run.targets[place].url if place in case.run.targets else place
+
+
+def _is_held(case: Case, request: Request, times: float) -> bool:
     # A commit may have to flush all that came before it.
     is_comparable = request.operation != "commit"
-    return is_comparable and request.latency >= _HELD * case.run.total([request.flow]).latency.quantile(0.5)
+    return is_comparable and request.latency >= times * case.run.total([request.flow]).latency.quantile(0.5)
 
 
 def _is_outage(case: Case, place: str, silence: Stretch) -> bool:
     run, (start, end) = case.run, silence
     slowest = [request for request in run.measurement.slowest if request.place == place]
     throughout = [request for request in slowest if request.start < end - SHORTEST_OUTAGE / 2 and request.end >= end]
-    held = sum(_is_held(case, request) for request in throughout)
+    times = _HELD_WHILE_BUSY if _serves_others(case, place, silence) else _HELD
+    held = sum(_is_held(case, request, times) for request in throughout)
     retrying = retrying_in(case, [silence]) / (end - start)
     alike = sum(one.latency >= _ALIKE * (end - start) and not one.overlaps([silence]) for one in slowest)
     if held <= _FEW_IN_FLIGHT and alike >= max(_RECURRING, 2 * held) and not retrying:
@@ -71,6 +88,12 @@ def outages(case: Case) -> dict[str, list[Stretch]]:
     return {place: stretches for place, stretches in found.items() if stretches}
 
 
+def _silent_part(case: Case, place: str, stretches: list[Stretch]) -> str:
+    if any(_serves_others(case, place, stretch) for stretch in stretches):
+        return f"for the {'dataset' if place == 'target' else f'`{place}` files'} at {_url(case, place)}"
+    return f"to {_url(case, place)}"
+
+
 @in_turn(Turn.NO_ANSWERS)
 def outage(case: Case) -> Finding | None:
     by_place = outages(case)
@@ -78,8 +101,8 @@ def outage(case: Case) -> Finding | None:
         return None
     stretches = sorted(stretch for own in by_place.values() for stretch in own)
     listed = [f"for {format_time(end - start)} from {format_time(start)} into the run" for start, end in stretches]
-    where = " or ".join(case.run.targets[place].url if place in case.run.targets else place for place in by_place)
-    evidence = f"No request to {where} succeeded {', and '.join(listed[:_MOST_LISTED])}."
+    where = " or ".join(dict.fromkeys(_silent_part(case, place, own) for place, own in by_place.items()))
+    evidence = f"No request {where} succeeded {', and '.join(listed[:_MOST_LISTED])}."
     if len(stretches) > _MOST_LISTED:
         evidence += f" There were {counted(len(stretches), 'outage')}, of {format_time(length_of(stretches))} in all."
     loss = case.lost_in([_with_back_off(case, stretch) for stretch in stretches])
