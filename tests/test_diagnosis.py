@@ -1,5 +1,6 @@
 """Known causes on the virtual clock: what is named, what a change is said to give, and what it then gives."""
 
+import random
 import re
 
 import pytest
@@ -116,6 +117,24 @@ def test_one_slow_object_is_named():
     assert summary["findings"][0]["title"] == "Requests for shard-000000005.bin are slow"
 
 
+def test_a_slow_object_is_named_among_many_requests_that_are_a_little_slow():
+    draw = random.Random(1)
+    summary = run(extra=lambda key, now: 0.6 if key.endswith("05.bin") else 0.07 * (draw.random() < 0.12))
+    assert warnings(summary) == ["hot-object"]
+
+
+def test_a_cap_is_found_behind_requests_that_draw_out_the_probe():
+    summary = run(keys={"step_time": 0.15, "steps": 60}, wait=0.7, request_rate=7)
+    assert warnings(summary) == ["latency-bound", "request-rate-limit"]
+
+
+def test_a_limit_that_an_unfinished_probe_met_withholds_the_promise(monkeypatch):
+    monkeypatch.setattr("iobench.runner.probing._LONGEST_LIMITS", 5.0)
+    summary = run(wait=0.25, request_rate=22)
+    assert "it ran out of time" in finding(summary, "latency-bound")["evidence"]
+    assert change_in(summary) is None
+
+
 def test_a_cause_that_no_probe_tested_says_so():
     assert "No probe tested this" in run(probes=False, bandwidth=4e6)["findings"][0]["evidence"]
 
@@ -127,6 +146,15 @@ def test_time_in_which_iobench_stood_still_is_not_the_storages():
     assert (warnings(paused), paused["checks"][0]["verdict"]) == (["client-bound"], "inconclusive")
     assert paused["metrics"]["client.paused_time"] == 4
     assert (warnings(not_paused), not_paused["checks"][0]["verdict"]) == (["outage"], "fail")
+
+
+@pytest.mark.parametrize("first_requests", [0.15, 0.3])
+def test_the_wait_for_a_queue_that_a_pause_drained_is_the_pauses(first_requests):
+    def extra(key, now):
+        return max(0.0, 4 - now) + first_requests if 2 <= now < 4.1 else 0.0
+
+    summary = run(pauses=[(2.0, 4.0)], keys={"steps": 96}, extra=extra)
+    assert [one["id"] for one in summary["findings"]] == ["client-bound"]
 
 
 def test_a_short_pause_does_not_excuse_a_link_of_half_the_speed():

@@ -65,6 +65,8 @@ def check_figures(finding, job, metrics):
         assert parse_time(usual) < parse_time(slow) <= metrics["read.latency_max"] * (1 + ROUNDED)
     for mean, most, usual in re.findall(f"{TIME} on average and up to {TIME}, against a median of {TIME}", text):
         assert parse_time(usual) < parse_time(mean) <= parse_time(most) <= metrics["read.latency_max"] * (1 + ROUNDED)
+    for most, queue in re.findall(f"took .* and up to {TIME}, .* The queue covers {TIME}", text):
+        assert parse_time(most) >= parse_time(queue)
     for slower, queue in re.findall(f"slower ones took {TIME}, and the queue lasts for {TIME}", text):
         assert parse_time(slower) >= parse_time(queue)
 

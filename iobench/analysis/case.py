@@ -163,6 +163,12 @@ class Case:
         tally.latency.counts = {bin_: round(weight * count) for bin_, count in tally.latency.counts.items()}
         return tally
 
+    def with_refill(self, stretch: Stretch) -> Stretch:
+        """A standstill drains a loader's queue, which hides no slow request until it has filled again."""
+        start, end = stretch
+        drained = min(end - start, self.pace.queue_seconds) if self.pace else 0.0
+        return start, end + drained
+
     def lost_in(self, stretches: Sequence[Stretch]) -> Loss:
         """What these stretches cost, beyond what as much of the rest of the run did."""
         run = self.run

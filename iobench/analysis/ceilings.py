@@ -102,6 +102,12 @@ class Ceilings:
         return _capacity(self.limits, self.demand.size) if self.limits else math.inf
 
     @property
+    def may_be_full(self) -> bool:
+        """Whether a probe that proved nothing still met a limit below the need."""
+        unproved = self.probe.limits if self.probe and not self.limits else None
+        return unproved is not None and _capacity(unproved, self.demand.size) < self.demand.needed
+
+    @property
     def shown_rate(self) -> float:
         """The most that the probe got from requests of the run's size."""
         rungs = self.limits.rungs if self.limits else []

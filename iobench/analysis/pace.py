@@ -14,6 +14,8 @@ from iobench.results.workload import Loader
 _LEAST_TIME_FOR_A_RATE = 0.25
 # Readers pause between requests once each holds this many times the batches that they may be ahead.
 _OVERSIZED_REQUEST = 1.5
+# Below this load, readers soon refill their queue, and the storage cannot be full.
+_EASY_LOAD = 0.7
 
 
 class LoaderPace:
@@ -76,6 +78,15 @@ class LoaderPace:
         reads, loader = reads or self.reads, self.loader
         batches = reads.bytes / loader.batch_bytes
         return (reads.seconds - without_seconds) / (batches * loader.readers * loader.step_time)
+
+    def has_time_to_spare(self, reads: Tally) -> bool:
+        return self.load(reads=reads) < _EASY_LOAD
+
+    def hides(self, reads: Tally) -> bool:
+        """Whether the queue outlasts even a batch with the slowest of these requests in it."""
+        usual_batch = reads.mean_latency * self.loader.batch_bytes / reads.mean_size
+        is_outlasted = reads.latency.maximum + usual_batch <= self.queue_seconds
+        return is_outlasted and self.has_time_to_spare(reads) and not self.readers_pause
 
     def batches_a_request(self, reads: Tally | None = None) -> float:
         return max(1.0, (reads or self.reads).mean_size / self.loader.batch_bytes)

@@ -24,8 +24,9 @@ from iobench.results.raw import RawRun
 # All in seconds. A probe on starved storage overruns its own time, so it gets that again and the grace.
 _BUDGET, _GRACE = 30.0, 4.0
 _TO_STOP_WORKERS, _TO_START_WORKERS = 2.0, 1.0
-# The probe of the limits takes about this long.
-LIMITS_SECONDS = 8.0
+# The probe of the limits takes about this long. Requests of half a second draw it out beyond the budget, and without
+# its last rung, the control, it would prove nothing.
+LIMITS_SECONDS, _LONGEST_LIMITS = 8.0, 45.0
 # A probe in which iobench stood still for this share of the time proves nothing.
 _PAUSED = 0.1
 _ORDER = (NO_IO, LIMITS, REMEDY, CONTROL)
@@ -77,7 +78,7 @@ class Prober:
             demand = demand_of(case, case.steady)
         if demand is None or demand.least_room > self._rooms[demand.place] * self._pattern.gpus:
             return None
-        return Experiment(LIMITS, setting_of(demand), demand, self._time_left, self._rooms[demand.place])
+        return Experiment(LIMITS, setting_of(demand), demand, _LONGEST_LIMITS, self._rooms[demand.place])
 
     def _of_pattern(self, name: str, diagnosis: Diagnosis) -> Experiment | None:
         change = next((finding.change.set for finding in diagnosis.findings if finding.change), {})

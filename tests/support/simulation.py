@@ -234,6 +234,7 @@ def _probe(pattern, raw, stores, *layout):
             plan = Plan(metrics=found.planned, workload=found.summary.workload)
         else:
             found = raw_run(pattern, stores, *layout, work=partial(check_limits, chosen.subject, chosen.room, ()))
+            found.measurement.cut_short = found.measurement.elapsed > chosen.time_limit
             plan = Plan()
         prober.note(chosen, plan, found.gpu_hosts, found.measurement, True, None)
 

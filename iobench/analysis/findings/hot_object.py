@@ -16,7 +16,7 @@ from iobench.results.measurement import Request, joined, length_of
 _FEWEST_SLOW = 3
 # This share of a hot object's requests is slow.
 _NEARLY_ALL = 0.8
-# Hot objects hold this share of all the slow requests, and at most this share of all requests.
+# Hot objects hold this share of the slow requests or of their extra time, and at most this share of all requests.
 _MOST_OF_THE_SLOW, _FEW_OF_ALL = 0.5, 0.4
 _MOST_NAMED = 3
 
@@ -31,6 +31,12 @@ def _hot(known: list[Request], limit: float, name_of: Callable[[str], str]) -> s
     for request in known:
         slow_by_name[name_of(request.key)].append(request.latency > limit)
     return {name for name, slow in slow_by_name.items() if sum(slow) >= max(_FEWEST_SLOW, _NEARLY_ALL * len(slow))}
+
+
+def _lead(theirs: list[Request], known: list[Request], limit: float) -> bool:
+    """Whether they are most of the slowness. On a busy server, many others are a little slow too."""
+    own, every = ([one.latency - limit for one in some if one.latency > limit] for some in (theirs, known))
+    return len(theirs) >= _MOST_OF_THE_SLOW * len(every) or sum(own) >= _MOST_OF_THE_SLOW * sum(every)
 
 
 def _stand_alone(theirs: list[Request], others: list[Request], limit: float, is_exact: bool) -> bool:
@@ -72,7 +78,7 @@ def _among(case: Case, name_of: Callable[[str], str]) -> Finding | None:
     theirs = [request for request in known if name_of(request.key) in hot]
     others = [request for request in sample if name_of(request.key) not in hot]
     slow = sum(request.latency > limit for request in known)
-    if not theirs or len(theirs) < _MOST_OF_THE_SLOW * slow or len(others) < (1 - _FEW_OF_ALL) * len(sample):
+    if not theirs or not _lead(theirs, known, limit) or len(others) < (1 - _FEW_OF_ALL) * len(sample):
         return None
     # Where nothing else was read meanwhile, the slowness must begin and end with the object.
     is_exact = len(hot) == 1 and slow == len(theirs) == sum(request.latency > limit for request in theirs)

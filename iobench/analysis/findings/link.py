@@ -19,8 +19,6 @@ _MOSTLY_WAITING = 0.5
 # Where nothing else tells, a request below this size is taken to spend its time waiting: a gigabit link moves it
 # in two milliseconds.
 _SMALL_REQUEST = 256 * KIB
-# Below this load, readers have so much time to spare that the storage cannot be full.
-_EASY_LOAD = 0.7
 # A limit binds if it allows less than this many times what the run got. Two that are close cost more than either.
 _BINDS = 1.6
 # A limit stands behind another if it allows less than this share of the need.
@@ -164,7 +162,7 @@ def _gone_by_the_probe(case: Case, ceilings: Ceilings) -> Finding:
 
 def _findings(case: Case) -> list[Finding]:
     ceilings = Ceilings(case, case.steady)
-    has_time_to_spare = case.pace is not None and case.pace.load(reads=case.steady) < _EASY_LOAD
+    has_time_to_spare = case.pace is not None and case.pace.has_time_to_spare(case.steady)
     if ceilings.limits:
         found = _from_limits(case, ceilings)
         return found or list(filter(None, [_outlasts_the_queue(case)]))

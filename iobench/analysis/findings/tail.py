@@ -37,7 +37,7 @@ def _slow_ones_met_saves(case: Case, limit: float) -> bool:
 
 def _in_a_loader(finding: Finding, case: Case, pace: LoaderPace, slow: Tail) -> Finding | None:
     quick = [request for request in case.sample if not (finding.explains and finding.explains(request))]
-    if not quick:
+    if not quick or pace.hides(case.steady):
         return None
     # The others' requests wait in the queue meanwhile, so only time beyond it holds up a step.
     outlasting, seconds = slow.times.above(max(slow.limit, pace.queue_seconds))

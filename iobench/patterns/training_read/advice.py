@@ -70,6 +70,8 @@ def _tail(finding: Finding, case: Case, pace: LoaderPace) -> Finding:
     if not case.starved:
         return finding
     queue = f"The queue covers {format_time(pace.queue_seconds)}." if pace.loader.prefetch else "Nothing is prefetched."
+    if case.steady.latency.maximum <= pace.queue_seconds:
+        queue = f"A full queue would cover {format_time(pace.queue_seconds)}, but the readers cannot keep it full."
     return replace(
         finding,
         title="Rare slow requests empty the prefetch queue",
