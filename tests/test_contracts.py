@@ -6,12 +6,16 @@ from pytest import approx
 from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import judge, judge_repeats, parse_requirement
 from iobench.analysis.scaling import knee, project
+from iobench.analysis.summary import summarize
 from iobench.cli.main import invoke
 from iobench.config.contracts import load_contract
-from iobench.config.patterns import Setting
+from iobench.config.patterns import Setting, open_pattern
 from iobench.patterns.registry import installed_definitions
 from iobench.results.summary import Point, RunSummary
 from iobench.results.workload import Workload
+from iobench.runner.sweep import point_of
+from tests.support.planted import Job
+from tests.support.simulation import Store, limited, raw_run
 from tests.support.summaries import finding
 from tests.support.workloads import paced, small
 
@@ -182,8 +186,21 @@ def test_a_link_that_feeds_five_and_a_bit_gpus_has_five(iobench, bucket, proxy):
 
 
 @pytest.mark.paced
-def test_a_projection_from_just_past_the_knee_holds_at_four_times_the_gpus(iobench, bucket, proxy):
+def test_a_sweep_past_the_link_marks_the_knee_and_projects_less_for_the_job(iobench, bucket, proxy):
     pattern = scaling(bucket, proxy, 24) | {"job": {"gpus": 24}}
-    sweep = iobench("sweep", iobench.write(pattern), "--vary", "gpus=4,6", "--json").json
-    assert sweep["scaling"]["utilization"] == approx(iobench.run(pattern).metrics["gpu.utilization"], rel=0.1)
+    sweep = iobench("sweep", iobench.write(pattern), "--vary", "gpus=2,8", "--json").json
     assert [point["knee"] for point in sweep["points"]] == [True, False]
+    assert 0 < sweep["scaling"]["utilization"] < sweep["points"][1]["metrics"]["gpu.utilization"] / 2
+
+
+def on_a_link_for_five_and_a_bit(gpus):
+    pattern = open_pattern(Job(gpus=gpus, size=50_000, steps=120).pattern()).build()
+    return summarize(raw_run(pattern, Store(limited(bandwidth=5.2e6))), pattern)
+
+
+def test_a_projection_from_just_past_the_knee_holds_at_four_times_the_gpus():
+    runs = [on_a_link_for_five_and_a_bit(gpus) for gpus in (4, 6)]
+    line = [point_of({}, "", run) for run in runs]
+    projected = project(line, "read.throughput", runs[0].workload, 24, hosts=1).utilization
+    assert projected == approx(5.2 / 24, rel=0.05)
+    assert projected == approx(on_a_link_for_five_and_a_bit(24).metrics["gpu.utilization"], rel=0.05)

@@ -66,7 +66,7 @@ class _Runner:
         passed = False
         if run := await self._session.run(pattern, self._sweep.source.notes, inner):
             self.runs.append(run)
-            self.points.append(_point(dict(word.split("=", 1) for word in words), inner, run))
+            self.points.append(point_of(dict(word.split("=", 1) for word in words), inner, run))
             passed = self.points[-1].passed is not False
         return bool((await hosts.gather(passed)).get(0))
 
@@ -84,7 +84,7 @@ class _Runner:
         return passing
 
 
-def _point(settings: Settings, folder: str, run: RunSummary) -> Point:
+def point_of(settings: Settings, folder: str, run: RunSummary) -> Point:
     notable = (finding.id for finding in run.findings if finding.severity != "info")
     estimates = [run.metrics, *(finding.worst_case for finding in run.findings)]
     return Point(

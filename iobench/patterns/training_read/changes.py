@@ -61,7 +61,7 @@ class _Remedy:
         if size != self._size and ceilings.limits and ceilings.limits.latency:
             delays = delays + max(0.0, ceilings.wait - ceilings.limits.latency.value) * (size / self._size - 1)
         odds = np.array(list(times.counts.values())) / times.count
-        return Service(delays, odds, ceilings.bandwidth, ceilings.request_rate)
+        return Service(tuple(delays.tolist()), tuple(odds.tolist()), ceilings.bandwidth, ceilings.request_rate)
 
     @property
     def in_a_long_run(self) -> float:
@@ -79,10 +79,10 @@ class _Remedy:
                 self.size, self.settings["request_size"] = size, wanted
         service = self._service(self.size)
         requests_a_batch, step_time = loader.batch_bytes / self.size, loader.step_time / self.in_a_long_run
-        mean = float(service.delays @ service.odds) + self.size / service.bandwidth
+        mean = float(np.dot(service.delays, service.odds)) + self.size / service.bandwidth
         most = min(MOST_IN_FLIGHT, loader.steps_per_epoch)
         readers = max(loader.readers, min(most, math.ceil(_HEADROOM * mean * requests_a_batch / step_time)))
-        slowest = float(service.delays.max()) * (_SLOW_IN_A_ROW if self.has_tail else 1)
+        slowest = max(service.delays) * (_SLOW_IN_A_ROW if self.has_tail else 1)
         to_outlast = slowest + mean * max(0.0, requests_a_batch - 1) + self.size / service.bandwidth
         deep_enough = max(
             math.ceil(to_outlast / (readers * step_time)), ceil_div(round(self.size), round(loader.batch_bytes))

@@ -1,15 +1,16 @@
 """Models how well a loader would feed its GPUs, by playing its requests against a storage's measured limits."""
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
+from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from iobench.results.timeline import Floats
 from iobench.results.workload import Loader
 
 # The model's size is bounded. More GPUs share the limits alike, and a batch's many requests are joined into a few.
@@ -25,9 +26,9 @@ _ROUNDING = 1e-9
 class Service(NamedTuple):
     """A storage. Each request waits its turn, then for one of the delays, and then shares the bandwidth."""
 
-    delays: Floats
+    delays: tuple[float, ...]
     # How often each delay occurs.
-    odds: Floats
+    odds: tuple[float, ...]
     bandwidth: float
     request_rate: float
     # True if transfers get the whole bandwidth one after another, and False if they share it evenly.
@@ -83,7 +84,7 @@ class _Play:
 
     def __init__(self, loader: Loader, gpus: int, steps: int, size: float, service: Service, seed: int) -> None:
         self._loader, self._gpus, self._steps, self._size, self._service = loader, gpus, steps, size, service
-        self._random, self._thresholds = np.random.default_rng(seed), np.cumsum(service.odds)[:-1]
+        self._random, self._thresholds = np.random.default_rng(seed), np.cumsum(service.odds)[:-1].tolist()
         self._link = (_LinkInTurns if service.in_turns else _SharedLink)(service.bandwidth)
         self._events: list[tuple[float, int, Callable[[int], None], int]] = []
         self._order = count()
@@ -127,8 +128,8 @@ class _Play:
         requests, service = self._pieces[reader][1], self._service
         turn = max(self._now, self._next_turn)
         self._next_turn = turn + requests / service.request_rate
-        lots = self._random.random(min(_MOST_DRAWS_A_PIECE, round(requests)))
-        delay = requests * float(service.delays[np.searchsorted(self._thresholds, lots)].mean())
+        lots = self._random.random(min(_MOST_DRAWS_A_PIECE, round(requests))).tolist()
+        delay = requests * sum(service.delays[bisect_left(self._thresholds, lot)] for lot in lots) / len(lots)
         self._at(turn + delay, self._received if service.bandwidth == math.inf else self._transfer, reader)
 
     def _transfer(self, reader: int) -> None:
@@ -160,6 +161,8 @@ class _Play:
         self._try_step()
 
 
+# A run is diagnosed again after each probe, mostly with the same questions.
+@lru_cache
 def fed_share(loader: Loader, gpus: int, steps: int, size: float, service: Service) -> float | None:
     """The utilization of a run of so many steps with requests of this size, without saves. None if too large."""
     played_gpus = min(gpus, _MOST_GPUS)
