@@ -75,7 +75,7 @@ def try_case(server, case):
 
 @click.command()
 @click.option("--seed", default=1, show_default=True)
-@click.option("--at-once", default=2, show_default=True, help="Runs at the same time. They mostly wait.")
+@click.option("--at-once", default=1, show_default=True, help="Runs at the same time. They add to each other's noise.")
 def main(seed, at_once):
     servers.isolate_environment()
     draw = random.Random(seed)

@@ -101,7 +101,7 @@ def row(name, cases):
 @click.command()
 @click.option("--each", default=4, show_default=True, help="Runs of each cause, pair and healthy set-up.")
 @click.option("--seed", default=1, show_default=True)
-@click.option("--at-once", default=3, show_default=True, help="Runs at the same time. They mostly wait.")
+@click.option("--at-once", default=3, show_default=True, help="Runs with a planted cause at the same time.")
 @click.option("--only", default="", help="Only the cases whose name has this in it.")
 @click.option("--keep", type=click.Path(file_okay=False, exists=True, path_type=Path), help="A folder for summaries.")
 def main(each, seed, at_once, only, keep):
@@ -114,7 +114,11 @@ def main(each, seed, at_once, only, keep):
         servers.start_minio(ram) as server,
         ThreadPoolExecutor(at_once) as pool,
     ):
-        list(pool.map(partial(try_case, server, keep), cases))
+        list(pool.map(partial(try_case, server, keep), [case for case in cases if case.causes[0] in SINGLE]))
+        # Beside other runs, the server lacks CPU and is not healthy.
+        for case in cases:
+            if case.causes[0] not in SINGLE:
+                try_case(server, keep, case)
     for title, members in SETS.items():
         in_set, by_name = [case for case in cases if case.causes in members], defaultdict(list)
         for case in in_set:

@@ -42,6 +42,18 @@ def test_an_outage_is_ridden_out_and_reported_with_its_start_length_and_cost(kin
     assert outage["cost_per_day"] == approx(2400 * outage["gpu_time_lost"])
 
 
+@pytest.mark.parametrize("late_answer", [0.8, 1.5, 3.8])
+def test_an_outage_with_503s_is_no_throttling_though_one_older_request_is_answered_in_it(late_answer):
+    slow = [late_answer]
+
+    def answer(operation, key, size, now):
+        if 4 <= now < 8.5:
+            raise TransientError("unavailable", "503")
+        return slow.pop() if now > 3.94 and slow else 0.005
+
+    assert warnings(simulate(JOB.pattern(), Store(answer))) == ["outage"]
+
+
 def test_a_hiccup_under_two_seconds_is_no_outage():
     assert "outage" not in warnings(simulate(JOB.pattern(), silent(4, 1.8)))
 

@@ -72,13 +72,18 @@ def _is_outage(case: Case, place: str, silence: Stretch) -> bool:
     return under_way > (_MANY if may_be_in_flight == 1 else max(1, needed - _MANY))
 
 
-def _with_back_off(case: Case, outage: Stretch) -> Stretch:
-    """Until the requests that failed in it were through. They learn of its end only at their next attempt."""
+def with_back_off(case: Case, outage: Stretch) -> Stretch:
+    """From the start of the requests that failed in it, until they were through.
+
+    A late answer to an older request can hide its start, and they learn of its end only at their next attempt.
+    """
     start, end = outage
     if not retrying_in(case, [outage]):
         return outage
-    held = (request for request in case.run.measurement.slowest if request.start < end)
-    return start, max([end, *(request.end for request in held if request.end - end < end - start)])
+    held = [request for request in case.run.measurement.slowest if request.overlaps([outage])]
+    earlier = (request.start for request in held if start - request.start < end - start)
+    later = (request.end for request in held if request.end - end < end - start)
+    return min([start, *earlier]), max([end, *later])
 
 
 def outages(case: Case) -> dict[str, list[Stretch]]:
@@ -105,7 +110,7 @@ def outage(case: Case) -> Finding | None:
     evidence = f"No request {where} succeeded {', and '.join(listed[:_MOST_LISTED])}."
     if len(stretches) > _MOST_LISTED:
         evidence += f" There were {counted(len(stretches), 'outage')}, of {format_time(length_of(stretches))} in all."
-    loss = case.lost_in([case.with_refill(_with_back_off(case, stretch)) for stretch in stretches])
+    loss = case.lost_in([case.with_refill(with_back_off(case, stretch)) for stretch in stretches])
     finding = Finding(
         "outage",
         "The storage stopped answering",

@@ -1,7 +1,7 @@
 """`throttling`: the store refuses requests, and backing off takes time."""
 
 from iobench.analysis.case import Case, Finding
-from iobench.analysis.findings.outage import outages, retrying_in
+from iobench.analysis.findings.outage import outages, retrying_in, with_back_off
 from iobench.analysis.meaning import Turn, in_turn
 from iobench.analysis.metrics import THROTTLED
 
@@ -29,7 +29,8 @@ def throttling(case: Case) -> Finding | None:
     if not refused:
         return None
     backing_off = sum(found.sum_of(f"retry_time.{status}") for status in THROTTLED)
-    in_outages = retrying_in(case, [stretch for stretches in outages(case).values() for stretch in stretches])
+    down = [with_back_off(case, outage) for of_a_place in outages(case).values() for outage in of_a_place]
+    in_outages = retrying_in(case, down)
     if in_outages and in_outages >= _NEARLY_ALL * backing_off:
         return None
     backing_off -= in_outages
