@@ -42,6 +42,12 @@ def test_storage_that_keeps_up_gets_no_finding_and_no_probe():
     assert (summary["findings"], summary["probes"]) == ([], [])
 
 
+def test_two_readers_at_190_ms_a_request_feed_a_50_ms_step_every_95_ms():
+    summary = run(probes=False, wait=0.19)
+    assert summary["metrics"]["gpu.utilization"] == approx(50 / 95, abs=0.005)
+    assert warnings(summary) == ["latency-bound"]
+
+
 def test_a_cap_on_requests_is_told_from_a_full_link_of_the_same_rate():
     capped, full = run(request_rate=20), run(bandwidth=4e6)
     for summary in (capped, full):

@@ -64,8 +64,6 @@ def test_a_healthy_run_has_no_warning_and_needs_no_probe(cause, bench):
 
 def test_probes_test_the_remedy_for_slow_requests_on_new_bytes_and_leave_nothing(bench):
     summary = diagnose(bench, causes.slow_requests)
-    # Two readers at 190 ms a request bring a batch every 95 ms, for a 50 ms step.
-    assert summary["metrics"]["gpu.utilization"] == approx(50 / 95, abs=0.03)
     assert warnings(summary) == ["latency-bound"] and change_in(summary)["utilization"] > 0.95
     probes = {probe["name"]: probe.get("fresh") for probe in summary["probes"]}
     assert probes == {"null": None, "limits": True, "remedy": True, "control": True}
