@@ -211,3 +211,15 @@ def test_saves_that_stall_are_probed():
     assert [probe["setting"] for probe in summary["probes"]] == ["the limits of writes"]
     assert warnings(summary) == ["checkpoint-stall"]
     assert float(re.search(r"at most ([\d.]+) MB/s", summary["findings"][0]["evidence"])[1]) == approx(20, rel=0.05)
+
+
+def test_slow_requests_that_a_full_queue_would_cover_are_not_said_to_outlast_it():
+    def extra(key, now):
+        """Requests take 195 ms just after a pause has drained the queue, which holds four steps of 50 ms."""
+        if 2 <= now < 4:
+            return 4.19 - now
+        return 0.19 if 4 <= now < 4.3 else 0
+
+    evidence = finding(run(pauses=[(2.0, 4.0)], keys={"steps": 96}, extra=extra), "tail-latency")["evidence"]
+    assert "up to 195 ms" in evidence
+    assert evidence.endswith("A full queue would cover 200 ms, but the readers cannot keep it full.")

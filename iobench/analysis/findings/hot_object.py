@@ -33,10 +33,14 @@ def _hot(known: list[Request], limit: float, name_of: Callable[[str], str]) -> s
     return {name for name, slow in slow_by_name.items() if sum(slow) >= max(_FEWEST_SLOW, _NEARLY_ALL * len(slow))}
 
 
-def _lead(theirs: list[Request], known: list[Request], limit: float) -> bool:
+def _extra_time(requests: list[Request], limit: float) -> float:
+    return sum(max(0.0, request.latency - limit) for request in requests)
+
+
+def _lead(theirs: list[Request], slow: list[Request], limit: float) -> bool:
     """Whether they are most of the slowness. On a busy server, many others are a little slow too."""
-    own, every = ([one.latency - limit for one in some if one.latency > limit] for some in (theirs, known))
-    return len(theirs) >= _MOST_OF_THE_SLOW * len(every) or sum(own) >= _MOST_OF_THE_SLOW * sum(every)
+    by_count = len(theirs) >= _MOST_OF_THE_SLOW * len(slow)
+    return by_count or _extra_time(theirs, limit) >= _MOST_OF_THE_SLOW * _extra_time(slow, limit)
 
 
 def _stand_alone(theirs: list[Request], others: list[Request], limit: float, is_exact: bool) -> bool:
@@ -77,11 +81,11 @@ def _among(case: Case, name_of: Callable[[str], str]) -> Finding | None:
     hot = _hot(known, limit, name_of)
     theirs = [request for request in known if name_of(request.key) in hot]
     others = [request for request in sample if name_of(request.key) not in hot]
-    slow = sum(request.latency > limit for request in known)
-    if not theirs or not _lead(theirs, known, limit) or len(others) < (1 - _FEW_OF_ALL) * len(sample):
+    slow = [request for request in known if request.latency > limit]
+    if not theirs or not _lead(theirs, slow, limit) or len(others) < (1 - _FEW_OF_ALL) * len(sample):
         return None
     # Where nothing else was read meanwhile, the slowness must begin and end with the object.
-    is_exact = len(hot) == 1 and slow == len(theirs) == sum(request.latency > limit for request in theirs)
+    is_exact = len(hot) == 1 and slow == theirs
     if not _stand_alone(theirs, others, limit, is_exact):
         return None
     their_time, usual = (median(request.latency for request in some) for some in (theirs, others))

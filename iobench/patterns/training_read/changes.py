@@ -167,8 +167,8 @@ def _offer(findings: list[Finding], case: Case, pace: LoaderPace, request_size: 
     ceilings, settings = remedy.ceilings, remedy.settings
     answered = [one for one in findings if any(one.id in _ANSWERS[key] for key in settings)]
     has_changed = ceilings.likeness not in (None, "alike") and pace.load(reads=case.steady) >= 1
-    is_full_unmeasured = ceilings.may_be_full or (case.has_named("bandwidth-limit") and ceilings.limits is None)
-    if not answered or has_changed or is_full_unmeasured or remedy.in_a_long_run - pace.fed_share < _WORTH_IT:
+    has_unknown_ceiling = ceilings.may_be_full or (case.has_named("bandwidth-limit") and ceilings.limits is None)
+    if not answered or has_changed or has_unknown_ceiling or remedy.in_a_long_run - pace.fed_share < _WORTH_IT:
         return
     promise = _promise(case, pace, remedy) if remedy.is_sound else None
     if promise is None or promise[0] - pace.fed_share < _WORTH_IT:
