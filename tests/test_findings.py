@@ -44,10 +44,13 @@ def test_a_planted_cause_is_the_top_finding(cause, bench):
 
 @pytest.mark.parametrize("cause", CLIENT_SIDE, ids=by_name)
 def test_the_storage_is_not_blamed_for_the_client(cause, bench):
-    named = [finding["id"] for finding in diagnose(bench, cause)["findings"]]
+    summary = diagnose(bench, cause)
+    named = [finding["id"] for finding in summary["findings"]]
     # Steps of 0.1 ms are kept up with on a quick machine.
     assert CLIENT_SIDE[cause] in named or (cause is causes.tiny_steps and not named)
-    assert set(named) <= NOT_OF_THE_STORAGE
+    # Beside other tests the server really has a few slow answers, which may earn a remark. That a pause alone
+    # earns none is tested on the virtual clock.
+    assert set(warnings(summary)) <= NOT_OF_THE_STORAGE, summary["findings"]
 
 
 def test_a_clause_missed_while_iobench_was_stopped_is_inconclusive(bench):

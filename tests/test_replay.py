@@ -8,7 +8,7 @@ import pytest
 
 from iobench import InputError, plan
 from iobench.results import trace
-from tests.support.proxy import Fault
+from tests.support.simulation import Store, limited, simulate
 
 # Later releases must still open it. Two ranks each read 6 files of 20,000 bytes and write 30,000 bytes.
 FIRST_FORMAT = Path(__file__).parent / "fixtures" / "trace-1"
@@ -62,19 +62,21 @@ def test_a_large_trace_is_read_from_its_file(tmp_path, monkeypatch):
     assert list(trace.Trace(tmp_path / "trace.bin").records(0)) == records
 
 
-@pytest.mark.paced
-def test_late_timers_do_not_add_up(iobench, tmp_path):
-    pattern = write_trace(tmp_path, [(trace.READ, 0.0007, 0, 0, 1000)] * 1500)
-    assert iobench.run(pattern, "--target", "null://").metrics["elapsed"] == pytest.approx(1.05, rel=0.1)
+def elapsed(folder, streams, store, **options):
+    pattern = write_trace(folder, *streams) | {"trace": str(folder / "trace.bin"), "target": "null://"}
+    return simulate(pattern, store, **options)["metrics"]["elapsed"]
 
 
-@pytest.mark.paced
+def test_late_timers_do_not_add_up(tmp_path):
+    """Each of some 400 timers fires 2 ms late, and only the last one's delay may show."""
+    reads = [(trace.READ, 0.0007, 0, 0, 1000)] * 1500
+    assert elapsed(tmp_path, [reads], Store(), overshoot=0.002) == pytest.approx(1.05, abs=0.005)
+
+
 @pytest.mark.parametrize(("latency", "expected"), [(0.05, 0.05 + 10 * 0.1), (0.2, 10 * 0.2 + 0.1)])
-def test_prefetch_hides_reads_until_they_outlast_a_step(iobench, tmp_path, bucket, proxy, latency, expected):
+def test_prefetch_hides_reads_until_they_outlast_a_step(tmp_path, latency, expected):
     # The worker may read a batch once the main process has taken the one before.
     read = (trace.READ, 0, 0, 0, 1000)
     worker = [record for n in range(10) for record in ((trace.WAIT, 0, 1, max(0, 2 * n - 1), 0), read)]
     main = [record for n in range(10) for record in ((trace.WAIT, 0, 0, 2 * n + 2, 0), (trace.MARK, 0.1, 0, 0, 0))]
-    proxy.rule = lambda request: Fault(delay=latency) if request.is_data and request.method == "GET" else None
-    pattern = write_trace(tmp_path, worker, main) | {"target": bucket.target(proxy.url)}
-    assert iobench.run(pattern).metrics["elapsed"] == pytest.approx(expected, rel=0.1)
+    assert elapsed(tmp_path, [worker, main], Store(limited(wait=latency))) == pytest.approx(expected)
