@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 # Every run starts several processes, and each would compile iobench anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint nightly bench example schema
+.PHONY: demo libraries test lint nightly bench example schema
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -21,6 +21,12 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 	$(INSTALL) --quiet --editable ".[$(subst +,$(comma),$*)]"
 	touch $(sort $@ $(VENV)/.base $(addprefix $(VENV)/.extra-,$(subst +, ,$*)))
+
+$(VENV)/.libraries: $(VENV)/.extra-libraries
+	$(INSTALL) --quiet --no-deps litdata==0.2.76 mosaicml-streaming==0.13.0
+	touch $@
+
+libraries: $(VENV)/.libraries
 
 demo: $(VENV)/.base
 	$(BIN)/iobench run quickstart
@@ -39,7 +45,7 @@ lint: $(VENV)/.extra-lint
 nightly: $(VENV)/.base
 	$(BIN)/python scripts/nightly.py $(ARGS)
 
-bench: $(VENV)/.extra-test $(VENV)/.extra-bench
+bench: $(VENV)/.extra-test $(VENV)/.extra-bench $(VENV)/.libraries
 	$(BIN)/python -m benchmarks $(ARGS)
 
 example: $(VENV)/.extra-test

@@ -4,7 +4,9 @@ import math
 from functools import cached_property
 
 from iobench.analysis.case import Case
+from iobench.analysis.pace import LoaderPace
 from iobench.analysis.probes import LIMITS, Likeness, likeness
+from iobench.base.units import KIB, MIB
 from iobench.engine.ladders import Demand
 from iobench.results.limits import Limit, Limits
 from iobench.results.measurement import LATE_IN_REQUESTS, Flow, Tally
@@ -15,6 +17,13 @@ _CLEARLY_FASTER = 1.5
 _MOST_ASKED = 8
 # A limit that allows less than this share of what the run got was not in force in the run.
 _BELOW_THE_RUN = 0.7
+# A library's request may be a whole shard, which no probe has the time or the room for. So the probe asks for pieces
+# that take this many seconds, or this many times the wait for an answer, which would otherwise set their rate.
+_PIECE_SECONDS, _WAITS_IN_A_PIECE = 0.25, 4
+# A probe's room holds a dozen waves of this many bytes for each GPU.
+_WAVE_BYTES = 64 * MIB
+# Requests up to the first size are not cut, and no piece is below the second, where the wait would be all that counts.
+_LARGEST_UNCUT, _SMALLEST_PIECE = MIB, 64 * KIB
 
 
 def shortfall(case: Case) -> float:
@@ -34,12 +43,22 @@ def flat_out(case: Case, flows: list[Flow], requests: Tally) -> Demand:
     return Demand(flows[0].place, flows[0].operation, round(requests.mean_size), in_flight, got, needed)
 
 
+def _piece(pace: LoaderPace, requests: Tally) -> float:
+    """The size of a probe's requests."""
+    if not pace.loader.library or requests.mean_size <= _LARGEST_UNCUT:
+        return requests.mean_size
+    wait = requests.first_byte.quantile(0.0) if requests.first_byte.counts else 0.0
+    in_time = requests.bytes / requests.seconds * max(_PIECE_SECONDS, _WAITS_IN_A_PIECE * wait)
+    return min(requests.mean_size, max(_SMALLEST_PIECE, min(in_time, _WAVE_BYTES / pace.in_flight)))
+
+
 def demand_of(case: Case, requests: Tally) -> Demand:
     if case.pace is None:
         return flat_out(case, case.feed_flows, requests)
-    in_flight = case.run.gpus * case.pace.loader.readers
+    in_flight = max(1, round(case.run.gpus * case.pace.in_flight))
     got = min(case.pace.demand, in_flight * requests.bytes / requests.seconds)
-    return Demand(case.feed_flows[0].place, "read", round(requests.mean_size), in_flight, got, case.pace.demand)
+    size = round(_piece(case.pace, requests))
+    return Demand(case.feed_flows[0].place, "read", size, in_flight, got, case.pace.demand)
 
 
 def setting_of(demand: Demand) -> str:
@@ -61,6 +80,9 @@ class Ceilings:
     def __init__(self, case: Case, requests: Tally, demand: Demand | None = None) -> None:
         self._case, self.requests = case, requests
         self.demand = demand or demand_of(case, requests)
+        # That of the run's requests, and how many of the probe's make one.
+        self.size = round(requests.mean_size)
+        self._pieces = self.size / max(1, self.demand.size)
         probe = case.run.probes.get(LIMITS)
         # A run has one such probe, which may have tested its other requests.
         self.probe = probe if probe and probe.setting == setting_of(self.demand) else None
@@ -73,12 +95,14 @@ class Ceilings:
             return None
         pace = self._case.pace if self.demand.operation == "read" else None
         got = min(self.demand.got, pace.delivered) if pace else self.demand.got
-        if self.probe.limits and _capacity(self.probe.limits, self.demand.size) < _BELOW_THE_RUN * got:
+        if self.probe.limits and _capacity(self.probe.limits, self.size) < _BELOW_THE_RUN * got:
             return "slower"
         control = self.control
         # Where requests outlast the control, only its first and quickest ones end in it, but its rate is still right.
         latency = max(control.latency, control.in_flight / control.requests_per_second)
-        return likeness(self.requests.latency.quantile(0.5), got, latency, control.rate)
+        # The control's requests are never held back.
+        unheld = self.requests.latency.quantile(0.5) * (min(1.0, pace.waited_share) if pace else 1.0)
+        return likeness(unheld / self._pieces, got, latency, control.rate)
 
     @property
     def limits(self) -> Limits | None:
@@ -95,17 +119,17 @@ class Ceilings:
 
     @property
     def by_requests(self) -> float:
-        return self.request_rate * self.demand.size
+        return self.request_rate * self.size
 
     @property
     def capacity(self) -> float:
-        return _capacity(self.limits, self.demand.size) if self.limits else math.inf
+        return _capacity(self.limits, self.size) if self.limits else math.inf
 
     @property
     def may_be_full(self) -> bool:
         """Whether a probe that proved nothing still met a limit below the need."""
         unproved = self.probe.limits if self.probe and not self.limits else None
-        return unproved is not None and _capacity(unproved, self.demand.size) < self.demand.needed
+        return unproved is not None and _capacity(unproved, self.size) < self.demand.needed
 
     @property
     def shown_rate(self) -> float:
@@ -125,7 +149,9 @@ class Ceilings:
         alone = limits and limits.last("stream")
         if not (limits and limits.latency and alone) or (self.has_room and self.capacity == math.inf):
             return self.requests.mean_latency
-        unqueued = max(min(limits.latency.value, alone.latency), alone.latency - alone.size / self.bandwidth)
+        answer = min(limits.latency.value, alone.latency)
+        transfer = max(0.0, alone.latency - alone.size / self.bandwidth - answer)
+        unqueued = answer + transfer * self._pieces
         # A lone request may also have to wake a core or a disk, which the run's did not.
         return min(unqueued, self.requests.mean_latency)
 
@@ -133,7 +159,7 @@ class Ceilings:
     def by_waiting(self) -> float:
         if pace := self._case.pace:
             return pace.demand / pace.pressure(self.requests, self.wait)
-        return self.demand.in_flight * self.demand.size / self.wait
+        return self.demand.in_flight * self.size / self.wait
 
     @property
     def why_untested(self) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from iobench.analysis.probes import NO_IO
 from iobench.analysis.run import Run
 from iobench.analysis.trends import measured_seconds
-from iobench.results.measurement import Role, Tally
+from iobench.results.measurement import HELD_BACK, MAIN_PHASE, Role, Tally
 from iobench.results.timeline import Floats
 from iobench.results.workload import Loader
 
@@ -52,7 +52,50 @@ class LoaderPace:
     @property
     def queue_seconds(self) -> float:
         """For how long a full prefetch queue feeds a GPU."""
-        return self.loader.step_time * self.loader.readers * self.loader.prefetch
+        return self.loader.step_time * self.busy_readers * self._depth
+
+    @property
+    def _depth(self) -> int:
+        return self.loader.prefetch + self.loader.fetches_ahead
+
+    @property
+    def busy_readers(self) -> int:
+        return self.loader.busy_readers or self.loader.readers
+
+    @cached_property
+    def in_flight(self) -> float:
+        """The requests under way for each GPU, while its readers have no time to spare."""
+        if self.loader.shares_shards:
+            shards_ahead = math.ceil(self._depth / self._turns_on_a_shard)
+            return min(self.busy_readers, shards_ahead / self._gpus_on_a_host)
+        if self.loader.mean_at_once and (reading := float(self.reading_seconds.sum())):
+            # On a full link, the large groups take longest, and so weigh more.
+            measured = self._run.total(self._flows).seconds / reading / self._run.gpus
+            return max(measured, self.busy_readers * self.loader.mean_at_once)
+        return self.busy_readers * self.loader.requests_at_once
+
+    @property
+    def _gpus_on_a_host(self) -> float:
+        return self._run.gpus / len(set(self._run.hosts))
+
+    @property
+    def _turns_on_a_shard(self) -> float:
+        """The batches that each reader takes from a shard that its whole host shares."""
+        loader = self.loader
+        return loader.shard_bytes / loader.batch_bytes / (loader.readers * self._gpus_on_a_host)
+
+    @property
+    def decode_load(self) -> float:
+        return self.loader.decode_time / (self.busy_readers * self.loader.step_time)
+
+    @cached_property
+    def waited_share(self) -> float:
+        """The time that readers gave to the storage over that of their reads. Look-ups add to it, and holds do not."""
+        run = self._run
+        seconds = run.total(self._flows).seconds
+        if not (self.loader.library and seconds):
+            return 1.0
+        return max(0.0, 1 + (run.requests("stat", MAIN_PHASE).seconds - run.measurement.sum_of(HELD_BACK)) / seconds)
 
     @cached_property
     def reading_seconds(self) -> Floats:
@@ -75,9 +118,14 @@ class LoaderPace:
 
     def load(self, without_seconds: float = 0.0, reads: Tally | None = None) -> float:
         """The time a reader needs for a batch over the time it has. Above 1, no prefetching can hide it."""
-        reads, loader = reads or self.reads, self.loader
-        batches = reads.bytes / loader.batch_bytes
-        return (reads.seconds - without_seconds) / (batches * loader.readers * loader.step_time)
+        reads = reads or self.reads
+        return self._load(reads, (reads.seconds - without_seconds) * self.waited_share)
+
+    def _load(self, reads: Tally, seconds: float) -> float:
+        loader = self.loader
+        fetching = seconds / (reads.bytes / loader.batch_bytes * self.in_flight * loader.step_time)
+        # A thread that fetches ahead does so while its reader decodes.
+        return max(fetching, self.decode_load) if loader.fetches_ahead else fetching + self.decode_load
 
     def has_time_to_spare(self, reads: Tally) -> bool:
         return self.load(reads=reads) < _EASY_LOAD
@@ -89,12 +137,14 @@ class LoaderPace:
         return is_outlasted and self.has_time_to_spare(reads) and not self.readers_pause
 
     def batches_a_request(self, reads: Tally | None = None) -> float:
+        if self.loader.streams or self.loader.shares_shards:
+            return 1.0
         return max(1.0, (reads or self.reads).mean_size / self.loader.batch_bytes)
 
     @property
     def readers_pause(self) -> bool:
         """Whether requests hold so many batches that readers pause between them even while their GPU starves."""
-        return self.batches_a_request() > _OVERSIZED_REQUEST * max(1, self.loader.prefetch)
+        return self.batches_a_request() > _OVERSIZED_REQUEST * max(1, self._depth)
 
     def slowdown(self, reads: Tally | None = None) -> float:
         """By how much the readers' pace stretches the steps of a long run. It is 1 where they keep up."""
@@ -103,16 +153,18 @@ class LoaderPace:
     def pressure(self, reads: Tally | None = None, latency: float | None = None) -> float:
         """The load, with the readers' pauses counted. `latency` stands in for the reads' own mean."""
         reads = reads or self.reads
-        load = self.load(reads=reads) * (1.0 if latency is None else latency / reads.mean_latency)
+        load = self.load(reads=reads) if latency is None else self._load(reads, latency * reads.requests)
         # A request is sent only `prefetch` batches before it is needed, however many it holds.
         # A run's end cuts its last requests short, which in a long run would be whole.
         batches = max(self.batches_a_request(reads), self.loader.batches_a_request)
-        return max(load, 1 + load - self.loader.prefetch / batches)
+        if self.loader.shares_shards:
+            batches = self._turns_on_a_shard
+        return max(load, 1 + load - self._depth / batches)
 
     @property
     def time_for_a_request(self) -> float:
         """The mean time above which the readers fall behind."""
-        return self.reads.mean_size / self.loader.batch_bytes * self.loader.readers * self.loader.step_time
+        return self.reads.mean_size / self.loader.batch_bytes * self.in_flight * self.loader.step_time
 
     @property
     def refill_time(self) -> float:

@@ -36,8 +36,11 @@ def _local_path(text: str) -> str:
     return os.path.abspath(path)
 
 
-def tidy_url(text: str) -> str:
-    """One spelling for each place: an absolute path for a folder, else `scheme://rest`."""
+def tidy_url(text: str, may_have_gaps: bool = False) -> str:
+    """One spelling for each place: an absolute path for a folder, else `scheme://rest`.
+
+    Others' keys may have gaps, as in `a//b`. iobench writes none.
+    """
     text = expand_variables(text.strip())
     if not text or any(ord(character) < 32 for character in text):
         raise ValueError("expected a folder or a URL, such as ./data or s3://bucket/prefix")
@@ -49,6 +52,8 @@ def tidy_url(text: str) -> str:
             raise ValueError("this is neither a URL nor a likely folder; write :// after the scheme")
         return _local_path(text)
     scheme, rest = match[1].lower(), text[match.end() :]
+    if _SCHEME.match(rest):
+        raise ValueError(f"the scheme is written twice; remove the first {match[0]}")
     if scheme in ("file", "local"):
         return _local_path(unquote(re.sub(r"^localhost(?=/)", "", rest)).replace("\0", "%00"))
     if login := re.match(r"[^/@:]*:(?!\d{1,5}/)(.*)@", rest):
@@ -59,7 +64,8 @@ def tidy_url(text: str) -> str:
     if scheme in ("s3", "s3a"):
         if not re.fullmatch(r"[\w.:-]+", rest.split("/")[0], re.ASCII) or re.match(r"[^/]*:.*@|.*\?[\w-]+=", rest):
             raise ValueError("write s3://bucket/prefix, with keys in AWS_ACCESS_KEY_ID and its kin")
-        if {".", "..", ""} & set(rest.rstrip("/").split("/")):
+        parts = set(rest.rstrip("/").split("/"))
+        if {".", ".."} & parts or ("" in parts and not may_have_gaps):
             raise ValueError("an S3 prefix cannot have an empty, '.' or '..' part; remove it")
         scheme = "s3"
     return f"{scheme}://{rest.rstrip('/')}"

@@ -1,12 +1,14 @@
 """`iobench plan`."""
 
 from collections import Counter
+from dataclasses import asdict
 
 import click
 
 from iobench.analysis.catalogue import Catalogue
 from iobench.base.units import counted, format_rate, format_size
 from iobench.cli import options, terminal
+from iobench.patterns.pattern import Pattern
 from iobench.results.summary import FORMAT
 from iobench.runner.planning import make_plan
 
@@ -21,23 +23,41 @@ _NEEDS = {
 }
 
 
+def _inspected(pattern: Pattern) -> Pattern:
+    # These take a moment to import, which a plain plan need not wait for.
+    from iobench.runner.session import in_session
+    from iobench.runner.single import inspect_data
+
+    return in_session(lambda session: inspect_data(session, pattern))
+
+
 @click.command("plan")
 @click.argument("pattern")
 @options.target
 @options.gpus
 @options.settings
+@click.option("--inspect", is_flag=True, help="Look at an existing dataset: its format, shards and samples.")
 @options.as_json
-def command(pattern: str, target: str | None, gpus: str | None, settings: tuple[str, ...], as_json: bool) -> None:
-    """Print the bytes, demand, requests, memory and time that PATTERN needs. No storage is touched."""
+def command(
+    pattern: str, target: str | None, gpus: str | None, settings: tuple[str, ...], inspect: bool, as_json: bool
+) -> None:
+    """Print the bytes, demand, requests, memory and time that PATTERN needs.
+
+    No storage is touched, unless --inspect reads an existing dataset.
+    """
     source = options.pattern_source(pattern, target, gpus, settings)
-    built = source.build()
+    built = _inspected(source.build()) if inspect else source.build()
     plan = make_plan(built)
     notes = plan.assumptions + source.notes
     if as_json:
         resolved = built.model_dump(mode="json", exclude_none=True)
-        options.print_json({"format": FORMAT, "metrics": plan.metrics, "assumptions": notes, "pattern": resolved})
+        found = {"dataset": asdict(plan.survey)} if plan.survey else {}
+        whole = {"format": FORMAT, "metrics": plan.metrics, "assumptions": notes, "pattern": resolved}
+        options.print_json(whole | found)
         return
     terminal.say(f"{built.name}: {built.pattern} on {counted(built.gpus, 'GPU')}", "bold")
+    if plan.survey:
+        terminal.say(str(plan.survey))
     catalogue = Catalogue(built.metric_definitions)
     titles = _WORKLOAD | {name: metric.title for name, metric in catalogue.own.items() if metric.title} | _NEEDS
     rows = [

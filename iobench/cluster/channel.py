@@ -1,13 +1,24 @@
 """Pickled messages over a socket pair, between a task and one of its own workers."""
 
 import asyncio
+import copyreg
+import io
 import pickle
 import socket
 import struct
 from collections.abc import Callable
 from typing import Any, cast
 
+from iobench.engine.shared_bytes import SharedBytes
+
 _LENGTH = struct.Struct("<Q")
+
+
+def _pickled(message: Any) -> bytes:
+    pickler = pickle.Pickler(body := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = copyreg.dispatch_table | {SharedBytes: SharedBytes.by_handle}
+    pickler.dump(message)
+    return body.getvalue()
 
 
 class Channel(asyncio.Protocol):
@@ -42,7 +53,7 @@ class Channel(asyncio.Protocol):
 
     def send(self, *message: Any) -> None:
         if not self._transport.is_closing():
-            body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+            body = _pickled(message)
             self._transport.write(_LENGTH.pack(len(body)) + body)
 
     def close(self) -> None:

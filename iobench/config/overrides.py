@@ -17,7 +17,7 @@ from iobench.config.shipped import shipped
 # Setting one of these replaces the others.
 _ALTERNATIVES = ({"epochs", "steps", "duration"}, {"size_per_gpu", "size", "model"})
 # The key that a plain value stands for.
-_SHORTHANDS = {"target": "url", "model": "name"}
+_SHORTHANDS = {"target": "url", "model": "name", "library": "name"}
 # Mappings whose own keys hold dots.
 _FLAT = ("require", "headers")
 

@@ -33,6 +33,11 @@ class BufferPool:
             self._free[capacity].extend(reversed(spare))
             return first
 
+    @staticmethod
+    def take_once(length: int) -> memoryview:
+        """A buffer that goes back to the system, and not to the pool."""
+        return _mapping(length + _SLACK)
+
     def give(self, buffer: memoryview) -> None:
         self._free[len(buffer)].append(buffer)
 

@@ -138,9 +138,9 @@ class Gpu:
         if self.evicts_for_worker:
             self._state.recorder.measurement.rungs.append(rung)
 
-    def batch_arrived(self, step: int, storage: Storage) -> None:
-        """A reader's latest request completed this GPU's batch for a step. One part says so for all."""
-        self._announce(step, storage.finished, self.parts)
+    def batch_arrived(self, step: int, moment: float) -> None:
+        """A reader has completed this GPU's batch for a step. One part says so for all."""
+        self._announce(step, moment, self.parts)
 
     async def compute(self, seconds: float) -> None:
         """One step, on all GPUs together. It starts once each has come here."""

@@ -1,5 +1,6 @@
 """A pattern's handle on a target. Every request is timed, counted and checked here, and nowhere else."""
 
+import asyncio
 import contextlib
 import math
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -19,9 +20,10 @@ from iobench.engine.payload import Blob, Payload, derive_seed
 from iobench.engine.permutation import Permutation
 from iobench.engine.recorder import Recorder, Volley
 from iobench.engine.runtime import together
+from iobench.engine.tap import Tap
 from iobench.engine.target import Read, Upload
 from iobench.engine.threads import current
-from iobench.results.measurement import RETRYING, Flow
+from iobench.results.measurement import HELD_BACK, RETRYING, Flow
 
 T = TypeVar("T")
 Range = tuple[Blob, int, int]
@@ -76,6 +78,26 @@ class Storage:
     async def read(self, ranges: Iterable[Range]) -> None:
         """Read each (blob, offset, length) in turn, and check its bytes."""
         await self._connection.run(self._read_each(ranges))
+
+    async def download(self, blob: Blob, ranged: bool = False, tap: Tap | None = None) -> None:
+        """Read a whole object in one request. Its buffer is not reused, so only the pages that it touches count."""
+        buffer = self._runtime.buffers.take_once(blob.size)
+        await self._connection.run(self._read_one(blob, 0, blob.size, buffer, ranged=ranged, tap=tap))
+
+    @contextlib.asynccontextmanager
+    async def stream(self, blob: Blob) -> AsyncIterator[Tap]:
+        """Download an object no faster than the tap is drawn on. What is left at the end is still received."""
+        tap, start = Tap(self._runtime.now), self._runtime.now()
+
+        async def receive() -> None:
+            await self.download(blob, tap=tap)
+            tap.note(blob.size)
+
+        async with asyncio.TaskGroup() as request:
+            request.create_task(receive())
+            yield tap
+            tap.open_fully()
+        self._recorder.add(HELD_BACK, max(0.0, self.finished - start - tap.waited), self.epoch)
 
     async def read_alike(self, blobs: Sequence[Blob], offsets: Sequence[int], length: int, deadline: float) -> None:
         """Like `read` for ranges of one length, at the least cost for each. It stops at `deadline`."""
@@ -245,12 +267,19 @@ class Storage:
             buffers.give(buffer)
 
     async def _read_one(
-        self, blob: Blob, offset: int, length: int, buffer: memoryview, keep: bool = False
+        self,
+        blob: Blob,
+        offset: int,
+        length: int,
+        buffer: memoryview,
+        keep: bool = False,
+        ranged: bool = True,
+        tap: Tap | None = None,
     ) -> memoryview:
         key = self._place.folder + blob.key
         content = None if self._verify == "none" else blob.content
         spots = None if keep else self._spots_to_check(content, offset, length)
-        read = Read(key, blob, offset, length, buffer, self._session, spots)
+        read = Read(key, blob, offset, length, buffer, self._session, spots, ranged=ranged, tap=tap)
         start = self._runtime.now()
         try:
             data = await self._connection.fetch(read, self._retried)

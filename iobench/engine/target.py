@@ -10,6 +10,7 @@ from iobench.base.errors import StorageError
 from iobench.base.units import MIB
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import Runtime
+from iobench.engine.tap import Tap
 from iobench.engine.target_spec import OptionsSpec, TargetSpec
 
 
@@ -38,10 +39,20 @@ class Read:
     opened: float = math.nan
     origin_bytes: int = 0
     cache_hit: bool | None = None
+    # False asks a target to name no range while the whole object is missing.
+    ranged: bool = True
+    # Set only for a target that `streams`.
+    tap: Tap | None = None
 
     @property
     def into(self) -> memoryview:
         return self.buffer[self.start : self.start + self.length]
+
+    @property
+    def range_header(self) -> str | None:
+        if not self.ranged and self.length == self.blob.size:
+            return None
+        return f"bytes={self.offset}-{self.offset + self.length - 1}"
 
     def deliver(self, data: bytes) -> None:
         """For clients that hand back bytes instead of filling a buffer."""
@@ -107,6 +118,9 @@ class Target(ABC):
     in_memory: bool = False
     # True if a read may begin further on in its buffer, as under O_DIRECT.
     aligns_reads: bool = False
+    # True if it heeds `Read.tap`, and if it keeps no more of a read than `Read.spots`.
+    streams: bool = False
+    drops_unchecked_bytes: bool = False
 
     def __init__(self, spec: TargetSpec, runtime: Runtime) -> None:
         self.spec = spec

@@ -13,11 +13,12 @@ from iobench.analysis.job import JobSpec
 from iobench.analysis.meaning import Meaning
 from iobench.base.errors import InputError
 from iobench.base.section import Count, CountOrZero, Section, choice, plain_key
-from iobench.base.units import parse_count
+from iobench.base.units import counted, format_size, parse_count
 from iobench.engine.connection import Connection
 from iobench.engine.gpu import Gpu
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import MOST_IN_FLIGHT
+from iobench.engine.shared_bytes import SharedBytes
 from iobench.engine.target import Target
 from iobench.engine.target_registry import AnyTarget, target_at
 from iobench.engine.target_spec import TargetSpec
@@ -58,6 +59,24 @@ class GeneratedData(ObjectSet):
         """Everything that decides the names and bytes. A kept dataset is reused only if this is equal."""
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What a look at an existing dataset found."""
+
+    format: str
+    shards: int
+    samples: int
+    # "counted", "estimated" or "given".
+    samples_source: str
+    bytes: int
+    left_out: str
+
+    def __str__(self) -> str:
+        found = f"{counted(self.shards, 'shard')}, {counted(self.samples, 'sample')} ({self.samples_source})"
+        aside = f" Left out: {self.left_out}." if self.left_out else ""
+        return f"The dataset's format is {self.format}: {found}, {format_size(self.bytes)}.{aside}"
+
+
 @dataclass
 class Plan:
     """What a run will need, worked out without touching any storage."""
@@ -74,6 +93,7 @@ class Plan:
     # A description for `summary.json`. No code reads it.
     facts: dict[str, Any] = field(default_factory=dict)
     assumptions: list[str] = field(default_factory=list)
+    survey: Survey | None = None
 
 
 class Variant(NamedTuple):
@@ -168,6 +188,10 @@ class Pattern(Section, Meaning):
     async def inspect(self, connections: Mapping[str, Connection]) -> "Pattern":
         """The pattern to run, after a look at existing data. It is called once, on the first host."""
         return self
+
+    def shared_bytes(self) -> SharedBytes | None:
+        """What `inspect` found that is too large for every process to have a copy."""
+        return None
 
     def probe_variants(self, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
         """The probes that findings can ask for, by name. One tries `change`. Each may store `room` bytes a GPU."""

@@ -17,6 +17,8 @@ SAMPLED_REQUESTS, SLOWEST_REQUESTS, FIRST_ERRORS = 2000, 100, 100
 MAIN_PHASE = "load"
 # Named sums: the seconds by which GPUs were late for steps, with a request under way and without one.
 LATE_IN_REQUESTS, LATE_ELSEWHERE = "late.in_requests", "late.elsewhere"
+# The sum of the seconds in which a streamed request was under way, and its reader did not wait for it.
+HELD_BACK = "held_back"
 # The timeline's series of the seconds that requests spent in failed attempts and in backing off.
 RETRYING = "retrying"
 # In seconds. A time this long in which no request succeeded may be an outage.

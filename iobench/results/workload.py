@@ -21,6 +21,22 @@ class Loader:
     # The most batches that can arrive before the first step.
     batches_ahead: int = 0
     batches_a_request: float = 0.0
+    shards: int = 0
+    # The library that is imitated, with its version.
+    library: str | None = None
+    # The CPU time of one batch.
+    decode_time: float = 0.0
+    # For one reader: its requests in flight, and the batches that it fetches beyond `prefetch` in the background.
+    requests_at_once: int = 1
+    fetches_ahead: int = 0
+    # Where a busy reader cannot keep that many in flight: the mean over an epoch.
+    mean_at_once: float = 0.0
+    # True if a response is used as it arrives, and held back while it is not needed.
+    streams: bool = False
+    # Where readers are dealt whole shards: how many of a GPU's get any.
+    busy_readers: int = 0
+    # True if all of a host's readers use the same shard, which one of them has downloaded whole.
+    shares_shards: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The commands that do one thing on the storage: `run`, `check` and `clean`."""
+"""The commands that do one thing on the storage: `run`, `check` and `plan --inspect`."""
 
 from iobench.engine.target_spec import TargetSpec
 from iobench.patterns.pattern import Pattern
@@ -15,6 +15,16 @@ async def run_pattern(session: Session, pattern: Pattern, out: str | None, notes
     for note in notes:
         session.progress.note(note)
     return await session.finish(await session.run(pattern, notes))
+
+
+async def inspect_data(session: Session, pattern: Pattern) -> Pattern:
+    """The pattern, after the look at its existing data that a run begins with. Nothing is written."""
+
+    async def look() -> Pattern:
+        existing = {name: place for name, place in pattern.places().items() if place.role == "read-only"}
+        return await pattern.inspect({name: await session.site.connection(at.target) for name, at in existing.items()})
+
+    return await session.hosts.on_root(look)
 
 
 async def check_target(session: Session, spec: TargetSpec) -> TargetFacts:

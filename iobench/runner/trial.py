@@ -51,7 +51,10 @@ class Trial:
         self.pattern.check_hosts(min(self.pattern.hosts or hosts.size, len(set(hosts.names))))
         await hosts.each(self._connect())
         self.pattern, self._rig.run_id = await hosts.on_root(self._inspect)
+        await self._share_on_host()
         self._plan = planning.make_plan(self.pattern)
+        if self._plan.survey:
+            self._progress.note(str(self._plan.survey))
         log.info("Pattern: %s", self.pattern.model_dump(mode="json", exclude_none=True))
         log.debug("Plan: %s", self._plan.metrics)
         await self._lay_out()
@@ -73,6 +76,13 @@ class Trial:
     async def _inspect(self) -> tuple[Pattern, str]:
         connections = {name: await self._site.connection(place.target) for name, place in self._places.items()}
         return await self.pattern.inspect(connections), secrets.token_hex(8)
+
+    async def _share_on_host(self) -> None:
+        """Each task was sent a copy. One on each host stays."""
+        hosts = self._hosts
+        if shared := self.pattern.shared_bytes():
+            handles = await hosts.exchange(shared.handle)
+            shared.give_way_to(handles[hosts.names.index(hosts.name)])
 
     async def _lay_out(self) -> None:
         hosts = self._hosts
@@ -224,6 +234,7 @@ class Trial:
 
     def raw_run(self, notes: list[str], provenance: Provenance) -> RawRun:
         """What has been measured so far. Its status is for the caller to set."""
+        found = [str(self._plan.survey)] if self._plan.survey else []
         summary = RunSummary(
             name=self.pattern.name,
             status="failed",
@@ -232,7 +243,7 @@ class Trial:
             definitions=definitions_for(self.pattern, self.pattern.require),
             workload=self._plan.workload,
             facts=self._plan.facts,
-            assumptions=self._plan.assumptions + notes,
+            assumptions=found + self._plan.assumptions + notes,
             targets=list(self._targets.values()),
             hosts=self._host_facts,
             reused_dataset=self._reused,

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -20,3 +22,8 @@ def need_privilege(condition, what):
     """For root, FUSE and the like, which a CI machine may not have."""
     if not condition:
         pytest.skip(f"needs {what}")
+
+
+def need_modules(*modules):
+    for module in modules:
+        need(module in sys.modules or find_spec(module), f"the Python package {module}")

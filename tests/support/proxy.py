@@ -34,7 +34,9 @@ class Request:
     def is_data(self):
         """Whether it moves payload, and not a marker, a listing or the preflight's object."""
         path, _, query = self.path.partition("?")
-        wanted = self.method == "PUT" or (self.method == "GET" and not query)
+        # A presigned URL, or a client that names its operation, has a query on a plain GET too.
+        is_plain = not query or "Signature=" in query or query == "x-id=GetObject"
+        wanted = self.method == "PUT" or (self.method == "GET" and is_plain)
         return wanted and path.strip("/").count("/") > 0 and not OWN_BOOKKEEPING.search(path)
 
 

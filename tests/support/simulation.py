@@ -112,6 +112,8 @@ def limited(wait=0.005, stream_rate=math.inf, bandwidth=math.inf, request_rate=m
 
 
 class SimulatedTarget(NullTarget):
+    streams = True
+
     def __init__(self, spec, runtime, store):
         super().__init__(spec, runtime)
         self.store = store
@@ -129,8 +131,20 @@ class SimulatedTarget(NullTarget):
         store.log.append((operation, key, offset, size, start, loop.time()))
 
     async def read(self, read):
+        if read.tap:
+            await self._stream(read)
+            return
         await self._take("read", read.key, read.length, read.offset)
         read.received += read.length
+
+    async def _stream(self, read):
+        """Each piece takes as long as a request of its size, and none is sent before it is wanted."""
+        while read.received < read.length:
+            await read.tap.demand()
+            size = int(min(read.tap.missing, read.length - read.received))
+            await self._take("read", read.key, size, read.received)
+            read.received += size
+            read.tap.note(read.received)
 
     async def put(self, key, data):
         await self._take("commit" if key.endswith(".committed") else "write", key, len(data))

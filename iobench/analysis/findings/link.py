@@ -4,6 +4,7 @@ With a probe of the storage's limits, the lowest names the cause, and any other 
 Without one, a cause is named only where the run's own requests show it.
 """
 
+import math
 from collections.abc import Callable
 
 from iobench.analysis import mounts
@@ -75,15 +76,19 @@ def _by_count(case: Case, ceilings: Ceilings) -> Finding:
         "request-rate-limit",
         "The storage answers only so many requests a second",
         f"In a probe, it answered at most {format_number(round(ceilings.request_rate))} a second, however small, and "
-        f"refused none. At {format_size(ceilings.demand.size)} each, that is {format_rate(ceilings.by_requests)}.",
+        f"refused none. At {format_size(ceilings.size)} each, that is {format_rate(ceilings.by_requests)}.",
         "Send fewer and larger requests, or ask the provider for a higher request rate.",
     )
 
 
 def _by_waiting(case: Case, ceilings: Ceilings) -> Finding:
     demand = ceilings.demand
+    # With a library's long requests, the time that a full link leaves over would say nothing.
+    if case.pace and case.pace.loader.library and ceilings.bandwidth < math.inf:
+        moved = f"In a probe, the storage moved up to {format_rate(ceilings.bandwidth)}."
+        return _latency_bound(f"{_what_a_request_took(case)} {moved}")
     evidence = (
-        f"With nothing full, a {demand.operation} of {format_size(demand.size)} takes {format_time(ceilings.wait)}, "
+        f"With nothing full, a {demand.operation} of {format_size(ceilings.size)} takes {format_time(ceilings.wait)}, "
         f"so {demand.in_flight:,} in flight get {format_rate(ceilings.by_waiting)}."
     )
     if ceilings.shown_rate > ceilings.by_waiting:
@@ -119,8 +124,13 @@ def _from_limits(case: Case, ceilings: Ceilings) -> list[Finding]:
 def _outlasts_the_queue(case: Case) -> Finding | None:
     """For readers that keep up on average."""
     requests, pace = case.steady, case.pace
-    if pace is None:
+    if pace is None or pace.loader.streams:
         return None
+    if pace.loader.shares_shards:
+        download = pace.loader.shard_bytes * requests.seconds * pace.waited_share / requests.bytes
+        begins = f"begins only {format_time(pace.queue_seconds)} before it is needed"
+        evidence = f"A shard's download took {format_time(download)}, and {begins}."
+        return _latency_bound(evidence) if download > pace.queue_seconds else None
     slower = max(requests.latency.quantile(0.99), requests.mean_latency)
     if pace.pressure(requests) <= 1 and slower <= pace.queue_seconds:
         return None
@@ -138,6 +148,9 @@ def _from_the_run(case: Case, ceilings: Ceilings) -> Finding | None:
         if not waits and feed.first_byte.quantile(0.5) >= half:
             # Requests queued before their answers began, which a cap on requests and a full server both cause.
             return None
+    elif ceilings.demand.size < ceilings.size:
+        # A library's long requests take alike long on a full link and on slow streams.
+        return None
     elif case.pace:
         waits, evidence = delay >= half, f"The quickest took {format_time(delay)}."
     elif small is not None:

@@ -1,6 +1,7 @@
 """`outage`: for two seconds or more, requests were under way and none succeeded."""
 
 from itertools import pairwise
+from statistics import median
 
 from iobench.analysis.case import Case, Finding
 from iobench.analysis.meaning import Turn, in_turn
@@ -9,6 +10,8 @@ from iobench.results.measurement import RETRYING, SHORTEST_OUTAGE, Request, Stre
 
 # A request is held up if it takes this many times its kind's median. Large ones are silent for long by nature.
 _HELD = 4
+# Requests are of one kind if they have at least this share of its size.
+_AS_LARGE = 0.5
 # While the same storage serves other requests, large ones may only be queueing behind those, so it takes more.
 _HELD_WHILE_BUSY = 20
 # One slow request can idle all the others. In an outage, this share of as many as may be in flight is held up.
@@ -50,10 +53,18 @@ def _url(case: Case, place: str) -> str:
     return case.run.targets[place].url if place in case.run.targets else place
 
 
+def _usual_time(case: Case, request: Request) -> float:
+    """A flow may mix sizes, as of footers and blocks, and its median then says nothing of the large requests."""
+    of_the_flow = case.run.total([request.flow]).latency.quantile(0.5)
+    sample = (one for one in case.run.measurement.sampled if one.flow == request.flow)
+    as_large = [one.latency for one in sample if one.bytes >= _AS_LARGE * request.bytes]
+    return max(of_the_flow, median(as_large or [0.0]))
+
+
 def _is_held(case: Case, request: Request, times: float) -> bool:
     # A commit may have to flush all that came before it.
     is_comparable = request.operation != "commit"
-    return is_comparable and request.latency >= times * case.run.total([request.flow]).latency.quantile(0.5)
+    return is_comparable and request.latency >= times * _usual_time(case, request)
 
 
 def _is_outage(case: Case, place: str, silence: Stretch) -> bool:

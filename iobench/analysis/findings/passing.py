@@ -57,6 +57,12 @@ def _has_another_cause(case: Case, stretch: Stretch) -> bool:
     return start < _NEAR * cold_until and (1 - _NEAR) * cold_until < end
 
 
+def _are_larger(some: list[Request], sample: list[Request], limit: float) -> bool:
+    """Readers that keep in step all fetch a shard's large block at once, and its small remainder later."""
+    quick = [request.bytes for request in sample if request.latency <= limit]
+    return median(request.bytes for request in some) >= _SLOWER * median(quick) > 0
+
+
 def _is_clear(case: Case, stretch: Stretch) -> bool:
     whole = case.times.total if case.paced else case.metrics["elapsed"]
     seconds = length_of([stretch])
@@ -82,6 +88,7 @@ def passing_slowdown(case: Case) -> Finding | None:
         for stretch in slow
         if _has_recovered(sample, stretch[1], limit)
         and _is_clear(case, stretch)
+        and not _are_larger(slow[stretch], sample, limit)
         and not _has_another_cause(case, stretch)
     ]
     lost = case.lost_in(stretches).waiting if stretches else 0.0

@@ -1,214 +1,136 @@
-"""A dataset that exists: a file per sample, WebDataset tar shards or Parquet. It is only ever read."""
+"""Looks at a dataset that exists: its format, its shards and their samples. It is only ever read."""
 
-import os
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
-from functools import lru_cache, partial
-
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import ValidationError
+from statistics import median
 
 from iobench.base.errors import InputError
-from iobench.base.units import ceil_div
-from iobench.base.urls import scheme_of
 from iobench.engine.connection import Connection
 from iobench.engine.payload import Blob
-from iobench.engine.permutation import Permutation
 from iobench.engine.runtime import for_each
-from iobench.engine.storage import Range
-from iobench.engine.target_registry import target_at
-from iobench.engine.target_spec import TargetSpec
-from iobench.patterns.datasets import scanning
-from iobench.patterns.datasets.shards import Piece, Shards, split
+from iobench.patterns.datasets.formats import Format, Look, Shard, formats
+from iobench.patterns.datasets.formats.loose import EXTENSION, Loose
+from iobench.patterns.datasets.index import ExistingParquet, ExistingShards
+from iobench.patterns.datasets.listing import AT_ONCE, Search
+from iobench.patterns.datasets.locations import location_of
 from iobench.patterns.datasets.spec import DatasetSpec
+from iobench.patterns.pattern import Survey
 
-MOST_FILES = 20_000_000
-_AT_ONCE = 16
-_GLOB = re.compile(r"[*?\[]")
-_EXTENSIONS = {"parquet": (".parquet", ".parq", ".pq"), "tar": (".tar",)}
-_NOT_DATA = re.compile(r"(?i)(readme|license)(\.\w+)?$|.*(\.crc|_\$folder\$)$")
-
-
-def _root_and_glob(url: str) -> tuple[str, str]:
-    """The folder to open, and the name or glob inside it. A bucket or a server is always in the first."""
-    fixed = 3 if "://" in url else 1
-    parts = url.split("/")
-    cut = next((at for at in range(fixed, len(parts)) if _GLOB.search(parts[at])), max(fixed, len(parts) - 1))
-    return "/".join(parts[:cut]) or "/", "/".join(parts[cut:])
+# Enough for the magic bytes of every format.
+_HEAD = 512
+# Beside shards of one kind, a file of another that is under this share of their size is no shard.
+_SIDE_FILE = 0.1
 
 
-def target_for(url: str, target: TargetSpec) -> TargetSpec:
-    """The dataset is reached with the target's settings where both are the same kind of storage."""
-    root = _root_and_glob(url)[0]
-    if scheme_of(root) == target.scheme:
-        return target.model_copy(update={"url": root})
-    try:
-        return target_at(root, cache=target.cache, **target.patience)
-    except ValidationError as error:
-        raise InputError(f"dataset.url: {error.errors()[0]['ctx']['error']}") from None
+def _bytes_of(files: list[Blob]) -> int:
+    return sum(file.size for file in files)
 
 
-def _is_hidden(name: str) -> bool:
-    return not name or name[0] in "._"
+async def _by_first_bytes(look: Look, files: list[Blob]) -> dict[str, list[Blob]]:
+    """For names without an extension. The largest file says whether the others are worth a look."""
+    unnamed = [file for file in files if not EXTENSION.search(file.key)]
+    head = await look.read(max(unnamed, key=lambda file: file.size), 0, _HEAD) if unnamed else b""
+    format_ = next((one for one in formats().values() if one.begins(head)), None)
+    if format_ is None:
+        return {}
+    alike = set()
+
+    async def look_at(file: Blob) -> None:
+        if format_.begins(await look.read(file, 0, _HEAD)):
+            alike.add(file.key)
+
+    await for_each(unnamed, look_at, AT_ONCE)
+    return {format_.name: [file for file in unnamed if file.key in alike]}
 
 
-class _Search:
-    """Finds the files that match a glob. It follows links, but enters no folder twice and none above itself."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._entered: set[tuple[str, int]] = set()
-        self.found: dict[str, int | None] = {}
-
-    async def real_path(self, path: str) -> str:
-        spec = self._connection.spec
-        if spec.scheme != "file":
-            return path
-        return await self._connection.runtime.threads.run(lambda: os.path.realpath(path), spec.timeout, spec.label)
-
-    async def _holds(self, folder: str, name: str) -> bool:
-        """Brackets are part of a name, and no glob, where that very name exists."""
-        return any(
-            [name in page.objects or name in page.folders async for page in self._connection.pages(folder, name)]
-        )
-
-    async def walk(self, folder: str, real: str, glob: list[str]) -> None:
-        """Add the files under `folder` that match the parts of a glob. No parts match everything."""
-        if (real, len(glob)) in self._entered:
-            return
-        self._entered.add((real, len(glob)))
-        if glob[:1] == ["**"] and glob[1:]:
-            await self.walk(folder, real, glob[1:])
-        wanted = glob[0] if glob else "*"
-        matches: Callable[[str], bool] = partial(fnmatchcase, pat=wanted)
-        if "[" in wanted and await self._holds(folder, wanted):
-            matches = wanted.__eq__
-        async for page in self._connection.pages(folder, _GLOB.split(wanted)[0]):
-            candidates = page.objects if len(glob) <= 1 else {}
-            for name, size in candidates.items():
-                if name == wanted or (matches(name) and not _is_hidden(name) and not _NOT_DATA.match(name)):
-                    self.found[folder + name] = size
-            if len(self.found) > MOST_FILES:
-                raise InputError(f"the dataset has over {MOST_FILES:,} files; choose a part of it with a glob")
-            for name in page.folders + page.links:
-                if name == wanted or (matches(name) and not _is_hidden(name)):
-                    self.found.pop(folder + name, None)
-                    inner = await self.real_path(f"{real}/{name}") if name in page.links else f"{real}/{name}"
-                    if name == wanted or not f"{real}/".startswith(f"{inner.rstrip('/')}/"):
-                        await self.walk(f"{folder}{name}/", inner, glob if wanted == "**" else glob[1:])
+async def _by_format(look: Look, files: list[Blob]) -> dict[str, list[Blob]]:
+    found = {}
+    for name, format_ in formats().items():
+        found[name] = await format_.claims(look, files)
+        claimed = {file.key for file in found[name]}
+        files = [file for file in files if file.key not in claimed]
+    for name, more in (await _by_first_bytes(look, files)).items():
+        found[name] = sorted(found[name] + more, key=lambda file: file.key)
+        claimed = {file.key for file in more}
+        files = [file for file in files if file.key not in claimed]
+    return found | {Loose.name: files}
 
 
-async def _list_files(url: str, connection: Connection) -> list[Blob]:
-    glob, search = _root_and_glob(url)[1], _Search(connection)
-    await search.walk("", await search.real_path(connection.spec.url), glob.split("/") if glob else [])
-    found = search.found
-
-    async def look_up(key: str) -> None:
-        found[key] = await connection.call(lambda: connection.target.size(key))
-
-    await for_each([key for key, size in found.items() if size is None], look_up, _AT_ONCE)
-    return [Blob(key, size) for key, size in sorted(found.items()) if size]
-
-
-def _detect_format(files: list[Blob]) -> str:
-    """The format that holds most of the bytes, so that an index or a card beside the shards does not count."""
-    total = sum(file.size for file in files)
-    for name, extensions in _EXTENSIONS.items():
-        if 2 * sum(file.size for file in files if file.key.lower().endswith(extensions)) > total:
-            return name
-    return "raw"
+async def _choose(look: Look, files: list[Blob], given: str | None) -> tuple[Format, list[Blob]]:
+    """The format that holds most of the bytes, and its files."""
+    if given == Loose.name:
+        return formats()[given], files
+    by_format = await _by_format(look, files)
+    name = given or max(by_format, key=lambda name: _bytes_of(by_format[name]))
+    if not by_format[name]:
+        return formats()[name], files
+    for other in by_format.keys() - {name}:
+        for file in by_format[other]:
+            look.left_out.add("another format", file.key)
+    return formats()[name], by_format[name]
 
 
-async def index(spec: DatasetSpec, connection: Connection, order: str) -> Shards:
-    assert spec.url
-    files = await _list_files(spec.url, connection)
-    if not files:
-        raise InputError(f"dataset.url, {spec.url}, matches no file with data in it; check the path")
-    format_ = spec.format or _detect_format(files)
-    files = [file for file in files if file.key.lower().endswith(_EXTENSIONS.get(format_, ""))] or files
-    if spec.columns and format_ != "parquet":
-        raise InputError(f"dataset.columns applies to Parquet, but the files are {format_}; remove the key")
-    if format_ == "parquet":
-        if order == "random-samples":
-            raise InputError("Parquet is read by row group, not by sample; set order to shuffled-shards")
-        footers = await scanning.read_footers(connection, files, spec.columns)
-        files = [file for file in files if footers[file.key].rows]
-        return ExistingParquet(files, [footers[file.key] for file in files])
-    note = "Sample boundaries inside a file are taken to be evenly spaced."
+def _kind(file: Blob) -> str:
+    match = EXTENSION.search(file.key)
+    return match[0] if match else ""
+
+
+def _without_side_files(look: Look, files: list[Blob]) -> list[Blob]:
+    sizes: Counter[str] = Counter()
+    for file in files:
+        sizes[_kind(file)] += file.size
+    main = max(sizes, key=sizes.__getitem__)
+    smallest = _SIDE_FILE * median(file.size for file in files if _kind(file) == main)
+    kept = []
+    for file in files:
+        if _kind(file) == main or file.size >= smallest:
+            kept.append(file)
+        else:
+            look.left_out.add("too small for a shard", file.key)
+    return kept
+
+
+async def _shards(look: Look, format_: Format, files: list[Blob], spec: DatasetSpec) -> list[Shard]:
+    await format_.check(look, files)
+    is_a_file_each = isinstance(format_, Loose) and spec.samples_per_shard == 1
+    if not (format_.takes_a_given_count and (spec.samples_per_shard or spec.sample_size)):
+        return await format_.shards(look, files)
+    if isinstance(format_, Loose) and not is_a_file_each:
+        files = _without_side_files(look, files)
     if spec.samples_per_shard:
-        counts = [min(spec.samples_per_shard, file.size) for file in files]
-    elif spec.sample_size:
-        counts = [max(1, round(file.size / spec.sample_size)) for file in files]
-    elif format_ == "tar":
-        counts, estimated = await scanning.count_tar_samples(connection, files)
-        if estimated:
-            note += " Their number is estimated from the start of a few shards."
-    else:
-        counts, note = [1] * len(files), ""
-    shards = ExistingShards([file for file, n in zip(files, counts, strict=True) if n], [n for n in counts if n])
-    shards.assumptions = [note] if note else []
-    return shards
+        return [Shard(file, min(spec.samples_per_shard, file.size)) for file in files]
+    return [Shard(file, max(1, round(file.size / (spec.sample_size or 1)))) for file in files]
 
 
-@lru_cache(maxsize=4)
-def _samples_before(data: "ExistingShards", order: Permutation | None) -> NDArray[np.int64]:
-    counts = data.counts if order is None else data.counts[order.between(0, data.count)]
-    return np.concatenate([[0], np.cumsum(counts)])
+def _no_data(spec: DatasetSpec, look: Look) -> InputError:
+    aside = f" Left out: {look.left_out}" if look.left_out.counts else ""
+    return InputError(f"dataset.url, {spec.url}, matches no file with data in it; check the path.{aside}")
 
 
-class ExistingShards(Shards):
-    def __init__(self, files: list[Blob], counts: list[int]) -> None:
-        self._keys = [file.key for file in files]
-        self._sizes = np.array([file.size for file in files], dtype=np.int64)
-        self.counts = np.array(counts, dtype=np.int64)
-        self.count, self.samples, self.total_bytes = len(files), sum(counts), int(self._sizes.sum())
-        self.sample_bytes = self.total_bytes / max(1, self.samples)
-        self.largest_sample = int((self._sizes // self.counts).max(initial=0)) + 1
-
-    def blob(self, index: int) -> Blob:
-        return Blob(self._keys[index], int(self._sizes[index]))
-
-    def samples_in(self, shard: int) -> int:
-        return int(self.counts[shard])
-
-    def locate(self, order: Permutation | None, position: int) -> tuple[int, int]:
-        before = _samples_before(self, order)
-        slot = int(np.searchsorted(before, position, side="right")) - 1
-        return slot, position - int(before[slot])
-
-    def _start(self, shard: int, sample: int) -> int:
-        return ceil_div(sample * int(self._sizes[shard]), self.samples_in(shard))
-
-    def sample(self, index: int) -> Range:
-        shard, sample = self.locate(None, index)
-        start = self._start(shard, sample)
-        return self.blob(shard), start, self._start(shard, sample + 1) - start
-
-    def pieces(self, shard: int, samples: range, request_size: int) -> Iterator[Piece]:
-        for offset, length in split(self._start(shard, samples.start), self._start(shard, samples.stop), request_size):
-            yield offset, length, offset * self.samples_in(shard) // int(self._sizes[shard])
-
-
-class ExistingParquet(ExistingShards):
-    def __init__(self, files: list[Blob], footers: list[scanning.Footer]) -> None:
-        super().__init__(files, [footer.rows for footer in footers])
-        self._footers = footers
-        wanted = sum(stop - start for footer in footers for _, start, stop in footer.chunks)
-        self.sample_bytes = wanted / max(1, self.samples)
-        groups: Counter[tuple[int, int]] = Counter()
-        for shard, footer in enumerate(footers):
-            for first_row, start, stop in footer.chunks:
-                groups[shard, first_row] += stop - start
-        self.groups, self.largest_group = len(groups), max(groups.values(), default=0)
-
-    def pieces(self, shard: int, samples: range, request_size: int) -> Iterator[Piece]:
-        footer = self._footers[shard]
-        yield footer.start, int(self._sizes[shard]) - footer.start, samples.start
-        # A row group belongs to the reader that has its first row, so none is fetched twice.
-        for first_row, start, stop in footer.chunks:
-            if first_row in samples:
-                for offset, length in split(start, stop, request_size):
-                    yield offset, length, first_row
+async def index(spec: DatasetSpec, connection: Connection) -> tuple[ExistingShards, Survey]:
+    assert spec.url
+    search = Search(connection)
+    files = await search.files(location_of(spec.url).paths)
+    look = Look(connection, search.left_out, spec.columns, search.tables)
+    if not files:
+        raise _no_data(spec, look)
+    format_, files = await _choose(look, files, spec.format)
+    if spec.columns and format_.name != "parquet":
+        raise InputError(f"dataset.columns applies to Parquet, but the files are {format_.name}; remove the key")
+    shards = []
+    for shard in await _shards(look, format_, files, spec):
+        if shard.samples:
+            # WebDataset reads a shard as often as it is named.
+            shards += [shard] * search.times_named.get(shard.file.key, 1)
+        else:
+            look.left_out.add("no samples", shard.file.key)
+    if not shards:
+        raise _no_data(spec, look)
+    footers = [shard.footer for shard in shards if shard.footer]
+    data = ExistingParquet(format_.name, shards, footers) if footers else ExistingShards(format_.name, shards)
+    if not footers and data.samples > data.shards:
+        look.assumptions.append("Sample boundaries inside a file are taken to be evenly spaced.")
+    data.assumptions = look.assumptions
+    is_given = format_.takes_a_given_count and (spec.samples_per_shard or spec.sample_size)
+    found_by = "estimated" if look.is_estimate else "counted"
+    source = "given" if is_given else found_by
+    return data, Survey(format_.name, data.shards, data.samples, source, data.total_bytes, str(look.left_out))

@@ -24,16 +24,18 @@ class GeneratedShards(Shards, GeneratedData):
         assert spec.shards and spec.sample_size
         self._prefix = prefix
         self.count, self.per_shard = spec.shards, spec.samples_per_shard or 1
-        self.samples = self.count * self.per_shard
+        self.shards, self.samples = self.count, self.count * self.per_shard
         self.sample_bytes = self._mean = spec.sample_size
-        self._stdev, self._format, self._user_seed = spec.sample_size_stdev, spec.format or "raw", seed
-        self.framing = {"raw": Framing(), "tar": Tar(self._mean), "parquet": Parquet(self._mean)}[self._format]
+        self._stdev, self.format, self._user_seed = spec.sample_size_stdev, spec.format or "raw", seed
+        self.framing = {"raw": Framing(), "tar": Tar(self._mean), "parquet": Parquet(self._mean)}[self.format]
         self._seed = derive_seed(*self.identity.values())
         self._trailer = self.framing.trailer_length(self.per_shard)
         overhead = self.framing.overhead_before(self.per_shard) + self._trailer
         self.total_bytes = self.samples * self._mean + self.count * overhead
         self.largest_sample = min(2 * self._mean, self._mean + 4 * self._stdev)
-        if self._format == "parquet":
+        # Only the samples at a shard's two ends can lack their partner.
+        self.largest_shard = self.total_bytes // self.count + 2 * (self.largest_sample - self._mean)
+        if self.format == "parquet":
             self.groups = self.count * ceil_div(self.per_shard, self.framing.group)
             self.largest_group = min(self.per_shard, self.framing.group) * self._mean
 
@@ -48,7 +50,7 @@ class GeneratedShards(Shards, GeneratedData):
             "samples_per_shard": self.per_shard,
             "sample_size": self._mean,
             "sample_size_stdev": self._stdev,
-            "format": self._format,
+            "format": self.format,
             "seed": self._user_seed,
         }
 
@@ -72,19 +74,22 @@ class GeneratedShards(Shards, GeneratedData):
 
     def sample_at(self, shard: int, offset: int) -> int:
         """The sample that holds an offset; the last one for an offset in the trailer."""
-        if self._format == "raw" and not self._stdev:
+        if self.format == "raw" and not self._stdev:
             return min(offset // self._mean, self.per_shard - 1)
         return bisect_right(range(self.per_shard), offset, key=partial(self.start, shard)) - 1
 
     def blob(self, index: int) -> Blob:
         folder = f"{index // _SHARDS_PER_FOLDER:05d}/" if self.count > _SHARDS_PER_FOLDER else ""
         seed = mix((self._seed + index) % 2**64)
-        content = Payload(seed) if self._format == "raw" else FramedPayload(seed, self, index)
+        content = Payload(seed) if self.format == "raw" else FramedPayload(seed, self, index)
         size = self.start(index, self.per_shard) + self._trailer
         return Blob(f"{self._prefix}{folder}shard-{index:09d}.{self.framing.extension}", size, content)
 
     def samples_in(self, shard: int) -> int:
         return self.per_shard
+
+    def samples_of(self, shards: range) -> int:
+        return self.per_shard * len(shards)
 
     def locate(self, order: Permutation | None, position: int) -> tuple[int, int]:
         return divmod(position, self.per_shard)
@@ -95,7 +100,7 @@ class GeneratedShards(Shards, GeneratedData):
 
     def pieces(self, shard: int, samples: range, request_size: int) -> Iterator[Piece]:
         end = self.start(shard, self.per_shard)
-        if self._format == "parquet":
+        if self.format == "parquet":
             yield end, self._trailer, samples.start
             # A row group belongs to the reader that has its first row, so none is fetched twice.
             group = self.framing.group
@@ -125,12 +130,17 @@ class FramedPayload(Payload):
             if start < stop:
                 out[start - offset : stop - offset] = patch[start - at : stop - at]
 
-    def spots(self, offset: int, length: int) -> None:
-        return None
+    def _checked(self, offset: int, length: int) -> tuple[int, int]:
+        """The start and end of what a range holds of the sample in its middle."""
+        at, size = self._data.body(self._shard, self._data.sample_at(self._shard, offset + length // 2))
+        return max(at, offset), min(at + size, offset + length)
+
+    def spots(self, offset: int, length: int) -> tuple[int, ...] | None:
+        start, stop = self._checked(offset, length)
+        return super().spots(start, stop - start)
 
     def looks_right(self, offset: int, data: memoryview) -> bool:
-        at, length = self._data.body(self._shard, self._data.sample_at(self._shard, offset + len(data) // 2))
-        start, stop = max(at, offset), min(at + length, offset + len(data))
+        start, stop = self._checked(offset, len(data))
         return start < stop and super().looks_right(start, data[start - offset : stop - offset])
 
     def _patches(self, start: int, stop: int) -> Iterator[tuple[int, bytes]]:

@@ -1,125 +1,108 @@
-"""Looks inside existing Parquet and tar files to learn how many samples they hold, and where."""
+"""Counts samples by reading through shards: all of a small dataset, and the start of a few shards of a large one."""
 
-import struct
-import tarfile
-from typing import Any, NamedTuple
+import asyncio
+import io
+import lzma
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, BinaryIO, cast
 
-from iobench.base.errors import InputError
-from iobench.base.section import nearest
-from iobench.base.units import GIB, KIB, MIB, ceil_div
-from iobench.engine.connection import Connection
+from iobench.base.units import GIB, MIB, ceil_div, counted
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import for_each
+from iobench.patterns.datasets.formats import Format, Look, Shard, cannot_count, cut_short
 
-_AT_ONCE = 16
-_TAIL = 64 * KIB
-# Up to this size every tar header is read. Beyond it, that would take as long as an epoch.
-_EXACT_TAR_BYTES = GIB
-_SAMPLED_TARS, _SAMPLED_MEMBERS = 8, 2000
-
-
-class Footer(NamedTuple):
-    start: int
-    rows: int
-    # First row, start and end of each stretch of wanted columns.
-    chunks: list[tuple[int, int, int]]
+# Up to this size every shard is read. Beyond it, that would take as long as an epoch.
+EXACT_BYTES = GIB
+# An estimate reads so many shards, each until it has seen both so many bytes and so many samples.
+SAMPLED_SHARDS, SAMPLED_BYTES, _SAMPLED_SAMPLES = 8, 64 * MIB, 32
+_WINDOW = MIB
+_CODECS = {"gz": "gzip", "tgz": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4", "xz": "xz"}
+COMPRESSED = r"(\.(gz|bz2|zstd?|lz4|xz))?"
 
 
-async def read_footers(connection: Connection, files: list[Blob], columns: list[str] | None) -> dict[str, Footer]:
+class NotThisFormat(Exception):
+    """Its text ends the sentence "cannot count the samples of X: "."""
+
+
+class _RemoteFile(io.RawIOBase):
+    """An object as a file, for the libraries that parse it in a thread."""
+
+    def __init__(self, look: Look, file: Blob) -> None:
+        self._look, self._file, self._loop = look, file, asyncio.get_running_loop()
+        self._position = 0
+        self.is_abandoned = False
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size}[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self.is_abandoned or self._position >= self._file.size:
+            return 0
+        reading = self._look.read(self._file, self._position, len(buffer))
+        data = asyncio.run_coroutine_threadsafe(reading, self._loop).result()
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def codec_of(file: Blob) -> str | None:
+    return _CODECS.get(file.key.rpartition(".")[2].lower())
+
+
+def _unpacked(stored: BinaryIO, codec: str | None) -> BinaryIO:
     import pyarrow
-    import pyarrow.parquet
 
-    footers = {}
+    if codec == "xz":
+        return cast(BinaryIO, lzma.open(stored))
+    return io.BufferedReader(pyarrow.CompressedInputStream(stored, codec)) if codec else stored
 
-    async def read_one(file: Blob) -> None:
-        not_parquet = InputError(f"{file.key} is not a whole Parquet file; leave it out with a glob, or fix format")
-        tail = await connection.get_range(file.key, file.size, max(0, file.size - _TAIL), min(_TAIL, file.size))
-        length = struct.unpack("<I", tail[-8:-4])[0] + 8 if len(tail) >= 12 else 0
-        if tail[-4:] != b"PAR1" or not 0 < length < file.size:
-            raise not_parquet
-        if length > len(tail):
-            tail = await connection.get_range(file.key, file.size, file.size - length, length)
+
+class Scanned(Format):
+    @abstractmethod
+    def scan(self, stream: BinaryIO, file: Blob) -> Iterator[int]:
+        """Reads on, and yields the number of samples that it has just passed. Raises EOFError at a cut."""
+
+    async def shards(self, look: Look, files: list[Blob]) -> list[Shard]:
+        look.is_estimate = sum(file.size for file in files) > EXACT_BYTES
+        chosen = files[:: ceil_div(len(files), SAMPLED_SHARDS)] if look.is_estimate else files
+        seen: dict[str, tuple[int, int]] = {}
+
+        async def count(file: Blob) -> None:
+            seen[file.key] = await self.count(look, file, whole=not look.is_estimate)
+
+        await for_each(chosen, count, SAMPLED_SHARDS)
+        if not look.is_estimate:
+            return [Shard(file, seen[file.key][0]) for file in files]
+        look.assumptions.append(
+            f"The number of samples is estimated from the start of {counted(len(chosen), 'shard')}."
+        )
+        samples, size = map(sum, zip(*seen.values(), strict=True))
+        return [Shard(file, max(1, round(file.size * samples / size))) for file in files]
+
+    async def count(self, look: Look, file: Blob, whole: bool) -> tuple[int, int]:
+        """Samples, and the stored bytes that they take."""
+        remote = _RemoteFile(look, file)
         try:
-            metadata = pyarrow.parquet.read_metadata(pyarrow.BufferReader(b"PAR1" + tail[-length:]))
-        except (OSError, pyarrow.ArrowException) as error:
-            raise not_parquet from error
-        footers[file.key] = Footer(file.size - length, metadata.num_rows, _chunks(file.key, metadata, columns))
+            return await asyncio.to_thread(self._count, io.BufferedReader(remote, _WINDOW), file, whole)
+        except NotThisFormat as error:
+            raise cannot_count(file, str(error)) from None
+        except (EOFError, OSError, lzma.LZMAError) as error:
+            raise cut_short(file) from error
+        finally:
+            remote.is_abandoned = True
 
-    await for_each(files, read_one, _AT_ONCE)
-    return footers
-
-
-def _chunks(key: str, metadata: Any, columns: list[str] | None) -> list[tuple[int, int, int]]:
-    paths = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
-    wanted = set() if columns else set(range(len(paths)))
-    for column in columns or ():
-        matches = {at for at, path in enumerate(paths) if path == column or path.startswith(f"{column}.")}
-        if not matches:
-            advice = nearest(column, {path.split(".")[0] for path in paths})
-            raise InputError(f"dataset.columns: {key} has no column '{column}'; {advice}")
-        wanted |= matches
-    chunks: list[tuple[int, int, int]] = []
-    first_row = 0
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        starts = {}
-        for chunk in map(group.column, wanted if group.num_rows else ()):
-            start = chunk.dictionary_page_offset or chunk.data_page_offset
-            starts[start] = start + chunk.total_compressed_size
-        for start, stop in sorted(starts.items()):
-            if chunks and chunks[-1][::2] == (first_row, start):
-                start = chunks.pop()[1]
-            chunks.append((first_row, start, stop))
-        first_row += group.num_rows
-    return chunks
-
-
-async def count_tar_samples(connection: Connection, files: list[Blob]) -> tuple[list[int], bool]:
-    """Samples in each shard, and whether that is an estimate."""
-    estimate = sum(file.size for file in files) > _EXACT_TAR_BYTES
-    scanned: dict[str, tuple[int, int]] = {}
-
-    async def scan(file: Blob) -> None:
-        scanned[file.key] = await _scan_tar(connection, file, _SAMPLED_MEMBERS if estimate else file.size)
-
-    await for_each(files[:: ceil_div(len(files), _SAMPLED_TARS)] if estimate else files, scan, _AT_ONCE)
-    if not estimate:
-        return [scanned[file.key][0] for file in files], False
-    samples, size = map(sum, zip(*scanned.values(), strict=True))
-    return [max(1, round(file.size * samples / max(1, size))) for file in files], True
-
-
-async def _scan_tar(connection: Connection, file: Blob, most_members: int) -> tuple[int, int]:
-    """Samples seen, and the bytes they take. WebDataset's sample is a run of members with one stem."""
-    offset = window_start = samples = 0
-    window, previous_stem, long_name = b"", None, None
-
-    async def bytes_at(start: int, length: int) -> bytes:
-        nonlocal window, window_start
-        if start + length > window_start + len(window):
-            wanted = min(max(MIB, length), file.size - start)
-            window, window_start = await connection.get_range(file.key, file.size, start, wanted), start
-        return window[start - window_start :][:length]
-
-    for _ in range(most_members):
-        if offset + tarfile.BLOCKSIZE > file.size or not any(block := await bytes_at(offset, tarfile.BLOCKSIZE)):
-            break
-        try:
-            member = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
-        except tarfile.HeaderError as error:
-            raise InputError(
-                f"{file.key} is not a plain tar file; for compressed shards, give dataset.samples_per_shard"
-            ) from error
-        offset += tarfile.BLOCKSIZE
-        if member.type in (tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE) and offset < file.size:
-            text = (await bytes_at(offset, min(member.size, _TAIL))).decode(errors="replace")
-            pax_path = text.partition(" path=")[2].partition("\n")[0]
-            long_name = pax_path if member.type == tarfile.XHDTYPE else text.rstrip("\0")
-        elif member.isreg():
-            folder, _, name = (long_name or member.name).rpartition("/")
-            stem = (folder, name.partition(".")[0])
-            if stem != previous_stem:
-                samples += 1
-            previous_stem = stem
-            long_name = None
-        offset += member.size + -member.size % tarfile.BLOCKSIZE
-    return samples, offset
+    def _count(self, stored: BinaryIO, file: Blob, whole: bool) -> tuple[int, int]:
+        samples = 0
+        for passed in self.scan(_unpacked(stored, codec_of(file)), file):
+            samples += passed
+            if not whole and samples >= _SAMPLED_SAMPLES and stored.tell() >= SAMPLED_BYTES:
+                return samples, stored.tell()
+        return samples, file.size

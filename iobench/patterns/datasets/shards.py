@@ -15,13 +15,19 @@ _LOOKAHEAD = 256
 
 
 class Shards(ObjectSet):
+    format: str
+    # The first so many objects. Any others are companions.
+    shards: int
     samples: int
     # Bytes that a loader must fetch for one sample, on average.
     sample_bytes: float
     largest_sample: int
+    largest_shard: int
     # Parquet's row groups, which a stream fetches whole: how many there are, and the bytes of the largest.
     groups = largest_group = 0
     assumptions: Sequence[str] = ()
+    # True if every shard has as many samples as the next.
+    has_even_shards = True
 
     @property
     def streamed_bytes(self) -> float:
@@ -30,6 +36,22 @@ class Shards(ObjectSet):
 
     @abstractmethod
     def samples_in(self, shard: int) -> int: ...
+
+    @abstractmethod
+    def samples_of(self, shards: range) -> int: ...
+
+    @abstractmethod
+    def start(self, shard: int, sample: int) -> int:
+        """Where in its shard a sample begins."""
+
+    def wanted_bytes(self, shard: int) -> int:
+        """All of it, unless columns were chosen."""
+        size = self.blob(shard).size
+        return sum(length for _, length, _ in self.pieces(shard, range(self.samples_in(shard)), size))
+
+    def companions(self, shard: int) -> list[Range]:
+        """The other files of a sample that has several."""
+        return []
 
     @abstractmethod
     def locate(self, order: Permutation | None, position: int) -> tuple[int, int]:
@@ -49,7 +71,7 @@ def shuffled(size: int, seed: int) -> Permutation:
     return Permutation(size, seed)
 
 
-def _items(order: Permutation | None, start: int, stop: int) -> Iterator[int]:
+def in_order(order: Permutation | None, start: int, stop: int) -> Iterator[int]:
     if order is None:
         yield from range(start, stop)
         return
@@ -58,9 +80,12 @@ def _items(order: Permutation | None, start: int, stop: int) -> Iterator[int]:
 
 
 def random_batches(data: Shards, order: Permutation, positions: range, batch_size: int) -> Iterator[list[Range]]:
-    samples = map(data.sample, _items(order, positions.start, positions.stop))
+    samples = in_order(order, positions.start, positions.stop)
     while batch := list(islice(samples, batch_size)):
-        yield batch
+        requests = list(map(data.sample, batch))
+        if data.count > data.shards:
+            requests += [request for sample in batch for request in data.companions(sample)]
+        yield requests
 
 
 def streamed_batches(
@@ -84,14 +109,27 @@ def _stream(
 ) -> Iterator[tuple[int, Range]]:
     slot, first = data.locate(order, positions.start)
     done = 0
-    for shard in _items(order, slot, data.count):
+    for shard in in_order(order, slot, data.shards):
         samples = range(first, min(data.samples_in(shard), first + len(positions) - done))
         blob = data.blob(shard)
         for offset, length, sample in data.pieces(shard, samples, request_size):
             yield done + sample - first, (blob, offset, length)
+        for request in data.companions(shard):
+            yield done, request
         done, first = done + len(samples), 0
         if done == len(positions):
             return
+
+
+def shards_between(data: Shards, order: Permutation | None, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """The shards that hold these positions, each with the number of the positions that come before it."""
+    slot, skipped = data.locate(order, start)
+    passed = -skipped
+    for shard in in_order(order, slot, min(data.shards, slot + stop - start)):
+        if passed >= stop - start:
+            return
+        yield shard, max(0, passed)
+        passed += data.samples_in(shard)
 
 
 def split(start: int, stop: int, request_size: int) -> Iterator[tuple[int, int]]:

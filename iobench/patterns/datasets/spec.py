@@ -1,16 +1,19 @@
 """The `dataset:` section."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, WithJsonSchema, model_validator
 
 from iobench.base.section import Count, KeyProblem, Section, Size, SizeOrZero, choice
 from iobench.base.units import GIB
-from iobench.base.urls import Url
+from iobench.patterns.datasets.formats import formats
+from iobench.patterns.datasets.locations import DatasetUrl
 from iobench.patterns.pattern import Objects
 
 _MOST_SAMPLES = 10**13
 _LARGEST_FRAMED_SAMPLE = GIB
+_GENERATED_FORMATS = ("raw", "tar", "parquet")
+FormatName = Annotated[str, choice(*formats()), WithJsonSchema({"enum": sorted(formats())})]
 
 
 class DatasetSpec(Section):
@@ -20,9 +23,14 @@ class DatasetSpec(Section):
     samples_per_shard: Annotated[Count, Field(le=_MOST_SAMPLES)] | None = None
     sample_size: Size | None = None
     sample_size_stdev: SizeOrZero = 0
-    format: Annotated[Literal["raw", "tar", "parquet"], choice("raw", "tar", "parquet")] | None = None
-    url: Url | None = None
+    format: FormatName | None = None
+    url: DatasetUrl | None = None
     columns: list[str] | None = None
+
+    def generated_as(self, format_: str) -> Self:
+        """With this format, unless one is given or its samples are too large for one."""
+        is_open = self.format is None and (self.sample_size or 0) < _LARGEST_FRAMED_SAMPLE
+        return self.model_copy(update={"format": format_}) if is_open else self
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -35,6 +43,10 @@ class DatasetSpec(Section):
             return self
         if self.columns is not None:
             raise KeyProblem("columns", "applies only to an existing Parquet dataset (url); remove it")
+        if self.format not in (None, *_GENERATED_FORMATS):
+            raise KeyProblem(
+                "format", f"iobench generates only {', '.join(_GENERATED_FORMATS)}; choose one, or give url"
+            )
         if not self.shards or not self.sample_size:
             raise ValueError("give shards and sample_size, or the url of an existing dataset")
         if self.shards * (self.samples_per_shard or 1) > _MOST_SAMPLES:

@@ -84,7 +84,17 @@ def _tail(finding: Finding, case: Case, pace: LoaderPace) -> Finding:
 _OF_ALL_REQUESTS = {"latency-bound": _latency, "bandwidth-limit": _bandwidth, "request-rate-limit": _request_rate}
 
 
-def advice(finding: Finding, case: Case) -> Finding:
+def advice(finding: Finding, case: Case, against_waiting: str | None) -> Finding:
+    """`against_waiting` is the library's own remedy."""
+    finding = _for_any_loader(finding, case)
+    is_about_waiting = finding.id in ("latency-bound", "tail-latency")
+    pauses = finding.id == "bandwidth-limit" and case.pace is not None and case.pace.readers_pause
+    if against_waiting and (is_about_waiting or pauses):
+        finding.remedy += f" {against_waiting}"
+    return finding
+
+
+def _for_any_loader(finding: Finding, case: Case) -> Finding:
     pace = case.pace
     if pace and finding.id == "tail-latency":
         return _tail(finding, case, pace)

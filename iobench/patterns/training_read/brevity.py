@@ -94,7 +94,7 @@ def head_start(case: Case) -> Finding | None:
         steps, wait = case.times.steps, f"The {waited} wait for the first batch"
         enough = max(_ENOUGH_STEPS, 2 * steps, _STEPS_A_BATCH_IF_FLATTERED * ahead)
         advice = f"Run at least {enough:,} steps (more data, `steps` or `duration`)"
-    if ahead > _queue_length(pace.loader):
+    if ahead > _queue_length(pace.loader) and not pace.loader.library:
         advice += ", or lower `request_size`"
     return Finding(
         "too-short",

@@ -13,6 +13,7 @@ from iobench.analysis.probes import CONTROL, REMEDY, likeness
 from iobench.analysis.slowness import tail_of
 from iobench.base.units import GIB, ceil_div, format_rate
 from iobench.engine.runtime import MOST_IN_FLIGHT
+from iobench.patterns.training_read.findings import NEARLY_ALL_THE_TIME, readers_to_decode
 from iobench.patterns.training_read.forecast import Service, fed_share
 from iobench.patterns.training_read.probes import setting_of
 from iobench.results.histogram import value_of
@@ -191,11 +192,34 @@ def _warm_from_the_start(case: Case) -> None:
             finding.change = SettingChange(set={"target.cache.prestage": True}, utilization=warm, measured=False)
 
 
+def _more_decoders(finding: Finding, case: Case, pace: LoaderPace) -> None:
+    """The forecast knows no decoding, so this is offered only where requests hardly count."""
+    readers = readers_to_decode(case)
+    if pace.decode_load < NEARLY_ALL_THE_TIME * pace.load() or readers > min(
+        MOST_IN_FLIGHT, pace.loader.steps_per_epoch
+    ):
+        return
+    settings: dict[str, int | str | bool] = {"readers": readers}
+    tried, _ = _trial(case, pace, setting_of(settings))
+    fed, times = tried.metrics["gpu.utilization"] if tried else 1.0, case.times
+    measured = bool(tried and tried.fresh and not times.saving)
+    utilization = times.compute / (times.compute / fed + times.saving)
+    finding.change = SettingChange(set=settings, utilization=utilization, measured=measured)
+    finding.probes = [REMEDY]
+    if tried is None:
+        finding.remedy += " Its figure assumes that the storage can serve more at once, which no probe has shown."
+
+
 def offer_changes(case: Case, request_size: int | None) -> None:
     """`request_size` is None where it does not decide the size of the requests."""
     pace = case.pace
+    # The forecast plays the plain loader only.
+    if pace is None or pace.loader.library:
+        return
+    if decoding := next((finding for finding in case.named if finding.id == "decode-bound"), None):
+        _more_decoders(decoding, case, pace)
     findings = [finding for finding in case.named if finding.id in _MODELLED]
-    if pace is None or not findings or not (case.steady.bytes and case.steady.seconds):
+    if not findings or pace.decode_load >= NOTABLE or not (case.steady.bytes and case.steady.seconds):
         return
     if pace.is_slow_only_while_cold:
         _warm_from_the_start(case)

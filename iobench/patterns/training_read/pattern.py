@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import count
 from typing import Annotated, Any, Literal, Self
@@ -15,11 +15,13 @@ from iobench.analysis.meaning import Rule
 from iobench.analysis.run import Run
 from iobench.base.errors import InputError
 from iobench.base.section import Count, CountOrZero, KeyProblem, Size, Time, TimeOrZero, choice
-from iobench.base.units import MIB, ceil_div, counted
+from iobench.base.units import MIB
+from iobench.base.urls import scheme_of
 from iobench.engine.connection import Connection
 from iobench.engine.gpu import Gpu
 from iobench.engine.payload import derive_seed
 from iobench.engine.permutation import normal
+from iobench.engine.shared_bytes import SharedBytes
 from iobench.engine.target import Target
 from iobench.patterns.checkpoint import findings as save_findings
 from iobench.patterns.checkpoint import metrics as save_metrics
@@ -28,15 +30,21 @@ from iobench.patterns.checkpoint.checkpointer import Checkpointer
 from iobench.patterns.checkpoint.keys import CheckpointInTraining, Saves
 from iobench.patterns.datasets import existing
 from iobench.patterns.datasets.generated import GeneratedShards
+from iobench.patterns.datasets.index import ExistingShards
+from iobench.patterns.datasets.locations import target_for
 from iobench.patterns.datasets.shards import Shards
 from iobench.patterns.datasets.spec import DatasetSpec
-from iobench.patterns.pattern import GeneratedData, InFlight, Pattern, PlaceSpec, Plan, Variant
-from iobench.patterns.training_read import brevity, probes
+from iobench.patterns.pattern import GeneratedData, InFlight, Pattern, PlaceSpec, Plan, Survey, Variant
+from iobench.patterns.training_read import brevity, findings, probes
 from iobench.patterns.training_read import mlperf as mlperf_rules
 from iobench.patterns.training_read.advice import advice
 from iobench.patterns.training_read.cache_thrash import cache_thrash
 from iobench.patterns.training_read.changes import offer_changes
-from iobench.patterns.training_read.loader import Prefetcher, Schedule
+from iobench.patterns.training_read.imitation import Imitation
+from iobench.patterns.training_read.libraries import AnyLibrary
+from iobench.patterns.training_read.loader import Schedule
+from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.traffic import Traffic
 from iobench.results.document import ReportSection
 from iobench.results.workload import Loader, Workload
 
@@ -46,14 +54,17 @@ Order = Annotated[
 ]
 # Times that are added up may fall this far short of a round total.
 _ROUNDING = 1e-9
+_REQUEST_SIZE = 8 * MIB
 
 
 class TrainingRead(Pattern):
-    metric_definitions = save_metrics.DEFINITIONS | mlperf_rules.DEFINITIONS
+    metric_definitions = save_metrics.DEFINITIONS | mlperf_rules.DEFINITIONS | findings.DEFINITIONS
 
     dataset: DatasetSpec
     order: Order = "shuffled-shards"
-    request_size: Size = 8 * MIB
+    library: AnyLibrary | None = None
+    request_size: Size = _REQUEST_SIZE
+    decode_time: TimeOrZero = 0.0
     batch_size: Count = 32
     step_time: TimeOrZero = 0.1
     step_time_stdev: TimeOrZero = 0.0
@@ -64,7 +75,8 @@ class TrainingRead(Pattern):
     duration: Time | None = None
     checkpoint: CheckpointInTraining | None = None
     mlperf: bool = False
-    _existing: Shards | None = PrivateAttr(None)
+    _existing: ExistingShards | None = PrivateAttr(None)
+    _survey: Survey | None = PrivateAttr(None)
     # Gives a probe's shards names that no cache has seen.
     _prefix: str = PrivateAttr("")
 
@@ -77,11 +89,14 @@ class TrainingRead(Pattern):
         given = [key for key in ("epochs", "steps", "duration") if getattr(self, key)]
         if len(given) > 1:
             raise KeyProblem(given[1], f"{given[0]} sets the run's length already; remove one of the two")
-        if not self.dataset.url and (problem := self._too_few_samples()):
-            raise KeyProblem("dataset", problem)
+        if self.library and self._reads_a_folder and not self.library.reads_folders:
+            raise KeyProblem("library", f"{self.library.name} cannot read a folder; give an s3:// target or dataset")
+        self._check_data()
         if self.checkpoint and any(tier.name == "target" for tier in self.checkpoint.tiers):
             raise KeyProblem("checkpoint", "the name 'target' is the dataset's; give the tier another")
         self._check_saves_happen()
+        # A copy with other values must work it out anew.
+        self.__dict__.pop("_loading", None)
         return self
 
     def _check_saves_happen(self) -> None:
@@ -89,22 +104,31 @@ class TrainingRead(Pattern):
         if self.checkpoint and (steps := self._steps() or most):
             self.checkpoint.check_reached(steps // self.checkpoint.every, steps)
 
-    def _too_few_samples(self) -> str | None:
-        data = self._data()
-        if data is None or data.samples >= self.gpus * self.batch_size:
-            return None
-        return (
-            f"the dataset has {data.samples:,} samples, but one step of {self.gpus:,} GPUs takes "
-            f"{self.gpus * self.batch_size:,}; use more samples, or lower batch_size or gpus"
-        )
+    def _check_data(self) -> None:
+        if (data := self._data()) is None:
+            return
+        if data.samples < self.gpus * self.batch_size:
+            raise KeyProblem(
+                "dataset",
+                f"the dataset has {data.samples:,} samples, but one step of {self.gpus:,} GPUs takes "
+                f"{self.gpus * self.batch_size:,}; use more samples, or lower batch_size or gpus",
+            )
+        if self.library and (problem := self.library.problem(self._loading)):
+            raise KeyProblem("library", problem)
+
+    def _generated(self) -> GeneratedShards:
+        spec = self.dataset.generated_as(self.library.generated_format) if self.library else self.dataset
+        return GeneratedShards(spec, self.seed, self._prefix)
 
     def _data(self) -> Shards | None:
-        return self._existing if self.dataset.url else GeneratedShards(self.dataset, self.seed, self._prefix)
+        return self._existing if self.dataset.url else self._generated()
 
     def _steps(self) -> int | None:
-        if self.steps or self.duration or (data := self._data()) is None:
-            return self.steps
-        return (self.epochs or 1) * (data.samples // (self.gpus * self.batch_size))
+        return self._loading.steps if self._data() else self.steps
+
+    @property
+    def _reads_a_folder(self) -> bool:
+        return scheme_of(self.dataset.url or self.target.url) == "file"
 
     def _saves(self) -> Saves | None:
         if self.checkpoint is None:
@@ -112,30 +136,39 @@ class TrainingRead(Pattern):
         return Saves(self.checkpoint, self.gpus, self.checkpoint.target or self.target, "checkpoint")
 
     @cached_property
-    def _schedule(self) -> Schedule:
-        data = self._data()
+    def _loading(self) -> Loading:
+        data, restarts = self._data(), not (self.steps or self.duration)
         assert data
-        return Schedule(
+        loading = Loading(
             data,
+            self.gpus,
             self.order,
             self.seed,
             self.batch_size,
-            self.request_size,
             self.readers,
             self.prefetch,
-            steps_per_epoch=data.samples // (self.gpus * self.batch_size),
-            steps=self._steps(),
-            restarts=not (self.steps or self.duration),
+            self.batch_size * self.decode_time,
+            self._reads_a_folder,
+            restarts=restarts,
         )
+        full_steps = data.samples // (self.gpus * self.batch_size)
+        per_epoch = self.library.steps_per_epoch(loading) if self.library else full_steps
+        return replace(
+            loading, steps_per_epoch=per_epoch, steps=(self.epochs or 1) * per_epoch if restarts else self.steps
+        )
+
+    @property
+    def _schedule(self) -> Schedule | Imitation:
+        return Imitation(self._loading, self.library) if self.library else Schedule(self._loading, self.request_size)
 
     def places(self) -> dict[str, PlaceSpec]:
         source = PlaceSpec(self.target, "dataset")
         if self.dataset.url:
-            source = PlaceSpec(existing.target_for(self.dataset.url, self.target), "read-only")
+            source = PlaceSpec(target_for(self.dataset.url, self.target), "read-only")
         return {"target": source} | (saves.places() if (saves := self._saves()) else {})
 
     def generated_data(self) -> GeneratedData | None:
-        return None if self.dataset.url else GeneratedShards(self.dataset, self.seed, self._prefix)
+        return None if self.dataset.url else self._generated()
 
     def read_data(self) -> Shards | None:
         return self._data()
@@ -150,25 +183,29 @@ class TrainingRead(Pattern):
     async def inspect(self, connections: Mapping[str, Connection]) -> Pattern:
         if not self.dataset.url:
             return self
-        found = self.model_copy()
-        found._existing = await existing.index(self.dataset, connections["target"], self.order)
-        if problem := found._too_few_samples():
-            raise InputError(problem)
+        found = self.changed({})
+        found._existing, found._survey = await existing.index(self.dataset, connections["target"])
+        if found._existing.groups and not self._streams:
+            raise InputError("Parquet is read by row group, not by sample; set order to shuffled-shards")
         try:
+            found._check_data()
             found._check_saves_happen()
         except KeyProblem as error:
             raise InputError(f"{error.key}: {error}") from None
         return found
 
+    def shared_bytes(self) -> SharedBytes | None:
+        return self._existing.shared if self._existing else None
+
     def plan(self, targets: Mapping[str, Target]) -> Plan:
-        loader = Loader(self.step_time, self.readers, self.prefetch)
-        plan = Plan(facts={"order": self.order, "request_size": self.request_size})
-        if (data := self._data()) is None:
-            plan.assumptions.append("An existing dataset's size and demand are known only once a run has listed it.")
+        release, decode_time = self.library.release if self.library else None, self.batch_size * self.decode_time
+        loader = Loader(self.step_time, self.readers, self.prefetch, library=release, decode_time=decode_time)
+        plan = Plan(facts={"order": self.order, "request_size": self.request_size}, survey=self._survey)
+        if self._data() is None:
+            plan.assumptions.append("An existing dataset's size and demand are known only after a look: add --inspect.")
         else:
-            loader = self._loader_of(data)
-            self._plan_reads(plan, data, loader)
-        plan.workload = Workload(loader, in_flight=self.readers)
+            loader = self._plan_reads(plan, loader, targets["target"])
+        plan.workload = Workload(loader, in_flight=self.readers * loader.requests_at_once)
         plan.facts |= asdict(loader) | {"mlperf": self.mlperf}
         if self.checkpoint and (saves := self._saves()):
             saves.plan(plan, targets, int(plan.metrics.get("steps", 0)) // self.checkpoint.every)
@@ -178,64 +215,48 @@ class TrainingRead(Pattern):
     def _streams(self) -> bool:
         return self.order != "random-samples"
 
-    def _largest_request(self, data: Shards) -> int:
-        largest_shard = data.largest_sample * ceil_div(data.samples, data.count)
-        return min(self.request_size, largest_shard) if self._streams else data.largest_sample
-
-    def _loader_of(self, data: Shards) -> Loader:
-        batch_bytes, shard_bytes = self.batch_size * data.sample_bytes, data.total_bytes / data.count
-        steps_per_epoch = self._schedule.steps_per_epoch
-        # A request that holds several batches brings them all, whatever the prefetch depth.
-        fetched_at_once = max(self._largest_request(data), data.largest_group if self._streams else 0)
-        whole_request = min(self.request_size, shard_bytes) if self._streams and not data.groups else 0
-        return Loader(
-            self.step_time,
-            self.readers,
-            self.prefetch,
-            batch_bytes=batch_bytes,
-            shard_bytes=shard_bytes,
-            steps_per_epoch=steps_per_epoch,
-            restarts=self._schedule.restarts,
-            batches_ahead=self.readers * max(1, self.prefetch, math.ceil(fetched_at_once / batch_bytes)),
-            batches_a_request=max(1.0, min(whole_request / batch_bytes, steps_per_epoch / self.readers)),
-        )
-
-    def _plan_reads(self, plan: Plan, data: Shards, loader: Loader) -> None:
+    def _plan_reads(self, plan: Plan, loader: Loader, target: Target) -> Loader:
+        loading, data = self._loading, self._loading.data
+        by_clock = math.ceil(self.duration / self.step_time - _ROUNDING) if self.duration and self.step_time else 0
+        steps = loading.steps or by_clock
+        traffic = self._schedule.traffic(steps)
         plan.metrics |= {"dataset.bytes": data.total_bytes, "dataset.samples": data.samples}
-        steps = self._steps()
-        plan.work = steps and steps * self.gpus
+        plan.work = loading.steps and loading.steps * self.gpus
         if self.step_time:
-            plan.metrics["read.demand_per_gpu"] = loader.batch_bytes / self.step_time
-            steps = steps or math.ceil((self.duration or 0) / self.step_time - _ROUNDING)
+            plan.metrics["read.demand_per_gpu"] = traffic.batch_bytes / self.step_time
         if steps:
-            samples = steps * self.gpus * self.batch_size
-            plan.metrics |= {
-                "steps": steps,
-                "read.bytes": round(samples * (data.streamed_bytes if self._streams else data.sample_bytes)),
-                "read.requests": self._schedule.streamed_requests(self.gpus, steps) if self._streams else samples,
-            }
-        plan.seconds = self.duration or (steps or 0) * self.step_time
-        plan.buffer_bytes_per_gpu = self.readers * self._largest_request(data)
-        plan.assumptions += data.assumptions
-        if self._streams and 0 < data.groups < self.gpus * self.readers:
-            plan.assumptions.append(
-                f"{self.gpus * self.readers:,} readers share {counted(data.groups, 'row group')}. Each is fetched "
-                "once, by the reader that has its first row, so some fetch nothing and the GPUs' figures are uneven."
-            )
-        if self.mlperf:
-            plan.assumptions.append("This follows an MLPerf Storage workload, but is not an official MLPerf result.")
+            plan.metrics |= {"steps": steps, "read.bytes": traffic.read_bytes, "read.requests": traffic.requests}
+        if traffic.amplification:
+            plan.metrics["read.amplification"] = traffic.amplification
+        plan.seconds = self.duration or steps * self.step_time
+        drops_bytes = target.drops_unchecked_bytes and self.verify != "full" and not target.spec.cache
+        plan.buffer_bytes_per_gpu = self.readers * traffic.memory(drops_bytes)
+        plan.assumptions += self._assumptions(traffic, target)
         if not self.dataset.url:
             plan.stored["target"] = data.total_bytes
+        return traffic.described(loader, loading)
+
+    def _assumptions(self, traffic: Traffic, target: Target) -> list[str]:
+        found = [*self._loading.data.assumptions, *self._schedule.assumptions()]
+        if self.library and self.request_size != _REQUEST_SIZE:
+            found.append("`request_size` has no effect, since the library decides that.")
+        if traffic.streams and target.stores_bytes and (target.spec.cache or not target.streams):
+            found.append("This target cannot hand over a response as it arrives, so each shard is read in pieces.")
+        if self.decode_time:
+            found.append("Decoding is a wait of `decode_time`, as if each reader had a core to itself.")
+        if self.mlperf:
+            found.append("This follows an MLPerf Storage workload, but is not an official MLPerf result.")
+        return found
 
     def changed(self, changes: dict[str, Any], prefix: str = "") -> Self:
         """A copy with other values. The names of its generated shards begin with `prefix`."""
         copy = self.model_copy(update=changes)
         copy._prefix = prefix
-        copy.__dict__.pop("_schedule", None)
+        copy.__dict__.pop("_loading", None)
         return copy
 
     def probe_variants(self, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
-        return probes.variants(self, self._schedule, change, room)
+        return probes.variants(self, self._loading, change, room)
 
     def _step_seconds(self, step: int) -> float:
         if not self.step_time_stdev:
@@ -243,9 +264,8 @@ class TrainingRead(Pattern):
         return max(0.0, self.step_time + self.step_time_stdev * normal(derive_seed(self.seed, "steps"), step))
 
     async def run(self, gpu: Gpu) -> None:
-        schedule, saves = self._schedule, self._saves()
-        loader = Prefetcher(gpu, schedule)
-        await loader.evict(epoch=0)
+        loading, saves, loader = self._loading, self._saves(), self._schedule.prefetcher(gpu)
+        await loader.get_ready()
         async with asyncio.TaskGroup() as background:
             checkpointer = saves and Checkpointer(gpu, saves, background)
             async with gpu.phase() as phase, asyncio.TaskGroup() as readers:
@@ -253,11 +273,11 @@ class TrainingRead(Pattern):
                 for step in count():
                     pause = await loader.ask_for(step)
                     phase.paused += pause
-                    await gpu.compute_prefetched(self._step_seconds(step), step // schedule.steps_per_epoch, pause)
+                    await gpu.compute_prefetched(self._step_seconds(step), step // loading.steps_per_epoch, pause)
                     gpu.advance(1 / gpu.parts)
                     if checkpointer and self.checkpoint and (step + 1) % self.checkpoint.every == 0:
                         await checkpointer.save()
-                    if step + 1 == schedule.steps or gpu.stepping_time >= (self.duration or math.inf) - _ROUNDING:
+                    if step + 1 == loading.steps or gpu.stepping_time >= (self.duration or math.inf) - _ROUNDING:
                         break
                 loader.stop()
             if checkpointer:
@@ -270,12 +290,17 @@ class TrainingRead(Pattern):
 
     def own_rules(self) -> Sequence[Rule]:
         of_saves = save_findings.RULES if self.checkpoint else ()
-        return (brevity.short_epochs, brevity.head_start, *of_saves, cache_thrash, brevity.few_steps)
+        of_loader = (findings.decode_bound, findings.read_amplification(self._against_amplification))
+        return (*of_loader, brevity.short_epochs, brevity.head_start, *of_saves, cache_thrash, brevity.few_steps)
+
+    def _against_amplification(self, case: Case) -> str:
+        assert self.library and case.run.workload.loader
+        return self.library.against_amplification(case.run.gpus, case.run.workload.loader, self._reads_a_folder)
 
     def own_advice(self, finding: Finding, case: Case) -> Finding:
         if self.checkpoint:
             finding = save_findings.advice(finding, case, self.checkpoint)
-        return advice(finding, case)
+        return advice(finding, case, self.library.against_waiting if self.library else None)
 
     def own_changes(self, case: Case) -> None:
         if self.checkpoint:

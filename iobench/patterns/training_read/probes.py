@@ -9,7 +9,7 @@ from iobench.base.units import ceil_div
 from iobench.engine.payload import derive_seed
 from iobench.engine.target_registry import target_at
 from iobench.patterns.pattern import Variant
-from iobench.patterns.training_read.loader import Schedule
+from iobench.patterns.training_read.prefetcher import Loading
 
 if TYPE_CHECKING:
     from iobench.patterns.training_read.pattern import TrainingRead
@@ -39,9 +39,9 @@ def _on_new_data(pattern: "TrainingRead", name: str, changes: dict[str, Any], st
     return pattern.changed(changes | {"dataset": dataset, "seed": derive_seed(pattern.seed, name)}, f"{name}-")
 
 
-def _remedy(pattern: "TrainingRead", schedule: Schedule, change: Mapping[str, Any], room: int) -> Variant | None:
-    data, setting = schedule.data, setting_of(change)
-    whole = pattern.duration or (schedule.steps or 0) * pattern.step_time
+def _remedy(pattern: "TrainingRead", loading: Loading, change: Mapping[str, Any], room: int) -> Variant | None:
+    data, setting = loading.data, setting_of(change)
+    whole = pattern.duration or (loading.steps or 0) * pattern.step_time
     if whole <= _LONGEST and not pattern.checkpoint and data.total_bytes <= room * pattern.gpus:
         return Variant(setting, _on_new_data(pattern, REMEDY, dict(change), None), whole)
     # The last shard may hold nearly as much again.
@@ -54,20 +54,21 @@ def _remedy(pattern: "TrainingRead", schedule: Schedule, change: Mapping[str, An
     return Variant(setting, variant, steps * pattern.step_time)
 
 
-def variants(pattern: "TrainingRead", schedule: Schedule, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
+def variants(pattern: "TrainingRead", loading: Loading, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
     least = _FEWEST_STEPS * pattern.step_time
-    if not 0 < least <= _LONGEST:
+    # A library's caches and whole shards make a short run unlike the long one.
+    if pattern.library or not 0 < least <= _LONGEST:
         return {}
     seconds = max(_WITHOUT_IO, least)
-    without_io = pattern.changed(_NO_LENGTH | {"duration": seconds, "target": target_at("null://")})
+    without_io = pattern.changed(_NO_LENGTH | {"duration": seconds, "target": target_at("null://"), "decode_time": 0.0})
     found = {NO_IO: Variant("`target: null://`", without_io, seconds)}
     seconds = max(_CONTROL, least)
     steps = math.ceil(seconds / pattern.step_time) + pattern.readers * pattern.prefetch
-    if 2 * steps * pattern.batch_size * schedule.data.streamed_bytes > room:
+    if 2 * steps * pattern.batch_size * loading.data.streamed_bytes > room:
         return found
     control = _on_new_data(pattern, CONTROL, _NO_LENGTH | {"duration": seconds}, steps)
     found[CONTROL] = Variant("the same settings again", control, seconds)
     is_own = change and change.keys() <= {"readers", "prefetch", "request_size"}
-    if is_own and (remedy := _remedy(pattern, schedule, change, room)):
+    if is_own and (remedy := _remedy(pattern, loading, change, room)):
         found[REMEDY] = remedy
     return found

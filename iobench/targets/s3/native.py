@@ -25,6 +25,7 @@ _needs_quoting = re.compile(r"[^A-Za-z0-9/_.~-]").search
 
 class NativeS3Target(S3fsTarget):
     client = "native"
+    drops_unchecked_bytes = True
     _pool: ConnectionPool | None = None
 
     async def open(self) -> None:
@@ -89,7 +90,8 @@ class NativeS3Target(S3fsTarget):
         response = Response(read.into, is_the_range)
         if read.spots is not None:
             response.spots = [spot - read.offset for spot in read.spots]
-        wanted = f"range: bytes={read.offset}-{read.offset + read.length - 1}"
+        response.tap, response.offset = read.tap, read.offset
+        wanted = f"range: {byte_range}" if (byte_range := read.range_header) else "accept: */*"
         try:
             await self._exchange("GET", read.key, "", wanted, None, response)
         finally:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import httptools
 
+from iobench.engine.tap import Tap
+
 _USUAL_HEAD = 2048
 _LARGEST_HEAD = _LARGEST_KEPT_BODY = 64 * 1024
 
@@ -28,11 +30,13 @@ class Response:
         "done",
         "first_byte",
         "length",
+        "offset",
         "received",
         "rejected",
         "reusable",
         "spots",
         "status",
+        "tap",
     )
 
     def __init__(
@@ -46,6 +50,9 @@ class Response:
         self.status = 0
         # If set, only the 8 bytes at each of these places in the body go into the buffer.
         self.spots: list[int] | None = None
+        # If set, the body is received only as the tap is drawn on. It begins at `offset` in its object.
+        self.tap: Tap | None = None
+        self.offset = 0
         self._names = b""
         self.length: int | None = None
         self.body = b""

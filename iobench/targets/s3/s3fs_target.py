@@ -30,6 +30,7 @@ class S3fsTarget(Target):
     spec: S3Spec
     parts = "parallel"
     hides_uploads = True
+    streams = True
 
     def __init__(self, spec: S3Spec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
@@ -142,8 +143,8 @@ class S3fsTarget(Target):
 
     async def read(self, read: Read) -> None:
         # This is s3fs's ranged cat_file, opened up to see the first byte and the status.
-        wanted = f"bytes={read.offset}-{read.offset + read.length - 1}"
-        answer = await self._on_object("get_object", read.key, through_s3fs=True, Range=wanted)
+        wanted = {"Range": byte_range} if (byte_range := read.range_header) else {}
+        answer = await self._on_object("get_object", read.key, through_s3fs=True, **wanted)
         read.first_byte = self.runtime.now()
         try:
             status, served = answer["ResponseMetadata"]["HTTPStatusCode"], answer.get("ContentRange", "")
@@ -154,6 +155,9 @@ class S3fsTarget(Target):
                     if read.received + len(chunk) > read.length:
                         raise errors.range_ignored(self.where(read.key))
                     read.deliver(chunk)
+                    if read.tap and read.received < read.length:
+                        read.tap.note(read.offset + read.received)
+                        await read.tap.demand()
         finally:
             answer["Body"].close()
 

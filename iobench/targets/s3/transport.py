@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import socket
 import ssl
+from functools import partial
 from typing import Any, cast
 
 from iobench.engine.runtime import Runtime
+from iobench.engine.tap import Tap
 from iobench.targets.s3.response import BadResponse, Response
 
 # A body that need not be kept is received here, where it stays in the CPU's cache. One that must be kept
@@ -17,6 +19,8 @@ _HEAD_SCRATCH = _SCRATCH[:4096]
 _WAKE_AFTER, _SMALLEST_BATCH = 512 * 1024, 32 * 1024
 # TLS may hold this much more than it has handed over, which the socket can then never deliver again.
 _TLS_HOLDS = 320 * 1024
+# A streaming reader takes in this much beyond what it needs, as through a pipe.
+_PIPE = 64 * 1024
 _SEND_CHUNK = 1024 * 1024
 _ADDRESS_LIFETIME = 30.0
 
@@ -34,6 +38,7 @@ class _Connection(asyncio.BufferedProtocol):
         self._unsent: memoryview | None = None
         self._paused = False
         self.open = True
+        self.is_held = False
         self.progress = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -67,9 +72,11 @@ class _Connection(asyncio.BufferedProtocol):
         response = self._response
         space = response.space() if response else None
         self._in_place = space is not None
-        if space is not None:
-            return space
-        return _SCRATCH if response and response.spots is not None else _HEAD_SCRATCH
+        if space is None:
+            space = _SCRATCH if response and response.spots is not None else _HEAD_SCRATCH
+        if response and response.tap and response.tap.missing < len(space):
+            return space[: max(_PIPE, int(response.tap.missing))]
+        return space
 
     def buffer_updated(self, nbytes: int) -> None:
         response = self._response
@@ -89,13 +96,31 @@ class _Connection(asyncio.BufferedProtocol):
                 return
         missing = (response.length or 0) - response.received - self._held_back
         batch = min(missing, _WAKE_AFTER) if self._batching and not response.done else 1
+        if response.tap and response.delivered and not response.done:
+            batch = int(min(batch, self._heed(response.tap, response.offset + response.delivered)))
         self._wake_after(batch if batch > _SMALLEST_BATCH else 1)
         if response.done:
+            self._let_go(response)
             # An answer that came before the whole body went out leaves the stream in an unknown state.
             if not response.reusable or self._unsent or self._transport.get_write_buffer_size():
                 self.abort(None)
             else:
                 self._finish(None)
+
+    def _heed(self, tap: Tap, arrived: int) -> float:
+        """Returns the bytes that are still wanted. With none, the rest backs up in the sockets, as for any client."""
+        tap.note(arrived)
+        if not tap.missing:
+            self.is_held = True
+            self._transport.pause_reading()
+            tap.on_demand = partial(self._let_go, self._response)
+        return tap.missing - self._held_back
+
+    def _let_go(self, response: Response | None) -> None:
+        if self.is_held and self.open and response is self._response:
+            self.is_held = False
+            self.progress += 1
+            self._transport.resume_reading()
 
     def _wake_after(self, size: int) -> None:
         if size != self._low_water:
@@ -216,7 +241,7 @@ class ConnectionPool:
         for connection, seen in list(self._busy.items()):
             if not connection.open:
                 continue
-            if seen is None or seen[0] != connection.activity():
+            if seen is None or connection.is_held or seen[0] != connection.activity():
                 self._busy[connection] = (connection.activity(), now)
             elif now - seen[1] >= self._timeout:
                 connection.abort(TimeoutError())

@@ -1,0 +1,155 @@
+"""Finds the files that `dataset.url` names."""
+
+import contextlib
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import partial
+
+from iobench.base.errors import InputError, StorageError
+from iobench.base.log import LOG_FILE
+from iobench.engine.connection import Connection
+from iobench.engine.payload import Blob
+from iobench.engine.runtime import for_each
+from iobench.engine.target import Listing
+from iobench.patterns.datasets import left_out
+from iobench.patterns.datasets.locations import GLOB, PARTITION, expanded, shared_start
+from iobench.results.result import SUMMARY_FILE
+
+MOST_FILES = 20_000_000
+AT_ONCE = 16
+DELTA_LOG = "_delta_log"
+
+
+class Search:
+    """It follows links, but enters no folder twice and none above itself."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._entered: set[tuple[str, ...]] = set()
+        self._found: dict[str, int | None] = {}
+        self._passed_over: dict[str, str] = {}
+        self.left_out = left_out.LeftOut()
+        # How often the URL spells out each file's name.
+        self.times_named: Counter[str] = Counter()
+        # The folders that have a Delta log.
+        self.tables: set[str] = set()
+
+    async def files(self, paths: list[str]) -> list[Blob]:
+        root = await self._real_path(self._connection.spec.url)
+        spelt_out: list[str] = []
+        for path in paths:
+            names = expanded(path)
+            if len(names) > 1 and await self._exists(path):
+                names = [path]
+            for name in names:
+                if GLOB.search(name) or len(paths) == len(names) == 1:
+                    await self._walk("", root, name.split("/") if name else [])
+                else:
+                    spelt_out.append(name)
+        await self._add_all(spelt_out, root)
+        await for_each([key for key, size in self._found.items() if size is None], self._look_up, AT_ONCE)
+        self._passed_over |= {key: left_out.EMPTY for key, size in self._found.items() if not size}
+        for key, reason in self._passed_over.items():
+            if not self._found.get(key):
+                self.left_out.add(reason, key)
+        return [Blob(key, size) for key, size in sorted(self._found.items()) if size]
+
+    async def _look_up(self, key: str) -> None:
+        self._found[key] = await self._connection.call(lambda: self._connection.target.size(key))
+
+    async def _real_path(self, path: str) -> str:
+        spec = self._connection.spec
+        if spec.scheme != "file":
+            return path
+        return await self._connection.runtime.threads.run(lambda: os.path.realpath(path), spec.timeout, spec.label)
+
+    async def _list(self, folder: str, starting_with: str) -> Listing:
+        whole = Listing()
+        async for page in self._connection.pages(folder, starting_with):
+            whole.objects |= page.objects
+            whole.folders += page.folders
+            whole.links += page.links
+            if len(whole.objects) + len(self._found) > MOST_FILES:
+                raise InputError(f"the dataset has over {MOST_FILES:,} files; choose a part of it with a glob")
+        return whole
+
+    async def _exists(self, path: str) -> bool:
+        """Brackets and braces are part of a name where that very name exists."""
+        folder, name = _split(path)
+        listing = await self._list(folder, name)
+        return name in listing.objects or name in listing.folders
+
+    async def _add_all(self, paths: list[str], root: str) -> None:
+        """Each of these must exist, as a loader would fail on one that does not."""
+        by_folder = defaultdict(list)
+        for folder, name in map(_split, paths):
+            by_folder[folder].append(name)
+        for folder, names in by_folder.items():
+            listing = await self._list(folder, "".join(shared_start(names)))
+            folders = {*listing.folders, *listing.links}
+            for name in names:
+                if name in folders:
+                    await self._walk(f"{folder}{name}/", await self._real_path(f"{root}/{folder}{name}"), [])
+                elif name in listing.objects:
+                    self._found[folder + name] = listing.objects[name]
+                    self.times_named[folder + name] += 1
+                else:
+                    raise InputError(f"dataset.url names {folder}{name}, which does not exist; correct the range")
+
+    async def _walk(self, folder: str, real: str, glob: list[str]) -> None:
+        """Add the files under `folder` that match the parts of a glob. No parts match everything."""
+        if (real, *glob) in self._entered:
+            return
+        self._entered.add((real, *glob))
+        if glob[:1] == ["**"] and glob[1:]:
+            await self._walk(folder, real, glob[1:])
+        wanted = glob[0] if glob else "*"
+        matches: Callable[[str], bool] = partial(fnmatchcase, pat=wanted)
+        if "[" in wanted and await self._exists(folder + wanted):
+            matches = wanted.__eq__
+        listing = await self._list(folder, GLOB.split(wanted)[0])
+        if LOG_FILE in listing.objects and SUMMARY_FILE in listing.objects:
+            self._passed_over[folder or "./"] = left_out.OWN
+            return
+        await self._note_table(folder, wanted, listing)
+        if len(glob) <= 1:
+            self._add_matches(folder, listing, wanted, matches)
+        for name in filter(matches, listing.folders + listing.links):
+            if name != wanted and (reason := _reason_against_folder(name)):
+                self._passed_over[f"{folder}{name}/"] = reason
+                continue
+            is_link = name in listing.links
+            inner = await self._real_path(f"{real}/{name}") if is_link else f"{real}/{name}"
+            leads_up = is_link and f"{real}/".startswith(f"{inner.rstrip('/')}/")
+            if name == wanted or not leads_up:
+                await self._walk(f"{folder}{name}/", inner, glob if wanted == "**" else glob[1:])
+
+    def _add_matches(self, folder: str, listing: Listing, wanted: str, matches: Callable[[str], bool]) -> None:
+        # An object without a name only stands for its folder.
+        for name in filter(matches, listing.objects.keys() - {"", *listing.links}):
+            if name != wanted and (reason := left_out.reason_by_name(name)):
+                self._passed_over[folder + name] = reason
+            else:
+                self._found[folder + name] = listing.objects[name]
+
+    async def _note_table(self, folder: str, wanted: str, listing: Listing) -> None:
+        is_part_of_the_folder = GLOB.search(wanted[1:]) or PARTITION.match(wanted)
+        if GLOB.split(wanted)[0] and is_part_of_the_folder:
+            # A key may allow no listing beside the data.
+            with contextlib.suppress(StorageError):
+                listing = await self._list(folder, DELTA_LOG)
+        if DELTA_LOG in listing.folders:
+            self.tables.add(folder)
+
+
+def _split(path: str) -> tuple[str, str]:
+    folder, slash, name = path.rpartition("/")
+    return folder + slash, name
+
+
+def _reason_against_folder(name: str) -> str | None:
+    if left_out.OWN_FOLDER.fullmatch(name):
+        return left_out.OWN
+    return left_out.HIDDEN if left_out.is_hidden(name) else None

@@ -1,0 +1,156 @@
+"""litdata's StreamingDataset.
+
+Each reader has a stretch of the chunks, and a thread that downloads them in groups while its window has room. That
+thread frees one used chunk's place in each round, so once the window has filled, the groups shrink to one or two.
+"""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Iterator
+from itertools import islice, tee
+
+from iobench.base.section import Count, Size
+from iobench.base.units import GIB, MIB, ceil_div
+from iobench.engine.gpu import Gpu
+from iobench.engine.layout import portion
+from iobench.engine.runtime import together
+from iobench.patterns.datasets.shards import shards_between, split
+from iobench.patterns.training_read.host_cache import HostCache, cache_assumption
+from iobench.patterns.training_read.library import FILE_PIECE, Library, Reader
+from iobench.patterns.training_read.mark import Mark
+from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.traffic import Traffic
+
+# The window, in chunks: its floor, its ceiling, and the floor where the cache is small. It widens to hold the bytes.
+_NARROWEST, _WIDEST, _NARROWEST_IN_A_SMALL_CACHE, _WINDOW_BYTES = 4, 32, 2, 3 * GIB
+_AT_ONCE = 16
+# From this size on, the GET has a range. The library asks for several, which its client joins into one.
+_RANGED = 16 * MIB
+# In seconds: a round of the thread whose window is full, and how often a waiting reader looks for the file itself.
+_IDLE_ROUND, _LOOK_AGAIN = 0.1, 1.0
+
+
+class _Downloader:
+    def __init__(self, reader: Reader, shards: Iterator[int], window: int) -> None:
+        self._reader, self._shards, self._window = reader, shards, window
+        # Counts the chunks of the groups that have ended.
+        self.announced = Mark(0)
+        self.used = self._freed = 0
+        self.is_over = False
+
+    def has(self, shard: int) -> bool:
+        return self._reader.cache is not None and self._reader.cache.has(shard, self._reader.epoch)
+
+    def _free_one(self) -> None:
+        self._freed = min(self.used, self._freed + 1)
+
+    async def run(self) -> None:
+        begun = 0
+        while not (self.is_over or self._reader.stopped):
+            if room := self._window - (begun - self._freed):
+                if not (group := list(islice(self._shards, min(room, _AT_ONCE)))):
+                    break
+                await together(self._download(shard) for shard in group if not self.has(shard))
+                begun += len(group)
+                self.announced.rise_to(begun)
+            else:
+                self._free_one()
+                await self._reader.gpu.think(_IDLE_ROUND)
+            self._free_one()
+        self.announced.rise_to(math.inf)
+
+    async def _download(self, shard: int) -> None:
+        reader, storage = self._reader, self._reader.new_storage()
+        blob = reader.loading.data.blob(shard)
+        if reader.cache:
+            await storage.download(blob, ranged=blob.size >= _RANGED)
+            reader.cache.add(shard, reader.epoch)
+            return
+        async with storage.reading():
+            await storage.read((blob, *piece) for piece in split(0, blob.size, FILE_PIECE) if not reader.stopped)
+
+    async def wait_for(self, number: int, shard: int) -> None:
+        while self.announced.value <= number and not self.has(shard):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_AGAIN):
+                    await self.announced.reach(number + 1)
+
+
+class Litdata(Library):
+    release = "litdata 0.2.76"
+    against_waiting = (
+        "In litdata, each of the DataLoader's `num_workers` has its own downloads. It widens `max_pre_download` "
+        "(`library.max_pre_download`) by itself, to at most 32 chunks."
+    )
+
+    name: str = "litdata"
+    max_pre_download: Count = 2
+    max_cache_size: Size | None = None
+
+    def _window(self, loading: Loading, keeps_all: bool = True) -> int:
+        data, least = loading.data, max(_NARROWEST, self.max_pre_download)
+        if loading.is_folder:
+            return least
+        chunk_bytes = data.total_bytes / data.shards
+        window = min(data.shards, _WIDEST, max(least, int(_WINDOW_BYTES / chunk_bytes)))
+        if keeps_all or self.max_cache_size is None:
+            return window
+        return min(window, max(_NARROWEST_IN_A_SMALL_CACHE, int(self.max_cache_size / chunk_bytes) // loading.readers))
+
+    async def host_cache(self, gpu: Gpu, loading: Loading) -> HostCache | None:
+        return None if loading.is_folder else await HostCache.of(gpu, loading, self.max_cache_size)
+
+    async def read_epoch(self, reader: Reader) -> None:
+        loading, cache = reader.loading, reader.cache
+        own = portion(loading.steps_per_epoch, reader.index, loading.readers)
+        first = (reader.gpu.rank * loading.steps_per_epoch + own.start) * loading.batch_size
+        order = loading.order_of(loading.data.shards, cache.order_epoch(reader.epoch) if cache else reader.epoch)
+        to_use, to_fetch = tee(shards_between(loading.data, order, first, first + len(own) * loading.batch_size))
+        window = self._window(loading, cache is None or cache.keeps_all)
+        downloader = _Downloader(reader, (shard for shard, _ in to_fetch), window)
+        if not await reader.next_batch():
+            return
+        async with asyncio.TaskGroup() as background:
+            background.create_task(downloader.run())
+            await _use(reader, to_use, downloader)
+            downloader.is_over = True
+
+    def traffic(self, loading: Loading, steps: int) -> Traffic:
+        data = loading.data
+        batch_bytes, chunk_bytes = loading.batch_size * data.total_bytes / data.samples, data.total_bytes / data.shards
+        reads_once = not (loading.is_folder or self.max_cache_size)
+        read_bytes = (min(steps, loading.steps_per_epoch) if reads_once else steps) * loading.gpus * batch_bytes
+        of_reader, window = ceil_div(data.shards, loading.gpus * loading.readers), self._window(loading)
+        at_once = min(of_reader, window, _AT_ONCE)
+        ahead = math.ceil(min(of_reader, window) * chunk_bytes / batch_bytes)
+        groups = ceil_div(min(of_reader, window), _AT_ONCE) + max(0, of_reader - window)
+        pieces = math.ceil(chunk_bytes / FILE_PIECE) if loading.is_folder else 1
+        return Traffic(
+            batch_bytes=batch_bytes,
+            read_bytes=round(read_bytes),
+            requests=round(read_bytes / chunk_bytes * pieces),
+            buffer_bytes=at_once * (min(data.largest_shard, FILE_PIECE) if loading.is_folder else data.largest_shard),
+            head_start=ahead,
+            requests_at_once=at_once,
+            mean_at_once=of_reader / groups,
+            fetches_ahead=ahead,
+            amplification=data.total_bytes / (data.samples * data.streamed_bytes),
+            reads_whole_objects=not loading.is_folder,
+        )
+
+    def assumptions(self, loading: Loading) -> list[str]:
+        if loading.is_folder:
+            return ["On a folder, litdata maps each chunk and has the kernel read it ahead. Here it is read whole."]
+        return [cache_assumption("max_cache_size", self.max_cache_size)]
+
+
+async def _use(reader: Reader, chunks: Iterator[tuple[int, int]], downloader: _Downloader) -> None:
+    for number, (shard, samples_before) in enumerate(chunks):
+        while reader.batch < samples_before // reader.loading.batch_size:
+            if not await reader.next_batch():
+                return
+        await downloader.wait_for(number, shard)
+        downloader.used = number
+    while await reader.next_batch():
+        pass

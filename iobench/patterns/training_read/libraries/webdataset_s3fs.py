@@ -1,0 +1,39 @@
+"""WebDataset on files that s3fs opens: a look-up, then large blocks. No sample is ready before its whole block."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+
+from iobench.base.section import Size
+from iobench.patterns.training_read.libraries import webdataset
+from iobench.patterns.training_read.library import Reader
+from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.whole_shards import (
+    S3FS_BLOCK,
+    Block,
+    Fetch,
+    WholeShards,
+    in_blocks,
+    read_through,
+)
+
+
+class WebDatasetOnS3fs(webdataset.WebDataset):
+    release = "WebDataset 1.0.2 over s3fs 2026.9.0"
+    reads_folders = False
+    against_waiting = "With a smaller `default_block_size` in s3fs (`library.block_size`), samples come sooner."
+
+    name: str = "webdataset-s3fs"
+    block_size: Size = S3FS_BLOCK
+
+    def blocks(self, loading: Loading, shard: int) -> Iterable[Block]:
+        return read_through(loading.data.blob(shard).size, self.block_size)
+
+    @contextlib.asynccontextmanager
+    async def opened(self, reader: Reader, shard: int) -> AsyncIterator[Fetch]:
+        await reader.storage.size(reader.loading.data.blob(shard).key)
+        async with in_blocks(reader, shard, self.blocks(reader.loading, shard)) as fetch:
+            yield fetch
+
+    def traffic(self, loading: Loading, steps: int) -> Traffic:
+        return WholeShards.traffic(self, loading, steps)

@@ -1,0 +1,62 @@
+"""What a loader will ask of the storage, worked out before the run."""
+
+from dataclasses import dataclass, replace
+
+from iobench.base.units import MIB
+from iobench.patterns.training_read.prefetcher import Loading
+from iobench.results.workload import Loader
+
+# A check of a few bytes touches up to four huge pages of a buffer.
+_TOUCHED = 8 * MIB
+
+
+@dataclass(frozen=True)
+class Traffic:
+    # The bytes that are fetched for one batch.
+    batch_bytes: float
+    # Over the whole run.
+    read_bytes: int
+    requests: int
+    # The rest is for one reader: its memory, and the batches that it can have in hand before the first step.
+    buffer_bytes: int
+    head_start: int
+    # The batches that come with one request, where none is ready before all are.
+    batches_a_request: float = 1.0
+    requests_at_once: int = 1
+    mean_at_once: float = 0.0
+    # The batches that a background thread may fetch beyond those that were asked for.
+    fetches_ahead: int = 0
+    # Bytes fetched over bytes used. None for the plain loader, which fetches what it uses.
+    amplification: float | None = None
+    # True if a response is used as it arrives.
+    streams: bool = False
+    # True if each request brings a whole object, whose bytes a target may be able to drop as they come.
+    reads_whole_objects: bool = False
+    # Where readers are dealt whole shards: how many of a GPU's get any.
+    busy_readers: int = 0
+    shares_shards: bool = False
+
+    def memory(self, target_drops_bytes: bool) -> int:
+        if self.reads_whole_objects and target_drops_bytes:
+            return min(self.buffer_bytes, self.requests_at_once * _TOUCHED)
+        return self.buffer_bytes
+
+    def described(self, loader: Loader, loading: Loading) -> Loader:
+        """The loader, with all that the analysis may know of it."""
+        readers = self.busy_readers or loading.readers
+        return replace(
+            loader,
+            batch_bytes=self.batch_bytes,
+            shard_bytes=loading.data.total_bytes / loading.data.shards,
+            shards=loading.data.shards,
+            steps_per_epoch=loading.steps_per_epoch,
+            restarts=loading.restarts,
+            batches_ahead=readers * max(1, loading.prefetch, self.head_start),
+            batches_a_request=max(1.0, min(self.batches_a_request, loading.steps_per_epoch / readers)),
+            requests_at_once=self.requests_at_once,
+            mean_at_once=self.mean_at_once,
+            fetches_ahead=self.fetches_ahead,
+            streams=self.streams,
+            busy_readers=self.busy_readers,
+            shares_shards=self.shares_shards,
+        )

@@ -1,0 +1,12 @@
+# Hugging Face datasets streaming Parquet files of images, 300 MB/s a GPU
+pattern: training-read
+library: hf-datasets
+gpus: 8
+dataset:
+  shards: 256
+  samples_per_shard: 1000
+  sample_size: 117kB
+batch_size: 256
+step_time: 100ms
+readers: 8
+duration: 60s
