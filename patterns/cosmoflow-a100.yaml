@@ -8,6 +8,7 @@ dataset:
   sample_size: 2828486
   sample_size_stdev: 71311
 order: shuffled-shards
+request_size: 256KiB
 batch_size: 1
 step_time: 0.00551
 readers: 4

@@ -7,6 +7,7 @@ dataset:
   samples_per_shard: 1251
   sample_size: 114660
 order: shuffled-shards
+request_size: 256KiB
 batch_size: 400
 step_time: 0.224
 readers: 8

@@ -77,6 +77,10 @@ def test_smaller_samples_keep_their_relative_spread():
     [
         (RECORDS, [], {"order": "sequential", "request_size": 65536, "readers": 2, "prefetch": 1}),
         (RECORDS, ["reader.file_shuffle=seed", "reader.prefetch_size=7"], {"order": "shuffled-shards", "prefetch": 4}),
+        (TOKENS, ["workload.dataset.format=tfrecord"], {"request_size": 262144}),
+        (TOKENS, [], {"request_size": 8 * 2**20, "decode_time": 0}),
+        (TOKENS, ["reader.preprocess_time=0.02", "reader.preprocess_time_stdev=0.01"], {"decode_time": 0.02}),
+        (TOKENS, ["reader.preprocess_time={type: uniform, min: 0.01, max: 0.03}"], {"decode_time": 0.02}),
         (TOKENS, ["train.seed=7"], {"order": "random-samples", "readers": 1, "prefetch": 2, "seed": 7}),
         (TOKENS, ["reader.sample_shuffle=off"], {"order": "sequential"}),
         (TOKENS, ["reader.read_threads=0"], {"readers": 1, "prefetch": 0}),

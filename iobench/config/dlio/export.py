@@ -9,7 +9,7 @@ import yaml
 from iobench.base.redact import redact
 
 _SIZES = ("sample_size", "sample_size_stdev", "request_size", "size")
-_TIMES = ("step_time", "step_time_stdev", "interval")
+_TIMES = ("step_time", "step_time_stdev", "decode_time", "interval")
 _LAST = ("checkpoint", "mlperf", "require")
 
 

@@ -3,6 +3,7 @@
 import math
 
 from iobench.base.units import (
+    KIB,
     ceil_div,
     format_time,
     parse_count,
@@ -17,7 +18,9 @@ _ELEMENT_BYTES = {"bool": 1} | {
     f"{kind}{bits}": bits // 8 for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64)
 }
 _SHUFFLES = one_of("off", "false", "seed", "random")
-_TIME = "train.computation_time"
+_TIME, _PREPROCESSING = "train.computation_time", "reader.preprocess_time"
+# TensorFlow's buffer, through which DLIO reads a TFRecord file unless `transfer_size` names another.
+_TFRECORD_REQUEST = 256 * KIB
 
 
 def translate_dataset(file: Translation) -> None:
@@ -45,6 +48,10 @@ def translate_reader(file: Translation) -> None:
     file.put("order", _order(file, loader))
     if request := file.take("reader.transfer_size", parse_size, 0):
         file.put("request_size", request, "reader.transfer_size")
+    elif file.peek("dataset.format", word, "tfrecord") == "tfrecord":
+        file.put("request_size", _TFRECORD_REQUEST)
+        file.note("TFRecord files are read in requests of 256 KiB, as DLIO does without reader.transfer_size.")
+    _translate_preprocessing(file)
     file.carry("reader.batch_size", "batch_size", positive, 1, tell_default=True)
     threads = file.take("reader.read_threads", parse_count, 1)
     file.put("readers", max(1, threads), "reader.read_threads")
@@ -61,6 +68,16 @@ def translate_reader(file: Translation) -> None:
     if file.take("reader.odirect", flag, False):
         file.put("target", {"url": "./iobench-data", "direct": True}, "reader.odirect")
         file.note("reader.odirect applies while the target is a folder.")
+
+
+def _translate_preprocessing(file: Translation) -> None:
+    if not (file.written_as(_PREPROCESSING) or file.has_section(_PREPROCESSING)):
+        return
+    mean, stdev = _distribution(file, _PREPROCESSING)[1:]
+    if mean:
+        file.put("decode_time", float(f"{mean:.9g}"), _PREPROCESSING)
+    if stdev:
+        file.note(f"Every sample takes the mean of {_PREPROCESSING}, {format_time(mean)}; its spread is left out.")
 
 
 def _order(file: Translation, loader: str) -> str:
@@ -88,18 +105,18 @@ def translate_training(file: Translation) -> None:
             file.put("require.mlperf.au", f">= {threshold * 100:.10g}%", "metric.au")
 
 
-def _compute_time(file: Translation) -> tuple[float, float]:
-    """The mean and standard deviation of a step's compute time."""
+def _distribution(file: Translation, key: str) -> tuple[str, float, float]:
+    """The kind, mean and standard deviation of one of DLIO's times."""
 
     def needed(name: str) -> float:
-        if not file.written_as(f"{_TIME}.{name}"):
-            raise file.error(f"{_TIME}.{name}", "this distribution needs the key; add it")
-        return file.take(f"{_TIME}.{name}", parse_number, 0.0)
+        if not file.written_as(f"{key}.{name}"):
+            raise file.error(f"{key}.{name}", "this distribution needs the key; add it")
+        return file.take(f"{key}.{name}", parse_number, 0.0)
 
-    kind = file.take(f"{_TIME}.type", one_of("normal", "uniform", "gamma", "exponential", "poisson"), "normal")
+    kind = file.take(f"{key}.type", one_of("normal", "uniform", "gamma", "exponential", "poisson"), "normal")
     if kind == "normal":
-        mean = needed("mean") if file.has_section(_TIME) else file.take(_TIME, parse_time, 0, tell_default=True)
-        return mean, file.take(f"{_TIME}_stdev", parse_time, 0) or file.take(f"{_TIME}.stdev", parse_time, 0)
+        mean = needed("mean") if file.has_section(key) else file.take(key, parse_time, 0, tell_default=True)
+        return kind, mean, file.take(f"{key}_stdev", parse_time, 0) or file.take(f"{key}.stdev", parse_time, 0)
     if kind == "uniform":
         mean, stdev = (needed("min") + needed("max")) / 2, abs(needed("max") - needed("min")) / math.sqrt(12)
     elif kind == "gamma":
@@ -108,6 +125,14 @@ def _compute_time(file: Translation) -> tuple[float, float]:
         mean = stdev = needed("scale")
     else:
         mean, stdev = needed("lam"), math.sqrt(needed("lam"))
+    return kind, mean, stdev
+
+
+def _compute_time(file: Translation) -> tuple[float, float]:
+    """The mean and standard deviation of a step's compute time."""
+    kind, mean, stdev = _distribution(file, _TIME)
+    if kind == "normal":
+        return mean, stdev
     # A normal draw is cut off at zero, which would raise the mean of a wide one.
     spread = min(stdev, mean / 3)
     narrowed = f", narrowed from {format_time(stdev)} so that no step falls below zero" if spread < stdev else ""
