@@ -1,7 +1,7 @@
-"""The profiler's memory on a long trace, its cost for each call, and how well a replay predicts a job's time.
+"""The profiler's memory and cost, how well a replay predicts a job's time, and its figures beside real libraries'.
 
-Run it from the repository's root: python -m benchmarks.profiler [memory] [overhead] [replay]
-It needs strace, minio and PyTorch, and talks to loopback only.
+Run it from the repository's root: python -m benchmarks.profiler [memory] [overhead] [replay] [libraries]
+It needs strace, minio and `make libraries`, and talks to loopback only.
 """
 
 import os
@@ -40,7 +40,7 @@ def lines_of_a_long_job():
 def memory(folder):
     from iobench.cli.profile import save_profile
     from iobench.profiler.launch import Ending
-    from iobench.profiler.profile import Recording
+    from iobench.profiler.recording import Recording
     from iobench.profiler.tracer import Overhead
     from iobench.results.summary import ProfileSummary
     from iobench.runner.result_folder import ResultFolder
@@ -99,8 +99,32 @@ def replay(folder):
             )
 
 
+def libraries(folder):
+    from iobench import load_result
+    from tests.support import formats, servers
+    from tests.support.command import PROGRAM_WITHOUT_HTML
+    from tests.support.libraries import WRITERS, run_real
+    from tests.support.proxy import Proxy
+
+    servers.isolate_environment()
+    shape = formats.Shape(shards=6, per_shard=80, sample_size=200_000)
+    with servers.start_minio(folder / "minio") as minio:
+        for library, write in WRITERS.items():
+            url = formats.upload(minio.new_bucket(), formats.written(write, folder / library, shape), "data")
+            keys = {"library": library, "dataset": {"url": url}, "batch_size": 8, "step_time": 0.06, "readers": 2}
+            out = folder / f"profile-{library}"
+            with Proxy(minio.url) as proxy:
+                proxy.down.rate = 12e6
+                real = run_real(keys, proxy.url, [*PROGRAM_WITHOUT_HTML, "profile", "--out", out, "--"])["utilization"]
+            metrics = load_result(out).metrics
+            print(
+                f"{library}: bytes {metrics['read.bytes'] / proxy.bytes_down - 1:+.2%} against the proxy's, "
+                f"utilization {100 * (metrics['gpu.utilization'] - real):+.1f} points against the job's own {real:.1%}"
+            )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (memory, overhead, replay)}
+    parts = {part.__name__: part for part in (memory, overhead, replay, libraries)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))

@@ -3,7 +3,8 @@
 import pytest
 
 from iobench.profiler.launch import Ending
-from iobench.profiler.profile import TRACE_FILE, Recording
+from iobench.profiler.profile import TRACE_FILE
+from iobench.profiler.recording import Recording
 from iobench.profiler.summary import summarize
 from iobench.profiler.tracer import Overhead
 from iobench.results import trace

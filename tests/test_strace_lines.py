@@ -11,7 +11,7 @@ from iobench.profiler import events, paths
 from iobench.profiler.follower import Follower
 from iobench.profiler.launch import Ending
 from iobench.profiler.paths import Classifier
-from iobench.profiler.profile import Recording
+from iobench.profiler.recording import Recording
 from iobench.profiler.strace_lines import Call, LineParser, unescape
 from iobench.profiler.summary import summarize
 from iobench.profiler.tracer import Overhead

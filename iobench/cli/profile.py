@@ -15,8 +15,10 @@ from iobench.cli import options
 from iobench.cli.main import complain
 from iobench.cli.terminal import say, show_result
 from iobench.profiler.launch import Ending, check_command, run_traced, standard_streams
+from iobench.profiler.network import Hints
 from iobench.profiler.pattern_files import write_patterns
-from iobench.profiler.profile import Recording
+from iobench.profiler.profile import WELL_COVERED
+from iobench.profiler.recording import Recording
 from iobench.profiler.summary import summarize
 from iobench.profiler.tracer import measure_overhead
 from iobench.results.result import Result
@@ -57,9 +59,13 @@ def _print(result: Result) -> None:
     assert isinstance(summary, ProfileSummary) and summary.profile
     with contextlib.redirect_stdout(sys.stderr):
         show_result(result)
-        if summary.profile.patterns:
-            replay, *models = summary.profile.patterns
-            say(f"Replay it: iobench run {shlex.quote(str(result.folder / replay))} --target TARGET", wrap=False)
+        patterns = summary.profile.patterns
+        if summary.metrics.get("profile.coverage", 1) < WELL_COVERED:
+            patterns = [name for name in patterns if name != "pattern.yaml"]
+        if patterns:
+            first, *models = patterns
+            verb = "Replay it" if first == "pattern.yaml" else "Run a model of it"
+            say(f"{verb}: iobench run {shlex.quote(str(result.folder / first))} --target TARGET", wrap=False)
             if models:
                 say(f"Or edit {' or '.join(models)} in the same folder.")
     if summary.error:
@@ -105,8 +111,11 @@ def command(job: tuple[str, ...], include: tuple[str, ...], out: str | None, as_
         until_the_end.enter_context(logging_to_folder(folder.path))
         until_the_end.callback(folder.close, None)
         log.info("%s, with %s", outline.command, outline.versions)
-        recording = Recording(folder.path, overhead, include, standard_streams(), live=True)
+        hints = Hints.of(job, os.environ)
+        recording = Recording(folder.path, overhead, include, standard_streams(), live=True, hints=hints)
+        recording.sampler.start()
         ending = run_traced(job, recording.feed, output_to_error=as_json)
+        recording.sampler.finish()
         log.info("The job ended with exit code %d", ending.exit_code)
         _save_and_show(folder, outline, recording, ending, as_json)
     return ending.exit_code

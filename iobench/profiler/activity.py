@@ -55,17 +55,24 @@ class Steps:
     """One thread's steps, from its first call of `iobench.step()` to its last."""
 
     rank: int
+    process: int
+    first: float
     last: float
     times: Tally = field(default_factory=Tally)
     data_stall: float = 0.0
     checkpoint_stall: float = 0.0
     # The part of the data stall in which the thread made the requests itself.
     in_own_requests: float = 0.0
+    is_loader_timed: bool = False
     # Of the step that is under way, and the steps that are not yet in the histogram.
     reading: float = 0.0
     reading_itself: float = 0.0
     writing: float = 0.0
+    joining: float = 0.0
+    in_loader: float = 0.0
     recent: list[float] = field(default_factory=list)
+    # When it entered each DataLoader that it is inside.
+    entered: list[float] = field(default_factory=list)
 
     @property
     def count(self) -> int:
@@ -76,19 +83,35 @@ class Steps:
         seconds, self.last = max(0.0, moment - self.last), moment
         self.times.requests += 1
         self.times.seconds += seconds
-        reading = min(seconds, self.reading)
+        # Waits for other threads are partly told from their timing, so a DataLoader's own time is trusted first.
+        reading = min(seconds, self.reading + (self.in_loader or self.joining))
         self.data_stall += reading
         self.checkpoint_stall += min(seconds - reading, self.writing)
         self.in_own_requests += min(reading, self.reading_itself)
-        self.reading = self.reading_itself = self.writing = 0.0
+        self.reading = self.reading_itself = self.writing = self.joining = self.in_loader = 0.0
         self.recent.append(seconds)
+
+    def follow(self, kind: int, start: float, seconds: float, joined: tuple[float, float]) -> None:
+        self.reading_itself += seconds if kind <= events.LIST and kind != events.WRITE else 0.0
+        if kind == events.ENTERS_LOADER:
+            self.entered.append(start)
+        elif kind == events.LEAVES_LOADER and self.entered:
+            since, self.is_loader_timed = self.entered.pop(), True
+            self.in_loader += 0.0 if self.entered else start - since
+        elif not self.entered:
+            self.joining += joined[0]
+            self.writing += joined[1]
+            if kind in (events.WRITE, events.STORED, events.COMMIT, events.DELETE):
+                self.writing += seconds
+            elif kind <= events.LIST or kind == events.RECEIVE:
+                self.reading += seconds
 
 
 class Activity:
     def __init__(self, ranks: Mapping[int, int]) -> None:
         self._ranks = ranks
-        self._rank_of = np.zeros(max(ranks) + 1, np.int64)
-        self._rank_of[list(ranks)] = list(ranks.values())
+        self.rank_of = np.zeros(max(ranks) + 1, np.int64)
+        self.rank_of[list(ranks)] = list(ranks.values())
         self._recorder = Recorder(range(max(ranks.values()) + 1), 0.0)
         self.measurement = self._recorder.measurement
         self.by_process: dict[str, defaultdict[int, Transfers]] = {
@@ -125,25 +148,22 @@ class Activity:
             self._stored(self._ranks[process], start - offset / 1e6, start + seconds, length)
         elif kind == events.WRITE and flags & events.ON_S3:
             self._stored(self._ranks[process], start, start + seconds, length)
-        steps = self.steps.get(thread)
-        if steps:
-            steps.reading += joined[0]
-            steps.writing += joined[1]
-            if kind in (events.WRITE, events.STORED, events.COMMIT, events.DELETE):
-                steps.writing += seconds
-            elif kind <= events.LIST:
-                steps.reading += seconds
-                steps.reading_itself += seconds
-            elif kind == events.RECEIVE:
-                steps.reading += seconds
+        if steps := self.steps.get(thread):
+            steps.follow(kind, start, seconds, joined)
         if kind == events.STEP:
             rank = self._ranks[process]
             if steps:
                 steps.end_step(start)
             else:
-                self.steps[thread] = Steps(rank, start)
+                self.steps[thread] = Steps(rank, process, start, start)
             if self._bursts and rank in self._bursts[-1].ranks:
                 self._bursts[-1].over = True
+
+    def follow_download(self, event: Event) -> None:
+        """Filling a download is as much a wait for data as reading it."""
+        _, _, thread, _, start, seconds, *_ = event
+        if steps := self.steps.get(thread):
+            steps.follow(events.RECEIVE, start, seconds, (0.0, 0.0))
 
     def finish(self, elapsed: float) -> None:
         """Throughput is taken from the first request's start to the last one's end."""
@@ -167,7 +187,7 @@ class Activity:
     def _record(self, flow: Flow, rows: NDArray[Any], numbers: NDArray[np.int64]) -> None:
         count, starts = len(rows), rows["start"]
         keys = [f"file-{number}" for number in numbers.tolist()] if flow.operation == "read" else [""] * count
-        ranks, ends = self._rank_of[rows["process"]].tolist(), (starts + rows["seconds"]).tolist()
+        ranks, ends = self.rank_of[rows["process"]].tolist(), (starts + rows["seconds"]).tolist()
         timing = (starts.tolist(), [np.nan] * count, ends)
         self._recorder.rows[flow].extend(
             zip(ranks, [0] * count, *timing, rows["length"].tolist(), keys, rows["offset"].tolist(), strict=True)

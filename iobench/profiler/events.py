@@ -21,6 +21,8 @@ STORED, RENAME = 8, 9
 # WAITED is a stepping thread's wait on a lock, and WAKES comes from the thread that ends such a wait.
 # Its `offset` is the thread that had woken that one meanwhile, or else the same.
 SEND, RECEIVE, SPAWN, REAP, EXIT, STEP, WAITED, WAKES = range(10, 18)
+# A stepping thread enters PyTorch's DataLoader, and comes back from it.
+ENTERS_LOADER, LEAVES_LOADER = 18, 19
 
 FIRST_AFTER_OPEN, SEQUENTIAL, ON_S3 = 1, 2, 4
 

@@ -22,7 +22,7 @@ from iobench.results.profile import (
     TransferFigures,
 )
 
-_MOST_PROCESSES = 2000
+_MOST_PROCESSES = _MOST_PEERS = 2000
 
 
 def _transfers(found: Transfers | None) -> TransferFigures | None:
@@ -135,4 +135,7 @@ def figures(profile: Profile, ending: Ending) -> ProfileFigures:
             for kind, use in profile.seen.set_apart.items()
         },
         not_seen=_not_seen(profile, ending),
+        peers=profile.network.peers[:_MOST_PEERS],
+        unattributed_bytes={operation: profile.network.total(operation) for operation in activity.by_process},
+        library=profile.library,
     )

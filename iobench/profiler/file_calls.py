@@ -250,4 +250,7 @@ class FileCalls:
         found = _DESCRIPTOR.search(call.arguments)
         if call.value >= 0 and found and (file := self._file(thread, found[1], found[2])) and file.kind == DATA:
             self.seen.maps += 1
-            self.seen.mapped_bytes += int(call.arguments.split(", ")[1])
+            size = int(call.arguments.split(", ")[1])
+            self.seen.mapped_bytes += size
+            self.seen.mapped[file.file] = max(size, self.seen.mapped.get(file.file, 0))
+            thread.process.mapped_bytes += size

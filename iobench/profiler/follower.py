@@ -13,12 +13,13 @@ from iobench.profiler.file_calls import FILE_CALLS, FileCalls
 from iobench.profiler.job_state import Process, Sightings, Thread
 from iobench.profiler.notes import NOTE, read_note
 from iobench.profiler.paths import Classifier
+from iobench.profiler.socket_calls import SOCKET_CALLS, SocketCalls
 from iobench.profiler.strace_lines import EXIT, Call, LineParser, unescape
 
 _SPAWNS = ("clone", "clone3", "fork", "vfork")
 _WAITS = ("poll", "ppoll", "select", "pselect6", "epoll_wait", "epoll_pwait")
 _ASYNCHRONOUS = ("io_uring_setup", "io_setup")
-TRACED_CALLS = (*FILE_CALLS, *_SPAWNS, *_WAITS, *_ASYNCHRONOUS, "wait4", "execve", "chdir")
+TRACED_CALLS = (*FILE_CALLS, *_SPAWNS, *_WAITS, *_ASYNCHRONOUS, *SOCKET_CALLS, "wait4", "execve", "chdir")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _RANK = re.compile(rb"(?:^|\0)((?:LOCAL_)?RANK)=(\d{1,7})(?=\0)")
 _MOST_HELD = 50_000
@@ -39,6 +40,7 @@ class Follower:
         self._files = FileCalls(classifier, self.seen, self._event)
         self._handlers: dict[str, Callable[[Thread, Call], None]] = {
             **self._files.handlers,
+            **SocketCalls(self.seen).handlers,
             **dict.fromkeys(_SPAWNS, self._spawn),
             **dict.fromkeys(_WAITS, self._wait),
             **dict.fromkeys(_ASYNCHRONOUS, self._asynchronous),
@@ -152,6 +154,7 @@ class Follower:
 
     def _asynchronous(self, thread: Thread, call: Call) -> None:
         self.seen.asynchronous_io |= call.value >= 0
+        thread.process.has_asynchronous_io |= call.value >= 0
 
     def _reap(self, thread: Thread, call: Call) -> None:
         if (child := self._ended.pop(call.value, None)) is not None:

@@ -1,7 +1,12 @@
 """The job's processes, threads and open files, as far as its calls reveal them."""
 
+import ipaddress
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+import psutil
 
 
 @dataclass(slots=True)
@@ -32,6 +37,11 @@ class Process:
     # Where the latest reads of a few S3 objects ended.
     object_ends: dict[int, int] = field(default_factory=dict)
     killed: bool = False
+    # Ways of getting data whose waits no traced call shows.
+    mapped_bytes: int = 0
+    has_asynchronous_io: bool = False
+    has_native_threads: bool = False
+    has_library: bool = False
 
     @property
     def rank(self) -> int | None:
@@ -61,6 +71,31 @@ class Usage:
     seconds: float = 0.0
 
 
+@cache
+def _own_addresses() -> set[str]:
+    return {found.address for several in psutil.net_if_addrs().values() for found in several}
+
+
+class Dial(NamedTuple):
+    """A TCP connection that a process began."""
+
+    process: int
+    moment: float
+    address: str
+    port: int
+
+    @property
+    def is_local(self) -> bool:
+        return ipaddress.ip_address(self.address).is_loopback or self.address in _own_addresses()
+
+
+class LoaderSettings(NamedTuple):
+    workers: int
+    # 0 where the dataset makes its own batches.
+    batch_size: int
+    prefetch: int
+
+
 @dataclass
 class Sightings:
     """What the trace showed besides requests for data."""
@@ -79,7 +114,17 @@ class Sightings:
     seek_seconds: float = 0.0
     maps: int = 0
     mapped_bytes: int = 0
+    # By file: the most that one call mapped.
+    mapped: dict[int, int] = field(default_factory=dict)
     asynchronous_io: bool = False
+    # By inode: the job's TCP sockets, and those that botocore made for S3.
+    sockets: dict[int, Dial | None] = field(default_factory=dict)
+    followed: set[int] = field(default_factory=set)
+    # The peers whose connections the job accepted.
+    accepted: set[tuple[str, int]] = field(default_factory=set)
+    # The libraries that made a dataset or opened a file, the latest last, and the first DataLoader.
+    libraries: list[str] = field(default_factory=list)
+    loader: LoaderSettings | None = None
     retries: Counter[str] = field(default_factory=Counter)
     errors: int = 0
     unreadable: int = 0

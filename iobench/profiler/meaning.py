@@ -3,26 +3,47 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from iobench.analysis.case import Case, Finding
+from iobench.analysis.case import NOTABLE, Case, Finding
 from iobench.analysis.catalogue import BYTES, COUNT
 from iobench.analysis.meaning import Meaning, Rule, Turn, in_turn
 from iobench.base.units import counted, format_share, format_size
 from iobench.profiler.launch import Ending
-from iobench.profiler.profile import Profile
+from iobench.profiler.profile import WELL_COVERED, Profile
+from iobench.results.metric import Metric
 
 # In bytes a second. One stream from storage is slower than this, and a copy out of RAM faster.
 _SPEED_OF_RAM = 2e9
+_DEFINITIONS = {
+    "checkpoint.count": COUNT,
+    "checkpoint.bytes": BYTES,
+    "profile.coverage": Metric("ratio", title="Traffic known by file or object"),
+}
 _CONFIRM = "Replay pattern.yaml on other storage to see how much that would change."
 
 
 class ProfiledJob(Meaning):
-    metric_definitions = {"checkpoint.count": COUNT, "checkpoint.bytes": BYTES}  # noqa: RUF012
+    metric_definitions = _DEFINITIONS
 
     def __init__(self, profile: Profile, ending: Ending) -> None:
         self._profile, self._ending = profile, ending
 
     def own_rules(self) -> Sequence[Rule]:
-        return (self.page_cache,)
+        return (self.unknown_requests, self.page_cache)
+
+    def unknown_requests(self, case: Case) -> Finding | None:
+        """It comes before the rules about requests, which would judge the job by the few that are known."""
+        unattributed = self._profile.network.total("read")
+        if case.waiting < NOTABLE or unattributed <= (1 - WELL_COVERED) * case.metrics["read.bytes"]:
+            return None
+        model = "training-read.yaml" if self._profile.library else "a `training-read` pattern"
+        return Finding(
+            "unexplained-stall",
+            "GPUs waited, and the profile cannot show why",
+            f"They waited for data {format_share(case.waiting)} of the time. Nothing is ruled out, since only the "
+            f"sockets showed {format_size(unattributed)} of the job's reads, and their requests are not known.",
+            f"Run {model} on the same storage, which measures each request and names the cause.",
+            case.waiting,
+        )
 
     @in_turn(Turn.CACHES)
     def page_cache(self, case: Case) -> Finding | None:

@@ -1,26 +1,39 @@
-"""Reads what the job's Python processes say about themselves: ranks, steps, waits and S3 requests.
+"""Reads what the job's Python processes say about themselves: ranks, libraries, steps, waits and S3 requests.
 
 A note is a look-up of a path that cannot exist. It needs no descriptor, cannot block, and reaches the
 profiler through strace in order with the job's other calls.
 """
 
+import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
 from iobench.profiler import events
 from iobench.profiler.file_calls import FileCalls, hashes
-from iobench.profiler.job_state import Thread
+from iobench.profiler.job_state import LoaderSettings, Thread
 from iobench.profiler.paths import DATA
 from iobench.profiler.strace_lines import Call
 
 NOTE = '"/dev/null/iobench/'
+# It loads no dataset itself, but decides what WebDataset sends.
+S3FS = "s3fs"
 _OBJECTS_REMEMBERED = 256
+_MOMENTS = {"step": events.STEP, "enters": events.ENTERS_LOADER, "leaves": events.LEAVES_LOADER}
 
 
 def read_note(thread: Thread, call: Call, files: FileCalls, threads: Mapping[int, Thread]) -> None:
     subject, *words = call.arguments.partition(NOTE)[2].partition('"')[0].split("/")
-    if subject == "step":
-        files.event(events.STEP, thread, call.start, 0.0)
+    if subject in _MOMENTS:
+        files.event(_MOMENTS[subject], thread, call.start, 0.0)
+    elif subject == "native":
+        thread.process.has_native_threads = True
+    elif subject == "socket":
+        files.seen.followed.add(int(words[0]))
+    elif subject == "loader":
+        files.seen.loader = files.seen.loader or LoaderSettings(int(words[0]), int(words[1]), int(words[2]))
+    elif subject == "library" and re.fullmatch(r"[a-z0-9-]+", words[0]):
+        files.seen.libraries = [*(name for name in files.seen.libraries if name != words[0]), words[0]]
+        thread.process.has_library |= words[0] != S3FS
     elif subject == "wakes":
         files.event(events.WAKES, thread, call.start, 0.0, offset=threads.get(int(words[0]), thread).number)
     elif subject == "waited" and 0 <= (seconds := int(words[0]) / 1e6) <= call.start - files.seen.first:

@@ -55,6 +55,7 @@ class Classifier:
         self._roots = tuple(as_traced(root).rstrip("/") + "/" for root in roots)
         self._standard_streams = set(map(as_traced, standard_streams))
         self.is_limited = bool(include)
+        self.admits_stores = not include or any("://" in path for path in include)
 
     def kind(self, path: str) -> str:
         if path in self._standard_streams:

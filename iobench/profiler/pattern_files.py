@@ -5,7 +5,8 @@ from pathlib import Path
 from statistics import median
 
 from iobench.base.units import GIB, MIB, ceil_div
-from iobench.profiler.profile import TRACE_FILE, Profile
+from iobench.profiler.library_pattern import library_pattern, step_time
+from iobench.profiler.profile import TRACE_FILE, WELL_COVERED, Profile
 
 _FEWEST_SAMPLES = 16
 # Without steps, any batch size gives the same demand.
@@ -13,20 +14,22 @@ _ASSUMED_BATCH = 8
 
 
 def _replay(profile: Profile) -> str:
+    coverage = profile.metrics.get("profile.coverage", 1)
+    warning = f"description: This plays only the {coverage:.0%} of the job's traffic whose requests are known\n"
     return (
         "# Replays the profiled job with generated data: iobench run pattern.yaml --target TARGET\n"
         f"pattern: replay\nname: replay\ntrace: {TRACE_FILE}\ngpus: {len(profile.ranks)}\n"
-    )
+    ) + warning * (coverage < WELL_COVERED)
 
 
 def _training_read(profile: Profile) -> str | None:
     survey, ranks, activity = profile.survey, len(profile.ranks), profile.activity
     sizes, total = survey.sizes[survey.is_input], int(survey.bytes_read[survey.is_input].sum())
-    if total < MIB:
+    if total < max(MIB, profile.network.total("read")):
         return None
     # Small files, such as an index or a configuration, would drag the mean down.
     sizes = sizes[sizes >= sizes.sum() / len(sizes) / 16]
-    size, request = round(sizes.mean()), round(profile.metrics["read.bytes"] / profile.metrics["read.requests"])
+    size, request = round(sizes.mean()), round(profile.run.requests("read").mean_size)
     steps = int(profile.metrics.get("steps", 0))
     is_random = activity.order["read"][1].argmax() == 0
     whole_files = not is_random and size < GIB and total / size >= max(_FEWEST_SAMPLES, steps) * ranks
@@ -35,20 +38,15 @@ def _training_read(profile: Profile) -> str | None:
     if samples < _FEWEST_SAMPLES:
         return None
     batch = max(1, min(round(samples / steps) if steps else _ASSUMED_BATCH, len(sizes) * per_shard // ranks))
-    if steps:
-        paced = profile.steps.values()
-        busy = sum(one.times.seconds - one.data_stall - one.checkpoint_stall for one in paced)
-        step_time, origin = busy / sum(one.times.requests for one in paced), "the mean step, less its stalls"
-    else:
-        steps = max(1, round(samples / batch))
-        step_time, origin = profile.think_seconds_reading / steps, "assumed: the job's think time, spread evenly"
+    steps = steps or max(1, round(samples / batch))
+    seconds, origin = step_time(profile, steps)
     readers = max(1, min(_most_at_once(profile) // ranks, 4096))
     return (
         "# A model of the profiled job's loader, to edit. A sample here is a file or a read, not the job's own.\n"
         f"pattern: training-read\ngpus: {ranks}\ndataset:\n  shards: {max(len(sizes), ceil_div(ranks, per_shard))}\n"
         f"  samples_per_shard: {per_shard}\n  sample_size: {sample}\n"
         f"order: {'random-samples' if is_random else 'shuffled-shards'}\nrequest_size: {max(request, sample)}\n"
-        f"batch_size: {batch}\nstep_time: {max(0.0, step_time):.6f}  # {origin}\n"
+        f"batch_size: {batch}\nstep_time: {seconds:.6f}  # {origin}\n"
         f"readers: {readers}  # the reads that were in flight at the same time\nsteps: {steps}\n"
     )
 
@@ -82,9 +80,9 @@ def _checkpoint(profile: Profile) -> str | None:
 
 def write_patterns(folder: Path, profile: Profile) -> list[str]:
     """Returns the names of the files."""
-    if not (folder / TRACE_FILE).exists():
-        return []
-    texts = {"pattern": _replay(profile), "training-read": _training_read(profile), "checkpoint": _checkpoint(profile)}
+    replay = _replay(profile) if (folder / TRACE_FILE).exists() else None
+    loader = library_pattern(profile, profile.library) if profile.library else _training_read(profile)
+    texts = {"pattern": replay, "training-read": loader, "checkpoint": _checkpoint(profile)}
     files = {f"{name}.yaml": text for name, text in texts.items() if text}
     for name, text in files.items():
         (folder / name).write_text(text)

@@ -1,31 +1,33 @@
-"""From strace's lines to an analysed profile and its trace."""
+"""An analysed profile, and its metrics."""
 
-import contextlib
 import socket
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean
+
+import numpy as np
 
 from iobench.analysis import metrics as general
 from iobench.analysis.findings.metadata import LOOK_UPS
 from iobench.analysis.run import Run
 from iobench.profiler.activity import Activity, Steps
-from iobench.profiler.events import EVENT, Spool
-from iobench.profiler.follower import Follower
+from iobench.profiler.downloads import Downloads
 from iobench.profiler.job_state import Sightings
-from iobench.profiler.paths import Classifier
-from iobench.profiler.streams import StreamBuilder
+from iobench.profiler.network import Network
+from iobench.profiler.notes import S3FS
 from iobench.profiler.survey import Survey
 from iobench.profiler.tracer import Overhead
+from iobench.profiler.unattributed import add_moves
+from iobench.profiler.waits import Unseen, unseen_waits
 from iobench.results.measurement import LATE_ELSEWHERE, LATE_IN_REQUESTS, StepTimes, merged
 from iobench.results.parts import GpuFigures
 from iobench.results.workload import Workload
 
 TRACE_FILE = "trace.bin"
-_STRAY = "look-ups far from any data"
+# Below this coverage, the known requests cannot stand for the job.
+WELL_COVERED = 0.9
 
 
 @dataclass
@@ -39,6 +41,8 @@ class Profile:
     # If requests took no time: how long the job would take, and how much of that follows its first read.
     think_seconds: float
     think_seconds_reading: float
+    network: Network
+    downloads: Downloads
 
     @property
     def elapsed(self) -> float:
@@ -49,7 +53,13 @@ class Profile:
         """The job as the general metrics take it."""
         workload = Workload(recorded_time=self.elapsed, think_time=self.think_seconds, opens_inside_reads=False)
         run = Run(self.activity.measurement, [socket.gethostname()] * len(self.ranks), workload)
-        run.metrics = general.general_metrics(run) | _step_metrics(list(self.steps.values()))
+        run.metrics = general.general_metrics(run) | _step_metrics(list(self.steps.values()), self.unseen)
+        if (coverage := self._coverage(run.metrics)) is not None:
+            run.metrics["profile.coverage"] = coverage
+        for operation, known in self.activity.by_process.items():
+            add_moves(run.metrics, operation, known.values(), self.network.unattributed)
+            if throughput := run.metrics.get(f"{operation}.throughput"):
+                run.metrics[f"{operation}.throughput_per_gpu"] = throughput / len(self.ranks)
         # botocore tells how often it tried again, but not why.
         del run.metrics["requests.throttled"]
         if bursts := self.activity.bursts:
@@ -57,6 +67,30 @@ class Profile:
             run.metrics["checkpoint.bytes"] = round(fmean(burst.bytes for burst in bursts))
         run.metrics["elapsed"] = self.elapsed
         return run
+
+    @cached_property
+    def mapped_bytes(self) -> int:
+        """The most that the job can have read through memory maps, leaving out its downloads."""
+        downloads = set(self.downloads.names.tolist())
+        return sum(size for file, size in self.seen.mapped.items() if file not in downloads)
+
+    def _coverage(self, known: Mapping[str, float]) -> float | None:
+        attributed = known["read.bytes"] + known["write.bytes"]
+        in_all = attributed + self.network.total("read") + self.network.total("write") + self.mapped_bytes
+        return attributed / in_all if in_all and not self.network.problem else None
+
+    @property
+    def library(self) -> str | None:
+        """The loader library that last made a dataset."""
+        name = next((name for name in reversed(self.seen.libraries) if name != S3FS), None)
+        return "webdataset-s3fs" if name == "webdataset" and S3FS in self.seen.libraries else name
+
+    @cached_property
+    def unseen(self) -> Unseen:
+        """What any rank's steps waited for without a trace."""
+        moves = self.network.unattributed
+        found = [unseen_waits(steps, moves, self.seen, self.activity) for steps in self.steps.values()]
+        return Unseen(*(next(filter(None, reasons), None) for reasons in zip(*found, strict=True)))
 
     @cached_property
     def steps(self) -> dict[int, Steps]:
@@ -73,13 +107,17 @@ class Profile:
         rows = general.per_gpu(self.run)
         for index, row in enumerate(rows):
             row.rank = self.ranks[index]
-            row.metrics |= _step_metrics([self.steps[index]] if index in self.steps else [])
+            row.metrics |= _step_metrics([self.steps[index]] if index in self.steps else [], self.unseen)
+            processes, moves = np.flatnonzero(self.activity.rank_of == index), self.network.unattributed
+            for operation, known in self.activity.by_process.items():
+                own = [known[process] for process in processes.tolist() if process in known]
+                add_moves(row.metrics, operation, own, moves[np.isin(moves["by"], processes)])
         return rows
 
     def run_with_steps(self) -> Run:
         """The job as the rules take it: with the mean rank's steps where a run's ledger would have booked them."""
         ranks, found = self.steps.values(), self.run.measurement
-        if not ranks:
+        if not ranks or self.unseen.reading:
             return self.run
         waiting, saving = fmean(rank.data_stall for rank in ranks), fmean(rank.checkpoint_stall for rank in ranks)
         compute = max(0.0, fmean(rank.times.seconds for rank in ranks) - waiting - saving)
@@ -106,64 +144,16 @@ class Profile:
         return min(1.0, busiest * with_look_ups / span)
 
 
-def _step_metrics(ranks: list[Steps]) -> dict[str, float]:
+def _step_metrics(ranks: list[Steps], unseen: Unseen) -> dict[str, float]:
     if not ranks:
         return {}
     total = merged(steps.times for steps in ranks).seconds
     data = sum(steps.data_stall for steps in ranks) / total
     saving = sum(steps.checkpoint_stall for steps in ranks) / total
-    shares = {"gpu.utilization": max(0.0, 1 - data - saving), "gpu.data_stall": data, "gpu.checkpoint_stall": saving}
-    return shares | {"steps": max(steps.count for steps in ranks)}
-
-
-class Recording:
-    """Takes lines while the job runs, and does the rest of the work after it has ended."""
-
-    def __init__(
-        self,
-        folder: Path,
-        overhead: Overhead,
-        include: Sequence[str] = (),
-        standard_streams: Iterable[str] = (),
-        live: bool = False,
-    ) -> None:
-        self._folder, self._overhead = folder, overhead
-        self._classifier = Classifier(include, standard_streams)
-        self._spool = Spool(folder, EVENT)
-        self._follower = Follower(self._classifier, self._spool.add, live)
-        self.feed = self._follower.feed
-
-    def analyse(self) -> Profile | None:
-        """Also writes the trace, if the job moved any data. None if not one call was seen."""
-        with contextlib.closing(self._spool):
-            seen = self._follower.finish()
-            if not seen.processes:
-                return None
-            ranks = sorted({process.rank for process in seen.processes.values() if process.rank is not None}) or [0]
-            places: dict[int | None, int] = {rank: index for index, rank in enumerate(ranks)}
-            rank_of = {number: places.get(process.rank, 0) for number, process in seen.processes.items()}
-            overhead = self._overhead.as_in_job(seen.seeks, seen.seek_seconds)
-            survey, activity = Survey(self._spool, self._classifier.is_limited), Activity(rank_of)
-            with contextlib.closing(StreamBuilder(self._folder, rank_of, overhead)) as builder:
-                _go_through(survey, activity, builder, seen)
-                activity.finish(max(0.0, seen.last - seen.first))
-                if any(activity.by_process.values()):
-                    builder.write(self._folder / TRACE_FILE, survey.sizes, activity.measurement.elapsed)
-        activity.measurement.retries, activity.measurement.errors = seen.retries, seen.errors
-        reading = builder.think_seconds - (builder.ideal_first_read or 0.0)
-        return Profile(seen, survey, activity, overhead, ranks, builder.think_seconds, reading)
-
-
-def _go_through(survey: Survey, activity: Activity, builder: StreamBuilder, seen: Sightings) -> None:
-    for chunk, stray in survey.chunks():
-        numbers = survey.numbers(chunk)
-        for event, number, is_stray in zip(chunk.tolist(), numbers.tolist(), stray.tolist(), strict=True):
-            if is_stray:
-                builder.skip(event[2], event[10])
-            else:
-                builder.add(event, number)
-                activity.follow(event, builder.joined)
-        activity.count(chunk[~stray], numbers[~stray])
-        if stray.any():
-            seen.set_apart[_STRAY].calls += int(stray.sum())
-            seen.set_apart[_STRAY].seconds += float(chunk["seconds"][stray].sum())
+    shares = {
+        "gpu.utilization": None if any(unseen) else max(0.0, 1 - data - saving),
+        "gpu.data_stall": None if unseen.reading else data,
+        "gpu.checkpoint_stall": None if unseen.writing else saving,
+        "steps": max(steps.count for steps in ranks),
+    }
+    return {name: value for name, value in shares.items() if value is not None}

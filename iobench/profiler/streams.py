@@ -116,6 +116,8 @@ class StreamBuilder:
         elif kind == events.STEP:
             self.skip(thread, stops)
             self._lane(thread, process).active = start
+        elif kind in (events.ENTERS_LOADER, events.LEAVES_LOADER):
+            self.skip(thread, stops)
         elif kind == events.WAKES:
             self.skip(thread, stops)
             self._wakers[process] = (thread, offset)

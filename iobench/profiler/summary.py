@@ -9,11 +9,24 @@ from iobench.base.units import counted, format_rate, format_share, format_size, 
 from iobench.profiler.figures import figures
 from iobench.profiler.launch import Ending
 from iobench.profiler.meaning import ProfiledJob
+from iobench.profiler.network import ASSUMED, OTHER
 from iobench.profiler.paths import EXCLUDED
-from iobench.profiler.profile import Profile
+from iobench.profiler.profile import WELL_COVERED, Profile
+from iobench.profiler.recording import DOWNLOADS
 from iobench.profiler.tables import tables
 from iobench.results.profile import NotSeen, ProfileFigures
 from iobench.results.summary import ProfileSummary
+
+
+def _stepping(profile: Profile) -> str:
+    metrics, unseen = profile.metrics, profile.unseen
+    steps = counted(int(metrics["steps"]), "step")
+    if unseen.reading:
+        return f"It took {steps}. Its utilization is not known, since the stepping process {unseen.reading}."
+    waited = f"Over {steps}, it waited for data {format_share(metrics['gpu.data_stall'])} of the time"
+    if unseen.writing:
+        return f"{waited}. Its utilization is not known, since the stepping process {unseen.writing}."
+    return f"{waited}, and wrote for {format_share(metrics['gpu.checkpoint_stall'])}."
 
 
 def _headline(profile: Profile, ending: Ending) -> list[str]:
@@ -21,19 +34,19 @@ def _headline(profile: Profile, ending: Ending) -> list[str]:
     moved = [
         f"{verb} {format_size(metrics[f'{name}.bytes'])} at {format_rate(metrics.get(f'{name}.throughput', 0))}"
         for name, verb in (("read", "read"), ("write", "wrote"))
-        if metrics[f"{name}.requests"]
+        if metrics[f"{name}.bytes"] or metrics.get(f"{name}.requests")
     ]
     lines = [f"In {format_time(profile.elapsed)}, the job {' and '.join(moved) or 'moved no data that could be seen'}."]
     if not moved and (excluded := profile.seen.set_apart.get(EXCLUDED)):
         lines.append(
             f"It made {counted(excluded.calls, 'call')} outside --include; check that path, which cannot be a glob."
         )
+    if metrics.get("profile.coverage", 1) < WELL_COVERED:
+        lines.append(f"Only {format_share(metrics['profile.coverage'])} of that traffic is known request by request.")
+    if profile.library:
+        lines.append(f"Its loader library is {profile.library}.")
     if "steps" in metrics:
-        lines.append(
-            f"Over {counted(int(metrics['steps']), 'step')}, it waited for data "
-            f"{format_share(metrics['gpu.data_stall'])} of the time, "
-            f"and wrote for {format_share(metrics['gpu.checkpoint_stall'])}."
-        )
+        lines.append(_stepping(profile))
     if "checkpoint.count" in metrics:
         bursts = counted(int(metrics["checkpoint.count"]), "burst")
         lines.append(f"It wrote {bursts} of {format_size(metrics['checkpoint.bytes'])} on average.")
@@ -42,12 +55,39 @@ def _headline(profile: Profile, ending: Ending) -> list[str]:
     return lines
 
 
-def _not_seen(found: NotSeen, ending: Ending) -> list[str]:
-    lines = ["Not seen: memory-mapped reads, io_uring, GPUDirect, and S3 clients other than botocore and aiobotocore."]
-    if found.memory_maps:
+def _of_the_network(profile: Profile) -> list[str]:
+    network, lines = profile.network, []
+    if len(network.unattributed):
         lines.append(
-            f"The job mapped {format_size(found.mapped_bytes)} of data files in "
-            f"{counted(found.memory_maps, 'call')}; what it read that way is in no figure and no replay."
+            f"Not attributed to objects: {format_size(network.total('read'))} read and "
+            f"{format_size(network.total('write'))} written, by a client other than botocore. They were counted at the "
+            "job's sockets, headers and listings included, and are in no request count, latency, timeline, burst or "
+            "replay."
+        )
+    for role, sentence in (
+        (ASSUMED, "Nothing singles out the store, so it is taken to be {}. AWS_ENDPOINT_URL can name another."),
+        (OTHER, "Not counted, as it does not seem to be the store: {}."),
+    ):
+        if peers := [peer for peer in network.peers if peer.role == role and peer.received + peer.sent]:
+            more = f" and {len(peers) - 1:,} more" if len(peers) > 1 else ""
+            moved = format_size(sum(peer.received + peer.sent for peer in peers))
+            lines.append(sentence.format(f"{peers[0].address}{more}, with {moved}"))
+    if network.problem:
+        lines.append(f"Traffic may be missing, and so the coverage is not known: {network.problem}.")
+    if copies := profile.seen.set_apart.get(DOWNLOADS):
+        lines.append(
+            f"The job filled files with {format_size(copies.written)} from the network. Those are downloads, so "
+            "writing and reading them is set apart; --include makes their folder count as data."
+        )
+    return lines
+
+
+def _not_seen(profile: Profile, found: NotSeen, ending: Ending) -> list[str]:
+    lines = [*_of_the_network(profile), "Not seen: memory-mapped reads, io_uring, GPUDirect and RDMA."]
+    if profile.mapped_bytes:
+        lines.append(
+            f"The job mapped {format_size(profile.mapped_bytes)} of data files; what it read that way is in no figure "
+            "and no replay. The coverage takes all of it to have been read."
         )
     if found.asynchronous_io:
         lines.append("The job set up io_uring or Linux AIO; requests sent that way are missing.")
@@ -73,8 +113,8 @@ def _assumptions(profile: Profile) -> list[str]:
         f"Tracing added about {format_time(overhead.per_call)} to each of {counted(profile.seen.calls, 'call')}; "
         f"about {format_time(overhead.in_latency)} of that is inside each file latency.",
         "Throughput is over the time from the first request to the last. File writes may have reached only RAM.",
-        "Stalls are the time that the thread calling iobench.step() spent in requests, or waiting for those of other "
-        "threads or a DataLoader's workers. The rest counts as utilization, waits for other ranks included; no GPU "
+        "Stalls are the time that the thread calling iobench.step() spent in a DataLoader, in requests, or waiting for "
+        "those of other threads. The rest counts as utilization, waits for other ranks included; no GPU "
         "was measured."
         if profile.steps
         else "Call iobench.step() once in each training step to get step times and stalls.",
@@ -96,11 +136,11 @@ def summarize(outline: ProfileSummary, profile: Profile | None, ending: Ending) 
     summary.gpus, summary.workload, summary.spans = len(profile.ranks), run.workload, run.measurement.spans
     summary.metrics, summary.per_gpu, summary.retries = run.metrics, profile.per_gpu(), dict(run.measurement.retries)
     summary.headline = _headline(profile, ending)
-    if measured_anything(run.metrics):
+    if measured_anything(run.metrics) or len(profile.network.unattributed):
         summary.findings = [reported(finding, JobModel()) for finding in diagnose(run, meaning, guard).findings]
     summary.profile = figures(profile, ending)
     assert summary.profile.not_seen
-    summary.assumptions = _not_seen(summary.profile.not_seen, ending) + _assumptions(profile)
-    summary.sections = tables(summary.profile, summary.per_gpu)
+    summary.assumptions = _not_seen(profile, summary.profile.not_seen, ending) + _assumptions(profile)
+    summary.sections = tables(summary.profile, summary.per_gpu, profile.unseen)
     summary.problems, summary.analysis = guard.problems, "partial" if guard.problems else "whole"
     return summary

@@ -37,22 +37,32 @@ def _among(values: Hashes, known: Hashes) -> NDArray[np.bool_]:
     return found
 
 
+def is_of(chunk: NDArray[Any], files: Hashes) -> NDArray[np.bool_]:
+    """Which events concern these files."""
+    found: NDArray[np.bool_] = _among(chunk["file"], files) & (chunk["kind"] <= events.RENAME)
+    return found
+
+
 class Survey:
-    def __init__(self, spool: Spool, keep_every_look_up: bool) -> None:
-        self._spool, self._keep_every_look_up = spool, keep_every_look_up
+    def __init__(self, spool: Spool, keep_every_look_up: bool, set_apart: Hashes) -> None:
+        """`set_apart` holds the files that are no data after all, in order."""
+        self._spool, self._keep_every_look_up, self._set_apart = spool, keep_every_look_up, set_apart
         self.files = self._column("file", events.READ)
         self._folders = self._column("folder", events.READ, events.WRITE)
         # By file: the furthest byte that was read, and how many bytes were.
         self.sizes = np.zeros(len(self.files), np.int64)
         self.bytes_read = np.zeros(len(self.files), np.int64)
-        for chunk in spool.chunks():
+        for chunk in self._data():
             reads = chunk[chunk["kind"] == events.READ]
             np.maximum.at(self.sizes, self.numbers(reads), reads["offset"] + reads["length"])
             np.add.at(self.bytes_read, self.numbers(reads), reads["length"])
         self.is_input = ~_among(self.files, self._column("file", events.WRITE))
 
+    def _data(self) -> Iterator[NDArray[Any]]:
+        return (chunk[~is_of(chunk, self._set_apart)] for chunk in self._spool.chunks())
+
     def _column(self, name: str, *kinds: int) -> Hashes:
-        return _distinct(chunk[name][np.isin(chunk["kind"], kinds)] for chunk in self._spool.chunks())
+        return _distinct(chunk[name][np.isin(chunk["kind"], kinds)] for chunk in self._data())
 
     def numbers(self, chunk: NDArray[Any]) -> NDArray[np.int64]:
         """Each event's file, counted among those that were read. Any other file gets a neighbour's number."""

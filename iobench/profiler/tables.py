@@ -1,10 +1,12 @@
 """The report's tables of a profile's own figures."""
 
 from iobench.base.units import format_rate, format_share, format_size, format_time
+from iobench.profiler.waits import Unseen
 from iobench.results.parts import GpuFigures
 from iobench.results.profile import ProfileFigures, TitledTable, TransferFigures
 
 _MOST_ROWS = 64
+_NOT_SEEN = "not seen"
 _TRANSFER_HEADER = ["Operation", "Bytes", "Requests", "Throughput", "p50", "p99"]
 
 
@@ -24,20 +26,23 @@ def _ranks(per_gpu: list[GpuFigures]) -> TitledTable:
     for gpu in per_gpu:
         for operation in ("read", "write"):
             own = {key: gpu.metrics.get(f"{operation}.{key}", 0) for key in TransferFigures.model_fields}
-            if own["requests"]:
-                rows.append([str(gpu.rank), *_transfer_cells(operation, TransferFigures.model_validate(own))])
+            cells = _transfer_cells(operation, TransferFigures.model_validate(own))
+            if not own["requests"]:
+                cells[2] = cells[4] = cells[5] = _NOT_SEEN
+            if own["requests"] or own["bytes"]:
+                rows.append([str(gpu.rank), *cells])
     return _table("Ranks", ["Rank", *_TRANSFER_HEADER], rows, "Processes without a rank are counted with the first.")
 
 
-def _steps(found: ProfileFigures) -> TitledTable:
+def _steps(found: ProfileFigures, unseen: Unseen) -> TitledTable:
     rows = [
         [
             str(rank.rank),
             f"{rank.steps:,}",
             format_time(rank.time_p50),
             format_time(rank.time_p99),
-            format_share(rank.data_stall / rank.seconds),
-            format_share(rank.checkpoint_stall / rank.seconds),
+            _NOT_SEEN if unseen.reading else format_share(rank.data_stall / rank.seconds),
+            _NOT_SEEN if unseen.writing else format_share(rank.checkpoint_stall / rank.seconds),
         ]
         for rank in found.steps
     ]
@@ -105,7 +110,16 @@ def _set_apart(found: ProfileFigures) -> TitledTable:
     return _table("Set apart from the data", ["Kind", "Calls", "Read", "Written", "Time"], rows, "In no other figure.")
 
 
-def tables(found: ProfileFigures, per_gpu: list[GpuFigures]) -> list[TitledTable]:
-    makers = (_steps, _processes, _sizes, _access, _operations, _bursts, _set_apart)
-    every = [_ranks(per_gpu), *(make(found) for make in makers)]
+def _peers(found: ProfileFigures) -> TitledTable:
+    rows = [
+        [peer.address, peer.role, f"{peer.connections:,}", *map(format_size, (peer.received, peer.sent, peer.headers))]
+        for peer in found.peers or ()
+    ]
+    note = "The kernel's counts for the connections that the job began. Only the store's are in any other figure."
+    return _table("Connections", ["Peer", "What it is", "Connections", "Received", "Sent", "Headers"], rows, note)
+
+
+def tables(found: ProfileFigures, per_gpu: list[GpuFigures], unseen: Unseen) -> list[TitledTable]:
+    makers = (_peers, _processes, _sizes, _access, _operations, _bursts, _set_apart)
+    every = [_ranks(per_gpu), _steps(found, unseen), *(make(found) for make in makers)]
     return [table for table in every if table.rows]

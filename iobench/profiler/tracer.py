@@ -45,7 +45,7 @@ def strace_command(output: str) -> list[str]:
         *("-DDD", "-I4", "--seccomp-bpf"),
         *("-f", "-q", "-ttt", "-T", "-y", "-s0", "-o", output),
         *("-e", "trace=" + ",".join(f"?{name}" for name in TRACED_CALLS)),
-        *("-e", "verbose=?clone3,?sendfile,?copy_file_range,?splice"),
+        *("-e", "verbose=?clone3,?sendfile,?copy_file_range,?splice,?connect,?accept,?accept4"),
         "--",
     ]
 

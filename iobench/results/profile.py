@@ -54,9 +54,9 @@ class StepFigures(Record):
     time_p50: float
     time_p99: float
     data_stall: float
-    """In seconds."""
+    """The seconds that were seen. That is all of them only where the metrics have `gpu.data_stall`."""
     checkpoint_stall: float
-    """In seconds."""
+    """The same for `gpu.checkpoint_stall`."""
 
 
 class BurstFigures(Record):
@@ -71,6 +71,18 @@ class SetApart(Record):
     read_bytes: int
     write_bytes: int
     seconds: float
+
+
+class PeerFigures(Record):
+    """The job's TCP connections to one address, as the kernel counted them."""
+
+    address: str
+    role: str
+    connections: int = 0
+    received: int = 0
+    sent: int = 0
+    headers: int = 0
+    """Bytes in packets too small to hold data, both ways. They are not in `received` or `sent`."""
 
 
 class NotSeen(Record):
@@ -103,8 +115,12 @@ class ProfileFigures(Record):
     bursts: list[BurstFigures] = Field(default_factory=list)
     set_apart: dict[str, SetApart] = Field(default_factory=dict)
     not_seen: NotSeen | None = absent_if_none()
+    peers: list[PeerFigures] | None = absent_if_none()
+    unattributed_bytes: dict[str, int] | None = absent_if_none()
+    """By operation: the part of `read.bytes` and `write.bytes` that only the sockets showed."""
+    library: str | None = absent_if_none()
     patterns: list[str] = Field(default_factory=list)
-    """The pattern files in the result folder. The first replays the job."""
+    """The pattern files in the result folder. Where any request is known, the first replays the job."""
 
 
 class TitledTable(Record):

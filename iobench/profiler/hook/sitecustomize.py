@@ -1,4 +1,4 @@
-"""Loaded by every Python process of a profiled job. It reports the process's rank and its S3 requests.
+"""Loaded by every Python process of a profiled job. It reports the process's rank, loader and S3 requests.
 
 It runs in the job's interpreter, which may be older and need not have iobench. Nothing here may raise
 into the job. Reports are look-ups of a path that cannot exist; `iobench.profiler.notes` reads them.
@@ -7,6 +7,7 @@ into the job. Reports are look-ups of a path that cannot exist; `iobench.profile
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import os
 import sys
@@ -28,8 +29,18 @@ _OPERATIONS = {
     "CreateMultipartUpload": "commit",
     "CompleteMultipartUpload": "commit",
 }
+# By module: the class that shows that a library is in use, and the library's name in a pattern.
+_LIBRARIES = {
+    "webdataset.pipeline": ("DataPipeline", "webdataset"),
+    "datasets.iterable_dataset": ("IterableDataset", "hf-datasets"),
+    "streaming.base.dataset": ("StreamingDataset", "mosaic-streaming"),
+    "litdata.streaming.dataset": ("StreamingDataset", "litdata"),
+    "s3torchconnector.s3map_dataset": ("S3MapDataset", "s3torchconnector"),
+    "s3torchconnector.s3iterable_dataset": ("S3IterableDataset", "s3torchconnector"),
+}
 _RANKS = ("RANK", "LOCAL_RANK")
 _harmless = functools.partial(contextlib.suppress, Exception)
+_is_in_request = contextvars.ContextVar("is_in_request", default=False)
 
 
 def _note(*words: object) -> None:
@@ -40,12 +51,13 @@ def _note(*words: object) -> None:
 class _Request:
     """One S3 request. Its time is the time spent inside the client, not the job's pauses between reads."""
 
-    done = True
+    done, is_s3 = True, False
     computing = 0.0
 
     def __init__(self, client: Any, name: str, parameters: dict[str, Any]) -> None:
         with _harmless():
-            if name in _OPERATIONS and client.meta.service_model.service_name == "s3":
+            self.is_s3 = client.meta.service_model.service_name == "s3"
+            if self.is_s3 and name in _OPERATIONS:
                 self.operation, self.pid = _OPERATIONS[name], os.getpid()
                 self.url = f"s3://{parameters['Bucket']}/{parameters.get('Key', parameters.get('Prefix', ''))}"
                 self.offset = self.length = self.expected = self.retries = 0
@@ -139,12 +151,29 @@ def _timed_async_read(read: Any) -> Any:
     return timed
 
 
+def _watch_connections() -> None:
+    """A socket that is made for a reported request must not be counted again by its bytes."""
+    kind = sys.modules["socket"].socket
+    connect = kind.connect
+
+    @functools.wraps(connect)
+    def noted(self: Any, address: Any) -> None:
+        if _is_in_request.get():
+            with _harmless():
+                _note("socket", os.fstat(self.fileno()).st_ino)
+        connect(self, address)
+
+    kind.connect = noted
+
+
 def _patch_botocore(module: Any) -> None:
     call = module.BaseClient._make_api_call
+    _watch_connections()
 
     @functools.wraps(call)
     def timed(self: Any, operation_name: str, api_params: dict[str, Any]) -> Any:
         request, used = _Request(self, operation_name, api_params), time.thread_time()
+        _is_in_request.set(request.is_s3)
         try:
             answer = call(self, operation_name, api_params)
             request.computing = time.thread_time() - used
@@ -154,6 +183,8 @@ def _patch_botocore(module: Any) -> None:
         except BaseException:
             request.done = True
             raise
+        finally:
+            _is_in_request.set(False)
         request.answered(answer)
         return answer
 
@@ -166,6 +197,7 @@ def _patch_aiobotocore(module: Any) -> None:
     @functools.wraps(call)
     async def timed(self: Any, operation_name: str, api_params: dict[str, Any]) -> Any:
         request = _Request(self, operation_name, api_params)
+        _is_in_request.set(request.is_s3)
         try:
             answer = await call(self, operation_name, api_params)
         except Exception as error:
@@ -174,17 +206,56 @@ def _patch_aiobotocore(module: Any) -> None:
         except BaseException:
             request.done = True
             raise
+        finally:
+            _is_in_request.set(False)
         request.answered(answer)
         return answer
 
     module.AioBaseClient._make_api_call = timed
 
 
+def _after_making(kind: Any, report: Any) -> None:
+    make = kind.__init__
+
+    @functools.wraps(make)
+    def reported(self: Any, *arguments: Any, **options: Any) -> None:
+        make(self, *arguments, **options)
+        with _harmless():
+            report(self)
+
+    kind.__init__ = reported
+
+
+def _patch_library(module: Any) -> None:
+    kind, name = _LIBRARIES[module.__name__]
+    report_once = functools.lru_cache(None)(_note)
+    _after_making(getattr(module, kind), lambda _: report_once("library", name))
+
+
+def _patch_s3fs(module: Any) -> None:
+    """WebDataset sends other requests where s3fs opens its shards."""
+    report_once = functools.lru_cache(None)(_note)
+    _after_making(module.S3File, lambda file: ".tar" in file.path and report_once("library", "s3fs"))
+
+
+def _patch_torch(module: Any) -> None:
+    def report(loader: Any) -> None:
+        _note("loader", loader.num_workers, loader.batch_size or 0, loader.prefetch_factor or 0)
+
+    _after_making(module.DataLoader, report)
+
+
 class _PatchOnImport:
-    """Imports nothing itself, so a job that does not use S3 pays nothing."""
+    """Imports nothing itself, so a job that uses none of these pays nothing."""
 
     def __init__(self) -> None:
-        self._patches = {"botocore.client": _patch_botocore, "aiobotocore.client": _patch_aiobotocore}
+        self._patches = {
+            "botocore.client": _patch_botocore,
+            "aiobotocore.client": _patch_aiobotocore,
+            "s3fs.core": _patch_s3fs,
+            "torch.utils.data.dataloader": _patch_torch,
+            **dict.fromkeys(_LIBRARIES, _patch_library),
+        }
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in self._patches:
