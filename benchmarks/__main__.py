@@ -1,4 +1,4 @@
-"""Prints the speed table and the accuracy table."""
+"""Prints the speed table and the accuracy tables."""
 
 import contextlib
 import statistics
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import accuracy, speed
+from benchmarks import accuracy, libraries, speed
 from tests.support import servers
 from tests.support.command import Command
 
@@ -32,7 +32,7 @@ def print_speed(rounds):
 
 
 @click.command()
-@click.argument("groups", nargs=-1, type=click.Choice([*speed.GROUPS, "accuracy"]))
+@click.argument("groups", nargs=-1, type=click.Choice([*speed.GROUPS, "accuracy", "libraries"]))
 @click.option("--rounds", default=5, show_default=True)
 def main(groups, rounds):
     """Needs fio, minio, s5cmd and PyTorch, two idle cores, and 6 GiB each in /dev/shm and the temporary folder."""
@@ -52,6 +52,8 @@ def main(groups, rounds):
             print("\n| Condition | PyTorch | iobench | Difference, points |\n|---|---|---|---|")
             for name, real, ours in accuracy.rows(iobench, ram):
                 print(f"| {name} | {real:.1%} | {ours:.1%} | {100 * (ours - real):+.1f} |", flush=True)
+        if "libraries" in groups or not groups:
+            libraries.print_table(iobench, ram)
 
 
 main()
