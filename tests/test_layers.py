@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import iobench
+from iobench.analysis.catalogue import GENERAL_METRICS
 from iobench.patterns.registry import installed_definitions, pattern_class, pattern_names
 
 GENERAL = ("analysis", "reports", "runner")
@@ -19,6 +20,9 @@ def marks_of_workloads():
     marks = [EVERYDAY.get(name, name.replace("-", "[-_]")) for name in pattern_names()]
     marks += [rf"(?-i:\b{pattern_class(name)[1].__name__}\()" for name in pattern_names()]
     families = {name.partition(".")[0] for name in installed_definitions()}
+    # A pattern may add a member to a general family, and then only that member is its own.
+    families -= {name.partition(".")[0] for name in GENERAL_METRICS}
+    marks += [re.escape(name) for name in installed_definitions() if name.partition(".")[0] not in families]
     marks += [rf"""["'`]{family}[.-]""" for family in sorted(families)]
     # A pattern's description of itself is only ever copied into the summary.
     marks += [r"\.facts(\[|\.get)", r"\bin [\w.]*\.facts"]
@@ -43,6 +47,7 @@ def test_a_general_layer_names_no_workload(layer):
         "# As small-files does.",
         "from iobench.patterns.model_load import weights",
         'metrics["files.load_time"]',
+        'metrics["read.amplification"]',
         'f"tier.{name}.write_time"',
         'name.startswith("shuffle-")',
         'if "step_time" in run.facts:',

@@ -18,7 +18,7 @@ _FILE_READ = 128 * KIB
 class WebDataset(WholeShards):
     release = "WebDataset 1.0.2"
     generated_format = "tar"
-    against_waiting = "In WebDataset, each of the DataLoader's `num_workers` is one stream, and needs a shard of its own."
+    against_waiting = "In WebDataset, each of the DataLoader's `num_workers` is one stream, and needs its own shard."
 
     name: str = "webdataset"
 
