@@ -54,14 +54,16 @@ def _parts(data: bytes, header: struct.Struct) -> Iterator[tuple[int, bytes]]:
         at += length + -length % 4
 
 
-def _reading(message: bytes) -> Reading:
+def _reading(message: bytes) -> Reading | None:
+    """None for what lingers of a closed socket. It has no counters, and would pass for the socket or for a new one."""
+    info = dict(_parts(message[_SOCKET.size :], _ATTRIBUTE)).get(_INFO)
+    if info is None:
+        return None
+    if len(info) < _COUNTS.size:
+        raise OSError(errno.ENOSYS, "the kernel is older than Linux 4.19")
     family, state, port, peer_port, peer, cookie, inode = _SOCKET.unpack_from(message)
-    counts = Counts()
-    if info := dict(_parts(message[_SOCKET.size :], _ATTRIBUTE)).get(_INFO):
-        if len(info) < _COUNTS.size:
-            raise OSError(errno.ENOSYS, "the kernel is older than Linux 4.19")
-        received, packets_in, packets_out, sent, sent_again = _COUNTS.unpack_from(info)
-        counts = Counts(received, packets_in, sent - sent_again, packets_out)
+    received, packets_in, packets_out, sent, sent_again = _COUNTS.unpack_from(info)
+    counts = Counts(received, packets_in, sent - sent_again, packets_out)
     address = plain_address(socket.inet_ntop(family, peer[:4] if family == socket.AF_INET else peer))
     return Reading(cookie, inode, int.from_bytes(port), address, int.from_bytes(peer_port), state == _LISTENING, counts)
 
@@ -83,7 +85,7 @@ def _answers(kernel: socket.socket) -> Iterator[Reading]:
     while True:
         for kind, message in _parts(kernel.recv(_LARGEST_MESSAGE), _HEADER):
             if kind not in (_DONE, _ERROR):
-                yield _reading(message)
+                yield from filter(None, [_reading(message)])
             elif number := -struct.unpack_from("=i", message)[0]:
                 raise OSError(number, os.strerror(number))
             else:
@@ -111,4 +113,4 @@ class Endings:
                     raise
                 self.has_overflowed = True
             else:
-                yield from (_reading(message) for _, message in messages)
+                yield from filter(None, (_reading(message) for _, message in messages))
