@@ -1,6 +1,12 @@
-"""Finds patterns and targets by name. Built-in ones use the same entry points as everyone else's."""
+"""Finds patterns and targets by name. Built-in ones use the same entry points as everyone else's.
 
+Libraries and formats are found by the folder that they are in.
+"""
+
+import pkgutil
+from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -38,3 +44,12 @@ def load(entry: EntryPoint, base: type) -> Any:
     if not (isinstance(loaded, type) and issubclass(loaded, base)):
         raise InputError(f"the plugin '{entry.name}' ({entry.value}) must subclass iobench.{base.__name__}")
     return loaded
+
+
+def subclasses_in(package: str, base: type) -> Iterator[Any]:
+    """Those that the package's modules define, and not those that they import."""
+    for found in pkgutil.iter_modules(import_module(package).__path__):
+        module = import_module(f"{package}.{found.name}")
+        for value in vars(module).values():
+            if isinstance(value, type) and issubclass(value, base) and value.__module__ == module.__name__:
+                yield value

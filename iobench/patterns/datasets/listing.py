@@ -77,14 +77,14 @@ class Search:
 
     async def _exists(self, path: str) -> bool:
         """Brackets and braces are part of a name where that very name exists."""
-        folder, name = _split(path)
+        folder, name = folder_and_name(path)
         listing = await self._list(folder, name)
         return name in listing.objects or name in listing.folders
 
     async def _add_all(self, paths: list[str], root: str) -> None:
         """Each of these must exist, as a loader would fail on one that does not."""
         by_folder = defaultdict(list)
-        for folder, name in map(_split, paths):
+        for folder, name in map(folder_and_name, paths):
             by_folder[folder].append(name)
         for folder, names in by_folder.items():
             listing = await self._list(folder, "".join(shared_start(names)))
@@ -144,7 +144,7 @@ class Search:
             self.tables.add(folder)
 
 
-def _split(path: str) -> tuple[str, str]:
+def folder_and_name(path: str) -> tuple[str, str]:
     folder, slash, name = path.rpartition("/")
     return folder + slash, name
 

@@ -1,16 +1,15 @@
 """The formats of existing datasets. Each is a file in this folder, with one subclass of `Format`."""
 
-import pkgutil
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib import import_module
 from typing import ClassVar, NamedTuple
 
 from iobench.base.errors import InputError
+from iobench.base.registry import subclasses_in
 from iobench.engine.connection import Connection
 from iobench.engine.payload import Blob
 from iobench.patterns.datasets.left_out import LeftOut
@@ -96,10 +95,4 @@ class Format(ABC):
 
 @cache
 def formats() -> dict[str, Format]:
-    modules = [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
-    own = (value for module in modules for value in vars(module).values() if _is_format_of(module.__name__, value))
-    return {kind.name: kind() for kind in own}
-
-
-def _is_format_of(module: str, value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, Format) and value.__module__ == module
+    return {kind.name: kind() for kind in subclasses_in(__name__, Format)}

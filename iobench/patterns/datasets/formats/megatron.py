@@ -5,7 +5,7 @@ import struct
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets.formats import Format, Look, Shard, cannot_count
-from iobench.patterns.datasets.listing import AT_ONCE
+from iobench.patterns.datasets.listing import AT_ONCE, folder_and_name
 
 # The magic, the version, the tokens' type and the number of sequences.
 _HEADER = struct.Struct("<9sQBQ")
@@ -26,7 +26,8 @@ class Megatron(Format):
         if not tokens or any(file.key.endswith(_OWN_NAMES) for file in tokens):
             return tokens
         # Files of one sample have no index. So even a foreign one shows that these are shards.
-        listing = await look.connection.call(lambda: look.connection.target.list(*_folder_and_stem(tokens[0])))
+        folder, stem = folder_and_name(tokens[0].key.removesuffix("bin"))
+        listing = await look.connection.call(lambda: look.connection.target.list(folder, stem))
         return tokens if any(name.endswith(".idx") for name in listing.objects) else []
 
     async def shards(self, look: Look, files: list[Blob]) -> list[Shard]:
@@ -45,8 +46,3 @@ class Megatron(Format):
             "as dataset.sample_size."
         )
         return [Shard(file, counts[file.key]) for file in files]
-
-
-def _folder_and_stem(file: Blob) -> tuple[str, str]:
-    folder, slash, name = file.key.rpartition("/")
-    return folder + slash, name.removesuffix("bin")

@@ -1,25 +1,18 @@
 """Loader libraries, as the requests that they send. Each is a file in this folder, and imports nothing of its own."""
 
-import pkgutil
 from functools import cache
-from importlib import import_module
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny, WithJsonSchema
 
+from iobench.base.registry import subclasses_in
 from iobench.base.section import KeyProblem, nearest, plain_key
 from iobench.patterns.training_read.library import Library
 
 
 @cache
 def libraries() -> dict[str, type[Library]]:
-    modules = [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
-    own = (value for module in modules for value in vars(module).values() if _is_library_of(module.__name__, value))
-    return {kind.model_fields["name"].default: kind for kind in own}
-
-
-def _is_library_of(module: str, value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, Library) and value.__module__ == module
+    return {kind.model_fields["name"].default: kind for kind in subclasses_in(__name__, Library)}
 
 
 def _with_own_keys(value: Any) -> Any:
