@@ -8,5 +8,6 @@ tiers:
   - {name: ram, target: /dev/shm/iobench-data, survives_node_loss: false}
   - {name: durable, target: ./iobench-data, every: 2}    # --target replaces this one
 job:
-  mttf: 7.9h
+  gpus: 1024
+  failures_per_1000_node_days: 6.5    # reported by Meta; put in your own
   restart: 5min

@@ -7,4 +7,4 @@ job:
   gpu: h100
   gpus: 64
   mfu: 43%
-  mttf: 7.9h    # reported for 1,024 GPUs; put in your own
+  failures_per_1000_node_days: 6.5    # reported by Meta; put in your own

@@ -2,7 +2,7 @@
 
 import pytest
 
-from iobench.patterns.training_read.libraries import libraries
+from iobench.patterns.training_read.libraries import FOLDER
 from tests.support.proxy import Fault
 
 pytestmark = pytest.mark.usefixtures("without_html")
@@ -43,7 +43,7 @@ def test_a_stream_that_its_reader_holds_back_does_not_time_out(iobench, bucket, 
     assert metrics["read.latency_max"] > 3
 
 
-@pytest.mark.parametrize("library", [name for name, kind in libraries().items() if kind.reads_folders])
+@pytest.mark.parametrize("library", [name for name, kind in FOLDER.libraries.items() if kind.reads_folders])
 def test_a_library_reads_a_folder_once(iobench, tmp_path, library):
     dataset = {"shards": 8, "samples_per_shard": 12, "sample_size": 100_000}
     pattern = streaming(str(tmp_path / "trial"), library=library, dataset=dataset, gpus=2, readers=2, batch_size=4)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from iobench import plan
-from iobench.patterns.training_read.libraries import libraries
+from iobench.patterns.training_read.libraries import FOLDER
 from tests.support.files import in_empty_folder, planned, refused, sets, write  # noqa: F401
 from tests.support.simulation import Store, at_rate, limited, shared_link, simulate
 
@@ -103,7 +103,7 @@ def on_large_shards(library):
     return loading(library, shards=16, per_shard=100, gpus=2, readers=4)
 
 
-@pytest.mark.parametrize("library", sorted(libraries().keys() - {"s3torchconnector"}))
+@pytest.mark.parametrize("library", sorted(FOLDER.libraries.keys() - {"s3torchconnector"}))
 @pytest.mark.parametrize(
     ("limits", "cause", "words"),
     [
@@ -142,7 +142,7 @@ def test_without_a_probe_long_requests_do_not_show_which_limit_they_met():
     assert ids(simulate(on_large_shards("webdataset"), Store(limited(bandwidth=12 * MB)))) == ["unexplained-stall"]
 
 
-@pytest.mark.parametrize("library", [None, *libraries()])
+@pytest.mark.parametrize("library", [None, *FOLDER.libraries])
 def test_slow_decoding_is_not_blamed_on_the_storage(library):
     pattern = loading(library, shards=12, readers=2, decode_time=0.4)
     summary = simulate(pattern, Store(at_rate(1000 * MB)), probes=True)
@@ -167,7 +167,7 @@ def test_decoding_that_keeps_up_is_not_blamed_for_a_slow_store():
 
 @settings(max_examples=60)
 @given(
-    library=st.sampled_from(sorted(libraries())),
+    library=st.sampled_from(sorted(FOLDER.libraries)),
     shards=st.integers(3, 9),
     per_shard=st.integers(3, 12),
     layout=st.sampled_from([(1, 1), (2, 1), (1, 2), (3, 1)]),
@@ -191,11 +191,11 @@ def test_every_library_takes_the_planned_steps_on_any_layout(library, shards, pe
     assert metrics["gpu.utilization"] + metrics["gpu.data_stall"] + metrics["gpu.peer_wait"] == approx(1)
 
 
-@pytest.mark.parametrize("library", libraries())
+@pytest.mark.parametrize("library", FOLDER.libraries)
 def test_a_plan_names_the_release_and_a_pattern_is_shipped(library):
     found = planned("webdataset-http" if library == "webdataset" else library)
     assert found["pattern"]["library"]["name"] == library
-    assert libraries()[library].release in " ".join(found["assumptions"])
+    assert FOLDER.libraries[library].release in " ".join(found["assumptions"])
 
 
 def test_a_plan_without_a_library_names_the_shape_that_it_assumed():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from iobench.analysis.job_model import stall_in_job
 from iobench.analysis.pace import LoaderPace
 from iobench.analysis.run import Run
 from iobench.results.measurement import LATE_ELSEWHERE, LATE_IN_REQUESTS, Flow, Request, Role, Span, Stretch, Tally
@@ -17,6 +18,8 @@ from iobench.results.parts import SettingChange, Severity
 NOTABLE, WARNING, CRITICAL = 0.02, 0.05, 0.2
 # From this share of the bytes read on, RAM visibly raises a read rate.
 MUCH_IN_RAM = 0.2
+# Footers, indexes and rounding stay below this many bytes fetched for each one used.
+AMPLIFIED = 1.5
 SAVE_ROLES = (Role.BLOCKED, Role.SAVE, Role.DRAIN, Role.RESTORE)
 _ONLY_DOUBTING = ("client-bound", "page-cache", "too-short")
 
@@ -32,6 +35,8 @@ class Finding:
     _: KW_ONLY
     # The same, out of the case's `saving`.
     saving: float = 0.0
+    # What stands for `saving` at the job's own interval, where that is known. The case works it out, if no rule has.
+    saving_in_job: float | None = None
     # True if no later rule may blame the storage for what is left of the waiting.
     closes_case: bool = False
     # Set where the measurement is in doubt. Otherwise the lost time decides.
@@ -47,8 +52,12 @@ class Finding:
     change: SettingChange | None = None
 
     @property
-    def lost(self) -> float:
+    def lost_in_run(self) -> float:
         return self.waiting + self.saving
+
+    @property
+    def lost(self) -> float:
+        return self.waiting + (self.saving if self.saving_in_job is None else self.saving_in_job)
 
     @property
     def severity(self) -> Severity:
@@ -91,6 +100,8 @@ class Case:
         self.pace = LoaderPace(run, loader) if loader and loader.step_time else None
         self.all_waiting = self.waiting = self._all_waiting()
         self.saving_in_all = self.saving = run.metrics.get("gpu.checkpoint_stall", 0.0)
+        self.job_stall = stall_in_job(run)
+        self.saving_in_job = self.job_stall.share if self.job_stall else 0.0
         # The findings so far.
         self.named: list[Finding] = []
         # The clauses on speed that the run does not meet.
@@ -116,6 +127,9 @@ class Case:
     def claim(self, finding: Finding) -> None:
         finding.waiting = max(0.0, min(finding.waiting, self.waiting))
         finding.saving = max(0.0, min(finding.saving, self.saving))
+        if self.job_stall and finding.saving and finding.saving_in_job is None:
+            finding.saving_in_job = self.saving_in_job * finding.saving / self.saving
+        self.saving_in_job = max(0.0, self.saving_in_job - (finding.saving_in_job or 0.0))
         self.waiting = 0.0 if finding.closes_case else self.waiting - finding.waiting
         self.saving -= finding.saving
         self.named.append(finding)
@@ -213,7 +227,7 @@ class Case:
         if self.missed and all(clause.name.startswith(doubted) for clause in self.missed):
             return True
         causes = (finding for finding in self.named if finding.id not in _ONLY_DOUBTING)
-        return any(finding.lost >= NOTABLE or finding.severity != "info" for finding in causes)
+        return any(finding.lost_in_run >= NOTABLE or finding.severity != "info" for finding in causes)
 
     @cached_property
     def whereabouts(self) -> Whereabouts:

@@ -4,7 +4,6 @@ import math
 from functools import cached_property
 
 from iobench.analysis.case import Case
-from iobench.analysis.pace import LoaderPace
 from iobench.analysis.probes import LIMITS, Likeness, likeness
 from iobench.base.units import KIB, MIB
 from iobench.engine.ladders import Demand
@@ -43,22 +42,25 @@ def flat_out(case: Case, flows: list[Flow], requests: Tally) -> Demand:
     return Demand(flows[0].place, flows[0].operation, round(requests.mean_size), in_flight, got, needed)
 
 
-def _piece(pace: LoaderPace, requests: Tally) -> float:
-    """The size of a probe's requests."""
-    if not pace.loader.library or requests.mean_size <= _LARGEST_UNCUT:
-        return requests.mean_size
+def in_pieces(demand: Demand, requests: Tally, in_flight_per_gpu: float) -> Demand:
+    """A library's demand, in requests that a probe has the time and the room for."""
+    if requests.mean_size <= _LARGEST_UNCUT:
+        return demand
     wait = requests.first_byte.quantile(0.0) if requests.first_byte.counts else 0.0
     in_time = requests.bytes / requests.seconds * max(_PIECE_SECONDS, _WAITS_IN_A_PIECE * wait)
-    return min(requests.mean_size, max(_SMALLEST_PIECE, min(in_time, _WAVE_BYTES / pace.in_flight)))
+    piece = max(_SMALLEST_PIECE, min(in_time, _WAVE_BYTES / in_flight_per_gpu))
+    return demand._replace(size=round(min(requests.mean_size, piece)))
 
 
 def demand_of(case: Case, requests: Tally) -> Demand:
     if case.pace is None:
-        return flat_out(case, case.feed_flows, requests)
+        demand = flat_out(case, case.feed_flows, requests)
+        is_a_librarys = case.run.workload.library is not None
+        return in_pieces(demand, requests, demand.in_flight / case.run.gpus) if is_a_librarys else demand
     in_flight = max(1, round(case.run.gpus * case.pace.in_flight))
     got = min(case.pace.demand, in_flight * requests.bytes / requests.seconds)
-    size = round(_piece(case.pace, requests))
-    return Demand(case.feed_flows[0].place, "read", size, in_flight, got, case.pace.demand)
+    demand = Demand(case.feed_flows[0].place, "read", round(requests.mean_size), in_flight, got, case.pace.demand)
+    return in_pieces(demand, requests, case.pace.in_flight) if case.pace.loader.library else demand
 
 
 def setting_of(demand: Demand) -> str:

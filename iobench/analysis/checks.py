@@ -10,13 +10,15 @@ from iobench.analysis.catalogue import ANY_PLACE, PERCENTILES, Catalogue, withou
 from iobench.base.section import nearest, plain_key
 from iobench.results.metric import Metric
 from iobench.results.parts import Check, ReportedFinding, Verdict
-from iobench.results.summary import Summary
+from iobench.results.summary import MeasuredSummary, Summary
 
 _RELATIONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 _SPELLINGS = {"≥": ">=", "≤": "<=", "=>": ">=", "=<": "<=", "=": "=="}
 _FEWEST_FOR_ANY_PERCENTILE = 10
 # These could only have risen, had a run gone on.
 _ONLY_RISING = re.compile(r"requests\.\w+|(read|write)\.(bytes|requests|latency_max)")
+_OF_ONE_REQUEST = re.compile(r"latency_|first_byte_")
+_FOLLOWS_FROM_TIMES = re.compile(r"^(gpu|job)\.|_stall$")
 _ERRORS = "requests.errors"
 
 
@@ -33,6 +35,12 @@ class Requirement(NamedTuple):
     @property
     def is_of_speed(self) -> bool:
         return self.metric.better is not None and not self.name.startswith("requests.")
+
+    @property
+    def depends_on_size(self) -> bool:
+        """Whether fewer bytes make it look better: any time but a single request's, and what follows from one."""
+        is_a_time = self.metric.unit == "seconds" and not _OF_ONE_REQUEST.search(self.name)
+        return is_a_time or bool(_FOLLOWS_FROM_TIMES.search(without_warmth(self.name)))
 
     def is_broken_for_good(self, value: float) -> bool:
         """Whether it fails, and would have failed however the run went on."""
@@ -103,6 +111,9 @@ def _doubt(requirement: Requirement, value: float | None, summary: Summary, is_u
         return "this run does not measure it"
     if few := _too_few_requests(requirement.name, summary.metrics):
         return few
+    is_shrunk = isinstance(summary, MeasuredSummary) and summary.workload.is_shrunk
+    if is_shrunk and requirement.depends_on_size and requirement.holds(value):
+        return "the run was smaller than the job (see `scale`), so the time at full size was not measured"
     if not requirement.is_of_speed:
         return None
     if is_unchecked:

@@ -35,16 +35,18 @@ class Diagnosis:
     @property
     def wanted_probes(self) -> set[str]:
         """The experiments that would test it."""
-        return {name for finding in self.findings if finding.severity != "info" for name in finding.probes}
+        notable = (finding for finding in self.findings if finding.severity != "info")
+        return {name for finding in notable for name in finding.probes}
 
 
 def reported(finding: Finding, model: JobModel) -> ReportedFinding:
-    in_job = finding.waiting + finding.saving * model.saving_weight
+    in_job = finding.lost + finding.waiting * (model.stepping_weight - 1)
     return ReportedFinding(
         id=finding.id,
         severity=finding.severity,
         title=finding.title,
         gpu_time_lost=finding.lost,
+        job_interval=model.stall.interval if model.stall and finding.saving_in_job is not None else None,
         mfu_points_lost=None if model.ideal_mfu is None else 100 * model.ideal_mfu * in_job,
         cost_per_day=None if model.cost_per_day is None else model.cost_per_day * in_job,
         evidence=finding.evidence,

@@ -7,6 +7,7 @@ tier that does not survive that. The manual derives the formula.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 _SEARCH_ROUNDS, _SEARCH_POINTS = 6, 24
 # A period of this many times the mean time to failure never ends, and its exponential would overflow.
@@ -31,6 +32,16 @@ class TierTimes:
     restore: float
     survives_node_loss: bool
     every: int = 1
+    # What a save takes beyond `write`, and a drain does not.
+    planning: float = 0.0
+    # Copies on other hosts, and the time that one takes.
+    replicas: int = 0
+    copy: float = 0.0
+
+    @property
+    def on_peers(self) -> "TierTimes":
+        """Its replicas, as a safe tier behind it. A new node must first fetch the lost one's shards."""
+        return TierTimes(self.name, self.replicas * self.copy, self.restore + self.copy, True, replicas=self.replicas)
 
 
 @dataclass(frozen=True)
@@ -41,29 +52,52 @@ class Strategy:
     second: TierTimes | None = None
     # For asynchronous saves, the copy to host memory, which is then all that blocks.
     staging: float | None = None
+    # The share of their speed that steps lose while an asynchronous save runs.
+    slowdown: float = 0.0
+    # Further tiers that saves are copied to. They add no safety, but must keep up.
+    others: tuple[TierTimes, ...] = ()
+
+    @property
+    def save(self) -> float:
+        return self.first.write + self.first.planning
 
     @property
     def blocked(self) -> float:
-        return self.first.write if self.staging is None else self.staging
+        return self.save if self.staging is None else self.staging
+
+    @property
+    def in_background(self) -> float:
+        return 0.0 if self.staging is None else self.save
+
+    @property
+    def slowed(self) -> float:
+        """The compute time that one save takes from the steps beside it."""
+        return self.slowdown * self.in_background
 
     @property
     def shortest_interval(self) -> float:
         """Any shorter, and background saves or drains would not be done when the next is due."""
-        background = 0.0 if self.staging is None else self.first.write
-        return max(background, self.second.write / self.second.every - self.blocked if self.second else 0.0)
+        behind = filter(None, (self.second, *self.others))
+        drains = (tier.write / tier.every - self.blocked for tier in behind)
+        return max([self.in_background, *drains]) - self.slowed
+
+    def period(self, interval: float) -> float:
+        """From one save to the next, with `interval` of compute in between."""
+        return max(interval, self.shortest_interval) + self.slowed + self.blocked
 
 
 def goodput(strategy: Strategy, failures: Failures, interval: float) -> float:
     first, second, mttf = strategy.first, strategy.second, failures.mttf
-    period = max(interval, strategy.shortest_interval) + strategy.blocked
+    period = strategy.period(interval)
     loss = 0.0 if first.survives_node_loss else failures.node_loss_share
     if (loss and not second) or period / mttf > _HOPELESS or not period:
         return 0.0
-    in_background = 0.0 if strategy.staging is None else first.write
+    # After a restart, no earlier save slows the steps.
+    until_first_commit = period - strategy.slowed + strategy.in_background
 
     def first_save(tier: TierTimes) -> float:
         """The chance that a restart from this tier reaches a committed save with no new failure."""
-        return math.exp(-(failures.restart + tier.restore + period + in_background) / mttf)
+        return math.exp(-(failures.restart + tier.restore + until_first_commit) / mttf)
 
     fails_in_period = -math.expm1(-period / mttf)
     if not loss or not second:
@@ -92,21 +126,29 @@ def best_interval(strategy: Strategy, failures: Failures) -> float:
     return (low + high) / 2
 
 
-def as_configured(tiers: Sequence[TierTimes], staging: float | None) -> Strategy:
-    """Tiers after the first one that survives a node's loss add nothing against these failures."""
-    safe = next((index for index, tier in enumerate(tiers) if tier.survives_node_loss), 0)
-    return Strategy(tiers[0], tiers[safe] if safe else None, staging)
+def best_goodput(strategy: Strategy, failures: Failures) -> float:
+    return goodput(strategy, failures, best_interval(strategy, failures))
 
 
-def choices(tiers: Sequence[TierTimes], staging: float | None, failures: Failures) -> Iterator[Strategy]:
-    """Each tier alone, and each node-local tier with each later safe one, draining as often as is best."""
+def as_configured(tiers: Sequence[TierTimes], staging: float | None, slowdown: float) -> Strategy:
+    """A lost node is made good from whichever safe copy is the first to be complete."""
+    first, *later = tiers
+    behind = [first.on_peers, *later] if first.replicas else later
+    safe = [] if first.survives_node_loss else [tier for tier in behind if tier.survives_node_loss]
+    second = min(safe, key=lambda tier: (tier.every, tier.write), default=None)
+    return Strategy(first, second, staging, slowdown, tuple(tier for tier in behind if tier is not second))
 
-    def best_goodput(strategy: Strategy) -> float:
-        return goodput(strategy, failures, best_interval(strategy, failures))
 
+def choices(
+    tiers: Sequence[TierTimes], staging: float | None, slowdown: float, failures: Failures
+) -> Iterator[Strategy]:
+    """Each tier alone. Each node-local one with its replicas, and with each later safe one at the best drain rate."""
     for index, first in enumerate(tiers):
-        yield Strategy(first, None, staging)
+        alone = Strategy(first, None, staging, slowdown)
+        yield alone
+        if first.replicas:
+            yield replace(alone, second=first.on_peers)
         for second in tiers[index + 1 :]:
             if second.survives_node_loss and not first.survives_node_loss:
-                pairs = (Strategy(first, replace(second, every=every), staging) for every in _DRAIN_STEPS)
-                yield max(pairs, key=best_goodput)
+                pairs = (replace(alone, second=replace(second, every=every)) for every in _DRAIN_STEPS)
+                yield max(pairs, key=partial(best_goodput, failures=failures))

@@ -16,7 +16,7 @@ from iobench.base.section import (
     TimeOrZero,
     nearest,
 )
-from iobench.base.units import counted
+from iobench.base.units import ceil_div, counted
 
 # Dense BF16, in TFLOP/s for one GPU.
 PEAK_TFLOPS = {
@@ -28,6 +28,8 @@ PEAK_TFLOPS = {
     "gb300": 2500,
     "mi300x": 1307,
 }
+GPUS_PER_NODE = 8
+_THOUSAND_DAYS = 1000 * 24 * 3600
 
 
 class JobSpec(Section):
@@ -42,6 +44,8 @@ class JobSpec(Section):
     step_time: Time | None = None
     peak_tflops: Number | None = None
     mttf: Time | None = None
+    failures_per_1000_node_days: Number | None = None
+    gpus_per_node: Count = GPUS_PER_NODE
     restart: TimeOrZero = 300.0
     node_loss_share: Share = 0.5
     interval: Time | None = None
@@ -61,15 +65,28 @@ class JobSpec(Section):
             raise KeyProblem("tokens_per_step", "this derives mfu, which is given too; remove one of the two")
         if self.tokens_per_step and not (self.model and self.peak_flops):
             raise KeyProblem("tokens_per_step", "to derive MFU, job also needs model and gpu; add them")
+        if self.failures_per_1000_node_days == 0:
+            raise KeyProblem("failures_per_1000_node_days", "this must be more than zero; or remove the key")
+        if self.mttf and self.failures_per_1000_node_days:
+            raise KeyProblem("mttf", "failures_per_1000_node_days sets this already; remove one of the two")
         return self
+
+    def nodes(self, job_gpus: int) -> int:
+        return ceil_div(job_gpus, self.gpus_per_node)
+
+    def time_to_failure(self, job_gpus: int) -> float | None:
+        """The mean for the whole job, which any node's failure stops."""
+        if not self.failures_per_1000_node_days:
+            return self.mttf
+        return _THOUSAND_DAYS / (self.failures_per_1000_node_days * self.nodes(job_gpus))
 
     @property
     def peak_flops(self) -> float:
         return (self.peak_tflops or PEAK_TFLOPS.get(self.gpu or "", 0)) * 1e12
 
-    def cost_per_day(self, simulated_gpus: int) -> float | None:
+    def cost_per_day(self, job_gpus: int) -> float | None:
         price = self.price_per_gpu_hour
-        return None if price is None else 24 * (self.gpus or simulated_gpus) * price
+        return None if price is None else 24 * job_gpus * price
 
     def mfu_problem(self, simulated_gpus: int, step_time: float | None) -> str | None:
         """Why no MFU can be derived from `tokens_per_step`, if that is so."""

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from iobench.base.section import Count, CountOrZero, KeyProblem, Section, choice, nearest
 from iobench.base.units import ceil_div
+from iobench.engine.layout import portion
 
 _SHAPE = ("hidden_size", "ffn_size", "layers", "heads", "kv_heads")
 _PARALLELISM = ("tensor_parallel", "pipeline_parallel", "data_parallel", "zero_stage")
@@ -59,10 +60,18 @@ class ModelSpec(Section):
         return self
 
     @property
-    def _layer_parameters(self) -> int:
+    def layer_tensors(self) -> dict[str, int]:
+        """The parameters in each tensor of one layer."""
         hidden = self.hidden_size
         key_value = hidden // self.heads * (self.kv_heads or self.heads)
-        return 2 * hidden + hidden * (hidden + 2 * key_value) + hidden**2 + 3 * hidden * self.ffn_size
+        rows = {"q": hidden, "k": key_value, "v": key_value, "o": hidden}
+        rows |= dict.fromkeys(("gate", "up", "down"), self.ffn_size)
+        rows |= {"norm1": 1, "norm2": 1}
+        return {name: count * hidden for name, count in rows.items()}
+
+    @property
+    def _layer_parameters(self) -> int:
+        return sum(self.layer_tensors.values())
 
     @property
     def parameters(self) -> int:
@@ -80,33 +89,41 @@ class ModelSpec(Section):
     def replica_gpus(self) -> int:
         return self.tensor_parallel * self.pipeline_parallel
 
-    def job_gpus(self, simulated: int) -> int:
-        """The size of the job that `simulated` GPUs are all of, or a slice of."""
-        replicas = max(self.data_parallel or 1, ceil_div(simulated, self.replica_gpus))
-        return replicas * self.replica_gpus
+    def job_gpus(self, simulated: int, given: int | None = None) -> int:
+        """The size of the job that `simulated` GPUs are all of, or a slice of. `given` is `job.gpus`."""
+        if given and self.zero_stage == 3:
+            return max(given, simulated)
+        wanted = given or (self.data_parallel or 1) * self.replica_gpus
+        return ceil_div(max(wanted, simulated), self.replica_gpus) * self.replica_gpus
+
+    def stage_of(self, rank: int) -> int:
+        """Ranks count through tensor, then pipeline, then data parallelism."""
+        return rank // self.tensor_parallel % self.pipeline_parallel
+
+    def layers_of(self, stage: int) -> range:
+        return portion(self.layers, stage, self.pipeline_parallel)
 
     def _stage_parameters(self, stage: int) -> int:
-        stages = self.pipeline_parallel
-        layers, extra_layers = divmod(self.layers, stages)
-        if stage < extra_layers:
-            layers += 1
-        parameters, embedding = layers * self._layer_parameters, self.vocabulary * self.hidden_size
+        parameters, embedding = len(self.layers_of(stage)) * self._layer_parameters, self.vocabulary * self.hidden_size
         if stage == 0:
             parameters += embedding
-        if stage == stages - 1:
+        if stage == self.pipeline_parallel - 1:
             parameters += embedding + self.hidden_size
         return parameters
 
-    def rank_bytes(self, rank: int, job_gpus: int) -> int:
-        """What one rank saves. Ranks count through tensor, then pipeline, then data parallelism."""
+    def sharded_bytes(self, job_gpus: int) -> int:
+        """What each rank has of the state that no other rank has."""
         if self.zero_stage == 3:
             return self.state_bytes // job_gpus
-        in_first_replica = rank < self.replica_gpus
-        own = self._stage_parameters(rank // self.tensor_parallel) if in_first_replica else 0
+        return self.parameters * self.optimizer_bytes // job_gpus if self.zero_stage else 0
+
+    def replicated_bytes(self, rank: int) -> int:
+        """What a rank has of the state that every replica has."""
+        if self.zero_stage == 3:
+            return 0
+        own = self._stage_parameters(self.stage_of(rank))
         weights = own * PRECISION_BYTES[self.precision] // self.tensor_parallel
-        if self.zero_stage == 0:
-            return weights + own * self.optimizer_bytes // self.tensor_parallel
-        return weights + self.parameters * self.optimizer_bytes // job_gpus
+        return weights if self.zero_stage else weights + own * self.optimizer_bytes // self.tensor_parallel
 
     def flops_per_token(self, sequence_length: int) -> int:
         return 6 * self.parameters + 12 * self.layers * self.hidden_size * sequence_length

@@ -15,7 +15,11 @@ from iobench.config.document import KeyPath, YamlDocument, parse_document, read_
 from iobench.config.shipped import shipped
 
 # Setting one of these replaces the others.
-_ALTERNATIVES = ({"epochs", "steps", "duration"}, {"size_per_gpu", "size", "model"})
+_ALTERNATIVES = (
+    {"epochs", "steps", "duration"},
+    {"size_per_gpu", "size", "model"},
+    {"mttf", "failures_per_1000_node_days"},
+)
 # The key that a plain value stands for.
 _SHORTHANDS = {"target": "url", "model": "name", "library": "name"}
 # Mappings whose own keys hold dots.

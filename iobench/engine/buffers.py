@@ -38,6 +38,11 @@ class BufferPool:
         """A buffer that goes back to the system, and not to the pool."""
         return _mapping(length + _SLACK)
 
+    @staticmethod
+    def take_sparse(length: int) -> memoryview:
+        """Like `take_once`, for a read of which only a few bytes are kept. Each would fill a whole huge page."""
+        return _mapping(length + _SLACK, mmap.MADV_NOHUGEPAGE)
+
     def give(self, buffer: memoryview) -> None:
         self._free[len(buffer)].append(buffer)
 
@@ -46,9 +51,9 @@ class BufferPool:
         self._free.clear()
 
 
-def _mapping(size: int) -> memoryview:
+def _mapping(size: int, advice: int = mmap.MADV_HUGEPAGE) -> memoryview:
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     if size >= _SHARED_MAPPING:
         with contextlib.suppress(OSError):  # a kernel without huge pages
-            memory.madvise(mmap.MADV_HUGEPAGE)
+            memory.madvise(advice)
     return memoryview(memory)

@@ -82,6 +82,11 @@ class Gpu:
         return self._ledger.elapsed
 
     @property
+    def step_ended(self) -> float:
+        """When the latest step, or the stall for a save after it, came to its end."""
+        return self._origin + self._ledger.free
+
+    @property
     def waits_for_others(self) -> bool:
         return self._awaited_meetings > 0
 
@@ -133,6 +138,10 @@ class Gpu:
         gathered, last_came = await self._meet(name, "union", (items, came), team)
         self._waited_in_phase(last_came - came)
         return dict(gathered)
+
+    def book(self, name: str, amount: float) -> None:
+        """Add to one of the measurement's sums."""
+        self._state.recorder.add(name, amount)
 
     def book_rung(self, rung: Rung) -> None:
         if self.evicts_for_worker:
@@ -197,6 +206,13 @@ class Gpu:
         """Charge the time from the last step's end to the slowest GPU's exit as a stall for saving."""
         yield
         self._ledger.book_block(number, await self._latest("blocked"))
+
+    async def lose_to_a_save(self, seconds: float, goes_on: bool) -> bool:
+        """Lengthen the latest step by the most that any GPU lost. Returns whether the save goes on for any."""
+        _, most, any_goes_on = await self._meet("slowed", "widest", (0, seconds, goes_on), None)
+        self._ledger.book_saving(most)
+        await self._sit_out_step()
+        return bool(any_goes_on)
 
     async def evict(self, storage: Storage, count: int, blob_at: Callable[[int], Blob]) -> float:
         """Empty every host's page cache of these objects, unless told to keep it, and record what stayed.

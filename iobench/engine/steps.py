@@ -71,9 +71,13 @@ class StepLedger:
         """Training stood still for a save, from the last step's end."""
         end = max(end, self.free)
         self.book_span(Span(Role.BLOCKED.value, "", number, self.free, end, role=Role.BLOCKED))
-        self._times().saving += end - self.free
-        self.elapsed += end - self.free
+        self.book_saving(end - self.free)
         self.free = end
+
+    def book_saving(self, seconds: float) -> None:
+        self._times().saving += seconds
+        self.elapsed += seconds
+        self.free += seconds
 
     def book_eviction(self, start: float, end: float) -> None:
         if self._books_for_run:

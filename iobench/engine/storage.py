@@ -79,6 +79,18 @@ class Storage:
         """Read each (blob, offset, length) in turn, and check its bytes."""
         await self._connection.run(self._read_each(ranges))
 
+    @property
+    def drops_bytes(self) -> bool:
+        """Whether a read keeps only the bytes that are checked."""
+        return self.target.drops_bytes(self._verify)
+
+    async def read_long(self, blob: Blob, offset: int, length: int) -> None:
+        """Like `read`, but where bytes are dropped it takes no memory for them."""
+        if self.drops_bytes:
+            await self._connection.run(self._read_one(blob, offset, length, self._runtime.buffers.take_sparse(length)))
+        else:
+            await self.read([(blob, offset, length)])
+
     async def download(self, blob: Blob, ranged: bool = False, tap: Tap | None = None) -> None:
         """Read a whole object in one request. Its buffer is not reused, so only the pages that it touches count."""
         buffer = self._runtime.buffers.take_once(blob.size)
@@ -139,25 +151,39 @@ class Storage:
         """Write and flush some parts of an upload, and return their receipts."""
         receipts: dict[int, str] = {}
         remaining = iter(parts)
-        upload = upload._replace(writer=self._gpu)
 
         async def writer() -> None:
             for index in remaining:
                 offset = index * upload.part_size
                 length = min(upload.part_size, blob.size - offset)
-                async with self._bytes_of(blob, offset, length, source) as data:
-                    send = partial(self.target.put_part, upload, index, data)
-                    receipts[index] = await self._request("write", upload.key, send, length, offset)
+                receipts[index] = await self.write_part(blob, upload, index, offset, length, source)
 
         at_once = min(len(parts), writers if self.target.parts == "parallel" else 1)
         await together(writer() if source else self._connection.run(writer()) for _ in range(at_once))
-        if parts and not self.target.hides_uploads:
-            await self._request("commit", upload.key, partial(self.target.flush_upload, upload))
+        if parts:
+            await self.flush(upload)
         return receipts
 
+    async def write_part(
+        self, blob: Blob, upload: Upload, index: int, offset: int, length: int, source: "Storage | None" = None
+    ) -> str:
+        """Returns its receipt. Only on S3 may parts be of other sizes than the upload's `part_size`."""
+        async with self._bytes_of(blob, offset, length, source) as data:
+            send = partial(self.target.put_part, upload._replace(writer=self._gpu), index, data)
+            return await self._request("write", upload.key, send, length, offset)
+
+    async def flush(self, upload: Upload) -> None:
+        """Make durable the parts that this GPU wrote."""
+        if not self.target.hides_uploads:
+            await self._request(
+                "commit", upload.key, partial(self.target.flush_upload, upload._replace(writer=self._gpu))
+            )
+
     async def finish(self, upload: Upload, receipts: dict[int, str]) -> None:
-        in_order = [receipts[index] for index in range(ceil_div(upload.size, upload.part_size))]
-        await self._request("commit", upload.key, partial(self.target.finish_upload, upload, in_order))
+        await self.complete(upload, [receipts[index] for index in range(ceil_div(upload.size, upload.part_size))])
+
+    async def complete(self, upload: Upload, receipts: Sequence[str]) -> None:
+        await self._request("commit", upload.key, partial(self.target.finish_upload, upload, receipts))
 
     async def commit(self, key: str, note: bytes) -> None:
         """Store a small marker. It is not counted among the bytes written."""

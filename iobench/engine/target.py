@@ -159,6 +159,10 @@ class Target(ABC):
         """Facts for the result. `free_bytes`, if present, is checked before a run."""
         return {}
 
+    def drops_bytes(self, verify: str) -> bool:
+        """Whether a read needs memory only for the few bytes that are checked."""
+        return self.drops_unchecked_bytes and verify != "full" and not self.spec.cache
+
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if self.parts == "none":
             return max(1, object_size)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, WithJsonSchema, field_validator
 
+from iobench.analysis.case import Case
 from iobench.analysis.catalogue import ANY_PLACE, Catalogue
 from iobench.analysis.job import JobSpec
 from iobench.analysis.meaning import Meaning
@@ -104,6 +105,8 @@ class Variant(NamedTuple):
     pattern: "Pattern"
     # The time to set aside for it.
     seconds: float
+    # The place that it writes to, if it is not a run that reads the "target".
+    writes_to: str | None = None
 
 
 class Pattern(Section, Meaning):
@@ -195,4 +198,8 @@ class Pattern(Section, Meaning):
 
     def probe_variants(self, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
         """The probes that findings can ask for, by name. One tries `change`. Each may store `room` bytes a GPU."""
+        return {}
+
+    def write_variants(self, case: Case, rooms: Mapping[str, int]) -> dict[str, Variant]:
+        """The same for probes that write, which are sized by the run. `rooms` has each place's bytes a GPU."""
         return {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from iobench.base.units import format_share, format_time
+from iobench.base.units import counted, format_share, format_time
 from iobench.results.document import Badge, Tone
 from iobench.results.parts import ReportedFinding, TargetFacts, TierChoice
 from iobench.results.summary import Summary
@@ -53,12 +53,14 @@ def job_line(metrics: Mapping[str, float]) -> str | None:
     return f"Modelled for the job: {', '.join(parts)}." if parts else None
 
 
-def choice_text(choice: TierChoice) -> str:
+def choice_text(choice: TierChoice, mode: str = "") -> str:
     """One tier choice of the goodput model, with its intervals."""
     first, *later = choice.tiers
     if not choice.survives_node_loss:
         return f"{first} alone, which loses all work with a node"
-    text = f"save to {first} every {format_time(choice.interval)}"
+    text = f"save to {first}{mode} every {format_time(choice.interval)}"
+    if choice.replicas:
+        return f"{text}, with {counted(choice.replicas, 'replica')}"
     drained = "every save" if choice.drain_every == 1 else f"one save in {choice.drain_every}"
     return f"{text}, and drain {drained} to {later[0]}" if later else text
 
@@ -70,6 +72,9 @@ def cost_text(finding: ReportedFinding) -> str:
         modelled.append(f"{finding.mfu_points_lost:.1f} MFU points")
     if finding.cost_per_day:
         modelled.append(f"{finding.cost_per_day:,.0f} a day")
+    if finding.job_interval:
+        figures = ", ".join(filter(None, [measured, *modelled]))
+        return figures and f"{figures} (modelled for the job, saving every {format_time(finding.job_interval)})"
     return f"{measured} (modelled for the job: {', '.join(modelled)})" if modelled else measured
 
 

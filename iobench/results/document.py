@@ -11,8 +11,10 @@ from pydantic import Discriminator
 _UNPRINTABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")
 # These reorder the text around them, so a name could make a figure beside it read backwards.
 _DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+# Stands before a modelled figure in a table that also has measured ones.
+MODELLED_MARK = "~"
 # A number with its unit, a range of them, a dash or nothing.
-_FIGURE = re.compile(r"–?|[\d,.e+-]+ ?(%|/s|[A-Za-zµ]{1,3}(/s)?)?( to .*)?")
+_FIGURE = re.compile(rf"–?|{MODELLED_MARK}?[\d,.e+-]+ ?(%|/s|[A-Za-zµ]{{1,3}}(/s)?)?( to .*)?")
 
 
 def printable(value: object) -> str:

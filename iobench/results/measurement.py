@@ -126,6 +126,8 @@ class Role(StrEnum):
     SAVE = "save"
     DRAIN = "drain"
     RESTORE = "restore"
+    # Inside one of those three: the work on its index, which takes no longer for more bytes.
+    INDEX = "index"
 
 
 @dataclass(frozen=True, slots=True)

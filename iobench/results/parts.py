@@ -44,6 +44,8 @@ class ReportedFinding(Record):
     title: str
     gpu_time_lost: float
     """A share of GPU time. In a pattern without steps, a share of the run's time."""
+    job_interval: float | None = absent_if_none()
+    """If present, that share and the severity are modelled for a job that saves this often."""
     mfu_points_lost: float | None = None
     """Modelled for the job."""
     cost_per_day: float | None = None
@@ -176,6 +178,22 @@ class TierChoice(Record):
     drain_every: int | None
     drain_interval: float | None
     survives_node_loss: bool
+    replicas: int = 0
+    """The copies on other hosts that it relies on."""
+
+
+class Design(TierChoice):
+    """A tier choice with its saves blocking or in the background, at its best interval and the job's full size."""
+
+    in_background: bool
+    safe_time: float | None
+    """From the request to save until a lost node can no longer take it. Null if that is never so."""
+    restart_time: float
+    """From the loss of a node until training goes on."""
+    lost_cost_per_day: float | None
+    """The price of the GPU time that goes into saves, lost work and restarts."""
+    measured: list[str]
+    """The keys whose values were measured as they stand. The others are modelled."""
 
 
 class CurvePoint(Record):
@@ -193,3 +211,6 @@ class Goodput(TierChoice):
     choices: list[TierChoice]
     """Best first."""
     recommended: TierChoice
+    """The best choice in the run's own mode."""
+    designs: list[Design] = Field(default_factory=list)
+    """The useful choices in both modes. The first is recommended."""

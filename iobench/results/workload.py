@@ -45,6 +45,21 @@ class Tier:
     # It gets one save in this many.
     every: int
     survives_node_loss: bool
+    # Copies of a node-local save on other hosts, and the modelled seconds that one takes at full size.
+    replicas: int = 0
+    copy_time: float = 0.0
+    # The bytes that a restore at full size fetches, over the run's. None where that is in step with the size.
+    restore_growth: float | None = None
+
+
+@dataclass(frozen=True)
+class Background:
+    """What a save costs in the background, whether or not the run made its saves there. Both are modelled."""
+
+    # The copy to host memory, at full size.
+    staging_time: float
+    # The share of their speed that steps lose until the save is committed.
+    slowdown: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,16 @@ class Saving:
     scale: float = 1.0
     # For saves in the background, the modelled copy to host memory. None where a save blocks.
     staging_time: float | None = None
+    background: Background | None = None
+    # The library that is imitated, with its version.
+    library: str | None = None
+    # Where the shards follow from a model: the job that they were cut for, and the share of the largest that
+    # would shrink in a larger one.
+    job_gpus: int | None = None
+    sharded_share: float = 0.0
+    # Modelled seconds in which the library would plan for the job's ranks that the run does not have.
+    save_planning: float = 0.0
+    restore_planning: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -73,3 +98,7 @@ class Workload:
     opens_inside_reads: bool = True
     # True if it changes its own load as it goes, so that a rate or a latency over the whole run means nothing.
     varies_load: bool = False
+    # The library that is imitated, where there is no loader and no save to name it.
+    library: str | None = None
+    # True if it moves only a part of the job's bytes, so that its times are shorter than the job's.
+    is_shrunk: bool = False

@@ -6,7 +6,8 @@ from typing import Any
 
 from iobench.analysis.goodput import TierTimes
 from iobench.analysis.job import JobSpec
-from iobench.analysis.job_model import FullSizeSaves, JobModel, Sample, model_job
+from iobench.analysis.job_model import JobModel, Sample, model_job
+from iobench.analysis.saves import FullSizeSaves
 from iobench.base.errors import InputError
 from iobench.config.document import YamlDocument
 from iobench.config.overrides import set_value
@@ -33,7 +34,7 @@ def model_goodput(result: Result | None, save: float | None, settings: Iterable[
     workload, gpus = summary.workload, summary.gpus or 1
     if save is None and workload.saving is None:
         raise InputError("there is no save time; give the result of a run that saves, or --save")
-    if job.mttf is None:
+    if job.time_to_failure(gpus) is None:
         raise InputError("the mean time to failure is not known; give --mttf, such as --mttf 7.9h")
     step_time = workload.loader.step_time if workload.loader else None
     if problem := job.mfu_problem(gpus, step_time):
@@ -41,7 +42,8 @@ def model_goodput(result: Result | None, save: float | None, settings: Iterable[
     if save is not None:
         saves = FullSizeSaves([TierTimes("storage", save, 0.0, survives_node_loss=True)])
         return model_job(job, Sample(job.gpus or gpus, 1.0, saves))
-    saves = FullSizeSaves.of(workload.saving, summary.spans)
+    is_resized = job.gpus != _job(result, ()).gpus
+    saves = FullSizeSaves.of(workload.saving, summary.spans, job.gpus if is_resized else None)
     if not saves.tiers or "gpu.utilization" not in summary.metrics:
         raise InputError("no save finished in that run; give another result, or --save")
     if step_time == 0:

@@ -36,10 +36,12 @@ class ProbeRuns:
         self._pattern, self._rig, self._hosts, self._prober = pattern, rig, rig.hosts, prober
 
     async def run(self, chosen: Experiment) -> None:
-        if isinstance(chosen.subject, Variant):
-            await self._probe_variant(chosen, chosen.subject)
-        else:
+        if isinstance(chosen.subject, Demand):
             await self._probe_limits(chosen, chosen.subject)
+        elif chosen.subject.writes_to:
+            await self._probe_writes(chosen, chosen.subject.pattern, chosen.subject.writes_to)
+        else:
+            await self._probe_variant(chosen, chosen.subject)
 
     async def _fits(self, memory: int) -> bool:
         fits = await self._hosts.exchange(memory < _MEMORY_FOR_A_PROBE * planning.available_memory())
@@ -64,6 +66,14 @@ class ProbeRuns:
         assignment = replace(assignment, work=partial(check_limits, demand, chosen.room, existing))
         found = await self._run_probe(chosen, assignment, layout, LIMITS_SECONDS)
         self._prober.note(chosen, Plan(), self._rig.gpu_hosts(pattern), found, scratch is not None, self._hosts.reason)
+
+    async def _probe_writes(self, chosen: Experiment, pattern: Pattern, place: str) -> None:
+        plan, scratch = planning.make_plan(pattern), self._rig.scratch.get(place)
+        if scratch is None or not await self._fits(self._rig.memory_needed(pattern, plan)):
+            return
+        assignment = self._rig.assignment(pattern, {place: scratch}, chosen.time_limit)
+        found = await self._run_probe(chosen, assignment, self._rig.layout(pattern), chosen.time_limit)
+        self._prober.note(chosen, plan, self._rig.gpu_hosts(pattern), found, True, self._hosts.reason)
 
     async def _probe_variant(self, chosen: Experiment, variant: Variant) -> None:
         pattern, address = variant.pattern, self._rig.addresses["target"]

@@ -11,7 +11,7 @@ from iobench.analysis.findings.saving import demand_of_saves
 from iobench.analysis.guard import Guard
 from iobench.analysis.limits import limits_of
 from iobench.analysis.metrics import resident_share
-from iobench.analysis.probes import CONTROL, LIMITS, NO_IO, REMEDY
+from iobench.analysis.probes import CONTROL, LIMITS, NO_IO, REMEDY, SAVE_CONTROL, SAVE_REMEDIES
 from iobench.analysis.run import Run
 from iobench.analysis.summary import measure, run_of
 from iobench.base.errors import IobenchError
@@ -29,7 +29,8 @@ _TO_STOP_WORKERS, _TO_START_WORKERS = 2.0, 1.0
 LIMITS_SECONDS, _LONGEST_LIMITS = 8.0, 45.0
 # A probe in which iobench stood still for this share of the time proves nothing.
 _PAUSED = 0.1
-_ORDER = (NO_IO, LIMITS, REMEDY, CONTROL)
+_ORDER = (NO_IO, *SAVE_REMEDIES, SAVE_CONTROL, LIMITS, REMEDY, CONTROL)
+_CONTROL_OF = {REMEDY: CONTROL} | dict.fromkeys(SAVE_REMEDIES, SAVE_CONTROL)
 
 
 class Experiment(NamedTuple):
@@ -83,12 +84,14 @@ class Prober:
     def _of_pattern(self, name: str, diagnosis: Diagnosis) -> Experiment | None:
         change = next((finding.change.set for finding in diagnosis.findings if finding.change), {})
         room = self._rooms.get("target", 0)
-        variants = self._pattern.probe_variants(change, room)
+        variants = self._pattern.probe_variants(change, room) | self._pattern.write_variants(
+            diagnosis.case, self._rooms
+        )
         if name not in variants:
             return None
         variant = variants[name]
         # A remedy is worth trying only if its control can follow.
-        for_control = variants[CONTROL].seconds + 2 * _TO_START_WORKERS if name == REMEDY else 0.0
+        for_control = variants[_CONTROL_OF[name]].seconds + 2 * _TO_START_WORKERS if name in _CONTROL_OF else 0.0
         time_limit = min(self._time_left - for_control, 2 * variant.seconds + _GRACE)
         if time_limit < variant.seconds + _TO_START_WORKERS:
             return None

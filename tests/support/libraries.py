@@ -1,4 +1,4 @@
-"""Runs a real loader library on the keys of a `training-read` pattern."""
+"""Runs real libraries: a loader on the keys of a `training-read` pattern, or one that saves or loads a model."""
 
 import json
 import os
@@ -19,10 +19,9 @@ WRITERS = {
 MODULES = ("torch", "webdataset", "datasets", "streaming", "litdata", "s3torchconnector")
 
 
-def run_real(keys, endpoint, launcher=()):
-    """The job's steps and utilization."""
+def _output_of(job, keys, endpoint, launcher=()):
     done = subprocess.run(
-        [*launcher, sys.executable, "-m", "tests.jobs.library_job", json.dumps(keys)],
+        [*launcher, sys.executable, "-m", f"tests.jobs.{job}", json.dumps(keys)],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"AWS_ENDPOINT_URL": endpoint},
         capture_output=True,
@@ -31,3 +30,14 @@ def run_real(keys, endpoint, launcher=()):
     )
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def run_real(keys, endpoint, launcher=()):
+    """The job's steps and utilization."""
+    return _output_of("library_job", keys, endpoint, launcher)
+
+
+def run_state_job(endpoint, library, model, url, operations, ranks=1, settings=None):
+    """The seconds that each operation took."""
+    job = {"library": library, "model": model, "url": str(url), "operations": operations, "ranks": ranks}
+    return _output_of("state_job", job | {"settings": settings or {}}, endpoint)

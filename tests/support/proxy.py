@@ -79,8 +79,8 @@ class Proxy:
         self.down, self.up = Link(), Link()
         # Its rate is in data requests a second. Those beyond it wait their turn.
         self.requests = Link()
-        # The bytes a second of one answer.
-        self.stream_rate = None
+        # The bytes a second of one answer, and of one upload.
+        self.stream_rate = self.upload_rate = None
         self.delay = 0.0
         self.rule = lambda request: None
         self.reset_counts()
@@ -163,7 +163,9 @@ class Proxy:
         # A signed Range header cannot be taken out, so there only the answer can disown it.
         strips_range = fault.ignore_range and ";range;" not in request.headers.get("authorization", "")
         to_store.write(re.sub(rb"(?im)^range:.*\r\n", b"", head) if strips_range else head)
+        stream = Link(self.upload_rate, time.monotonic())
         async for chunk in _body(reader, length):
+            await stream.carry(len(chunk) * request.is_data)
             await self.up.carry(len(chunk) * request.is_data)
             to_store.write(chunk)
             await to_store.drain()

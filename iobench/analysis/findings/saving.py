@@ -3,7 +3,7 @@
 import math
 
 from iobench.analysis.case import NOTABLE, Case, Finding
-from iobench.analysis.ceilings import Ceilings, flat_out
+from iobench.analysis.ceilings import Ceilings, flat_out, in_pieces
 from iobench.analysis.meaning import Turn, in_turn
 from iobench.analysis.probes import LIMITS
 from iobench.base.units import format_number, format_rate, format_share
@@ -26,7 +26,10 @@ def demand_of_saves(case: Case) -> Demand | None:
         return None
     writes = case.run.total(flows)
     is_larger_stall = case.saving_in_all > case.all_waiting
-    return flat_out(case, flows, writes) if writes.seconds and writes.bytes and is_larger_stall else None
+    if not (writes.seconds and writes.bytes and is_larger_stall):
+        return None
+    demand = flat_out(case, flows, writes)
+    return in_pieces(demand, writes, demand.in_flight / case.run.gpus) if saving.library else demand
 
 
 def what_limits_saves(case: Case) -> str:
@@ -48,13 +51,17 @@ def what_limits_saves(case: Case) -> str:
 
 @in_turn(Turn.SAVES)
 def blocking_saves(case: Case) -> Finding | None:
-    if case.saving < NOTABLE:
+    if max(case.saving, case.saving_in_job) < NOTABLE:
         return None
-    return Finding(
+    finding = Finding(
         "checkpoint-stall",
         "Saving blocks training",
         f"Training stood still for saves {format_share(case.metrics['gpu.checkpoint_stall'])} of the time.",
         "Save in the background, to a faster tier, or less often.",
         saving=case.saving,
+        saving_in_job=case.saving_in_job if case.job_stall else None,
         probes=[LIMITS] if demand_of_saves(case) else [],
     )
+    if case.missed and not case.has_a_cause:
+        finding.matters()
+    return finding

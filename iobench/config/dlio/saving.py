@@ -44,6 +44,8 @@ class ListedSizes:
 def translate_model(file: Translation, prefix: str) -> ListedSizes | None:
     """Sets the GPU count, and the `model` key where a transformer's shape says all."""
     parallelism = _parallelism(file)
+    # DLIO's ranks each write their files with one `torch.save` after another.
+    file.put(f"{prefix}writers", 1)
     tensor, pipeline = parallelism["tensor_parallel"], parallelism["pipeline_parallel"]
     layers = file.take("model.num_layers", or_unset(parse_count), 0)
     groups = file.take("model.optimization_groups", counts, ())

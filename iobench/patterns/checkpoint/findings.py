@@ -6,13 +6,15 @@ from itertools import pairwise
 from statistics import median
 
 from iobench.analysis import mounts
-from iobench.analysis.case import NOTABLE, Case, Finding
+from iobench.analysis.case import AMPLIFIED, NOTABLE, Case, Finding
 from iobench.analysis.findings.brevity import TOO_SHORT
 from iobench.analysis.findings.saving import what_limits_saves
-from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.meaning import Rule, Turn, in_turn
 from iobench.base.units import counted, format_rate, format_size, format_time
+from iobench.patterns.checkpoint import remedies
 from iobench.patterns.checkpoint.interference import interference
 from iobench.patterns.checkpoint.keys import CheckpointKeys
+from iobench.patterns.checkpoint.saves import Saves
 from iobench.results.measurement import Role, Span
 from iobench.results.parts import SettingChange
 from iobench.results.workload import Saving, Tier
@@ -62,11 +64,13 @@ def _in_a_long_run(case: Case, period: float) -> dict[str, float]:
     blocked, times = period - training, case.times
     if blocked <= _CLEARLY_LONGER * case.metrics["checkpoint.blocked_time"]:
         return {}
-    fed_share = times.compute / (times.compute + times.waiting) if times.compute else 0.0
+    slowed = times.saving - sum(span.seconds for span in case.run.spans(Role.BLOCKED))
+    stepping = times.compute + times.waiting + slowed
+    busy_share, slowed_share = (times.compute / stepping, slowed / stepping) if times.compute else (0.0, 0.0)
     return {
         "checkpoint.blocked_time": blocked,
-        "gpu.checkpoint_stall": blocked / period,
-        "gpu.utilization": fed_share * training / period,
+        "gpu.checkpoint_stall": (blocked + slowed_share * training) / period,
+        "gpu.utilization": busy_share * training / period,
     }
 
 
@@ -83,13 +87,17 @@ def _backlog(case: Case, tier: Tier, due: dict[int, float]) -> Finding:
         evidence += (
             f" Modelled for a long run, each save would block for {format_time(worst['checkpoint.blocked_time'])}."
         )
+    title, stall = f"The {what} to {tier.name} falls behind", case.job_stall
+    if stall and not stall.backlog:
+        title += " in this run, but would keep up at the job's interval"
     return Finding(
         "drain-backlog",
-        f"The {what} to {tier.name} falls behind",
+        title,
         evidence,
         f"Leave at least {format_time(seconds)} between them{hint}, "
         f"or get {format_rate(case.metrics['checkpoint.bytes'] / gap)} of write bandwidth there.",
         saving=held_up / case.times.total,
+        saving_in_job=stall.backlog if stall else None,
         worst_case=worst,
     )
 
@@ -131,46 +139,86 @@ def tier_not_reached(case: Case) -> Finding | None:
     return None
 
 
-RULES = (drain_backlog, starved_by_saves, tier_not_reached)
+def rules(keys: CheckpointKeys) -> tuple[Rule, ...]:
+    def read_amplification(case: Case) -> Finding | None:
+        factors = {
+            tier.name: case.metrics.get(f"tier.{tier.name}.read_amplification", 0.0) for tier in _saving(case).tiers
+        }
+        worst = max(factors, key=factors.__getitem__)
+        if keys.library is None or factors[worst] < AMPLIFIED:
+            return None
+        source = f" from {worst}" if len(factors) > 1 else ""
+        return Finding(
+            "read-amplification",
+            f"A restore{source} fetches {factors[worst]:.1f} bytes for each one that it needs",
+            f"It took {case.run.shown(f'tier.{worst}.restore_time')}.",
+            keys.library.against_amplification(),
+        )
+
+    return drain_backlog, starved_by_saves, read_amplification, tier_not_reached
 
 
-def advice(finding: Finding, case: Case, keys: CheckpointKeys) -> Finding:
+def _remedy(case: Case, keys: CheckpointKeys, prefix: str) -> str:
+    tiers = _saving(case).tiers
+    found = mounts.advice(case.run.targets.get(tiers[0].name), shared_file=keys.layout != "per-gpu")
+    if keys.layout == "rank-zero" and case.run.gpus > 1:
+        found.append(f"Let every GPU write its own shard (`{prefix}layout: per-gpu`).")
+    # The best interval already weighs a save against the work that a failure takes.
+    is_at_best = case.job_stall is not None and not (case.run.job and case.run.job.interval)
+    less_often = "get faster storage" if is_at_best else "save less often"
+    if keys.mode == "async":
+        slower = ", and the steps that a save slows" if keys.background_slowdown else ""
+        what = f"What is lost is modelled: the copy to host memory{slower}."
+        found.append(what if is_at_best else f"{what} Save less often.")
+    else:
+        faster_tier = ", put a node-local tier in front" if len(tiers) == 1 and tiers[0].survives_node_loss else ""
+        found.append(f"Save in the background (`{prefix}mode: async`){faster_tier}, or {less_often}.")
+    return " ".join(found)
+
+
+def advice(finding: Finding, case: Case, saves: Saves, prefix: str = "") -> Finding:
+    """`prefix` stands before the checkpoint's keys in `--set`."""
     if finding.id != "checkpoint-stall":
         return finding
-    metrics, tiers = case.metrics, _saving(case).tiers
-    prefix = "checkpoint." if case.run.workload.loader else ""
-    remedies = mounts.advice(case.run.targets.get(tiers[0].name), shared_file=keys.layout != "per-gpu")
-    if keys.layout == "rank-zero" and case.run.gpus > 1:
-        remedies.append(f"Let every GPU write its own shard (`{prefix}layout: per-gpu`).")
-    if keys.mode == "async":
-        remedies.append("What blocks is the modelled copy to host memory: save less often.")
-    else:
-        faster_tier = ", put a node-local tier in front" if len(tiers) == 1 else ""
-        remedies.append(f"Save in the background (`{prefix}mode: async`){faster_tier}, or save less often.")
+    metrics, first = case.metrics, _saving(case).tiers[0]
     evidence = (
         f"Each save of {format_size(metrics['checkpoint.bytes'])} blocked for "
         f"{format_time(metrics['checkpoint.blocked_time'])} "
         f"per {format_time(case.times.compute / metrics['checkpoint.count'])} of compute, and was written at "
-        f"{format_rate(metrics.get(f'tier.{tiers[0].name}.write_throughput', 0))}."
+        f"{format_rate(metrics.get(f'tier.{first.name}.write_throughput', 0))}."
     )
-    return replace(finding, evidence=f"{evidence} {what_limits_saves(case)}".strip(), remedy=" ".join(remedies))
+    return replace(
+        finding,
+        evidence=f"{evidence} {what_limits_saves(case)}".strip(),
+        remedy=_remedy(case, saves.keys, prefix),
+        probes=[*finding.probes, *remedies.wanted_probes(case, saves)],
+    )
 
 
-def offer_background_saves(case: Case, keys: CheckpointKeys, key: str) -> None:
-    finding = next((finding for finding in case.named if finding.id == "checkpoint-stall"), None)
-    saves, tiers, times = case.run.spans(Role.SAVE), _saving(case).tiers, case.times
-    if finding is None or keys.mode == "async" or not saves:
+def _offer_background_saves(finding: Finding, case: Case, keys: CheckpointKeys, prefix: str) -> None:
+    saves, saving, times = case.run.spans(Role.SAVE), _saving(case), case.times
+    if not (saves and saving.background):
         return
     # Beside a loader, a background save may take the reads' bandwidth, and no run without one shows how much.
-    places = case.run.targets
-    if case.pace and not {"target", tiers[0].name} <= places.keys():
+    places, first = case.run.targets, saving.tiers[0].name
+    if case.pace and not {"target", first} <= places.keys():
         return
-    if case.pace and places["target"].url == places[tiers[0].name].url:
+    if case.pace and places["target"].url == places[first].url:
         return
-    staging = case.run.planned["checkpoint.bytes_largest_gpu"] / keys.staging_rate
     between = (times.compute + times.waiting) / len(saves)
-    blocked = len(saves) * staging + sum(max(0.0, save.seconds - between) for save in saves[:-1])
-    utilization = times.compute / (times.compute + times.waiting + blocked)
+    beside_steps = (max(keys.background_slowdown * save.seconds, save.seconds - between) for save in saves[:-1])
+    lost = len(saves) * saving.background.staging_time * keys.scale + sum(beside_steps)
+    utilization = times.compute / (times.compute + times.waiting + lost)
     if utilization - case.metrics["gpu.utilization"] >= NOTABLE and not case.has_named("drain-backlog"):
-        finding.change = SettingChange(set={key: "async"}, utilization=utilization, measured=False)
+        finding.change = SettingChange(set={f"{prefix}mode": "async"}, utilization=utilization, measured=False)
         finding.remedy += " The figure for that assumes that a save takes as long in the background."
+
+
+def offer_change(case: Case, saves: Saves, prefix: str = "") -> None:
+    """One that a probe has tried comes before one that is modelled."""
+    finding = next((finding for finding in case.named if finding.id == "checkpoint-stall"), None)
+    if finding is None or saves.keys.mode == "async":
+        return
+    remedies.offer_tried_change(finding, case, saves, prefix)
+    if finding.change is None:
+        _offer_background_saves(finding, case, saves.keys, prefix)

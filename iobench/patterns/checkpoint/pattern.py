@@ -5,19 +5,22 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from iobench.analysis.case import Case, Finding
+from iobench.analysis.job import JobSpec
 from iobench.analysis.meaning import Rule
 from iobench.analysis.models import ModelSpec
 from iobench.analysis.run import Run
 from iobench.base.section import Count, TimeOrZero
 from iobench.engine.gpu import Gpu
 from iobench.engine.target import Target
-from iobench.patterns.checkpoint import findings, metrics, report
+from iobench.patterns.checkpoint import findings, metrics, remedies, report
+from iobench.patterns.checkpoint.assumptions import assumptions
 from iobench.patterns.checkpoint.checkpointer import Checkpointer
-from iobench.patterns.checkpoint.keys import CheckpointKeys, Saves
-from iobench.patterns.pattern import Pattern, PlaceSpec, Plan
+from iobench.patterns.checkpoint.keys import CheckpointKeys, TierSpec
+from iobench.patterns.checkpoint.saves import Saves
+from iobench.patterns.pattern import Pattern, PlaceSpec, Plan, Variant
 from iobench.results.document import ReportSection
 
 
@@ -26,45 +29,50 @@ class Checkpoint(CheckpointKeys, Pattern):
 
     count: Annotated[Count, Field(le=100_000)] = 3
     interval: TimeOrZero = 5.0
+    # Gives a probe's objects names of their own.
+    _prefix: str = PrivateAttr("")
 
     @classmethod
     def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:
         try:
-            return {"gpus": ModelSpec.model_validate(values["model"]).job_gpus(1)} | values
+            model, job = ModelSpec.model_validate(values["model"]), JobSpec.model_validate(values.get("job") or {})
         except (KeyError, ValueError):
             return values
+        return {"gpus": min(model.job_gpus(1), model.job_gpus(1, job.gpus))} | values
 
     @model_validator(mode="after")
     def _check_count(self) -> Self:
         self.check_tiers_reached(self.count)
+        self.check_for(self.gpus, self.target)
         return self
 
     @cached_property
     def _saves(self) -> Saves:
-        return Saves(self, self.gpus, self.target, "target")
+        return Saves(self, self.gpus, self.target, "target", self.job, self._prefix)
 
     def places(self) -> dict[str, PlaceSpec]:
         return self._saves.places()
 
     def most_parts(self) -> int:
-        return self.writers
+        return 1 if self.library else self.writers
 
     def check_hosts(self, hosts: int) -> None:
         self._saves.check_hosts(hosts)
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         plan = Plan(seconds=self.count * self.interval, facts={"interval": self.interval})
-        self._saves.plan(plan, targets, self.count)
-        drained = plan.metrics["write.bytes"] - self.count * self._saves.total
-        restored = len(self._saves.tiers) * self._saves.total if self.restore else 0
-        plan.metrics["read.bytes"] = drained + restored
+        plan.metrics["read.bytes"] = plan_saves(self._saves, plan, targets, self.count, self.verify)
         return plan
+
+    def write_variants(self, case: Case, rooms: Mapping[str, int]) -> dict[str, Variant]:
+        return save_variants(self, self._saves, case, rooms)
 
     async def run(self, gpu: Gpu) -> None:
         async with asyncio.TaskGroup() as background:
             checkpointer = Checkpointer(gpu, self._saves, background)
             for _ in range(self.count):
                 await gpu.compute_without_input(self.interval)
+                await checkpointer.after_step(self.interval)
                 await checkpointer.save()
             checkpointer.stop()
         await checkpointer.restore()
@@ -73,16 +81,42 @@ class Checkpoint(CheckpointKeys, Pattern):
         return metrics.metrics(run)
 
     def own_rules(self) -> Sequence[Rule]:
-        return findings.RULES
+        return findings.rules(self)
 
     def own_advice(self, finding: Finding, case: Case) -> Finding:
-        return findings.advice(finding, case, self)
+        return findings.advice(finding, case, self._saves)
 
     def own_changes(self, case: Case) -> None:
-        findings.offer_background_saves(case, self, "mode")
+        findings.offer_change(case, self._saves)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         return general + report.headline(run)
 
     def own_sections(self, run: Run) -> Sequence[ReportSection]:
         return report.sections(run)
+
+
+def plan_saves(saves: Saves, plan: Plan, targets: Mapping[str, Target], count: int, verify: str) -> int:
+    """Add `count` saves to a plan. Returns the bytes that the drains and restores read."""
+    read_bytes = saves.plan(plan, targets, count, verify)
+    assert plan.workload.saving
+    plan.assumptions += assumptions(saves, plan.workload.saving)
+    return read_bytes
+
+
+def save_variants(
+    pattern: Pattern, saves: Saves, case: Case, rooms: Mapping[str, int], prefix: str = ""
+) -> dict[str, Variant]:
+    """Probes that each make one of a pattern's saves, to its first tier."""
+    tier = saves.tiers[0]
+    keys = {key: getattr(saves.keys, key) for key in CheckpointKeys.model_fields}
+    keys |= {key: getattr(pattern, key) for key in ("gpus", "job", "seed", "verify")}
+    keys |= {"pattern": "checkpoint", "count": 1, "interval": 0.0, "restore": False, "restore_gpus": None}
+    keys["tiers"] = [TierSpec(name=tier.name, target=tier.target)]
+    found = {}
+    for name, trial in remedies.trials(case, saves, rooms, prefix).items():
+        # The keys were checked with all their tiers, and one of those alone might not pass.
+        variant = Checkpoint.model_construct(**(keys | trial.changed))
+        variant._prefix = f"{name}-"
+        found[name] = Variant(trial.setting, variant, trial.seconds, writes_to=tier.name)
+    return found

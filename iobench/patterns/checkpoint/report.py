@@ -9,6 +9,7 @@ _COLUMNS = {
     "Written at": "write_throughput",
     "Restore": "restore_time",
     "Read at": "restore_throughput",
+    "Fetched per byte": "read_amplification",
 }
 _BARS = [
     Bars(BLOCKED, "Training stopped", "red"),
@@ -26,6 +27,15 @@ def headline(run: Run) -> list[str]:
         text += f" and was committed after {run.shown('checkpoint.durable_time')}"
     if "restore.time" in run.metrics:
         text += f". A restore took {run.shown('restore.time')}"
+    return [f"{text}.", *_at_full_size(run)]
+
+
+def _at_full_size(run: Run) -> list[str]:
+    if "checkpoint.full_size_blocked_time" not in run.metrics:
+        return []
+    text = f"Modelled at the job's full size, a save stops it for {run.shown('checkpoint.full_size_blocked_time')}"
+    if "restore.full_size_time" in run.metrics:
+        text += f" and a restore takes {run.shown('restore.full_size_time')}"
     return [f"{text}."]
 
 

@@ -9,13 +9,12 @@ import numpy as np
 from iobench.analysis.case import NOTABLE, WARNING, Case, Finding
 from iobench.analysis.ceilings import Ceilings
 from iobench.analysis.pace import LoaderPace
-from iobench.analysis.probes import CONTROL, REMEDY, likeness
+from iobench.analysis.probes import CONTROL, REMEDY, likeness, setting_text
 from iobench.analysis.slowness import tail_of
 from iobench.base.units import GIB, ceil_div, format_rate
 from iobench.engine.runtime import MOST_IN_FLIGHT
 from iobench.patterns.training_read.findings import NEARLY_ALL_THE_TIME, readers_to_decode
 from iobench.patterns.training_read.forecast import Service, fed_share
-from iobench.patterns.training_read.probes import setting_of
 from iobench.results.histogram import value_of
 from iobench.results.parts import Probe, SettingChange
 
@@ -138,7 +137,7 @@ def _promise(case: Case, pace: LoaderPace, remedy: _Remedy) -> tuple[float, bool
     """The share of the time without saves in which GPUs will be fed, and whether a probe measured that."""
     steps = int(case.run.planned.get("steps", case.times.steps))
     modelled = remedy.fed(steps, pace.loader.restarts)
-    tried, has_changed = _trial(case, pace, setting_of(remedy.settings))
+    tried, has_changed = _trial(case, pace, setting_text(remedy.settings))
     if modelled is None or (has_changed and pace.load(reads=case.steady) >= 1):
         return None
     if tried is None:
@@ -178,7 +177,7 @@ def _offer(findings: list[Finding], case: Case, pace: LoaderPace, request_size: 
     utilization = times.compute / (times.compute / fed + times.saving)
     for finding in answered:
         finding.change = SettingChange(set=settings, utilization=utilization, measured=measured and not times.saving)
-        finding.remedy = f"Set {setting_of(settings)}.{_caveat(pace, ceilings, remedy)} {finding.remedy}"
+        finding.remedy = f"Set {setting_text(settings)}.{_caveat(pace, ceilings, remedy)} {finding.remedy}"
         finding.probes = [*finding.probes, REMEDY]
 
 
@@ -200,7 +199,7 @@ def _more_decoders(finding: Finding, case: Case, pace: LoaderPace) -> None:
     ):
         return
     settings: dict[str, int | str | bool] = {"readers": readers}
-    tried, _ = _trial(case, pace, setting_of(settings))
+    tried, _ = _trial(case, pace, setting_text(settings))
     fed, times = tried.metrics["gpu.utilization"] if tried else 1.0, case.times
     measured = bool(tried and tried.fresh and not times.saving)
     utilization = times.compute / (times.compute / fed + times.saving)

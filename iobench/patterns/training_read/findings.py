@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from iobench.analysis.case import NOTABLE, Case, Finding
+from iobench.analysis.case import AMPLIFIED, NOTABLE, Case, Finding
 from iobench.analysis.meaning import Rule
 from iobench.base.units import format_rate, format_time
 from iobench.results.metric import Metric
@@ -13,8 +13,6 @@ DEFINITIONS = {"read.amplification": Metric("count", source="configured", title=
 _MOST_OF_THE_TIME, NEARLY_ALL_THE_TIME = 0.5, 0.8
 # The readers' mean pace gives the waiting within this much. The rest comes from the run's start and end.
 _ACCOUNTS_FOR = 0.05
-# Footers and rounding stay below this many bytes fetched for each one used.
-_AMPLIFIED = 1.5
 # Readers need this much room, since their batches do not all take the mean time.
 _HEADROOM = 1.15
 
@@ -51,7 +49,7 @@ def decode_bound(case: Case) -> Finding | None:
 def read_amplification(remedy: Callable[[Case], str]) -> Rule:
     def read_amplification(case: Case) -> Finding | None:
         factor, pace = case.metrics.get("read.amplification", 1.0), case.pace
-        if factor < _AMPLIFIED or not case.feed.bytes:
+        if factor < AMPLIFIED or not case.feed.bytes:
             return None
         evidence = (
             f"It fetches {factor:.1f} bytes for each one that a GPU uses, and read {case.run.shown('read.bytes')}."

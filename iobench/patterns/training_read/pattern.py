@@ -27,7 +27,9 @@ from iobench.patterns.checkpoint import findings as save_findings
 from iobench.patterns.checkpoint import metrics as save_metrics
 from iobench.patterns.checkpoint import report as save_report
 from iobench.patterns.checkpoint.checkpointer import Checkpointer
-from iobench.patterns.checkpoint.keys import CheckpointInTraining, Saves
+from iobench.patterns.checkpoint.keys import CheckpointInTraining
+from iobench.patterns.checkpoint.pattern import plan_saves, save_variants
+from iobench.patterns.checkpoint.saves import Saves
 from iobench.patterns.datasets import existing
 from iobench.patterns.datasets.generated import GeneratedShards
 from iobench.patterns.datasets.index import ExistingShards
@@ -55,6 +57,8 @@ Order = Annotated[
 # Times that are added up may fall this far short of a round total.
 _ROUNDING = 1e-9
 _REQUEST_SIZE = 8 * MIB
+# What stands before the checkpoint's keys in `--set`.
+_OF_SAVES = "checkpoint."
 
 
 class TrainingRead(Pattern):
@@ -94,6 +98,11 @@ class TrainingRead(Pattern):
         self._check_data()
         if self.checkpoint and any(tier.name == "target" for tier in self.checkpoint.tiers):
             raise KeyProblem("checkpoint", "the name 'target' is the dataset's; give the tier another")
+        if self.checkpoint:
+            try:
+                self.checkpoint.check_for(self.gpus, self.checkpoint.target or self.target)
+            except KeyProblem as error:
+                raise KeyProblem("checkpoint", f"{error.key}: {error}") from None
         self._check_saves_happen()
         # A copy with other values must work it out anew.
         self.__dict__.pop("_loading", None)
@@ -133,7 +142,7 @@ class TrainingRead(Pattern):
     def _saves(self) -> Saves | None:
         if self.checkpoint is None:
             return None
-        return Saves(self.checkpoint, self.gpus, self.checkpoint.target or self.target, "checkpoint")
+        return Saves(self.checkpoint, self.gpus, self.checkpoint.target or self.target, "checkpoint", self.job)
 
     @cached_property
     def _loading(self) -> Loading:
@@ -208,7 +217,7 @@ class TrainingRead(Pattern):
         plan.workload = Workload(loader, in_flight=self.readers * loader.requests_at_once)
         plan.facts |= asdict(loader) | {"mlperf": self.mlperf}
         if self.checkpoint and (saves := self._saves()):
-            saves.plan(plan, targets, int(plan.metrics.get("steps", 0)) // self.checkpoint.every)
+            plan_saves(saves, plan, targets, int(plan.metrics.get("steps", 0)) // self.checkpoint.every, self.verify)
         return plan
 
     @property
@@ -229,8 +238,7 @@ class TrainingRead(Pattern):
         if traffic.amplification:
             plan.metrics["read.amplification"] = traffic.amplification
         plan.seconds = self.duration or steps * self.step_time
-        drops_bytes = target.drops_unchecked_bytes and self.verify != "full" and not target.spec.cache
-        plan.buffer_bytes_per_gpu = self.readers * traffic.memory(drops_bytes)
+        plan.buffer_bytes_per_gpu = self.readers * traffic.memory(target.drops_bytes(self.verify))
         plan.assumptions += self._assumptions(traffic, target)
         if not self.dataset.url:
             plan.stored["target"] = data.total_bytes
@@ -258,6 +266,10 @@ class TrainingRead(Pattern):
     def probe_variants(self, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
         return probes.variants(self, self._loading, change, room)
 
+    def write_variants(self, case: Case, rooms: Mapping[str, int]) -> dict[str, Variant]:
+        saves = self._saves()
+        return save_variants(self, saves, case, rooms, _OF_SAVES) if saves else {}
+
     def _step_seconds(self, step: int) -> float:
         if not self.step_time_stdev:
             return self.step_time
@@ -273,10 +285,13 @@ class TrainingRead(Pattern):
                 for step in count():
                     pause = await loader.ask_for(step)
                     phase.paused += pause
-                    await gpu.compute_prefetched(self._step_seconds(step), step // loading.steps_per_epoch, pause)
+                    seconds = self._step_seconds(step)
+                    await gpu.compute_prefetched(seconds, step // loading.steps_per_epoch, pause)
                     gpu.advance(1 / gpu.parts)
-                    if checkpointer and self.checkpoint and (step + 1) % self.checkpoint.every == 0:
-                        await checkpointer.save()
+                    if checkpointer and self.checkpoint:
+                        await checkpointer.after_step(seconds)
+                        if (step + 1) % self.checkpoint.every == 0:
+                            await checkpointer.save()
                     if step + 1 == loading.steps or gpu.stepping_time >= (self.duration or math.inf) - _ROUNDING:
                         break
                 loader.stop()
@@ -289,7 +304,7 @@ class TrainingRead(Pattern):
         return save_metrics.metrics(run) | (mlperf_rules.metrics(run) if self.mlperf else {})
 
     def own_rules(self) -> Sequence[Rule]:
-        of_saves = save_findings.RULES if self.checkpoint else ()
+        of_saves = save_findings.rules(self.checkpoint) if self.checkpoint else ()
         of_loader = (findings.decode_bound, findings.read_amplification(self._against_amplification))
         return (*of_loader, brevity.short_epochs, brevity.head_start, *of_saves, cache_thrash, brevity.few_steps)
 
@@ -298,13 +313,13 @@ class TrainingRead(Pattern):
         return self.library.against_amplification(case.run.gpus, case.run.workload.loader, self._reads_a_folder)
 
     def own_advice(self, finding: Finding, case: Case) -> Finding:
-        if self.checkpoint:
-            finding = save_findings.advice(finding, case, self.checkpoint)
+        if saves := self._saves():
+            finding = save_findings.advice(finding, case, saves, _OF_SAVES)
         return advice(finding, case, self.library.against_waiting if self.library else None)
 
     def own_changes(self, case: Case) -> None:
-        if self.checkpoint:
-            save_findings.offer_background_saves(case, self.checkpoint, "checkpoint.mode")
+        if saves := self._saves():
+            save_findings.offer_change(case, saves, _OF_SAVES)
         can_grow = self._streams and self.dataset.format != "parquet"
         offer_changes(case, self.request_size if can_grow else None)
 

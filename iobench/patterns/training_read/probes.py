@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from iobench.analysis.probes import CONTROL, NO_IO, REMEDY
+from iobench.analysis.probes import CONTROL, NO_IO, REMEDY, setting_text
 from iobench.base.units import ceil_div
 from iobench.engine.payload import derive_seed
 from iobench.engine.target_registry import target_at
@@ -23,10 +23,6 @@ _FEWEST_QUEUES = 3
 _NO_LENGTH = {"epochs": None, "steps": None, "duration": None, "checkpoint": None}
 
 
-def setting_of(change: Mapping[str, Any]) -> str:
-    return ", ".join(f"`{key}: {value}`" for key, value in change.items())
-
-
 def _on_new_data(pattern: "TrainingRead", name: str, changes: dict[str, Any], steps: int | None) -> "TrainingRead":
     """With `steps`, its dataset is cut to so many. An existing dataset can only be read again."""
     dataset = pattern.dataset
@@ -40,7 +36,7 @@ def _on_new_data(pattern: "TrainingRead", name: str, changes: dict[str, Any], st
 
 
 def _remedy(pattern: "TrainingRead", loading: Loading, change: Mapping[str, Any], room: int) -> Variant | None:
-    data, setting = loading.data, setting_of(change)
+    data, setting = loading.data, setting_text(change)
     whole = pattern.duration or (loading.steps or 0) * pattern.step_time
     if whole <= _LONGEST and not pattern.checkpoint and data.total_bytes <= room * pattern.gpus:
         return Variant(setting, _on_new_data(pattern, REMEDY, dict(change), None), whole)

@@ -6,18 +6,16 @@ import tarfile
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 
-from iobench.base.units import MIB, ceil_div, counted
+from iobench.base.units import ceil_div, counted
 from iobench.engine.storage import Range
 from iobench.patterns.datasets.shards import Shards, in_order
+from iobench.patterns.imitation.s3fs_file import Block, ReadAhead
 from iobench.patterns.training_read.library import Library, Reader, some_shards
 from iobench.patterns.training_read.prefetcher import Loading
 from iobench.patterns.training_read.traffic import Traffic
 
 # Returns once so many of the shard's samples are ready.
 Fetch = Callable[[int], Awaitable[None]]
-# An offset and a length.
-Block = tuple[int, int]
-S3FS_BLOCK = 50 * MIB
 
 
 class WholeShards(Library):
@@ -131,23 +129,6 @@ async def in_blocks(reader: Reader, shard: int, blocks: Iterable[Block]) -> Asyn
 
     async with reader.storage.reading():
         yield fetch
-
-
-class ReadAhead:
-    """fsspec's default cache of an open file. It holds the last fetch, which runs a block past what was asked for."""
-
-    def __init__(self, size: int, block_size: int) -> None:
-        self._size, self._block_size = size, block_size
-        self.held = range(0)
-
-    def miss(self, start: int, stop: int) -> Block | None:
-        """The request that a read causes, if any."""
-        if start in self.held:
-            if min(stop, self._size) <= self.held.stop:
-                return None
-            start = self.held.stop
-        self.held = range(start, min(self._size, stop + self._block_size))
-        return start, len(self.held)
 
 
 def read_through(size: int, block_size: int) -> Iterator[Block]:

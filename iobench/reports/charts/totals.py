@@ -110,7 +110,8 @@ def goodput(result: Result, summary: MeasuredSummary) -> Figure | None:
         model.interval, model.goodput, "o", color=canvas.BLUE, zorder=4
     )
     for choice, colour in zip(choices if len(model.choices) > 1 else [], canvas.COLOURS[1:], strict=False):
-        text = f"Best for {canvas.label(' + '.join(choice.tiers), 24)}: {format_share(choice.goodput)}"
+        tiers = " + ".join([*choice.tiers, "replicas"] if choice.replicas else choice.tiers)
+        text = f"Best for {canvas.label(tiers, 24)}: {format_share(choice.goodput)}"
         (entries[text],) = axes.plot(choice.interval, choice.goodput, "D", color=colour, fillstyle="none", ms=8)
     reach = [*intervals, model.interval, *(choice.interval for choice in choices)]
     _log_time_axis(axes, min(reach) / 1.1, max(reach) * 1.1)

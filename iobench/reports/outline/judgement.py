@@ -12,6 +12,11 @@ from iobench.results.parts import Check, ReportedFinding
 MOST_FIGURES = 5
 
 
+def _is_news(finding: ReportedFinding) -> bool:
+    """What a long run would give is, however little this one lost, unless the job would not save as often."""
+    return bool(finding.worst_case) and not finding.job_interval
+
+
 def finding_cards(findings: Sequence[ReportedFinding], say_if_none: bool = False) -> list[Block]:
     if not findings and say_if_none:
         return [Paragraph("No findings.")]
@@ -23,8 +28,7 @@ def finding_cards(findings: Sequence[ReportedFinding], say_if_none: bool = False
             cost_text(finding),
             finding.evidence,
             finding.remedy,
-            # What a long run would give is news, however little this one lost.
-            is_minor=finding is not findings[0] and finding.severity == "info" and not finding.worst_case,
+            is_minor=finding is not findings[0] and finding.severity == "info" and not _is_news(finding),
             change=change_text(finding),
         )
         for finding in findings

@@ -5,9 +5,17 @@ from collections.abc import Mapping
 from iobench.analysis.catalogue import Catalogue, warmth_label, warmths
 from iobench.analysis.headline import NOTHING_MEASURED
 from iobench.analysis.rungs import rungs_table
-from iobench.base.units import counted, format_share, format_time
+from iobench.base.units import counted, format_time
 from iobench.reports import verdict
-from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally
+from iobench.reports.outline.designs import DESIGNS_TITLE, design_blocks, recommendation
+from iobench.reports.outline.judgement import (
+    MOST_FIGURES,
+    checks_table,
+    finding_cards,
+    key_figures,
+    own_key_figures,
+    tally,
+)
 from iobench.results.document import Block, Chart, Document, Paragraph, ReportSection, Table
 from iobench.results.parts import Goodput
 from iobench.results.summary import MeasuredSummary, ProfileSummary
@@ -67,9 +75,8 @@ def _notes(summary: MeasuredSummary) -> list[str]:
         notes.append(tally(summary.checks, "requirement"))
     if modelled := verdict.job_line(summary.metrics):
         notes.append(modelled)
-    if summary.goodput and len(summary.goodput.choices) > 1:
-        best = summary.goodput.recommended
-        notes.append(f"Best choice: {verdict.choice_text(best)}, for {format_share(best.goodput)} goodput.")
+    if best := summary.goodput and recommendation(summary.goodput):
+        notes.append(best)
     return notes
 
 
@@ -125,16 +132,6 @@ def _latency(metrics: Mapping[str, float]) -> ReportSection:
     return ReportSection("Latency", [Chart("latency", caption)])
 
 
-def choices_table(goodput: Goodput) -> Table:
-    return Table(
-        ["Tier choice, best first", "Blocked per save", "Goodput"],
-        [
-            [verdict.choice_text(choice), format_time(choice.blocked_time), format_share(choice.goodput)]
-            for choice in goodput.choices
-        ],
-    )
-
-
 def _goodput(goodput: Goodput | None) -> list[ReportSection]:
     if goodput is None:
         return []
@@ -142,8 +139,10 @@ def _goodput(goodput: Goodput | None) -> list[ReportSection]:
         f"Modelled from the measured save and restore times, with a failure every {format_time(goodput.mttf)} "
         f"on average and {format_time(goodput.restart)} to restart."
     )
-    blocks: list[Block] = [Chart("goodput", caption), choices_table(goodput)]
-    return [ReportSection("Goodput", blocks, modelled=True, on_terminal=False)]
+    return [
+        ReportSection("Goodput", [Chart("goodput", caption)], modelled=True, on_terminal=False),
+        ReportSection(DESIGNS_TITLE, design_blocks(goodput), on_terminal=bool(goodput.designs)),
+    ]
 
 
 def _epochs(summary: MeasuredSummary, catalogue: Catalogue) -> Table:
@@ -172,7 +171,8 @@ def _probes(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
     rows = [("The run itself", "", summary.metrics)] if runs else []
     rows += [(probe.setting.replace("`", ""), "", probe.metrics) for probe in runs]
     blocks: list[Block] = [rungs_table(probe.limits.rungs) for probe in summary.probes if probe.limits]
-    blocks.append(catalogue.table("Experiment", _READING, rows))
+    own = {title: name for probe in runs for name, title in own_key_figures(probe.metrics, catalogue).items()}
+    blocks.append(catalogue.table("Experiment", _READING | own, rows))
     notes = ["Probes are short experiments after the run. None is part of its own figures."] if summary.probes else []
     for probe in summary.probes:
         name = f"The probe of {probe.setting.replace('`', '')}"
@@ -196,12 +196,15 @@ def fill(document: Document, summary: MeasuredSummary) -> None:
     document.headline = document.headline or ["There are no figures yet." if summary.is_running else NOTHING_MEASURED]
     document.figures = _figures(summary, catalogue)
     document.notes += _notes(summary)
+    of_the_run = [_gpu_time(summary.metrics, catalogue), _throughput(summary, catalogue)]
+    for section in of_the_run:
+        # Such a run saves often only to be quick, and a terminal's room is better spent on the job's designs.
+        section.on_terminal = bool(summary.workload.loader or not summary.goodput)
     document.sections = [
         ReportSection("Findings", finding_cards(summary.findings, summary.is_complete and summary.analysis == "whole")),
         *_profile_tables(summary),
         ReportSection("Checks", [checks_table(summary.checks, catalogue)]),
-        _gpu_time(summary.metrics, catalogue),
-        _throughput(summary, catalogue),
+        *of_the_run,
         _stalls(summary, catalogue),
         _latency(summary.metrics),
         *summary.own_sections,

@@ -12,18 +12,11 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from iobench.base.section import Size
 from iobench.base.units import GIB, KIB, counted
 from iobench.patterns.datasets.shards import Piece, split
+from iobench.patterns.imitation.s3fs_file import S3FS_BLOCK, Block, ReadAhead
 from iobench.patterns.training_read.library import FILE_PIECE, Reader
 from iobench.patterns.training_read.mark import Mark
 from iobench.patterns.training_read.prefetcher import Loading
-from iobench.patterns.training_read.whole_shards import (
-    S3FS_BLOCK,
-    Block,
-    Fetch,
-    ReadAhead,
-    WholeShards,
-    in_blocks,
-    read_through,
-)
+from iobench.patterns.training_read.whole_shards import Fetch, WholeShards, in_blocks, read_through
 from iobench.results.workload import Loader
 
 # What pyarrow reads of a file's end, in the hope that it holds the footer.

@@ -3,17 +3,15 @@
 import math
 
 from iobench.base.section import Size
-from iobench.base.units import MIB, ceil_div
+from iobench.base.units import ceil_div
 from iobench.engine.layout import portion
 from iobench.engine.runtime import for_each
 from iobench.engine.storage import Range
 from iobench.patterns.datasets.shards import in_order, split
+from iobench.patterns.imitation import crt
 from iobench.patterns.training_read.library import Library, Reader
 from iobench.patterns.training_read.prefetcher import Loading
 from iobench.patterns.training_read.traffic import Traffic
-
-# Its client allows this many connections for its default target of 10 Gbit/s.
-_CONNECTIONS = 25
 
 
 class S3TorchConnector(Library):
@@ -22,7 +20,7 @@ class S3TorchConnector(Library):
     against_waiting = "In s3torchconnector, each of the DataLoader's `num_workers` fetches one sample at a time."
 
     name: str = "s3torchconnector"
-    part_size: Size = 8 * MIB
+    part_size: Size = crt.PART_SIZE
 
     def problem(self, loading: Loading) -> str | None:
         if loading.data.groups:
@@ -46,7 +44,7 @@ class S3TorchConnector(Library):
         first, *others = [(blob, *part) for part in split(offset, offset + length, self.part_size)]
         await reader.storage.read([first])
         if others:
-            await for_each(others, lambda part: reader.storage.read([part]), min(len(others), _CONNECTIONS))
+            await for_each(others, lambda part: reader.storage.read([part]), min(len(others), crt.CONNECTIONS))
 
     def traffic(self, loading: Loading, steps: int) -> Traffic:
         data, samples = loading.data, steps * loading.gpus * loading.batch_size
@@ -56,10 +54,10 @@ class S3TorchConnector(Library):
             batch_bytes=loading.batch_size * data.sample_bytes,
             read_bytes=round(samples * data.sample_bytes),
             requests=round(samples * files * parts),
-            buffer_bytes=min(data.largest_sample, _CONNECTIONS * self.part_size),
+            buffer_bytes=min(data.largest_sample, crt.CONNECTIONS * self.part_size),
             head_start=1,
             # Over its two rounds of parts.
-            requests_at_once=min(_CONNECTIONS, ceil_div(parts, 2)),
+            requests_at_once=min(crt.CONNECTIONS, ceil_div(parts, 2)),
             amplification=1.0,
         )
 

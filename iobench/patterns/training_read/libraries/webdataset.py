@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from iobench.base.units import KIB
 from iobench.patterns.datasets.shards import split
+from iobench.patterns.imitation.s3fs_file import Block
 from iobench.patterns.training_read.library import FILE_PIECE, Reader
 from iobench.patterns.training_read.prefetcher import Loading
 from iobench.patterns.training_read.traffic import Traffic
-from iobench.patterns.training_read.whole_shards import Block, Fetch, WholeShards, end_of, in_blocks
+from iobench.patterns.training_read.whole_shards import Fetch, WholeShards, end_of, in_blocks
 
 # It reads a file in far smaller calls, which Linux's read-ahead joins into this much by default.
 _FILE_READ = 128 * KIB

@@ -4,18 +4,12 @@ import contextlib
 from collections.abc import AsyncIterator, Iterable
 
 from iobench.base.section import Size
+from iobench.patterns.imitation.s3fs_file import S3FS_BLOCK, Block
 from iobench.patterns.training_read.libraries import webdataset
 from iobench.patterns.training_read.library import Reader
 from iobench.patterns.training_read.prefetcher import Loading
 from iobench.patterns.training_read.traffic import Traffic
-from iobench.patterns.training_read.whole_shards import (
-    S3FS_BLOCK,
-    Block,
-    Fetch,
-    WholeShards,
-    in_blocks,
-    read_through,
-)
+from iobench.patterns.training_read.whole_shards import Fetch, WholeShards, in_blocks, read_through
 
 
 class WebDatasetOnS3fs(webdataset.WebDataset):

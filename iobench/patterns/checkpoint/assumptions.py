@@ -1,0 +1,91 @@
+"""What a result with saves says that it took for granted."""
+
+from iobench.base.units import counted, format_rate, format_share, format_size, format_time
+from iobench.patterns.checkpoint.library import Library
+from iobench.patterns.checkpoint.saves import Saves
+from iobench.patterns.imitation.places import is_folder
+from iobench.patterns.imitation.tensors import ASSUMED_TENSOR
+from iobench.results.workload import Saving
+
+
+def _of_background(saves: Saves) -> list[str]:
+    keys, job = saves.keys, saves.job
+    if keys.mode != "async" and not (job and job.time_to_failure(saves.gpus)):
+        return []
+    staging = f"The copy from GPU to host memory is modelled at {format_rate(keys.staging_rate)} a GPU (staging_rate)"
+    if library := keys.library:
+        staging += (
+            f", and the library's work on it at {format_time(library.staging_tensor_time)} a tensor and "
+            f"{format_rate(library.host_copy_rate)}. A save in the background blocks for both."
+        )
+    else:
+        staging += ". A save in the background blocks for that; a real library takes longer, so name yours."
+    slowdown = (
+        f"to lose {format_share(keys.background_slowdown)} of their speed"
+        if keys.background_slowdown
+        else "not to slow"
+    )
+    return [staging, f"Steps are taken {slowdown} while a save runs in the background (background_slowdown)."]
+
+
+def _of_size(saves: Saves) -> list[str]:
+    keys, job_gpus, notes = saves.keys, saves.shards.job_gpus, []
+    if keys.model and job_gpus > saves.gpus:
+        whole = format_size(keys.model.state_bytes)
+        notes.append(f"These {saves.gpus:,} GPUs are a slice of a {job_gpus:,}-GPU job, whose checkpoint is {whole}.")
+    if keys.scale != 1:
+        notes.append(f"Checkpoint sizes are scaled by {keys.scale:g}; measured times are those of the smaller size.")
+    if saves.scale != keys.scale:
+        notes.append(
+            f"Rank 0 gathers only these GPUs' state, so the job's save is {1 / saves.scale:,.3g} times as large."
+        )
+    return notes
+
+
+def _of_library(library: Library, saves: Saves, saving: Saving) -> list[str]:
+    notes = [
+        f"Saves and restores imitate {library.release}. Its CPU time is a wait: "
+        f"{format_time(library.save_tensor_time)} a tensor and {format_rate(library.save_rate)} to save, and "
+        f"{format_time(library.restore_tensor_time)} and {format_rate(library.restore_rate)} to restore."
+    ]
+    if saves.keys.model is None:
+        notes.append(f"With no model, the state is taken to be equal tensors of up to {format_size(ASSUMED_TENSOR)}.")
+    if saving.save_planning or saving.restore_planning:
+        notes.append(
+            f"At the job's scale, planning for every rank is modelled to add {format_time(saving.save_planning)} to a "
+            f"save and {format_time(saving.restore_planning)} to a restore (library.save_plan_time, restore_plan_time)."
+        )
+    if len(saves.tiers) > 1:
+        notes.append("A drain sends the requests with which the library would save to that tier.")
+    if not library.saves_to_folders and any(is_folder(tier.target) for tier in saves.tiers):
+        notes.append("On a folder, the library's files are written and read as plain files.")
+    if library.spreads_replicas and any(saves.shards.replicated) and saves.shards.job_gpus > saves.gpus:
+        notes.append("Only these GPUs share the writing of the replicated state. The job's replicas would all help.")
+    if {"writers", "request_size"} & saves.keys.model_fields_set:
+        notes.append("`writers` and `request_size` have no effect, since the library decides those.")
+    return notes
+
+
+def _of_tiers(saves: Saves, saving: Saving) -> list[str]:
+    notes = [
+        f"The copy from {tier.name} to {counted(tier.replicas, 'other host')} is modelled, and not made: "
+        f"{format_time(tier.replicas * described.copy_time)} for the {counted(saves.gpus_on_a_node, 'GPU')} of a "
+        f"node, at {format_rate(tier.copy_rate)} (copy_rate)."
+        for tier, described in zip(saves.tiers, saving.tiers, strict=True)
+        if tier.replicas
+    ]
+    has_local_tier = saves.keys.restore and any(not tier.target.shared for tier in saves.tiers)
+    if has_local_tier and saves.keys.restore_gpus not in (None, saves.gpus):
+        notes.append("A node-local tier is restored on the GPUs that saved, whatever restore_gpus says.")
+    if has_local_tier and any(saves.shards.replicated):
+        notes.append("On a node-local tier, a GPU restores only what its own host saved. The rest is not timed.")
+    return notes
+
+
+def assumptions(saves: Saves, saving: Saving) -> list[str]:
+    keys = saves.keys
+    if keys.library:
+        of_shape = _of_library(keys.library, saves, saving)
+    else:
+        of_shape = [f"With no `library`, each GPU moves raw bytes with {counted(keys.writers, 'request')} at once."]
+    return [*_of_background(saves), *_of_size(saves), *_of_tiers(saves, saving), *of_shape]

@@ -1,0 +1,175 @@
+"""The checkpoint keys, worked out for a number of GPUs and a job: shards, tiers, and the plan."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from iobench.analysis.job import GPUS_PER_NODE, JobSpec
+from iobench.base.errors import InputError
+from iobench.base.units import ceil_div
+from iobench.engine.target import Target
+from iobench.engine.target_spec import TargetSpec
+from iobench.patterns.checkpoint.files import Files, TierPlace
+from iobench.patterns.checkpoint.keys import CheckpointKeys
+from iobench.patterns.checkpoint.library_files import LibraryFiles
+from iobench.patterns.checkpoint.plain_files import PlainFiles
+from iobench.patterns.checkpoint.shards import Shards, Sizing, shards_of
+from iobench.patterns.imitation.places import is_folder
+from iobench.patterns.pattern import PlaceSpec, Plan
+from iobench.results.workload import Background, Saving, Tier
+
+
+class Saves:
+    def __init__(
+        self, keys: CheckpointKeys, gpus: int, target: TargetSpec, only_tier: str, job: JobSpec | None, prefix: str = ""
+    ) -> None:
+        """`prefix` keeps a probe's objects apart from the run's."""
+        self.keys, self.gpus, self.job, self.prefix = keys, gpus, job, prefix
+        self._sizing = Sizing(keys.size_per_gpu, keys.size, keys.model, keys.scale, gpus, job.gpus if job else None)
+        self.tiers = [
+            TierPlace(
+                tier.name,
+                tier.target.model_copy(update={"shared": False}) if tier.is_node_local else tier.target,
+                tier.every,
+                tier.keep or keys.keep,
+                not tier.is_node_local,
+                tier.replicas,
+                tier.copy_rate,
+            )
+            for tier in keys.tier_specs(target, only_tier)
+        ]
+
+    @property
+    def shards(self) -> Shards:
+        return shards_of(self._sizing)
+
+    def _files_of(self, shards: Shards) -> Files:
+        keys = self.keys
+        return (
+            LibraryFiles(keys.library, shards, keys.layout == "rank-zero") if keys.library else PlainFiles(keys, shards)
+        )
+
+    @cached_property
+    def files(self) -> Files:
+        return self._files_of(self.shards)
+
+    @property
+    def gpus_on_a_node(self) -> int:
+        return min(self.shards.job_gpus, self.job.gpus_per_node if self.job else GPUS_PER_NODE)
+
+    @cached_property
+    def scale(self) -> float:
+        """The share of a save's full size that the run writes. The job's first rank would gather from every other."""
+        keys, shards = self.keys, self.shards
+        if keys.layout != "rank-zero" or keys.size or shards.job_gpus == self.gpus:
+            return keys.scale
+        whole = keys.model.state_bytes if keys.model else shards.job_gpus * (keys.size_per_gpu or 0)
+        return min(1.0, sum(shards.sizes) / whole)
+
+    def restorers(self, tier: TierPlace) -> int:
+        """A node-local copy is of use only to the GPUs that wrote it."""
+        return self.keys.restore_gpus or self.gpus if tier.target.shared else self.gpus
+
+    def source_of(self, tier: int, number: int) -> int:
+        """The nearest earlier tier that gets this save."""
+        return max(earlier for earlier in range(tier) if number % self.tiers[earlier].every == 0)
+
+    def places(self) -> dict[str, PlaceSpec]:
+        return {tier.name: PlaceSpec(tier.target) for tier in self.tiers}
+
+    def check_hosts(self, hosts: int) -> None:
+        local = [tier.name for tier in self.tiers if not tier.target.shared]
+        if hosts > 1 and local and self.keys.layout == "shared-file":
+            raise InputError(f"hosts cannot share one file on the node-local tier '{local[0]}'; use layout: per-gpu")
+
+    def staging_time(self, rank: int) -> float:
+        """What a save in the background waits for: the copy from the GPU, and a library's own work on it."""
+        files = self.files
+        own_work = files.staging_time(rank) if isinstance(files, LibraryFiles) else 0.0
+        return files.sizes[rank] / self.keys.staging_rate + own_work
+
+    def plan(self, plan: Plan, targets: Mapping[str, Target], count: int, verify: str) -> int:
+        """Returns the bytes that the drains and restores read."""
+        keys, sizes = self.keys, self.files.sizes
+        plan.metrics |= {
+            "checkpoint.bytes": sum(sizes),
+            "checkpoint.bytes_smallest_gpu": min(sizes),
+            "checkpoint.bytes_largest_gpu": max(sizes),
+            "write.bytes": 0,
+            "write.requests": 0,
+        }
+        read_bytes = write_buffers = read_buffers = 0
+        for index, tier in enumerate(self.tiers):
+            target, saves, restorers = targets[tier.name], count // tier.every, self.restorers(tier)
+            if keys.layout == "shared-file" and target.parts != "parallel" and self.gpus > 1:
+                raise InputError(f"GPUs cannot share one file on {tier.target.label}; use layout: per-gpu")
+            traffic = self.files.traffic(target, restorers, verify)
+            plan.metrics["write.bytes"] += saves * traffic.stored
+            plan.metrics["write.requests"] += saves * traffic.write_requests
+            read_bytes += saves * traffic.drained if index else 0
+            read_bytes += traffic.fetched if keys.restore else 0
+            write_buffers += traffic.write_buffers
+            read_buffers = max(read_buffers, traffic.read_buffers * ceil_div(restorers, self.gpus))
+            waiting = keys.backlog if index < len(self.tiers) - 1 else 0
+            plan.stored[tier.name] = traffic.stored * min(max(1, saves), tier.keep + 1 + waiting)
+        plan.buffer_bytes_per_gpu += max(write_buffers, read_buffers)
+        saving = self._described(targets)
+        plan.workload = replace(plan.workload, saving=saving, is_shrunk=self.scale != 1)
+        plan.facts |= {
+            "mode": keys.mode,
+            "layout": keys.layout,
+            "staging_time": saving.staging_time or 0.0,
+            "scale": keys.scale,
+            "tiers": [
+                {"name": tier.name, "every": tier.every, "survives_node_loss": tier.survives_node_loss}
+                for tier in self.tiers
+            ],
+        }
+        return read_bytes
+
+    def _described(self, targets: Mapping[str, Target]) -> Saving:
+        keys, shards, files = self.keys, self.shards, self.files
+        largest = files.sizes.index(max(files.sizes))
+        staging_time = self.staging_time(largest)
+        on_a_node = self.gpus_on_a_node * files.sizes[largest] / self.scale
+        if keys.layout == "rank-zero":
+            on_a_node = sum(files.sizes) / self.scale
+        tiers = tuple(
+            Tier(
+                tier.name,
+                tier.every,
+                tier.survives_node_loss,
+                tier.replicas,
+                copy_time=on_a_node / tier.copy_rate if tier.replicas else 0.0,
+                restore_growth=self._restore_growth(tier, targets[tier.name]),
+            )
+            for tier in self.tiers
+        )
+        saving = Saving(
+            tiers,
+            self.scale,
+            staging_time if keys.mode == "async" else None,
+            Background(staging_time / keys.scale, keys.background_slowdown),
+        )
+        if keys.model:
+            is_shared_out = keys.layout != "rank-zero"
+            share = 1 - max(shards.replicated) / max(shards.sizes) if is_shared_out else 0.0
+            saving = replace(saving, job_gpus=shards.job_gpus, sharded_share=share)
+        if keys.library and isinstance(files, LibraryFiles):
+            for_saves, for_restores = keys.library.planning_times(files.pieces_elsewhere)
+            saving = replace(
+                saving, library=keys.library.release, save_planning=for_saves, restore_planning=for_restores
+            )
+        return saving
+
+    def _restore_growth(self, tier: TierPlace, target: Target) -> float | None:
+        """A library's blocks do not shrink with `scale`, and its index lists every rank of the job."""
+        library, files, restorers = self.keys.library, self.files, self.restorers(tier)
+        if not (library and isinstance(files, LibraryFiles)) or self.keys.layout == "rank-zero":
+            return None
+        full_size = LibraryFiles(library, shards_of(self._sizing._replace(scale=1.0)), is_gathered=False)
+        # On a folder, one host reads the index once for all its GPUs.
+        index_readers = restorers / self.gpus_on_a_node if is_folder(tier.target) else restorers
+        larger_index = index_readers * library.index_size(0, files.pieces_elsewhere)
+        fetched = full_size.fetched_without_index(target, restorers) + larger_index
+        return fetched / files.fetched_without_index(target, restorers)

@@ -1,0 +1,93 @@
+"""Run:ai Model Streamer: safetensors files, read in very many chunks at once."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Annotated
+
+from pydantic import Field
+
+from iobench.base.section import Count, Rate, Size, TimeOrZero
+from iobench.base.units import MIB
+from iobench.engine.payload import Blob
+from iobench.patterns.imitation.reads import Fetch, Overlap, Round
+from iobench.patterns.imitation.tensors import Tensor
+from iobench.patterns.model_load.library import LENGTH_BYTES, Library, Place, WeightsFile, safetensors_files
+from iobench.patterns.pattern import InFlight
+
+# The tensors are dealt into this many buffers, which take up to the second number of bytes together.
+_BUFFERS, _MEMORY_LIMIT = 18, 40_000_000_000
+# Each of its S3 clients has this many bytes in flight.
+_WINDOW = 187_500_000
+_SMALLEST_CHUNK, _MOST_CLIENTS = 2 * MIB, 64
+
+
+def _buffer_edges(edges: list[int], size: int) -> list[int]:
+    """Each buffer takes as many whole tensors as fit."""
+    found = edges[:1]
+    while found[-1] < edges[-1]:
+        found.append(edges[bisect_right(edges, found[-1] + size) - 1])
+    return found
+
+
+def _buffer_size(edges: list[int]) -> int:
+    """The least with which the buffers hold all the tensors, if the memory limit allows."""
+    largest = max(stop - start for start, stop in pairwise(edges))
+    sizes = range(largest, max(largest, _MEMORY_LIMIT // _BUFFERS))
+    return largest + bisect_left(sizes, True, key=lambda size: len(_buffer_edges(edges, size)) <= _BUFFERS + 1)
+
+
+def _stretches(files: Sequence[tuple[WeightsFile, Blob]]) -> Iterator[tuple[Blob, int, int]]:
+    """What each buffer takes of each file."""
+    sizes = [stop - start for file, _ in files for start, stop in pairwise(file.edges)]
+    edges = [0, *accumulate(sizes)]
+    buffers, before = _buffer_edges(edges, _buffer_size(edges)), 0
+    for file, blob in files:
+        inside = (edge - before + file.header for edge in buffers)
+        cuts = [file.header, *(cut for cut in inside if file.header < cut < file.size), file.size]
+        yield from ((blob, start, stop) for start, stop in pairwise(cuts))
+        before += file.size - file.header
+
+
+class RunaiStreamer(Library):
+    release = "Run:ai Model Streamer 0.18.0"
+    against_waiting = (
+        "Raise RUNAI_STREAMER_CONCURRENCY (`library.concurrency`) on S3, or RUNAI_STREAMER_FS_QUEUE_DEPTH "
+        "(`library.queue_depth`) on a folder."
+    )
+
+    name: str = "runai-streamer"
+    concurrency: Annotated[Count, Field(le=_MOST_CLIENTS)] = 8
+    chunk_size: Annotated[Size, Field(ge=_SMALLEST_CHUNK)] = 8 * MIB
+    queue_depth: InFlight = 64
+    start_time: TimeOrZero = 0.2
+    load_rate: Rate = 2e9
+
+    def files(self, tensors: Sequence[Tensor]) -> list[WeightsFile]:
+        return safetensors_files(tensors)
+
+    def _chunks(self, blob: Blob, start: int, stop: int, workers: int) -> Iterator[Fetch]:
+        """Workers take whole chunks' worth, and the first also what is over. Each cuts at multiples of a chunk."""
+        chunk = self.chunk_size
+        whole_chunks = (stop - start) // chunk
+        workers = max(1, min(workers, whole_chunks))
+        each = whole_chunks // workers * chunk
+        cuts = {start, *(stop - worker * each for worker in range(workers))}
+        cuts |= set(range(start - start % chunk + chunk, stop, chunk))
+        for first, last in pairwise(sorted(cuts)):
+            yield Fetch(blob, first, last - first, (last - first) / self.load_rate)
+
+    def rounds(self, files: Sequence[tuple[WeightsFile, Blob]], place: Place) -> list[Round]:
+        if place.is_folder:
+            workers, at_once = 1, max(1, self.queue_depth // place.gpus_on_host)
+        else:
+            workers, at_once = self.concurrency, self.concurrency * max(1, round(_WINDOW / self.chunk_size))
+        lengths = [[Fetch(blob, 0, LENGTH_BYTES)] for _, blob in files]
+        headers = [[Fetch(blob, LENGTH_BYTES, file.header - LENGTH_BYTES)] for file, blob in files]
+        chunks = [[chunk] for stretch in _stretches(files) for chunk in self._chunks(*stretch, workers)]
+        return [Round(lengths, at_once), Round(headers, at_once), Round(chunks, at_once, Overlap.WITH_LATER_REQUESTS)]
+
+    def assumptions(self, place: Place, is_direct: bool) -> list[str]:
+        if place.is_folder and not is_direct:
+            return ["The library reads with O_DIRECT where the mount allows it. Set target.direct to do the same."]
+        return []

@@ -1,0 +1,76 @@
+"""The table of the ways to save, and the sentence that recommends one."""
+
+from iobench.base.units import counted, format_share, format_time
+from iobench.reports.verdict import choice_text
+from iobench.results.document import MODELLED_MARK, Badge, Block, Cell, Paragraph, Table
+from iobench.results.metric import Metric
+from iobench.results.parts import Design, Goodput
+
+DESIGNS_TITLE = "Ways to save, at the job's size"
+_MONEY = Metric("money")
+_HEADER = ["", "Tiers", "Saves", "Blocked", "Safe after", "Restart", "Best interval", "Goodput", "Lost a day"]
+
+
+def _tiers(design: Design) -> str:
+    first, *later = design.tiers
+    if design.replicas:
+        return f"{first} + {counted(design.replicas, 'replica')}"
+    if not later:
+        return first
+    return f"{first} + {later[0]}" if design.drain_every == 1 else f"{first} + {later[0]} (1 in {design.drain_every})"
+
+
+def _row(design: Design, is_best: bool) -> list[Cell]:
+    def time(key: str) -> str:
+        seconds = getattr(design, key)
+        if seconds is None:
+            return "–"
+        return format_time(seconds) if key in design.measured else MODELLED_MARK + format_time(seconds)
+
+    cost = design.lost_cost_per_day
+    return [
+        Badge("best", "good") if is_best else "",
+        _tiers(design),
+        "background" if design.in_background else "blocking",
+        *map(time, ("blocked_time", "safe_time", "restart_time", "best_interval")),
+        MODELLED_MARK + format_share(design.goodput),
+        "–" if cost is None else MODELLED_MARK + _MONEY.format(cost),
+    ]
+
+
+def _choices_table(goodput: Goodput) -> Table:
+    """For a result that has tier choices and no designs."""
+    return Table(
+        ["Tier choice, best first", "Blocked per save", "Goodput"],
+        [
+            [choice_text(choice), format_time(choice.blocked_time), format_share(choice.goodput)]
+            for choice in goodput.choices
+        ],
+    )
+
+
+def design_blocks(goodput: Goodput) -> list[Block]:
+    if not goodput.designs:
+        return [_choices_table(goodput)]
+    best = goodput.designs[0]
+    rows = [_row(design, design is best and best.survives_node_loss) for design in goodput.designs]
+    legend = (
+        f"Figures with {MODELLED_MARK} are modelled, for a failure every {format_time(goodput.mttf)}; any others were "
+        f"measured. A restart is {format_time(goodput.restart)} and the restore."
+    )
+    if best.lost_cost_per_day is None:
+        legend += " For money, give job.price_per_gpu_hour."
+    return [Table(_HEADER, rows), Paragraph(legend)]
+
+
+def recommendation(goodput: Goodput) -> str | None:
+    if len(goodput.designs or goodput.choices) < 2:
+        return None
+    best = goodput.designs[0] if goodput.designs else goodput.recommended
+    if not best.survives_node_loss:
+        return "No choice survives the loss of a node. Add `replicas` to a tier, or a shared tier behind it."
+    mode = " in the background" if isinstance(best, Design) and best.in_background else ""
+    text = f"Best choice: {choice_text(best, mode)}, for {format_share(best.goodput)} goodput."
+    if best.replicas:
+        text += " Replicas go with the job's nodes, so drain to shared storage now and then too."
+    return text
