@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import accuracy, libraries, speed
+from benchmarks import accuracy, checkpoints, libraries, library_costs, speed
 from tests.support import servers
 from tests.support.command import Command
 
@@ -32,7 +32,9 @@ def print_speed(rounds):
 
 
 @click.command()
-@click.argument("groups", nargs=-1, type=click.Choice([*speed.GROUPS, "accuracy", "libraries"]))
+@click.argument(
+    "groups", nargs=-1, type=click.Choice([*speed.GROUPS, "accuracy", "libraries", "checkpoints", "library-costs"])
+)
 @click.option("--rounds", default=5, show_default=True)
 def main(groups, rounds):
     """Needs fio, minio, s5cmd and PyTorch, two idle cores, and 6 GiB each in /dev/shm and the temporary folder."""
@@ -54,6 +56,10 @@ def main(groups, rounds):
                 print(f"| {name} | {real:.1%} | {ours:.1%} | {100 * (ours - real):+.1f} |", flush=True)
         if "libraries" in groups or not groups:
             libraries.print_table(iobench, ram)
+        if "library-costs" in groups or not groups:
+            library_costs.print_table(iobench, ram)
+        if "checkpoints" in groups or not groups:
+            checkpoints.print_table(iobench, ram)
 
 
 main()

@@ -8,6 +8,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, mod
 
 from iobench.base import units
 
+# Keys that are named as sizes, but count samples or dimensions. Every other is in bytes.
+SIZES_THAT_COUNT = ("batch_size", "shuffle_block_size", "hidden_size", "ffn_size")
+
 
 class KeyProblem(ValueError):
     """Raised by a section's validator to point the message at the line of one of its keys."""

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import warnings
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import torch
@@ -52,11 +53,19 @@ def training_state(model):
 
 
 def timed(work):
+    """The seconds until every rank is done, and this thread's CPU time."""
     dist.barrier()
-    start = time.monotonic()
+    start, cpu = time.monotonic(), time.thread_time()
     work()
     dist.barrier()
-    return time.monotonic() - start
+    return {"seconds": time.monotonic() - start, "cpu": time.thread_time() - cpu}
+
+
+def empty_page_cache(url):
+    for path in filter(Path.is_file, [Path(url), *Path(url).glob("*")]):
+        with path.open() as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def dcp_storage(library, url, settings):
@@ -130,6 +139,7 @@ def with_dcp(job, rank):
         futures[0].result()
     if "restore" in job["operations"]:
         flat, restored = state(torch.zeros_like)
+        empty_page_cache(job["url"])
         times["restore"] = timed(lambda: dcp.load(restored, storage_reader=reader()))
         assert all(torch.equal(flat[name].to_local(), piece) for name, (piece, _, _) in own.items())
     return times
@@ -143,6 +153,9 @@ def with_torch_save(job, rank):
     def save():
         with opened(path, "wb") as file:
             torch.save(own, file)
+            if opened is open:
+                file.flush()
+                os.fsync(file.fileno())
 
     def restore():
         with opened(path, "rb") as file:
@@ -150,7 +163,10 @@ def with_torch_save(job, rank):
 
     if "save" in job["operations"]:
         times["save"] = timed(save)
+    if "async" in job["operations"]:
+        times["async"] = timed(lambda: {name: piece.clone() for name, piece in own.items()})
     if "restore" in job["operations"]:
+        empty_page_cache(path)
         times["restore"] = timed(restore)
         assert all(torch.equal(restored[name], piece) for name, piece in own.items())
     return times
@@ -209,6 +225,7 @@ def with_weights(job, rank):
         return {}
     read = weights_reader(job["library"], job["url"], job["settings"])
     loaded = {name: torch.zeros_like(tensor) for name, tensor in weights.items()}
+    empty_page_cache(job["url"])
     seconds = timed(lambda: [loaded[name].copy_(tensor) for name, tensor in read()])
     assert all(torch.equal(loaded[name], tensor) for name, tensor in weights.items())
     return {"load": seconds}

@@ -17,6 +17,7 @@ WRITERS = {
     "s3torchconnector": formats.write_files,
 }
 MODULES = ("torch", "webdataset", "datasets", "streaming", "litdata", "s3torchconnector")
+STATE_MODULES = ("torch", "s3torchconnector", "tenacity", "safetensors", "tensorizer", "runai_model_streamer")
 
 
 def _output_of(job, keys, endpoint, launcher=()):
@@ -38,6 +39,32 @@ def run_real(keys, endpoint, launcher=()):
 
 
 def run_state_job(endpoint, library, model, url, operations, ranks=1, settings=None):
-    """The seconds that each operation took."""
+    """For each operation, its `seconds` and the `cpu` time of its main thread."""
     job = {"library": library, "model": model, "url": str(url), "operations": operations, "ranks": ranks}
     return _output_of("state_job", job | {"settings": settings or {}}, endpoint)
+
+
+def transformer(hidden_size, ffn_size, layers, vocabulary, precision="fp32", optimizer_bytes=8):
+    shape = {"hidden_size": hidden_size, "ffn_size": ffn_size, "layers": layers, "vocabulary": vocabulary}
+    return shape | {"heads": 4, "kv_heads": 2, "precision": precision, "optimizer_bytes": optimizer_bytes}
+
+
+def stored_weights(endpoint, bucket, folder, library, model):
+    """The URL of a file of weights that the library itself wrote."""
+    file = Path(folder) / f"{library}.safetensors"
+    run_state_job(endpoint, library, model, file, ["write"])
+    bucket.put(f"real/{file.name}", file.read_bytes())
+    file.unlink()
+    return f"s3://{bucket.name}/real/{file.name}"
+
+
+def one_save(library, model, gpus, settings=None, **keys):
+    """The keys of a `checkpoint` pattern that saves and restores as `run_state_job` does."""
+    named = {"name": library, **(settings or {})}
+    once = {"count": 1, "interval": 0, "probes": False}
+    return {"pattern": "checkpoint", "library": named, "model": model, "gpus": gpus} | once | keys
+
+
+def one_load(library, model, settings=None, **keys):
+    named = {"name": library, **(settings or {})}
+    return {"pattern": "model-load", "library": named, "model": model, "probes": False} | keys

@@ -63,8 +63,8 @@ def wait_until(condition, what, seconds=60):
 
 
 @contextlib.contextmanager
-def moosefs(folder):
-    """Yields two mounts of one file system, each with a client of its own."""
+def moosefs(folder, rate=None):
+    """Yields two mounts of one file system, each with a client of its own. `rate` caps its network's bytes a second."""
     need_privilege(os.access("/dev/fuse", os.W_OK), "FUSE")
     folder = Path(folder)
     for name in ("master", "chunkserver", "chunks", "one", "two"):
@@ -74,6 +74,9 @@ def moosefs(folder):
         need_programs("mfsmaster", "mfschunkserver", "mfsmount")
         # MooseFS refuses 127.0.0.1.
         call("ip", "-n", space, "address", "add", "10.77.1.1/32", "dev", "lo")
+        if rate:
+            shaping = ["tbf", "rate", f"{rate:.0f}bps", "burst", "256kb", "limit", "64mb"]
+            call("tc", "-n", space, "qdisc", "add", "dev", "lo", "root", *shaping)
         common = "WORKING_USER = root\nWORKING_GROUP = root\n"
         settings = {
             "exports.cfg": "* / rw,alldirs,admin,maproot=0:0\n",

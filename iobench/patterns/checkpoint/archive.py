@@ -30,9 +30,10 @@ class Stored(NamedTuple):
 class Archive:
     """One archive, `start` bytes into a file."""
 
-    def __init__(self, tensors: Sequence[Tensor], start: int = 0, is_bare: bool = False) -> None:
-        """A bare archive holds a tensor, and not a dictionary of them."""
-        self.start = start
+    def __init__(self, tensors: Sequence[Tensor], start: int = 0, position: int | None = None) -> None:
+        """One with a `position` holds only that tensor of a state, and not a dictionary of them."""
+        self.start, self.position = start, position or 0
+        is_bare = position is not None
         self._pickle = _PICKLE_OF_A_BARE_TENSOR if is_bare else _PICKLE_PER_TENSOR * len(tensors)
         strides = (tensor.size - tensor.size % _ALIGNMENT + _ALIGNMENT for tensor in tensors)
         *offsets, end = accumulate(strides, initial=start + self._pickle + _BEFORE_THE_DATA)

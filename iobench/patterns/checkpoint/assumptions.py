@@ -43,10 +43,13 @@ def _of_size(saves: Saves) -> list[str]:
 
 
 def _of_library(library: Library, saves: Saves, saving: Saving) -> list[str]:
+    kinds = {"a folder" if is_folder(tier.target) else "S3": is_folder(tier.target) for tier in saves.tiers}
+    rates = "; ".join(
+        f"on {kind}, {' and '.join(map(format_rate, library.rates(on_folder)))}" for kind, on_folder in kinds.items()
+    )
     notes = [
-        f"Saves and restores imitate {library.release}. Its CPU time is a wait: "
-        f"{format_time(library.save_tensor_time)} a tensor and {format_rate(library.save_rate)} to save, and "
-        f"{format_time(library.restore_tensor_time)} and {format_rate(library.restore_rate)} to restore."
+        f"Saves and restores imitate {library.release}. Its CPU time is a wait, for a save and a restore: "
+        f"{format_time(library.save_tensor_time)} and {format_time(library.restore_tensor_time)} a tensor; {rates}."
     ]
     if saves.keys.model is None:
         notes.append(f"With no model, the state is taken to be equal tensors of up to {format_size(ASSUMED_TENSOR)}.")

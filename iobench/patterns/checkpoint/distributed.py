@@ -9,7 +9,7 @@ from pydantic import Field
 from iobench.base.section import Count, Rate, TimeOrZero
 from iobench.patterns.checkpoint.archive import Archive
 from iobench.patterns.checkpoint.holdings import deal
-from iobench.patterns.checkpoint.library import Change, Library, SavedFile
+from iobench.patterns.checkpoint.library import Change, Library, Rates, SavedFile
 from iobench.patterns.imitation.tensors import Tensor
 
 _INDEX_BYTES_PER_NAME, _INDEX_BYTES_PER_PIECE = 80, 150
@@ -18,15 +18,16 @@ _MOST_THREADS = 256
 _MORE_THREADS, _MOST_USEFUL_THREADS = 4, 16
 
 
-def _file_of(tensors: Sequence[Tensor]) -> SavedFile:
+def _file_of(tensors: Sequence[Tensor], positions: dict[Tensor, int]) -> SavedFile:
     archives: list[Archive] = []
     for tensor in tensors:
-        archives.append(Archive([tensor], archives[-1].stop if archives else 0, is_bare=True))
+        archives.append(Archive([tensor], archives[-1].stop if archives else 0, positions[tensor]))
     return SavedFile(archives)
 
 
 class DistributedCheckpoint(Library):
     spreads_replicas = True
+    on_a_folder = Rates(save=1.5e9, restore=1.5e9)
 
     thread_count: Annotated[Count, Field(le=_MOST_THREADS)] = 1
     staging_tensor_time: TimeOrZero = 0.0002
@@ -35,9 +36,10 @@ class DistributedCheckpoint(Library):
     restore_plan_time: TimeOrZero = 0.00002
 
     def files(self, tensors: Sequence[Tensor]) -> list[SavedFile]:
+        positions = {tensor: position for position, tensor in enumerate(tensors)}
         if self.thread_count > 1:
             tensors = sorted(tensors, key=attrgetter("size"), reverse=True)
-        return list(map(_file_of, deal(list(tensors), list(range(self.thread_count))).values()))
+        return [_file_of(own, positions) for own in deal(list(tensors), list(range(self.thread_count))).values()]
 
     def index_size(self, names: int, pieces: int) -> int:
         return _INDEX_BYTES_PER_NAME * names + _INDEX_BYTES_PER_PIECE * pieces

@@ -54,6 +54,13 @@ class Work(NamedTuple):
         return tensors * self.per_tensor + size / self.rate
 
 
+class Rates(NamedTuple):
+    """The bytes that a library's own work gets through in a second."""
+
+    save: float
+    restore: float
+
+
 class Upload(NamedTuple):
     """How one file goes to S3."""
 
@@ -77,12 +84,15 @@ class Library(Section):
     may_gather: ClassVar[bool] = False
     # True if the replicas share the writing of the state that they all have.
     spreads_replicas: ClassVar[bool] = False
+    # These, and the defaults of the keys for CPU time, are what `benchmarks/library_costs.py` measured.
+    on_s3: ClassVar[Rates]
+    on_a_folder: ClassVar[Rates]
 
     name: str
     save_tensor_time: TimeOrZero
-    save_rate: Rate
+    save_rate: Rate | None = None
     restore_tensor_time: TimeOrZero
-    restore_rate: Rate
+    restore_rate: Rate | None = None
     staging_tensor_time: TimeOrZero
     host_copy_rate: Rate
 
@@ -100,6 +110,10 @@ class Library(Section):
     @abstractmethod
     def remedies(self, is_folder: bool) -> list[Change]:
         """What might make a save quicker, the most promising first."""
+
+    def rates(self, is_folder: bool) -> Rates:
+        usual = self.on_a_folder if is_folder else self.on_s3
+        return Rates(self.save_rate or usual.save, self.restore_rate or usual.restore)
 
     def read_from_folder(self, blob: Blob, wanted: list[Archive], work: Work) -> list[Round]:
         return [Round([[fetch for archive in wanted for fetch in _through_the_kernel(blob, archive, work)]])]

@@ -47,10 +47,10 @@ class LibraryFiles(Files):
         self._holdings = holdings_of(shards, library.spreads_replicas, is_gathered)
         self._gpus_with = Counter(self._holdings.of_gpu)
         self.sizes = tuple(holding.size for holding in self._holdings.of_gpu)
-        # Shrunk with the bytes, so that a whole save shrinks evenly.
-        self._saving = Work(library.save_tensor_time * shards.scale, library.save_rate)
-        self._restoring = Work(library.restore_tensor_time * shards.scale, library.restore_rate)
-        self._staging = Work(library.staging_tensor_time * shards.scale, library.host_copy_rate)
+
+    def _work(self, per_tensor: float, rate: float) -> Work:
+        """The time for a tensor shrinks with its bytes, so that a whole save shrinks evenly."""
+        return Work(per_tensor * self._shards.scale, rate)
 
     @cached_property
     def _pieces(self) -> int:
@@ -69,7 +69,8 @@ class LibraryFiles(Files):
 
     def staging_time(self, rank: int) -> float:
         holding = self._holdings.of_gpu[rank]
-        return self._staging.seconds(len(holding.tensors), holding.size)
+        work = self._work(self._library.staging_tensor_time, self._library.host_copy_rate)
+        return work.seconds(len(holding.tensors), holding.size)
 
     def _files(self, rank: int) -> list[SavedFile]:
         return _files_of(self._library, self._holdings.of_gpu[rank])
@@ -138,10 +139,11 @@ class LibraryFiles(Files):
     async def _write_file(
         self, file: SavedFile, blob: Blob, storage: Storage, source: Storage | None, cpu: Cpu
     ) -> None:
-        plan = self._upload(file, storage.target)
+        library, plan = self._library, self._upload(file, storage.target)
+        work = self._work(library.save_tensor_time, library.rates(is_folder(storage.target.spec)).save)
 
         async def serialize(offset: int, length: int) -> None:
-            await cpu.work(self._saving.seconds(file.tensors_in(offset, length), length))
+            await cpu.work(work.seconds(file.tensors_in(offset, length), length))
 
         if not plan.is_multipart:
             await serialize(0, blob.size)
@@ -179,7 +181,9 @@ class LibraryFiles(Files):
     def _rounds(
         self, new_blob: Callable[[str, int], Blob], name: str, restorer: Restorer, on_folder: bool
     ) -> Iterator[Round]:
-        read = self._library.read_from_folder if on_folder else self._library.download
+        library = self._library
+        read = library.read_from_folder if on_folder else library.download
+        work = self._work(library.restore_tensor_time, library.rates(on_folder).restore)
         for rank, wanted in self._wanted(restorer).items():
             for file, blob in zip(self._files(rank), self._blobs(new_blob, name, rank), strict=True):
                 archives = [
@@ -188,7 +192,7 @@ class LibraryFiles(Files):
                     if (wanted.replicated if archive.is_replicated else wanted.sharded_share)
                 ]
                 if archives:
-                    yield from read(blob, archives, self._restoring)
+                    yield from read(blob, archives, work)
 
     def blobs_read(self, gpu: Gpu, saved: Saved, restorer: Restorer) -> list[Blob]:
         blobs = [blob for rank in self._wanted(restorer) for blob in self._blobs(gpu.blob, saved.name, rank)]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from iobench.base.section import SIZES_THAT_COUNT
 from iobench.base.units import format_rate, format_size
 from iobench.reports.verdict import target_text
 from iobench.results.document import Block, Bullets, Cell, Paragraph, ReportSection, Table
@@ -20,8 +21,6 @@ _TARGET_DETAILS = (
     "bypasses_cache",
     "prestaged",
 )
-# These sizes count samples or dimensions, and not bytes.
-_COUNTS = ("batch_size", "shuffle_block_size", "hidden_size", "ffn_size")
 _MOST_HOSTS_NAMED = 4
 
 
@@ -29,7 +28,7 @@ def _setting(key: str, value: Any) -> str:
     name = key.rsplit(".", 1)[-1]
     if isinstance(value, int | float) and not isinstance(value, bool):
         # A rounded figure is for reading. Where it is not exact, the exact one follows, so the run can be repeated.
-        if ("size" in name.split("_") and name not in _COUNTS) or name == "capacity":
+        if ("size" in name.split("_") and name not in SIZES_THAT_COUNT) or name == "capacity":
             return format_size(value) if _is_round(value) else f"{format_size(value)} ({value:,} bytes)"
         if name.endswith("_rate"):
             return format_rate(value)

@@ -1,6 +1,6 @@
 """Distributed Checkpoint with its own writers: plain files on a folder, and s3fs on S3. Each file is one stream."""
 
-from iobench.base.section import Rate, TimeOrZero
+from iobench.base.section import TimeOrZero
 from iobench.engine.payload import Blob
 from iobench.engine.storage import Storage
 from iobench.patterns.checkpoint.archive import Archive
@@ -8,6 +8,7 @@ from iobench.patterns.checkpoint.distributed import DistributedCheckpoint
 from iobench.patterns.checkpoint.library import (
     Change,
     PartSize,
+    Rates,
     SavedFile,
     Upload,
     Work,
@@ -23,21 +24,22 @@ _LISTINGS_IN_A_RENAME = 3
 
 class Dcp(DistributedCheckpoint):
     release = "PyTorch 2.13 Distributed Checkpoint, on S3 through s3fs 2026.9.0"
+    on_s3 = Rates(save=0.5e9, restore=0.5e9)
 
     name: str = "dcp"
     block_size: PartSize = S3FS_BLOCK
     flat_state: bool = True
     save_tensor_time: TimeOrZero = 0.0005
-    save_rate: Rate = 0.5e9
     restore_tensor_time: TimeOrZero = 0.001
-    restore_rate: Rate = 0.5e9
 
     def upload(self, file: SavedFile) -> Upload:
         return upload_through_s3fs(file, self.block_size)
 
     def _in_load_order(self, wanted: list[Archive]) -> list[Archive]:
         """A load sorts the top-level keys of the state, and a save does not."""
-        return sorted(wanted, key=lambda archive: archive.stored[0].tensor.name) if self.flat_state else wanted
+        if self.flat_state:
+            return sorted(wanted, key=lambda archive: archive.stored[0].tensor.name)
+        return sorted(wanted, key=lambda archive: archive.position)
 
     def download(self, blob: Blob, wanted: list[Archive], work: Work) -> list[Round]:
         return download_through_s3fs(blob, self._in_load_order(wanted), work, self.block_size)

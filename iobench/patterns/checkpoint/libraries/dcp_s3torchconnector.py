@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from iobench.base.section import Rate, TimeOrZero
+from iobench.base.section import TimeOrZero
 from iobench.base.units import MIB, ceil_div
 from iobench.engine.payload import Blob
 from iobench.engine.storage import Storage
 from iobench.patterns.checkpoint.archive import Archive
 from iobench.patterns.checkpoint.distributed import DistributedCheckpoint
-from iobench.patterns.checkpoint.library import Change, PartSize, SavedFile, Upload, Work
+from iobench.patterns.checkpoint.library import Change, PartSize, Rates, SavedFile, Upload, Work
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation import crt
 from iobench.patterns.imitation.reads import LARGEST_REQUEST, Fetch, Overlap, Round
@@ -32,13 +32,12 @@ def _stretches(wanted: list[Archive]) -> Iterator[list[Archive]]:
 class DcpS3TorchConnector(DistributedCheckpoint):
     release = "PyTorch 2.13 Distributed Checkpoint over s3torchconnector 1.5.0"
     saves_to_folders = False
+    on_s3 = Rates(save=0.5e9, restore=0.5e9)
 
     name: str = "dcp-s3torchconnector"
     part_size: PartSize = crt.PART_SIZE
     save_tensor_time: TimeOrZero = 0.0005
-    save_rate: Rate = 1e9
     restore_tensor_time: TimeOrZero = 0.001
-    restore_rate: Rate = 1e9
 
     def upload(self, file: SavedFile) -> Upload:
         parts = list(split(0, file.size, min(self.part_size, LARGEST_REQUEST)))

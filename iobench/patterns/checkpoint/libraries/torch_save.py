@@ -9,6 +9,7 @@ from iobench.patterns.checkpoint.library import (
     Change,
     Library,
     PartSize,
+    Rates,
     SavedFile,
     Upload,
     Work,
@@ -23,13 +24,13 @@ from iobench.patterns.imitation.tensors import Tensor
 class TorchSave(Library):
     release = "PyTorch 2.13 torch.save, on S3 through s3fs 2026.9.0"
     may_gather = True
+    on_s3 = Rates(save=0.5e9, restore=0.5e9)
+    on_a_folder = Rates(save=1.5e9, restore=1.5e9)
 
     name: str = "torch-save"
     block_size: PartSize = S3FS_BLOCK
     save_tensor_time: TimeOrZero = 0.00005
-    save_rate: Rate = 0.5e9
     restore_tensor_time: TimeOrZero = 0.0001
-    restore_rate: Rate = 0.5e9
     staging_tensor_time: TimeOrZero = 0.00001
     host_copy_rate: Rate = 2e9
 

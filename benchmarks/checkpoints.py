@@ -1,0 +1,87 @@
+"""Each real checkpoint and model-load library beside its imitation, with the same model and behind the same link."""
+
+import os
+import shutil
+from functools import partial
+
+from benchmarks.libraries import LINKS
+from tests.support import namespaces, servers
+from tests.support.libraries import one_load, one_save, run_state_job, stored_weights, transformer
+from tests.support.proxy import Proxy
+
+# A model, the ranks that save it, the other number that restore it, and the links. Only the first was tuned on.
+SHAPES = {
+    "Deep": (transformer(320, 896, 12, 4096), 2, 3, "AB"),
+}
+# In shares of the real time: the goal for nine cases in ten, and for all.
+CLOSE, FARTHEST = 0.15, 0.25
+SAVING = ("dcp", "dcp-s3torchconnector", "torch-save")
+# Weights alone are a small part of a state, so a model is loaded with this many times the layers.
+MORE_LAYERS = 3
+
+
+def saves(iobench, endpoint, url, target, library, model, ranks, other_ranks):
+    """Yields each operation's name, the real seconds and iobench's."""
+    real = partial(run_state_job, endpoint, library, model, url)
+    theirs = real(["save", "restore"], ranks)
+    ours = iobench.run(one_save(library, model, ranks, target=target)).metrics
+    yield "save", theirs["save"]["seconds"], ours["checkpoint.blocked_time"]
+    yield "restore", theirs["restore"]["seconds"], ours["restore.time"]
+    if library != "torch-save":
+        ours = iobench.run(
+            one_save(library, model, ranks, target=target, restore_gpus=other_ranks, mode="async")
+        ).metrics
+        theirs = real(["restore"], other_ranks)
+        yield f"restore on {other_ranks}", theirs["restore"]["seconds"], ours["restore.time"]
+        yield "async", real(["async"], ranks)["async"]["seconds"], ours["checkpoint.blocked_time"]
+
+
+def load(iobench, endpoint, url, target, library, model):
+    real = run_state_job(endpoint, library, model, url, ["load"])["load"]["seconds"]
+    return "load", real, iobench.run(one_load(library, model, target=target)).metrics["model_load.time"]
+
+
+def for_loading(model):
+    return model | {"layers": MORE_LAYERS * model["layers"]}
+
+
+def on_s3(iobench, folder, link, model, *ranks):
+    with servers.start_minio(folder / "store") as server, Proxy(server.url) as proxy:
+        bucket = server.new_bucket()
+        proxy.down.rate, proxy.stream_rate, proxy.delay = link
+        proxy.up.rate, proxy.upload_rate = link.total, link.each
+        target = bucket.target(proxy.url)
+        for library in SAVING:
+            for row in saves(iobench, proxy.url, f"s3://{bucket.name}/{library}", target, library, model, *ranks):
+                yield library, *row
+        proxy.up.rate = proxy.upload_rate = None
+        for library in ("tensorizer", "runai-streamer"):
+            url = stored_weights(server.url, bucket, folder, library, for_loading(model))
+            yield library, *load(iobench, proxy.url, url, target, library, for_loading(model))
+
+
+def on_a_mount(iobench, folder, link, model):
+    """safetensors reads no bucket, so it reads from a MooseFS whose network has the link's bandwidth."""
+    nowhere, model = "http://127.0.0.1:9", for_loading(model)
+    with namespaces.moosefs(folder, rate=link.total or link.each) as (mount, _):
+        run_state_job(nowhere, "safetensors", model, mount / "weights", ["write"])
+        yield "safetensors", *load(iobench, nowhere, mount / "weights", str(mount / "ours"), "safetensors", model)
+
+
+def print_table(iobench, ram):
+    print("\n| Model | Link | Library | Work | Real | iobench | Difference |\n|---|---|---|---|---|---|---|")
+    errors, folder = [], ram / "checkpoints"
+    for name, (model, *ranks, links) in SHAPES.items():
+        for link in links if name in os.environ.get("SHAPES", name) else ():
+            folder.mkdir()
+            for rows in (
+                on_s3(iobench, folder, LINKS[link], model, *ranks),
+                on_a_mount(iobench, folder, LINKS[link], model),
+            ):
+                for library, work, real, ours in rows:
+                    errors += [] if work == "async" else [abs(ours / real - 1)]
+                    cells = f"{real:.2f} s | {ours:.2f} s | {ours / real - 1:+.0%}"
+                    print(f"| {name} | {link} | {library} | {work} | {cells} |", flush=True)
+            shutil.rmtree(folder)
+    close, near = (sum(error <= limit for error in errors) for limit in (CLOSE, FARTHEST))
+    print(f"\nOf {len(errors)} cases without async, {close} are within {CLOSE:.0%} and {near} within {FARTHEST:.0%}.")
