@@ -77,6 +77,42 @@ def test_two_tiers_agree_with_a_failure_simulation(mttf, loss, first, second):
     assert goodput(strategy, failures, 400) == approx(simulated, abs=0.005)
 
 
+def simulate_background_saves(interval, staging, write, slowdown, copy, restores, failures, count=20_000):
+    """Walks a job whose steps slow beside each save, and whose saves are then copied to a peer. Work is in saves."""
+    draw = random.Random(2)
+    local = safe = 0
+    copies = []
+    clock, restore = 0.0, restores[0]
+    for failure in range(count):
+        dies = clock + failures.mttf * draw.expovariate(1)
+        now = saving_until = clock + failures.restart + restore
+        while True:
+            done_beside_the_save = (saving_until - now) * (1 - slowdown)
+            now = saving_until + max(0.0, interval - done_beside_the_save) + staging
+            saving_until = now + write
+            if saving_until > dies:
+                break
+            local, restore = local + 1, restores[0]
+            copies.append((saving_until + copy, local))
+        while copies and copies[0][0] <= dies:
+            safe = copies.pop(0)[1]
+        if draw.random() < failures.node_loss_share or failure == count - 1:
+            local, copies, restore = safe, [], restores[1]
+        clock = dies
+    return safe * interval / clock
+
+
+@pytest.mark.parametrize(
+    ("mttf", "loss", "write", "slowdown", "replicas"),
+    list(product((1.8 * HOUR, 7.9 * HOUR), (0.3, 1.0), (67, 436, 900), (0.2, 0.54), (1, 2))),
+)
+def test_replicas_and_slowdown_agree_with_a_failure_simulation(mttf, loss, write, slowdown, replicas):
+    failures, local = Failures(mttf, 300, loss), TierTimes("local", write, 20, False, replicas=replicas, copy=45)
+    strategy = Strategy(local, local.on_peers, 0.78, slowdown)
+    simulated = simulate_background_saves(600, 0.78, write, slowdown, replicas * 45, (20, 65), failures, count=8000)
+    assert goodput(strategy, failures, 600) == approx(simulated, abs=0.005)
+
+
 def test_a_run_ranks_its_tiers_and_a_saved_result_gives_the_same(capsys, tmp_path):
     tiers = [{"name": "nvme", "target": "null://", "survives_node_loss": False}, {"name": "s3", "target": "null://"}]
     job = {"gpus": 1024, "mttf": "7.9h", "mfu": "40%", "price_per_gpu_hour": 2}

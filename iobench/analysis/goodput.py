@@ -92,8 +92,8 @@ def goodput(strategy: Strategy, failures: Failures, interval: float) -> float:
     loss = 0.0 if first.survives_node_loss else failures.node_loss_share
     if (loss and not second) or period / mttf > _HOPELESS or not period:
         return 0.0
-    # After a restart, no earlier save slows the steps.
-    until_first_commit = period - strategy.slowed + strategy.in_background
+    # After a restart, there is no earlier save to slow the steps or to wait for.
+    until_first_commit = interval + strategy.blocked + strategy.in_background
 
     def first_save(tier: TierTimes) -> float:
         """The chance that a restart from this tier reaches a committed save with no new failure."""

@@ -32,8 +32,8 @@ class DistributedCheckpoint(Library):
     thread_count: Annotated[Count, Field(le=_MOST_THREADS)] = 1
     staging_tensor_time: TimeOrZero = 0.0002
     host_copy_rate: Rate = 1.5e9
-    save_plan_time: TimeOrZero = 0.00005
-    restore_plan_time: TimeOrZero = 0.00002
+    save_plan_time: TimeOrZero = 77e-6
+    restore_plan_time: TimeOrZero = 46e-6
 
     def files(self, tensors: Sequence[Tensor]) -> list[SavedFile]:
         positions = {tensor: position for position, tensor in enumerate(tensors)}

@@ -161,6 +161,11 @@ def rules(keys: CheckpointKeys) -> tuple[Rule, ...]:
 def _remedy(case: Case, keys: CheckpointKeys, prefix: str) -> str:
     tiers = _saving(case).tiers
     found = mounts.advice(case.run.targets.get(tiers[0].name), shared_file=keys.layout != "per-gpu")
+    if _saving(case).save_planning > case.metrics[f"tier.{tiers[0].name}.write_time"] / _saving(case).scale:
+        found.append(
+            f"At the job's size, planning takes most of a save ({format_time(_saving(case).save_planning)}, modelled): "
+            "let the library cache its plans, or save fewer and larger tensors."
+        )
     if keys.layout == "rank-zero" and case.run.gpus > 1:
         found.append(f"Let every GPU write its own shard (`{prefix}layout: per-gpu`).")
     # The best interval already weighs a save against the work that a failure takes.
