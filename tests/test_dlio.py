@@ -1,12 +1,15 @@
 """DLIO workload files: what they plan, what they say they leave out, and that they run."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 import yaml
 
+from iobench.config.patterns import Setting, open_pattern
 from tests.support.command import tree
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
+from tests.support.simulation import Store, at_rate, simulate
 
 FILES = Path(__file__).parent / "fixtures" / "dlio"
 VOLUMES, RECORDS, TRANSFORMER, TOKENS = (
@@ -261,3 +264,14 @@ def test_a_training_file_runs_and_leaves_its_data_folder_alone(iobench, tmp_path
 def test_a_checkpoint_file_runs_scaled_down(iobench):
     metrics = iobench("run", TRANSFORMER, "--json", *sets("scale=0.5", "processes=1")).metrics
     assert metrics["restore.bytes"] == metrics["checkpoint.bytes"] == pytest.approx(7 * PARAMETERS, abs=8)
+
+
+@pytest.mark.parametrize(("source", "size"), [(TRANSFORMER, "size"), (VOLUMES, "checkpoint.size")])
+def test_each_rank_saves_in_one_sequential_stream(source, size):
+    pattern = open_pattern(source).with_settings(Setting(size, "200MiB", "--set"), Setting("gpus", 2, "--gpus")).build()
+    store = Store(at_rate(1e9, ["write"]))
+    assert simulate(pattern, store)["metrics"]["checkpoint.count"]
+    for key in {entry[1] for entry in store.of("write")}:
+        writes = [entry for entry in store.of("write") if entry[1] == key]
+        assert len(writes) > 4
+        assert all(later[2] == one[2] + one[3] and later[4] >= one[5] for one, later in pairwise(writes))

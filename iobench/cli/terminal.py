@@ -36,8 +36,8 @@ _INDENT = 2
 _MOST_FINDINGS = 3
 # About three lines.
 _MOST_LETTERS_OF_A_LIST = 260
-# Assumptions with these words change the figures most, so they are the last to be cut.
-_OF_SCALE = ("scale", "slice")
+# Assumptions with these words change the figures most, so they are the last to be cut. The first count most.
+_OF_SCALE = ("storage scales", "scaled", "slice", "scale")
 
 
 def console() -> Console:
@@ -131,7 +131,7 @@ def _show_list(bullets: Bullets) -> None:
         for item in bullets.items:
             say(item, indent=_INDENT)
         return
-    ranked = sorted(bullets.items, key=lambda item: not any(word in item for word in _OF_SCALE))
+    ranked = sorted(bullets.items, key=lambda item: [word not in item for word in _OF_SCALE])
     fitting = max(1, sum(length <= _MOST_LETTERS_OF_A_LIST for length in accumulate(map(len, ranked))))
     shown = ranked[:fitting]
     if len(ranked) > fitting:

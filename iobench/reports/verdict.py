@@ -84,7 +84,8 @@ def change_text(finding: ReportedFinding) -> str:
         return ""
     flags = " ".join(f"--set {key}={str(value).lower()}" for key, value in change.set.items())
     how = "measured in a probe" if change.measured else "modelled"
-    return f"`{flags}` gives {format_share(change.utilization)} utilization ({how})."
+    where = " at this run's interval" if finding.job_interval else ""
+    return f"`{flags}` gives {format_share(change.utilization)} utilization{where} ({how})."
 
 
 def target_text(target: TargetFacts) -> str:

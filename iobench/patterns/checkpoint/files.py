@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from iobench.engine.gpu import Gpu
 from iobench.engine.payload import Blob
@@ -90,6 +90,18 @@ class Files(ABC):
     @abstractmethod
     async def read(self, gpu: Gpu, saved: Saved, restorers: list[Restorer], new_storage: Callable[[], Storage]) -> None:
         """Restore for each of those that this GPU stands for, all at once."""
+
+    def staging_time(self, rank: int) -> float:
+        """A library's own work on the copy to host memory."""
+        return 0.0
+
+    def planning_beyond(self, run: Self) -> tuple[float, float]:
+        """The seconds that the job's save and restore of these files would plan for, beyond those of the run's."""
+        return 0.0, 0.0
+
+    def restore_growth(self, run: Self, target: Target, restorers: int, gpus_on_a_node: int) -> float | None:
+        """The bytes that the job would fetch of these files, over those of the run's. None if in step with the size."""
+        return None
 
     async def _commit(self, gpu: Gpu, saved: Saved, storage: Storage) -> None:
         note = {"checkpoint": saved.number, "gpus": gpu.count, "bytes": sum(self.sizes)}

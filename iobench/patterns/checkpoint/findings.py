@@ -147,11 +147,12 @@ def rules(keys: CheckpointKeys) -> tuple[Rule, ...]:
         worst = max(factors, key=factors.__getitem__)
         if keys.library is None or factors[worst] < AMPLIFIED:
             return None
+        at_this_size = "" if keys.scale == 1 else " At full size the factor may differ."
         source = f" from {worst}" if len(factors) > 1 else ""
         return Finding(
             "read-amplification",
             f"A restore{source} fetches {factors[worst]:.1f} bytes for each one that it needs",
-            f"It took {case.run.shown(f'tier.{worst}.restore_time')}.",
+            f"It took {case.run.shown(f'tier.{worst}.restore_time')}.{at_this_size}",
             keys.library.against_amplification(),
         )
 

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from iobench.analysis.models import ModelSpec
 from iobench.patterns.checkpoint.shards import Shards
 from iobench.patterns.imitation import tensors
-from iobench.patterns.imitation.tensors import Tensor
+from iobench.patterns.imitation.tensors import Cut, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +38,15 @@ class Holdings:
 
 
 def _sharded(model: ModelSpec, stage: int, shards: Shards) -> list[Tensor]:
-    share = shards.scale * model.pipeline_parallel / shards.job_gpus
-    found = tensors.weights(model, stage, share) if model.zero_stage == 3 else []
-    return found + tensors.optimizer(model, stage, share) if model.zero_stage else []
+    cut = Cut(stage, model.pipeline_parallel / shards.job_gpus, shards.scale)
+    found = tensors.weights(model, cut) if model.zero_stage == 3 else []
+    return found + tensors.optimizer(model, cut) if model.zero_stage else []
 
 
 def _replicated(model: ModelSpec, stage: int, shards: Shards) -> list[Tensor]:
-    share = shards.scale / model.tensor_parallel
-    found = tensors.weights(model, stage, share, is_replicated=True)
-    return found if model.zero_stage else found + tensors.optimizer(model, stage, share, is_replicated=True)
+    cut = Cut(stage, 1 / model.tensor_parallel, shards.scale, is_replicated=True)
+    found = tensors.weights(model, cut)
+    return found if model.zero_stage else found + tensors.optimizer(model, cut)
 
 
 def deal(pieces: list[Tensor], takers: list[int]) -> dict[int, list[Tensor]]:
@@ -92,6 +92,6 @@ def holdings_of(shards: Shards, spreads: bool, is_gathered: bool) -> Holdings:
     if shards.model:
         found = _of_model(shards.model, shards, spreads)
     else:
-        by_size = {size: Holding(tuple(tensors.assumed(size, shards.scale))) for size in set(shards.sizes)}
+        by_size = {size: Holding(tuple(tensors.assumed(size))) for size in set(shards.sizes)}
         found = Holdings([by_size[size] for size in shards.sizes], {})
     return _gathered(found) if is_gathered else found

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from iobench.base.errors import InputError
 from iobench.base.units import ceil_div, format_size
@@ -48,28 +48,24 @@ class LibraryFiles(Files):
         self._gpus_with = Counter(self._holdings.of_gpu)
         self.sizes = tuple(holding.size for holding in self._holdings.of_gpu)
 
-    def _work(self, per_tensor: float, rate: float) -> Work:
-        """The time for a tensor shrinks with its bytes, so that a whole save shrinks evenly."""
-        return Work(per_tensor * self._shards.scale, rate)
-
     @cached_property
-    def _pieces(self) -> int:
+    def pieces(self) -> int:
         return sum(gpus * len(holding.tensors) for holding, gpus in self._gpus_with.items())
 
     @cached_property
     def _index_size(self) -> int:
         names = {tensor.name for holding in self._gpus_with for tensor in holding.tensors}
-        return self._library.index_size(len(names), self._pieces)
+        return self._library.index_size(len(names), self.pieces)
 
     @property
-    def pieces_elsewhere(self) -> int:
-        """Those of the job's ranks that no simulated GPU stands for."""
+    def pieces_in_job(self) -> int:
+        """With those of the ranks that no simulated GPU stands for."""
         sharded = sum(gpus * holding.sharded_count for holding, gpus in self._gpus_with.items())
-        return sharded * (self._shards.job_gpus - self._shards.gpus) // self._shards.gpus
+        return self.pieces + sharded * (self._shards.job_gpus - self._shards.gpus) // self._shards.gpus
 
     def staging_time(self, rank: int) -> float:
         holding = self._holdings.of_gpu[rank]
-        work = self._work(self._library.staging_tensor_time, self._library.host_copy_rate)
+        work = Work(self._library.staging_tensor_time, self._library.host_copy_rate)
         return work.seconds(len(holding.tensors), holding.size)
 
     def _files(self, rank: int) -> list[SavedFile]:
@@ -118,8 +114,16 @@ class LibraryFiles(Files):
             buffers = max(buffers, reads.memory_for(rounds, target.drops_bytes(verify)))
         return round(fetched), buffers
 
-    def fetched_without_index(self, target: Target, restorers: int) -> int:
-        return self._read_traffic(target, restorers, "none")[0]
+    def planning_beyond(self, run: Self) -> tuple[float, float]:
+        return self._library.planning_times(self.pieces_in_job - run.pieces)
+
+    def restore_growth(self, run: Self, target: Target, restorers: int, gpus_on_a_node: int) -> float:
+        """A library's blocks do not shrink with `scale`, and its index lists every rank of the job."""
+        # On a folder, one host reads the index once for all its GPUs.
+        index_readers = restorers / gpus_on_a_node if is_folder(target.spec) else restorers
+        larger_index = index_readers * self._library.index_size(0, self.pieces_in_job - run.pieces)
+        (own, _), (in_the_run, _) = (files._read_traffic(target, restorers, "none") for files in (self, run))
+        return (own + larger_index) / in_the_run
 
     async def write(self, gpu: Gpu, saved: Saved, storage: Storage, source: Storage | None) -> None:
         library, index, on_folder = self._library, self._index(gpu, saved), is_folder(saved.tier.target)
@@ -132,7 +136,7 @@ class LibraryFiles(Files):
             await together(self._write_file(file, blob, storage, source, cpu) for file, blob in pairs)
         async with gpu.span(_INDEX, Role.INDEX, saved.tier.name, saved.number):
             if saved.is_led_by(gpu):
-                await cpu.work(library.planning_times(self._pieces)[0])
+                await gpu.think(library.planning_times(self.pieces)[0])
                 await library.write_index(storage, index, on_folder)
                 await self._commit(gpu, saved, storage)
 
@@ -140,7 +144,7 @@ class LibraryFiles(Files):
         self, file: SavedFile, blob: Blob, storage: Storage, source: Storage | None, cpu: Cpu
     ) -> None:
         library, plan = self._library, self._upload(file, storage.target)
-        work = self._work(library.save_tensor_time, library.rates(is_folder(storage.target.spec)).save)
+        work = Work(library.save_tensor_time, library.rates(is_folder(storage.target.spec)).save)
 
         async def serialize(offset: int, length: int) -> None:
             await cpu.work(work.seconds(file.tensors_in(offset, length), length))
@@ -183,7 +187,7 @@ class LibraryFiles(Files):
     ) -> Iterator[Round]:
         library = self._library
         read = library.read_from_folder if on_folder else library.download
-        work = self._work(library.restore_tensor_time, library.rates(on_folder).restore)
+        work = Work(library.restore_tensor_time, library.rates(on_folder).restore)
         for rank, wanted in self._wanted(restorer).items():
             for file, blob in zip(self._files(rank), self._blobs(new_blob, name, rank), strict=True):
                 archives = [
@@ -211,9 +215,9 @@ class LibraryFiles(Files):
         own = restorers if gpu.part == 0 else []
 
         async def read_index() -> None:
-            cpu = Cpu(runtime)
-            await reads.carry_out(self._library.index_reads(self._index(gpu, saved), on_folder), new_storage, cpu)
-            await cpu.work(self._library.planning_times(self._pieces)[1])
+            rounds = self._library.index_reads(self._index(gpu, saved), on_folder)
+            await reads.carry_out(rounds, new_storage, Cpu(runtime))
+            await gpu.think(self._library.planning_times(self.pieces)[1])
 
         async with gpu.span(_INDEX, Role.INDEX, saved.tier.name):
             await together(read_index() for _ in own)

@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from iobench.analysis.case import Case, Finding
 from iobench.analysis.job import JobSpec
+from iobench.analysis.job_model import stall_in_job
 from iobench.analysis.meaning import Rule
 from iobench.analysis.models import ModelSpec
 from iobench.analysis.run import Run
@@ -90,7 +91,8 @@ class Checkpoint(CheckpointKeys, Pattern):
         findings.offer_change(case, self._saves)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
-        return general + report.headline(run)
+        # Where the job has an interval of its own, the share of time that these GPUs were busy says nothing of it.
+        return report.headline(run) if stall_in_job(run) else general + report.headline(run)
 
     def own_sections(self, run: Run) -> Sequence[ReportSection]:
         return report.sections(run)

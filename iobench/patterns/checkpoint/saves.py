@@ -14,7 +14,6 @@ from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.patterns.checkpoint.library_files import LibraryFiles
 from iobench.patterns.checkpoint.plain_files import PlainFiles
 from iobench.patterns.checkpoint.shards import Shards, Sizing, shards_of
-from iobench.patterns.imitation.places import is_folder
 from iobench.patterns.pattern import PlaceSpec, Plan
 from iobench.results.workload import Background, Saving, Tier
 
@@ -45,13 +44,17 @@ class Saves:
 
     def _files_of(self, shards: Shards) -> Files:
         keys = self.keys
-        return (
-            LibraryFiles(keys.library, shards, keys.layout == "rank-zero") if keys.library else PlainFiles(keys, shards)
-        )
+        if keys.library:
+            return LibraryFiles(keys.library, shards, is_gathered=keys.layout == "rank-zero")
+        return PlainFiles(keys, shards)
 
     @cached_property
     def files(self) -> Files:
         return self._files_of(self.shards)
+
+    @cached_property
+    def _unscaled_files(self) -> Files:
+        return self._files_of(shards_of(self._sizing._replace(scale=1.0)))
 
     @property
     def gpus_on_a_node(self) -> int:
@@ -82,11 +85,12 @@ class Saves:
         if hosts > 1 and local and self.keys.layout == "shared-file":
             raise InputError(f"hosts cannot share one file on the node-local tier '{local[0]}'; use layout: per-gpu")
 
+    def _staging_time(self, files: Files, rank: int) -> float:
+        return files.sizes[rank] / self.keys.staging_rate + files.staging_time(rank)
+
     def staging_time(self, rank: int) -> float:
         """What a save in the background waits for: the copy from the GPU, and a library's own work on it."""
-        files = self.files
-        own_work = files.staging_time(rank) if isinstance(files, LibraryFiles) else 0.0
-        return files.sizes[rank] / self.keys.staging_rate + own_work
+        return self._staging_time(self.files, rank)
 
     def plan(self, plan: Plan, targets: Mapping[str, Target], count: int, verify: str) -> int:
         """Returns the bytes that the drains and restores read."""
@@ -128,48 +132,29 @@ class Saves:
         return read_bytes
 
     def _described(self, targets: Mapping[str, Target]) -> Saving:
-        keys, shards, files = self.keys, self.shards, self.files
+        keys, shards, files, unscaled = self.keys, self.shards, self.files, self._unscaled_files
         largest = files.sizes.index(max(files.sizes))
-        staging_time = self.staging_time(largest)
-        on_a_node = self.gpus_on_a_node * files.sizes[largest] / self.scale
-        if keys.layout == "rank-zero":
-            on_a_node = sum(files.sizes) / self.scale
-        tiers = tuple(
-            Tier(
-                tier.name,
-                tier.every,
-                tier.survives_node_loss,
-                tier.replicas,
-                copy_time=on_a_node / tier.copy_rate if tier.replicas else 0.0,
-                restore_growth=self._restore_growth(tier, targets[tier.name]),
-            )
-            for tier in self.tiers
-        )
+        for_saves, for_restores = unscaled.planning_beyond(files)
         saving = Saving(
-            tiers,
+            tuple(self._described_tier(tier, targets[tier.name]) for tier in self.tiers),
             self.scale,
-            staging_time if keys.mode == "async" else None,
-            Background(staging_time / keys.scale, keys.background_slowdown),
+            self.staging_time(largest) if keys.mode == "async" else None,
+            Background(self._staging_time(unscaled, largest), keys.background_slowdown),
+            library=keys.library.release if keys.library else None,
+            save_planning=for_saves,
+            restore_planning=for_restores,
         )
-        if keys.model:
-            is_shared_out = keys.layout != "rank-zero"
-            share = 1 - max(shards.replicated) / max(shards.sizes) if is_shared_out else 0.0
-            saving = replace(saving, job_gpus=shards.job_gpus, sharded_share=share)
-        if keys.library and isinstance(files, LibraryFiles):
-            for_saves, for_restores = keys.library.planning_times(files.pieces_elsewhere)
-            saving = replace(
-                saving, library=keys.library.release, save_planning=for_saves, restore_planning=for_restores
-            )
-        return saving
+        if keys.model is None:
+            return saving
+        share = 0.0 if keys.layout == "rank-zero" else 1 - max(shards.replicated) / max(shards.sizes)
+        return replace(saving, job_gpus=shards.job_gpus, sharded_share=share)
 
-    def _restore_growth(self, tier: TierPlace, target: Target) -> float | None:
-        """A library's blocks do not shrink with `scale`, and its index lists every rank of the job."""
-        library, files, restorers = self.keys.library, self.files, self.restorers(tier)
-        if not (library and isinstance(files, LibraryFiles)) or self.keys.layout == "rank-zero":
-            return None
-        full_size = LibraryFiles(library, shards_of(self._sizing._replace(scale=1.0)), is_gathered=False)
-        # On a folder, one host reads the index once for all its GPUs.
-        index_readers = restorers / self.gpus_on_a_node if is_folder(tier.target) else restorers
-        larger_index = index_readers * library.index_size(0, files.pieces_elsewhere)
-        fetched = full_size.fetched_without_index(target, restorers) + larger_index
-        return fetched / files.fetched_without_index(target, restorers)
+    def _described_tier(self, tier: TierPlace, target: Target) -> Tier:
+        files, growth = self.files, None
+        if self.keys.layout == "rank-zero":
+            on_a_node = sum(files.sizes) / self.scale
+        else:
+            on_a_node = self.gpus_on_a_node * max(files.sizes) / self.scale
+            growth = self._unscaled_files.restore_growth(files, target, self.restorers(tier), self.gpus_on_a_node)
+        copy_time = on_a_node / tier.copy_rate if tier.replicas else 0.0
+        return Tier(tier.name, tier.every, tier.survives_node_loss, tier.replicas, copy_time, growth)

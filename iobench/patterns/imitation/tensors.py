@@ -6,6 +6,7 @@ from typing import NamedTuple
 from iobench.analysis.models import PRECISION_BYTES, ModelSpec
 from iobench.base.section import KeyProblem
 from iobench.base.units import GIB, MIB, ceil_div, format_size
+from iobench.engine.layout import portion
 
 # Where only a size is given. A shard of a large model has tensors of about this size.
 ASSUMED_TENSOR = 16 * MIB
@@ -46,29 +47,49 @@ def _parameters(model: ModelSpec, stage: int | None) -> Iterator[tuple[str, int]
             yield f"layers.{layer}.{name}", count
 
 
-def _pieces(model: ModelSpec, stage: int | None, kind: str, bytes_each: float, is_replicated: bool) -> list[Tensor]:
-    return [
-        Tensor(f"{kind}.{name}", max(1, round(count * bytes_each)), is_replicated)
-        for name, count in _parameters(model, stage)
+class Cut(NamedTuple):
+    """Which part of a model's tensors one GPU has."""
+
+    # A pipeline stage, or None for all.
+    stage: int | None
+    # Of each tensor.
+    share: float
+    scale: float
+    is_replicated: bool = False
+
+
+def _pieces(model: ModelSpec, cut: Cut, kind: str, bytes_each: float) -> list[Tensor]:
+    found = [
+        Tensor(f"{kind}.{name}", max(1, round(count * bytes_each * cut.share)), cut.is_replicated)
+        for name, count in _parameters(model, cut.stage)
     ]
+    return _shrunk(found, cut.scale)
 
 
-def weights(model: ModelSpec, stage: int | None, share: float, is_replicated: bool = False) -> list[Tensor]:
-    """`share` of each tensor of one pipeline stage, or of all."""
-    return _pieces(model, stage, "model", share * PRECISION_BYTES[model.precision], is_replicated)
+def weights(model: ModelSpec, cut: Cut) -> list[Tensor]:
+    return _pieces(model, cut, "model", PRECISION_BYTES[model.precision])
 
 
-def optimizer(model: ModelSpec, stage: int, share: float, is_replicated: bool = False) -> list[Tensor]:
+def optimizer(model: ModelSpec, cut: Cut) -> list[Tensor]:
     kinds = _OPTIMIZER_STATES[: ceil_div(model.optimizer_bytes, _STATE_BYTES)]
-    return [
-        tensor
-        for kind in kinds
-        for tensor in _pieces(model, stage, kind, share * model.optimizer_bytes / len(kinds), is_replicated)
-    ]
+    return [tensor for kind in kinds for tensor in _pieces(model, cut, kind, model.optimizer_bytes / len(kinds))]
 
 
-def assumed(size: int, scale: float) -> list[Tensor]:
-    """Equal tensors that add up to `size`, which is already scaled."""
-    count = min(size, ceil_div(round(size / scale), ASSUMED_TENSOR))
-    each, extra = divmod(size, count)
-    return [Tensor(f"{index:09d}", each + (index < extra)) for index in range(count)]
+def _shrunk(tensors: list[Tensor], scale: float) -> list[Tensor]:
+    """Fewer tensors and not smaller ones, so that a library's requests and its work for each byte stay as they are."""
+    if scale == 1:
+        return tensors
+    left, kept = max(1, round(scale * sum(tensor.size for tensor in tensors))), []
+    # From the end, which has the layers. The embeddings are too large to stand for the rest.
+    for tensor in reversed(tensors):
+        kept.append(tensor._replace(size=min(tensor.size, left)))
+        left -= kept[-1].size
+        if not left:
+            break
+    return kept[::-1]
+
+
+def assumed(size: int) -> list[Tensor]:
+    """Equal tensors that add up to `size`."""
+    count = ceil_div(size, ASSUMED_TENSOR)
+    return [Tensor(f"{index:09d}", len(portion(size, index, count))) for index in range(count)]

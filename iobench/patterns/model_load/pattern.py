@@ -77,9 +77,9 @@ class ModelLoad(Pattern):
         if self.library is None:
             return PlainObjects("weights", size, _FILE_SIZE, self.seed)
         if self.model:
-            own = tensors.weights(self.model, None, self.scale / self.gpus_per_replica)
+            own = tensors.weights(self.model, tensors.Cut(None, 1 / self.gpus_per_replica, self.scale))
         else:
-            own = tensors.assumed(size // self.gpus_per_replica, self.scale)
+            own = tensors.assumed(size // self.gpus_per_replica)
         return LibraryWeights(self.library, own, self.gpus_per_replica, self.seed)
 
     def generated_data(self) -> GeneratedData:
@@ -155,7 +155,7 @@ class ModelLoad(Pattern):
         rounds = weights.rounds(gpu.rank, Place(is_folder(self.target), len(gpu.on_host)))
         cpu = Cpu(new_storage().target.runtime)
         async with gpu.span(_LOADING):
-            await cpu.work(self._start_time)
+            await gpu.think(self._start_time)
             await reads.carry_out(rounds, new_storage, cpu)
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:

@@ -8,6 +8,8 @@ from iobench.results.parts import Design, Goodput
 
 DESIGNS_TITLE = "Ways to save, at the job's size"
 _MONEY = Metric("money")
+# Save times vary from run to run, which moves goodput by about this much.
+_TOO_CLOSE = 0.001
 _HEADER = ["", "Tiers", "Saves", "Blocked", "Safe after", "Restart", "Best interval", "Goodput", "Lost a day"]
 
 
@@ -71,6 +73,8 @@ def recommendation(goodput: Goodput) -> str | None:
         return "No choice survives the loss of a node. Add `replicas` to a tier, or a shared tier behind it."
     mode = " in the background" if isinstance(best, Design) and best.in_background else ""
     text = f"Best choice: {choice_text(best, mode)}, for {format_share(best.goodput)} goodput."
+    if len(goodput.designs) > 1 and best.goodput - goodput.designs[1].goodput < _TOO_CLOSE:
+        text += " The next is too close to tell apart."
     if best.replicas:
         text += " Replicas go with the job's nodes, so drain to shared storage now and then too."
     return text
