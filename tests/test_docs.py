@@ -18,7 +18,9 @@ from iobench.cli.main import invoke
 from iobench.engine.target_registry import built_in_keys
 from iobench.engine.target_spec import CacheSpec
 from iobench.patterns.checkpoint.keys import TierSpec
+from iobench.patterns.checkpoint.libraries import FOLDER as SAVING_LIBRARIES
 from iobench.patterns.datasets.spec import DatasetSpec
+from iobench.patterns.model_load.libraries import FOLDER as LOADING_LIBRARIES
 from iobench.patterns.registry import installed_definitions, pattern_class, pattern_names
 
 ROOT = Path(__file__).parent.parent
@@ -87,6 +89,8 @@ def test_every_key_is_in_the_manual():
         ModelSpec,
         DatasetSpec,
         TierSpec,
+        *SAVING_LIBRARIES.libraries.values(),
+        *LOADING_LIBRARIES.libraries.values(),
         *(pattern_class(n)[1] for n in pattern_names()),
     ]
     keys = {key for section in sections for key in section.model_fields}
@@ -98,7 +102,7 @@ def test_every_metric_is_in_the_method():
     # The page gives one member of each family that differs only in its operation, phase or percentile.
     families = (
         (r"^write\.", "read."),
-        (r"^tier\.PLACE(?=\.(durable|write)_time)", "tier.NAME"),
+        (r"^tier\.PLACE(?=\.(durable|write|copy)_time)", "tier.NAME"),
         (r"^tier\.PLACE", ""),
         (r"^(stat|miss|list|delete|commit)\.", "open."),
         (r"^files\.(?!load)[a-z]+", "files.create"),

@@ -8,7 +8,7 @@ from pytest import approx
 
 from iobench import InputError, plan
 from tests.support.libraries import one_load, one_save, transformer
-from tests.support.simulation import Store, at_rate, shared_link, simulate
+from tests.support.simulation import Store, at_rate, limited, shared_link, simulate
 
 MIB = 2**20
 NO_CPU = {"save_tensor_time": 0, "restore_tensor_time": 0, "save_rate": 1e18, "restore_rate": 1e18}
@@ -84,7 +84,7 @@ def test_a_scaled_run_foresees_the_full_one(library):
         return 0.2 if "metadata" in key else size / 1e7
 
     keys = {"size": None, "model": transformer(1024, 2816, 8, 8000), "gpus": 2}
-    full, small = (saved(library, {"save_tensor_time": 0.01}, seconds, scale=scale, **keys)[0] for scale in (1, 0.01))
+    full, small = (saved(library, {"save_tensor_time": 0.001}, seconds, scale=scale, **keys)[0] for scale in (1, 0.01))
     assert small["metrics"]["checkpoint.full_size_blocked_time"] == approx(
         full["metrics"]["checkpoint.blocked_time"], rel=0.06
     )
@@ -171,3 +171,16 @@ def test_memory_does_not_grow_with_the_largest_tensor(library):
     model = {"name": "llama3-8b", "data_parallel": 2}
     metrics = plan(one_save(library, model, 1, target="s3://bucket/a", verify="full"))
     assert metrics["checkpoint.bytes"] > 50e9 and metrics["plan.memory"] <= 512 * MIB
+
+
+@pytest.mark.parametrize("library", ["tensorizer", "runai-streamer"])
+def test_neither_two_long_requests_nor_one_wave_of_many_is_a_fault(library):
+    pattern = one_load(library, None, size="256MiB", gpus=2, target="null://")
+    assert simulate(pattern, Store(shared_link(100e6)))["findings"] == []
+
+
+def test_a_burst_on_a_steady_store_is_no_passing_slowdown():
+    pattern = one_load("runai-streamer", transformer(1024, 2048, 6, 32000), gpus=2, target="null://")
+    pattern |= {"probes": True, "require": {"model_load.time": "<= 0.5s"}}
+    summary = simulate(pattern, Store(limited(wait=0.03, bandwidth=2e9)), probes=True)
+    assert summary["probes"] and "passing-slowdown" not in [finding["id"] for finding in summary["findings"]]

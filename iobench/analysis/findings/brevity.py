@@ -7,11 +7,14 @@ from iobench.base.units import counted, format_time
 TOO_SHORT = "The run is too short to trust"
 # With fewer, one odd step or request moves a figure by over a tenth.
 FEWEST_STEPS, _FEWEST_REQUESTS = 10, 10
+# In seconds. A library may move any size in two requests, so its run is judged by its time.
+_LONG_ENOUGH = 1.0
 
 
 def _few_requests(case: Case) -> Finding | None:
     requests = case.feed.requests or case.run.total(case.run.measurement.traffic).requests
-    if requests >= _FEWEST_REQUESTS:
+    is_a_librarys_way = case.run.workload.library is not None and case.metrics["elapsed"] >= _LONG_ENOUGH
+    if requests >= _FEWEST_REQUESTS or is_a_librarys_way:
         return None
     evidence = f"It made {counted(requests, 'request')} in {format_time(case.metrics['elapsed'])}."
     return Finding("too-short", TOO_SHORT, evidence, "Move more data, or run for longer.", fixed_severity="warning")

@@ -181,7 +181,9 @@ def _findings(case: Case) -> list[Finding]:
         return found or list(filter(None, [_outlasts_the_queue(case)]))
     if has_time_to_spare:
         return list(filter(None, [_outlasts_the_queue(case)]))
-    if ceilings.likeness == "quicker" and ceilings.probe and ceilings.probe.fresh:
+    # A library's one burst of requests queues more than the control's steady load of the same mean depth.
+    is_comparable = case.run.workload.library is None
+    if is_comparable and ceilings.likeness == "quicker" and ceilings.probe and ceilings.probe.fresh:
         return [_gone_by_the_probe(case, ceilings)]
     return list(filter(None, [_from_the_run(case, ceilings)]))
 

@@ -37,7 +37,10 @@ class Split(NamedTuple):
 
 def _split(case: Case, flows: list[Flow]) -> Split | None:
     """The GPUs whose typical request stands clear of the rest's."""
-    tallies = {gpu: tally for gpu, tally in case.run.by_gpu(flows).items() if tally.requests >= _FEWEST_REQUESTS}
+    workload = case.run.workload
+    # A library may send all its requests at once. Their times then show only whose turn came first.
+    fewest = _FEWEST_REQUESTS * (workload.in_flight or 1) if workload.library else _FEWEST_REQUESTS
+    tallies = {gpu: tally for gpu, tally in case.run.by_gpu(flows).items() if tally.requests >= fewest}
     if len(tallies) < 2:
         return None
     typical = {gpu: tally.latency.quantile(0.5) for gpu, tally in tallies.items()}

@@ -116,8 +116,8 @@ def offer_tried_change(finding: Finding, case: Case, saves: Saves, prefix: str) 
     if is_whole:
         result = f"took {format_time(tried[best])}"
     else:
-        result = f"of {format_share(probe.metrics[_BYTES] / case.metrics[_BYTES])} of the size went at "
-        result += format_rate(case.metrics[_BYTES] / tried[best])
+        share, rate = probe.metrics[_BYTES] / case.metrics[_BYTES], case.metrics[_BYTES] / tried[best]
+        result = f"of {format_share(share)} of the size went at {format_rate(rate)}, and a whole one may be quicker"
     finding.remedy = f"Set {setting_text(change)}: in a probe, a save {result}. Or {_lower_first(finding.remedy)}"
     blocked = len(case.run.spans(Role.BLOCKED)) * tried[best]
     utilization = times.compute / (times.compute + times.waiting + blocked)
