@@ -102,7 +102,7 @@ def test_beside_a_loader_the_jobs_interval_counts_too():
     pattern |= {"checkpoint": {"size": "2MB", "every": 5}, "job": {"interval": 198, "mfu": 0.5}}
     summary = simulate(pattern, Store(at_rate(1e6, ["write"])))
     assert named(summary, "checkpoint-stall")["gpu_time_lost"] == approx(0.01)
-    assert summary["metrics"]["job.mfu"] == approx(0.5 * 0.99)
+    assert summary["metrics"]["job.mfu"] == approx(0.5 * 5 / 7)
 
 
 def test_a_stall_that_only_the_full_size_has_is_found():
@@ -184,3 +184,9 @@ def test_nor_does_a_scaled_load(scale, verdict):
 def test_a_models_dimensions_are_not_shown_as_bytes():
     table = pattern_table({"size": 8192, "model": {"hidden_size": 8192, "ffn_size": 28672}})
     assert [row[1] for row in table.rows] == ["size: 8 KiB", "hidden_size: 8192, ffn_size: 28672"]
+
+
+def test_a_slow_gpu_stays_a_warning_however_seldom_the_job_saves():
+    pattern = {"pattern": "checkpoint", "gpus": 4, "size_per_gpu": "1MB", "interval": 1, "job": {"interval": 3599}}
+    straggler = named(simulate(pattern, Store(lambda _, key, *__: 1.0 if "gpu-000002" in key else 0.0001)), "straggler")
+    assert (straggler["severity"], straggler["gpu_time_lost"]) == ("warning", approx(1 / 3600, rel=0.01))

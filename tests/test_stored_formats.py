@@ -29,6 +29,7 @@ OTHER_RESULTS = {
 }
 # The release took these over the slowest GPU's time, which made them too low. test_metrics.py has the right values.
 OWN_RATES = {"read.throughput", "write.throughput", "read.requests_per_second", "write.requests_per_second"}
+ADDED_SINCE = (".read_amplification", ".full_size_time", ".full_size_blocked_time", ".full_size_durable_time")
 WORST_RATES = {"read.throughput_worst_gpu", "write.throughput_worst_gpu"}
 
 
@@ -104,7 +105,7 @@ def test_a_contract_of_format_1_has_its_medians_and_compares():
 
 
 def assert_same_but_for(corrected, metrics, released):
-    assert metrics.keys() == released.keys()
+    assert {name for name in metrics if not name.endswith(ADDED_SINCE)} == released.keys()
     for name, value in released.items():
         assert metrics[name] == approx(value, rel=1e-9) or (name in corrected and metrics[name] > value), name
 
@@ -121,7 +122,11 @@ def test_each_pattern_gives_the_released_figures_on_the_virtual_clock(released_f
     if storage == "some slow objects" and found and found[0][0] == "hot-object":
         # The release called these a tail, or said nothing.
         found = [["tail-latency", *found[0][1:]], *found[1:]] if released["findings"] else found[1:]
-    assert found == [[id_, severity, approx(lost, rel=1e-9)] for id_, severity, lost in released["findings"]]
+    expected = [[id_, severity, approx(lost, rel=1e-9)] for id_, severity, lost in released["findings"]]
+    # The release priced saves at the run's own interval. test_job_scale.py has the values at the job's.
+    repriced = {finding["id"] for finding in summary["findings"] if "job_interval" in finding}
+    assert {one[0] for one in found} == {one[0] for one in expected}
+    assert [one for one in found if one[0] not in repriced] == [one for one in expected if one[0] not in repriced]
 
 
 def keys_in(value, path=""):

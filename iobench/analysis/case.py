@@ -129,6 +129,9 @@ class Case:
         finding.saving = max(0.0, min(finding.saving, self.saving))
         if self.job_stall and finding.saving and finding.saving_in_job is None:
             finding.saving_in_job = self.saving_in_job * finding.saving / self.saving
+            # A fault such as one slow host is worth mending, however seldom the job saves.
+            if finding.lost_in_run >= WARNING:
+                finding.matters()
         self.saving_in_job = max(0.0, self.saving_in_job - (finding.saving_in_job or 0.0))
         self.waiting = 0.0 if finding.closes_case else self.waiting - finding.waiting
         self.saving -= finding.saving

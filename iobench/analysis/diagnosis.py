@@ -40,15 +40,14 @@ class Diagnosis:
 
 
 def reported(finding: Finding, model: JobModel) -> ReportedFinding:
-    in_job = finding.lost + finding.waiting * (model.stepping_weight - 1)
     return ReportedFinding(
         id=finding.id,
         severity=finding.severity,
         title=finding.title,
         gpu_time_lost=finding.lost,
         job_interval=model.stall.interval if model.stall and finding.saving_in_job is not None else None,
-        mfu_points_lost=None if model.ideal_mfu is None else 100 * model.ideal_mfu * in_job,
-        cost_per_day=None if model.cost_per_day is None else model.cost_per_day * in_job,
+        mfu_points_lost=None if model.ideal_mfu is None else 100 * model.ideal_mfu * finding.lost,
+        cost_per_day=None if model.cost_per_day is None else model.cost_per_day * finding.lost,
         evidence=finding.evidence,
         remedy=finding.remedy,
         doubts=list(finding.doubts),

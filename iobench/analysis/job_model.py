@@ -45,8 +45,6 @@ class JobModel:
     ideal_mfu: float | None = None
     cost_per_day: float | None = None
     stall: JobStall | None = None
-    # The share of the job's time that lies outside saves, over that share in the run.
-    stepping_weight: float = 1.0
 
 
 def _sample_of(run: Run) -> Sample | None:
@@ -97,15 +95,16 @@ def model_job(job: JobSpec, sample: Sample) -> JobModel:
         model.goodput = compare_designs(saves, failures, job.interval, model.cost_per_day)
         model.metrics |= {"job.goodput": model.goodput.goodput, "job.interval": model.goodput.interval}
         model.assumptions += [_of_failures(job, job_gpus, failures), *_goodput_assumptions(job, saves)]
-    if model.stall:
+    if model.stall and sample.step_time is None:
         busy = 1 - model.stall.share
-        saving_every = f"MFU and cost are those of saving every {format_time(model.stall.interval)}"
-        if sample.step_time is None:
-            model.assumptions.append(f"{saving_every}, with no data stalls.")
-        else:
-            model.stepping_weight = busy / (1 - sample.saving)
-            busy = sample.utilization * model.stepping_weight
-            model.assumptions.append(f"{saving_every}, with the data stalls that the run had between its saves.")
+        model.assumptions.append(
+            f"MFU and cost are those of saving every {format_time(model.stall.interval)}, with no data stalls."
+        )
+    elif model.stall:
+        model.assumptions.append(
+            "The job's MFU and cost are those of saving as often as this run did. A finding about saves is priced at "
+            f"the job's interval of {format_time(model.stall.interval)}."
+        )
     if ideal := job.ideal_mfu(sample.gpus, sample.step_time):
         model.ideal_mfu = ideal
         model.metrics["job.mfu"] = ideal * busy
