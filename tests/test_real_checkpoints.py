@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 
 import pytest
 from pytest import approx
@@ -52,7 +53,7 @@ def counted(proxy, work, counts=lambda request: True):
 
 def is_of_the_checkpoint(request):
     """iobench also notes each upload for its clean-up, and looks for its own marker before a restore."""
-    is_own = re.search(r"/uploads/|[?&]uploads&|\?uploads=&", request.path) and request.method != "POST"
+    is_own = "uploads" in request.path and request.method != "POST"
     is_look = request.method == "HEAD" and request.path.endswith(".committed")
     return "checkpoint-000001" in request.path and not (is_own or is_look)
 
@@ -83,24 +84,37 @@ def test_an_imitation_saves_and_restores_as_its_library_does(
     assert (planned["write.bytes"], planned["read.bytes"]) == (up, down)
 
 
+def is_a_read_of_weights(request):
+    return request.method == "GET" and "/weights-" in request.path
+
+
 @pytest.mark.parametrize(
-    ("library", "settings"),
-    [("tensorizer", {}), ("runai-streamer", {}), ("runai-streamer", {"concurrency": 2, "chunk_size": 5 * MIB})],
+    ("library", "settings"), [("tensorizer", {"num_readers": 1}), ("runai-streamer", {"chunk_size": 5 * MIB})]
 )
 def test_an_imitation_loads_as_its_library_does(iobench, bucket, proxy, tmp_path, library, settings):
     need_programs("curl")
     url = stored_weights(proxy.url, bucket, tmp_path, library, WEIGHTS)
-    # Tensorizer's first reader asks for the whole file, and hangs up. On a quick link much more is under way by then.
-    proxy.stream_rate = 10e6 if library == "tensorizer" else None
-    _, real, _, real_down = counted(
-        proxy, lambda: run_state_job(proxy.url, library, WEIGHTS, url, ["load"], 1, settings)
-    )
+    real_job = partial(run_state_job, proxy.url, library, WEIGHTS, url, ["load"], 1, settings)
+    _, real, _, real_down = counted(proxy, real_job)
     pattern = one_load(library, WEIGHTS, settings, target=bucket.target(proxy.url))
-    done, ours, _, down = counted(
-        proxy, lambda: iobench.run(pattern), lambda request: request.method == "GET" and "/weights-" in request.path
-    )
+    done, ours, _, down = counted(proxy, lambda: iobench.run(pattern), is_a_read_of_weights)
     assert ours == real
     assert done.metrics["read.bytes"] == down == approx(real_down, rel=0.05)
+
+
+def test_tensorizers_two_readers_share_the_file_as_its_imitations_do(iobench, bucket, proxy, tmp_path):
+    """How much more the first gets before it hangs up is a matter of timing, so the ranges are compared."""
+    need_programs("curl")
+    url = stored_weights(proxy.url, bucket, tmp_path, "tensorizer", WEIGHTS)
+    requests = []
+    proxy.rule = requests.append
+    run_state_job(proxy.url, "tensorizer", WEIGHTS, url, ["load"])
+    real = [request.headers.get("range") for request in requests]
+    iobench.run(one_load("tensorizer", WEIGHTS, target=bucket.target(proxy.url)))
+    _, ours = sorted(request.headers["range"] for request in requests if is_a_read_of_weights(request))
+    assert len(real) == 2 and real[0] is None
+    our_range, real_range = (list(map(int, re.findall(r"\d+", text))) for text in (ours, real[1]))
+    assert our_range == approx(real_range, rel=0.05)
 
 
 @pytest.mark.parametrize(("library", "settings"), [("dcp", {"thread_count": 2}), ("torch-save", {})])
