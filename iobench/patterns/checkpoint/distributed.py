@@ -27,13 +27,13 @@ def _file_of(tensors: Sequence[Tensor], positions: dict[Tensor, int]) -> SavedFi
 
 class DistributedCheckpoint(Library):
     spreads_replicas = True
-    on_a_folder = Rates(save=1.5e9, restore=1.5e9)
+    on_a_folder = Rates(save=3e9, restore=12e9)
 
     thread_count: Annotated[Count, Field(le=_MOST_THREADS)] = 1
-    staging_tensor_time: TimeOrZero = 0.0002
-    host_copy_rate: Rate = 1.5e9
-    save_plan_time: TimeOrZero = 77e-6
-    restore_plan_time: TimeOrZero = 46e-6
+    staging_tensor_time: TimeOrZero = 330e-6
+    host_copy_rate: Rate = 320e6
+    save_plan_time: TimeOrZero = 82e-6
+    restore_plan_time: TimeOrZero = 48e-6
 
     def files(self, tensors: Sequence[Tensor]) -> list[SavedFile]:
         positions = {tensor: position for position, tensor in enumerate(tensors)}

@@ -24,13 +24,13 @@ _LISTINGS_IN_A_RENAME = 3
 
 class Dcp(DistributedCheckpoint):
     release = "PyTorch 2.13 Distributed Checkpoint, on S3 through s3fs 2026.9.0"
-    on_s3 = Rates(save=0.5e9, restore=0.5e9)
+    on_s3 = Rates(save=220e6, restore=330e6)
 
     name: str = "dcp"
     block_size: PartSize = S3FS_BLOCK
     flat_state: bool = True
-    save_tensor_time: TimeOrZero = 0.0005
-    restore_tensor_time: TimeOrZero = 0.001
+    save_tensor_time: TimeOrZero = 420e-6
+    restore_tensor_time: TimeOrZero = 470e-6
 
     def upload(self, file: SavedFile) -> Upload:
         return upload_through_s3fs(file, self.block_size)

@@ -32,12 +32,12 @@ def _stretches(wanted: list[Archive]) -> Iterator[list[Archive]]:
 class DcpS3TorchConnector(DistributedCheckpoint):
     release = "PyTorch 2.13 Distributed Checkpoint over s3torchconnector 1.5.0"
     saves_to_folders = False
-    on_s3 = Rates(save=0.5e9, restore=0.5e9)
+    on_s3 = Rates(save=970e6, restore=2.7e9)
 
     name: str = "dcp-s3torchconnector"
     part_size: PartSize = crt.PART_SIZE
-    save_tensor_time: TimeOrZero = 0.0005
-    restore_tensor_time: TimeOrZero = 0.001
+    save_tensor_time: TimeOrZero = 570e-6
+    restore_tensor_time: TimeOrZero = 520e-6
 
     def upload(self, file: SavedFile) -> Upload:
         parts = list(split(0, file.size, min(self.part_size, LARGEST_REQUEST)))

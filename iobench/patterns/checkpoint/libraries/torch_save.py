@@ -24,15 +24,15 @@ from iobench.patterns.imitation.tensors import Tensor
 class TorchSave(Library):
     release = "PyTorch 2.13 torch.save, on S3 through s3fs 2026.9.0"
     may_gather = True
-    on_s3 = Rates(save=0.5e9, restore=0.5e9)
-    on_a_folder = Rates(save=1.5e9, restore=1.5e9)
+    on_s3 = Rates(save=200e6, restore=480e6)
+    on_a_folder = Rates(save=3.8e9, restore=3.4e9)
 
     name: str = "torch-save"
     block_size: PartSize = S3FS_BLOCK
-    save_tensor_time: TimeOrZero = 0.00005
-    restore_tensor_time: TimeOrZero = 0.0001
-    staging_tensor_time: TimeOrZero = 0.00001
-    host_copy_rate: Rate = 2e9
+    save_tensor_time: TimeOrZero = 92e-6
+    restore_tensor_time: TimeOrZero = 78e-6
+    staging_tensor_time: TimeOrZero = 2.4e-6
+    host_copy_rate: Rate = 1.3e9
 
     def files(self, tensors: Sequence[Tensor]) -> list[SavedFile]:
         """A load reads a whole archive, so what other replicas need has a file of its own."""

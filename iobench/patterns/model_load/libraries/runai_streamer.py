@@ -60,8 +60,8 @@ class RunaiStreamer(Library):
     concurrency: Annotated[Count, Field(le=_MOST_CLIENTS)] = 8
     chunk_size: Annotated[Size, Field(ge=_SMALLEST_CHUNK)] = 8 * MIB
     queue_depth: InFlight = 64
-    start_time: TimeOrZero = 0.2
-    load_rate: Rate = 2e9
+    start_time: TimeOrZero = 0.36
+    load_rate: Rate = 10e9
 
     def files(self, tensors: Sequence[Tensor]) -> list[WeightsFile]:
         return safetensors_files(tensors)

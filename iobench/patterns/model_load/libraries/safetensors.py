@@ -21,7 +21,7 @@ class Safetensors(Library):
 
     name: str = "safetensors"
     start_time: TimeOrZero = 0.0
-    load_rate: Rate = 5e9
+    load_rate: Rate = 4.8e9
 
     def files(self, tensors: Sequence[Tensor]) -> list[WeightsFile]:
         return safetensors_files(tensors)

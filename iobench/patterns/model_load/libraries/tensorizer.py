@@ -33,8 +33,8 @@ class Tensorizer(Library):
 
     name: str = "tensorizer"
     num_readers: InFlight | None = None
-    start_time: TimeOrZero = 0.1
-    load_rate: Rate = 2e9
+    start_time: TimeOrZero = 0.11
+    load_rate: Rate = 7.8e9
 
     def files(self, tensors: Sequence[Tensor]) -> list[WeightsFile]:
         return [WeightsFile.of(_TABLE_BYTES, [_HEADER_BYTES + tensor.size for tensor in tensors])]
