@@ -1,6 +1,5 @@
 """Each real checkpoint and model-load library beside its imitation, with the same model and behind the same link."""
 
-import os
 import shutil
 from functools import partial
 
@@ -9,9 +8,11 @@ from tests.support import namespaces, servers
 from tests.support.libraries import one_load, one_save, run_state_job, stored_weights, transformer
 from tests.support.proxy import Proxy
 
-# A model, the ranks that save it, the other number that restore it, and the links. Only the first was tuned on.
+# A model, the ranks that save it, the other number that restore it, and the links. The second was chosen after
+# the schedules and the CPU times were final.
 SHAPES = {
     "Deep": (transformer(320, 896, 12, 4096), 2, 3, "AB"),
+    "Wide": (transformer(512, 1536, 2, 12_000, "bf16", 12), 3, 2, "ABC"),
 }
 # In shares of the real time: the goal for nine cases in ten, and for all.
 CLOSE, FARTHEST = 0.15, 0.25
@@ -72,7 +73,7 @@ def print_table(iobench, ram):
     print("\n| Model | Link | Library | Work | Real | iobench | Difference |\n|---|---|---|---|---|---|---|")
     errors, folder = [], ram / "checkpoints"
     for name, (model, *ranks, links) in SHAPES.items():
-        for link in links if name in os.environ.get("SHAPES", name) else ():
+        for link in links:
             folder.mkdir()
             for rows in (
                 on_s3(iobench, folder, LINKS[link], model, *ranks),
