@@ -1,12 +1,17 @@
 """Background saves, replicas, the table of designs and the remedies of a slow save, on a virtual clock."""
 
+import re
+
 import pytest
 from pytest import approx
 
 from iobench import InputError, plan
+from iobench.cli import terminal
 from iobench.config.patterns import Setting, open_pattern
-from iobench.reports.outline.designs import design_blocks, recommendation
+from iobench.reports.outline import outline
+from iobench.reports.outline.designs import designs_section
 from iobench.results.parts import Goodput
+from iobench.results.summary import RunSummary
 from tests.support.simulation import Store, at_rate, limited, shared_link, simulate
 
 JOB = {"gpus": 1024, "mttf": "7.9h", "price_per_gpu_hour": 2}
@@ -77,14 +82,20 @@ def test_each_useful_design_has_a_row():
     assert measured == {("nvme", 2, False): ["blocked_time"], ("nvme", "s3", 0, False): ["blocked_time", "safe_time"]}
     assert summary["metrics"]["tier.nvme.copy_time"] == approx(8) and "tier.nvme.copy_time" in summary["modelled"]
 
-    goodput = Goodput(**summary["goodput"])
-    table, _ = design_blocks(goodput)
-    assert [row[1:5] for row in table.rows[:2]] == [
-        ["nvme + 2 replicas", "background", "~500 ms", "~10.5 s"],
-        ["nvme + 2 replicas", "blocking", "2 s", "~10 s"],
+    table, _, advice = designs_section(Goodput(**summary["goodput"])).blocks
+    assert [row[:3] for row in table.rows[:2]] == [
+        ["async: nvme + 2 replicas", "~500 ms", "~10.5 s"],
+        ["sync: nvme + 2 replicas", "2 s", "~10 s"],
     ]
-    assert [bool(row[0]) for row in table.rows] == [True, *[False] * 5]
-    assert recommendation(goodput).startswith("Best choice: save to nvme in the background every")
+    assert advice.text.startswith("Best choice, in the first row: save to nvme in the background every")
+
+
+def test_the_answer_is_a_table_that_fits_a_small_terminal(capsys, monkeypatch):
+    summary, _ = designs([NVME | {"replicas": 1}, S3], library="dcp")
+    monkeypatch.setattr(terminal, "_WIDTH_OF_A_FILE", 80)
+    terminal.show(outline(RunSummary(**summary)))
+    answer = re.search(r"(?s)Ways to save.*Design +Blocked.*Best choice.*(?=Assumptions)", capsys.readouterr().out)
+    assert len(answer[0].splitlines()) <= 24
 
 
 @pytest.mark.parametrize("keys", [{"scale": 0.5}, {"mode": "async"}, {"library": "dcp"}])
@@ -100,7 +111,7 @@ def test_replicas_let_a_local_tier_survive_and_a_slow_copy_costs():
     assert (
         0 == alone["metrics"]["job.goodput"] < slow["metrics"]["job.goodput"] < quick["metrics"]["job.goodput"] - 0.005
     )
-    assert recommendation(Goodput(**alone["goodput"])).startswith("No choice survives")
+    assert designs_section(Goodput(**alone["goodput"])).blocks[-1].text.startswith("No choice survives")
 
 
 def test_where_saves_slow_the_steps_enough_blocking_is_best():

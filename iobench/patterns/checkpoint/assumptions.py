@@ -51,6 +51,7 @@ def _of_library(library: Library, saves: Saves, saving: Saving) -> list[str]:
         f"Saves and restores imitate {library.release}. Its CPU time is a wait, for a save and a restore: "
         f"{format_time(library.save_tensor_time)} and {format_time(library.restore_tensor_time)} a tensor; {rates}."
     ]
+    notes += library.assumptions()
     if saves.keys.model is None:
         notes.append(f"With no model, the state is taken to be equal tensors of up to {format_size(ASSUMED_TENSOR)}.")
     if saving.save_planning or saving.restore_planning:

@@ -135,6 +135,9 @@ class Library(Section):
     def index_reads(self, index: Blob, is_folder: bool) -> list[Round]:
         return []
 
+    def assumptions(self) -> list[str]:
+        return []
+
     @abstractmethod
     def against_amplification(self) -> str: ...
 

@@ -2,15 +2,14 @@
 
 from iobench.base.units import counted, format_share, format_time
 from iobench.reports.verdict import choice_text
-from iobench.results.document import MODELLED_MARK, Badge, Block, Cell, Paragraph, Table
+from iobench.results.document import MODELLED_MARK, Block, Cell, Paragraph, ReportSection, Table
 from iobench.results.metric import Metric
 from iobench.results.parts import Design, Goodput
 
-DESIGNS_TITLE = "Ways to save, at the job's size"
 _MONEY = Metric("money")
 # Save times vary from run to run, which moves goodput by about this much.
 _TOO_CLOSE = 0.001
-_HEADER = ["", "Tiers", "Saves", "Blocked", "Safe after", "Restart", "Best interval", "Goodput", "Lost a day"]
+_HEADER = ["Design", "Blocked", "Safe after", "Restart", "Best interval", "Goodput", "Lost a day"]
 
 
 def _tiers(design: Design) -> str:
@@ -22,7 +21,7 @@ def _tiers(design: Design) -> str:
     return f"{first} + {later[0]}" if design.drain_every == 1 else f"{first} + {later[0]} (1 in {design.drain_every})"
 
 
-def _row(design: Design, is_best: bool) -> list[Cell]:
+def _row(design: Design) -> list[Cell]:
     def time(key: str) -> str:
         seconds = getattr(design, key)
         if seconds is None:
@@ -31,9 +30,7 @@ def _row(design: Design, is_best: bool) -> list[Cell]:
 
     cost = design.lost_cost_per_day
     return [
-        Badge("best", "good") if is_best else "",
-        _tiers(design),
-        "background" if design.in_background else "blocking",
+        f"{'async' if design.in_background else 'sync'}: {_tiers(design)}",
         *map(time, ("blocked_time", "safe_time", "restart_time", "best_interval")),
         MODELLED_MARK + format_share(design.goodput),
         "–" if cost is None else MODELLED_MARK + _MONEY.format(cost),
@@ -51,30 +48,33 @@ def _choices_table(goodput: Goodput) -> Table:
     )
 
 
-def design_blocks(goodput: Goodput) -> list[Block]:
-    if not goodput.designs:
-        return [_choices_table(goodput)]
-    best = goodput.designs[0]
-    rows = [_row(design, design is best and best.survives_node_loss) for design in goodput.designs]
+def _table_and_legend(goodput: Goodput) -> list[Block]:
     legend = (
         f"Figures with {MODELLED_MARK} are modelled, for a failure every {format_time(goodput.mttf)}; any others were "
-        f"measured. A restart is {format_time(goodput.restart)} and the restore."
+        f"measured. A restart is {format_time(goodput.restart)} and the restore. Async saves run in the background."
     )
-    if best.lost_cost_per_day is None:
+    if goodput.designs[0].lost_cost_per_day is None:
         legend += " For money, give job.price_per_gpu_hour."
-    return [Table(_HEADER, rows), Paragraph(legend)]
+    return [Table(_HEADER, list(map(_row, goodput.designs))), Paragraph(legend)]
 
 
-def recommendation(goodput: Goodput) -> str | None:
+def _recommendation(goodput: Goodput) -> str | None:
     if len(goodput.designs or goodput.choices) < 2:
         return None
     best = goodput.designs[0] if goodput.designs else goodput.recommended
     if not best.survives_node_loss:
         return "No choice survives the loss of a node. Add `replicas` to a tier, or a shared tier behind it."
     mode = " in the background" if isinstance(best, Design) and best.in_background else ""
-    text = f"Best choice: {choice_text(best, mode)}, for {format_share(best.goodput)} goodput."
+    text = f"Best choice, in the first row: {choice_text(best, mode)}, for {format_share(best.goodput)} goodput."
     if len(goodput.designs) > 1 and best.goodput - goodput.designs[1].goodput < _TOO_CLOSE:
         text += " The next is too close to tell apart."
     if best.replicas:
         text += " Replicas go with the job's nodes, so drain to shared storage now and then too."
     return text
+
+
+def designs_section(goodput: Goodput) -> ReportSection:
+    blocks = _table_and_legend(goodput) if goodput.designs else [_choices_table(goodput)]
+    if advice := _recommendation(goodput):
+        blocks.append(Paragraph(advice))
+    return ReportSection("Ways to save, at the job's size", blocks)

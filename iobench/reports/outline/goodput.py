@@ -2,7 +2,7 @@
 
 from iobench.analysis.job_model import JobModel
 from iobench.base.units import format_share, format_time
-from iobench.reports.outline.designs import DESIGNS_TITLE, design_blocks, recommendation
+from iobench.reports.outline.designs import designs_section
 from iobench.reports.verdict import job_line
 from iobench.results.document import Badge, Bullets, Document, ReportSection
 
@@ -14,9 +14,7 @@ def outline(model: JobModel) -> Document:
     if goodput.interval != goodput.best_interval:
         best = f"{format_time(goodput.best_interval)}, for {format_share(goodput.best_goodput)}"
         document.notes.append(f"The best interval is {best}.")
-    if advice := recommendation(goodput):
-        document.notes.append(advice)
-    if advice or not goodput.survives_node_loss:
-        document.sections.append(ReportSection(DESIGNS_TITLE, design_blocks(goodput)))
+    if len(goodput.designs) > 1 or not goodput.survives_node_loss:
+        document.sections.append(designs_section(goodput))
     document.sections.append(ReportSection("Assumptions", [Bullets(model.assumptions)]))
     return document

@@ -7,7 +7,7 @@ from iobench.analysis.headline import NOTHING_MEASURED
 from iobench.analysis.rungs import rungs_table
 from iobench.base.units import counted, format_time
 from iobench.reports import verdict
-from iobench.reports.outline.designs import DESIGNS_TITLE, design_blocks, recommendation
+from iobench.reports.outline.designs import designs_section
 from iobench.reports.outline.judgement import (
     MOST_FIGURES,
     checks_table,
@@ -75,8 +75,6 @@ def _notes(summary: MeasuredSummary) -> list[str]:
         notes.append(tally(summary.checks, "requirement"))
     if modelled := verdict.job_line(summary.metrics):
         notes.append(modelled)
-    if best := summary.goodput and recommendation(summary.goodput):
-        notes.append(best)
     return notes
 
 
@@ -141,7 +139,7 @@ def _goodput(goodput: Goodput | None) -> list[ReportSection]:
     )
     return [
         ReportSection("Goodput", [Chart("goodput", caption)], modelled=True, on_terminal=False),
-        ReportSection(DESIGNS_TITLE, design_blocks(goodput), on_terminal=bool(goodput.designs)),
+        designs_section(goodput),
     ]
 
 

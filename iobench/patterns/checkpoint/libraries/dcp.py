@@ -70,9 +70,15 @@ class Dcp(DistributedCheckpoint):
     def remedies(self, is_folder: bool) -> list[Change]:
         return self.more_threads() if is_folder else [*self.more_threads(), {"library": "dcp-s3torchconnector"}]
 
+    def assumptions(self) -> list[str]:
+        if not self.flat_state:
+            return []
+        return ["Each tensor is taken to be a top-level key of the state. If not, set library.flat_state to false."]
+
     def against_amplification(self) -> str:
+        nest = "nest the state under one key (`library.flat_state: false`), " if self.flat_state else ""
         return (
-            "On S3, each jump within a file makes s3fs fetch a new block. Lower `default_block_size` "
+            f"On S3, each jump within a file makes s3fs fetch a new block. So {nest}lower `default_block_size` "
             "(`library.block_size`), or choose `library: dcp-s3torchconnector`. A restore on another number of GPUs "
             "also reads whole pieces to use a part of each."
         )
