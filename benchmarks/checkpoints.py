@@ -2,6 +2,7 @@
 
 import shutil
 from functools import partial
+from statistics import median
 
 from benchmarks.libraries import LINKS
 from tests.support import namespaces, servers
@@ -17,8 +18,21 @@ SHAPES = {
 # In shares of the real time: the goal for nine cases in ten, and for all.
 CLOSE, FARTHEST = 0.15, 0.25
 SAVING = ("dcp", "dcp-s3torchconnector", "torch-save")
+LOADING = ("tensorizer", "runai-streamer")
 # Weights alone are a small part of a state, so a model is loaded with this many times the layers.
 MORE_LAYERS = 3
+# One run of a real library can be half a second off the next, which is too much of a time below this many seconds.
+SHORT, ROUNDS = 3, 3
+
+
+def steady(measure):
+    """The rows that `measure` gives. If its first real time is short, they are the medians of several rounds."""
+    first = list(measure())
+    _, seconds, _ = first[0]
+    more = [list(measure()) for _ in range(ROUNDS - 1)] if seconds < SHORT else []
+    for rounds in zip(first, *more, strict=True):
+        works, real, ours = zip(*rounds, strict=True)
+        yield works[0], median(real), median(ours)
 
 
 def saves(iobench, endpoint, url, target, library, model, ranks, other_ranks):
@@ -39,7 +53,7 @@ def saves(iobench, endpoint, url, target, library, model, ranks, other_ranks):
 
 def load(iobench, endpoint, url, target, library, model):
     real = run_state_job(endpoint, library, model, url, ["load"])["load"]["seconds"]
-    return "load", real, iobench.run(one_load(library, model, target=target)).metrics["model_load.time"]
+    yield "load", real, iobench.run(one_load(library, model, target=target)).metrics["model_load.time"]
 
 
 def for_loading(model):
@@ -53,12 +67,14 @@ def on_s3(iobench, folder, link, model, *ranks):
         proxy.up.rate, proxy.upload_rate = link.total, link.each
         target = bucket.target(proxy.url)
         for library in SAVING:
-            for row in saves(iobench, proxy.url, f"s3://{bucket.name}/{library}", target, library, model, *ranks):
+            url = f"s3://{bucket.name}/{library}"
+            for row in steady(partial(saves, iobench, proxy.url, url, target, library, model, *ranks)):
                 yield library, *row
         proxy.up.rate = proxy.upload_rate = None
-        for library in ("tensorizer", "runai-streamer"):
+        for library in LOADING:
             url = stored_weights(server.url, bucket, folder, library, for_loading(model))
-            yield library, *load(iobench, proxy.url, url, target, library, for_loading(model))
+            for row in steady(partial(load, iobench, proxy.url, url, target, library, for_loading(model))):
+                yield library, *row
 
 
 def on_a_mount(iobench, folder, link, model):
@@ -66,7 +82,10 @@ def on_a_mount(iobench, folder, link, model):
     nowhere, model = "http://127.0.0.1:9", for_loading(model)
     with namespaces.moosefs(folder, rate=link.total or link.each) as (mount, _):
         run_state_job(nowhere, "safetensors", model, mount / "weights", ["write"])
-        yield "safetensors", *load(iobench, nowhere, mount / "weights", str(mount / "ours"), "safetensors", model)
+        for row in steady(
+            partial(load, iobench, nowhere, mount / "weights", str(mount / "ours"), "safetensors", model)
+        ):
+            yield "safetensors", *row
 
 
 def print_table(iobench, ram):
