@@ -32,7 +32,7 @@ def opened(browser, folder, *charts):
     assert set(charts) <= set(page.charts)
     for name, chart in page.charts.items():
         assert chart["width"] > 800 and chart["height"] > 50 and chart["marks"] > 0, name
-        assert chart["cut_off"] == [], name
+        assert chart["cut_off"] == chart["crowded"] == [], name
     return page
 
 
@@ -71,6 +71,14 @@ def test_tiered_checkpoint(browser, iobench, tmp_path, bucket):
     page = opened(browser, tmp_path / "out", "gpu-time", "throughput", "latency", "saves", "goodput")
     assert {"nvme", "object", "Save", "Drain", "Restore"} <= set(page.charts["saves"]["text"])
     assert "Goodput, modelled" in page.charts["goodput"]["text"]
+
+
+def test_an_axis_of_minutes_and_hours_keeps_its_labels_apart(browser, iobench, tmp_path):
+    """The best interval is about two hours."""
+    pattern = {"pattern": "checkpoint", "size_per_gpu": "1MiB", "count": 1, "interval": "10ms", "mode": "async"}
+    iobench.run(pattern | {"staging_rate": "1MB/s", "job": {"mttf": "7000h"}}, "--out", "out")
+    page = opened(browser, tmp_path / "out", "goodput")
+    assert {"20 min", "60 min", "2 h"} <= set(page.charts["goodput"]["text"])
 
 
 def test_contract(browser, iobench, tmp_path):

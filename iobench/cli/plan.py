@@ -19,7 +19,7 @@ _NEEDS = {
     "write.bytes": "Bytes to write",
     "write.requests": "Write requests",
     "plan.memory": "Memory, on one host",
-    "plan.time": "Time, on perfect storage",
+    "plan.time": "Time, at least",
 }
 
 

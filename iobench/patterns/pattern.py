@@ -88,7 +88,7 @@ class Plan:
     buffer_bytes_per_gpu: int = 0
     # The total of all GPUs' `advance` calls. Without it, progress goes by `seconds`.
     work: float | None = None
-    # How long the measured phase takes on perfect storage.
+    # The least that the measured phase takes, without the storage or a library's own work.
     seconds: float = 0.0
     workload: Workload = field(default_factory=Workload)
     # A description for `summary.json`. No code reads it.

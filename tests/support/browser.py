@@ -26,12 +26,18 @@ _INSPECT = """({
       const own = text.getBoundingClientRect();
       return own.left < box.left - 1 || own.right > box.right + 1 || own.top < box.top - 1;
     };
+    const ticks = texts.filter(text => /^[0-9.]+ (min|h|s)$/.test(text.textContent));
+    const crowded = text => ticks.some(other => {
+      const [one, two] = [text, other].map(label => label.getBoundingClientRect());
+      return other !== text && one.top === two.top && one.left < two.right && two.left < one.right;
+    });
     return [figure.dataset.chart, {
       width: box.width,
       height: box.height,
       marks: [...svg.querySelectorAll("[clip-path]")].filter(mark => mark.getBoundingClientRect().width > 0).length,
       text: texts.map(text => text.textContent),
       cut_off: texts.filter(outside).map(text => text.textContent),
+      crowded: ticks.filter(crowded).map(text => text.textContent),
     }];
   })),
 })"""

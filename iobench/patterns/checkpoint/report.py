@@ -44,7 +44,10 @@ def sections(run: Run) -> list[ReportSection]:
         return []
     names = [tier.name for tier in run.workload.saving.tiers]
     table = run.catalogue.table("Tier", _COLUMNS, ((name, f"tier.{name}.", run.metrics) for name in names))
-    table.note = "Means over saves, each timed to the slowest GPU. “Committed after” counts from the start of the save."
+    table.note = (
+        "Means over saves, each timed to the slowest GPU. “Committed after” counts from the start of the save. "
+        "“Read at” counts only the bytes that the restore needs."
+    )
     chart = SpanChart("saves", "Each bar ends with the slowest GPU, and carries its save's number.", _BARS, names)
     # The headline has the figures of a lone tier.
     return [ReportSection("Saves and drains", [chart, table], on_terminal=len(names) > 1)]

@@ -23,6 +23,8 @@ _LABELLED_SHARE = 0.06
 # Fewer look-ups make no curve worth reading.
 _FEWEST_LOOK_UPS = 50
 _ROUND_TIMES = (*(10.0**power for power in range(-7, 2)), 60, 600, 3600, 36000, 360000)
+# Their labels would run into those of a minute and an hour.
+_CROWDED_TIMES = {50, 3000}
 _MOST_CURVES = 6
 
 
@@ -51,9 +53,8 @@ def _log_time_axis(axes: Axes, low: float, high: float) -> None:
     axes.set_xscale("log")
     marks = [mark for mark in _ROUND_TIMES if low <= mark <= high]
     if len(marks) < 5:
-        marks = sorted(
-            {at for mark in _ROUND_TIMES for times in (1, 2, 5) if low <= (at := mark * times) <= high} - {50}
-        )
+        finer = {mark * times for mark in _ROUND_TIMES for times in (1, 2, 5)} - _CROWDED_TIMES
+        marks = sorted(mark for mark in finer if low <= mark <= high)
     axes.minorticks_off()
     axes.set_xticks(marks, [format_time(mark) for mark in marks])
     axes.set_xlim(low, high)
