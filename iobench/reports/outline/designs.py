@@ -74,7 +74,7 @@ def _recommendation(goodput: Goodput) -> str | None:
 
 
 def designs_section(goodput: Goodput) -> ReportSection:
-    blocks = _table_and_legend(goodput) if goodput.designs else [_choices_table(goodput)]
+    blocks: list[Block] = _table_and_legend(goodput) if goodput.designs else [_choices_table(goodput)]
     if advice := _recommendation(goodput):
         blocks.append(Paragraph(advice))
     return ReportSection("Ways to save, at the job's size", blocks)
