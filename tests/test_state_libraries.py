@@ -184,3 +184,18 @@ def test_a_burst_on_a_steady_store_is_no_passing_slowdown():
     pattern |= {"probes": True, "require": {"model_load.time": "<= 0.5s"}}
     summary = simulate(pattern, Store(limited(wait=0.03, bandwidth=2e9)), probes=True)
     assert summary["probes"] and "passing-slowdown" not in [finding["id"] for finding in summary["findings"]]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "metric"),
+    [
+        (one_save("dcp", SMALL, 1, {"save_tensor_time": "12ms"}, interval="100ms"), "checkpoint.blocked_time"),
+        (one_load("tensorizer", SMALL, {"start_time": "1s"}), "model_load.time"),
+    ],
+    ids=["save", "load"],
+)
+def test_without_io_a_librarys_cpu_time_is_not_blamed_on_iobench(iobench, pattern, metric):
+    """The save is of 4 × 21 tensors."""
+    done = iobench.run(pattern | {"target": "null://"})
+    assert done.metrics[metric] >= 1
+    assert not any("no I/O at all" in finding["evidence"] for finding in done.json["findings"])

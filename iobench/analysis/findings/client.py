@@ -25,10 +25,16 @@ _TIMER_GRAIN = 0.002
 CLIENT_TITLE = "iobench was the limit, not the storage"
 
 
-def _strain(case: Case, weights: Floats, in_flight_per_gpu: float = math.inf) -> Strain:
-    if case.run.does_no_io:
+def _strain(case: Case, weights: Floats, in_flight_per_gpu: float = math.inf, library: str | None = None) -> Strain:
+    """Work that imitates a `library` waits for its modelled CPU time, which is not iobench's, even with no I/O."""
+    if case.run.does_no_io and not library:
         return Strain(1.0, "the target did no I/O at all")
     return strain_over(case.run, weights, in_flight_per_gpu)
+
+
+def _strain_of_saving(case: Case, spans: list[Span]) -> Strain:
+    saving = case.run.workload.saving
+    return _strain(case, case.run.coverage(spans), library=saving.library if saving else None)
 
 
 def more_cores(case: Case) -> str:
@@ -58,7 +64,8 @@ def _in_flight(case: Case) -> float:
 
 
 def _while_moving_data(case: Case) -> Finding | None:
-    strain = _strain(case, trends.measured_seconds(case.run, case.feed_flows), _in_flight(case))
+    weights = trends.measured_seconds(case.run, case.feed_flows)
+    strain = _strain(case, weights, _in_flight(case), case.run.workload.library)
     if not strain.is_at_limit:
         return None
     finding = _finding(case, "moving data", strain)
@@ -117,7 +124,7 @@ def _around_requests(case: Case) -> Finding | None:
 
 def _while_saves_block(case: Case) -> Finding | None:
     run = case.run
-    strain = _strain(case, run.coverage(run.spans(Role.BLOCKED)))
+    strain = _strain_of_saving(case, run.spans(Role.BLOCKED))
     only_stages = run.does_no_io and run.workload.saving and run.workload.saving.staging_time is not None
     if case.saving < NOTABLE or not strain.is_at_limit or only_stages:
         return None
@@ -134,7 +141,7 @@ def _in_the_background(case: Case) -> list[Finding]:
         alike[span.role, span.place].append(span)
     findings = []
     for (role, place), spans in alike.items():
-        strain = _strain(case, case.run.coverage(spans))
+        strain = _strain_of_saving(case, spans)
         if strain.is_at_limit and sum(span.seconds for span in spans) >= _SHORTEST_JUDGED:
             doubts = case.own_metrics_over(spans)
             if role is not Role.RESTORE:
