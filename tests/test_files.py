@@ -100,6 +100,7 @@ def test_standard_input(monkeypatch):
         ("batch_size", "batchsize", 10, "did you mean 'batch_size'?"),
         ("sample_size", "sampel_size", 8, "did you mean 'sample_size'?"),
         ("pattern:", "patern:", 1, "did you mean 'pattern'?"),
+        ("training-read", "", 1, "required; choose from"),
         ("training-read", "training-reed", 1, "did you mean 'training-read'?"),
         ("random-samples", "random-sample", 9, "did you mean 'random-samples'?"),
         ("utilization", "utilisation", 14, "did you mean 'gpu.utilization'?"),

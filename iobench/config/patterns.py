@@ -107,7 +107,7 @@ def _checked(document: YamlDocument) -> Pattern:
         if overrides.get(data, "tests"):
             raise document.error((), "this is a contract; run it with `iobench validate`")
         for key in data:
-            if nearest(str(key).lower(), ["pattern"]).endswith("?"):
+            if key != overrides.key_in(data, "pattern") and nearest(str(key).lower(), ["pattern"]).endswith("?"):
                 raise document.error((key,), "unknown key; did you mean 'pattern'?")
         raise document.error(("pattern",), f"this key is required; choose from {', '.join(pattern_names())}")
     try:
