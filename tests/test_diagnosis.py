@@ -208,7 +208,7 @@ def test_a_pattern_without_steps_is_probed_when_it_misses_a_clause(limits, cause
 
 def test_saves_that_stall_are_probed():
     summary = simulate(SAVES | {"gpus": 2}, Store(limited(bandwidth=20e6)), probes=True)
-    assert [probe["setting"] for probe in summary["probes"]] == ["the limits of writes"]
+    assert [probe["setting"] for probe in summary["probes"]] == ["a save with `writers: 16`", "the limits of writes"]
     assert warnings(summary) == ["checkpoint-stall"]
     assert float(re.search(r"at most ([\d.]+) MB/s", summary["findings"][0]["evidence"])[1]) == approx(20, rel=0.05)
 
