@@ -90,6 +90,15 @@ def test_each_useful_design_has_a_row():
     assert advice.text.startswith("Best choice, in the first row: save to nvme in the background every")
 
 
+def test_a_blocking_row_has_dalys_interval_goodput_and_cost():
+    """By hand, for a save of 101 s, a restart of 350 s, a failure every 7.9 h and GPUs that cost 49,152 a day."""
+    _, rows = designs([NVME, S3])
+    row = rows["s3", 0, False]
+    assert row["best_interval"] == approx(2330, abs=1)
+    assert row["goodput"] == approx(0.9068, abs=0.0001)
+    assert row["lost_cost_per_day"] == approx(4579, abs=2)
+
+
 def test_the_answer_is_a_table_that_fits_a_small_terminal(capsys, monkeypatch):
     summary, _ = designs([NVME | {"replicas": 1}, S3], library="dcp")
     monkeypatch.setattr(terminal, "_WIDTH_OF_A_FILE", 80)

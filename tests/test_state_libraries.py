@@ -161,6 +161,15 @@ def test_each_replica_reads_each_byte_once(library, target):
     assert len({entry[1:4] for entry in store.of("read")}) == metrics["read.requests"] / 2
 
 
+@pytest.mark.parametrize(
+    ("library", "target"), [("tensorizer", "null://"), ("runai-streamer", "null://"), ("safetensors", "a")]
+)
+def test_on_instant_storage_a_load_takes_its_librarys_cpu_time(library, target):
+    """256 MiB at 32 MiB/s, however many streams bring it."""
+    metrics, _ = loaded(library, {"load_rate": 32 * MIB}, target, at_rate(1e18))
+    assert metrics["model_load.time"] == approx(8, rel=0.01)
+
+
 def test_safetensors_refuses_a_bucket():
     with pytest.raises(InputError, match="maps a local file"):
         plan(one_load("safetensors", SMALL, target="s3://bucket/a"))
