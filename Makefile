@@ -43,7 +43,7 @@ lint: $(VENV)/.extra-lint
 	$(BIN)/lint-imports
 
 nightly: $(VENV)/.base
-	$(BIN)/python scripts/nightly.py $(ARGS)
+	$(BIN)/iobench nightly --minio $(ARGS)
 
 bench: $(VENV)/.extra-test $(VENV)/.extra-bench $(VENV)/.libraries
 	$(BIN)/python -m benchmarks $(ARGS)

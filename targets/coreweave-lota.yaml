@@ -4,6 +4,11 @@ endpoint: http://cwlota.com
 addressing: virtual
 part_size: 64MiB
 provider_cache: true
+prices:                # the list price of the hot tier, with no charge for requests; put in your own
+  currency: USD
+  date: 2026-12
+  source: docs.coreweave.com/docs/pricing/pricing-storage
+  per_gb_month: 0.06
 # Data that was just written may be cached already. For a figure that is surely cold:
 # headers: {Cache-Control: no-store}
 # For one that is warm from the start:

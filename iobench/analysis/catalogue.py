@@ -1,11 +1,15 @@
 """The definitions of the general metrics, joined with a pattern's own. `require`, `compare` and reports read them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
+from iobench.base.units import format_money
+from iobench.results.costs import JobCosts
 from iobench.results.document import Cell, Table
 from iobench.results.measurement import Span
 from iobench.results.metric import Metric, Timing
+from iobench.results.summary import Summary
 
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p999": 0.999}
 METADATA_OPERATIONS = ("open", "stat", "miss", "list", "delete", "commit")
@@ -22,6 +26,8 @@ LOSS = Metric("ratio", "lower", headline=False)
 GAIN = Metric("ratio", "higher", headline=False)
 BYTES = Metric("bytes")
 COUNT = Metric("count")
+_OF_GPU_TIME = ("job.storage_cost_per_day", "job.lost_cost_per_day", "job.lost_cost_per_day_unscaled")
+_BILL = "job.storage_bill_per_day"
 
 
 def _transfer_metrics(operation: str) -> dict[str, Metric]:
@@ -61,9 +67,9 @@ GENERAL_METRICS: dict[str, Metric] = {
         ("elapsed", "client.cpu_time", "client.loop_lag_p99", "client.paused_time", "plan.time"), Metric("seconds")
     ),
     **dict.fromkeys(("client.peak_memory", "plan.memory", "plan.space"), BYTES),
-    **dict.fromkeys(("job.mfu", "job.goodput"), Metric("ratio", "higher", headline=False, source="modelled")),
+    **dict.fromkeys(("job.mfu", "job.goodput", "job.utilization_unscaled"), replace(GAIN, source="modelled")),
     "job.interval": Metric("seconds", source="modelled"),
-    "job.storage_cost_per_day": Metric("money", "lower", headline=False, source="modelled"),
+    **dict.fromkeys((*_OF_GPU_TIME, _BILL), Metric("money", "lower", headline=False, source="modelled")),
 }
 
 
@@ -88,9 +94,18 @@ class Match(NamedTuple):
 
 
 class Catalogue:
-    def __init__(self, own: Mapping[str, Metric] | None = None) -> None:
+    def __init__(self, own: Mapping[str, Metric] | None = None, costs: JobCosts | None = None) -> None:
+        """`costs` tells the currencies of the job's money."""
         self.own = dict(own or {})
         self.definitions = GENERAL_METRICS | self.own
+        self.currencies: dict[str, str | None] = {}
+        if costs:
+            self.currencies = dict.fromkeys(_OF_GPU_TIME, costs.currency)
+            self.currencies[_BILL] = costs.bill.currency if costs.bill else None
+
+    @classmethod
+    def of(cls, summary: Summary) -> "Catalogue":
+        return cls(summary.definitions, summary.costs)
 
     def match(self, name: str) -> Match | None:
         family, _, rest = name.partition(".")
@@ -113,7 +128,11 @@ class Catalogue:
         return (self.get(name) or COUNT).source
 
     def shown(self, name: str, value: float | None) -> str:
-        return "–" if value is None else (self.get(name) or COUNT).format(value)
+        if value is None:
+            return "–"
+        if name in self.currencies:
+            return format_money(value, self.currencies[name])
+        return (self.get(name) or COUNT).format(value)
 
     def labelled(self, name: str) -> str:
         """A metric's name, marked if it is modelled."""

@@ -113,6 +113,16 @@ def goodput(strategy: Strategy, failures: Failures, interval: float) -> float:
     return interval * second.every * groups * math.exp(-loss * second.write / mttf) * loss / mttf
 
 
+def restarting(strategy: Strategy, failures: Failures) -> float:
+    """The share of the time in restarts and restores, which is the chance that the last failure was so recent."""
+
+    def from_tier(tier: TierTimes) -> float:
+        return -math.expm1(-(failures.restart + tier.restore) / failures.mttf)
+
+    loss = failures.node_loss_share if strategy.second else 0.0
+    return (1 - loss) * from_tier(strategy.first) + loss * from_tier(strategy.second or strategy.first)
+
+
 def best_interval(strategy: Strategy, failures: Failures) -> float:
     if not (strategy.first.survives_node_loss or strategy.second):
         # No interval helps against the loss of a node, so take the best against the other failures.

@@ -4,9 +4,11 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
+from iobench.analysis.goodput import Failures
 from iobench.analysis.models import ModelSpec
 from iobench.base.section import (
     Count,
+    Currency,
     KeyProblem,
     Number,
     PositiveShare,
@@ -16,7 +18,7 @@ from iobench.base.section import (
     TimeOrZero,
     nearest,
 )
-from iobench.base.units import ceil_div, counted
+from iobench.base.units import DAY, ceil_div, counted
 
 # Dense BF16, in TFLOP/s for one GPU.
 PEAK_TFLOPS = {
@@ -29,7 +31,7 @@ PEAK_TFLOPS = {
     "mi300x": 1307,
 }
 GPUS_PER_NODE = 8
-_THOUSAND_DAYS = 1000 * 24 * 3600
+_THOUSAND_DAYS = 1000 * DAY
 
 
 class JobSpec(Section):
@@ -50,6 +52,7 @@ class JobSpec(Section):
     node_loss_share: Share = 0.5
     interval: Time | None = None
     price_per_gpu_hour: Number | None = None
+    currency: Currency | None = None
 
     @field_validator("gpu")
     @classmethod
@@ -79,6 +82,10 @@ class JobSpec(Section):
         if not self.failures_per_1000_node_days:
             return self.mttf
         return _THOUSAND_DAYS / (self.failures_per_1000_node_days * self.nodes(job_gpus))
+
+    def failures(self, job_gpus: int) -> Failures | None:
+        mttf = self.time_to_failure(job_gpus)
+        return Failures(mttf, self.restart, self.node_loss_share) if mttf else None
 
     @property
     def peak_flops(self) -> float:

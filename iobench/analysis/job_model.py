@@ -3,29 +3,18 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from iobench.analysis.bill import bill_of, has_prices
 from iobench.analysis.designs import compare_designs
-from iobench.analysis.goodput import Failures, best_interval
+from iobench.analysis.goodput import Failures
 from iobench.analysis.job import JobSpec
+from iobench.analysis.needs import Goal, guarantee_for
+from iobench.analysis.outlook import job_interval, scaled_outlook, unscaled_outlook
 from iobench.analysis.run import Run
+from iobench.analysis.sample import Sample, sample_of
 from iobench.analysis.saves import FullSizeSaves
 from iobench.base.units import counted, format_share, format_time
+from iobench.results.costs import JobCosts
 from iobench.results.parts import Goodput
-
-
-@dataclass(frozen=True)
-class Sample:
-    """What a run says of the job."""
-
-    gpus: int
-    utilization: float
-    saves: FullSizeSaves
-    # The share of the time that saves blocked.
-    saving: float = 0.0
-    # None where the run only saves.
-    step_time: float | None = None
-
-    def job_gpus(self, job: JobSpec) -> int:
-        return job.gpus or self.saves.job_gpus or self.gpus
 
 
 class JobStall(NamedTuple):
@@ -45,32 +34,14 @@ class JobModel:
     ideal_mfu: float | None = None
     cost_per_day: float | None = None
     stall: JobStall | None = None
-
-
-def _sample_of(run: Run) -> Sample | None:
-    loader, saving, times = run.workload.loader, run.workload.saving, run.step_times()
-    if loader:
-        step_time: float | None = loader.step_time
-    elif saving or not times.steps:
-        step_time = None
-    else:
-        step_time = times.compute / times.steps
-    if "gpu.utilization" not in run.metrics or step_time == 0:
-        return None
-    saves = FullSizeSaves.of(saving, run.measurement.spans)
-    return Sample(run.gpus, run.metrics["gpu.utilization"], saves, run.metrics["gpu.checkpoint_stall"], step_time)
-
-
-def _failures(job: JobSpec, sample: Sample) -> Failures | None:
-    mttf = job.time_to_failure(sample.job_gpus(job))
-    return Failures(mttf, job.restart, job.node_loss_share) if mttf else None
+    costs: JobCosts | None = None
 
 
 def _stall(job: JobSpec, sample: Sample) -> JobStall | None:
     if not sample.saves.tiers:
         return None
-    strategy, failures = sample.saves.configured, _failures(job, sample)
-    interval = job.interval or (best_interval(strategy, failures) if failures else None)
+    strategy = sample.saves.configured
+    interval = job_interval(job, strategy, job.failures(sample.job_gpus))
     if interval is None:
         return None
     period = strategy.period(interval)
@@ -79,19 +50,33 @@ def _stall(job: JobSpec, sample: Sample) -> JobStall | None:
 
 def stall_in_job(run: Run) -> JobStall | None:
     """None unless the run saved, and `job:` gives an interval or a failure rate."""
-    sample = _sample_of(run) if run.job else None
+    sample = sample_of(run, run.job) if run.job else None
     return _stall(run.job, sample) if run.job and sample else None
 
 
 def model_run(run: Run) -> JobModel:
-    sample = _sample_of(run) if run.job else None
-    return model_job(run.job, sample) if run.job and sample else JobModel()
+    if run.job is None and not has_prices(run):
+        return JobModel()
+    job = run.job or JobSpec()
+    sample = sample_of(run, job)
+    if sample is None:
+        no_bill = "The storage's bill is not known, since the run has no timed steps or saves to make a day of."
+        return JobModel(assumptions=[no_bill] if has_prices(run) else [])
+    model = model_job(job, sample)
+    assert model.costs
+    if model.costs.unscaled:
+        model.costs.guarantee = guarantee_for(job, sample.job_gpus, run.workload, Goal.required_by(run.requirements))
+    model.costs.bill, notes = bill_of(run, job, sample, model.costs.scaled)
+    model.assumptions += notes
+    if model.costs.bill:
+        model.metrics["job.storage_bill_per_day"] = model.costs.bill.per_day
+    return model
 
 
 def model_job(job: JobSpec, sample: Sample) -> JobModel:
-    saves, job_gpus, busy = sample.saves, sample.job_gpus(job), sample.utilization
+    saves, job_gpus, busy = sample.saves, sample.job_gpus, sample.utilization
     model = JobModel(cost_per_day=job.cost_per_day(job_gpus), stall=_stall(job, sample))
-    if saves.tiers and (failures := _failures(job, sample)):
+    if saves.tiers and (failures := job.failures(job_gpus)):
         model.goodput = compare_designs(saves, failures, job.interval, model.cost_per_day)
         model.metrics |= {"job.goodput": model.goodput.goodput, "job.interval": model.goodput.interval}
         model.assumptions += [_of_failures(job, job_gpus, failures), *_goodput_assumptions(job, saves)]
@@ -102,8 +87,8 @@ def model_job(job: JobSpec, sample: Sample) -> JobModel:
         )
     elif model.stall:
         model.assumptions.append(
-            "The job's MFU and cost are those of saving as often as this run did. A finding about saves is priced at "
-            f"the job's interval of {format_time(model.stall.interval)}."
+            "The job's MFU and job.storage_cost_per_day are those of saving as often as this run did. The lost GPU "
+            f"time, and a finding about saves, are priced at the job's interval of {format_time(model.stall.interval)}."
         )
     if ideal := job.ideal_mfu(sample.gpus, sample.step_time):
         model.ideal_mfu = ideal
@@ -113,12 +98,35 @@ def model_job(job: JobSpec, sample: Sample) -> JobModel:
         )
     if model.cost_per_day is not None:
         model.metrics["job.storage_cost_per_day"] = model.cost_per_day * (1 - busy)
-        model.assumptions.append(f"Cost is stalled time on {job_gpus:,} GPUs at {job.price_per_gpu_hour:g} an hour.")
-    if model.metrics and job_gpus > sample.gpus:
+        price = f"{job.price_per_gpu_hour:g} {job.currency or ''}".strip()
+        model.assumptions.append(f"Cost is lost time on {counted(job_gpus, 'GPU')} at {price} an hour.")
+    model.costs = _costs(job, sample)
+    model.metrics |= _cost_metrics(model.costs)
+    if model.costs.unscaled:
         model.assumptions.append(
-            f"The job's figures assume that storage scales from the {sample.gpus:,} GPUs measured to {job_gpus:,}."
+            f"The job's figures assume that storage scales from the {sample.gpus:,} GPUs measured to {job_gpus:,}, "
+            "unless they say otherwise."
         )
     return model
+
+
+def _costs(job: JobSpec, sample: Sample) -> JobCosts:
+    return JobCosts(
+        job_gpus=sample.job_gpus,
+        trial_gpus=sample.gpus,
+        currency=job.currency,
+        cost_per_day=job.cost_per_day(sample.job_gpus),
+        scaled=scaled_outlook(job, sample),
+        unscaled=unscaled_outlook(job, sample),
+    )
+
+
+def _cost_metrics(costs: JobCosts) -> dict[str, float]:
+    found = {"job.lost_cost_per_day": costs.lost_per_day}
+    if costs.unscaled:
+        found["job.utilization_unscaled"] = costs.unscaled.utilization
+        found["job.lost_cost_per_day_unscaled"] = costs.priced(costs.unscaled.lost)
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _of_failures(job: JobSpec, job_gpus: int, failures: Failures) -> str:

@@ -3,11 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from iobench.analysis.sides import Side
 from iobench.results.summary import Summary
 
 # Keys that say nothing of the workload, or that other notes cover.
 _NOT_WORKLOAD = ("name", "require", "probes", "gpus", "target")
 _MOST_HOSTS_NAMED = 4
+_DOUBTS = {"client-bound": "was client-bound, so its storage may be faster", "page-cache": "was served from RAM"}
+# What to call the two results.
+Names = tuple[str, str]
+_OLD_AND_NEW = ("OLD", "NEW")
 
 
 def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -21,11 +26,11 @@ def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
             yield from _leaves(item, f"{key}.{name}" if key else str(name))
 
 
-def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any], names: Names) -> Iterator[str]:
     for key in {**old, **new}:
         if old.get(key) != new.get(key):
             before, after = ("not set" if side.get(key) is None else side[key] for side in (old, new))
-            yield f"{key} differs: {before} in OLD, {after} in NEW"
+            yield f"{key} differs: {before} in {names[0]}, {after} in {names[1]}"
 
 
 def _joined(values: Iterable[Any]) -> str | None:
@@ -51,7 +56,17 @@ def _set_up(summary: Summary) -> dict[str, Any]:
 
 
 def set_up_differences(old: Summary, new: Summary) -> Iterator[str]:
-    return _differences(_set_up(old), _set_up(new))
+    return _differences(_set_up(old), _set_up(new), _OLD_AND_NEW)
+
+
+def method_differences(old: Summary, new: Summary, names: Names) -> Iterator[str]:
+    """Without the names of the storage and the hosts, which two providers never share."""
+
+    def method(summary: Summary) -> dict[str, Any]:
+        kept = {key: value for key, value in _set_up(summary).items() if key not in ("target", "endpoint", "hosts")}
+        return kept | {"the number of hosts": len(summary.hosts)}
+
+    return _differences(method(old), method(new), names)
 
 
 def _keys(pattern: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,11 +82,31 @@ def _without(keys: Mapping[str, Any], sections: set[str]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if key.partition(".")[0] not in sections}
 
 
-def pattern_differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+def _pattern_differences(old: Mapping[str, Any], new: Mapping[str, Any], names: Names) -> Iterator[str]:
     before, after = _keys(old), _keys(new)
     if before.get("pattern") != after.get("pattern"):
         before, after = ({key: side.get(key) for key in ("pattern", "gpus")} for side in (before, after))
     on_one_side = _sections(before) ^ _sections(after)
     for name in sorted(on_one_side):
-        yield f"only {'OLD' if name in _sections(before) else 'NEW'} has {name} settings"
-    yield from _differences(_without(before, on_one_side), _without(after, on_one_side))
+        yield f"only {names[0] if name in _sections(before) else names[1]} has {name} settings"
+    yield from _differences(_without(before, on_one_side), _without(after, on_one_side), names)
+
+
+def _unlike(old: Side, new: Side, names: Names) -> Iterator[str]:
+    yield from _pattern_differences(old.pattern, new.pattern, names)
+    for label, side, other in ((names[0], old, new), (names[1], new, old)):
+        doubting = (finding.id for finding in side.findings if finding.doubts or finding.severity != "info")
+        yield from (f"{label} {_DOUBTS[name]}" for name in doubting if name in _DOUBTS)
+        own = [name for name in side.metrics if name not in other.metrics and side.is_headline(name)]
+        if own and other.metrics:
+            yield f"only {label} measured {', '.join(own)}"
+
+
+def differences_by_test(
+    old: Mapping[str | None, Side], new: Mapping[str | None, Side], names: Names = _OLD_AND_NEW
+) -> Iterator[str]:
+    for test in {**old, **new}:
+        if test not in old or test not in new:
+            yield f"only {names[0] if test in old else names[1]} has the test {test}"
+        else:
+            yield from (note if test is None else f"{test}: {note}" for note in _unlike(old[test], new[test], names))

@@ -32,6 +32,15 @@ def tier_figures(tier: Tier, spans: Sequence[Span]) -> TierFigures:
     return TierFigures(durable_time, fmean(span.seconds for span in writes), restore_time)
 
 
+def time_between_saves(spans: Sequence[Span]) -> float | None:
+    """The run's own mean, from its start or the end of one stop until the next stop."""
+    stops = [span for span in spans if span.whole and span.role is Role.BLOCKED]
+    if not stops:
+        return None
+    start = min((span.start for span in spans if span.role is Role.MAIN), default=0.0)
+    return (stops[-1].end - start - sum(stop.seconds for stop in stops)) / len(stops)
+
+
 def _in_index(tier: Tier, spans: Sequence[Span], *roles: Role) -> float:
     """The mean seconds that a tier's spans in these roles spent on their index."""
     own = [span for span in spans if span.whole and span.place == tier.name]
@@ -58,8 +67,13 @@ class FullSizeSaves:
     job_gpus: int | None = None
 
     @classmethod
-    def of(cls, saving: Saving | None, spans: Sequence[Span], job_gpus: int | None = None) -> "FullSizeSaves":
-        """With `job_gpus`, a model's shards are cut anew for a job of that size."""
+    def of(
+        cls, saving: Saving | None, spans: Sequence[Span], job_gpus: int | None = None, crowding: float = 1.0
+    ) -> "FullSizeSaves":
+        """With `job_gpus`, a model's shards are cut anew for a job of that size.
+
+        With `crowding`, that many times the run's GPUs share the rate which a shared tier gave the run.
+        """
         if saving is None:
             return cls([])
         job_growth = job_gpus / saving.job_gpus if job_gpus and saving.job_gpus else 1.0
@@ -69,12 +83,11 @@ class FullSizeSaves:
             figures = tier_figures(tier, spans)
             if figures.write_time is None:
                 break
-            write = _grown(
-                figures.write_time, _in_index(tier, spans, Role.SAVE, Role.DRAIN), shard_growth / saving.scale
-            )
+            load = shard_growth * (crowding if tier.survives_node_loss and not saving.is_gathered else 1.0)
+            write = _grown(figures.write_time, _in_index(tier, spans, Role.SAVE, Role.DRAIN), load / saving.scale)
             restore = 0.0
             if figures.restore_time is not None:
-                growth = shard_growth * (tier.restore_growth or 1 / saving.scale)
+                growth = load * (tier.restore_growth or 1 / saving.scale)
                 restore = _grown(figures.restore_time, _in_index(tier, spans, Role.RESTORE), growth)
                 restore += saving.restore_planning * job_growth
             tiers.append(

@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
+from iobench.analysis.needs import guarantee_text
 from iobench.base.units import counted, format_rate
+from iobench.results.costs import Guarantee
 from iobench.results.summary import Point, Scaling
 from iobench.results.workload import Workload
 
@@ -102,9 +104,26 @@ def _rates_at_ceiling(held: list[Point], metric: str, workload: Workload) -> lis
     return rates
 
 
+def _need(gpus: int, per_gpu: float, workload: Workload, guarantee: Guarantee) -> tuple[float | None, str]:
+    """The total of the plotted metric that the job needs, and a sentence about it."""
+    if workload.saving and not workload.loader:
+        return guarantee.write_throughput, guarantee_text(guarantee, gpus)
+    if guarantee.read_throughput:
+        return guarantee.read_throughput, guarantee_text(guarantee, gpus)
+    # A load that runs flat out has no need of its own.
+    each, total = format_rate(per_gpu), format_rate(gpus * per_gpu)
+    return gpus * per_gpu, f"To give {each} to each of {counted(gpus, 'GPU')}, the provider must guarantee {total}."
+
+
 def project(
-    points: Sequence[Point], metric: str, workload: Workload, job_gpus: int | None, hosts: int
+    points: Sequence[Point],
+    metric: str,
+    workload: Workload,
+    job_gpus: int | None,
+    hosts: int,
+    guarantee: Guarantee | None = None,
 ) -> Scaling | None:
+    """`guarantee` is for the job, or without one for the most GPUs that were measured."""
     measured = _measured(points, metric)
     if len({point.gpus for point in measured}) < 2:
         return None
@@ -113,8 +132,8 @@ def project(
     best = max(_level(point, metric) for point in measured)
     proven = max(point.gpus for point in measured if _level(point, metric) >= _LEVEL * best)
     gpus = job_gpus or max(point.gpus for point in measured)
-    found = Scaling(job_gpus=job_gpus, proven_gpus=proven, required_bandwidth=gpus * per_gpu)
-    need = f"For {counted(gpus, 'GPU')}, the provider must guarantee {format_rate(gpus * per_gpu)} in all."
+    required, need = _need(gpus, per_gpu, workload, guarantee or Guarantee())
+    found = Scaling(job_gpus=job_gpus, proven_gpus=proven, required_bandwidth=required)
     held = _at_ceiling(measured, metric)
     if not held:
         why = _why_no_ceiling(measured, metric)

@@ -83,7 +83,7 @@ def summarize(raw: RawRun, meaning: Meaning) -> RunSummary:
         summary.modelled = [name for name in run.metrics if run.catalogue.source(name) == "modelled"]
         summary.per_gpu, summary.epochs = general.per_gpu(run), general.per_epoch(run)
         summary.assumptions = summary.assumptions + model.assumptions
-        summary.goodput = model.goodput
+        summary.goodput, summary.costs = model.goodput, model.costs
         summary.retries, summary.spans = dict(run.measurement.retries), run.measurement.spans
         if summary.is_complete:
             diagnosis = diagnose(run, meaning, guard)

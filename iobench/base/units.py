@@ -2,11 +2,12 @@
 
 import math
 import re
-from decimal import Decimal
+from decimal import ROUND_FLOOR, Context, Decimal
 
 from iobench.base.redact import redact
 
 KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
+DAY = 24 * 3600
 
 _PREFIXES = "kmgtp"
 _SIZES: dict[str, int] = {"": 1, "b": 1, "byte": 1, "bytes": 1}
@@ -29,7 +30,10 @@ _TIMES = {
 }
 
 _QUANTITY = re.compile(r"([-+]?(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s.,_].*)?", re.ASCII)
+_RATE_UNITS = ("B/s", "kB/s", "MB/s", "GB/s", "TB/s")
 _LARGEST = Decimal(2**62)
+# From this amount on, cents say nothing.
+_WHOLE_MONEY = 100
 
 
 def _split(value: object, example: str) -> tuple[Decimal, str]:
@@ -145,6 +149,13 @@ def parse_count(value: object) -> int:
     return int(number)
 
 
+def parse_currency(value: object) -> str:
+    code = str(value).strip().upper()
+    if not re.fullmatch(r"[A-Z]{3}", code):
+        raise ValueError("write the currency's code of three letters, such as USD or EUR")
+    return code
+
+
 def _three_digits(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 99.95 else f"{number:.3g}"
 
@@ -162,7 +173,7 @@ def format_size(size: float) -> str:
 
 
 def format_rate(rate: float) -> str:
-    return _scaled(rate, 1000, ("B/s", "kB/s", "MB/s", "GB/s", "TB/s"))
+    return _scaled(rate, 1000, _RATE_UNITS)
 
 
 def format_time(seconds: float) -> str:
@@ -174,12 +185,28 @@ def format_time(seconds: float) -> str:
     return f"{_three_digits(seconds * 1e6)} µs" if seconds else "0 s"
 
 
+def rounded_down(number: float) -> str:
+    """In at most four digits, for a floor that the number itself must meet."""
+    return f"{Context(prec=4, rounding=ROUND_FLOOR).create_decimal(repr(number)).normalize():f}"
+
+
+def written_rate(rate: float) -> str:
+    """As a file takes it, and never more than it is."""
+    power = sum(rate >= 1000**power for power in range(1, len(_RATE_UNITS)))
+    return f"{rounded_down(rate / 1000**power)} {_RATE_UNITS[power]}"
+
+
 def format_share(share: float) -> str:
     return f"{share:.1%}"
 
 
 def format_number(number: float) -> str:
     return f"{number:,.0f}" if number == int(number) else _three_digits(number)
+
+
+def format_money(amount: float, currency: str | None = None) -> str:
+    number = f"{amount:,.0f}" if amount >= _WHOLE_MONEY else f"{amount:.2f}"
+    return f"{number} {currency}" if currency else number
 
 
 def counted(number: int, noun: str) -> str:

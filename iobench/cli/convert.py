@@ -6,6 +6,7 @@ import click
 
 from iobench.base.errors import InputError
 from iobench.cli import options
+from iobench.cli.new_file import write_file
 from iobench.config.dlio.export import pattern_text
 from iobench.config.dlio.workload import is_dlio
 
@@ -27,11 +28,5 @@ def command(file: str, gpus: str | None, settings: tuple[str, ...], out: str | N
     if out is None:
         click.echo(text, nl=False)
         return
-    try:
-        with Path(out).expanduser().open("x", encoding="utf-8", errors="replace") as new:
-            new.write(text)
-    except FileExistsError:
-        raise InputError(f"--out {out} exists; give a new name, so that nothing is overwritten") from None
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}; give another --out") from error
+    write_file(out, text)
     click.echo(f"Wrote {out}. Next: iobench plan {out}", err=True)

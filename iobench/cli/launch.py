@@ -6,26 +6,37 @@ from typing import TypeVar
 
 import click
 
-from iobench.base.errors import RunError
+from iobench.base.errors import Interrupted, RunError
 from iobench.base.faults import explain
 from iobench.base.redact import redact
 from iobench.cli.main import complain
 from iobench.cli.options import print_json
 from iobench.cli.progress import TerminalProgress
 from iobench.cli.terminal import show_result
+from iobench.cli.watching import Watching
 from iobench.cluster.hosts import Hosts
 from iobench.reports.verdict import exit_code
 from iobench.results.result import Result
 from iobench.runner.session import Session, in_session
 
 T = TypeVar("T")
+_UNWATCHED = Watching()
 
 
-def launch(work: Callable[[Session], Awaitable[T]], show: Callable[[T], int], keep: bool = False) -> int:
+def launch(
+    work: Callable[[Session], Awaitable[T]],
+    show: Callable[[T], int],
+    keep: bool = False,
+    watching: Watching = _UNWATCHED,
+) -> int:
     """`show` prints what task 0 got, and gives the exit code. Files are read inside `work`, on task 0."""
-    hosts = Hosts()
+    hosts, progress = Hosts(), TerminalProgress()
+    outcome: T | None = None
+    if hosts.is_root:
+        watching.start(progress)
 
     async def main(session: Session) -> int:
+        nonlocal outcome
         code = 0
         try:
             outcome = await work(session)
@@ -44,8 +55,10 @@ def launch(work: Callable[[Session], Awaitable[T]], show: Callable[[T], int], ke
         sys.stdout.flush()
         return (await hosts.gather(code)).get(0, code)
 
-    code = in_session(main, TerminalProgress(), keep, hosts)
+    code = in_session(main, progress, keep, hosts)
     hosts.close(code)
+    if isinstance(outcome, Result) and not isinstance(hosts.reason, Interrupted):
+        watching.finish(outcome, progress)
     return code
 
 

@@ -23,7 +23,7 @@ _NEEDS = {
 }
 
 
-def _inspected(pattern: Pattern) -> Pattern:
+def inspected(pattern: Pattern) -> Pattern:
     # These take a moment to import, which a plain plan need not wait for.
     from iobench.runner.session import in_session
     from iobench.runner.single import inspect_data
@@ -46,7 +46,7 @@ def command(
     No storage is touched, unless --inspect reads an existing dataset.
     """
     source = options.pattern_source(pattern, target, gpus, settings)
-    built = _inspected(source.build()) if inspect else source.build()
+    built = inspected(source.build()) if inspect else source.build()
     plan = make_plan(built)
     notes = plan.assumptions + source.notes
     if as_json:

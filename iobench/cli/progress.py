@@ -11,6 +11,7 @@ from rich.console import Console
 from iobench.base.redact import redact
 from iobench.base.units import format_rate, format_size, format_time
 from iobench.cluster.pool import OnProgress
+from iobench.cluster.pulse import Pulse
 from iobench.runner.progress import Progress
 
 _LINE_INTERVAL = 5.0
@@ -40,6 +41,7 @@ class _Gauge:
 
 class TerminalProgress(Progress):
     def __init__(self) -> None:
+        super().__init__()
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, emoji=False)
 
     def show_note(self, text: str) -> None:
@@ -68,8 +70,8 @@ class TerminalProgress(Progress):
         with bars.Progress(*columns, console=self._console, transient=True, refresh_per_second=4) as display:
             task = display.add_task(title, total=None, pace="")
 
-            def on_progress(work: float, moved: float) -> None:
-                done, pace = gauge.read(work, moved)
+            def on_progress(pulse: Pulse) -> None:
+                done, pace = gauge.read(pulse.work, pulse.moved)
                 display.update(task, total=None if done is None else 1, completed=done, pace=pace)
 
             yield on_progress
@@ -78,9 +80,9 @@ class TerminalProgress(Progress):
     def _lines(self, title: str, gauge: _Gauge) -> Iterator[OnProgress]:
         printed = gauge.start
 
-        def on_progress(work: float, moved: float) -> None:
+        def on_progress(pulse: Pulse) -> None:
             nonlocal printed
-            done, pace = gauge.read(work, moved)
+            done, pace = gauge.read(pulse.work, pulse.moved)
             if time.monotonic() - printed >= _LINE_INTERVAL:
                 printed = time.monotonic()
                 self.show_note(f"{title}: {'' if done is None else f'{done:.0%}, '}{pace}")

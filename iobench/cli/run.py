@@ -4,6 +4,7 @@ import click
 
 from iobench.cli import options
 from iobench.cli.launch import launch, showing
+from iobench.cli.watching import Watching, watching_options
 from iobench.results.result import Result
 from iobench.runner.session import Session
 from iobench.runner.single import run_pattern
@@ -16,6 +17,7 @@ from iobench.runner.single import run_pattern
 @options.settings
 @options.out
 @options.keep
+@watching_options
 @options.as_json
 def command(
     pattern: str,
@@ -24,6 +26,7 @@ def command(
     settings: tuple[str, ...],
     out: str | None,
     keep: bool,
+    watching: Watching,
     as_json: bool,
 ) -> int:
     """Prepare data, run PATTERN, print the verdict, write a result folder, and clean up.
@@ -35,4 +38,4 @@ def command(
         source = await session.hosts.call_on_root(lambda: options.pattern_source(pattern, target, gpus, settings))
         return await run_pattern(session, await session.hosts.call_on_root(source.build), out, source.notes)
 
-    return launch(work, showing(as_json), keep)
+    return launch(work, showing(as_json), keep, watching)

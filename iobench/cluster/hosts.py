@@ -94,6 +94,13 @@ class Hosts:
         elif isinstance(reason, CodeFault) and reason is not self.reason:
             log_error(reason)
 
+    async def go_on(self) -> None:
+        """Forget the reason to stop. Every task calls this together, so that no word of it is still on its way."""
+        await self.gather(None)
+        self.reason = None
+        self.stopped.clear()
+        await self.gather(None)
+
     async def has_stopped(self) -> bool:
         """The same answer on every task, which a look at `reason` would not always give."""
         return any((await self.gather(self.reason is not None)).values())

@@ -25,8 +25,7 @@ from iobench.engine.group import Contribution
 from iobench.engine.layout import Layout
 from iobench.results.measurement import Measurement
 
-# Work done and bytes moved.
-OnProgress = Callable[[float, float], None]
+OnProgress = Callable[[Pulse], None]
 _STARTUP_PATIENCE = 120.0
 _STOP_PATIENCE = 10.0
 # A healthy worker exits within milliseconds of its channel closing.
@@ -113,7 +112,7 @@ class Pool:
         for part in (await hosts.gather(found, root_only=True)).values():
             everything.merge(part)
         moved = (everything.timeline.total(flow.series).sum() for flow in everything.traffic)
-        on_progress(total(self._task_progress.values()).work, sum(moved))
+        on_progress(total(self._task_progress.values())._replace(moved=sum(moved)))
         return everything
 
     async def close(self) -> None:
@@ -173,7 +172,7 @@ class Pool:
     def _report(self, on_progress: OnProgress) -> None:
         self._hosts.send(0, "progress", self._assignment, self._hosts.rank, total(self._progress.values()))
         pulse, now = total(self._task_progress.values()), time.monotonic()
-        on_progress(pulse.work, pulse.moved)
+        on_progress(pulse)
         if pulse.busy or pulse != self._last_change[0] or not self._hosts.is_root:
             self._last_change = (pulse, now)
         elif now - self._last_change[1] > patience() + _DEADLOCK_MARGIN:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from iobench.results.live import LiveFigures
+
 
 class Pulse(NamedTuple):
     work: float = 0.0
@@ -12,7 +14,18 @@ class Pulse(NamedTuple):
     # Workers with a GPU that does not just wait for others, and workers that are done.
     busy: int = 0
     finished: int = 0
+    figures: LiveFigures = LiveFigures()
 
 
 def total(pulses: Iterable[Pulse]) -> Pulse:
-    return Pulse(*map(sum, zip(*pulses, strict=True)))
+    found = Pulse()
+    for pulse in pulses:
+        found = Pulse(
+            found.work + pulse.work,
+            found.moved + pulse.moved,
+            found.events + pulse.events,
+            found.busy + pulse.busy,
+            found.finished + pulse.finished,
+            found.figures.plus(pulse.figures),
+        )
+    return found

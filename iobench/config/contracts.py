@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,16 +10,20 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from iobench.base.errors import InputError
-from iobench.base.section import Count, Section, plain_key
+from iobench.base.section import Count, Section, nearest, plain_key
 from iobench.config import overrides
 from iobench.config.document import YamlDocument, read_document
 from iobench.config.patterns import PatternSource, Setting, checked_requirements, flatten, is_remark, open_pattern
 from iobench.config.shipped import locate
 from iobench.config.validation import validate
+from iobench.config.writing import Keys, keys_of
 from iobench.patterns.pattern import Pattern
 
 _OWN_KEYS = ("contract", "repeats", "tests")
 _MOVES_TARGET = re.compile(r"tiers|(tiers\.[^.]+\.)?target(\.url)?")
+# In a result's copy of a contract: what was noted when each test was first read.
+_NOTES = "x-notes"
+Repeats = Annotated[Count, Field(le=1000)]
 
 
 class TestSpec(Section):
@@ -29,6 +33,7 @@ class TestSpec(Section):
     description: str | None = None
     run: Any = Field(description="A pattern file relative to this one, a shipped pattern's name, or a pattern.")
     set: dict[str, Any] = Field(default_factory=dict)
+    repeats: Repeats | None = None
     require: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -39,7 +44,7 @@ class ContractSpec(Section):
     description: str | None = None
     target: Any = None
     gpus: Count | None = None
-    repeats: Annotated[Count, Field(le=1000)] = 1
+    repeats: Repeats = 1
     tests: Annotated[list[TestSpec], Field(min_length=1, max_length=1000)]
 
 
@@ -49,6 +54,9 @@ class Test:
     description: str | None
     pattern: Pattern
     notes: list[str]
+    repeats: int
+    # The pattern's keys as the user typed them.
+    written: Keys
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,37 @@ class Contract:
     description: str | None
     repeats: int
     tests: list[Test]
+
+    def named(self, names: Iterable[str]) -> list[Test]:
+        """A test may also be given by its number."""
+        known = {str(number): test for number, test in enumerate(self.tests, 1)}
+        known |= {test.name.casefold(): test for test in self.tests} | {test.name: test for test in self.tests}
+        found = []
+        for name in names:
+            if (test := known.get(name) or known.get(name.strip().casefold())) is None:
+                raise InputError(f"--only: no test is named '{name}'; {nearest(name, (t.name for t in self.tests))}")
+            found.append(test)
+        return found
+
+    def written_out(self, files: Mapping[Path, str]) -> Keys:
+        """With every test in place. `files` has the names to write for the patterns' input files."""
+        tests = []
+        for test in self.tests:
+            run = keys_of(test.pattern, test.written, pins=True)
+            run |= {key: files[path] for key, path in test.pattern.input_files().items()}
+            repeats = None if test.repeats == self.repeats else test.repeats
+            require = run.pop("require", None)
+            del run["name"]
+            own = {"name": test.name, "description": test.description, "repeats": repeats, "run": run}
+            tests.append({key: value for key, value in (own | {"require": require}).items() if value})
+        notes = {str(number): test.notes for number, test in enumerate(self.tests, 1) if test.notes}
+        keys = {"contract": self.name, "description": self.description, "repeats": self.repeats, "tests": tests}
+        return {key: value for key, value in (keys | {_NOTES: notes}).items() if value}
+
+
+def _noted(document: YamlDocument, number: int) -> list[str]:
+    notes = overrides.get(overrides.get(document.data, _NOTES), str(number))
+    return list(map(str, notes)) if isinstance(notes, list) else []
 
 
 def load_contract(
@@ -82,6 +121,7 @@ def load_contract(
     tests: list[Test] = []
     for index, written in enumerate(spec.tests):
         test = _load_test(spec, written, document, ("tests", str(index)), others, target_is_forced=bool(target))
+        test = replace(test, notes=test.notes + _noted(document, index + 1))
         taken = sum(re.fullmatch(rf"{re.escape(test.name)}( \(\d+\))?", other.name) is not None for other in tests)
         tests.append(replace(test, name=f"{test.name} ({taken + 1})") if taken else test)
     if not any(test.pattern.require for test in tests):
@@ -120,6 +160,7 @@ def _load_test(
 ) -> Test:
     """The contract's `target` and `gpus` replace those of a pattern from elsewhere, but not of one written in it."""
     source = _open(test, document, path)
+    notes = source.notes
     if spec.target is not None and (target_is_forced or overrides.get(test.run, "target") is None):
         source = replace(source, target=Setting("target", spec.target, _origin(document, "target")))
     takes_gpus = spec.gpus and overrides.get(test.run, "gpus") is None
@@ -131,9 +172,8 @@ def _load_test(
         settings.append(source.target)
     # A test of one node alone keeps that node's GPUs, however many the whole trial has.
     one_node = any(overrides.get(keys, "hosts") is not None for keys in (test.set, test.run))
-    pattern = source.with_settings(
-        *settings, *(flag for flag in flags if not (one_node and flag.key == "gpus"))
-    ).build()
+    source = source.with_settings(*settings, *(flag for flag in flags if not (one_node and flag.key == "gpus")))
+    pattern = source.build()
     clauses = checked_requirements(flatten(test.require), pattern, document, (*path, "require"))
     name = test.name or (pattern.pattern if isinstance(test.run, dict) and pattern.name == "pattern" else pattern.name)
     replaced = [
@@ -142,4 +182,5 @@ def _load_test(
         if clauses.get(metric, text) != text
     ]
     pattern = pattern.model_copy(update={"require": pattern.require | clauses, "name": name})
-    return Test(name, test.description or pattern.description, pattern, source.notes + replaced)
+    description, repeats = test.description or pattern.description, test.repeats or spec.repeats
+    return Test(name, description, pattern, notes + replaced, repeats, source.written_out().data)

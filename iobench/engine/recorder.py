@@ -4,7 +4,7 @@ The data path only appends to a queue, from any thread. `flush` does the arithme
 """
 
 import threading
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from iobench.engine.payload import Blob
 from iobench.results import measurement as limits
 from iobench.results.histogram import Histogram, bins_of
+from iobench.results.live import LiveFigures
 from iobench.results.measurement import LAST_EPOCH, SHORTEST_OUTAGE, Answers, Flow, Measurement, Request, Tally, Visit
 from iobench.results.timeline import Floats
 
@@ -53,6 +54,27 @@ class Recorder:
         self._lock = threading.Lock()
         self._random = np.random.default_rng()
         self.bytes_moved = self.events = 0
+        self._requests: Counter[str] = Counter()
+        self._bytes: Counter[str] = Counter()
+
+    def live_figures(self, with_steps: bool) -> LiveFigures:
+        """Every worker sees the same steps, so only one should give them."""
+        found, requests, sizes = self.measurement, self._requests, self._bytes
+        with self._lock:
+            retries = found.retries.total()
+        epochs = list(found.steps.values()) if with_steps else []
+        return LiveFigures(
+            sizes["read"],
+            sizes["write"],
+            requests["read"],
+            requests["write"],
+            retries,
+            found.errors,
+            sum(times.steps for times in epochs),
+            sum(times.compute for times in epochs),
+            sum(times.waiting for times in epochs),
+            sum(times.saving for times in epochs),
+        )
 
     def add(self, name: str, amount: float, epoch: int = 0) -> None:
         with self._lock:
@@ -131,7 +153,9 @@ class Recorder:
         if flow.operation in _DETAILS:
             return
         starts, ends = starts - self.origin, ends - self.origin
+        self._requests[flow.operation] += len(gpus)
         if moved := int(sizes.sum()):
+            self._bytes[flow.operation] += moved
             found.timeline.add(flow.series, gpus, starts, ends, sizes)
             self.bytes_moved += moved
         found.add_answers(flow.place, _answers(starts, ends))

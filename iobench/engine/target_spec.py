@@ -15,6 +15,7 @@ from iobench.base.redact import HIDDEN, redact, remember_secrets_in
 from iobench.base.section import CountOrZero, KeyProblem, Section, Size, SizeOrZero, Time, TimeOrZero
 from iobench.base.units import GIB, MIB
 from iobench.base.urls import Url, expand_variables, scheme_of
+from iobench.results.prices import Prices
 
 # Format 1 of results shows these on every target, so every target still shows them and takes them unset.
 UNSET_IN_FORMAT_1: dict[str, Any] = {
@@ -63,6 +64,7 @@ class TargetSpec(Section):
     shared: bool = True
     cache: CacheSpec | None = None
     provider_cache: bool = False
+    prices: Prices | None = None
 
     @classmethod
     def from_shorthand(cls, value: object) -> object:

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, WithJsonSchema, field_validator
@@ -12,6 +13,7 @@ from iobench.analysis.case import Case
 from iobench.analysis.catalogue import ANY_PLACE, Catalogue
 from iobench.analysis.job import JobSpec
 from iobench.analysis.meaning import Meaning
+from iobench.analysis.needs import Need
 from iobench.base.errors import InputError
 from iobench.base.section import Count, CountOrZero, Section, choice, plain_key
 from iobench.base.units import counted, format_size, parse_count
@@ -26,7 +28,7 @@ from iobench.engine.target_spec import TargetSpec
 from iobench.results.metric import Metric
 from iobench.results.workload import Workload
 
-_DEFAULT_TARGET = "./iobench-data"
+DEFAULT_TARGET = "./iobench-data"
 _METRIC_NAME = re.compile(rf"[a-z][a-z0-9_]*(\.([a-z0-9_]+|{ANY_PLACE}))*")
 MOST_GPUS = 262_144
 MOST_OBJECTS = 10**9
@@ -109,6 +111,16 @@ class Variant(NamedTuple):
     writes_to: str | None = None
 
 
+class NeedTest(NamedTuple):
+    """A test of a contract, which holds the storage to a part of what the job needs."""
+
+    title: str
+    description: str
+    # A pattern's keys, as a file has them.
+    run: dict[str, Any]
+    require: dict[str, str]
+
+
 class Pattern(Section, Meaning):
     """A workload. Subclass it, add its keys as fields, and write `run`."""
 
@@ -120,7 +132,7 @@ class Pattern(Section, Meaning):
     gpus: Annotated[Count, Field(le=MOST_GPUS)] = 1
     hosts: Count | None = None
     processes: Annotated[int | Literal["auto"], WithJsonSchema({"type": ["integer", "string"]})] = "auto"
-    target: AnyTarget = Field(default_factory=lambda: target_at(_DEFAULT_TARGET))
+    target: AnyTarget = Field(default_factory=lambda: target_at(DEFAULT_TARGET))
     seed: CountOrZero = 0
     verify: Annotated[Literal["full", "sampled", "none"], choice("full", "sampled", "none")] = "sampled"
     page_cache: Annotated[Literal["evict", "keep"], choice("evict", "keep")] = "evict"
@@ -144,7 +156,7 @@ class Pattern(Section, Meaning):
     def _default_folder(cls, value: object) -> object:
         """So that `--set target.direct=true` works on a pattern that names no target."""
         if isinstance(value, dict) and "url" not in map(plain_key, value):
-            return value | {"url": _DEFAULT_TARGET}
+            return value | {"url": DEFAULT_TARGET}
         return value
 
     @field_validator("processes", mode="before")
@@ -195,6 +207,14 @@ class Pattern(Section, Meaning):
     def shared_bytes(self) -> SharedBytes | None:
         """What `inspect` found that is too large for every process to have a copy."""
         return None
+
+    def input_files(self) -> dict[str, Path]:
+        """The files on this host that it cannot run without, by the keys that name them."""
+        return {}
+
+    def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
+        """For a trial on `gpus`. `keys` are this pattern's, as a file would have them."""
+        return []
 
     def probe_variants(self, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
         """The probes that findings can ask for, by name. One tries `change`. Each may store `room` bytes a GPU."""

@@ -14,12 +14,12 @@ from iobench.base.units import ceil_div
 from iobench.reports import charts
 from iobench.reports.outline import outline
 from iobench.results.document import (
+    AnyChart,
     Block,
     Cell,
-    Chart,
+    Document,
     Paragraph,
     ReportSection,
-    SpanChart,
     Table,
     figure_columns,
     has_content,
@@ -31,12 +31,12 @@ from iobench.results.summary import MeasuredSummary
 
 @dataclass
 class Drawing:
-    chart: Chart | SpanChart
+    chart: AnyChart
     svg: Markup
 
 
-def _drawn(result: Result, block: Block) -> Block | Drawing | None:
-    if not isinstance(block, Chart | SpanChart):
+def _drawn(result: Result | None, block: Block) -> Block | Drawing | None:
+    if not isinstance(block, AnyChart):
         return block if has_content(block) else None
     try:
         svg = charts.draw(block, result)
@@ -59,7 +59,7 @@ def _with_code(text: str) -> Markup:
 
 def _all_metrics(summary: MeasuredSummary) -> ReportSection:
     """In two columns of pairs, to save paper."""
-    catalogue = Catalogue(summary.definitions)
+    catalogue = Catalogue.of(summary)
     pairs = [
         (catalogue.labelled(name), catalogue.shown(name, value)) for name, value in sorted(summary.metrics.items())
     ]
@@ -74,6 +74,11 @@ def render(result: Result) -> str:
     document = outline(result.record)
     if isinstance(result.record, MeasuredSummary):
         document.sections.append(_all_metrics(result.record))
+    return write(document, result)
+
+
+def write(document: Document, result: Result | None = None) -> str:
+    """The general charts are drawn from `result`."""
     sections = [
         (section, [drawn for block in section.blocks if (drawn := _drawn(result, block))])
         for section in document.sections

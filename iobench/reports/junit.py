@@ -37,10 +37,13 @@ def _check_text(check: Check, catalogue: Catalogue) -> str:
 
 def render(result: Result) -> str:
     summary, root = result.record, Element("testsuites", name="iobench")
-    name, catalogue = summary.name, Catalogue(summary.definitions)
+    name, catalogue = summary.name, Catalogue.of(summary)
     suite = _add(root, "testsuite", name=name)
     if summary.started:
         suite.set("timestamp", printable(summary.started).removesuffix("Z"))
+    properties = _add(suite, "properties")
+    for key, text in scopes.identity(result).items():
+        _add(properties, "property", name=key, value=text)
     problem = _problem(summary)
     # CI servers reject a file with no test case.
     if problem or not summary.checks:

@@ -5,34 +5,43 @@ from datetime import datetime
 
 from iobench.analysis.catalogue import Catalogue
 from iobench.reports import scopes
+from iobench.results.migration import is_from_first_release
 from iobench.results.result import Result
 from iobench.results.summary import SweepSummary
 
 _UNITS_IN_NAMES = ("bytes", "seconds", "bytes_per_second", "ratio")
+_CONTROLS = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
-class _Families:
+class Gauges:
     """Samples grouped by name, since a family must be in one piece, with one HELP and one TYPE."""
 
     def __init__(self, common: dict[str, str]) -> None:
         self._common = common
-        self._families: dict[str, tuple[str, dict[str, float]]] = {}
+        # Each family's help text, and its values by their labels.
+        self.families: dict[str, tuple[str, dict[tuple[tuple[str, str], ...], float]]] = {}
 
     def add(self, family: str, help_: str, labels: dict[str, str], value: float) -> None:
-        text = ",".join(f'{key}="{_escape(label)}"' for key, label in (self._common | labels).items())
-        self._families.setdefault(f"iobench_{family}", (help_, {}))[1][text] = float(value)
+        pairs = tuple(plain_labels(self._common | labels).items())
+        self.families.setdefault(f"iobench_{family}", (help_, {}))[1][pairs] = float(value)
 
     def __str__(self) -> str:
         lines = []
-        for family, (help_, samples) in self._families.items():
+        for family, (help_, samples) in self.families.items():
             lines += [f"# HELP {family} {help_}", f"# TYPE {family} gauge"]
-            lines += [f"{family}{{{labels}}} {value!r}" for labels, value in samples.items()]
+            for pairs, value in samples.items():
+                labels = ",".join(f'{key}="{_escape(label)}"' for key, label in pairs)
+                lines.append(f"{family}{{{labels}}} {value!r}")
         return "\n".join(lines) + "\n"
 
 
+def plain_labels(labels: dict[str, str]) -> dict[str, str]:
+    """Without controls, and without empty labels, which Prometheus takes for absent ones."""
+    return {key: _CONTROLS.sub("\ufffd", str(label)) for key, label in labels.items() if label}
+
+
 def _escape(label: str) -> str:
-    text = re.sub("[\0-\t\v-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", "\ufffd", str(label))
-    return text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return label.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
 def _family(name: str, catalogue: Catalogue) -> tuple[str, str, dict[str, str]]:
@@ -50,9 +59,14 @@ def _family(name: str, catalogue: Catalogue) -> tuple[str, str, dict[str, str]]:
     return family, f"{catalogue.source(name).capitalize()}: {re.sub(r'[^A-Za-z0-9_.]', '_', general)}.", labels
 
 
-def render(result: Result) -> str:
-    summary, catalogue = result.record, Catalogue(result.record.definitions)
-    families = _Families({"name": summary.name})
+def gauges_of(result: Result) -> Gauges:
+    summary, catalogue = result.record, Catalogue.of(result.record)
+    # What iobench 0.1 stored keeps the labels under which it was exported then.
+    where = {} if is_from_first_release(result.summary) else scopes.places(summary.targets)
+    families = Gauges({"name": summary.name} | where)
+    if summary.started:
+        # As a label of every series, a date would begin new ones each night.
+        families.add("run_info", "Always 1. Its labels say which result this is.", scopes.identity(result), 1)
     families.add("complete", "1 if the command finished, else 0.", {}, summary.is_complete)
     if started := summary.started:
         families.add("start_time_seconds", "When it started.", {}, datetime.fromisoformat(started).timestamp())
@@ -61,6 +75,7 @@ def render(result: Result) -> str:
         if scope.level in ("run", "test", "point"):
             for name, value in scope.metrics.items():
                 family, help_, labels = _family(name, catalogue)
+                labels["currency"] = catalogue.currencies.get(name) or ""
                 families.add(family, help_, scope.labels | labels, value)
     for labels, check in scopes.checks(summary):
         own = labels | {"metric": check.metric, "require": check.require}
@@ -73,4 +88,8 @@ def render(result: Result) -> str:
         families.add("finding_gpu_time_lost_ratio", "The share of GPU time that a finding cost.", own, lost)
     if isinstance(summary, SweepSummary) and summary.is_search:
         families.add("max_gpus", "The most GPUs that met every requirement.", {}, summary.max_gpus or 0)
-    return str(families)
+    return families
+
+
+def render(result: Result) -> str:
+    return str(gauges_of(result))

@@ -1,9 +1,10 @@
 """A result as flat sets of metrics and checks, for the formats that programs read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from iobench.results.parts import Check, ReportedFinding
+from iobench.results.parts import Check, ReportedFinding, TargetFacts
+from iobench.results.result import Result
 from iobench.results.summary import ContractSummary, Summary, SweepSummary
 
 Labels = dict[str, str]
@@ -15,6 +16,21 @@ class Scope(NamedTuple):
     level: Literal["run", "gpu", "epoch", "test", "repeat", "point"]
     labels: Labels
     metrics: dict[str, float]
+
+
+def places(targets: Sequence[TargetFacts]) -> Labels:
+    """An endpoint tells apart two stores with the same URL."""
+    return {"target": _listed(one.url for one in targets), "endpoint": _listed(one.endpoint for one in targets)}
+
+
+def _listed(names: Iterable[str | None]) -> str:
+    return ", ".join(dict.fromkeys(filter(None, names)))
+
+
+def identity(result: Result) -> Labels:
+    """What tells a result from others of the same name. What is not known is empty."""
+    summary = result.record
+    return places(summary.targets) | {"date": summary.started or "", "run": result.folder.resolve().name}
 
 
 def scopes(summary: Summary) -> Iterator[Scope]:

@@ -4,7 +4,7 @@ import csv
 import io
 
 from iobench.analysis.catalogue import Catalogue
-from iobench.reports.scopes import scopes
+from iobench.reports.scopes import identity, scopes
 from iobench.results.document import printable
 from iobench.results.result import Result
 
@@ -19,10 +19,11 @@ def _text(value: object) -> str:
 
 def render(result: Result) -> str:
     summary, text = result.record, io.StringIO()
-    catalogue = Catalogue(summary.definitions)
+    catalogue, origin = Catalogue.of(summary), identity(result)
     # All text is quoted, so that it stays in one cell where the list separator is a semicolon.
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    text.write(",".join(["metric", "value", "unit", "source", "scope", "name", "status", *_LABELS]) + "\n")
+    header = ["metric", "value", "unit", "source", "scope", "name", "status", *_LABELS, *origin, "currency"]
+    text.write(",".join(header) + "\n")
     for scope in scopes(summary):
         where = [scope.level, _text(summary.name), _text(summary.status)]
         labels = [scope.labels.get(key, "") for key in _LABELS]
@@ -33,5 +34,6 @@ def render(result: Result) -> str:
         for name, value in scope.metrics.items():
             metric = catalogue.get(name)
             unit = metric.unit if metric else ""
-            writer.writerow([_text(name), value, unit, catalogue.source(name), *where, *numbered])
+            last = map(_text, [*origin.values(), catalogue.currencies.get(name) or ""])
+            writer.writerow([_text(name), value, unit, catalogue.source(name), *where, *numbered, *last])
     return text.getvalue()

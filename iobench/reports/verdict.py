@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from iobench.base.units import counted, format_share, format_time
+from iobench.base.units import counted, format_money, format_share, format_time
 from iobench.results.document import Badge, Tone
 from iobench.results.parts import ReportedFinding, TargetFacts, TierChoice
-from iobench.results.summary import Summary
+from iobench.results.summary import ContractSummary, Summary
 
 _TONES: dict[str, Tone] = {
-    **dict.fromkeys(("pass", "complete"), "good"),
+    "pass": "good",
     **dict.fromkeys(("fail", "failed", "critical"), "bad"),
     **dict.fromkeys(("inconclusive", "interrupted", "warning"), "doubt"),
 }
@@ -24,6 +24,8 @@ def verdict_of(summary: Summary) -> Badge:
     if not summary.is_complete:
         return Badge("Did not finish", "bad")
     words: set[str] = {check.verdict for check in summary.checks}
+    if isinstance(summary, ContractSummary) and summary.skipped and words <= {"pass"}:
+        return Badge("Pass, in part", "doubt")
     words = words or {finding.severity for finding in summary.findings}
     for word in ("fail", "inconclusive", "pass", "critical", "warning"):
         if word in words:
@@ -48,8 +50,9 @@ def job_line(metrics: Mapping[str, float]) -> str | None:
         parts.append(
             f"goodput {format_share(metrics['job.goodput'])} saving every {format_time(metrics['job.interval'])}"
         )
-    if "job.storage_cost_per_day" in metrics:
-        parts.append(f"stalls cost {metrics['job.storage_cost_per_day']:,.0f} a day")
+    if "job.storage_cost_per_day" in metrics and "job.lost_cost_per_day" not in metrics:
+        # All that a result of iobench 0.1 knows of money.
+        parts.append(f"stalls cost {format_money(metrics['job.storage_cost_per_day'])} a day")
     return f"Modelled for the job: {', '.join(parts)}." if parts else None
 
 
@@ -65,13 +68,13 @@ def choice_text(choice: TierChoice, mode: str = "") -> str:
     return f"{text}, and drain {drained} to {later[0]}" if later else text
 
 
-def cost_text(finding: ReportedFinding) -> str:
+def cost_text(finding: ReportedFinding, currency: str | None) -> str:
     measured = f"{format_share(finding.gpu_time_lost)} of GPU time" if finding.gpu_time_lost else ""
     modelled = []
     if finding.mfu_points_lost:
         modelled.append(f"{finding.mfu_points_lost:.1f} MFU points")
     if finding.cost_per_day:
-        modelled.append(f"{finding.cost_per_day:,.0f} a day")
+        modelled.append(f"{format_money(finding.cost_per_day, currency)} a day")
     if finding.job_interval:
         figures = ", ".join(filter(None, [measured, *modelled]))
         return figures and f"{figures} (modelled for the job, saving every {format_time(finding.job_interval)})"

@@ -43,3 +43,5 @@ class Comparison(Record):
     undecided: list[str]
     """The headline metrics that may have got worse beyond the tolerance, in runs too noisy or too short to tell."""
     definitions: dict[str, Metric]
+    currencies: dict[str, str | None]
+    """Of the job's money, by metric. A metric is absent where the two differ."""

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import Discriminator
 
+from iobench.results.metric import UnitName
+
 # Controls, lone surrogates and unassigned code points. XML forbids many of them, and none shows as itself.
 _UNPRINTABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")
 # These reorder the text around them, so a name could make a figure beside it read backwards.
@@ -128,7 +130,37 @@ class SpanChart:
     type: Literal["span-chart"] = "span-chart"
 
 
-Block = Annotated[Table | Paragraph | Bullets | FindingCard | Chart | SpanChart, Discriminator("type")]
+@dataclass
+class TrendChart:
+    """One metric, night by night."""
+
+    name: str
+    caption: str
+    unit: UnitName
+    nights: list[str]
+    # None for a night that did not measure it.
+    values: list[float | None]
+    baseline: float | None = None
+    # The index of the night on which a change began.
+    onset: int | None = None
+    type: Literal["trend-chart"] = "trend-chart"
+
+
+@dataclass
+class BarChart:
+    """A bar for each label, made of the parts' amounts."""
+
+    name: str
+    caption: str
+    labels: list[str]
+    parts: dict[str, list[float]]
+    # What to write at the end of each bar.
+    totals: list[str]
+    type: Literal["bar-chart"] = "bar-chart"
+
+
+AnyChart = Chart | SpanChart | TrendChart | BarChart
+Block = Annotated[Table | Paragraph | Bullets | FindingCard | AnyChart, Discriminator("type")]
 
 
 @dataclass

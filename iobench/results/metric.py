@@ -9,17 +9,11 @@ from iobench.base import units
 UnitName = Literal["bytes", "seconds", "bytes_per_second", "ratio", "count", "per_second", "money"]
 Direction = Literal["higher", "lower"]
 Source = Literal["measured", "configured", "modelled"]
-# From this amount on, cents say nothing.
-_WHOLE_MONEY = 100
 
 
 class Unit(NamedTuple):
     parse: Callable[[object], float]
     format: Callable[[float], str]
-
-
-def _format_money(amount: float) -> str:
-    return f"{amount:,.0f}" if amount >= _WHOLE_MONEY else f"{amount:.2f}"
 
 
 _UNITS: dict[UnitName, Unit] = {
@@ -29,7 +23,7 @@ _UNITS: dict[UnitName, Unit] = {
     "ratio": Unit(units.parse_share, units.format_share),
     "count": Unit(units.parse_number, units.format_number),
     "per_second": Unit(units.parse_number, lambda value: f"{units.format_number(value)}/s"),
-    "money": Unit(units.parse_number, _format_money),
+    "money": Unit(units.parse_number, units.format_money),
 }
 
 

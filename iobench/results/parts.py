@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from iobench.results.limits import Limits
+from iobench.results.prices import Prices
 from iobench.results.record import Figure, Metrics, Record, absent_if_none
 
 Status = Literal["complete", "failed", "interrupted"]
@@ -100,6 +101,7 @@ class TargetFacts(Record):
     bypasses_cache: bool = False
     """True if requests asked the provider's cache not to serve them."""
     prestaged: bool = False
+    prices: Prices | None = absent_if_none()
     kind: str | None = absent_if_none()
     """Such as S3, RAM, ext4 or Lustre."""
     endpoint: str | None = absent_if_none()

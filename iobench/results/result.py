@@ -16,6 +16,8 @@ from iobench.results.summary import ALWAYS_PRESENT, FORMAT, AnySummary, Summary
 from iobench.results.tables import Columns, load_table
 
 SUMMARY_FILE = "summary.json"
+# In a contract's result: every test, written out in place.
+CONTRACT_FILE = "contract.yaml"
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, Field, SerializerFunctionWrapHandler, model_serializer
 
 from iobench.base.liveness import is_alive
+from iobench.results.costs import JobCosts
 from iobench.results.document import ReportSection
 from iobench.results.measurement import Span
 from iobench.results.metric import Metric
@@ -20,6 +21,7 @@ from iobench.results.parts import (
     ReportedFinding,
     Status,
     TargetFacts,
+    Verdict,
 )
 from iobench.results.profile import ProfileFigures, TitledTable
 from iobench.results.record import Metrics, Record, absent_if_none
@@ -58,6 +60,8 @@ class Summary(Record):
     findings: list[ReportedFinding] = Field(default_factory=list)
     """The costliest first."""
     checks: list[Check] = Field(default_factory=list)
+    costs: JobCosts | None = absent_if_none()
+    """In a contract, those of the tests with the worst stalls and the worst saves, together."""
     assumptions: list[str] = Field(default_factory=list)
     pattern: dict[str, Any] | None = absent_if_none()
     """The pattern's keys with their defaults, without secrets."""
@@ -119,7 +123,16 @@ class ProfileSummary(MeasuredSummary):
 class Repeat(Record):
     folder: str
     status: Status
+    verdict: Verdict | None = absent_if_none()
+    """The worst of its clauses'."""
     metrics: Metrics
+
+
+class Attempt(Record):
+    """A run that did not finish, and was made again when the contract was resumed."""
+
+    folder: str
+    error: str | None
 
 
 class TestSummary(Record):
@@ -129,8 +142,11 @@ class TestSummary(Record):
     metrics: Metrics
     """The medians of the repeats that finished."""
     findings: list[ReportedFinding] = Field(default_factory=list)
+    costs: JobCosts | None = absent_if_none()
     assumptions: list[str] = Field(default_factory=list)
     runs: list[Repeat]
+    error: str | None = absent_if_none()
+    """Why it did not finish."""
 
 
 def medians_by_test(tests: list[TestSummary]) -> Metrics:
@@ -144,6 +160,11 @@ class ContractSummary(Summary):
     description: str | None = None
     repeats: int = 1
     tests: list[TestSummary] = Field(default_factory=list)
+    skipped: list[str] = Field(default_factory=list)
+    """The names of the tests that --only left out."""
+    resumed: list[str] = Field(default_factory=list)
+    """When it was resumed, each time."""
+    earlier_attempts: list[Attempt] = Field(default_factory=list)
 
 
 class Point(Record):
@@ -169,7 +190,8 @@ class Scaling(Record):
 
     job_gpus: int | None
     proven_gpus: int
-    required_bandwidth: float
+    required_bandwidth: float | None
+    """Null for saves, unless the job has a failure rate and its goodput can be reached."""
     ceiling: float | None = None
     utilization: float | None = None
     utilization_range: tuple[float, float] | None = None

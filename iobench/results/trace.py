@@ -72,7 +72,7 @@ class Trace:
 
     def __init__(self, path: Path) -> None:
         """Raises ValueError, with the cause and the fix."""
-        self._path = path
+        self.path = path
         try:
             with path.open("rb") as file:
                 self._load(file)
@@ -80,16 +80,16 @@ class Trace:
             raise ValueError(f"cannot read {path}: {error.strerror}; keep the trace beside its pattern.yaml") from None
 
     def _load(self, file: BinaryIO) -> None:
-        damaged = ValueError(f"{self._path} is damaged or cut short; copy it again")
+        damaged = ValueError(f"{self.path} is damaged or cut short; copy it again")
         if file.read(len(_MAGIC)) != _MAGIC:
-            raise ValueError(f"{self._path} is not a trace; give the file that `iobench profile` wrote")
+            raise ValueError(f"{self.path} is not a trace; give the file that `iobench profile` wrote")
         try:
             header = json.loads(file.read(_HEADER_SIZE))
             is_newer = header["format"] > FORMAT
         except (ValueError, KeyError, TypeError):
             raise damaged from None
         if is_newer:
-            raise ValueError(f"{self._path} has format {header['format']}, newer than this iobench; upgrade iobench")
+            raise ValueError(f"{self.path} has format {header['format']}, newer than this iobench; upgrade iobench")
         try:
             self.ranks: int = max(1, header["ranks"])
             # How long the job took under the profiler, and how long it would take if requests took no time.
@@ -122,10 +122,10 @@ class Trace:
         if self._content is not None:
             return self._content[place : place + length]
         try:
-            with self._path.open("rb") as file:
+            with self.path.open("rb") as file:
                 file.seek(place)
                 return file.read(length)
         except OSError as error:
             raise InputError(
-                f"cannot read {self._path}: {error.strerror}; a trace this large must be at that path on every host"
+                f"cannot read {self.path}: {error.strerror}; a trace this large must be at that path on every host"
             ) from None

@@ -37,6 +37,24 @@ class Loader:
     busy_readers: int = 0
     # True if all of a host's readers use the same shard, which one of them has downloaded whole.
     shares_shards: bool = False
+    # The mean size of a read.
+    request_bytes: float = 0.0
+
+
+@dataclass(frozen=True)
+class JobTraffic:
+    """One checkpoint of the whole job, at full size, on one tier."""
+
+    stored: float
+    write_requests: float
+    # What a restore reads.
+    fetched: float
+    read_requests: float
+    # The checkpoints that stay on the tier.
+    keep: int
+    # The seconds of a library's own work, which no storage shortens.
+    own_save_time: float = 0.0
+    own_restore_time: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,8 @@ class Tier:
     copy_time: float = 0.0
     # The bytes that a restore at full size fetches, over the run's. None where that is in step with the size.
     restore_growth: float | None = None
+    # None in the results of iobench 0.1.
+    job: JobTraffic | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +101,8 @@ class Saving:
     # Modelled seconds in which the library would plan for the job's ranks that the run does not have.
     save_planning: float = 0.0
     restore_planning: float = 0.0
+    # True if one GPU writes for all, so that its save at full size has all the job's bytes.
+    is_gathered: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import Any
 
 from iobench.analysis.goodput import TierTimes
 from iobench.analysis.job import JobSpec
-from iobench.analysis.job_model import JobModel, Sample, model_job
+from iobench.analysis.job_model import JobModel, model_job
+from iobench.analysis.sample import Sample
 from iobench.analysis.saves import FullSizeSaves
 from iobench.base.errors import InputError
 from iobench.config.document import YamlDocument
@@ -41,17 +42,18 @@ def model_goodput(result: Result | None, save: float | None, settings: Iterable[
         raise InputError(problem)
     if save is not None:
         saves = FullSizeSaves([TierTimes("storage", save, 0.0, survives_node_loss=True)])
-        return model_job(job, Sample(job.gpus or gpus, 1.0, saves))
-    is_resized = job.gpus != _job(result, ()).gpus
-    saves = FullSizeSaves.of(workload.saving, summary.spans, job.gpus if is_resized else None)
-    if not saves.tiers or "gpu.utilization" not in summary.metrics:
+        return model_job(job, Sample(job.gpus or gpus, job.gpus or gpus, 1.0, saves))
+    if not FullSizeSaves.of(workload.saving, summary.spans).tiers or "gpu.utilization" not in summary.metrics:
         raise InputError("no save finished in that run; give another result, or --save")
     if step_time == 0:
         raise InputError("that run had no compute between its saves; give another result, or --save")
-    utilization, saving = summary.metrics["gpu.utilization"], summary.metrics["gpu.checkpoint_stall"]
-    return model_job(job, Sample(gpus, utilization, saves, saving, step_time))
+    is_resized = job.gpus != _job(result, ()).gpus
+    is_shared = all(target.shared for target in summary.targets if target.name == "target")
+    sample = Sample.of(gpus, job, summary.metrics, workload.saving, summary.spans, step_time, is_shared, is_resized)
+    return model_job(job, sample)
 
 
 def as_json(model: JobModel) -> dict[str, Any]:
-    assert model.goodput
-    return model.goodput.model_dump() | {"metrics": model.metrics, "assumptions": model.assumptions}
+    assert model.goodput and model.costs
+    beside = {"metrics": model.metrics, "costs": model.costs.model_dump(), "assumptions": model.assumptions}
+    return model.goodput.model_dump() | beside

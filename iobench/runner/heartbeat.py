@@ -21,6 +21,7 @@ class Beating:
 
     def __init__(self, folder: Path, unfinished: Summary) -> None:
         self._folder, self._unfinished = folder, unfinished
+        self._saving = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
 
@@ -29,6 +30,11 @@ class Beating:
         self._beat()
         self._thread.start()
 
+    def update(self, unfinished: Summary) -> None:
+        """Save this one now, and from now on."""
+        self._unfinished = unfinished
+        self._beat()
+
     def stop(self) -> None:
         self._stopping.set()
         if self._thread.is_alive():
@@ -36,7 +42,8 @@ class Beating:
 
     def _beat(self) -> None:
         heartbeat = Heartbeat(time=time.time(), stale_after=_STALE_AFTER, **this_process())
-        Result.of(self._folder, self._unfinished.model_copy(update={"heartbeat": heartbeat})).save()
+        with self._saving:
+            Result.of(self._folder, self._unfinished.model_copy(update={"heartbeat": heartbeat})).save()
 
     def _keep_beating(self) -> None:
         # A signal that this thread took would not wake the main one.

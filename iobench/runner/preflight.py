@@ -55,6 +55,7 @@ async def describe(connection: Connection) -> TargetFacts:
         "shared": spec.shared,
         "cache": spec.cache and spec.cache.model_dump(mode="json"),
         "provider_cache": spec.provider_cache,
+        "prices": spec.prices,
         "bypasses_cache": spec.provider_cache and spec.bypasses_provider_cache,
         "prestaged": spec.cache.prestage if spec.cache else spec.prestages_in_provider_cache,
     }

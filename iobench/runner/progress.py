@@ -2,14 +2,44 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
 
+from iobench.base.faults import explain
 from iobench.base.log import log
 from iobench.cluster.pool import OnProgress
+from iobench.results.live import LiveFigures
+from iobench.results.parts import TargetFacts
+from iobench.results.result import Result
+
+
+class Watcher(Protocol):
+    """Follows a command's measurements while they go on."""
+
+    def begin(self, name: str, targets: Sequence[TargetFacts]) -> None: ...
+
+    def update(self, figures: LiveFigures) -> None: ...
+
+    def end(self) -> None: ...
+
+    def conclude(self, result: Result) -> None: ...
 
 
 class Progress:
     """This one only logs. A subclass shows it too."""
+
+    def __init__(self) -> None:
+        self.watcher: Watcher | None = None
+
+    def tell(self, news: Callable[[Watcher], None]) -> None:
+        """A watcher that fails is dropped, so that it cannot harm the run."""
+        if self.watcher is None:
+            return
+        try:
+            news(self.watcher)
+        except Exception as error:
+            self.watcher = None
+            self.note(f"The live figures have stopped: {explain(error)}")
 
     def note(self, text: str) -> None:
         log.info("%s", text)
@@ -33,4 +63,4 @@ class Progress:
     def show_stage(
         self, title: str, work: float | None, size: float | None, seconds: float | None
     ) -> Iterator[OnProgress]:
-        yield lambda work, moved: None
+        yield lambda pulse: None

@@ -3,10 +3,12 @@
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 from iobench.base.errors import IobenchError, RunError
 from iobench.base.faults import explain
 from iobench.base.log import LOG_FILE, log, log_error
+from iobench.results.files import replacing
 from iobench.results.result import SUMMARY_FILE, Result
 from iobench.results.summary import Summary
 from iobench.runner import output
@@ -22,7 +24,8 @@ class ResultFolder:
         self._beating: Beating | None = None
         self._unfinished: Summary | None = None
         self._save_measurement: Callable[[], None] | None = None
-        # Why each of "measurement", "summary" and "report" is not saved.
+        self._added: list[str] = []
+        # Why each of its parts, such as "summary" or "report", is not saved.
         self._failures: dict[str, IobenchError] = {}
 
     @classmethod
@@ -44,6 +47,20 @@ class ResultFolder:
         """Until the result is saved, the folder holds this summary, with a heartbeat."""
         self._unfinished, self._beating = unfinished, Beating(self.path, unfinished)
         self._attempt("summary", self._beating.start)
+
+    def update(self, unfinished: Summary) -> None:
+        """Save what is known so far, in case the command is killed."""
+        if beating := self._beating:
+            self._unfinished = unfinished
+            self._attempt("summary", lambda: beating.update(unfinished))
+
+    def add_file(self, name: str, write: Callable[[BinaryIO], object]) -> None:
+        def save() -> None:
+            with replacing(self.path / name) as file:
+                write(file)
+
+        self._added.append(name)
+        self._attempt(f"file {name}", save)
 
     def save_measurement(self, save: Callable[[], None]) -> None:
         """If it fails, it is tried again with each summary, as the clean-up may have made room."""
@@ -68,10 +85,10 @@ class ResultFolder:
             self.save(self._unfinished.model_copy(update=ending), with_report=False)
 
     def discard(self) -> None:
-        """Take back the summary and the log, and the folder unless that was the user's."""
+        """Take back the files that it began with, and the folder unless that was the user's."""
         self._stop_beating()
         with contextlib.suppress(OSError):
-            for name in (SUMMARY_FILE, LOG_FILE):
+            for name in (SUMMARY_FILE, LOG_FILE, *self._added):
                 (self.path / name).unlink(missing_ok=True)
             if self._was_there:
                 return

@@ -54,24 +54,26 @@ class Session:
         self._kept: list[str] = []
         self.left_behind: list[str] = []
         self._uploads_possible = False
-        self._folder: ResultFolder | None = None
+        self.folder: ResultFolder | None = None
         # The folders of a contract's or a sweep's runs.
         self._inner_folders: list[ResultFolder] = []
         self._open_log = contextlib.ExitStack()
         self._dataset: dict[str, Any] | None = None
         self._cleaning: asyncio.Future[tuple[list[str], list[str]]] | None = None
         self._first_signal: float | None = None
+        self._interruption: Interrupted | None = None
         self.provenance = output.provenance()
 
     def on_signal(self, number: signal.Signals) -> None:
-        self.hosts.stop(Interrupted(f"interrupted by {number.name}", 128 + number))
+        self._interruption = Interrupted(f"interrupted by {number.name}", 128 + number)
+        self.hosts.stop(self._interruption)
         self._first_signal = self._first_signal or time.monotonic()
         if self._cleaning and number == signal.SIGINT and time.monotonic() - self._first_signal > _SAME_SIGNAL:
             self._cleaning.cancel()
 
     @property
     def _folders(self) -> list[ResultFolder]:
-        return [self._folder, *self._inner_folders] if self._folder else []
+        return [self.folder, *self._inner_folders] if self.folder else []
 
     @property
     def not_saved(self) -> IobenchError | None:
@@ -81,20 +83,33 @@ class Session:
     async def open_folder(self, kind: type[Summary], name: str, out: str | None) -> None:
         """Make the command's result folder. Until the end it holds a summary that says it did not finish."""
 
-        def make() -> None:
-            self._folder = ResultFolder.for_command(out, self._unfinished(kind, name))
-            self._open_log.enter_context(logging_to_folder(self._folder.path))
-            log.info("%s, with %s", self.provenance["command"], self.provenance["versions"])
+        await self.hosts.call_on_root(lambda: self.use(ResultFolder.for_command(out, self._unfinished(kind, name))))
 
-        await self.hosts.call_on_root(make)
+    def use(self, folder: ResultFolder) -> None:
+        """On task 0, take this as the command's result folder."""
+        self.folder = folder
+        self._open_log.enter_context(logging_to_folder(folder.path))
+        log.info("%s, with %s", self.provenance["command"], self.provenance["versions"])
+
+    async def recover(self) -> None:
+        """After a run that failed, get ready for another. A signal or a lost host still stops the command."""
+        hosts = self.hosts
+        is_final = bool(self._interruption or hosts.lost or isinstance(hosts.reason, Interrupted))
+        if any((await hosts.gather(is_final)).values()):
+            return
+        await self.drop_datasets()
+        await self.site.disconnect()
+        await hosts.go_on()
+        if self._interruption:
+            hosts.stop(self._interruption)
 
     def _unfinished(self, kind: type[Summary], name: str) -> Summary:
         return kind.model_validate({"name": name, "status": "failed", "error": UNFINISHED} | self.provenance)
 
     def _folder_of_run(self, name: str, inner: str | None) -> ResultFolder | None:
-        if self._folder is None or inner is None:
-            return self._folder
-        folder = ResultFolder(self._folder.path / inner)
+        if self.folder is None or inner is None:
+            return self.folder
+        folder = ResultFolder(self.folder.path / inner)
         # Each save into it fails in turn, and says why.
         with contextlib.suppress(OSError):
             folder.path.mkdir()
@@ -123,7 +138,8 @@ class Session:
             if summary.analysis == "none":
                 self.hosts.stop(RunError(summary.error))
             # Saved before the clean-up, which a batch system's time limit may cut short.
-            folder.save(summary, with_report=False)
+            saved = folder.save(summary, with_report=False)
+            self.progress.tell(lambda watcher: watcher.conclude(saved))
         elif folder and inner:
             folder.discard()
         await self._release(trial.own_folders() if inner else list(self.site.made))
@@ -166,16 +182,16 @@ class Session:
         self.left_behind += [
             f"Any folders that task {task} made from {self.hosts.names[task]} are left" for task in self.hosts.lost
         ]
-        if self._folder is None:
+        if self.folder is None:
             return None
         if summary is None:
-            self._folder.discard()
+            self.folder.discard()
             raise self.hosts.reason or RunError("the run gave no result")
         summary.kept, summary.left_behind = self._kept, self.left_behind
         inner_failures = filter(None, (folder.failure for folder in self._inner_folders))
         summary.problems += [f"iobench {failure}." for failure in inner_failures]
         log.info("The %s ends as %s", summary.kind, summary.status)
-        return self._folder.save(summary, with_report=True)
+        return self.folder.save(summary, with_report=True)
 
     async def _release(self, workspaces: list[Workspace]) -> None:
         # No task may delete a folder while another's workers still write in it.

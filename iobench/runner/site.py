@@ -115,10 +115,14 @@ class Site:
                 levels = (made.marker.get("levels_made", 0) for made in (workspace, gone))
                 workspace.marker["levels_made"] = max(levels)
 
+    async def disconnect(self) -> None:
+        """The next use of a target connects anew."""
+        while self._connections:
+            await preflight.disconnect(self._connections.pop())
+
     async def close(self) -> None:
         self._beating.cancel()
-        for connection in self._connections:
-            await preflight.disconnect(connection)
+        await self.disconnect()
         self._runtime.threads.close()
 
     async def _beat(self) -> None:

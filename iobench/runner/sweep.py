@@ -5,6 +5,10 @@ from itertools import product
 from math import prod
 
 from iobench.analysis import scaling
+from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.checks import parse_requirement
+from iobench.analysis.job import JobSpec
+from iobench.analysis.needs import Goal, guarantee_for
 from iobench.base.errors import InputError
 from iobench.base.redact import redact_command
 from iobench.base.section import plain_key
@@ -160,11 +164,21 @@ def _summary(session: Session, sweep: Sweep, base: Pattern, runner: _Runner) -> 
     output.gather_from(runner.runs, summary)
     _mark_knees(summary, metric)
     if list(map(plain_key, summary.varied)) == ["gpus"]:
-        job_gpus = base.job.gpus if base.job else None
-        summary.scaling = scaling.project(points, metric, workload, job_gpus, len(summary.hosts))
-        if summary.scaling:
-            summary.headline.append(summary.scaling.text)
+        _add_scaling(summary, base, max(runner.runs, key=lambda run: (run.is_complete, run.gpus or 0)))
     return summary
+
+
+def _add_scaling(summary: SweepSummary, base: Pattern, largest: RunSummary) -> None:
+    job, workload, catalogue = base.job or JobSpec(), largest.workload, Catalogue.of(largest)
+    goal = Goal.required_by(parse_requirement(name, text, catalogue) for name, text in base.require.items())
+    job_gpus = job.gpus or (workload.saving.job_gpus if workload.saving else None)
+    guarantee = guarantee_for(job, job_gpus or largest.gpus or 1, workload, goal)
+    summary.costs = largest.costs
+    summary.scaling = scaling.project(
+        summary.points, summary.plotted or "", workload, job_gpus, len(summary.hosts), guarantee
+    )
+    if summary.scaling:
+        summary.headline.append(summary.scaling.text.strip())
 
 
 def _add_most_gpus(summary: SweepSummary, most: int | None) -> None:

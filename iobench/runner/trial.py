@@ -8,6 +8,7 @@ from iobench.base.errors import InputError, RunError
 from iobench.base.log import log
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
+from iobench.cluster.pulse import Pulse
 from iobench.engine.layout import Task
 from iobench.engine.target_registry import target_at
 from iobench.engine.target_spec import TargetSpec
@@ -212,10 +213,16 @@ class Trial:
         plan = self._plan
         size = plan.metrics.get("read.bytes", 0) + plan.metrics.get("write.bytes", 0)
         by_clock = plan.workload.loader and not plan.work
-        with self._progress.stage("Measuring", plan.work, None if by_clock else size, plan.seconds) as on_progress:
-            self._measurement = await self._pool.run(
-                self._rig.assignment(self.pattern, self._rig.addresses), self._rig.layout(self.pattern), on_progress
-            )
+        progress, assignment = self._progress, self._rig.assignment(self.pattern, self._rig.addresses)
+        with progress.stage("Measuring", plan.work, None if by_clock else size, plan.seconds) as show:
+
+            def on_progress(pulse: Pulse) -> None:
+                show(pulse)
+                progress.tell(lambda watcher: watcher.update(pulse.figures))
+
+            progress.tell(lambda watcher: watcher.begin(self.pattern.name, list(self._targets.values())))
+            self._measurement = await self._pool.run(assignment, self._rig.layout(self.pattern), on_progress)
+            progress.tell(lambda watcher: watcher.end())
         found = self._measurement
         self.has_finished = bool(found.traffic) and self._hosts.reason is None
         log.info(

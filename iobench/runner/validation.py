@@ -1,80 +1,102 @@
-"""`iobench validate`: runs each test of a contract, repeats included, and judges its clauses."""
+"""`iobench validate`: runs each test of a contract, repeats included, and saves the verdicts as it goes."""
 
-from statistics import median
+import shutil
+from collections.abc import Collection, Sequence
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
 
-from iobench.analysis.checks import judge_repeats
-from iobench.base.errors import InputError
+from iobench.base.errors import InputError, RunError
+from iobench.base.units import counted
 from iobench.config.contracts import Contract, Test
-from iobench.patterns.registry import definitions_for
-from iobench.results.parts import Check
-from iobench.results.result import Result
-from iobench.results.summary import ContractSummary, Repeat, RunSummary, TestSummary, medians_by_test
+from iobench.config.writing import to_yaml, variables_in
+from iobench.results.result import CONTRACT_FILE, Result
+from iobench.results.summary import ContractSummary
 from iobench.runner import output, planning
+from iobench.runner.contract_runs import ContractRuns, folders_of
+from iobench.runner.result_folder import UNFINISHED, ResultFolder
 from iobench.runner.session import Session, end_with
 
-# A test's runs, by the names of their folders.
-Runs = dict[str, RunSummary]
+
+def left_out_by(contract: Contract, only: Sequence[str]) -> list[str]:
+    """The names of the tests that `only` does not name. An empty one names all."""
+    chosen = {test.name for test in contract.named(only)}
+    return [test.name for test in contract.tests if only and test.name not in chosen]
 
 
-async def validate_contract(session: Session, contract: Contract, out: str | None) -> Result | None:
+def check_tests(session: Session, tests: Sequence[Test]) -> None:
     hosts = session.hosts
-    for test in contract.tests:
+    for test in tests:
         planning.make_plan(test.pattern)
         test.pattern.check_hosts(min(test.pattern.hosts or hosts.size, len(set(hosts.names))))
+
+
+def _copy(source: Path, copy: BinaryIO) -> None:
+    with source.open("rb") as file:
+        shutil.copyfileobj(file, copy)
+
+
+def _save_contract(session: Session, folder: ResultFolder, contract: Contract) -> None:
+    paths = dict.fromkeys(path for test in contract.tests for path in test.pattern.input_files().values())
+    files = {path: f"input-{number}-{output.slug(path.name)}" for number, path in enumerate(paths, 1)}
+    for path, name in files.items():
+        folder.add_file(name, partial(_copy, path))
+    keys = contract.written_out(files)
+    text = to_yaml(keys, "The contract as it ran. `iobench validate` on this file repeats the trial.")
+    folder.add_file(CONTRACT_FILE, lambda file: file.write(text.encode(errors="replace")))
+    if variables := ", ".join(dict.fromkeys(variables_in(keys))):
+        session.progress.note(f"{CONTRACT_FILE} holds no secrets. To resume or repeat this, export {variables}.")
+
+
+async def validate_contract(
+    session: Session, contract: Contract, out: str | None, only: Sequence[str] = (), keep_going: bool = False
+) -> Result | None:
+    state = ContractRuns(contract, session.provenance, left_out_by(contract, only))
+    check_tests(session, [test for _, test in state.tests])
     await session.open_folder(ContractSummary, contract.name, out)
-    runs_by_test: list[Runs] = [{} for _ in contract.tests]
-    for index, test in enumerate(contract.tests):
-        for repeat in range(contract.repeats):
-            if await hosts.has_stopped():
-                break
-            session.progress.note(f"Test {index + 1} of {len(contract.tests)}, run {repeat + 1}: {test.name}")
-            # One set of probes explains a stall as well as three.
-            pattern = test.pattern.model_copy(update={"probes": test.pattern.probes and repeat == 0})
-            inner = f"{index + 1:02d}-{output.slug(test.name)}-{repeat + 1}"
-            if run := await session.run(pattern, test.notes, inner):
-                runs_by_test[index][inner] = run
-    if isinstance(hosts.reason, InputError) and not any(runs_by_test):
+    if session.folder:
+        _save_contract(session, session.folder, contract)
+    folders = {folder for number, test in state.tests for folder in folders_of(number, test)}
+    return await run_tests(session, state, folders, keep_going)
+
+
+def so_far(state: ContractRuns) -> ContractSummary:
+    return state.summary().model_copy(update={"error": UNFINISHED})
+
+
+async def _run_test(session: Session, state: ContractRuns, number: int, test: Test, due: Collection[str]) -> None:
+    for repeat, inner in enumerate(folders_of(number, test)):
+        if inner not in due:
+            continue
+        session.progress.note(f"Test {number} of {len(state.contract.tests)}, run {repeat + 1}: {test.name}")
+        # One set of probes explains a stall as well as three.
+        pattern = test.pattern.model_copy(update={"probes": test.pattern.probes and repeat == 0})
+        if run := await session.run(pattern, test.notes, inner):
+            state.runs[inner] = run
+        if session.hosts.reason and not (run and run.is_complete):
+            state.errors[test.name] = str(session.hosts.reason)
+        if session.folder:
+            session.folder.update(so_far(state))
+        if await session.hosts.has_stopped():
+            return
+
+
+async def run_tests(session: Session, state: ContractRuns, due: Collection[str], keep_going: bool) -> Result | None:
+    """`due` has the folders of the runs to make."""
+    hosts, failures = session.hosts, []
+    for number, test in state.tests:
+        if await hosts.has_stopped():
+            break
+        await _run_test(session, state, number, test, due)
+        if keep_going and await hosts.has_stopped():
+            failures.append(f"{test.name}: {hosts.reason}")
+            await session.recover()
+            if not hosts.reason:
+                session.progress.note(f"Going on without {failures[-1]}")
+    if failures:
+        hosts.stop(RunError(f"{counted(len(failures), 'test')} failed to run. {'. '.join(failures)}"))
+    if isinstance(hosts.reason, InputError) and not state.runs and not state.resumed:
         return await session.finish(None)
-    return await session.finish(_summary(session, contract, runs_by_test))
-
-
-def _checks(test: Test, runs: Runs, repeats: int) -> list[Check]:
-    found = []
-    for name, text in test.pattern.require.items():
-        of_repeats = [check for run in runs.values() for check in run.checks if check.metric == name]
-        found.append(judge_repeats(name, text, of_repeats, repeats).model_copy(update={"test": test.name}))
-    return found
-
-
-def _test_summary(test: Test, runs: Runs) -> TestSummary:
-    finished = [run.metrics for run in runs.values() if run.is_complete]
-    in_all = [name for name in finished[0] if all(name in metrics for metrics in finished)] if finished else []
-    return TestSummary(
-        name=test.name,
-        description=test.description,
-        pattern=test.pattern.model_dump(mode="json", exclude_none=True),
-        metrics={name: median(metrics[name] for metrics in finished) for name in in_all},
-        findings=next((run.findings for run in runs.values() if run.findings), []),
-        assumptions=next((run.assumptions for run in runs.values()), []),
-        runs=[Repeat(folder=folder, status=run.status, metrics=run.metrics) for folder, run in runs.items()],
-    )
-
-
-def _summary(session: Session, contract: Contract, runs_by_test: list[Runs]) -> ContractSummary:
-    summary = ContractSummary(
-        name=contract.name,
-        status="complete",
-        description=contract.description,
-        repeats=contract.repeats,
-        **session.provenance,
-    )
-    for test, runs in zip(contract.tests, runs_by_test, strict=True):
-        summary.tests.append(_test_summary(test, runs))
-        summary.checks += _checks(test, runs, contract.repeats)
-        summary.definitions |= definitions_for(test.pattern, test.pattern.require)
-    summary.metrics = medians_by_test(summary.tests)
-    every_run = [run for runs in runs_by_test for run in runs.values()]
-    output.gather_from(every_run, summary)
-    if sum(run.is_complete for run in every_run) < len(contract.tests) * contract.repeats:
-        end_with(summary, session.hosts.reason)
-    return summary
+    summary = state.summary()
+    end_with(summary, None if state.is_whole else hosts.reason or RunError("not every test ran"))
+    return await session.finish(summary)

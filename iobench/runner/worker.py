@@ -109,12 +109,16 @@ class WorkerProcess:
 
         unfinished = {Gpu(state, rank): None for rank in state.worker.gpus}
 
+        def pulse() -> Pulse:
+            figures = recorder.live_figures(with_steps=state.worker == state.layout.workers[0])
+            return Pulse(state.work_done, recorder.bytes_moved, recorder.events, figures=figures)
+
         def report() -> None:
             runtime = self._runtime
             is_timed = runtime.requests > 0 or runtime.busy_until > runtime.now()
             # A GPU may wait for anything, and for however long. Only a wait for the others can be a deadlock.
             busy = is_timed or not all(gpu.waits_for_others for gpu in unfinished)
-            self.channel.send("progress", Pulse(state.work_done, recorder.bytes_moved, recorder.events, busy))
+            self.channel.send("progress", pulse()._replace(busy=busy))
 
         watching = asyncio.create_task(monitor.watch(report))
 
@@ -129,7 +133,7 @@ class WorkerProcess:
         if not watching.cancel() and (broken := watching.exception()):
             self.channel.send("failed", explain(broken))
         recorder.measurement.workers.append(monitor.finish())
-        self.channel.send("progress", Pulse(state.work_done, recorder.bytes_moved, recorder.events, finished=1))
+        self.channel.send("progress", pulse()._replace(finished=1))
         return recorder.measurement
 
     async def _attempt(self, work: Any, assignment: Assignment) -> bool:

@@ -33,6 +33,11 @@ def _of_size(saves: Saves) -> list[str]:
     if keys.model and job_gpus > saves.gpus:
         whole = format_size(keys.model.state_bytes)
         notes.append(f"These {saves.gpus:,} GPUs are a slice of a {job_gpus:,}-GPU job, whose checkpoint is {whole}.")
+    if keys.size and job_gpus > saves.gpus and not saves.is_gathered:
+        notes.append(
+            f"`size` is the slice that {counted(saves.gpus, 'GPU')} of the job save, so its whole checkpoint is "
+            f"{format_size(keys.size * job_gpus / saves.gpus)}."
+        )
     if keys.scale != 1:
         notes.append(f"Checkpoint sizes are scaled by {keys.scale:g}; measured times are those of the smaller size.")
     if saves.scale != keys.scale:

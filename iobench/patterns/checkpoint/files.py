@@ -59,6 +59,7 @@ class Traffic(NamedTuple):
     # What a drain to this tier reads from the one before, and what a restore reads from this one.
     drained: int
     fetched: int
+    read_requests: int
     # For one GPU that saves, and for one that restores.
     write_buffers: int
     read_buffers: int
@@ -90,6 +91,13 @@ class Files(ABC):
     @abstractmethod
     async def read(self, gpu: Gpu, saved: Saved, restorers: list[Restorer], new_storage: Callable[[], Storage]) -> None:
         """Restore for each of those that this GPU stands for, all at once."""
+
+    def check(self, target: Target) -> None:  # noqa: B027
+        """Raise InputError if the target cannot take these files."""
+
+    def own_times(self, target: Target, restorers: int) -> tuple[float, float]:
+        """The seconds of a library's own work in a save and in a restore, on the GPU that has most."""
+        return 0.0, 0.0
 
     def staging_time(self, rank: int) -> float:
         """A library's own work on the copy to host memory."""

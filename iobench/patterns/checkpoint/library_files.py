@@ -36,6 +36,14 @@ class _Wanted(NamedTuple):
     replicated: bool = False
 
 
+class _ReadTraffic(NamedTuple):
+    """What all restorers fetch of the files, and the buffers of one."""
+
+    fetched: int
+    requests: int
+    buffers: int
+
+
 @lru_cache(maxsize=64)
 def _files_of(library: Library, holding: Holding) -> list[SavedFile]:
     return library.files(holding.tensors)
@@ -82,37 +90,54 @@ class LibraryFiles(Files):
             return Upload(list(split(0, file.size, target.part_size(file.size))))
         return self._library.upload(file)
 
+    def check(self, target: Target) -> None:
+        if is_folder(target.spec):
+            return
+        for holding in self._gpus_with:
+            uploads = (self._upload(file, target) for file in _files_of(self._library, holding))
+            if any(len(upload.parts) > _MOST_PARTS for upload in uploads):
+                raise InputError(
+                    f"{self._library.name} would need over {_MOST_PARTS:,} parts for {format_size(holding.size)}, "
+                    "which S3 refuses; raise the library's part_size or block_size"
+                )
+
+    def own_times(self, target: Target, restorers: int) -> tuple[float, float]:
+        library, on_folder = self._library, is_folder(target.spec)
+        work = Work(library.save_tensor_time, library.rates(on_folder).save)
+        saving = max(work.seconds(len(holding.tensors), holding.size) for holding in self._gpus_with)
+        rounds = self._rounds(Blob, "", Restorer(0, restorers, range(self._shards.gpus)), on_folder)
+        restoring = reads.cpu_time(rounds)
+        planning_a_save, planning_a_restore = library.planning_times(self.pieces)
+        return saving + planning_a_save, restoring + planning_a_restore
+
     def traffic(self, target: Target, restorers: int, verify: str) -> Traffic:
         stored, requests, write_buffers = self._index_size, int(self._index_size > 0), 0
         for holding, gpus in self._gpus_with.items():
             files = _files_of(self._library, holding)
             uploads = [self._upload(file, target) for file in files]
-            if not is_folder(target.spec) and any(len(upload.parts) > _MOST_PARTS for upload in uploads):
-                raise InputError(
-                    f"{self._library.name} would need over {_MOST_PARTS:,} parts for {format_size(holding.size)}, "
-                    "which S3 refuses; raise the library's part_size or block_size"
-                )
             stored += gpus * sum(file.size for file in files)
             requests += gpus * sum(len(upload.parts) for upload in uploads)
             write_buffers = max(write_buffers, sum(upload.memory for upload in uploads))
         if self._is_gathered:
             write_buffers //= self._shards.gpus
-        fetched, read_buffers = self._read_traffic(target, restorers, verify)
-        fetched += restorers * self._index_size
-        return Traffic(stored, requests, stored - self._index_size, fetched, write_buffers, read_buffers)
+        read = self._read_traffic(target, restorers, verify)
+        fetched = read.fetched + restorers * self._index_size
+        drained = stored - self._index_size
+        return Traffic(stored, requests, drained, fetched, read.requests, write_buffers, read.buffers)
 
-    def _read_traffic(self, target: Target, restorers: int, verify: str) -> tuple[int, int]:
-        """The bytes of the files that all restorers fetch, and the buffers of one."""
+    def _read_traffic(self, target: Target, restorers: int, verify: str) -> _ReadTraffic:
         # The first may be the only one to read, so it never stands for others.
         others = range(1, restorers, max(1, ceil_div(restorers - 1, _RESTORERS_COUNTED)))
         weights = {0: 1.0} | dict.fromkeys(others, (restorers - 1) / max(1, len(others)))
-        fetched, buffers = 0.0, 0
+        fetched, requests, buffers = 0.0, 0.0, 0
         for number, weight in weights.items():
             restorer = Restorer(number, restorers, range(self._shards.gpus))
             rounds = list(self._rounds(Blob, "", restorer, is_folder(target.spec)))
-            fetched += weight * sum(fetch.length for fetch in reads.fetches(rounds))
+            lengths = [fetch.length for fetch in reads.fetches(rounds)]
+            fetched += weight * sum(lengths)
+            requests += weight * len(lengths)
             buffers = max(buffers, reads.memory_for(rounds, target.drops_bytes(verify)))
-        return round(fetched), buffers
+        return _ReadTraffic(round(fetched), round(requests), buffers)
 
     def planning_beyond(self, run: Self) -> tuple[float, float]:
         return self._library.planning_times(self.pieces_in_job - run.pieces)
@@ -122,7 +147,7 @@ class LibraryFiles(Files):
         # On a folder, one host reads the index once for all its GPUs.
         index_readers = restorers / gpus_on_a_node if is_folder(target.spec) else restorers
         larger_index = index_readers * self._library.index_size(0, self.pieces_in_job - run.pieces)
-        (own, _), (in_the_run, _) = (files._read_traffic(target, restorers, "none") for files in (self, run))
+        own, in_the_run = (files._read_traffic(target, restorers, "none").fetched for files in (self, run))
         return (own + larger_index) / in_the_run
 
     async def write(self, gpu: Gpu, saved: Saved, storage: Storage, source: Storage | None) -> None:

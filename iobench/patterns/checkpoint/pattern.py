@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -12,6 +12,7 @@ from iobench.analysis.job import JobSpec
 from iobench.analysis.job_model import stall_in_job
 from iobench.analysis.meaning import Rule
 from iobench.analysis.models import ModelSpec
+from iobench.analysis.needs import Need
 from iobench.analysis.run import Run
 from iobench.base.section import Count, TimeOrZero
 from iobench.engine.gpu import Gpu
@@ -20,8 +21,9 @@ from iobench.patterns.checkpoint import findings, metrics, remedies, report
 from iobench.patterns.checkpoint.assumptions import assumptions
 from iobench.patterns.checkpoint.checkpointer import Checkpointer
 from iobench.patterns.checkpoint.keys import CheckpointKeys, TierSpec
+from iobench.patterns.checkpoint.need_tests import saves_test
 from iobench.patterns.checkpoint.saves import Saves
-from iobench.patterns.pattern import Pattern, PlaceSpec, Plan, Variant
+from iobench.patterns.pattern import NeedTest, Pattern, PlaceSpec, Plan, Variant
 from iobench.results.document import ReportSection
 
 
@@ -64,6 +66,9 @@ class Checkpoint(CheckpointKeys, Pattern):
         plan = Plan(seconds=self.count * self.interval, facts={"interval": self.interval})
         plan.metrics["read.bytes"] = plan_saves(self._saves, plan, targets, self.count, self.verify)
         return plan
+
+    def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
+        return [saves_test(self._saves, keys, gpus, need)]
 
     def write_variants(self, case: Case, rooms: Mapping[str, int]) -> dict[str, Variant]:
         return save_variants(self, self._saves, case, rooms)

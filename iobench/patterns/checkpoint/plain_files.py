@@ -33,6 +33,7 @@ class PlainFiles(Files):
             write_requests=sum(ceil_div(size, part) for size in objects),
             drained=self._total,
             fetched=fetched,
+            read_requests=max(restorers, ceil_div(fetched, keys.request_size)),
             write_buffers=min(largest, keys.writers * part) // (gpus if keys.layout == "rank-zero" else 1),
             read_buffers=min(max(self.sizes), keys.writers * keys.request_size),
         )

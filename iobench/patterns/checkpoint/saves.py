@@ -15,7 +15,7 @@ from iobench.patterns.checkpoint.library_files import LibraryFiles
 from iobench.patterns.checkpoint.plain_files import PlainFiles
 from iobench.patterns.checkpoint.shards import Shards, Sizing, shards_of
 from iobench.patterns.pattern import PlaceSpec, Plan
-from iobench.results.workload import Background, Saving, Tier
+from iobench.results.workload import Background, JobTraffic, Saving, Tier
 
 
 class Saves:
@@ -45,7 +45,7 @@ class Saves:
     def _files_of(self, shards: Shards) -> Files:
         keys = self.keys
         if keys.library:
-            return LibraryFiles(keys.library, shards, is_gathered=keys.layout == "rank-zero")
+            return LibraryFiles(keys.library, shards, self.is_gathered)
         return PlainFiles(keys, shards)
 
     @cached_property
@@ -64,10 +64,23 @@ class Saves:
     def scale(self) -> float:
         """The share of a save's full size that the run writes. The job's first rank would gather from every other."""
         keys, shards = self.keys, self.shards
-        if keys.layout != "rank-zero" or keys.size or shards.job_gpus == self.gpus:
+        if not self.is_gathered or keys.size or shards.job_gpus == self.gpus:
             return keys.scale
-        whole = keys.model.state_bytes if keys.model else shards.job_gpus * (keys.size_per_gpu or 0)
-        return min(1.0, sum(shards.sizes) / whole)
+        return min(1.0, sum(shards.sizes) / self._job_state)
+
+    @property
+    def is_gathered(self) -> bool:
+        return self.keys.layout == "rank-zero"
+
+    @property
+    def _job_state(self) -> float:
+        """The bytes of state in one checkpoint of the whole job."""
+        keys, job_gpus = self.keys, self.shards.job_gpus
+        if keys.model:
+            return keys.model.state_bytes
+        if keys.size:
+            return keys.size if self.is_gathered else keys.size * job_gpus / self.gpus
+        return job_gpus * (keys.size_per_gpu or 0)
 
     def restorers(self, tier: TierPlace) -> int:
         """A node-local copy is of use only to the GPUs that wrote it."""
@@ -107,6 +120,7 @@ class Saves:
             target, saves, restorers = targets[tier.name], count // tier.every, self.restorers(tier)
             if keys.layout == "shared-file" and target.parts != "parallel" and self.gpus > 1:
                 raise InputError(f"GPUs cannot share one file on {tier.target.label}; use layout: per-gpu")
+            self.files.check(target)
             traffic = self.files.traffic(target, restorers, verify)
             plan.metrics["write.bytes"] += saves * traffic.stored
             plan.metrics["write.requests"] += saves * traffic.write_requests
@@ -143,18 +157,41 @@ class Saves:
             library=keys.library.release if keys.library else None,
             save_planning=for_saves,
             restore_planning=for_restores,
+            is_gathered=self.is_gathered,
         )
         if keys.model is None:
             return saving
-        share = 0.0 if keys.layout == "rank-zero" else 1 - max(shards.replicated) / max(shards.sizes)
+        share = 0.0 if self.is_gathered else 1 - max(shards.replicated) / max(shards.sizes)
         return replace(saving, job_gpus=shards.job_gpus, sharded_share=share)
 
     def _described_tier(self, tier: TierPlace, target: Target) -> Tier:
         files, growth = self.files, None
-        if self.keys.layout == "rank-zero":
+        if self.is_gathered:
             on_a_node = sum(files.sizes) / self.scale
         else:
             on_a_node = self.gpus_on_a_node * max(files.sizes) / self.scale
             growth = self._unscaled_files.restore_growth(files, target, self.restorers(tier), self.gpus_on_a_node)
         copy_time = on_a_node / tier.copy_rate if tier.replicas else 0.0
-        return Tier(tier.name, tier.every, tier.survives_node_loss, tier.replicas, copy_time, growth)
+        job = self._job_traffic(tier, target, growth)
+        return Tier(tier.name, tier.every, tier.survives_node_loss, tier.replicas, copy_time, growth, job)
+
+    def _job_traffic(self, tier: TierPlace, target: Target, restore_growth: float | None) -> JobTraffic:
+        files, restorers = self._unscaled_files, self.restorers(tier)
+        traffic = files.traffic(target, restorers, "none")
+        # A slice's shards may be larger or smaller than the job's mean one, but every GPU restores about as much.
+        saves = self._job_state / sum(shards_of(self._sizing._replace(scale=1.0)).sizes)
+        restores = saves if self.is_gathered else self.shards.job_gpus / self.gpus
+        fetched: float = traffic.fetched
+        if restore_growth:
+            fetched = restore_growth * self.files.traffic(target, restorers, "none").fetched
+        own_save, own_restore = files.own_times(target, restorers)
+        work = saves if self.is_gathered else 1.0
+        return JobTraffic(
+            saves * traffic.stored,
+            saves * traffic.write_requests,
+            restores * fetched,
+            restores * traffic.read_requests,
+            tier.keep,
+            work * own_save,
+            work * own_restore,
+        )

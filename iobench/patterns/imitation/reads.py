@@ -64,6 +64,10 @@ def fetches(rounds: Iterable[Round]) -> Iterator[Fetch]:
     return (step for one in rounds for stream in one.streams for step in stream if isinstance(step, Fetch))
 
 
+def cpu_time(rounds: Iterable[Round]) -> float:
+    return sum(one.earlier_work + sum(fetch.cpu for fetch in fetches([one])) for one in rounds)
+
+
 def memory_for(rounds: Iterable[Round], drops_bytes: bool) -> int:
     def of_round(one: Round) -> int:
         largest = max((fetch.length for fetch in fetches([one])), default=0)

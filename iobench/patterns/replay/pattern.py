@@ -56,6 +56,9 @@ class Replay(Pattern):
     def generated_data(self) -> GeneratedData | None:
         return self._files() if len(self._trace.sizes) else None
 
+    def input_files(self) -> dict[str, Path]:
+        return {"trace": self._trace.path}
+
     def places(self) -> dict[str, PlaceSpec]:
         return super().places() | ({"output": PlaceSpec(self.target)} if len(self._trace.sizes) else {})
 

@@ -5,6 +5,7 @@ from iobench.analysis.catalogue import COLD
 from iobench.analysis.findings.brevity import FEWEST_STEPS, TOO_SHORT
 from iobench.analysis.meaning import Turn, in_turn
 from iobench.analysis.pace import LoaderPace
+from iobench.analysis.sample import size_of_job
 from iobench.base.units import counted, format_time
 from iobench.patterns.training_read.mlperf import FEWEST_STEPS_AN_EPOCH
 from iobench.results.workload import Loader
@@ -66,8 +67,10 @@ def _in_a_long_run(case: Case, pace: LoaderPace, prefix: str, epochs: list[int] 
     found[f"{prefix}gpu.data_stall"] = metrics[f"{prefix}gpu.data_stall"] * kept + 1 - kept
     if prefix:
         return found
-    if run.job and (cost := run.job.cost_per_day(run.gpus)):
+    if run.job and (cost := run.job.cost_per_day(size_of_job(run.job, run.workload.saving, run.gpus))):
         found["job.storage_cost_per_day"] = cost * (1 - found["gpu.utilization"])
+        if "job.lost_cost_per_day" in metrics:
+            found["job.lost_cost_per_day"] = cost - kept * (cost - metrics["job.lost_cost_per_day"])
     if "mlperf.au" in metrics:
         # AU leaves out the first wait of every epoch, so each gives a head start.
         found["mlperf.au"] = min(metrics["mlperf.au"], times.compute / lasting)

@@ -12,6 +12,7 @@ from pydantic import PrivateAttr, model_validator
 
 from iobench.analysis.case import Case, Finding
 from iobench.analysis.meaning import Rule
+from iobench.analysis.needs import Need
 from iobench.analysis.run import Run
 from iobench.base.errors import InputError
 from iobench.base.section import Count, CountOrZero, KeyProblem, Size, Time, TimeOrZero, choice
@@ -28,6 +29,7 @@ from iobench.patterns.checkpoint import metrics as save_metrics
 from iobench.patterns.checkpoint import report as save_report
 from iobench.patterns.checkpoint.checkpointer import Checkpointer
 from iobench.patterns.checkpoint.keys import CheckpointInTraining
+from iobench.patterns.checkpoint.need_tests import saves_test
 from iobench.patterns.checkpoint.pattern import plan_saves, save_variants
 from iobench.patterns.checkpoint.saves import Saves
 from iobench.patterns.datasets import existing
@@ -36,7 +38,7 @@ from iobench.patterns.datasets.index import ExistingShards
 from iobench.patterns.datasets.locations import target_for
 from iobench.patterns.datasets.shards import Shards
 from iobench.patterns.datasets.spec import DatasetSpec
-from iobench.patterns.pattern import GeneratedData, InFlight, Pattern, PlaceSpec, Plan, Survey, Variant
+from iobench.patterns.pattern import GeneratedData, InFlight, NeedTest, Pattern, PlaceSpec, Plan, Survey, Variant
 from iobench.patterns.training_read import brevity, findings, probes
 from iobench.patterns.training_read import mlperf as mlperf_rules
 from iobench.patterns.training_read.advice import advice
@@ -45,6 +47,7 @@ from iobench.patterns.training_read.changes import offer_changes
 from iobench.patterns.training_read.imitation import Imitation
 from iobench.patterns.training_read.libraries import AnyLibrary
 from iobench.patterns.training_read.loader import Schedule
+from iobench.patterns.training_read.need_tests import keys_of_saves, reading_tests
 from iobench.patterns.training_read.prefetcher import Loading
 from iobench.patterns.training_read.traffic import Traffic
 from iobench.results.document import ReportSection
@@ -262,6 +265,13 @@ class TrainingRead(Pattern):
         copy._prefix = prefix
         copy.__dict__.pop("_loading", None)
         return copy
+
+    def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
+        assert need.reads
+        tests = reading_tests(keys, gpus, self.gpus, need.reads)
+        if self.checkpoint and (saves := self._saves()):
+            tests.append(saves_test(saves, keys_of_saves(keys, self.checkpoint, self.step_time), gpus, need))
+        return tests
 
     def probe_variants(self, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
         return probes.variants(self, self._loading, change, room)

@@ -59,4 +59,5 @@ class Traffic:
             streams=self.streams,
             busy_readers=self.busy_readers,
             shares_shards=self.shares_shards,
+            request_bytes=self.read_bytes / self.requests if self.requests else 0.0,
         )

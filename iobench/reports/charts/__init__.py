@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from iobench.base.errors import InputError
 from iobench.base.faults import explain
 from iobench.base.log import log_error
-from iobench.results.document import Chart, SpanChart
+from iobench.results.document import AnyChart, BarChart, SpanChart, TrendChart
 from iobench.results.result import Result
-from iobench.results.summary import MeasuredSummary, SweepSummary
+from iobench.results.summary import MeasuredSummary, Summary, SweepSummary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,9 +34,14 @@ def _quiet() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _figure(chart: Chart | SpanChart, result: Result) -> "Figure | None":
-    from iobench.reports.charts import judged, over_time, totals
+def _figure(chart: AnyChart, result: Result | None) -> "Figure | None":
+    from iobench.reports.charts import across, judged, over_time, totals
 
+    if isinstance(chart, TrendChart):
+        return across.trend(chart)
+    if isinstance(chart, BarChart):
+        return across.bars(chart)
+    assert result
     summary = result.record
     if isinstance(summary, MeasuredSummary):
         if isinstance(chart, SpanChart):
@@ -52,10 +57,13 @@ def _figure(chart: Chart | SpanChart, result: Result) -> "Figure | None":
     return judged.sweep(summary) if isinstance(summary, SweepSummary) else judged.clauses(summary)
 
 
-def draw(chart: Chart | SpanChart, result: Result) -> str | None:
+def _has_data(summary: Summary) -> bool:
+    return bool(summary.points if isinstance(summary, SweepSummary) else summary.metrics or summary.checks)
+
+
+def draw(chart: AnyChart, result: Result | None) -> str | None:
     """None where the result has no data for this chart."""
-    summary = result.record
-    if not (summary.points if isinstance(summary, SweepSummary) else summary.metrics or summary.checks):
+    if result and not _has_data(result.record):
         return None
     try:
         with _quiet():

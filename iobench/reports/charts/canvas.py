@@ -19,6 +19,8 @@ INK, SOFT, LINE = "#1b2430", "#5a6675", "#dde2e8"
 BLUE, ORANGE, GREEN, PURPLE, RED, YELLOW = "#1f6fb5", "#e07b1a", "#2a9069", "#8559b3", "#c4392f", "#e3b23c"
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, "#3aa6c4", "#8a6a3b", SOFT)
 BY_NAME = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "purple": PURPLE, "red": RED}
+# For data stalls, saves, lost work, restarts and the bill.
+OF_LOSSES = (RED, ORANGE, PURPLE, SOFT, BLUE)
 WIDTH, LEFT, RIGHT = 9.2, 1.05, 0.25
 _STYLE = {
     "svg.fonttype": "none",

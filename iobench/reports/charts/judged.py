@@ -16,7 +16,7 @@ _VERDICTS = {"pass": (canvas.GREEN, "o"), "fail": (canvas.RED, "X"), "inconclusi
 
 
 def clauses(summary: Summary) -> Figure | None:
-    catalogue = Catalogue(summary.definitions)
+    catalogue = Catalogue.of(summary)
     checks = [check for check in summary.checks if check.value is not None]
     if not checks:
         return None
@@ -62,7 +62,7 @@ def _lines(points: list[Point], name: str, others: list[str]) -> dict[str, list[
 
 
 def sweep(summary: SweepSummary) -> Figure | None:
-    catalogue = Catalogue(summary.definitions)
+    catalogue = Catalogue.of(summary)
     points = [point for point in summary.points if point.status == "complete"]
     wanted = dict.fromkeys((summary.plotted or "", "gpu.utilization"))
     names = [name for name in wanted if any(point.metrics.get(name) for point in points)]

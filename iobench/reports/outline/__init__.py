@@ -8,15 +8,17 @@ from iobench.results.summary import ContractSummary, MeasuredSummary, Summary, S
 
 
 def _state(summary: Summary) -> list[str]:
+    how_to_go_on = ["`iobench validate --resume FOLDER` goes on from here."] if summary.kind == "contract" else []
     if summary.heartbeat:
         process = f"process {summary.heartbeat.pid} on {summary.heartbeat.host}"
         if summary.is_running:
             return [f"The {summary.kind} is still under way, as {process}."]
-        return [f"The {summary.kind} was killed: {process} is gone. `iobench clean TARGET` removes what it left."]
+        killed = f"The {summary.kind} was killed: {process} is gone. `iobench clean TARGET` removes what it left."
+        return [killed, *how_to_go_on]
     notes = list(summary.problems)
     if not summary.is_complete:
         cause = f": {summary.error.rstrip('.')}" if summary.error else ""
-        notes.insert(0, f"The {summary.kind} did not finish{cause}. Any figures here are partial.")
+        notes = [f"The {summary.kind} did not finish{cause}. Any figures here are partial.", *how_to_go_on, *notes]
     if summary.left_behind:
         notes.append(f"Not cleaned up: {', '.join(summary.left_behind)}")
     return notes

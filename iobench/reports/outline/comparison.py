@@ -61,6 +61,7 @@ def _worth_showing(changes: list[Change], catalogue: Catalogue) -> list[Change]:
 
 def outline(comparison: Comparison) -> Document:
     (verdict, sentence), catalogue = _opening(comparison), Catalogue(comparison.definitions)
+    catalogue.currencies = comparison.currencies
     sides = {"OLD": comparison.old, "NEW": comparison.new}
     names = " against ".join(dict.fromkeys(side.name for side in sides.values()))
     document = Document("comparison", names, "", verdict, [sentence])

@@ -1,6 +1,7 @@
 """The report of a contract."""
 
 from iobench.analysis.catalogue import Catalogue
+from iobench.reports.outline.costs import cost_headline, costs_section
 from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally
 from iobench.reports.outline.set_up import pattern_table
 from iobench.reports.verdict import badge
@@ -12,31 +13,60 @@ _COUNTED = {"pass": "Held", "fail": "Failed", "inconclusive": "Inconclusive"}
 
 def _repeats(test: TestSummary, catalogue: Catalogue) -> Block:
     if not test.runs:
-        return Paragraph("This test did not run.")
+        return Paragraph(
+            f"This test did not run: {test.error.rstrip('.')}." if test.error else "This test did not run."
+        )
     names = list(key_figures(test.metrics, catalogue))[:MOST_FIGURES]
     rows: list[list[Cell]] = [
         [
             Link(f"Run {number}", repeat.folder),
-            badge(repeat.status),
+            badge(repeat.verdict if repeat.verdict and repeat.status == "complete" else repeat.status),
             *(catalogue.shown(name, repeat.metrics.get(name)) for name in names),
         ]
         for number, repeat in enumerate(test.runs, 1)
     ]
-    return Table(["", "Status", *names], rows, on_terminal=False)
+    return Table(["", "Result", *names], rows, on_terminal=False)
 
 
 def _test(test: TestSummary, catalogue: Catalogue) -> list[Block]:
     blocks: list[Block] = [Paragraph(test.description)] if test.description else []
     blocks.append(_repeats(test, catalogue))
-    blocks += finding_cards(test.findings, any(repeat.status == "complete" for repeat in test.runs))
+    if test.error and test.runs:
+        blocks.append(Paragraph(f"It did not finish: {test.error.rstrip('.')}."))
+    blocks += finding_cards(test.findings, test.costs, any(repeat.status == "complete" for repeat in test.runs))
     blocks.append(pattern_table(test.pattern))
     blocks += [Paragraph(assumption, "note") for assumption in test.assumptions]
     return blocks
 
 
+def _course(summary: ContractSummary) -> list[str]:
+    """How the trial departed from one run of every test."""
+    notes = []
+    if summary.skipped:
+        notes.append(f"These tests were left out: {', '.join(summary.skipped)}.")
+    if summary.resumed:
+        notes.append(f"It was resumed at {', '.join(summary.resumed)}.")
+    notes += [
+        f"A run was made again, since it had not finished: {(one.error or '').rstrip('.')}. It is kept in {one.folder}."
+        for one in summary.earlier_attempts
+    ]
+    return notes
+
+
+def _job_costs(summary: ContractSummary) -> list[ReportSection]:
+    sections = costs_section(summary.costs)
+    if cost_headline(summary.costs) and sum(test.costs is not None for test in summary.tests) > 1:
+        sections[0].blocks.append(
+            Paragraph("The test with the worst stalls counts, and that with the worst saves.", "note")
+        )
+    return sections
+
+
 def fill(document: Document, summary: ContractSummary) -> None:
-    checks, catalogue = summary.checks, Catalogue(summary.definitions)
+    checks, catalogue = summary.checks, Catalogue.of(summary)
     document.headline = [tally(checks, "clause") if checks else "No clause was judged."]
+    document.headline += cost_headline(summary.costs)
+    document.notes += _course(summary)
     if summary.description:
         document.notes.append(summary.description)
     if places := ", ".join(dict.fromkeys(target.url for target in summary.targets)):
@@ -48,8 +78,10 @@ def fill(document: Document, summary: ContractSummary) -> None:
     document.sections = [
         ReportSection("Clauses", [checks_table(checks, catalogue)]),
         ReportSection("Measured values against limits", [Chart("clauses", caption)]),
+        *_job_costs(summary),
     ]
     not_passed = {check.test for check in checks if check.verdict != "pass"}
+    not_passed |= {test.name for test in summary.tests if test.error}
     for number, test in enumerate(summary.tests, 1):
-        title = f"Test {number}: {test.name}"
+        title = f"Test: {test.name}" if summary.skipped else f"Test {number}: {test.name}"
         document.sections.append(ReportSection(title, _test(test, catalogue), on_terminal=test.name in not_passed))

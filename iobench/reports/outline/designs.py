@@ -1,12 +1,10 @@
 """The table of the ways to save, and the sentence that recommends one."""
 
-from iobench.base.units import counted, format_share, format_time
+from iobench.base.units import counted, format_money, format_share, format_time
 from iobench.reports.verdict import choice_text
 from iobench.results.document import MODELLED_MARK, Block, Cell, Paragraph, ReportSection, Table
-from iobench.results.metric import Metric
 from iobench.results.parts import Design, Goodput
 
-_MONEY = Metric("money")
 # Save times vary from run to run, which moves goodput by about this much.
 _TOO_CLOSE = 0.001
 _HEADER = ["Design", "Blocked", "Safe after", "Restart", "Best interval", "Goodput", "Lost a day"]
@@ -21,7 +19,7 @@ def _tiers(design: Design) -> str:
     return f"{first} + {later[0]}" if design.drain_every == 1 else f"{first} + {later[0]} (1 in {design.drain_every})"
 
 
-def _row(design: Design) -> list[Cell]:
+def _row(design: Design, currency: str | None) -> list[Cell]:
     def time(key: str) -> str:
         seconds = getattr(design, key)
         if seconds is None:
@@ -33,7 +31,7 @@ def _row(design: Design) -> list[Cell]:
         f"{'async' if design.in_background else 'sync'}: {_tiers(design)}",
         *map(time, ("blocked_time", "safe_time", "restart_time", "best_interval")),
         MODELLED_MARK + format_share(design.goodput),
-        "–" if cost is None else MODELLED_MARK + _MONEY.format(cost),
+        "–" if cost is None else MODELLED_MARK + format_money(cost, currency),
     ]
 
 
@@ -48,14 +46,14 @@ def _choices_table(goodput: Goodput) -> Table:
     )
 
 
-def _table_and_legend(goodput: Goodput) -> list[Block]:
+def _table_and_legend(goodput: Goodput, currency: str | None) -> list[Block]:
     legend = (
         f"Figures with {MODELLED_MARK} are modelled, for a failure every {format_time(goodput.mttf)}; any others were "
         f"measured. A restart is {format_time(goodput.restart)} and the restore. Async saves run in the background."
     )
     if goodput.designs[0].lost_cost_per_day is None:
         legend += " For money, give job.price_per_gpu_hour."
-    return [Table(_HEADER, list(map(_row, goodput.designs))), Paragraph(legend)]
+    return [Table(_HEADER, [_row(design, currency) for design in goodput.designs]), Paragraph(legend)]
 
 
 def _recommendation(goodput: Goodput) -> str | None:
@@ -73,8 +71,8 @@ def _recommendation(goodput: Goodput) -> str | None:
     return text
 
 
-def designs_section(goodput: Goodput) -> ReportSection:
-    blocks: list[Block] = _table_and_legend(goodput) if goodput.designs else [_choices_table(goodput)]
+def designs_section(goodput: Goodput, currency: str | None = None) -> ReportSection:
+    blocks: list[Block] = _table_and_legend(goodput, currency) if goodput.designs else [_choices_table(goodput)]
     if advice := _recommendation(goodput):
         blocks.append(Paragraph(advice))
     return ReportSection("Ways to save, at the job's size", blocks)

@@ -2,6 +2,7 @@
 
 from iobench.analysis.job_model import JobModel
 from iobench.base.units import format_share, format_time
+from iobench.reports.outline.costs import cost_headline, costs_section
 from iobench.reports.outline.designs import designs_section
 from iobench.reports.verdict import job_line
 from iobench.results.document import Badge, Bullets, Document, ReportSection
@@ -9,12 +10,14 @@ from iobench.results.document import Badge, Bullets, Document, ReportSection
 
 def outline(model: JobModel) -> Document:
     goodput = model.goodput
-    assert goodput
+    assert goodput and model.costs
     document = Document("goodput", "", "", Badge("Modelled", "plain"), [job_line(model.metrics) or ""])
+    document.headline += cost_headline(model.costs)
+    document.sections += costs_section(model.costs)
     if goodput.interval != goodput.best_interval:
         best = f"{format_time(goodput.best_interval)}, for {format_share(goodput.best_goodput)}"
         document.notes.append(f"The best interval is {best}.")
     if len(goodput.designs) > 1 or not goodput.survives_node_loss:
-        document.sections.append(designs_section(goodput))
+        document.sections.append(designs_section(goodput, model.costs.currency))
     document.sections.append(ReportSection("Assumptions", [Bullets(model.assumptions)]))
     return document

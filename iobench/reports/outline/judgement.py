@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from iobench.analysis.catalogue import Catalogue, warmth_label, warmths
 from iobench.base.units import counted
 from iobench.reports.verdict import badge, change_text, cost_text
+from iobench.results.costs import JobCosts
 from iobench.results.document import Block, Cell, FindingCard, Paragraph, Table
 from iobench.results.parts import Check, ReportedFinding
 
@@ -17,7 +18,7 @@ def _is_news(finding: ReportedFinding) -> bool:
     return bool(finding.worst_case) and not finding.job_interval
 
 
-def finding_cards(findings: Sequence[ReportedFinding], say_if_none: bool = False) -> list[Block]:
+def finding_cards(findings: Sequence[ReportedFinding], costs: JobCosts | None, say_if_none: bool) -> list[Block]:
     if not findings and say_if_none:
         return [Paragraph("No findings.")]
     return [
@@ -25,7 +26,7 @@ def finding_cards(findings: Sequence[ReportedFinding], say_if_none: bool = False
             badge(finding.severity),
             finding.id,
             finding.title,
-            cost_text(finding),
+            cost_text(finding, costs.currency if costs else None),
             finding.evidence,
             finding.remedy,
             is_minor=finding is not findings[0] and finding.severity == "info" and not _is_news(finding),

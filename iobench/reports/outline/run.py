@@ -7,6 +7,7 @@ from iobench.analysis.headline import NOTHING_MEASURED
 from iobench.analysis.rungs import rungs_table
 from iobench.base.units import counted, format_time
 from iobench.reports import verdict
+from iobench.reports.outline.costs import cost_headline, costs_section
 from iobench.reports.outline.designs import designs_section
 from iobench.reports.outline.judgement import (
     MOST_FIGURES,
@@ -17,7 +18,6 @@ from iobench.reports.outline.judgement import (
     tally,
 )
 from iobench.results.document import Block, Chart, Document, Paragraph, ReportSection, Table
-from iobench.results.parts import Goodput
 from iobench.results.summary import MeasuredSummary, ProfileSummary
 
 GPU_TIME = {
@@ -130,7 +130,8 @@ def _latency(metrics: Mapping[str, float]) -> ReportSection:
     return ReportSection("Latency", [Chart("latency", caption)])
 
 
-def _goodput(goodput: Goodput | None) -> list[ReportSection]:
+def _goodput(summary: MeasuredSummary) -> list[ReportSection]:
+    goodput = summary.goodput
     if goodput is None:
         return []
     caption = (
@@ -139,7 +140,7 @@ def _goodput(goodput: Goodput | None) -> list[ReportSection]:
     )
     return [
         ReportSection("Goodput", [Chart("goodput", caption)], modelled=True, on_terminal=False),
-        designs_section(goodput),
+        designs_section(goodput, summary.costs.currency if summary.costs else None),
     ]
 
 
@@ -190,23 +191,26 @@ def _profile_tables(summary: MeasuredSummary) -> list[ReportSection]:
 
 
 def fill(document: Document, summary: MeasuredSummary) -> None:
-    catalogue = Catalogue(summary.definitions)
+    catalogue = Catalogue.of(summary)
     document.headline = document.headline or ["There are no figures yet." if summary.is_running else NOTHING_MEASURED]
+    document.headline += cost_headline(summary.costs)
     document.figures = _figures(summary, catalogue)
     document.notes += _notes(summary)
     of_the_run = [_gpu_time(summary.metrics, catalogue), _throughput(summary, catalogue)]
     for section in of_the_run:
         # Such a run saves often only to be quick, and a terminal's room is better spent on the job's designs.
         section.on_terminal = bool(summary.workload.loader or not summary.goodput)
+    is_diagnosed = summary.is_complete and summary.analysis == "whole"
     document.sections = [
-        ReportSection("Findings", finding_cards(summary.findings, summary.is_complete and summary.analysis == "whole")),
+        ReportSection("Findings", finding_cards(summary.findings, summary.costs, is_diagnosed)),
         *_profile_tables(summary),
         ReportSection("Checks", [checks_table(summary.checks, catalogue)]),
+        *costs_section(summary.costs),
         *of_the_run,
         _stalls(summary, catalogue),
         _latency(summary.metrics),
         *summary.own_sections,
-        *_goodput(summary.goodput),
+        *_goodput(summary),
         _cache_and_epochs(summary, catalogue),
         _probes(summary, catalogue),
     ]

@@ -2,6 +2,7 @@
 
 from iobench.analysis.catalogue import Catalogue, warmths
 from iobench.base.units import counted, format_rate, format_share
+from iobench.reports.outline.costs import costs_section
 from iobench.reports.outline.judgement import checks_table, own_key_figures
 from iobench.reports.verdict import badge
 from iobench.results.document import Block, Cell, Chart, Document, Link, Paragraph, ReportSection, Table
@@ -49,7 +50,8 @@ def _scaling(scaling: Scaling | None) -> list[Block]:
     if scaling.job_gpus is not None:
         rows.append(["GPUs in the job", f"{scaling.job_gpus:,}"])
     rows.append(["GPUs proven by measurement", f"{scaling.proven_gpus:,}"])
-    rows.append(["Bandwidth that the job needs", format_rate(scaling.required_bandwidth)])
+    if scaling.required_bandwidth is not None:
+        rows.append(["Bandwidth that the job needs", format_rate(scaling.required_bandwidth)])
     if scaling.ceiling is not None:
         rows.append(["Ceiling of the storage", format_rate(scaling.ceiling)])
     if scaling.utilization is not None:
@@ -60,7 +62,7 @@ def _scaling(scaling: Scaling | None) -> list[Block]:
 
 
 def fill(document: Document, summary: SweepSummary) -> None:
-    catalogue = Catalogue(summary.definitions)
+    catalogue = Catalogue.of(summary)
     document.headline = document.headline or [f"{counted(len(summary.points), 'point')} measured."]
     if summary.max_gpus:
         document.figures.append(("Most GPUs that met every requirement", f"{summary.max_gpus:,}"))
@@ -69,4 +71,5 @@ def fill(document: Document, summary: SweepSummary) -> None:
         ReportSection("Points", [chart, _points(summary, catalogue)]),
         ReportSection("Checks", [checks_table(summary.checks, catalogue)], on_terminal=False),
         ReportSection("At the job's size", _scaling(summary.scaling), modelled=True, on_terminal=False),
+        *costs_section(summary.costs, with_guarantee=summary.scaling is None),
     ]

@@ -1,0 +1,111 @@
+"""What a report says of the job's money: the lost GPU time, its parts, and the storage's bill."""
+
+from iobench.analysis.needs import guarantee_text
+from iobench.base.units import counted, format_money, format_number, format_share, format_size
+from iobench.results.costs import Bill, BillLine, JobCosts, Outlook
+from iobench.results.document import Block, Cell, Paragraph, ReportSection, Table
+
+_CHARGES = {
+    "space": "Space",
+    "gets": "GET requests",
+    "puts": "PUT requests",
+    "heads": "HEAD requests",
+    "lists": "LIST requests",
+    "deletes": "DELETE requests",
+    "bytes read": "Bytes read",
+    "bytes written": "Bytes written",
+}
+
+
+def lost_text(costs: JobCosts, share: float) -> str:
+    """In money, or without a price as a share of GPU time."""
+    money = costs.priced(share)
+    return format_share(share) if money is None else format_money(money, costs.currency)
+
+
+def cost_headline(costs: JobCosts | None) -> list[str]:
+    if costs is None or (costs.cost_per_day is None and costs.unscaled is None):
+        return []
+    scaled, job = lost_text(costs, costs.scaled.lost), counted(costs.job_gpus, "GPU")
+    lost = f"{scaled} of GPU time is lost" if costs.cost_per_day is None else f"lost GPU time costs {scaled} a day"
+    if costs.unscaled is None:
+        return [f"Modelled for {job}, {lost}."]
+    unscaled = lost_text(costs, costs.unscaled.lost)
+    return [f"Modelled for {job}, {lost} if the storage grows with the job, and {unscaled} if it does not."]
+
+
+def _lost_table(costs: JobCosts) -> Table:
+    cases: dict[str, Outlook] = {"For the job": costs.scaled}
+    if costs.unscaled:
+        cases = {"If the storage grows": costs.scaled, "If it does not": costs.unscaled}
+    header, rows = [""], []
+    for label, outlook in cases.items():
+        parts = {
+            "Data stalls": None if outlook.fed is None else outlook.stalls,
+            "Saves": None if outlook.kept is None else outlook.saves,
+            "Lost work": outlook.lost_work,
+            "Restarts": outlook.restarts,
+            "Lost in all": outlook.lost,
+        }
+        known = {title: lost_text(costs, share) for title, share in parts.items() if share is not None}
+        header = ["", "GPUs busy", *known]
+        row: list[Cell] = [label, format_share(outlook.utilization), *known.values()]
+        rows.append(row)
+    note = None
+    if costs.unscaled:
+        note = (
+            f"In the second row, the storage gives {counted(costs.job_gpus, 'GPU')} no more in all than it gave the "
+            f"{costs.trial_gpus:,} of this trial. That is the worst case: it may have more to give."
+        )
+    return Table(header, rows, note)
+
+
+def left_out(costs: JobCosts) -> str | None:
+    if costs.scaled.kept is None:
+        return "Saves, lost work and restarts are not included, since no saves were measured."
+    if costs.scaled.restarts is None:
+        return "Lost work and restarts are not included. For those, give job.mttf or a failure rate."
+    return None
+
+
+def _amount(line: BillLine) -> str:
+    if line.charge == "space":
+        return format_size(line.amount)
+    return f"{(format_size if line.charge.startswith('bytes') else format_number)(line.amount)} a day"
+
+
+def _bill_blocks(costs: JobCosts, bill: Bill) -> list[Block]:
+    space = sum(line.cost_per_day for line in bill.lines if line.charge == "space")
+    text = f"The storage's bill is {format_money(bill.per_day, bill.currency)} a day"
+    if 0 < space < bill.per_day:
+        text += f", of which {format_money(bill.per_day - space, bill.currency)} is for requests and transfers"
+    if costs.total_per_day is not None:
+        total = format_money(costs.total_per_day, next(iter(costs.currencies), None))
+        text += f". With the lost GPU time, that makes {total}"
+        if bill.currency and not costs.currency:
+            text += f", if job.price_per_gpu_hour is in {bill.currency} too"
+    if bill.unpriced:
+        text += f". It leaves out {' and '.join(bill.unpriced)}, for lack of prices"
+    rows: list[list[Cell]] = [
+        [
+            f"{_CHARGES[line.charge]}, for {line.purpose}",
+            line.place,
+            _amount(line),
+            format_money(line.cost_per_day, bill.currency),
+        ]
+        for line in bill.lines
+    ]
+    return [Paragraph(f"{text}."), Table(["The bill", "Target", "Amount", "A day"], rows, on_terminal=False)]
+
+
+def costs_section(costs: JobCosts | None, with_guarantee: bool = True) -> list[ReportSection]:
+    if costs is None:
+        return []
+    blocks: list[Block] = []
+    if cost_headline(costs):
+        blocks += [_lost_table(costs), *map(Paragraph, filter(None, [left_out(costs)]))]
+    if with_guarantee and costs.guarantee and (text := guarantee_text(costs.guarantee, costs.job_gpus)):
+        blocks.append(Paragraph(text))
+    if costs.bill:
+        blocks += _bill_blocks(costs, costs.bill)
+    return [ReportSection(f"A day of the job on {counted(costs.job_gpus, 'GPU')}", blocks, modelled=True)]

@@ -1,0 +1,169 @@
+"""Two or more providers on one page."""
+
+from collections.abc import Callable
+
+from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.needs import guarantee_text
+from iobench.base.units import counted, format_money, format_share
+from iobench.reports.outline.costs import left_out, lost_text
+from iobench.reports.verdict import badge
+from iobench.results.costs import JobCosts
+from iobench.results.document import Badge, BarChart, Block, Bullets, Cell, Document, ReportSection, Table
+from iobench.results.ranking import Basis, Provider, Ranking
+
+_UNKNOWN = "not known"
+_BY: dict[Basis, str] = {
+    "total": "The order is by the total of a day: lost GPU time and the storage's bill.",
+    "lost money": "The order is by lost GPU money alone. A total needs prices for every target, in one currency.",
+    "lost time": "The order is by the share of GPU time that is lost. For money, give job.price_per_gpu_hour.",
+    "clauses": "The order is by the clauses that held, since no test has timed steps or a job's saves.",
+    "nothing": "There is nothing to rank by. Give the patterns a job or clauses, and let the runs finish.",
+}
+
+
+def _total(costs: JobCosts) -> str | None:
+    total = costs.total_per_day
+    return None if total is None else format_money(total, next(iter(costs.currencies), None))
+
+
+def _bill(costs: JobCosts) -> str | None:
+    return format_money(costs.bill.per_day, costs.bill.currency) if costs.bill else None
+
+
+def _score_text(provider: Provider, basis: Basis) -> str | None:
+    costs = provider.costs
+    if costs is None or basis not in ("total", "lost money"):
+        return None
+    return f"{_total(costs) if basis == 'total' else lost_text(costs, costs.scaled.lost)} a day"
+
+
+def _opening(ranking: Ranking) -> tuple[Badge, list[str]]:
+    first, second, *_ = ranking.providers
+    if first.place is None:
+        return Badge("No order", "doubt"), ["These results cannot be put in order."]
+    if second.place is None:
+        return Badge("Unfinished", "doubt"), [f"Only {first.name} finished."]
+    scores = [_score_text(provider, ranking.basis) for provider in (first, second)]
+    figures = f": {scores[0]}, against {scores[1]}" if all(scores) else ""
+    if first.place == second.place or (first.name, second.name) in ranking.within_noise:
+        how = "level" if ranking.basis == "clauses" else "within noise of each other"
+        verdict, lines = Badge("Too close to call", "doubt"), [f"{first.name} and {second.name} are {how}{figures}."]
+    else:
+        verdict, lines = Badge("Ranked", "good"), [f"{first.name} comes first, ahead of {second.name}{figures}."]
+    if first.held < len(first.checks):
+        lines.append(f"But {first.name} held only {first.held} of {counted(len(first.checks), 'clause')}.")
+        verdict = Badge(verdict.text, "doubt")
+    if ranking.unlike:
+        lines.append("The runs were not alike, so read the list below before you trust the order.")
+        verdict = Badge(verdict.text, "doubt")
+    return verdict, lines
+
+
+def _overview(ranking: Ranking) -> Table:
+    def of_costs(text: Callable[[JobCosts], str | None]) -> Callable[[Provider], str | None]:
+        return lambda provider: text(provider.costs) if provider.costs else None
+
+    def lost(costs: JobCosts) -> str | None:
+        return None if costs.cost_per_day is None else lost_text(costs, costs.scaled.lost)
+
+    def lost_unscaled(costs: JobCosts) -> str | None:
+        return lost_text(costs, costs.unscaled.lost) if costs.unscaled and costs.cost_per_day is not None else None
+
+    figures: dict[str, Callable[[Provider], str | None]] = {
+        "Place": lambda one: str(one.place or "–") if one.status == "complete" else "did not finish",
+        "Clauses that held": lambda one: f"{one.held} of {len(one.checks)}" if one.checks else "none given",
+        "Utilization": lambda one: None if one.utilization is None else format_share(one.utilization),
+        "Goodput (modelled)": lambda one: None if one.goodput is None else format_share(one.goodput),
+        "Lost GPU money a day (modelled)": of_costs(lost),
+        "Storage bill a day (modelled)": of_costs(_bill),
+        "Total a day (modelled)": of_costs(_total),
+    }
+    if any(map(of_costs(lost_unscaled), ranking.providers)):
+        figures["Lost a day if the storage does not grow (modelled)"] = of_costs(lost_unscaled)
+    rows: list[list[Cell]] = [
+        [title, *(figure(provider) or _UNKNOWN for provider in ranking.providers)] for title, figure in figures.items()
+    ]
+    note = "Utilization counts the waits for data, and goodput the saves and failures. Each is that of the worst test."
+    return Table(["", *(provider.name for provider in ranking.providers)], rows, note)
+
+
+def _chart(ranking: Ranking) -> list[Block]:
+    ranked = {one.name: one.costs for one in ranking.providers if one.place and one.costs}
+    if ranking.basis not in ("total", "lost money"):
+        return []
+    shares: dict[str, list[float | None]] = {
+        "Data stalls": [costs.scaled.stalls for costs in ranked.values()],
+        "Saves": [costs.scaled.saves for costs in ranked.values()],
+        "Lost work": [costs.scaled.lost_work for costs in ranked.values()],
+        "Restarts": [costs.scaled.restarts for costs in ranked.values()],
+    }
+    parts = {
+        title: [costs.priced(share or 0.0) or 0.0 for costs, share in zip(ranked.values(), own, strict=True)]
+        for title, own in shares.items()
+    }
+    if ranking.basis == "total":
+        parts["Storage bill"] = [costs.bill.per_day if costs.bill else 0.0 for costs in ranked.values()]
+    totals = [_score_text(provider, ranking.basis) or "" for provider in ranking.providers if provider.name in ranked]
+    return [BarChart("costs", "Modelled for a day of the job.", list(ranked), parts, totals)]
+
+
+def _noise_text(pairs: list[tuple[str, str]], providers: int) -> str:
+    if providers == 2:
+        return "within noise" if pairs else ""
+    return "; ".join(f"{one} and {other} within noise" for one, other in pairs)
+
+
+def _details(ranking: Ranking) -> ReportSection:
+    providers, catalogue = ranking.providers, Catalogue(ranking.definitions, ranking.providers[0].costs)
+    columns: list[tuple[str, list[Cell]]] = [
+        ("Test", [row.test or "" for row in ranking.rows]),
+        ("Metric", [catalogue.labelled(row.metric) for row in ranking.rows]),
+        ("Required", [row.require or "" for row in ranking.rows]),
+    ]
+    for index, provider in enumerate(providers):
+        verdicts = [row.verdicts[index] for row in ranking.rows]
+        columns.append((provider.name, [catalogue.shown(row.metric, row.values[index]) for row in ranking.rows]))
+        columns.append(("", [badge(verdict) if verdict else "" for verdict in verdicts]))
+    columns.append(("Difference", [_noise_text(row.within_noise, len(providers)) for row in ranking.rows]))
+    used = [(title, cells) for title, cells in columns if any(cells)]
+    table = Table([title for title, _ in used], [list(row) for row in zip(*(cells for _, cells in used), strict=True)])
+    return ReportSection("Clauses" if any(row.require for row in ranking.rows) else "Measured", [table])
+
+
+def _of_costs(provider: Provider) -> list[str]:
+    costs = provider.costs
+    if costs is None:
+        return [f"{provider.name} has no modelled costs: its tests must finish, and describe one and the same job."]
+    notes = [left_out(costs), guarantee_text(costs.guarantee, costs.job_gpus) if costs.guarantee else None]
+    if costs.unscaled:
+        sizes = f"from the trial's {counted(costs.trial_gpus, 'GPU')} to the job's {costs.job_gpus:,}"
+        notes.insert(0, f"The totals assume that the storage grows {sizes}.")
+    if costs.bill and costs.bill.unpriced:
+        notes.append(f"The bill of {provider.name} leaves out {' and '.join(costs.bill.unpriced)}, for lack of prices.")
+    if costs.bill and costs.bill.currency and not costs.currency and costs.cost_per_day is not None:
+        notes.append(f"The price of the GPUs is taken to be in {costs.bill.currency}.")
+    return list(filter(None, notes))
+
+
+def _notes(ranking: Ranking) -> list[str]:
+    notes = [f"The difference between {one} and {other} is within noise." for one, other in ranking.within_noise]
+    notes += [f"No noise is known for {one} and {other}; use repeats." for one, other in ranking.noise_unknown]
+    notes += [note for provider in ranking.providers for note in _of_costs(provider)]
+    return list(dict.fromkeys(notes))
+
+
+def outline(ranking: Ranking) -> Document:
+    verdict, headline = _opening(ranking)
+    names = " against ".join(provider.name for provider in ranking.providers)
+    sources = Table(
+        ["Provider", "Storage", "Measured"],
+        [[one.name, ", ".join(one.targets), one.started or "–"] for one in ranking.providers],
+        on_terminal=False,
+    )
+    sections = [
+        ReportSection("Providers", [_overview(ranking), *_chart(ranking)]),
+        _details(ranking),
+        ReportSection("The runs were not alike", [Bullets(ranking.unlike)]),
+        ReportSection("What it rests on", [Bullets(_notes(ranking)), sources]),
+    ]
+    return Document("ranking", names, "", verdict, headline, [_BY[ranking.basis]], sections=sections)

@@ -1,0 +1,58 @@
+"""What `iobench rank` finds."""
+
+from typing import Literal
+
+from iobench.results.costs import JobCosts
+from iobench.results.metric import Metric
+from iobench.results.parts import Check, Status, Verdict
+from iobench.results.record import Figure, Metrics, Record
+from iobench.results.summary import FORMAT
+
+Basis = Literal["total", "lost money", "lost time", "clauses", "nothing"]
+
+
+class Provider(Record):
+    name: str
+    folder: str
+    status: Status
+    started: str | None
+    targets: list[str]
+    place: int | None
+    """Null if it did not finish, or if there is nothing to rank by. Those that are level share one."""
+    checks: list[Check]
+    utilization: float | None
+    """In the test where it was lowest, with the waits for data alone."""
+    goodput: float | None
+    metrics: Metrics
+    """The job's money, where it is known."""
+    total_per_day: float | None
+    costs: JobCosts | None
+
+    @property
+    def held(self) -> int:
+        return sum(check.verdict == "pass" for check in self.checks)
+
+
+class Row(Record):
+    """A clause, or a headline metric. Its lists are in the order of the providers."""
+
+    test: str | None
+    metric: str
+    require: str | None
+    values: list[Figure | None]
+    verdicts: list[Verdict | None]
+    within_noise: list[tuple[str, str]]
+
+
+class Ranking(Record):
+    format: int = FORMAT
+    basis: Basis
+    """The first of these that is known for every provider which finished."""
+    providers: list[Provider]
+    """The best first."""
+    within_noise: list[tuple[str, str]]
+    """Neighbours whose order could be chance."""
+    noise_unknown: list[tuple[str, str]]
+    rows: list[Row]
+    unlike: list[str]
+    definitions: dict[str, Metric]

@@ -1,0 +1,161 @@
+"""`iobench validate --resume`: goes on with a contract from its result folder. No finished run is touched."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from iobench.base.errors import InputError, RunError, StorageError
+from iobench.base.log import log
+from iobench.base.redact import redact_all
+from iobench.base.units import counted
+from iobench.config.contracts import Contract, Test, load_contract
+from iobench.results.result import CONTRACT_FILE, Result, load_result
+from iobench.results.summary import Attempt, ContractSummary, RunSummary
+from iobench.runner import output
+from iobench.runner.contract_runs import ContractRuns, Runs, folders_of
+from iobench.runner.result_folder import ResultFolder
+from iobench.runner.session import Session
+from iobench.runner.validation import check_tests, left_out_by, run_tests, so_far
+from iobench.runner.workspace import Workspace
+
+_SET_ASIDE = "unfinished"
+# They may differ between a run and its test, and change no figure.
+_NOT_COMPARED = ("name", "description", "probes")
+_OF_A_PROCESS = ("machine", "pid", "started")
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What the folder holds."""
+
+    folder: Path
+    summary: ContractSummary
+    contract: Contract
+    finished: Runs
+
+
+def _finished_run(folder: Path, test: Test) -> RunSummary | None:
+    try:
+        run = load_result(folder).record
+    except InputError:
+        return None
+    if not isinstance(run, RunSummary) or not run.is_complete:
+        return None
+    ran, wanted = run.pattern or {}, redact_all(test.pattern.model_dump(mode="json", exclude_none=True))
+    if changed := [key for key in ran if key not in _NOT_COMPARED and ran[key] != wanted.get(key)]:
+        raise InputError(
+            f"{CONTRACT_FILE} has another `{changed[0]}` for the test '{test.name}' than its run in {folder} had; "
+            "undo that change, or run the file as a new contract"
+        )
+    return run
+
+
+def open_earlier(path: str) -> Earlier:
+    result = load_result(path)
+    summary, file = result.record, result.folder / CONTRACT_FILE
+    if not isinstance(summary, ContractSummary):
+        raise InputError(f"--resume: {path} holds a {summary.kind}; give a folder that `iobench validate` wrote")
+    if summary.is_running and summary.heartbeat:
+        raise InputError(
+            f"--resume: process {summary.heartbeat.pid} on {summary.heartbeat.host} is still at work on {path}; "
+            "if it was killed, try again in a minute"
+        )
+    if not file.is_file():
+        raise InputError(f"--resume: {path} has no {CONTRACT_FILE}, which iobench 0.1 did not write; run it anew")
+    contract, finished = load_contract(str(file)), {}
+    for number, test in enumerate(contract.tests, 1):
+        for name in folders_of(number, test):
+            if run := _finished_run(result.folder / name, test):
+                finished[name] = run
+    return Earlier(result.folder, summary, contract, finished)
+
+
+def _state(earlier: Earlier, only: Sequence[str], now: output.Provenance) -> ContractRuns:
+    contract, summary = earlier.contract, earlier.summary
+    begun = [test.name for at, test in enumerate(contract.tests, 1) if earlier.finished.keys() & folders_of(at, test)]
+    first = output.Provenance(
+        started=summary.started or now["started"], command=summary.command or "", versions=summary.versions
+    )
+    return ContractRuns(
+        contract,
+        first,
+        skipped=[name for name in left_out_by(contract, only) if name not in begun],
+        runs=dict(earlier.finished),
+        resumed=[*summary.resumed, now["started"]],
+        earlier_attempts=list(summary.earlier_attempts),
+    )
+
+
+def _set_aside(folder: Path) -> Attempt:
+    error = "it was killed"
+    with contextlib.suppress(InputError):
+        run = load_result(folder).record
+        error = error if run.heartbeat else run.error or error
+    names = (f"{_SET_ASIDE}/{folder.name}-attempt-{number}" for number in count(1))
+    name = next(name for name in names if not (folder.parent / name).exists())
+    try:
+        (folder.parent / _SET_ASIDE).mkdir(exist_ok=True)
+        folder.rename(folder.parent / name)
+    except OSError as failure:
+        raise RunError(f"cannot move {folder} aside: {failure.strerror}; make its folder writable") from failure
+    return Attempt(folder=name, error=error)
+
+
+def _is_left_by(workspace: Workspace, summary: ContractSummary) -> bool:
+    owner = workspace.marker.get("owner")
+    if not owner:
+        return False
+    if summary.heartbeat:
+        return all(owner.get(key) == getattr(summary.heartbeat, key) for key in _OF_A_PROCESS)
+    return any(problem.startswith(f"{workspace.url} ") for problem in summary.left_behind)
+
+
+async def _remove_leftovers(session: Session, earlier: Earlier) -> None:
+    """Only the marked folders that the earlier command itself made, and that this host can see."""
+    if not (earlier.summary.heartbeat or earlier.summary.left_behind):
+        return
+    places = (place for test in earlier.contract.tests for place in test.pattern.places().values())
+    specs = {(place.target.url, place.target.server): place.target for place in places if place.role != "read-only"}
+    for spec in specs.values():
+        try:
+            found = await Workspace.find(await session.site.connection(spec))
+        except StorageError as error:
+            # A test that needs this target will say so.
+            log.warning("Cannot look for what is left in %s: %s", spec.label, error)
+            continue
+        for workspace in sorted(found, key=lambda one: one.marker.get("levels_made", 0)):
+            if _is_left_by(workspace, earlier.summary):
+                session.progress.note(f"Removing {workspace.url}, which the earlier attempt left")
+                session.left_behind += filter(None, [(await workspace.remove()).problem])
+
+
+async def resume_contract(session: Session, path: str, only: Sequence[str], keep_going: bool) -> Result | None:
+    hosts = session.hosts
+    earlier = await hosts.call_on_root(lambda: open_earlier(path))
+    state, left_out = _state(earlier, only, session.provenance), left_out_by(earlier.contract, only)
+    due = {
+        folder: test
+        for number, test in state.tests
+        for folder in folders_of(number, test)
+        if folder not in earlier.finished and test.name not in left_out
+    }
+    if not due and earlier.summary.is_complete:
+        session.progress.note("There is nothing left to run.")
+        return load_result(earlier.folder) if hosts.is_root else None
+    check_tests(session, list(due.values()))
+
+    async def take_over() -> None:
+        await _remove_leftovers(session, earlier)
+        state.earlier_attempts += [
+            _set_aside(earlier.folder / name) for name in due if (earlier.folder / name).exists()
+        ]
+        session.use(folder := ResultFolder(earlier.folder, was_there=True))
+        folder.begin(so_far(state))
+        if folder.failure:
+            raise folder.failure
+        session.progress.note(f"Resuming after {counted(len(earlier.finished), 'finished run')}.")
+
+    await hosts.on_root(take_over)
+    return await run_tests(session, state, due.keys(), keep_going)
