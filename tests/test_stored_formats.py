@@ -29,7 +29,14 @@ OTHER_RESULTS = {
 }
 # The release took these over the slowest GPU's time, which made them too low. test_metrics.py has the right values.
 OWN_RATES = {"read.throughput", "write.throughput", "read.requests_per_second", "write.requests_per_second"}
-ADDED_SINCE = (".read_amplification", ".full_size_time", ".full_size_blocked_time", ".full_size_durable_time")
+ADDED_SINCE = (
+    ".read_amplification",
+    ".full_size_time",
+    ".full_size_blocked_time",
+    ".full_size_durable_time",
+    ".lost_cost_per_day",
+    "_unscaled",
+)
 WORST_RATES = {"read.throughput_worst_gpu", "write.throughput_worst_gpu"}
 
 

@@ -66,6 +66,8 @@ def model_run(run: Run) -> JobModel:
     assert model.costs
     if model.costs.unscaled:
         model.costs.guarantee = guarantee_for(job, sample.job_gpus, run.workload, Goal.required_by(run.requirements))
+        if not sample.shares_storage:
+            model.costs.guarantee.read_throughput = None
     model.costs.bill, notes = bill_of(run, job, sample, model.costs.scaled)
     model.assumptions += notes
     if model.costs.bill:

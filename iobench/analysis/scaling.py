@@ -1,11 +1,12 @@
 """Reads a sweep: where it stops gaining, and whether the storage would hold at the job's size."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from iobench.analysis.needs import guarantee_text
-from iobench.base.units import counted, format_rate
+from iobench.base.units import counted, format_rate, parse_number, parse_rate, parse_share, parse_size, parse_time
 from iobench.results.costs import Guarantee
 from iobench.results.summary import Point, Scaling
 from iobench.results.workload import Workload
@@ -22,6 +23,15 @@ _FLAT, _BENT = 0.15, 0.5
 _CLEARLY_LOWER = 0.75
 _OF_A_TOTAL = ("bandwidth-limit", "throttling", "throughput-decay")
 _DEMAND = "read.demand_per_gpu"
+
+
+def magnitudes(texts: Iterable[str]) -> dict[str, float] | None:
+    """A varied key's values as numbers. None unless all are of one kind, such as sizes."""
+    listed = list(texts)
+    for parse in (parse_number, parse_size, parse_time, parse_rate, parse_share):
+        with contextlib.suppress(ValueError):
+            return {text: parse(text) for text in listed}
+    return None
 
 
 def plotted_metric(points: Sequence[Point], workload: Workload) -> str:

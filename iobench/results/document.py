@@ -115,7 +115,7 @@ class Bars:
 
     phase: str
     label: str
-    colour: Literal["blue", "orange", "green", "purple", "red"]
+    colour: Literal["blue", "orange", "green", "purple", "red", "brown"]
     numbered: bool = True
 
 

@@ -57,6 +57,10 @@ def _compare(history: History, tonight: Result, tolerances: Tolerances, judged: 
         return
     judged.exit_code = max(judged.exit_code, int(judged.comparison.verdict != "no regression"))
     judged.document = comparison_outline.outline(judged.comparison)
+    regressed = {change.test for change in judged.comparison.changes if change.verdict == "regression"}
+    unchanged = {change.test for change in judged.comparison.changes} - regressed
+    for section in judged.document.sections:
+        section.on_terminal = section.title not in unchanged
     for test in tolerances.limit_tests:
         judged.document.notes.append(f"For {test}, the tolerance is {format_share(tolerances.of(test))}.")
     _gain_limits(history, baseline, tonight, tolerances, judged)

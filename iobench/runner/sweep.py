@@ -133,7 +133,8 @@ def _mark_knees(summary: SweepSummary, metric: str) -> None:
     """There is a line of points for each combination of the keys after the first."""
     first, *others = summary.varied
     lines: dict[tuple[str, ...], list[Point]] = {}
-    for point in summary.points:
+    sizes = scaling.magnitudes(point.settings[first] for point in summary.points) or {}
+    for point in sorted(summary.points, key=lambda point: sizes.get(point.settings[first], 0.0)):
         lines.setdefault(tuple(point.settings[key] for key in others), []).append(point)
     for line in lines.values():
         if found := scaling.knee(line, plain_key(first), metric):

@@ -26,10 +26,11 @@ _INSPECT = """({
       const own = text.getBoundingClientRect();
       return own.left < box.left - 1 || own.right > box.right + 1 || own.top < box.top - 1;
     };
-    const ticks = texts.filter(text => /^[0-9.]+ (min|h|s)$/.test(text.textContent));
-    const crowded = text => ticks.some(other => {
+    const crowded = text => texts.some(other => {
       const [one, two] = [text, other].map(label => label.getBoundingClientRect());
-      return other !== text && one.top === two.top && one.left < two.right && two.left < one.right;
+      // A line's box has about two pixels of white above and below its letters.
+      const isLevel = one.top + 2 < two.bottom && two.top + 2 < one.bottom;
+      return other !== text && isLevel && one.left < two.right && two.left < one.right;
     });
     return [figure.dataset.chart, {
       width: box.width,
@@ -37,7 +38,7 @@ _INSPECT = """({
       marks: [...svg.querySelectorAll("[clip-path]")].filter(mark => mark.getBoundingClientRect().width > 0).length,
       text: texts.map(text => text.textContent),
       cut_off: texts.filter(outside).map(text => text.textContent),
-      crowded: ticks.filter(crowded).map(text => text.textContent),
+      crowded: texts.filter(crowded).map(text => text.textContent),
     }];
   })),
 })"""

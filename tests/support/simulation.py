@@ -259,6 +259,12 @@ def simulate(pattern, stores, *layout, may_have_problems=False, probes=False, pa
     raw = raw_run(pattern, stores, *layout, **options)
     raw.measurement.pauses = list(pauses)
     raw.summary.targets = [TargetFacts(name=name, url=url, client="native") for name, url in (urls or {}).items()]
+    specs = {name: place.target for name, place in pattern.places().items()}
+    if any(spec.prices or not spec.shared for spec in specs.values()):
+        raw.summary.targets = [
+            TargetFacts(name=name, url=spec.url, client="native", shared=spec.shared, prices=spec.prices)
+            for name, spec in specs.items()
+        ]
     if probes:
         _probe(pattern, raw, stores, *layout)
     summary = summarize(raw, pattern)

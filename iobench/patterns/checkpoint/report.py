@@ -12,7 +12,7 @@ _COLUMNS = {
     "Fetched per byte": "read_amplification",
 }
 _BARS = [
-    Bars(BLOCKED, "Training stopped", "red"),
+    Bars(BLOCKED, "Stopped for saves", "brown"),
     Bars(SAVE, "Save", "orange"),
     Bars(DRAIN, "Drain", "purple"),
     Bars(RESTORE, "Restore", "green", numbered=False),

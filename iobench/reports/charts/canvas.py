@@ -1,6 +1,7 @@
 """The look that all charts share. Margins are fixed, since automatic layout doubles the time to draw."""
 
 import io
+import math
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -16,12 +17,14 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from iobench.results.document import printable
 
 INK, SOFT, LINE = "#1b2430", "#5a6675", "#dde2e8"
-BLUE, ORANGE, GREEN, PURPLE, RED, YELLOW = "#1f6fb5", "#e07b1a", "#2a9069", "#8559b3", "#c4392f", "#e3b23c"
-COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, "#3aa6c4", "#8a6a3b", SOFT)
-BY_NAME = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "purple": PURPLE, "red": RED}
+BLUE, ORANGE, GREEN, PURPLE, RED, BROWN = "#1f6fb5", "#e07b1a", "#2a9069", "#8559b3", "#c4392f", "#8a6a3b"
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, "#3aa6c4", BROWN, SOFT)
+BY_NAME = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "purple": PURPLE, "red": RED, "brown": BROWN}
 # For data stalls, saves, lost work, restarts and the bill.
-OF_LOSSES = (RED, ORANGE, PURPLE, SOFT, BLUE)
+OF_LOSSES = (RED, BROWN, PURPLE, SOFT, BLUE)
 WIDTH, LEFT, RIGHT = 9.2, 1.05, 0.25
+# In points. A letter is at most this wide in the browsers' usual fonts, and a line this high.
+_LETTER_WIDTH, _LINE_HEIGHT = 6.2, 11.0
 _STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -62,6 +65,12 @@ def label(text: object, longest: int = 30) -> str:
     return line if len(line) <= longest else f"{line[: longest - 1]}…"
 
 
+def label_end(text: object, longest: int) -> str:
+    """Paths and URLs differ at their ends."""
+    line = printable(text)
+    return line if len(line) <= longest else f"…{line[1 - longest :]}"
+
+
 def legend(axes: Axes, entries: dict[str, Any], columns: int = 4) -> None:
     axes.legend(
         list(entries.values()),
@@ -86,7 +95,33 @@ def percent(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
+def _thin_labels(axes: Axes, is_along: bool) -> None:
+    """Of tick labels that would overprint, only the first stays."""
+    axis = axes.xaxis if is_along else axes.yaxis
+    low, high = sorted(axis.get_view_interval())
+    marks = [float(mark) for mark in axis.get_majorticklocs() if low <= mark <= high]
+    texts = axis.get_major_formatter().format_ticks(marks)
+    scale = axis.get_transform().transform
+    start, end = scale([low, high])
+    length = (axes.bbox.width if is_along else axes.bbox.height) * 72 / axes.figure.dpi
+    kept, free = {}, -math.inf
+    for mark, text in sorted(zip(marks, texts, strict=True)):
+        middle = length * (scale([mark])[0] - start) / (end - start)
+        reach = (_LETTER_WIDTH * (len(text) + 1) if is_along else _LINE_HEIGHT) / 2
+        if middle - reach >= free:
+            kept[mark], free = text, middle + reach
+    if len(kept) < len(marks):
+        axis.set_ticks(list(kept), list(kept.values()))
+
+
 def to_svg(figure: Figure) -> str:
+    every: list[Any] = [one for outer in figure.axes for one in (outer, *outer.child_axes) if one.axison]
+    for axes in every:
+        # An inset takes its place only when it is drawn.
+        if locate := axes.get_axes_locator():
+            axes.set_position(locate(axes, None))
+        _thin_labels(axes, is_along=True)
+        _thin_labels(axes, is_along=False)
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     head, body = text.getvalue().partition("<svg")[2].split(">", 1)

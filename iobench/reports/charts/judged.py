@@ -8,11 +8,23 @@ from matplotlib.lines import Line2D
 
 from iobench.analysis.catalogue import Catalogue, warmths
 from iobench.analysis.checks import parse_requirement
+from iobench.analysis.scaling import magnitudes
 from iobench.reports.charts import canvas
 from iobench.results.summary import Point, Summary, SweepSummary
 
 # Shapes as well as colours, for paper in black and white.
 _VERDICTS = {"pass": (canvas.GREEN, "o"), "fail": (canvas.RED, "X"), "inconclusive": (canvas.ORANGE, "D")}
+_TITLES = {
+    "read.throughput": "Reads, in all",
+    "write.throughput": "Writes, in all",
+    "gpu.utilization": "GPUs busy",
+    "gpus": "Simulated GPUs",
+}
+# Values that span this factor would crowd at the low end of a linear axis.
+_WIDE_RANGE = 16
+_LETTERS_ACROSS, _SHORTEST_LABEL = 90, 10
+# The share of the axis that is left free at each end.
+_EDGE = 0.05
 
 
 def clauses(summary: Summary) -> Figure | None:
@@ -61,6 +73,18 @@ def _lines(points: list[Point], name: str, others: list[str]) -> dict[str, list[
     return lines
 
 
+def _places(key: str, settings: list[str]) -> tuple[dict[str, float], bool]:
+    """From 0 to 1 along the axis, and whether on a logarithmic scale. Numbers lie where their values put them."""
+    found = magnitudes(settings)
+    if found is None or len(set(found.values())) < 2:
+        return {text: (index + 0.5) / len(settings) for index, text in enumerate(settings)}, False
+    # Over GPUs, a total that keeps up should be a straight line.
+    is_logarithmic = key != "gpus" and 0 < _WIDE_RANGE * min(found.values()) <= max(found.values())
+    along = {text: math.log(value) if is_logarithmic else value for text, value in found.items()}
+    low, high = min(along.values()), max(along.values())
+    return {text: (value - low) / (high - low) for text, value in along.items()}, is_logarithmic
+
+
 def sweep(summary: SweepSummary) -> Figure | None:
     catalogue = Catalogue.of(summary)
     points = [point for point in summary.points if point.status == "complete"]
@@ -69,9 +93,7 @@ def sweep(summary: SweepSummary) -> Figure | None:
     if not names or not summary.varied:
         return None
     first, *others = summary.varied
-    settings = list(dict.fromkeys(point.settings[first] for point in points))
-    if all(text.isdecimal() for text in settings):
-        settings.sort(key=int)
+    places, is_logarithmic = _places(first, list(dict.fromkeys(point.settings[first] for point in points)))
     panels = {name: _lines(points, name, others) for name in names}
     labels = list(dict.fromkeys(text for lines in panels.values() for text in lines))
     figure, whole = canvas.new_axes(1.9 * len(names), legend_rows=math.ceil((len(labels) + 1) / 3))
@@ -82,21 +104,23 @@ def sweep(summary: SweepSummary) -> Figure | None:
         axes = whole.inset_axes((0, 1 - (index + 1) * share, 1, share * 0.92))
         for text, line in lines.items():
             turn, colour = divmod(labels.index(text), len(canvas.COLOURS))
-            pairs = sorted((settings.index(point.settings[first]), value) for point, value in line)
+            pairs = sorted((places[point.settings[first]], value) for point, value in line)
             (drawn,) = axes.plot(*zip(*pairs, strict=True), marker="os^v"[turn % 4], ms=5, color=canvas.COLOURS[colour])
             entries[canvas.label(text, 40) or "Measured"] = drawn
             for point, value in line:
                 if point.knee:
-                    at = settings.index(point.settings[first])
+                    at = places[point.settings[first]]
                     (entries["Knee"],) = axes.plot(at, value, "o", ms=13, mfc="none", mec=canvas.INK, clip_on=False)
         is_share = (metric := catalogue.get(name)) and metric.unit == "ratio"
         axes.set_ylim(0, 1.08 if is_share else 1.15 * max(value for line in lines.values() for _, value in line))
         canvas.ticks(axes.yaxis, canvas.percent if is_share else lambda value, name=name: catalogue.shown(name, value))  # type: ignore[misc]
-        marks = range(0, len(settings), math.ceil(len(settings) / 12))
-        axes.set_xticks(marks, [canvas.label(settings[mark], 110 // len(marks)) for mark in marks])
-        axes.set(xlim=(-0.3, len(settings) - 0.7), ylabel=canvas.label(catalogue.labelled(name)))
+        longest = max(_SHORTEST_LABEL, _LETTERS_ACROSS // len(places))
+        axes.set_xticks(list(places.values()), [canvas.label_end(text, longest) for text in places])
+        axes.set(xlim=(-_EDGE, 1 + _EDGE), ylabel=_TITLES.get(name) or canvas.label(catalogue.labelled(name)))
         axes.tick_params(labelbottom=name == names[-1])
         axes.grid()
-    axes.set_xlabel(canvas.label(first, 80))
+    axes.set_xlabel(
+        canvas.label(_TITLES.get(first, first), 80) + (", on a logarithmic scale" if is_logarithmic else "")
+    )
     canvas.legend(whole, dict(sorted(entries.items(), key=lambda entry: entry[0] == "Knee")), 3)
     return figure

@@ -83,7 +83,7 @@ def throughput(result: Result, summary: MeasuredSummary) -> Figure | None:
     flows = [Flow.of_series(name) for name in timeline.names if name.startswith(("read/", "write/"))]
     if not flows:
         return None
-    names = FlowNames(summary, flows)
+    names = FlowNames(result, summary)
     # A drain reads what it writes, so one line shows it.
     flows = [flow for flow in flows if (flow.operation, names.role(flow)) != ("read", Role.DRAIN)] or flows
     rates = {flow: timeline.per_second(timeline.rows["series"] == flow.series) for flow in flows}
@@ -91,7 +91,8 @@ def throughput(result: Result, summary: MeasuredSummary) -> Figure | None:
     flows = sorted((flow for flow in flows if flow in largest), key=names.order)
     figure, axes = canvas.new_axes(2.2, legend_rows=math.ceil((len(flows) + 2) / 5))
     entries: dict[str, Any] = {}
-    for flow, colour in zip(flows, canvas.COLOURS, strict=False):
+    for flow in flows:
+        colour = names.colour(flow)
         axes.stairs(rates[flow], timeline.edges, color=colour, fill=True, alpha=0.12, linewidth=0)
         line = np.where(rates[flow] > 0, rates[flow], 0 if flow == flows[0] else np.nan)
         entries[names.label(flow)] = axes.stairs(line, timeline.edges, color=colour, linewidth=1.3)
@@ -101,7 +102,7 @@ def throughput(result: Result, summary: MeasuredSummary) -> Figure | None:
         shade: dict[str, Any] = {"color": canvas.SOFT, "alpha": 0.13, "linewidth": 0}
         axes.broken_barh(saving, (0, 1), transform=axes.get_xaxis_transform(), zorder=0, **shade)
         entries["Save under way"] = Patch(**shade)
-    _mark_epochs(axes, summary.epochs)
+    _mark_epochs(axes, summary.epochs, timeline.end)
     axes.set_ylim(0, 1.13 * max(demand, *(rates[flow].max() for flow in flows)) or 1)
     axes.grid(axis="y")
     canvas.ticks(axes.yaxis, format_rate)
@@ -110,13 +111,13 @@ def throughput(result: Result, summary: MeasuredSummary) -> Figure | None:
     return figure
 
 
-def _mark_epochs(axes: Axes, epochs: list[EpochFigures]) -> None:
+def _mark_epochs(axes: Axes, epochs: list[EpochFigures], end: float) -> None:
     if len(epochs) < 2:
         return
     along = axes.get_xaxis_transform()
     starts = [epoch.start for epoch in epochs]
     axes.vlines(starts, 0, 1, transform=along, color=canvas.SOFT, linestyle=":", linewidth=0.8)
-    room, free = starts[-1] / _MOST_EPOCH_LABELS, -math.inf
+    room, free = end / _MOST_EPOCH_LABELS, -math.inf
     for epoch in epochs:
         if epoch.start >= free:
             text = f" epoch {epoch.epoch + 1}"

@@ -17,7 +17,7 @@ from iobench.results.measurement import Flow
 from iobench.results.result import Result
 from iobench.results.summary import MeasuredSummary
 
-_GPU_TIME_COLOURS = (canvas.GREEN, canvas.RED, canvas.ORANGE, canvas.PURPLE)
+_GPU_TIME_COLOURS = (canvas.GREEN, canvas.RED, canvas.ORANGE, canvas.BROWN)
 # A narrower part of a bar has no room for its figure.
 _LABELLED_SHARE = 0.06
 # Fewer look-ups make no curve worth reading.
@@ -76,15 +76,15 @@ def latency(result: Result, summary: MeasuredSummary) -> Figure | None:
     flows = sorted(transfers + look_ups, key=lambda flow: -counts[flow])[:_MOST_CURVES]
     if not flows:
         return None
-    names = FlowNames(summary, flows)
+    names = FlowNames(result, summary)
     figure, axes = canvas.new_axes(2.1, legend_rows=math.ceil(len(flows) / 3))
     entries, low, high = {}, math.inf, 0.0
-    for flow, colour in zip(flows, canvas.COLOURS, strict=False):
+    for flow in sorted(flows, key=names.order):
         seconds, bins = np.unique(rows["seconds"][members[flow]], return_inverse=True)
         at_least = np.cumsum(np.bincount(bins, rows["count"][members[flow]])[::-1])[::-1] / counts[flow]
         text = names.label(flow)
         (entries[f"{text} ({counted(counts[flow], 'request')})"],) = axes.step(
-            [*seconds, seconds[-1]], [*at_least, 0.5 / counts[flow]], where="pre", color=colour
+            [*seconds, seconds[-1]], [*at_least, 0.5 / counts[flow]], where="pre", color=names.colour(flow)
         )
         low, high = min(low, seconds[0]), max(high, seconds[-1])
     _log_time_axis(axes, low / 1.6, high * 1.6)

@@ -55,17 +55,20 @@ def _lost_table(costs: JobCosts) -> Table:
     if costs.unscaled:
         note = (
             f"In the second row, the storage gives {counted(costs.job_gpus, 'GPU')} no more in all than it gave the "
-            f"{costs.trial_gpus:,} of this trial. That is the worst case: it may have more to give."
+            f"{costs.trial_gpus:,} of this trial. It may have more to give, which a larger trial would show."
         )
     return Table(header, rows, note)
 
 
 def left_out(costs: JobCosts) -> str | None:
-    if costs.scaled.kept is None:
-        return "Saves, lost work and restarts are not included, since no saves were measured."
-    if costs.scaled.restarts is None:
-        return "Lost work and restarts are not included. For those, give job.mttf or a failure rate."
-    return None
+    outlook, notes = costs.scaled, []
+    if outlook.fed is None:
+        notes.append("Data stalls are not included, since no loader was measured.")
+    if outlook.kept is None:
+        notes.append("Saves, lost work and restarts are not included, since no saves were measured.")
+    elif outlook.restarts is None:
+        notes.append("Lost work and restarts are not included. For those, give job.mttf or a failure rate.")
+    return " ".join(notes) or None
 
 
 def _amount(line: BillLine) -> str:

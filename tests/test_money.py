@@ -1,0 +1,195 @@
+"""Lost GPU time and the storage's bill, against values worked by hand."""
+
+import math
+
+import pytest
+from pytest import approx
+
+import iobench as api
+from iobench.analysis.joint_costs import joint_costs, median_costs
+from iobench.config.patterns import load_target
+from iobench.reports import markdown
+from iobench.reports.outline import outline
+from iobench.results.costs import JobCosts
+from iobench.results.summary import RunSummary
+from tests.support.files import call
+from tests.support.simulation import Store, shared_link, simulate
+from tests.support.workloads import small
+
+GIB, DAY, MTTF = 2**30, 86_400, 7.9 * 3600
+# 1,024 GPUs at 2 an hour.
+WHOLE = 49_152
+PRICED = {"gpus": 1024, "price_per_gpu_hour": 2}
+FAILING = PRICED | {"mttf": MTTF, "restart": 300, "interval": 1800}
+# Each of 4 GPUs takes 10 MB/s, in requests of 1 MB.
+LOADER = {
+    "pattern": "training-read",
+    "gpus": 4,
+    "dataset": {"shards": 40, "samples_per_shard": 1000, "sample_size": "100kB"},
+    "request_size": "1MB",
+    "batch_size": 10,
+    "step_time": "100ms",
+    "readers": 1,
+    "prefetch": 1,
+    "job": PRICED,
+}
+SAVES = {"pattern": "checkpoint", "gpus": 4, "size_per_gpu": "100MB", "count": 2, "job": FAILING}
+PRICES = {"currency": "usd", "per_gb_month": 0.023, "per_1000_puts": 0.005, "per_1000_gets": 0.0004}
+
+
+def daly(save, restore, interval=1800):
+    return interval / (MTTF * math.exp((300 + restore) / MTTF) * math.expm1((interval + save) / MTTF))
+
+
+def text_of(summary):
+    return markdown.write(outline(RunSummary(**summary)))
+
+
+def test_lost_work_and_restarts_are_priced_beside_the_saves():
+    """A save and a restore take 100 s each."""
+    run = simulate(SAVES | {"job": FAILING | {"currency": "eur"}}, Store(shared_link(4e6)))
+    metrics, parts = run["metrics"], run["costs"]["scaled"]
+    assert metrics["job.storage_cost_per_day"] == approx(WHOLE * 100 / 1900)
+    assert metrics["job.lost_cost_per_day"] == approx(WHOLE * (1 - daly(100, 100)))
+    restarts = 1 - math.exp(-400 / MTTF)
+    saves = (1 - restarts) * 100 / 1900
+    assert [parts[name] for name in ("stalls", "saves", "restarts")] == approx([0, saves, restarts])
+    assert parts["lost_work"] == approx(1 - daly(100, 100) - saves - restarts)
+    assert "lost GPU time costs 4,754 EUR a day if the storage grows with the job" in text_of(run)
+    assert "| If the storage grows | 94.7% | 2,551 EUR | 1,517 EUR | 686 EUR | 4,754 EUR |" in text_of(run)
+
+
+def test_stalls_and_failures_multiply_and_saves_count_at_the_jobs_interval():
+    pattern = LOADER | {"checkpoint": {"size_per_gpu": "100MB", "every": 500}, "job": FAILING}
+    run = simulate(pattern, {"target": Store(shared_link(20e6)), "checkpoint": Store(shared_link(4e6))})
+    assert run["metrics"]["job.lost_cost_per_day"] == approx(WHOLE * (1 - 0.5 * daly(100, 100)), rel=0.005)
+    # As released: 100 s of compute in 400 s.
+    assert run["metrics"]["job.storage_cost_per_day"] == approx(WHOLE * 0.75, rel=0.005)
+
+
+def test_a_trial_that_is_fed_says_what_happens_if_the_storage_does_not_grow():
+    run = simulate(LOADER, Store())
+    names = ("job.lost_cost_per_day", "job.utilization_unscaled", "job.lost_cost_per_day_unscaled")
+    assert [run["metrics"][name] for name in names] == approx([0, 4 / 1024, WHOLE * 1020 / 1024], abs=1e-6)
+    text = text_of(run)
+    assert "costs 0.00 a day if the storage grows with the job, and 48,960 if it does not" in text
+    assert "For 1,024 GPUs, the provider must guarantee 10.2 GB/s of reads in all" in text
+
+
+def test_the_unscaled_figures_are_those_of_the_whole_job_on_the_trials_link():
+    job = FAILING | {"gpus": 16}
+    for pattern in (LOADER, SAVES):
+        small_, whole = (simulate(pattern | {"gpus": n, "job": job}, Store(shared_link(20e6))) for n in (4, 16))
+        assert "job.utilization_unscaled" not in whole["metrics"]
+        lost = whole["metrics"]["job.lost_cost_per_day"]
+        assert small_["metrics"]["job.lost_cost_per_day_unscaled"] == approx(lost, rel=0.002)
+    # A save of 1.6 GB takes 80 s.
+    assert small_["metrics"]["job.utilization_unscaled"] == approx(1800 / 1880)
+
+
+def test_storage_that_each_host_has_to_itself_grows_with_the_job():
+    run = simulate(LOADER | {"target": {"url": "/local", "shared": False}}, Store())
+    assert run["metrics"]["job.utilization_unscaled"] == approx(1)
+    assert "guarantee" not in text_of(run)
+
+
+def test_without_a_failure_rate_saves_cost_what_they_did_in_the_run():
+    run = simulate(SAVES | {"job": PRICED | {"gpus": 8}, "interval": 300}, Store(shared_link(4e6)))
+    names = ("job.lost_cost_per_day", "job.storage_cost_per_day", "job.utilization_unscaled")
+    assert [run["metrics"][name] for name in names] == approx([384 / 4, 384 / 4, 300 / 500])
+    assert "Lost work and restarts are not included" in text_of(run)
+
+
+def bill_of(run):
+    return {line["charge"]: line["cost_per_day"] for line in run["costs"]["bill"]["lines"]}
+
+
+def test_retinanets_requests_cost_17862_a_day_on_the_shipped_profile(monkeypatch):
+    monkeypatch.setenv("IOBENCH_BUCKET", "bucket")
+    prices = load_target("aws-s3").prices
+    dataset = {"shards": 2400, "sample_size": 322_957}
+    pattern = {"pattern": "training-read", "dataset": dataset, "order": "random-samples", "batch_size": 24}
+    pattern |= {"step_time": 0.04755, "job": PRICED, "target": {"url": "s3://b", "prices": prices.model_dump()}}
+    run = simulate(pattern, Store())
+    assert bill_of(run) == approx({"gets": 17_862, "space": 2400 * 322_957 / GIB * 0.023 * 24 / 730}, rel=1e-4)
+    assert "The storage's bill is 17,862 USD a day" in text_of(run) and prices.date in text_of(run)
+
+
+@pytest.mark.parametrize("profile", ["coreweave", "coreweave-lota"])
+def test_the_other_providers_profiles_have_dated_prices(monkeypatch, profile):
+    monkeypatch.setenv("IOBENCH_BUCKET", "bucket")
+    prices = load_target(profile).prices
+    assert (prices.per_gb_month, prices.per_1000_gets, prices.currency) == (0.06, 0, "USD") and prices.date
+
+
+def test_starved_gpus_send_fewer_requests():
+    target = {"url": "s3://b", "prices": {"per_1000_gets": 1, "per_gb_read": 1}}
+    run = simulate(LOADER | {"target": target}, Store(shared_link(20e6)))
+    gets = 1024 * 5 * DAY
+    assert bill_of(run) == approx({"gets": gets / 1000, "bytes read": gets * 1e6 / GIB}, rel=0.005)
+
+
+@pytest.mark.parametrize("scale", [1, 0.25])
+def test_the_bill_of_saves_is_at_the_jobs_size_and_interval(scale):
+    """Each GPU writes 6 parts of up to 16 MiB, and reads 12 ranges of 8 MiB."""
+    prices = PRICES | {"per_gb_written": 0.0032, "per_gb_read": 0.0006}
+    run = simulate(SAVES | {"scale": scale, "target": {"url": "s3://b", "prices": prices}}, Store(shared_link(4e6)))
+    saves, restores, size = DAY * math.exp(-400 / MTTF) / 1900, DAY / MTTF, 1024 * 1e8 / GIB
+    small_requests = run["metrics"]["commit.requests"] / 2 * 256
+    assert bill_of(run) == approx(
+        {
+            "space": 2 * size * 0.023 * 24 / 730,
+            "puts": saves * (1024 * 6 + small_requests) * 0.005 / 1000,
+            "gets": restores * 1024 * 12 * 0.0004 / 1000,
+            "bytes written": saves * size * 0.0032,
+            "bytes read": restores * size * 0.0006,
+        },
+        rel=1e-3,
+    )
+    assert run["metrics"]["job.storage_bill_per_day"] == approx(sum(bill_of(run).values()))
+
+
+def test_the_billed_requests_are_those_that_a_proxy_counts(bucket, proxy, tmp_path, without_html):
+    target = bucket.target(proxy.url, prices={"per_1000_gets": 1000})
+    summary = api.run(small("training-read", target=target, processes=1), out=tmp_path / "out").summary
+    metrics = summary["metrics"]
+    steps_a_day = DAY * metrics["gpu.utilization"] / 0.005
+    assert metrics["job.storage_bill_per_day"] == approx(proxy.attempts["GET"] / metrics["steps"] * steps_a_day)
+
+
+def test_two_currencies_are_never_added():
+    pattern = LOADER | {"target": {"url": "s3://b", "prices": PRICES}}
+    alike, unlike = (
+        text_of(simulate(pattern | {"job": PRICED | {"currency": one}}, Store())) for one in ("USD", "EUR")
+    )
+    assert "With the lost GPU time, that makes 354 USD" in alike and "that makes" not in unlike
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("job.currency=dollars", "three letters"),
+        ("target.prices.per_gb_month=-1", "negative"),
+        ("target.prices.per_gb_month=0,023", "decimals with a point"),
+        ("target.prices.per_1000_get=1", "did you mean 'per_1000_gets'"),
+    ],
+)
+def test_a_bad_price_is_refused_with_the_fix(setting, cause):
+    outcome = call("plan", "quickstart", "--set", setting)
+    assert outcome.code == 2 and cause in outcome.err
+
+
+def test_a_contracts_tests_together_cost_what_one_run_with_both_does():
+    target = {"url": "s3://b", "prices": PRICES}
+    both = LOADER | {"checkpoint": {"size_per_gpu": "100MB", "every": 500}, "job": FAILING, "target": target}
+    together = simulate(both, {"target": Store(shared_link(20e6)), "checkpoint": Store(shared_link(4e6))})
+    reads = [simulate(LOADER | {"target": target}, Store(shared_link(link))) for link in (10e6, 20e6, 40e6)]
+    saves = simulate(SAVES | {"target": target}, Store(shared_link(4e6)))
+    tests = [median_costs([JobCosts(**run["costs"]) for run in reads]), JobCosts(**saves["costs"])]
+    joint, expected = joint_costs([JobCosts(**reads[-1]["costs"]), *tests]), JobCosts(**together["costs"])
+    assert joint.scaled.model_dump() == approx(expected.scaled.model_dump(), rel=0.005)
+    assert (joint.total_per_day, joint.bill.per_day) == approx(
+        (expected.total_per_day, expected.bill.per_day), rel=0.005
+    )
+    assert (joint.unscaled.lost, joint.guarantee) == (approx(expected.unscaled.lost, rel=1e-4), expected.guarantee)
+    assert joint_costs([tests[0], tests[1].model_copy(update={"job_gpus": 8})]) is None

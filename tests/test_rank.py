@@ -1,0 +1,139 @@
+"""`iobench rank`, on providers whose speed and prices are known."""
+
+import math
+from functools import partial
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from iobench.config.contracts import load_contract
+from iobench.config.patterns import open_pattern
+from tests.support.files import call, in_empty_folder, refused  # noqa: F401
+from tests.support.simulation import shared_link
+from tests.support.stored import saved_contract, saved_run
+
+FIXTURES = Path(__file__).parent / "fixtures"
+MTTF = 8 * 3600
+JOB = {"gpus": 1000, "price_per_gpu_hour": 2, "currency": "USD", "mttf": MTTF, "restart": 0, "interval": 1000}
+# Two GPUs take 20 MB/s, in 20 requests a second.
+READS = {
+    "pattern": "training-read",
+    "gpus": 2,
+    "dataset": {"shards": 12, "samples_per_shard": 1000, "sample_size": "100kB"},
+    "request_size": "1MB",
+    "batch_size": 10,
+    "step_time": "100ms",
+    "readers": 1,
+    "prefetch": 1,
+    "job": JOB,
+}
+SAVES = {"pattern": "checkpoint", "gpus": 2, "size_per_gpu": "200MB", "count": 2, "job": JOB}
+
+
+def provider(name, link, prices=None, reads=READS, status="complete", repeats=1):
+    """`link` is its rate, or an iterator with a rate for each run."""
+    tests = [
+        {"name": "Reads", "run": reads, "require": {"gpu.utilization": ">= 90%"}},
+        {"name": "Saves", "run": SAVES, "require": {"checkpoint.durable_time": "<= 60s"}},
+    ]
+    target = {"url": f"s3://{len(name)}-bucket", "prices": prices}
+    contract = load_contract({"tests": tests, "target": target, "repeats": repeats})
+    saved_contract(name, contract, lambda: shared_link(link if isinstance(link, float) else next(link)), status=status)
+    return name
+
+
+def goodput(save):
+    return 1000 / (MTTF * math.exp(save / MTTF) * math.expm1((1000 + save) / MTTF))
+
+
+def test_each_figure_of_two_providers_by_hand():
+    slow, fast = provider("slow", 10e6, {"currency": "USD"}), provider("fast", 40e6, {"per_gb_read": 0.001})
+    ranking = call("rank", slow, fast, "--json").json
+    first, second = ranking["providers"]
+    assert [(one["name"], one["place"]) for one in (first, second)] == [("fast", 1), ("slow", 2)]
+    assert (ranking["basis"], ranking["unlike"], ranking["within_noise"]) == ("total", [], [])
+    assert [one[key] for one in (first, second) for key in ("utilization", "goodput")] == approx(
+        [1, goodput(10), 0.5, goodput(40)], rel=0.003
+    )
+    lost = [48_000 * (1 - goodput(10)), 48_000 * (1 - 0.5 * goodput(40))]
+    # 10 GB/s while the GPUs step, and three restores of 200 GB.
+    bill = (10e9 * 86_400 * math.exp(-10 / MTTF) * 1000 / 1010 + 3 * 200e9) / 2**30 * 0.001
+    assert [one["metrics"]["job.lost_cost_per_day"] for one in (first, second)] == approx(lost, rel=0.003)
+    assert (first["total_per_day"], second["total_per_day"]) == approx((lost[0] + bill, lost[1]), rel=0.003)
+    assert [row["verdicts"] for row in ranking["rows"]] == [["pass", "fail"], ["pass", "pass"]]
+    text = call("rank", slow, fast).out
+    assert f"fast comes first, ahead of slow: {lost[0] + bill:,.0f} USD a day" in text and "Verdict: Ranked" in text
+
+
+def test_a_bill_can_outweigh_the_stalls_and_a_failed_clause_is_not_hidden():
+    results = provider("dear", 40e6, {"per_1000_gets": 0.04}), provider("cheap", 10e6, {"per_gb_month": 0.01})
+    text = call("rank", *results).out
+    assert "cheap comes first" in text and "But cheap held only 1 of 2 clauses" in text
+
+
+@pytest.mark.parametrize("prices", [None, {"currency": "EUR", "per_1000_gets": 1}])
+def test_a_bill_that_is_unknown_or_in_another_currency_is_not_taken_for_nothing(prices):
+    results = provider("a", 40e6, prices), provider("b", 10e6, {"per_gb_month": 0.01})
+    assert call("rank", *results, "--json").json["basis"] == "lost money"
+    assert "not known" in call("rank", *results).out
+
+
+def test_a_difference_within_the_repeats_spread_is_too_close_to_call():
+    def varying(name, *rates):
+        return provider(name, iter([*rates, 20e6, 20e6, 20e6]), repeats=3)
+
+    results = varying("a", 14e6, 15e6, 16e6), varying("b", 14.5e6, 15.5e6, 16.5e6), varying("c", 4e6, 4.1e6, 4.2e6)
+    ranking = call("rank", *results, "--json").json
+    assert (ranking["within_noise"], ranking["rows"][0]["within_noise"]) == ([["b", "a"]], [["a", "b"]])
+    assert "Too close to call" in call("rank", *results).out
+
+
+def test_runs_that_were_not_alike_are_named():
+    other = READS | {"readers": 2, "gpus": 4}
+    text = " ".join(call("rank", provider("a", 80e6), provider("b", 10e6, reads=other)).out.split())
+    assert "Reads: gpus differs: 2 in a, 4 in b" in text and "Reads: readers differs: 1 in a, 2 in b" in text
+    assert "The runs were not alike" in text and "target differs" not in text
+
+
+def test_a_trial_that_did_not_finish_gets_no_place():
+    results = provider("cut", 40e6, status="failed"), provider("a", 10e6), provider("b", 20e6)
+    found = [(one["name"], one["place"]) for one in call("rank", *results, "--json").json["providers"]]
+    assert found == [("b", 1), ("a", 2), ("cut", None)]
+
+
+def test_runs_without_a_job_are_ranked_by_their_lost_time():
+    pattern = open_pattern({key: value for key, value in READS.items() if key != "job"}).build()
+    for name, link in (("x/result", 5e6), ("y/result", 10e6)):
+        saved_run(name, pattern, partial(shared_link, link))
+    ranking = call("rank", "x/result", "y/result", "--json").json
+    assert (ranking["basis"], [one["name"] for one in ranking["providers"]]) == ("lost time", ["y/result", "x/result"])
+
+
+def test_the_page_shows_names_as_text_and_replaces_nothing():
+    results = provider("<img src=x>", 40e6), provider("b", 10e6)
+    assert call("rank", *results, "--out", "page.html").code == 0
+    page = Path("page.html").read_text()
+    assert "<img" not in page and 'data-chart="costs"' in page
+    assert "exists" in refused("rank", *results, "--out", "page.html")
+    assert "own data" in refused("rank", *results, "--out", "b/summary.json", "--force")
+    assert call("rank", *results, "--out", "page.md").code == 0 and Path("page.md").read_text().startswith("# iobench")
+
+
+def test_a_result_of_format_1_can_be_ranked():
+    outcome = call("rank", FIXTURES / "contract-1", provider("new", 40e6), "--format", "html")
+    assert outcome.code == 0 and "only new has the test Reads" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["result-1"], "two or more"),
+        (["result-1", "result-1/."], "twice"),
+        (["result-1", "contract-1"], "only contracts or only runs"),
+        (["result-1", "sweep-1"], "a sweep cannot"),
+        (["result-1", "missing"], "no result folder"),
+    ],
+)
+def test_what_cannot_be_ranked_is_refused(names, cause):
+    assert cause in refused("rank", *(FIXTURES / name for name in names))
