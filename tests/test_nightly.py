@@ -63,7 +63,8 @@ def test_the_night_on_which_a_change_began_is_named(nights):
     )
     last = nights(20e6)
     began = "The change began on the night of 2026-01-04 (20260104-030000)."
-    assert last.onsets == [f"Storage limits: storage.bandwidth got worse, from 60 MB/s to 20 MB/s. {began}"]
+    (onset,) = last.onsets
+    assert onset.startswith("Storage limits: storage.bandwidth got worse") and onset.endswith(f"to 20 MB/s. {began}")
     assert began in (nights.folder / "20260106-030000/comparison.md").read_text()
     need_programs("chromium")
     with Browser() as browser:

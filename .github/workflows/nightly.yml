@@ -34,14 +34,26 @@ jobs:
           path: iobench-results/nightly/baseline
           key: baseline-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: baseline-
+      - uses: actions/cache/restore@v4
+        with:
+          path: iobench-results/nightly/2*
+          key: nights-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: nights-
       - name: Run the contract and compare it with the baseline
         shell: bash -el {0}
         env:
-          ARGS: ${{ inputs.accept && '--accept' || '' }}
+          ARGS: --keep-nights 31 ${{ inputs.accept && '--accept' || '' }}
         run: make nightly
       - name: Show the reports
         if: always()
-        run: find iobench-results/nightly/2* -maxdepth 1 -name '*.md' -exec cat {} + >> "$GITHUB_STEP_SUMMARY"
+        run: |
+          nights=(iobench-results/nightly/2*)
+          cat "${nights[-1]}"/*.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/cache/save@v4
+        if: always()
+        with:
+          path: iobench-results/nightly/2*
+          key: nights-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/cache/save@v4
         if: always() && hashFiles('iobench-results/nightly/baseline/summary.json') != ''
         with:

@@ -129,11 +129,6 @@ def load_contract(
     return Contract(spec.contract or stem, spec.description, spec.repeats, tests)
 
 
-def _origin(document: YamlDocument, *path: str) -> str:
-    keys = tuple(map(plain_key, path))
-    return next(document.origins[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in document.origins)
-
-
 def _open(test: TestSpec, document: YamlDocument, path: tuple[str, ...]) -> PatternSource:
     at = (*path, "run")
     if isinstance(test.run, dict):
@@ -162,11 +157,11 @@ def _load_test(
     source = _open(test, document, path)
     notes = source.notes
     if spec.target is not None and (target_is_forced or overrides.get(test.run, "target") is None):
-        source = replace(source, target=Setting("target", spec.target, _origin(document, "target")))
+        source = replace(source, target=Setting("target", spec.target, document.origin(("target",))))
     takes_gpus = spec.gpus and overrides.get(test.run, "gpus") is None
-    settings = [Setting("gpus", spec.gpus, _origin(document, "gpus"))] if takes_gpus else []
+    settings = [Setting("gpus", spec.gpus, document.origin(("gpus",)))] if takes_gpus else []
     for written, value in test.set.items():
-        origin = _origin(document, *path, "set", written)
+        origin = document.origin((*path, "set", written))
         settings += [Setting(key, item, origin) for key, item in flatten({written: value}).items()]
     if target_is_forced and source.target and any(_MOVES_TARGET.fullmatch(plain_key(s.key)) for s in settings):
         settings.append(source.target)

@@ -12,6 +12,8 @@ Keys = dict[str, Any]
 # An epoch of a trial has at most this many steps, or so many for each batch that can come before the first step.
 # A longer one would take time and space, and the head start already counts for under a point.
 _MOST_STEPS, _STEPS_A_BATCH_AHEAD = 1000, 100
+# In seconds. The job's own interval is modelled, so a trial need not wait for it.
+_LONGEST_INTERVAL = 5.0
 
 
 def _shards_for(gpus: int, own_gpus: int, need: ReadNeed) -> int:
@@ -48,6 +50,7 @@ def keys_of_saves(keys: Keys, checkpoint: CheckpointInTraining, step_time: float
     common = {key: value for key, value in keys.items() if key in Pattern.model_fields}
     own = {key: value for key, value in keys["checkpoint"].items() if key != "every"}
     found: Keys = common | own | {"pattern": "checkpoint"}
+    found["interval"] = round(min(checkpoint.every * step_time, _LONGEST_INTERVAL), 3)
     if "tokens_per_step" in found["job"]:
         found["job"] = {"step_time": step_time} | found["job"]
     if rarest := max((tier.every for tier in checkpoint.tiers if tier.every > 1), default=None):

@@ -44,7 +44,7 @@ def bars(chart: BarChart) -> Figure:
             entries[text] = axes.barh(range(len(ends)), amounts, 0.7, ends, color=colour)
         ends = ends + amounts
     for row, total in enumerate(chart.totals):
-        axes.text(ends[row], row, f"  {total}", va="center")
+        axes.annotate(total, (ends[row], row), (5, 0), textcoords="offset points", va="center", annotation_clip=False)
     axes.set_yticks(range(len(ends)), [canvas.label(text, 24) for text in chart.labels])
     axes.set(xlim=(0, ends.max() or 1), ylim=(len(ends) - 0.5, -0.5), xticks=[])
     axes.spines["bottom"].set_visible(False)

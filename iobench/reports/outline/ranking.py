@@ -13,8 +13,8 @@ from iobench.results.ranking import Basis, Provider, Ranking
 
 _UNKNOWN = "not known"
 _BY: dict[Basis, str] = {
-    "total": "The order is by the total of a day: lost GPU time and the storage's bill.",
-    "lost money": "The order is by lost GPU money alone. A total needs prices for every target, in one currency.",
+    "total": "The order is by the modelled total of a day: lost GPU time and the storage's bill.",
+    "lost money": "The order is by the modelled lost GPU money alone. A total needs prices for every target, in one currency.",
     "lost time": "The order is by the share of GPU time that is lost. For money, give job.price_per_gpu_hour.",
     "clauses": "The order is by the clauses that held, since no test has timed steps or a job's saves.",
     "nothing": "There is nothing to rank by. Give the patterns a job or clauses, and let the runs finish.",
@@ -130,14 +130,18 @@ def _details(ranking: Ranking) -> ReportSection:
     return ReportSection("Clauses" if any(row.require for row in ranking.rows) else "Measured", [table])
 
 
+def _growth(provider: Provider) -> str | None:
+    costs = provider.costs
+    if costs is None or costs.unscaled is None:
+        return None
+    return f"It assumes that the storage grows from the trial's {counted(costs.trial_gpus, 'GPU')} to the job's {costs.job_gpus:,}."
+
+
 def _of_costs(provider: Provider) -> list[str]:
     costs = provider.costs
     if costs is None:
         return [f"{provider.name} has no modelled costs: its tests must finish, and describe one and the same job."]
     notes = [left_out(costs), guarantee_text(costs.guarantee, costs.job_gpus) if costs.guarantee else None]
-    if costs.unscaled:
-        sizes = f"from the trial's {counted(costs.trial_gpus, 'GPU')} to the job's {costs.job_gpus:,}"
-        notes.insert(0, f"The totals assume that the storage grows {sizes}.")
     if costs.bill and costs.bill.unpriced:
         notes.append(f"The bill of {provider.name} leaves out {' and '.join(costs.bill.unpriced)}, for lack of prices.")
     if costs.bill and costs.bill.currency and not costs.currency and costs.cost_per_day is not None:
@@ -157,7 +161,10 @@ def outline(ranking: Ranking) -> Document:
     names = " against ".join(provider.name for provider in ranking.providers)
     sources = Table(
         ["Provider", "Storage", "Measured"],
-        [[one.name, ", ".join(one.targets), one.started or "–"] for one in ranking.providers],
+        [
+            [one.name, ", ".join(one.targets), (one.started or "–").replace("T", " ").replace("Z", " UTC")]
+            for one in ranking.providers
+        ],
         on_terminal=False,
     )
     sections = [
@@ -166,4 +173,5 @@ def outline(ranking: Ranking) -> Document:
         ReportSection("The runs were not alike", [Bullets(ranking.unlike)]),
         ReportSection("What it rests on", [Bullets(_notes(ranking)), sources]),
     ]
-    return Document("ranking", names, "", verdict, headline, [_BY[ranking.basis]], sections=sections)
+    notes = [_BY[ranking.basis], *dict.fromkeys(filter(None, map(_growth, ranking.providers)))]
+    return Document("ranking", names, "", verdict, headline, notes, sections=sections)
