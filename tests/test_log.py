@@ -59,7 +59,7 @@ def test_a_scripts_own_logging_is_left_alone(tmp_path):
     [
         ("iobench.reports.outline.run.fill", ["report", RESULT]),
         ("iobench.analysis.comparison._changes", ["compare", RESULT, RESULT]),
-        ("iobench.analysis.job_model._failures", ["goodput", RESULT]),
+        ("iobench.analysis.job_model._costs", ["goodput", RESULT]),
         ("iobench.patterns.training_read.pattern.TrainingRead._plan_reads", ["plan", "quickstart"]),
         ("importlib.metadata.EntryPoint.load", ["plan", "quickstart"]),
     ],

@@ -193,3 +193,24 @@ def test_a_contracts_tests_together_cost_what_one_run_with_both_does():
     )
     assert (joint.unscaled.lost, joint.guarantee) == (approx(expected.unscaled.lost, rel=1e-4), expected.guarantee)
     assert joint_costs([tests[0], tests[1].model_copy(update={"job_gpus": 8})]) is None
+
+
+def test_a_short_runs_money_is_not_passed_on_its_head_start():
+    """The link feeds half of the demand, but all 10 batches of each GPU come with its first request."""
+    keys = {"dataset": {"shards": 4, "samples_per_shard": 100, "sample_size": "100kB"}, "request_size": "10MB"}
+    run = simulate(LOADER | keys | {"require": {"job.lost_cost_per_day": "<= 1000"}}, Store(shared_link(20e6)))
+    worst = next(finding["worst_case"] for finding in run["findings"] if finding["worst_case"])
+    assert (run["metrics"]["job.lost_cost_per_day"], run["checks"][0]["verdict"]) == (
+        approx(0, abs=1e-6),
+        "inconclusive",
+    )
+    assert [worst["job.lost_cost_per_day"], worst["job.storage_cost_per_day"]] == approx([WHOLE / 2] * 2, rel=0.1)
+
+
+def test_where_no_bill_can_be_worked_out_the_result_says_so(tmp_path, without_html):
+    target = {"url": str(tmp_path / "data"), "prices": PRICES}
+    cached = small("training-read", target=target | {"cache": {"directory": str(tmp_path / "cache")}}, processes=1)
+    for number, pattern in enumerate([cached, small("throughput", target=target, processes=1)]):
+        summary = api.run(pattern, out=tmp_path / str(number)).summary
+        assert "job.storage_bill_per_day" not in summary["metrics"]
+        assert any(note.startswith("The storage's bill is not known") for note in summary["assumptions"])

@@ -84,7 +84,7 @@ def test_the_working_has_each_step(needs):
         "The readers have 2,048 requests in flight, so one may take 211 ms on average.",
         "A save may take 35.1 s: 256 GiB at 7.83 GB/s.",
         "Restarts and restores lose 1.2% of the time, and saves and lost work 4.8%, which leaves 94.0%.",
-        "the dataset's 5.59 GiB and 3 checkpoints of 256 GiB",
+        "the dataset's 5.59 GiB and 3 saves of 256 GiB",
     ]
     assert [part for part in parts if part not in text] == [], text
 

@@ -20,6 +20,9 @@ from iobench.reports import FORMATS, markdown, render
 from iobench.reports.charts import over_time
 from iobench.results.document import Table, printable
 from iobench.results.measurement import Measurement
+from iobench.results.parts import TargetFacts
+from iobench.results.result import Result
+from iobench.results.summary import RunSummary
 from iobench.results.tables import save_tables
 from tests.support.command import tree
 from tests.support.summaries import empty_summary, save_summary
@@ -298,3 +301,29 @@ def test_bad_input_exits_2(refused, tmp_path):
     assert "no result folder" in refused("missing")
     (tmp_path / "summary.json").write_text(json.dumps(run(checks=[{}])))
     assert "not as iobench writes it (run.checks.0.metric" in refused(".")
+
+
+def test_exports_of_many_results_can_be_joined(tmp_path):
+    texts = []
+    for number, folder in enumerate(("=north", "south")):
+        target = TargetFacts(url="s3://trial", client="native", endpoint=f"http://127.0.0.1:900{number}")
+        summary = RunSummary(
+            name="job", status="complete", started="2026-01-01T03:00:00Z", targets=[target], metrics={"steps": 5}
+        )
+        texts.append(
+            {kind: render(Result.of(tmp_path / folder, summary), kind) for kind in ("csv", "junit", "prometheus")}
+        )
+    expected = {
+        "target": "s3://trial",
+        "endpoint": "http://127.0.0.1:9000",
+        "date": "2026-01-01T03:00:00Z",
+        "run": "=north",
+    }
+    (row,) = csv.DictReader(texts[0]["csv"].splitlines())
+    assert (expected | {"name": "job", "run": "'=north"}).items() <= row.items()
+    assert {
+        one.get("name"): one.get("value") for one in ElementTree.fromstring(texts[0]["junit"]).iter("property")
+    } == expected
+    north, south = (samples(text["prometheus"]) for text in texts)
+    labels = ",".join(f'{key}="{value}"' for key, value in expected.items())
+    assert north[f'iobench_run_info{{name="job",{labels}}}'] == 1 and not north.keys() & south.keys()

@@ -162,7 +162,7 @@ def bill_of(run: Run, job: JobSpec, sample: Sample, outlook: Outlook) -> Billing
     lines = list(_lines(run, job, sample, outlook))
     origins = " and ".join(dict.fromkeys(filter(None, map(_origin, prices))))
     notes = [
-        f"The bill is for the pattern's dataset, the kept checkpoints, and as many requests for each step and save "
+        f"The bill is for the pattern's dataset, the saves that are kept, and as many requests for each step and save "
         f"as in this run. It has the prices {origins or 'as given'}, and no discounts."
     ]
     if sample.saves.tiers and not job.interval and not job.failures(sample.job_gpus):

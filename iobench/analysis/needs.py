@@ -106,7 +106,7 @@ class TierNeed(NamedTuple):
 
     @property
     def capacity(self) -> float:
-        """An old checkpoint goes only once the new one is whole."""
+        """An old save goes only once the new one is whole."""
         return (self.traffic.keep + 1) * self.traffic.stored
 
 

@@ -30,7 +30,7 @@ def write_file(out: str, text: str, force: bool | None = None, sources: Sequence
         if _is_a_results_own(path, sources):
             raise InputError(f"--out {out} names a result's own data, which is never overwritten; give another file")
         if path.is_dir():
-            raise InputError(f"--out {out} is a folder; give a file's name")
+            raise InputError(f"--out {out} exists, and is a folder; give a file's name")
         # A pipe or a terminal, such as /dev/stdout, holds nothing to lose.
         mode = "w" if force or path.is_fifo() or path.is_char_device() else "x"
         with path.open(mode, encoding="utf-8", errors="replace") as file:

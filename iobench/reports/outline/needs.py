@@ -59,7 +59,7 @@ def _save_working(need: SaveNeed) -> list[str]:
 def _capacity_working(need: Need) -> list[str]:
     parts = [f"the dataset's {format_size(need.dataset_bytes)}"] if need.dataset_bytes else []
     parts += [
-        f"{tier.traffic.keep + 1} checkpoints of {format_size(tier.traffic.stored)} "
+        f"{tier.traffic.keep + 1} saves of {format_size(tier.traffic.stored)} "
         f"({tier.traffic.keep:,} kept, and a new one)"
         for tier in (need.saves.shared if need.saves else ())
     ]

@@ -14,7 +14,7 @@ from iobench.results.ranking import Basis, Provider, Ranking
 _UNKNOWN = "not known"
 _BY: dict[Basis, str] = {
     "total": "The order is by the modelled total of a day: lost GPU time and the storage's bill.",
-    "lost money": "The order is by the modelled lost GPU money alone. A total needs prices for every target, in one currency.",
+    "lost money": "The order is by the modelled lost GPU money alone. A total needs all prices, in one currency.",
     "lost time": "The order is by the share of GPU time that is lost. For money, give job.price_per_gpu_hour.",
     "clauses": "The order is by the clauses that held, since no test has timed steps or a job's saves.",
     "nothing": "There is nothing to rank by. Give the patterns a job or clauses, and let the runs finish.",
@@ -134,7 +134,8 @@ def _growth(provider: Provider) -> str | None:
     costs = provider.costs
     if costs is None or costs.unscaled is None:
         return None
-    return f"It assumes that the storage grows from the trial's {counted(costs.trial_gpus, 'GPU')} to the job's {costs.job_gpus:,}."
+    trial = counted(costs.trial_gpus, "GPU")
+    return f"It assumes that the storage grows from the trial's {trial} to the job's {costs.job_gpus:,}."
 
 
 def _of_costs(provider: Provider) -> list[str]:
