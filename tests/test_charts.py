@@ -83,4 +83,4 @@ def test_no_tick_label_overprints_another(tmp_path):
         for summary, name in ((run, "latency"), (crowded, "sweep")):
             (tmp_path / "page.html").write_text(render(Result.of(tmp_path, summary), "html"))
             chart = browser.open(tmp_path / "page.html").charts[name]
-            assert chart["crowded"] == [] and {"p0", "1"} & set(chart["text"])
+            assert chart["crowded"] == [] and {"p50", "1"} & set(chart["text"])
