@@ -214,3 +214,18 @@ def test_where_no_bill_can_be_worked_out_the_result_says_so(tmp_path, without_ht
         summary = api.run(pattern, out=tmp_path / str(number)).summary
         assert "job.storage_bill_per_day" not in summary["metrics"]
         assert any(note.startswith("The storage's bill is not known") for note in summary["assumptions"])
+
+
+def test_saves_that_follow_each_other_at_once_are_all_billed():
+    """A save takes 100 s, and each of the 1,024 GPUs writes 100 MB in it."""
+    target = {"url": "s3://b", "prices": {"per_gb_written": 1}}
+    run = simulate(SAVES | {"interval": 0, "job": PRICED, "target": target}, Store(shared_link(4e6)))
+    assert bill_of(run) == approx({"bytes written": 864 * 1024e8 / GIB})
+    assert run["metrics"]["job.lost_cost_per_day_unscaled"] == run["metrics"]["job.lost_cost_per_day"] == WHOLE
+
+
+def test_a_job_that_never_gets_past_its_restart_loses_everything():
+    keys = {"job": FAILING | {"mttf": 1}, "target": {"url": "s3://b", "prices": PRICES}}
+    both = LOADER | keys | {"steps": 10, "checkpoint": {"size_per_gpu": "1MB", "every": 5}}
+    tests = [JobCosts(**simulate(one, Store(shared_link(4e6)))["costs"]) for one in (SAVES | keys, both)]
+    assert joint_costs(tests).lost_per_day == approx(WHOLE)

@@ -2,17 +2,19 @@
 
 import json
 import math
+from functools import partial
 
 import pytest
 import yaml
 from pytest import approx
 
 from iobench.config.contracts import load_contract
-from iobench.config.patterns import open_pattern
+from iobench.config.patterns import Setting, open_pattern
 from iobench.results.summary import RunSummary, SweepSummary
 from iobench.runner.sweep import _add_scaling, point_of
 from tests.support.files import call
 from tests.support.simulation import Store, shared_link, simulate
+from tests.support.stored import saved_contract
 
 MIB, GIB = 2**20, 2**30
 JOB = {"gpus": 1024, "mttf": "7.9h", "restart": 300}
@@ -205,3 +207,26 @@ def test_a_sweeps_total_for_saves_is_the_need_whatever_was_measured(needs, link)
     _add_scaling(sweep, open_pattern(SAVES).build(), runs[-1])
     assert sweep.scaling.required_bandwidth == approx(totals(needs, [SAVES])["need.write_throughput"])
     assert "must guarantee 7.83 GB/s in all for saves and restores, for 94.0% goodput" in sweep.scaling.text
+
+
+def test_a_trial_of_another_size_is_warned_of(needs):
+    needs([LOADER], "--out", "c.yaml")
+    assert "anew" not in call("validate", "c.yaml", "--dry-run").out
+    assert "are the share of 2 GPUs, and not of 4" in call("validate", "c.yaml", "--dry-run", "--gpus", "4").out
+
+
+def test_a_librarys_contract_holds_on_another_kind_of_storage(needs):
+    """On a folder it reads in small pieces, and on S3 a shard in one request."""
+    pattern = LOADER | {"library": "webdataset", "dataset": LOADER["dataset"] | {"shards": 8}}
+    del pattern["request_size"]
+    assert "For an object store, add --target" in needs([pattern], "--out", "c.yaml").out
+    assert "For an object store" not in needs([pattern], "--target", "s3://bucket").out
+    flat_out = load_contract("c.yaml", Setting("target", "s3://bucket", "")).tests[1].pattern
+    assert list(flat_out.require) == ["read.throughput"]
+
+
+def test_the_flat_out_test_says_what_the_storage_has_in_all(needs, tmp_path):
+    needs([LOADER | {"steps": 400}], "--out", "c.yaml")
+    contract = load_contract("c.yaml", None, (Setting("repeats", 1, ""),))
+    costs = saved_contract(tmp_path / "result", contract, partial(shared_link, 1.024e9)).record.costs
+    assert (costs.scaled.fed, costs.unscaled.fed, costs.guarantee) == (1, approx(0.1, rel=0.01), None)

@@ -205,3 +205,22 @@ def test_from_a_wheel_two_equal_nights_pass_and_a_third_of_the_bandwidth_fails(i
     *_, last, baseline, trend = sorted(tmp_path.glob("h/*"))
     assert baseline.name == "baseline" and last.name in trend.read_text() and bucket.objects() == {}
     assert EXPORTS | {"comparison.md"} < {path.name for path in last.iterdir()}
+
+
+def test_nights_that_did_not_finish_push_out_none_that_did(nights):
+    for bandwidth in (60e6, 20e6, 20e6):
+        nights(bandwidth)
+    for _ in range(2):
+        nights(20e6, keep=1, status="failed")
+    assert nights.names()[:5] == ["01", "02", "03", "04", "05"]
+    (onset,) = nights(20e6, keep=2).onsets
+    assert nights.names() == ["03", "04", "05", "06", "baseline", "trend.html"]
+    assert "began on or before the night of 2026-01-03" in onset
+    assert "20260102" not in (nights.folder / "trend.html").read_text()
+
+
+def test_a_damaged_baseline_costs_only_the_comparison(nights):
+    nights()
+    (nights.folder / "baseline/summary.json").write_text("{")
+    assert (nights().exit_code, nights(accept=True, status="failed").exit_code) == (2, 3)
+    assert "20260103" in (nights.folder / "trend.html").read_text()

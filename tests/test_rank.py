@@ -31,7 +31,7 @@ READS = {
 SAVES = {"pattern": "checkpoint", "gpus": 2, "size_per_gpu": "200MB", "count": 2, "job": JOB}
 
 
-def provider(name, link, prices=None, reads=READS, status="complete", repeats=1):
+def provider(name, link, prices=None, reads=READS, repeats=1, **ending):
     """`link` is its rate, or an iterator with a rate for each run."""
     tests = [
         {"name": "Reads", "run": reads, "require": {"gpu.utilization": ">= 90%"}},
@@ -39,7 +39,7 @@ def provider(name, link, prices=None, reads=READS, status="complete", repeats=1)
     ]
     target = {"url": f"s3://{len(name)}-bucket", "prices": prices}
     contract = load_contract({"tests": tests, "target": target, "repeats": repeats})
-    saved_contract(name, contract, lambda: shared_link(link if isinstance(link, float) else next(link)), status=status)
+    saved_contract(name, contract, lambda: shared_link(link if isinstance(link, float) else next(link)), **ending)
     return name
 
 
@@ -137,3 +137,22 @@ def test_a_result_of_format_1_can_be_ranked():
 )
 def test_what_cannot_be_ranked_is_refused(names, cause):
     assert cause in refused("rank", *(FIXTURES / name for name in names))
+
+
+def test_no_provider_wins_by_having_measured_or_priced_less():
+    whole, part = (
+        provider("whole", 40e6, {"per_gb_month": 1}),
+        provider("part", 40e6, {"per_gb_month": 1}, skipped=["Saves"]),
+    )
+    assert [(one["name"], one["place"]) for one in call("rank", part, whole, "--json").json["providers"]] == [
+        ("whole", 1),
+        ("part", None),
+    ]
+    reads_alone = load_contract({"tests": [{"run": READS, "require": {"gpu.utilization": ">= 90%"}}]})
+    saved_contract("other", reads_alone, partial(shared_link, 40e6))
+    assert call("rank", "other", whole, "--json").json["basis"] == "nothing"
+    unpriced = provider("unpriced", 40e6, {"per_gb_month": 1}, READS | {"target": "s3://elsewhere"})
+    assert call("rank", unpriced, whole, "--json").json["basis"] == "lost money"
+    for name, gpus in (("half", 500), ("full", 1000)):
+        saved_run(name, open_pattern(SAVES | {"job": JOB | {"gpus": gpus}}).build(), partial(shared_link, gpus * 1e4))
+    assert "full comes first" in call("rank", "half", "full").out

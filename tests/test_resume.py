@@ -1,12 +1,14 @@
 """A trial survives a kill and a test that fails to run, and its folder can repeat it."""
 
 import json
+import re
 import shutil
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
+import yaml
 
 from iobench.config.contracts import load_contract
 from iobench.config.patterns import Setting
@@ -79,8 +81,11 @@ def test_keep_going_runs_the_rest_and_a_resume_makes_up_for_the_failure(iobench,
     assert verdicts(outcome.json) == {"Saves": "fail", "Last": "pass"} and "2 tests failed to run" in outcome.complaint
     assert [bool(test.get("error")) for test in outcome.json["tests"]] == [True, True, False]
     proxy.rule = lambda request: None
-    summary = iobench("validate", "--resume", "out", "--only", "saves", "--json", launcher=launcher).json
-    assert (verdicts(summary), summary["skipped"]) == ({"Saves": "pass", "Last": "pass"}, ["Missing"])
+    summary = iobench("validate", "--resume", "out", "--only", "last", "--json", expect=3, launcher=launcher).json
+    assert verdicts(summary) == {"Saves": "fail", "Last": "pass"}
+    summary = iobench("validate", "--resume", "out", "--only", "saves", "--json", expect=3, launcher=launcher).json
+    assert verdicts(summary) == {"Saves": "pass", "Last": "pass"}
+    assert [bool(test.get("error")) for test in summary["tests"]] == [False, True, False]
     assert "AccessDenied" in summary["earlier_attempts"][0]["error"] and bucket.objects() == {}
 
 
@@ -100,7 +105,14 @@ def test_only_runs_some_tests_and_does_not_look_like_the_whole(iobench, without_
     file = tmp_path / "out/contract.yaml"
     file.write_text((written := file.read_text()).replace("gpus: 3", "gpus: 2", 1))
     assert "another `gpus` for the test 'One'" in refused("validate", "--resume", "out")
+    file.write_text(written.replace("gpus: 3", "gpus: 3\n    hosts: 1", 1))
+    assert "another `hosts`" in refused("validate", "--resume", "out")
     file.write_text(written)
+    run = tmp_path / "out/01-One-1/summary.json"
+    on_two_hosts = json.loads(saved := run.read_text())
+    run.write_text(json.dumps(on_two_hosts | {"hosts": 2 * on_two_hosts["hosts"]}))
+    assert "ran on 2 hosts, and now has 1" in refused("validate", "--resume", "out")
+    run.write_text(saved)
     assert "Verdict: Pass." in iobench("validate", "--resume", "out").out
 
 
@@ -181,3 +193,19 @@ def test_a_run_that_failed_its_clause_is_not_shown_in_green(iobench, tmp_path):
     page = (tmp_path / "out/report.html").read_text()
     assert 'badge good"' not in page and page.count('<span class="badge bad">fail') == 2
     assert 'badge good">complete' not in call("report", FIXTURES / "contract-1", "--format", "html").out
+
+
+def test_two_providers_secrets_never_share_a_variable():
+    targets = [{"url": "s3://b", "headers": {"X-Key": key}} for key in ("first", "second", "first")]
+    targets.append({"url": "memory://x", "options": {"passwords": [1122], "pin": 123456, "port": 22}})
+    contract = load_contract({"tests": [a_test(str(number), target=one) for number, one in enumerate(targets)]})
+    *on_s3, other = (test["run"]["target"] for test in yaml.safe_load(to_yaml(contract.written_out({}), ""))["tests"])
+    name = "IOBENCH_TARGET_HEADERS_X_KEY"
+    assert [one["headers"]["X-Key"] for one in on_s3] == [f"${{{name}}}", f"${{{name}_2}}", f"${{{name}}}"]
+    assert re.findall(r"\d{2,}", str(other)) == ["22"]
+
+
+def test_a_test_that_does_not_measure_the_target_says_so(iobench):
+    reads = {"run": {"pattern": "training-read", "dataset": {"url": "/data"}}, "require": NO_ERRORS}
+    text = call("validate", iobench.write({"tests": [reads]}), "--target", "s3://bucket", "--dry-run").out
+    assert "reads its own `dataset.url`" in text

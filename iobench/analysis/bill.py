@@ -82,13 +82,10 @@ def _of_steps(run: Run, place: str, sample: Sample, outlook: Outlook) -> Usage:
     return usage
 
 
-def _saves_a_day(job: JobSpec, sample: Sample, outlook: Outlook) -> float:
-    interval = job_interval(job, sample.saves.configured, job.failures(sample.job_gpus))
-    if interval:
+def _saves_a_day(run: Run, job: JobSpec, sample: Sample, outlook: Outlook) -> float:
+    if interval := job_interval(job, sample.saves.configured, job.failures(sample.job_gpus)):
         return DAY * outlook.stepping / interval
-    if sample.interval:
-        return DAY * outlook.stepping / sample.interval
-    return DAY / sample.saves.configured.save
+    return DAY * len(run.spans(Role.BLOCKED)) / run.step_times().total
 
 
 def _restores_a_day(job: JobSpec, sample: Sample, tier: Tier) -> float:
@@ -106,7 +103,7 @@ def _of_saves(run: Run, tier: Tier, job: JobSpec, sample: Sample, outlook: Outlo
     """The plan has the transfers at the job's size. The small requests around them are counted in the run."""
     traffic = tier.job
     assert traffic
-    saves, restores = _saves_a_day(job, sample, outlook) / tier.every, _restores_a_day(job, sample, tier)
+    saves, restores = _saves_a_day(run, job, sample, outlook) / tier.every, _restores_a_day(job, sample, tier)
     restoring = run.activities(Role.RESTORE)
     small = [f for f in _flows_to(run, tier.name) if f.operation not in _MOVED_AS and f.activity not in restoring]
     saves_in_the_run = len(run.spans(Role.SAVE, Role.DRAIN, place=tier.name))

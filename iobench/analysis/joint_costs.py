@@ -5,6 +5,7 @@ from statistics import median
 
 from iobench.analysis.outlook import SaveShares, outlook_of
 from iobench.results.costs import Bill, BillLine, Guarantee, JobCosts, Outlook
+from iobench.results.workload import Loader
 
 
 def _median(values: Iterable[float | None]) -> float | None:
@@ -41,12 +42,21 @@ def median_costs(repeats: Sequence[JobCosts]) -> JobCosts | None:
     return found
 
 
-def worst_fed(tests: Iterable[JobCosts]) -> JobCosts | None:
+def with_total_rate(costs: JobCosts, loader: Loader, rate: float) -> JobCosts:
+    """For a trial in which the same loader, running flat out, got `rate` in all."""
+    if costs.unscaled is None or costs.unscaled.fed is None or costs.scaled.fed is None:
+        return costs
+    fed = min(costs.scaled.fed, rate * loader.step_time / loader.batch_bytes / costs.job_gpus)
+    unscaled = outlook_of(max(fed, costs.unscaled.fed), SaveShares.of(costs.unscaled))
+    return costs.model_copy(update={"unscaled": unscaled})
+
+
+def _worst_fed(tests: Iterable[JobCosts]) -> JobCosts | None:
     stepping = [test for test in tests if test.scaled.fed is not None]
     return min(stepping, key=lambda test: test.scaled.fed or 0.0, default=None)
 
 
-def worst_saving(tests: Iterable[JobCosts]) -> JobCosts | None:
+def _worst_saving(tests: Iterable[JobCosts]) -> JobCosts | None:
     """A test that knows the job's failures says more than one that saves at a pace of its own."""
     saving = [test for test in tests if test.scaled.kept is not None]
     return min(saving, key=lambda test: (test.scaled.restarts is None, test.scaled.kept or 0.0), default=None)
@@ -58,7 +68,7 @@ def _joint_bill(reading: JobCosts, saving: JobCosts, joint: Outlook) -> Bill | N
     if not bills or len(currencies) > 1:
         return None
     # No data is read during the other test's saves and restarts.
-    pace = joint.stepping / reading.scaled.stepping
+    pace = joint.stepping / reading.scaled.stepping if reading.scaled.stepping > 0 else 0.0
     lines = []
     for line in reading.bill.lines if reading.bill else ():
         if line.purpose == "data":
@@ -82,7 +92,7 @@ def joint_costs(tests: Sequence[JobCosts]) -> JobCosts | None:
     """The worst stalls with the worst saves. None where the tests do not describe one and the same job."""
     if not _describe_one_job(tests):
         return None
-    reading, saving = worst_fed(tests), worst_saving(tests)
+    reading, saving = _worst_fed(tests), _worst_saving(tests)
     if reading is None or saving is None or reading is saving:
         return reading or saving
     priced = reading if saving.cost_per_day is None else saving

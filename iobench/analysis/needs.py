@@ -213,6 +213,7 @@ class Need:
     reads: ReadNeed | None
     saves: SaveNeed | None
     dataset_bytes: float
+    is_on_folders: bool
     # What the plan takes for granted.
     assumptions: list[str]
 

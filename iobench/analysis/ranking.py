@@ -18,7 +18,7 @@ _UTILIZATION, _GOODPUT = "gpu.utilization", "job.goodput"
 Pairs = list[tuple[str, str]]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entry:
     result: Result
     sides: dict[str | None, Side]
@@ -34,6 +34,16 @@ class _Entry:
         shares = [share for share in (provider.utilization, provider.goodput) if share is not None]
         return math.prod(shares) if shares else None
 
+    @property
+    def coverage(self) -> tuple[bool, bool, bool]:
+        """Whether it knows the stalls, the saves and the failures."""
+        saves = any(side.metrics.get("gpu.checkpoint_stall") for side in self.sides.values())
+        return self.provider.utilization is not None, saves, self.provider.goodput is not None
+
+    @property
+    def clauses(self) -> frozenset[tuple[str | None, str, str]]:
+        return frozenset((check.test, check.metric, check.require) for check in self.provider.checks)
+
 
 def _fed(side: Side) -> float | None:
     busy = side.metrics.get(_UTILIZATION)
@@ -48,8 +58,10 @@ def _lowest(sides: Sequence[Side], figure: Callable[[Side], float | None]) -> tu
 def _goodput_noise(side: Side) -> Noise | None:
     """The time that saves and failures lose is taken to vary as much as the times of the saves do."""
     goodput = side.metrics[_GOODPUT]
-    timed = (name for name in side.metrics if side.catalogue.is_own(name) and side.is_headline(name))
-    of_times = max(filter(None, map(side.noise, timed)), default=None)
+    timed = [name for name in side.metrics if side.catalogue.is_own(name) and side.is_headline(name)]
+    # A restore runs once and costs little, so its noise would only drown that of the saves.
+    repeated = [name for name in timed if not side.ran_once(name)]
+    of_times = max(filter(None, map(side.noise, repeated or timed)), default=None)
     found = [side.noise(_GOODPUT)]
     if of_times and goodput:
         found.append(Noise(of_times.share * (1 - goodput) / goodput, of_times.freedom))
@@ -80,6 +92,7 @@ def _entry(name: str, result: Result, catalogue: Catalogue) -> _Entry:
         status=summary.status,
         started=summary.started,
         targets=list(dict.fromkeys(" at ".join(filter(None, (one.url, one.endpoint))) for one in summary.targets)),
+        skipped=summary.skipped if isinstance(summary, ContractSummary) else [],
         place=None,
         checks=summary.checks,
         utilization=utilization,
@@ -106,8 +119,13 @@ def _basis(finished: Sequence[_Entry]) -> Basis:
     barred = []
     if len({currency for one in costs for currency in one.currencies}) > 1:
         barred.append("total")
-    if len({one.currency for one in costs} - {None}) > 1:
-        barred.append("lost money")
+    if len({one.currency for one in costs} - {None}) > 1 or len({one.job_gpus for one in costs}) > 1:
+        barred += ["total", "lost money"]
+    # A trial must not win by having measured less.
+    if len({entry.coverage for entry in finished}) > 1:
+        barred += ["total", "lost money", "lost time"]
+    if len({entry.clauses for entry in finished}) > 1:
+        barred.append("clauses")
     for basis, score in _SCORES.items():
         if finished and basis not in barred and all(score(entry) is not None for entry in finished):
             return basis
@@ -182,8 +200,7 @@ def _unlike(first: _Entry, other: _Entry) -> Iterator[str]:
     names = (first.provider.name, other.provider.name)
     yield from method_differences(first.result.record, other.result.record, names)
     yield from differences_by_test(first.sides, other.sides, names)
-    clauses = [{(one.test, one.metric, one.require) for one in entry.provider.checks} for entry in (first, other)]
-    if clauses[0] != clauses[1]:
+    if first.clauses != other.clauses:
         yield f"{names[0]} and {names[1]} were not judged by the same clauses"
 
 
@@ -210,10 +227,12 @@ def rank(results: Sequence[Result]) -> Ranking:
     _check(results)
     catalogue = Catalogue({name: one for result in results for name, one in result.record.definitions.items()})
     entries = [_entry(name, result, catalogue) for name, result in zip(_names(results), results, strict=True)]
-    finished = [entry for entry in entries if entry.result.record.is_complete]
+    complete = [entry for entry in entries if entry.result.record.is_complete]
+    fewest = min((len(entry.provider.skipped) for entry in complete), default=0)
+    finished = [entry for entry in complete if len(entry.provider.skipped) == fewest]
     basis = _basis(finished)
     close, unknown = ([], []) if basis == "nothing" else _place(finished, basis)
-    entries = finished + [entry for entry in entries if not entry.result.record.is_complete]
+    entries = finished + [entry for entry in entries if entry not in finished]
     return Ranking(
         basis=basis,
         providers=[entry.provider for entry in entries],

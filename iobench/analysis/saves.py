@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -33,12 +34,13 @@ def tier_figures(tier: Tier, spans: Sequence[Span]) -> TierFigures:
 
 
 def time_between_saves(spans: Sequence[Span]) -> float | None:
-    """The run's own mean, from its start or the end of one stop until the next stop."""
+    """The run's own mean, from the end of one stop until the next. With only one, it is from the start."""
     stops = [span for span in spans if span.whole and span.role is Role.BLOCKED]
     if not stops:
         return None
-    start = min((span.start for span in spans if span.role is Role.MAIN), default=0.0)
-    return (stops[-1].end - start - sum(stop.seconds for stop in stops)) / len(stops)
+    if len(stops) == 1:
+        return stops[0].start
+    return fmean(later.start - earlier.end for earlier, later in pairwise(stops))
 
 
 def _in_index(tier: Tier, spans: Sequence[Span], *roles: Role) -> float:

@@ -12,7 +12,7 @@ from iobench.cli import options, terminal
 from iobench.cli.new_file import write_file
 from iobench.cli.plan import inspected
 from iobench.config.writing import to_yaml
-from iobench.reports.outline.needs import assumptions, outline, working
+from iobench.reports.outline.needs import assumptions, kind_of_storage, outline, working
 from iobench.results.summary import FORMAT
 from iobench.runner.needs import Part, contract_for, need_of
 
@@ -63,7 +63,7 @@ def command(
         write_file(out, to_yaml(contract_for(parts, gpus), "What the job needs from its storage, with no margin"))
     if as_json:
         steps = [{"name": need.name, "job_gpus": need.job_gpus, "working": working(need)} for need in needs]
-        notes = assumptions(needs) + [note for need in needs for note in need.assumptions]
+        notes = kind_of_storage(needs) + assumptions(needs) + [note for need in needs for note in need.assumptions]
         options.print_json({"format": FORMAT, "metrics": totals(needs), "patterns": steps, "assumptions": notes})
     else:
         terminal.show(outline(needs))

@@ -34,6 +34,7 @@ def _show(result: Result, judged: Judged, history: History, as_json: bool) -> No
         terminal.show_result(result)
         if judged.document:
             terminal.say()
+            terminal.say("Against the baseline", "bold")
             terminal.show(judged.document)
             terminal.show_verdict(judged.document)
         for note in judged.notes:
@@ -82,7 +83,7 @@ def _show(result: Result, judged: Judged, history: History, as_json: bool) -> No
     "--keep-nights",
     metavar="N",
     type=click.IntRange(1),
-    help="Remove all but the latest N nights. Default: remove none.",
+    help="Remove nights before the latest N that finished.",
 )
 @watching_options
 @options.as_json
@@ -132,7 +133,7 @@ def command(
         of_limits.extend(limit_tests(tonight))
         if not of_limits:
             session.progress.note("No test writes to its target, so the storage's limits are not measured.")
-        return await validate_contract(session, tonight, str(history.new_night()))
+        return await validate_contract(session, tonight, str(await session.hosts.call_on_root(history.new_night)))
 
     def show(result: Result | None) -> int:
         assert result

@@ -1,5 +1,6 @@
 """A Document on a terminal, cut down to about a screen. Users' names and paths are printed as text, never as markup."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
@@ -178,6 +179,8 @@ def show_verdict(document: Document) -> None:
 
 def show_result(result: Result) -> None:
     document = outline(result.record)
+    resuming = f"--resume {shlex.quote(str(result.folder))}"
+    document.notes = [note.replace("--resume FOLDER", resuming) for note in document.notes]
     show(document)
     show_verdict(document)
     for url in result.record.kept:

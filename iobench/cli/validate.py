@@ -109,3 +109,5 @@ def _print_needs(contract: Contract, runs: list[tuple[Test, int]], as_json: bool
     )
     terminal.say(f"The total time is at least {format_time(seconds)}.", "bold")
     terminal.say("Writing the datasets, waiting for the storage and any probes come on top of that.")
+    for caution in contract.cautions:
+        terminal.say(caution, "bold yellow")

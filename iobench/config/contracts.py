@@ -2,15 +2,16 @@
 
 import copy
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
 from iobench.base.errors import InputError
 from iobench.base.section import Count, Section, nearest, plain_key
+from iobench.base.units import counted
 from iobench.config import overrides
 from iobench.config.document import YamlDocument, read_document
 from iobench.config.patterns import PatternSource, Setting, checked_requirements, flatten, is_remark, open_pattern
@@ -19,10 +20,13 @@ from iobench.config.validation import validate
 from iobench.config.writing import Keys, keys_of
 from iobench.patterns.pattern import Pattern
 
+T = TypeVar("T")
 _OWN_KEYS = ("contract", "repeats", "tests")
 _MOVES_TARGET = re.compile(r"tiers|(tiers\.[^.]+\.)?target(\.url)?")
 # In a result's copy of a contract: what was noted when each test was first read.
-_NOTES = "x-notes"
+_NOTES, _CAUTIONS = "x-notes", "x-cautions"
+# In a contract that `iobench needs` wrote: the GPUs of each test, for which its limits were worked out.
+TRIAL_GPUS = "x-trial-gpus"
 Repeats = Annotated[Count, Field(le=1000)]
 
 
@@ -65,6 +69,10 @@ class Contract:
     description: str | None
     repeats: int
     tests: list[Test]
+    # Why its result may not mean what the user thinks.
+    cautions: list[str]
+    # Not empty if its limits are a trial's share of the totals in its description.
+    trial_gpus: list[int]
 
     def named(self, names: Iterable[str]) -> list[Test]:
         """A test may also be given by its number."""
@@ -89,13 +97,27 @@ class Contract:
             own = {"name": test.name, "description": test.description, "repeats": repeats, "run": run}
             tests.append({key: value for key, value in (own | {"require": require}).items() if value})
         notes = {str(number): test.notes for number, test in enumerate(self.tests, 1) if test.notes}
+        remarks = {_NOTES: notes, _CAUTIONS: self.cautions, TRIAL_GPUS: self.trial_gpus}
         keys = {"contract": self.name, "description": self.description, "repeats": self.repeats, "tests": tests}
-        return {key: value for key, value in (keys | {_NOTES: notes}).items() if value}
+        return {key: value for key, value in (keys | remarks).items() if value}
 
 
-def _noted(document: YamlDocument, number: int) -> list[str]:
-    notes = overrides.get(overrides.get(document.data, _NOTES), str(number))
-    return list(map(str, notes)) if isinstance(notes, list) else []
+def _listed(holder: Any, key: str, kind: type[T]) -> list[T]:
+    """A remark is never checked, so whatever else it holds is passed over."""
+    items = overrides.get(holder, key)
+    return [item for item in items if isinstance(item, kind)] if isinstance(items, list) else []
+
+
+def _cautions(tests: list[Test], trial_gpus: list[int], has_a_target: bool) -> Iterator[str]:
+    for test, gpus in zip(tests, trial_gpus, strict=False):
+        if test.pattern.gpus != gpus:
+            yield (
+                f"The limits on rates are the share of {counted(gpus, 'GPU')}, and not of {test.pattern.gpus:,}. "
+                f"Write the contract anew with `iobench needs --gpus {test.pattern.gpus}`."
+            )
+    for test in tests if has_a_target else ():
+        if all(place.role == "read-only" for place in test.pattern.places().values()):
+            yield f"The test '{test.name}' reads its own `dataset.url`, whatever folder or bucket the target names."
 
 
 def load_contract(
@@ -121,12 +143,16 @@ def load_contract(
     tests: list[Test] = []
     for index, written in enumerate(spec.tests):
         test = _load_test(spec, written, document, ("tests", str(index)), others, target_is_forced=bool(target))
-        test = replace(test, notes=test.notes + _noted(document, index + 1))
+        test = replace(test, notes=test.notes + _listed(overrides.get(document.data, _NOTES), str(index + 1), str))
         taken = sum(re.fullmatch(rf"{re.escape(test.name)}( \(\d+\))?", other.name) is not None for other in tests)
         tests.append(replace(test, name=f"{test.name} ({taken + 1})") if taken else test)
     if not any(test.pattern.require for test in tests):
         raise document.error(("tests",), "no test has a `require`, so there is nothing to judge; add one")
-    return Contract(spec.contract or stem, spec.description, spec.repeats, tests)
+    trial_gpus = _listed(document.data, TRIAL_GPUS, int)
+    cautions = [*_listed(document.data, _CAUTIONS, str), *_cautions(tests, trial_gpus, spec.target is not None)]
+    return Contract(
+        spec.contract or stem, spec.description, spec.repeats, tests, list(dict.fromkeys(cautions)), trial_gpus
+    )
 
 
 def _open(test: TestSpec, document: YamlDocument, path: tuple[str, ...]) -> PatternSource:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, count
 from typing import Any
 
 import yaml
@@ -17,6 +18,8 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _ONLY_A_VARIABLE = re.compile(rf"([A-Za-z]{{1,12}} )?{_VARIABLE.pattern}")
 _PLAIN_NUMBER = re.compile(r"[\d.]+")
 _LINE_WIDTH = 120
+# The highest port. A larger number may be a code.
+_LARGEST_SETTING = 65_535
 
 
 class Secret(str):
@@ -36,13 +39,13 @@ def _secret(value: object, written: object, path: tuple[str, ...]) -> Secret:
 
 
 def _hidden(value: Any, written: Any, path: tuple[str, ...]) -> Any:
-    """A value that results never show. Its numbers and switches may stay, unless their names give them away."""
+    """A value that results never show. Its switches may stay, and so may small numbers under harmless names."""
     if isinstance(value, dict):
         return {key: _hidden(item, overrides.get(written, key), (*path, str(key))) for key, item in value.items()}
     if isinstance(value, list):
         return [_hidden(item, None, (*path, str(index))) for index, item in enumerate(value)]
-    is_harmless = value is None or isinstance(value, bool) or (isinstance(value, int) and not is_secret_name(path[-1]))
-    return value if is_harmless else _secret(value, written, path)
+    is_a_setting = isinstance(value, int | float) and value <= _LARGEST_SETTING and not any(map(is_secret_name, path))
+    return value if value is None or isinstance(value, bool) or is_a_setting else _secret(value, written, path)
 
 
 def _mapping(value: Keys, shown: Keys, written: Any, path: tuple[str, ...], pins: bool) -> Any:
@@ -77,11 +80,11 @@ def _merged(value: Any, shown: Any, written: Any, path: tuple[str, ...], pins: b
     if isinstance(shown, int | float):
         # The user's units read better than bytes and seconds.
         return shown if _PLAIN_NUMBER.fullmatch(written) else written
-    return shown if pins else written
+    return written if "target" in path and not pins else shown
 
 
 def keys_of(pattern: Pattern, written: Keys, pins: bool) -> Keys:
-    """The keys that were given. With `pins`, paths and variables are resolved, so they mean the same from anywhere."""
+    """The keys that were given. With `pins`, targets are resolved too, so they mean the same from anywhere."""
     if pins:
         pattern = pattern.model_copy(update={"target": pattern.target})
     value = pattern.model_dump(exclude_unset=True, exclude_none=True)
@@ -90,13 +93,23 @@ def keys_of(pattern: Pattern, written: Keys, pins: bool) -> Keys:
     return keys
 
 
-def variables_in(value: Any) -> Iterator[str]:
-    """Those that stand in for secrets."""
+def _secrets_in(value: Any) -> Iterator[Secret]:
     if isinstance(value, Secret):
-        yield from _VARIABLE.findall(value.stand_in)
+        yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from variables_in(item)
+            yield from _secrets_in(item)
+
+
+def name_secrets(keys: Keys) -> list[str]:
+    """Gives different secrets different variables, so that none is sent to another's server. Returns the variables."""
+    taken: dict[str, str] = {}
+    for secret in _secrets_in(keys):
+        numbered = (f"{secret.stand_in.removesuffix('}')}_{number}}}" for number in count(2))
+        secret.stand_in = next(
+            one for one in chain([secret.stand_in], numbered) if taken.setdefault(one, secret) == secret
+        )
+    return list(dict.fromkeys(name for stand_in in taken for name in _VARIABLE.findall(stand_in)))
 
 
 class _Dumper(yaml.SafeDumper):
@@ -110,7 +123,7 @@ _Dumper.add_representer(Secret, lambda dumper, secret: dumper.represent_str(secr
 
 def to_yaml(keys: Keys, comment: str) -> str:
     lines = [comment]
-    if variables := list(dict.fromkeys(variables_in(keys))):
+    if variables := name_secrets(keys):
         lines.append(f"Secrets are not written here. Export them first, as {', '.join(variables)}.")
     text = yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_LINE_WIDTH)
     return "".join(f"# {line}\n" for line in lines) + text

@@ -94,7 +94,7 @@ class JobCosts(Record):
 
     @property
     def total_per_day(self) -> float | None:
-        """Lost GPU time and the bill. None unless both are known, and in one currency."""
-        if self.lost_per_day is None or self.bill is None or len(self.currencies) > 1:
+        """Lost GPU time and the bill. None unless both are wholly known, and in one currency."""
+        if self.lost_per_day is None or self.bill is None or self.bill.unpriced or len(self.currencies) > 1:
             return None
         return self.lost_per_day + self.bill.per_day

@@ -17,8 +17,9 @@ class Provider(Record):
     status: Status
     started: str | None
     targets: list[str]
+    skipped: list[str]
     place: int | None
-    """Null if it did not finish, or if there is nothing to rank by. Those that are level share one."""
+    """Null if it did not finish or left out more tests than another, or if there is nothing to rank by."""
     checks: list[Check]
     utilization: float | None
     """In the test where it was lowest, with the waits for data alone."""
@@ -47,7 +48,7 @@ class Row(Record):
 class Ranking(Record):
     format: int = FORMAT
     basis: Basis
-    """The first of these that is known for every provider which finished."""
+    """The first of these that is known, and means the same, for every provider which finished."""
     providers: list[Provider]
     """The best first."""
     within_noise: list[tuple[str, str]]

@@ -128,6 +128,13 @@ class Repeat(Record):
     metrics: Metrics
 
 
+class Resumption(Record):
+    started: str
+    hosts: int
+    version: str | None
+    """Of iobench."""
+
+
 class Attempt(Record):
     """A run that did not finish, and was made again when the contract was resumed."""
 
@@ -162,8 +169,7 @@ class ContractSummary(Summary):
     tests: list[TestSummary] = Field(default_factory=list)
     skipped: list[str] = Field(default_factory=list)
     """The names of the tests that --only left out."""
-    resumed: list[str] = Field(default_factory=list)
-    """When it was resumed, each time."""
+    resumed: list[Resumption] = Field(default_factory=list)
     earlier_attempts: list[Attempt] = Field(default_factory=list)
 
 

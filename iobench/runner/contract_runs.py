@@ -1,14 +1,24 @@
 """A contract's runs so far, and the summary that they make."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 from iobench.analysis.checks import judge_repeats
-from iobench.analysis.joint_costs import joint_costs, median_costs
+from iobench.analysis.joint_costs import joint_costs, median_costs, with_total_rate
 from iobench.config.contracts import Contract, Test
 from iobench.patterns.registry import definitions_for
+from iobench.reports.scopes import places
+from iobench.results.costs import JobCosts
 from iobench.results.parts import Check, Verdict
-from iobench.results.summary import Attempt, ContractSummary, Repeat, RunSummary, TestSummary, medians_by_test
+from iobench.results.summary import (
+    Attempt,
+    ContractSummary,
+    Repeat,
+    Resumption,
+    RunSummary,
+    TestSummary,
+    medians_by_test,
+)
 from iobench.runner import output
 
 # A test's runs, by the names of their folders.
@@ -48,6 +58,14 @@ def summary_of_test(name: str, runs: Runs) -> TestSummary:
     )
 
 
+def _is_flat_out_form(run: RunSummary, paced: RunSummary) -> bool:
+    """Whether it had the same loader and storage, with steps that take no time."""
+    loader = paced.workload.loader
+    if loader is None or run.workload.loader != replace(loader, step_time=0.0):
+        return False
+    return run.gpus == paced.gpus and places(run.targets) == places(paced.targets)
+
+
 @dataclass
 class ContractRuns:
     contract: Contract
@@ -58,7 +76,7 @@ class ContractRuns:
     runs: Runs = field(default_factory=dict)
     # Why a test did not finish, by its name.
     errors: dict[str, str] = field(default_factory=dict)
-    resumed: list[str] = field(default_factory=list)
+    resumed: list[Resumption] = field(default_factory=list)
     earlier_attempts: list[Attempt] = field(default_factory=list)
 
     @property
@@ -71,6 +89,18 @@ class ContractRuns:
         folders = (folder for number, test in self.tests for folder in folders_of(number, test))
         return all(folder in self.runs and self.runs[folder].is_complete for folder in folders)
 
+    def _costs(self, tests: list[TestSummary]) -> JobCosts | None:
+        known: list[JobCosts] = []
+        for test in tests:
+            run, costs = self.runs[test.runs[0].folder], test.costs
+            flat_out = [one.metrics["read.throughput"] for one in self.runs.values() if _is_flat_out_form(one, run)]
+            if costs and flat_out and run.workload.loader:
+                costs = with_total_rate(costs, run.workload.loader, median(flat_out))
+            known += filter(None, [costs])
+        joint = joint_costs(known)
+        # Such a contract states its own totals, which may be for another goal.
+        return joint.model_copy(update={"guarantee": None}) if joint and self.contract.trial_gpus else joint
+
     def summary(self) -> ContractSummary:
         """Its status is for the caller to set."""
         contract = self.contract
@@ -79,6 +109,7 @@ class ContractRuns:
             status="failed",
             description=contract.description,
             repeats=contract.repeats,
+            assumptions=contract.cautions,
             skipped=self.skipped,
             resumed=self.resumed,
             earlier_attempts=self.earlier_attempts,
@@ -94,6 +125,6 @@ class ContractRuns:
             summary.definitions |= definitions_for(test.pattern, test.pattern.require)
         summary.metrics = medians_by_test(summary.tests)
         if self.is_whole:
-            summary.costs = joint_costs([test.costs for test in summary.tests if test.costs])
+            summary.costs = self._costs(summary.tests)
         output.gather_from(list(self.runs.values()), summary)
         return summary

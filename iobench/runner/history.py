@@ -65,6 +65,10 @@ class History:
             raise InputError(f"--history {folder} is no folder; give one, or a new name")
 
     def new_night(self) -> Path:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make {self.folder}: {error.strerror}; give another --history") from error
         return self.folder / time.strftime("%Y%m%d-%H%M%S")
 
     @property
@@ -114,10 +118,12 @@ class History:
         return sorted(found, key=lambda night: night.summary.started or "")
 
     def prune(self, keep: int, tonight: Path) -> tuple[list[str], list[str]]:
-        """All but the latest so many. Returns the nights that were removed, and those that were not its own."""
+        """Those before the latest so many that finished. Returns the removed ones, and those that were not its own."""
         removed, spared = [], []
-        earlier = [path for path in self._night_folders() if path != tonight]
-        for night in earlier[: max(0, len(earlier) + 1 - keep)]:
+        nights = self.nights()
+        finished = [index for index, night in enumerate(nights) if night.summary.is_complete]
+        older = nights[: finished[-keep]] if len(finished) >= keep else []
+        for night in (self.folder / one.name for one in older if one.name != tonight.name):
             is_baseline = any(path.resolve() == night.resolve() for path in self.folder.glob("baseline*"))
             if night.is_symlink() or is_baseline or _record(night).get("contents") != _contents(night):
                 spared.append(night.name)

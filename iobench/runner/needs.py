@@ -10,7 +10,7 @@ from iobench.analysis.needs import DEFINITIONS, Goal, Need, Unreachable, read_ne
 from iobench.analysis.sample import size_of_job
 from iobench.base.errors import InputError
 from iobench.base.units import counted
-from iobench.config.contracts import load_contract
+from iobench.config.contracts import TRIAL_GPUS, load_contract
 from iobench.config.writing import Keys, keys_of
 from iobench.patterns.pattern import Pattern
 from iobench.patterns.registry import definitions_for
@@ -66,7 +66,9 @@ def need_of(pattern: Pattern, given: dict[str, Any]) -> Need:
         saves = save_need(job, job_gpus, saving, goal) if saving else None
     except Unreachable as reason:
         raise InputError(f"{pattern.name}: {reason}") from None
-    return Need(pattern.name, job_gpus, goal, reads, saves, plan.metrics.get("dataset.bytes", 0.0), plan.assumptions)
+    is_on_folders = all(place.target.scheme == "file" for place in pattern.places().values())
+    dataset_bytes = plan.metrics.get("dataset.bytes", 0.0)
+    return Need(pattern.name, job_gpus, goal, reads, saves, dataset_bytes, is_on_folders, plan.assumptions)
 
 
 def _tests(part: Part, gpus: int | None, is_named: bool) -> list[Keys]:
@@ -100,11 +102,13 @@ def _description(needs: Sequence[Need]) -> str:
 
 def contract_for(parts: Sequence[Part], gpus: int | None) -> Keys:
     """For a trial on `gpus`, or else on each pattern's own."""
+    tests = [test for part in parts for test in _tests(part, gpus, is_named=len(parts) > 1)]
     contract = {
         "contract": f"Storage for {' and '.join(part.pattern.name for part in parts)}",
         "description": _description([part.need for part in parts]),
         "repeats": _REPEATS,
-        "tests": [test for part in parts for test in _tests(part, gpus, is_named=len(parts) > 1)],
+        "tests": tests,
+        TRIAL_GPUS: [test["run"]["gpus"] for test in tests],
     }
     try:
         for test in load_contract(contract).tests:

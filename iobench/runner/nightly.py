@@ -1,5 +1,6 @@
 """What follows a night's contract: the exports, the comparison, the baseline and the trend."""
 
+import contextlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -71,7 +72,10 @@ def _draw_trend(history: History, verdict: str, tonight: Result, tolerances: Tol
     nights = [night._replace(verdict=verdict) if night.name == tonight.folder.name else night for night in nights]
     finished = [night.name for night in nights if night.summary.is_complete]
     shown = load_result(history.folder / finished[-1]) if finished else tonight
-    baseline = history.baseline() if history.has_baseline and not judged.problem else None
+    baseline = None
+    # One that is missing or damaged is reported where a night is compared with it.
+    with contextlib.suppress(InputError):
+        baseline = history.baseline()
     series = series_of(nights, shown, baseline, judged.comparison, tolerances)
     judged.onsets = trend.onsets(nights, series)
     started = baseline.record.started if baseline else None
@@ -86,7 +90,9 @@ def _prune(history: History, keep: int, tonight: Result, judged: Judged) -> None
         judged.notes.append(f"These stay, since they are not just as `iobench nightly` left them: {', '.join(spared)}")
 
 
-def _conclude(history: History, tonight: Result, tolerances: Tolerances, accept: bool, judged: Judged) -> None:
+def _conclude(
+    history: History, tonight: Result, tolerances: Tolerances, accept: bool, keep: int | None, judged: Judged
+) -> None:
     for format_, name in _EXPORTS.items():
         _write(tonight.folder / name, render(tonight, format_))
     if history.has_baseline and not accept:
@@ -100,6 +106,8 @@ def _conclude(history: History, tonight: Result, tolerances: Tolerances, accept:
         verdict = "Regression"
     elif judged.problem:
         verdict = "Not compared"
+    if keep and tonight.record.is_complete:
+        _prune(history, keep, tonight, judged)
     _draw_trend(history, verdict, tonight, tolerances, judged)
     if judged.document:
         judged.document.headline += judged.onsets
@@ -111,9 +119,7 @@ def conclude_night(history: History, tonight: Result, tolerances: Tolerances, ac
     """With `keep`, only so many nights stay."""
     judged = Judged(exit_code(tonight.record))
     try:
-        _conclude(history, tonight, tolerances, accept, judged)
-        if keep:
-            _prune(history, keep, tonight, judged)
+        _conclude(history, tonight, tolerances, accept, keep, judged)
     except OSError as error:
         judged.problem = RunError(f"cannot update {error.filename or history.folder}: {error.strerror or error}")
         judged.exit_code = RunError.exit_code

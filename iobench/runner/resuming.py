@@ -1,6 +1,5 @@
 """`iobench validate --resume`: goes on with a contract from its result folder. No finished run is touched."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -12,7 +11,7 @@ from iobench.base.redact import redact_all
 from iobench.base.units import counted
 from iobench.config.contracts import Contract, Test, load_contract
 from iobench.results.result import CONTRACT_FILE, Result, load_result
-from iobench.results.summary import Attempt, ContractSummary, RunSummary
+from iobench.results.summary import Attempt, ContractSummary, Resumption, RunSummary
 from iobench.runner import output
 from iobench.runner.contract_runs import ContractRuns, Runs, folders_of
 from iobench.runner.result_folder import ResultFolder
@@ -36,15 +35,20 @@ class Earlier:
     finished: Runs
 
 
-def _finished_run(folder: Path, test: Test) -> RunSummary | None:
+def _saved_run(folder: Path) -> RunSummary | None:
     try:
         run = load_result(folder).record
     except InputError:
         return None
-    if not isinstance(run, RunSummary) or not run.is_complete:
+    return run if isinstance(run, RunSummary) else None
+
+
+def _finished_run(folder: Path, test: Test) -> RunSummary | None:
+    run = _saved_run(folder)
+    if run is None or not run.is_complete:
         return None
     ran, wanted = run.pattern or {}, redact_all(test.pattern.model_dump(mode="json", exclude_none=True))
-    if changed := [key for key in ran if key not in _NOT_COMPARED and ran[key] != wanted.get(key)]:
+    if changed := [key for key in ran | wanted if key not in _NOT_COMPARED and ran.get(key) != wanted.get(key)]:
         raise InputError(
             f"{CONTRACT_FILE} has another `{changed[0]}` for the test '{test.name}' than its run in {folder} had; "
             "undo that change, or run the file as a new contract"
@@ -72,27 +76,34 @@ def open_earlier(path: str) -> Earlier:
     return Earlier(result.folder, summary, contract, finished)
 
 
-def _state(earlier: Earlier, only: Sequence[str], now: output.Provenance) -> ContractRuns:
+def _state(earlier: Earlier, only: Sequence[str], now: output.Provenance, hosts: int) -> ContractRuns:
+    """A test that has begun stays in the result, with its failure, until it is made again."""
     contract, summary = earlier.contract, earlier.summary
-    begun = [test.name for at, test in enumerate(contract.tests, 1) if earlier.finished.keys() & folders_of(at, test)]
+    errors = {test.name: test.error for test in summary.tests if test.error}
+    runs, begun = {}, set(errors)
+    for number, test in enumerate(contract.tests, 1):
+        for name in folders_of(number, test):
+            if run := earlier.finished.get(name) or _saved_run(earlier.folder / name):
+                runs[name] = run
+                begun.add(test.name)
     first = output.Provenance(
         started=summary.started or now["started"], command=summary.command or "", versions=summary.versions
     )
+    resumption = Resumption(started=now["started"], hosts=hosts, version=now["versions"].get("iobench"))
     return ContractRuns(
         contract,
         first,
         skipped=[name for name in left_out_by(contract, only) if name not in begun],
-        runs=dict(earlier.finished),
-        resumed=[*summary.resumed, now["started"]],
+        runs=runs,
+        errors=errors,
+        resumed=[*summary.resumed, resumption],
         earlier_attempts=list(summary.earlier_attempts),
     )
 
 
 def _set_aside(folder: Path) -> Attempt:
-    error = "it was killed"
-    with contextlib.suppress(InputError):
-        run = load_result(folder).record
-        error = error if run.heartbeat else run.error or error
+    run = _saved_run(folder)
+    error = run.error if run and not run.heartbeat else "it was killed"
     names = (f"{_SET_ASIDE}/{folder.name}-attempt-{number}" for number in count(1))
     name = next(name for name in names if not (folder.parent / name).exists())
     try:
@@ -134,7 +145,8 @@ async def _remove_leftovers(session: Session, earlier: Earlier) -> None:
 async def resume_contract(session: Session, path: str, only: Sequence[str], keep_going: bool) -> Result | None:
     hosts = session.hosts
     earlier = await hosts.call_on_root(lambda: open_earlier(path))
-    state, left_out = _state(earlier, only, session.provenance), left_out_by(earlier.contract, only)
+    launched, left_out = len(set(hosts.names)), left_out_by(earlier.contract, only)
+    state = await hosts.call_on_root(lambda: _state(earlier, only, session.provenance, launched))
     due = {
         folder: test
         for number, test in state.tests
@@ -144,7 +156,12 @@ async def resume_contract(session: Session, path: str, only: Sequence[str], keep
     if not due and earlier.summary.is_complete:
         session.progress.note("There is nothing left to run.")
         return load_result(earlier.folder) if hosts.is_root else None
+    if launched < (used := max((len(run.hosts) for run in earlier.finished.values()), default=0)):
+        raise InputError(f"--resume: the trial ran on {used:,} hosts, and now has {launched:,}; launch it as before")
     check_tests(session, list(due.values()))
+    for folder, test in due.items():
+        state.runs.pop(folder, None)
+        state.errors.pop(test.name, None)
 
     async def take_over() -> None:
         await _remove_leftovers(session, earlier)

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from iobench.base.errors import InputError, RunError
 from iobench.base.units import counted
 from iobench.config.contracts import Contract, Test
-from iobench.config.writing import to_yaml, variables_in
+from iobench.config.writing import name_secrets, to_yaml
 from iobench.results.result import CONTRACT_FILE, Result
 from iobench.results.summary import ContractSummary
 from iobench.runner import output, planning
@@ -44,7 +44,7 @@ def _save_contract(session: Session, folder: ResultFolder, contract: Contract) -
     keys = contract.written_out(files)
     text = to_yaml(keys, "The contract as it ran. `iobench validate` on this file repeats the trial.")
     folder.add_file(CONTRACT_FILE, lambda file: file.write(text.encode(errors="replace")))
-    if variables := ", ".join(dict.fromkeys(variables_in(keys))):
+    if variables := ", ".join(name_secrets(keys)):
         session.progress.note(f"{CONTRACT_FILE} holds no secrets. To resume or repeat this, export {variables}.")
 
 
@@ -53,6 +53,8 @@ async def validate_contract(
 ) -> Result | None:
     state = ContractRuns(contract, session.provenance, left_out_by(contract, only))
     check_tests(session, [test for _, test in state.tests])
+    for caution in contract.cautions:
+        session.progress.note(caution)
     await session.open_folder(ContractSummary, contract.name, out)
     if session.folder:
         _save_contract(session, session.folder, contract)
@@ -98,5 +100,8 @@ async def run_tests(session: Session, state: ContractRuns, due: Collection[str],
     if isinstance(hosts.reason, InputError) and not state.runs and not state.resumed:
         return await session.finish(None)
     summary = state.summary()
-    end_with(summary, None if state.is_whole else hosts.reason or RunError("not every test ran"))
+    end_with(
+        summary,
+        None if state.is_whole else hosts.reason or RunError("a test that failed earlier has not been made again"),
+    )
     return await session.finish(summary)

@@ -23,8 +23,8 @@ def saved_run(folder, pattern, timing):
     return result
 
 
-def saved_contract(folder, contract, timing, started="2026-01-01T03:00:00Z", status="complete"):
-    state = ContractRuns(contract, {"started": started, "command": "iobench validate", "versions": {}})
+def saved_contract(folder, contract, timing, started="2026-01-01T03:00:00Z", status="complete", skipped=()):
+    state = ContractRuns(contract, {"started": started, "command": "iobench validate", "versions": {}}, list(skipped))
     for number, test in state.tests:
         for name in folders_of(number, test):
             state.runs[name] = saved_run(Path(folder) / name, test.pattern, timing).record

@@ -35,4 +35,6 @@ def saves_test(saves: Saves, run: dict[str, Any], gpus: int, need: Need) -> Need
         )
     run = {key: value for key, value in run.items() if key != "restore"} | resized
     description = f"{counted(gpus, 'GPU')} of the job save and restore, at their share of the total."
+    if trial.is_gathered:
+        description = "One GPU saves and restores for the whole job, so it needs the whole total."
     return NeedTest("Saves and restores", description, run, require)

@@ -35,10 +35,10 @@ def reading_tests(keys: Keys, gpus: int, own_gpus: int, need: ReadNeed) -> list[
         description += f" They read {size}; if the provider's servers can cache that much, add shards."
     flat_out = {key: value for key, value in paced.items() if key not in ("job", "step_time_stdev")} | {"step_time": 0}
     share = gpus / need.job_gpus
-    rates = {
-        "read.throughput": f">= {written_rate(share * need.rate)}",
-        "read.requests_per_second": f">= {rounded_down(share * need.request_rate)}",
-    }
+    rates = {"read.throughput": f">= {written_rate(share * need.rate)}"}
+    # A library sizes its requests by the kind of storage, which the trial may change. Its bandwidth implies their rate.
+    if need.loader.library is None:
+        rates["read.requests_per_second"] = f">= {rounded_down(share * need.request_rate)}"
     return [
         NeedTest("Reads", description, paced, {"gpu.utilization": f">= {100 * need.utilization:.10g}%"}),
         NeedTest("Reads, flat out", "The same loader with no steps, at its share of the total.", flat_out, rates),

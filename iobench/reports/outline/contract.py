@@ -1,6 +1,7 @@
 """The report of a contract."""
 
 from iobench.analysis.catalogue import Catalogue
+from iobench.base.units import counted
 from iobench.reports.outline.costs import cost_headline, costs_section
 from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally
 from iobench.reports.outline.set_up import pattern_table
@@ -40,12 +41,13 @@ def _test(test: TestSummary, catalogue: Catalogue) -> list[Block]:
 
 
 def _course(summary: ContractSummary) -> list[str]:
-    """How the trial departed from one run of every test."""
-    notes = []
+    """How the trial departed from one run of every test as it was meant."""
+    notes = list(summary.assumptions)
     if summary.skipped:
         notes.append(f"These tests were left out: {', '.join(summary.skipped)}.")
-    if summary.resumed:
-        notes.append(f"It was resumed at {', '.join(summary.resumed)}.")
+    for one in summary.resumed:
+        version = "" if one.version == summary.versions.get("iobench") else f", with iobench {one.version}"
+        notes.append(f"It was resumed at {one.started}, on {counted(one.hosts, 'host')}{version}.")
     notes += [
         f"A run was made again, since it had not finished: {(one.error or '').rstrip('.')}. It is kept in {one.folder}."
         for one in summary.earlier_attempts

@@ -55,7 +55,7 @@ def _lost_table(costs: JobCosts) -> Table:
     if costs.unscaled:
         note = (
             f"In the second row, the storage gives {counted(costs.job_gpus, 'GPU')} no more in all than it gave the "
-            f"{costs.trial_gpus:,} of this trial at the job's pace. It may have more, which a larger trial would show."
+            f"{costs.trial_gpus:,} of this trial. It may have more, which a larger trial would show."
         )
     return Table(header, rows, note)
 

@@ -95,6 +95,16 @@ def assumptions(needs: Sequence[Need]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+def kind_of_storage(needs: Sequence[Need]) -> list[str]:
+    """A library's requests, and the parts of any save, are of other sizes on S3."""
+    differs = (need.saves or (need.reads and need.reads.loader.library) for need in needs if need.is_on_folders)
+    return (
+        ["The requests are those for a file system. For an object store, add --target s3://bucket."]
+        if any(differs)
+        else []
+    )
+
+
 def _goals(needs: Sequence[Need]) -> str:
     goals = [f"{format_share(need.goal.utilization)} utilization" for need in needs if need.reads]
     goals += [f"{format_share(need.goal.goodput)} goodput" for need in needs if need.saves]
@@ -114,4 +124,4 @@ def outline(needs: Sequence[Need]) -> Document:
         *(ReportSection(f"The working for {need.name}", [Bullets(working(need))]) for need in needs),
         ReportSection("Assumptions", [Bullets(assumptions(needs)), Bullets(of_plans, may_be_cut=False)]),
     ]
-    return Document("needs", "", "", Badge("Modelled", "plain"), [headline], sections=sections)
+    return Document("needs", "", "", Badge("Modelled", "plain"), [headline], kind_of_storage(needs), sections=sections)

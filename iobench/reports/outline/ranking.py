@@ -15,9 +15,9 @@ _UNKNOWN = "not known"
 _BY: dict[Basis, str] = {
     "total": "The order is by the modelled total of a day: lost GPU time and the storage's bill.",
     "lost money": "The order is by the modelled lost GPU money alone. A total needs all prices, in one currency.",
-    "lost time": "The order is by the share of GPU time that is lost. For money, give job.price_per_gpu_hour.",
-    "clauses": "The order is by the clauses that held, since no test has timed steps or a job's saves.",
-    "nothing": "There is nothing to rank by. Give the patterns a job or clauses, and let the runs finish.",
+    "lost time": "The order is by the lost share of GPU time. Money needs one job size and one currency's prices.",
+    "clauses": "The order is by the clauses that held, since the lost GPU time is not known for all.",
+    "nothing": "An order needs finished runs of the same tests, with timed steps, a job's saves or clauses.",
 }
 
 
@@ -27,7 +27,9 @@ def _total(costs: JobCosts) -> str | None:
 
 
 def _bill(costs: JobCosts) -> str | None:
-    return format_money(costs.bill.per_day, costs.bill.currency) if costs.bill else None
+    if costs.bill is None:
+        return None
+    return f"{'at least ' if costs.bill.unpriced else ''}{format_money(costs.bill.per_day, costs.bill.currency)}"
 
 
 def _score_text(provider: Provider, basis: Basis) -> str | None:
@@ -42,7 +44,9 @@ def _opening(ranking: Ranking) -> tuple[Badge, list[str]]:
     if first.place is None:
         return Badge("No order", "doubt"), ["These results cannot be put in order."]
     if second.place is None:
-        return Badge("Unfinished", "doubt"), [f"Only {first.name} finished."]
+        return Badge("Unfinished", "doubt"), [
+            f"Only {first.name} ran to its end, with no more tests left out than another."
+        ]
     scores = [_score_text(provider, ranking.basis) for provider in (first, second)]
     figures = f": {scores[0]}, against {scores[1]}" if all(scores) else ""
     if first.place == second.place or (first.name, second.name) in ranking.within_noise:
@@ -59,6 +63,12 @@ def _opening(ranking: Ranking) -> tuple[Badge, list[str]]:
     return verdict, lines
 
 
+def _place(provider: Provider) -> str:
+    if provider.status != "complete":
+        return "did not finish"
+    return str(provider.place or ("ran in part" if provider.skipped else "–"))
+
+
 def _overview(ranking: Ranking) -> Table:
     def of_costs(text: Callable[[JobCosts], str | None]) -> Callable[[Provider], str | None]:
         return lambda provider: text(provider.costs) if provider.costs else None
@@ -70,7 +80,7 @@ def _overview(ranking: Ranking) -> Table:
         return lost_text(costs, costs.unscaled.lost) if costs.unscaled and costs.cost_per_day is not None else None
 
     figures: dict[str, Callable[[Provider], str | None]] = {
-        "Place": lambda one: str(one.place or "–") if one.status == "complete" else "did not finish",
+        "Place": _place,
         "Clauses that held": lambda one: f"{one.held} of {len(one.checks)}" if one.checks else "none given",
         "Utilization": lambda one: None if one.utilization is None else format_share(one.utilization),
         "Goodput (modelled)": lambda one: None if one.goodput is None else format_share(one.goodput),

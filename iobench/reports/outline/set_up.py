@@ -112,7 +112,10 @@ def closing_sections(summary: Summary) -> list[ReportSection]:
     if summary.command:
         blocks += [Paragraph("To repeat it", "heading"), Paragraph(summary.command, "command")]
     # A profile's assumptions say what it could not see, so none of them may be missed.
-    assumptions = Bullets(summary.assumptions, may_be_cut=summary.kind != "profile")
+    # A contract's stand at its top.
+    assumptions = Bullets(
+        [] if summary.kind == "contract" else summary.assumptions, may_be_cut=summary.kind != "profile"
+    )
     return [
         ReportSection("Assumptions", [assumptions], on_terminal=bool(summary.metrics)),
         ReportSection("Set-up", blocks, on_terminal=False),

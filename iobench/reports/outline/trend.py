@@ -43,7 +43,9 @@ def onsets(nights: Sequence[Night], series: Sequence[Series]) -> list[str]:
             way = "better" if one.change.verdict == "better" else "worse"
             values = f"from {one.metric.format(one.change.old)} to {one.metric.format(one.change.new)}"
             began = f"{labels[one.onset]} ({nights[one.onset].name})"
-            found.append(f"{one.test}: {one.name} got {way}, {values}. The change began on the night of {began}.")
+            # The nights before may have been pruned.
+            when = "on" if any(value is not None for value in one.values[: one.onset]) else "on or before"
+            found.append(f"{one.test}: {one.name} got {way}, {values}. The change began {when} the night of {began}.")
     return found
 
 
