@@ -230,3 +230,27 @@ def test_the_flat_out_test_says_what_the_storage_has_in_all(needs, tmp_path):
     contract = load_contract("c.yaml", None, (Setting("repeats", 1, ""),))
     costs = saved_contract(tmp_path / "result", contract, partial(shared_link, 1.024e9)).record.costs
     assert (costs.scaled.fed, costs.unscaled.fed, costs.guarantee) == (1, approx(0.1, rel=0.01), None)
+
+
+def test_a_loader_that_reads_in_bursts_needs_more_than_its_mean(needs):
+    """A request brings 10 batches, and is sent 2 steps before the first is due. At 90%, it may take 2 + 10/9 steps."""
+    pattern = LOADER | {"readers": 1, "request_size": "10MB"}
+    flags = ("--utilization", "90%")
+    by_hand = 1024 * 10e6 / (0.1 * (2 + 10 / 9))
+    assert totals(needs, [pattern], *flags)["need.read_throughput"] == approx(by_hand, rel=0.01)
+    assert "idle between bursts" in needs([pattern], *flags).out
+    paced, _ = trial(needs, [pattern], 2, 1.0, *flags)
+    assert paced["metrics"]["gpu.utilization"] == approx(0.9, abs=0.002)
+
+
+def test_a_loader_that_waits_for_its_own_decoding_cannot_be_helped(needs):
+    pattern = LOADER | {"prefetch": 0, "decode_time": "5ms"}
+    assert "even where reads take no time" in needs([pattern], expect=2).err
+
+
+def test_bursts_that_are_too_long_to_rehearse_follow_the_same_sum(needs):
+    """A request brings 5,000 batches of 10 kB."""
+    dataset = {"shards": 8, "samples_per_shard": 50_000, "sample_size": "1kB"}
+    pattern = LOADER | {"dataset": dataset, "request_size": "50MB"}
+    by_hand = 1024 * 50e6 / (0.1 * (2 + 5000 / 9))
+    assert totals(needs, [pattern], "--utilization", "90%")["need.read_throughput"] == approx(by_hand)

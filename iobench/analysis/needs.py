@@ -25,6 +25,8 @@ DEFINITIONS = {
 _SLOWEST, _FASTEST = 1.0, 1e18
 # Enough to find a rate between those to twelve digits.
 _HALVINGS = 48
+# So that a run at just that rate meets the goal, however its times are rounded.
+_ROUNDING = 1e-9
 # In seconds. A shorter stop is not worth naming as a cause.
 _NOTABLE_STOP = 0.01
 
@@ -54,15 +56,21 @@ class ReadNeed:
     loader: Loader
     job_gpus: int
     utilization: float
+    # How many times the mean the storage must give, since the loader leaves it idle between bursts.
+    burst_factor: float = 1.0
 
     @property
     def demand(self) -> float:
-        """The rate that keeps every GPU fed."""
+        """The mean rate at which every GPU is fed."""
         return self.job_gpus * self.loader.batch_bytes / self.loader.step_time
 
     @property
-    def rate(self) -> float:
+    def mean_rate(self) -> float:
         return self.utilization * self.demand
+
+    @property
+    def rate(self) -> float:
+        return self.burst_factor * self.mean_rate
 
     @property
     def request_rate(self) -> float:
@@ -78,7 +86,10 @@ def read_need(loader: Loader, job_gpus: int, utilization: float) -> ReadNeed:
             f"{format_time(loader.decode_time)} to decode a batch, the most is {format_share(most)}; "
             "raise readers, or lower decode_time"
         )
-    return ReadNeed(loader, job_gpus, utilization)
+    # A request is sent `prefetch` turns before its first batch is due. What it takes beyond that is a stall.
+    covered = min(1.0, loader.prefetch / max(1.0, loader.batches_a_request))
+    allowed = covered + 1 / utilization - 1
+    return ReadNeed(loader, job_gpus, utilization, 1 / (allowed * utilization) if allowed > 0 and covered < 1 else 1.0)
 
 
 class TierNeed(NamedTuple):
@@ -196,7 +207,7 @@ def save_need(job: JobSpec, job_gpus: int, saving: Saving, goal: Goal) -> SaveNe
     for _ in range(_HALVINGS):
         rate = math.sqrt(slow * fast)
         tried = _at_rate(rate, job, job_gpus, saving, failures, goal)
-        if tried.goodput >= goal.goodput:
+        if tried.goodput >= goal.goodput + _ROUNDING:
             fast, enough = rate, tried
         else:
             slow = rate
@@ -257,7 +268,7 @@ def guarantee_text(guarantee: Guarantee, job_gpus: int) -> str:
     """Empty where there is nothing to say."""
     parts, sentences = [], []
     if guarantee.read_throughput:
-        parts.append(f"{format_rate(guarantee.read_throughput)} of reads in all, to keep them fed")
+        parts.append(f"at least {format_rate(guarantee.read_throughput)} of reads in all, to keep them fed")
     if guarantee.write_throughput and guarantee.goodput:
         goal = format_share(guarantee.goodput)
         parts.append(f"{format_rate(guarantee.write_throughput)} in all for saves and restores, for {goal} goodput")

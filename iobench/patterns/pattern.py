@@ -26,7 +26,7 @@ from iobench.engine.target import Target
 from iobench.engine.target_registry import AnyTarget, target_at
 from iobench.engine.target_spec import TargetSpec
 from iobench.results.metric import Metric
-from iobench.results.workload import Workload
+from iobench.results.workload import Loader, Workload
 
 DEFAULT_TARGET = "./iobench-data"
 _METRIC_NAME = re.compile(rf"[a-z][a-z0-9_]*(\.([a-z0-9_]+|{ANY_PLACE}))*")
@@ -211,6 +211,10 @@ class Pattern(Section, Meaning):
     def input_files(self) -> dict[str, Path]:
         """The files on this host that it cannot run without, by the keys that name them."""
         return {}
+
+    def rehearsal(self, loader: Loader) -> "Pattern | None":
+        """Its loader alone, on a few GPUs and for many bursts. None where that is needless, or too long."""
+        return None
 
     def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
         """For a trial on `gpus`. `keys` are this pattern's, as a file would have them."""

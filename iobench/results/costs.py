@@ -38,7 +38,7 @@ class Guarantee(Record):
     """The totals that a provider must give the job."""
 
     read_throughput: float | None = None
-    """It keeps every GPU fed."""
+    """The mean at which every GPU is fed. A loader that reads in bursts needs more."""
     write_throughput: float | None = None
     """For saves, and for restores. It gives the goodput below."""
     goodput: float | None = None

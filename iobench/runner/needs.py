@@ -1,12 +1,12 @@
 """`iobench needs`: from patterns with `job:` to what the job needs, and to a contract that asks for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import parse_requirement
-from iobench.analysis.needs import DEFINITIONS, Goal, Need, Unreachable, read_need, save_need, totals
+from iobench.analysis.needs import DEFINITIONS, Goal, Need, ReadNeed, Unreachable, read_need, save_need, totals
 from iobench.analysis.sample import size_of_job
 from iobench.base.errors import InputError
 from iobench.base.units import counted
@@ -15,6 +15,7 @@ from iobench.config.writing import Keys, keys_of
 from iobench.patterns.pattern import Pattern
 from iobench.patterns.registry import definitions_for
 from iobench.runner.planning import make_plan
+from iobench.runner.rehearsal import burst_factor
 
 # One run cannot tell a slow provider from a slow moment.
 _REPEATS = 3
@@ -52,6 +53,13 @@ def _check(pattern: Pattern) -> None:
         raise InputError(f"{pattern.name}: an existing dataset's demand is known only after a look; add --inspect")
 
 
+def _with_bursts(pattern: Pattern, need: ReadNeed) -> ReadNeed:
+    rehearsal = pattern.rehearsal(need.loader)
+    if rehearsal is None:
+        return need
+    return replace(need, burst_factor=burst_factor(rehearsal, need.mean_rate / need.job_gpus, need.utilization))
+
+
 def need_of(pattern: Pattern, given: dict[str, Any]) -> Need:
     """`given` has fields of a Goal. One that is None follows the pattern's `require`, or else is the usual one."""
     _check(pattern)
@@ -62,7 +70,7 @@ def need_of(pattern: Pattern, given: dict[str, Any]) -> Need:
     if job_gpus < pattern.gpus:
         raise InputError(f"{pattern.name}: gpus is more than the job's {job_gpus:,}; lower it, or raise job.gpus")
     try:
-        reads = read_need(loader, job_gpus, goal.utilization) if loader else None
+        reads = _with_bursts(pattern, read_need(loader, job_gpus, goal.utilization)) if loader else None
         saves = save_need(job, job_gpus, saving, goal) if saving else None
     except Unreachable as reason:
         raise InputError(f"{pattern.name}: {reason}") from None

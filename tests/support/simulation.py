@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import selectors
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from iobench.engine.layout import Layout, Task
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
 from iobench.engine.storage import Place
+from iobench.engine.virtual_clock import VirtualLoop
 from iobench.patterns.pattern import Plan, Variant
 from iobench.patterns.registry import definitions_for
 from iobench.results.measurement import Measurement
@@ -31,24 +31,12 @@ from iobench.runner.probing import Prober
 from iobench.targets.null import NullTarget
 
 
-class _JumpingSelector(selectors.SelectSelector):
-    now = 0.0
-
-    def select(self, timeout=None):
-        assert timeout is not None, "every task waits, and no timer is set: a deadlock"
-        self.now += timeout
-        return []
-
-
-class VirtualLoop(asyncio.SelectorEventLoop):
-    """Its clock jumps to the next timer. With `overshoot`, every timer fires that much too late."""
+class LateLoop(VirtualLoop):
+    """Every timer fires `overshoot` too late."""
 
     def __init__(self, overshoot=0.0):
-        super().__init__(_JumpingSelector())
+        super().__init__()
         self._overshoot = overshoot
-
-    def time(self):
-        return self._selector.now
 
     def call_later(self, delay, callback, *args, context=None):
         return super().call_later(delay + self._overshoot, callback, *args, context=context)
@@ -235,7 +223,7 @@ def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0, work=None):
     """`stores` is one Store for all places, or one for each."""
     stores = stores if isinstance(stores, dict) else dict.fromkeys(pattern.places(), stores)
     tasks = [Task(f"node-{host}", processes) for host in range(hosts)]
-    with asyncio.Runner(loop_factory=partial(VirtualLoop, overshoot)) as runner:
+    with asyncio.Runner(loop_factory=partial(LateLoop, overshoot)) as runner:
         return runner.run(_run(pattern, stores, tasks, work or pattern.run))
 
 

@@ -14,6 +14,8 @@ Keys = dict[str, Any]
 _MOST_STEPS, _STEPS_A_BATCH_AHEAD = 1000, 100
 # In seconds. The job's own interval is modelled, so a trial need not wait for it.
 _LONGEST_INTERVAL = 5.0
+# A plan's count of requests is an estimate, so the clause asks for this share of it.
+_SURE_REQUESTS = 0.98
 
 
 def _shards_for(gpus: int, own_gpus: int, need: ReadNeed) -> int:
@@ -38,7 +40,7 @@ def reading_tests(keys: Keys, gpus: int, own_gpus: int, need: ReadNeed) -> list[
     rates = {"read.throughput": f">= {written_rate(share * need.rate)}"}
     # A library sizes its requests by the kind of storage, which the trial may change. Its bandwidth implies their rate.
     if need.loader.library is None:
-        rates["read.requests_per_second"] = f">= {rounded_down(share * need.request_rate)}"
+        rates["read.requests_per_second"] = f">= {rounded_down(_SURE_REQUESTS * share * need.request_rate)}"
     return [
         NeedTest("Reads", description, paced, {"gpu.utilization": f">= {100 * need.utilization:.10g}%"}),
         NeedTest("Reads, flat out", "The same loader with no steps, at its share of the total.", flat_out, rates),

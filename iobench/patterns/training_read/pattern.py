@@ -49,6 +49,7 @@ from iobench.patterns.training_read.libraries import AnyLibrary
 from iobench.patterns.training_read.loader import Schedule
 from iobench.patterns.training_read.need_tests import keys_of_saves, reading_tests
 from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.rehearsal import rehearsal_keys
 from iobench.patterns.training_read.traffic import Traffic
 from iobench.results.document import ReportSection
 from iobench.results.workload import Loader, Workload
@@ -265,6 +266,10 @@ class TrainingRead(Pattern):
         copy._prefix = prefix
         copy.__dict__.pop("_loading", None)
         return copy
+
+    def rehearsal(self, loader: Loader) -> Pattern | None:
+        keys = rehearsal_keys(loader, self.dataset, self.gpus, self.batch_size)
+        return self.changed(keys) if keys else None
 
     def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
         assert need.reads

@@ -8,6 +8,16 @@ from iobench.base.units import counted, format_number, format_rate, format_share
 from iobench.results.document import Badge, Bullets, Document, ReportSection, Table
 
 
+def _burst_working(need: ReadNeed) -> list[str]:
+    if need.burst_factor == 1:
+        return []
+    return [
+        "But the loader leaves the storage idle between bursts, and the GPUs then wait for the next. Modelled for a "
+        f"link with no latency, it needs {format_number(need.burst_factor)} times that, or {format_rate(need.rate)}. "
+        "A larger prefetch, or smaller requests, would lower this."
+    ]
+
+
 def _read_working(need: ReadNeed) -> list[str]:
     loader = need.loader
     in_flight = (
@@ -17,8 +27,9 @@ def _read_working(need: ReadNeed) -> list[str]:
         f"Each GPU fetches {format_size(loader.batch_bytes)} for a step of {format_time(loader.step_time)}, which is "
         f"{format_rate(need.demand / need.job_gpus)}. For {counted(need.job_gpus, 'GPU')}, that makes "
         f"{format_rate(need.demand)}.",
-        f"{format_share(need.utilization)} of that is {format_rate(need.rate)}. In requests of "
-        f"{format_size(loader.request_bytes)}, that is {format_number(need.request_rate)} a second.",
+        f"{format_share(need.utilization)} of that is {format_rate(need.mean_rate)}.",
+        *_burst_working(need),
+        f"In requests of {format_size(loader.request_bytes)}, that is {format_number(need.request_rate)} a second.",
         f"The readers have {format_number(in_flight)} requests in flight, so one may take "
         f"{format_time(in_flight / need.request_rate)} on average.",
     ]
