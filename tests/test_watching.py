@@ -11,10 +11,13 @@ from urllib.parse import quote
 
 import psutil
 import pytest
+from prometheus_client import CollectorRegistry, generate_latest
 from pytest import approx
 
 from iobench.reports.live import LiveMetrics
 from iobench.results.live import LiveFigures
+from iobench.results.result import Result
+from iobench.results.summary import RunSummary
 from iobench.runner.progress import Progress
 from tests.support.command import finish
 from tests.support.needs import need_modules, need_programs
@@ -151,3 +154,19 @@ def test_an_offline_wandb_run_holds_the_metrics_the_timeline_and_the_findings(io
     )
     assert [row[1] for row in findings["data"]] == [finding["id"] for finding in outcome.json["findings"]] != []
     assert checks["data"] == [["", "read.bytes", "<= 1", 2_400_000, "fail", None]]
+
+
+def test_the_final_figures_of_finished_tests_are_served_in_a_form_that_prometheus_accepts(tmp_path):
+    need_programs("promtool")
+    metrics, registry = LiveMetrics(), CollectorRegistry()
+    registry.register(metrics)
+    for name, busy in (("first", 0.5), ("second", 0.25), ("first", 0.75)):
+        metrics.begin(name, [])
+        metrics.conclude(
+            Result.of(tmp_path, RunSummary(name=name, status="complete", metrics={"gpu.utilization": busy}))
+        )
+    served = [
+        registry.get_sample_value("iobench_gpu_utilization_ratio", {"name": name}) for name in ("first", "second")
+    ]
+    assert served == [0.75, 0.25]
+    subprocess.run(["promtool", "check", "metrics"], input=generate_latest(registry), check=True)
