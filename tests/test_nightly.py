@@ -137,10 +137,10 @@ def test_a_target_that_is_named_anywhere_is_used(run, is_named):
 def test_limits_are_never_measured_where_data_is_only_read():
     existing = READS | {"run": {"pattern": "training-read", "dataset": {"url": "s3://data/set"}}}
     assert limit_tests(with_limits(load_contract({"tests": [existing]}))) == []
-    added = with_limits(load_contract({"tests": [existing, READS | {"run": small("shuffle", target="/work")}]})).tests[
+    added = with_limits(load_contract({"tests": [existing, READS | {"run": small("shuffle", target="/saves")}]})).tests[
         -1
     ]
-    assert (added.pattern.pattern, added.pattern.target.url, added.pattern.gpus) == ("limits", "/work", 3)
+    assert (added.pattern.pattern, added.pattern.target.url, added.pattern.gpus) == ("limits", "/saves", 3)
 
 
 @pytest.mark.parametrize(

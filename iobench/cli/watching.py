@@ -26,7 +26,7 @@ class Watching:
 
     def start(self, progress: Progress) -> None:
         if self.wandb and not find_spec("wandb"):
-            progress.note("Nothing will be logged to W&B, which is not installed; pip install 'iobench[wandb]'")
+            progress.note("Nothing will be logged to W&B, which is not installed; pip install wandb")
         if self.port is None:
             return
         from iobench.reports.live import serve
