@@ -70,8 +70,7 @@ def model_run(run: Run) -> JobModel:
             model.costs.guarantee.read_throughput = None
     model.costs.bill, notes = bill_of(run, job, sample, model.costs.scaled)
     model.assumptions += notes
-    if model.costs.bill:
-        model.metrics["job.storage_bill_per_day"] = model.costs.bill.per_day
+    model.metrics |= model.costs.money
     return model
 
 
@@ -103,8 +102,9 @@ def model_job(job: JobSpec, sample: Sample) -> JobModel:
         price = f"{job.price_per_gpu_hour:g} {job.currency or ''}".strip()
         model.assumptions.append(f"Cost is lost time on {counted(job_gpus, 'GPU')} at {price} an hour.")
     model.costs = _costs(job, sample)
-    model.metrics |= _cost_metrics(model.costs)
+    model.metrics |= model.costs.money
     if model.costs.unscaled:
+        model.metrics["job.utilization_unscaled"] = model.costs.unscaled.utilization
         model.assumptions.append(
             f"The job's figures assume that storage scales from the {sample.gpus:,} GPUs measured to {job_gpus:,}, "
             "unless they say otherwise."
@@ -121,14 +121,6 @@ def _costs(job: JobSpec, sample: Sample) -> JobCosts:
         scaled=scaled_outlook(job, sample),
         unscaled=unscaled_outlook(job, sample),
     )
-
-
-def _cost_metrics(costs: JobCosts) -> dict[str, float]:
-    found = {"job.lost_cost_per_day": costs.lost_per_day}
-    if costs.unscaled:
-        found["job.utilization_unscaled"] = costs.unscaled.utilization
-        found["job.lost_cost_per_day_unscaled"] = costs.priced(costs.unscaled.lost)
-    return {name: value for name, value in found.items() if value is not None}
 
 
 def _of_failures(job: JobSpec, job_gpus: int, failures: Failures) -> str:

@@ -8,6 +8,7 @@ from itertools import pairwise
 from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.likeness import differences_by_test, method_differences
 from iobench.analysis.noise import Noise, noise_band
+from iobench.analysis.sample import fed_share
 from iobench.analysis.sides import Side, sides_of
 from iobench.base.errors import InputError
 from iobench.results.ranking import Basis, Provider, Ranking, Row
@@ -47,7 +48,7 @@ class _Entry:
 
 def _fed(side: Side) -> float | None:
     busy = side.metrics.get(_UTILIZATION)
-    return min(1.0, busy / (1 - side.metrics["gpu.checkpoint_stall"])) if busy and "steps" in side.metrics else None
+    return fed_share(busy, side.metrics["gpu.checkpoint_stall"]) if busy and "steps" in side.metrics else None
 
 
 def _lowest(sides: Sequence[Side], figure: Callable[[Side], float | None]) -> tuple[float | None, Side | None]:
@@ -79,13 +80,6 @@ def _entry(name: str, result: Result, catalogue: Catalogue) -> _Entry:
     sources = ((reading, _UTILIZATION), (saving, _GOODPUT))
     noises = list(filter(None, (_noise(side, name) for side, name in sources if side)))
     costs = summary.costs if summary.is_complete else None
-    money = {}
-    if costs:
-        money = {
-            "job.lost_cost_per_day": costs.lost_per_day,
-            "job.lost_cost_per_day_unscaled": costs.priced(costs.unscaled.lost) if costs.unscaled else None,
-            "job.storage_bill_per_day": costs.bill.per_day if costs.bill else None,
-        }
     provider = Provider(
         name=name,
         folder=str(result.folder),
@@ -97,7 +91,7 @@ def _entry(name: str, result: Result, catalogue: Catalogue) -> _Entry:
         checks=summary.checks,
         utilization=utilization,
         goodput=goodput,
-        metrics={key: value for key, value in money.items() if value is not None},
+        metrics=costs.money if costs else {},
         total_per_day=costs.total_per_day if costs else None,
         costs=costs,
     )

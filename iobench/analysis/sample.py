@@ -15,6 +15,11 @@ def size_of_job(job: JobSpec, saving: Saving | None, gpus: int) -> int:
     return job.gpus or (saving and saving.job_gpus) or gpus
 
 
+def fed_share(utilization: float, saving: float) -> float:
+    """The share of their stepping time in which the GPUs computed."""
+    return min(1.0, utilization / (1 - saving))
+
+
 @dataclass(frozen=True)
 class Sample:
     gpus: int
@@ -59,8 +64,7 @@ class Sample:
 
     @property
     def fed(self) -> float | None:
-        """The share of their stepping time in which the GPUs computed."""
-        return None if self.step_time is None else min(1.0, self.utilization / (1 - self.saving))
+        return None if self.step_time is None else fed_share(self.utilization, self.saving)
 
 
 def sample_of(run: Run, job: JobSpec) -> Sample | None:

@@ -79,13 +79,7 @@ def choice(*options: str) -> BeforeValidator:
 
 
 def _above_zero(parse: Callable[[object], Any]) -> BeforeValidator:
-    def check(value: object) -> Any:
-        number = parse(value)
-        if number <= 0:
-            raise ValueError(f"'{value}' must be more than zero")
-        return number
-
-    return BeforeValidator(check)
+    return BeforeValidator(units.above_zero(parse))
 
 
 _WRITTEN = WithJsonSchema({"type": ["number", "string"]})

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from iobench.base.redact import redact
@@ -147,6 +148,16 @@ def parse_count(value: object) -> int:
     if re.fullmatch(r"\d{1,3}\.\d{3}", str(value).strip()):
         raise ValueError(f"'{value}' is ambiguous: write a whole number without a point")
     return int(number)
+
+
+def above_zero(parse: Callable[[object], float]) -> Callable[[object], float]:
+    def check(value: object) -> float:
+        number = parse(value)
+        if number <= 0:
+            raise ValueError(f"'{value}' must be more than zero")
+        return number
+
+    return check
 
 
 def parse_currency(value: object) -> str:

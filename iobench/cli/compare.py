@@ -3,7 +3,6 @@
 import click
 
 from iobench.analysis.comparison import compare
-from iobench.base.units import parse_share
 from iobench.cli import options, terminal
 from iobench.reports import markdown
 from iobench.reports.outline.comparison import outline
@@ -13,14 +12,7 @@ from iobench.runner.reopening import open_result
 @click.command("compare")
 @click.argument("old")
 @click.argument("new")
-@click.option(
-    "--tolerance",
-    metavar="SHARE",
-    default="10%",
-    show_default=True,
-    callback=options.parsed(parse_share),
-    help="A smaller change never fails.",
-)
+@options.tolerance
 @click.option("--format", "format_", type=click.Choice(["text", "markdown"]), default="text", show_default=True)
 @options.as_json
 def command(old: str, new: str, tolerance: float, format_: str, as_json: bool) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from iobench.analysis.needs import totals
-from iobench.base.units import parse_count, parse_number, parse_rate, parse_share
+from iobench.base.units import above_zero, parse_count, parse_number, parse_rate, parse_share
 from iobench.cli import options, terminal
 from iobench.cli.new_file import write_file
 from iobench.cli.plan import inspected
@@ -18,12 +18,7 @@ from iobench.runner.needs import Part, contract_for, need_of
 
 
 def _positive(name: str, metavar: str, parse: Callable[[object], float], text: str) -> Callable[[Any], Any]:
-    def above_zero(value: object) -> float:
-        if not (number := parse(value)):
-            raise ValueError("this must be more than zero")
-        return number
-
-    return click.option(name, metavar=metavar, callback=options.parsed(above_zero), help=text)
+    return click.option(name, metavar=metavar, callback=options.parsed(above_zero(parse)), help=text)
 
 
 @click.command("needs")

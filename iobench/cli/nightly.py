@@ -8,7 +8,6 @@ import click
 
 from iobench.analysis.nights import Tolerances
 from iobench.base.errors import InputError
-from iobench.base.units import parse_share
 from iobench.cli import options, terminal
 from iobench.cli.launch import launch
 from iobench.cli.main import complain
@@ -63,22 +62,8 @@ def _show(result: Result, judged: Judged, history: History, as_json: bool) -> No
 @click.option("--bucket", help=f"Of the MinIO or of --endpoint. Default: {_BUCKET}.")
 @click.option("--contract", "named", metavar="CONTRACT", help="The same as the argument.")
 @click.option("--accept", is_flag=True, help="Make this night the baseline, if it meets the contract.")
-@click.option(
-    "--tolerance",
-    metavar="SHARE",
-    default="10%",
-    show_default=True,
-    callback=options.parsed(parse_share),
-    help="A smaller change never fails.",
-)
-@click.option(
-    "--limits-tolerance",
-    metavar="SHARE",
-    default="40%",
-    show_default=True,
-    callback=options.parsed(parse_share),
-    help="The same for the storage's limits.",
-)
+@options.tolerance
+@options.share("--limits-tolerance", "40%", "The same for the storage's limits.")
 @click.option(
     "--keep-nights",
     metavar="N",

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from iobench.base.errors import InputError
+from iobench.base.units import parse_share
 from iobench.config.overrides import parse_setting, parse_value
 from iobench.config.patterns import PatternSource, Setting, open_pattern
 from iobench.results.files import to_json
@@ -31,6 +32,15 @@ def parsed(parse: Callable[[object], Any]) -> Callable[[click.Context, click.Par
             raise InputError(f"{parameter.opts[0]}: {error}") from None
 
     return callback
+
+
+def share(name: str, default: str, text: str) -> Callable[[Any], Any]:
+    return click.option(
+        name, metavar="SHARE", default=default, show_default=True, callback=parsed(parse_share), help=text
+    )
+
+
+tolerance = share("--tolerance", "10%", "A smaller change never fails.")
 
 
 def to_settings(texts: tuple[str, ...], gpus: str | None = None) -> tuple[Setting, ...]:

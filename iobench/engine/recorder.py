@@ -53,9 +53,13 @@ class Recorder:
         self._stretches: defaultdict[str, deque[tuple[int, float, float]]] = defaultdict(deque)
         self._lock = threading.Lock()
         self._random = np.random.default_rng()
-        self.bytes_moved = self.events = 0
+        self.events = 0
         self._requests: Counter[str] = Counter()
         self._bytes: Counter[str] = Counter()
+
+    @property
+    def bytes_moved(self) -> int:
+        return self._bytes.total()
 
     def live_figures(self, with_steps: bool) -> LiveFigures:
         """Every worker sees the same steps, so only one should give them."""
@@ -157,7 +161,6 @@ class Recorder:
         if moved := int(sizes.sum()):
             self._bytes[flow.operation] += moved
             found.timeline.add(flow.series, gpus, starts, ends, sizes)
-            self.bytes_moved += moved
         found.add_answers(flow.place, _answers(starts, ends))
 
         lots = self._random.random(len(gpus))

@@ -89,6 +89,16 @@ class JobCosts(Record):
         return self.priced(self.scaled.lost)
 
     @property
+    def money(self) -> dict[str, float]:
+        """Its metrics, where they are known."""
+        found = {
+            "job.lost_cost_per_day": self.lost_per_day,
+            "job.lost_cost_per_day_unscaled": self.priced(self.unscaled.lost) if self.unscaled else None,
+            "job.storage_bill_per_day": self.bill.per_day if self.bill else None,
+        }
+        return {name: value for name, value in found.items() if value is not None}
+
+    @property
     def currencies(self) -> set[str]:
         return set(filter(None, (self.currency, self.bill.currency if self.bill else None)))
 

@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from iobench.analysis.catalogue import Catalogue
-from iobench.analysis.checks import parse_requirement
-from iobench.analysis.needs import DEFINITIONS, Goal, Need, ReadNeed, Unreachable, read_need, save_need, totals
+from iobench.analysis.needs import DEFINITIONS, Need, ReadNeed, Unreachable, read_need, save_need, totals
 from iobench.analysis.sample import size_of_job
 from iobench.base.errors import InputError
 from iobench.base.units import counted
 from iobench.config.contracts import TRIAL_GPUS, load_contract
 from iobench.config.writing import Keys, keys_of
 from iobench.patterns.pattern import Pattern
-from iobench.patterns.registry import definitions_for
-from iobench.runner.planning import make_plan
+from iobench.results.workload import Workload
+from iobench.runner.planning import goal_of, make_plan
 from iobench.runner.rehearsal import burst_factor
 
 # One run cannot tell a slow provider from a slow moment.
@@ -33,14 +31,7 @@ class Part:
     need: Need
 
 
-def _goal(pattern: Pattern, given: dict[str, Any]) -> Goal:
-    catalogue = Catalogue(definitions_for(pattern, pattern.require))
-    required = Goal.required_by(parse_requirement(name, text, catalogue) for name, text in pattern.require.items())
-    return required._replace(**{key: value for key, value in given.items() if value is not None})
-
-
-def _check(pattern: Pattern) -> None:
-    workload = make_plan(pattern).workload
+def _check(pattern: Pattern, workload: Workload) -> None:
     if workload.loader is None and workload.saving is None:
         raise InputError(
             f"{pattern.name}: no need follows from {pattern.pattern}; give a pattern with a loader or saves"
@@ -62,8 +53,9 @@ def _with_bursts(pattern: Pattern, need: ReadNeed) -> ReadNeed:
 
 def need_of(pattern: Pattern, given: dict[str, Any]) -> Need:
     """`given` has fields of a Goal. One that is None follows the pattern's `require`, or else is the usual one."""
-    _check(pattern)
-    plan, goal = make_plan(pattern), _goal(pattern, given)
+    plan = make_plan(pattern)
+    _check(pattern, plan.workload)
+    goal = goal_of(pattern)._replace(**{key: value for key, value in given.items() if value is not None})
     job, loader, saving = pattern.job, plan.workload.loader, plan.workload.saving
     assert job
     job_gpus = size_of_job(job, saving, pattern.gpus)

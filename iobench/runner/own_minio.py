@@ -1,11 +1,9 @@
 """A MinIO on loopback, for a night that names no storage."""
 
 import contextlib
-import ctypes
 import os
 import secrets
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -17,9 +15,9 @@ import botocore.exceptions
 import botocore.session
 
 from iobench.base.errors import InputError, RunError
+from iobench.base.orphans import die_with_parent
 
 _START_TIMEOUT = 60
-_PR_SET_PDEATHSIG = 1
 
 
 def _use_new_keys() -> None:
@@ -56,7 +54,6 @@ def own_minio(bucket: str) -> Iterator[str]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    prctl = ctypes.CDLL(None).prctl
     with tempfile.TemporaryDirectory() as folder:
         command = [
             "minio",
@@ -73,7 +70,7 @@ def own_minio(bucket: str) -> Iterator[str]:
             command,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            preexec_fn=die_with_parent,
         ) as server:
             try:
                 _make_bucket(f"http://{address}", bucket, server)

@@ -10,11 +10,15 @@ from typing import Any
 
 import psutil
 
+from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.checks import parse_requirement
+from iobench.analysis.needs import Goal
 from iobench.base.errors import RunError
 from iobench.base.units import MIB, ceil_div, format_size
 from iobench.engine.runtime import Runtime
 from iobench.engine.target_registry import make_target
 from iobench.patterns.pattern import Pattern, Plan
+from iobench.patterns.registry import definitions_for
 from iobench.results.parts import TargetFacts
 
 # A worker before it has any buffers: Python, NumPy and an S3 client.
@@ -41,6 +45,11 @@ def make_plan(pattern: Pattern) -> Plan:
         "plan.time": plan.seconds,
     }
     return plan
+
+
+def goal_of(pattern: Pattern) -> Goal:
+    catalogue = Catalogue(definitions_for(pattern, pattern.require))
+    return Goal.required_by(parse_requirement(name, text, catalogue) for name, text in pattern.require.items())
 
 
 def processes_for(pattern: Pattern, tasks_on_host: int) -> int:

@@ -5,10 +5,8 @@ from itertools import product
 from math import prod
 
 from iobench.analysis import scaling
-from iobench.analysis.catalogue import Catalogue
-from iobench.analysis.checks import parse_requirement
 from iobench.analysis.job import JobSpec
-from iobench.analysis.needs import Goal, guarantee_for
+from iobench.analysis.needs import guarantee_for
 from iobench.base.errors import InputError
 from iobench.base.redact import redact_command
 from iobench.base.section import plain_key
@@ -170,8 +168,7 @@ def _summary(session: Session, sweep: Sweep, base: Pattern, runner: _Runner) -> 
 
 
 def _add_scaling(summary: SweepSummary, base: Pattern, largest: RunSummary) -> None:
-    job, workload, catalogue = base.job or JobSpec(), largest.workload, Catalogue.of(largest)
-    goal = Goal.required_by(parse_requirement(name, text, catalogue) for name, text in base.require.items())
+    job, workload, goal = base.job or JobSpec(), largest.workload, planning.goal_of(base)
     job_gpus = job.gpus or (workload.saving.job_gpus if workload.saving else None)
     guarantee = guarantee_for(job, job_gpus or largest.gpus or 1, workload, goal)
     summary.costs = largest.costs

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ctypes
 import gc
 import os
 import resource
@@ -16,6 +15,7 @@ import uvloop
 
 from iobench.base.errors import CorruptionError, StorageError
 from iobench.base.faults import explain
+from iobench.base.orphans import die_with_parent
 from iobench.base.pauses import PauseWatch
 from iobench.cluster.channel import Channel
 from iobench.cluster.pulse import Pulse
@@ -31,8 +31,6 @@ from iobench.results.measurement import Measurement
 from iobench.runner.assignment import Address, Assignment
 from iobench.runner.monitor import Monitor
 from iobench.targets.cached import CachedTarget
-
-_PR_SET_PDEATHSIG = 1
 
 
 class WorkerProcess:
@@ -163,7 +161,7 @@ def main() -> None:
     # Slurm signals every process of a step. The task stops its workers, so that they can report first.
     for name in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
         signal.signal(name, signal.SIG_IGN)
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     if os.getppid() != parent:
         return
     with contextlib.suppress(ValueError, OSError):

@@ -53,6 +53,7 @@ class LibraryFiles(Files):
     def __init__(self, library: Library, shards: Shards, is_gathered: bool) -> None:
         self._library, self._shards, self._is_gathered = library, shards, is_gathered
         self._holdings = holdings_of(shards, library.spreads_replicas, is_gathered)
+        self._counted_reads: dict[tuple[int, bool, bool], _ReadTraffic] = {}
         self._gpus_with = Counter(self._holdings.of_gpu)
         self.sizes = tuple(holding.size for holding in self._holdings.of_gpu)
 
@@ -126,17 +127,23 @@ class LibraryFiles(Files):
         return Traffic(stored, requests, drained, fetched, read.requests, write_buffers, read.buffers)
 
     def _read_traffic(self, target: Target, restorers: int, verify: str) -> _ReadTraffic:
+        key = (restorers, is_folder(target.spec), target.drops_bytes(verify))
+        if key not in self._counted_reads:
+            self._counted_reads[key] = self._count_reads(*key)
+        return self._counted_reads[key]
+
+    def _count_reads(self, restorers: int, on_folder: bool, drops_bytes: bool) -> _ReadTraffic:
         # The first may be the only one to read, so it never stands for others.
         others = range(1, restorers, max(1, ceil_div(restorers - 1, _RESTORERS_COUNTED)))
         weights = {0: 1.0} | dict.fromkeys(others, (restorers - 1) / max(1, len(others)))
         fetched, requests, buffers = 0.0, 0.0, 0
         for number, weight in weights.items():
             restorer = Restorer(number, restorers, range(self._shards.gpus))
-            rounds = list(self._rounds(Blob, "", restorer, is_folder(target.spec)))
+            rounds = list(self._rounds(Blob, "", restorer, on_folder))
             lengths = [fetch.length for fetch in reads.fetches(rounds)]
             fetched += weight * sum(lengths)
             requests += weight * len(lengths)
-            buffers = max(buffers, reads.memory_for(rounds, target.drops_bytes(verify)))
+            buffers = max(buffers, reads.memory_for(rounds, drops_bytes))
         return _ReadTraffic(round(fetched), round(requests), buffers)
 
     def planning_beyond(self, run: Self) -> tuple[float, float]:

@@ -54,6 +54,8 @@ class Saves:
 
     @cached_property
     def _unscaled_files(self) -> Files:
+        if self.keys.scale == 1:
+            return self.files
         return self._files_of(shards_of(self._sizing._replace(scale=1.0)))
 
     @property

@@ -1,12 +1,13 @@
 """What the charts call a flow of requests, in which order they show them, and in which colour."""
 
 from collections import Counter
+from collections.abc import Collection
 from itertools import cycle
 
 from iobench.reports.charts import canvas
 from iobench.results.measurement import MAIN_PHASE, Flow, Role
-from iobench.results.result import Result
 from iobench.results.summary import MeasuredSummary
+from iobench.results.tables import Columns
 
 _SHORT_LABELS: dict[tuple[Role | None, str], str] = {(Role.SAVE, "write"): "Saves", (Role.RESTORE, "read"): "Restore"}
 # As the chart of saves has them. A role's further flows take darker and lighter shades.
@@ -18,13 +19,14 @@ _SHADES: dict[Role | None, tuple[str, ...]] = {
 _TRANSFERS = ("read", "write")
 
 
+def flows_in(histograms: Columns) -> set[Flow]:
+    return set(map(Flow, *(histograms[name] for name in Flow._fields)))
+
+
 class FlowNames:
     """It is made from all of a run's flows, so that each is the same in every chart that shows it."""
 
-    def __init__(self, result: Result, summary: MeasuredSummary) -> None:
-        rows = result.table("histograms")
-        flows = set(map(Flow, *(rows[name] for name in Flow._fields)))
-        flows |= {Flow.of_series(name) for name in set(result.table("timeline")["series"]) if name.count("/") > 1}
+    def __init__(self, summary: MeasuredSummary, flows: Collection[Flow]) -> None:
         self._roles = {MAIN_PHASE: Role.MAIN} | {span.name: span.role for span in summary.spans}
         self._has_loader = summary.workload.loader is not None
         self._several_places = len({flow.place for flow in flows if self.role(flow) is not Role.MAIN}) > 1

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from iobench.base.units import format_rate
 from iobench.reports.charts import canvas
-from iobench.reports.charts.flows import FlowNames
+from iobench.reports.charts.flows import FlowNames, flows_in
 from iobench.results.document import SpanChart
 from iobench.results.measurement import Flow, Role, Span
 from iobench.results.parts import EpochFigures
@@ -83,7 +83,7 @@ def throughput(result: Result, summary: MeasuredSummary) -> Figure | None:
     flows = [Flow.of_series(name) for name in timeline.names if name.startswith(("read/", "write/"))]
     if not flows:
         return None
-    names = FlowNames(result, summary)
+    names = FlowNames(summary, flows_in(result.table("histograms")) | set(flows))
     # A drain reads what it writes, so one line shows it.
     flows = [flow for flow in flows if (flow.operation, names.role(flow)) != ("read", Role.DRAIN)] or flows
     rates = {flow: timeline.per_second(timeline.rows["series"] == flow.series) for flow in flows}

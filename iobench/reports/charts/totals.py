@@ -76,7 +76,7 @@ def latency(result: Result, summary: MeasuredSummary) -> Figure | None:
     flows = sorted(transfers + look_ups, key=lambda flow: -counts[flow])[:_MOST_CURVES]
     if not flows:
         return None
-    names = FlowNames(result, summary)
+    names = FlowNames(summary, members)
     figure, axes = canvas.new_axes(2.1, legend_rows=math.ceil(len(flows) / 3))
     entries, low, high = {}, math.inf, 0.0
     for flow in sorted(flows, key=names.order):

@@ -23,6 +23,11 @@ def lost_text(costs: JobCosts, share: float) -> str:
     return format_share(share) if money is None else format_money(money, costs.currency)
 
 
+def total_text(costs: JobCosts) -> str | None:
+    total = costs.total_per_day
+    return None if total is None else format_money(total, next(iter(costs.currencies), None))
+
+
 def cost_headline(costs: JobCosts | None) -> list[str]:
     if costs is None or (costs.cost_per_day is None and costs.unscaled is None):
         return []
@@ -82,8 +87,7 @@ def _bill_blocks(costs: JobCosts, bill: Bill) -> list[Block]:
     text = f"The storage's bill is {format_money(bill.per_day, bill.currency)} a day"
     if 0 < space < bill.per_day:
         text += f", of which {format_money(bill.per_day - space, bill.currency)} is for requests and transfers"
-    if costs.total_per_day is not None:
-        total = format_money(costs.total_per_day, next(iter(costs.currencies), None))
+    if total := total_text(costs):
         text += f". With the lost GPU time, that makes {total}"
         if bill.currency and not costs.currency:
             text += f", if job.price_per_gpu_hour is in {bill.currency} too"

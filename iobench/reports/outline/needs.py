@@ -133,6 +133,6 @@ def outline(needs: Sequence[Need]) -> Document:
     sections = [
         ReportSection("What the job needs", [figures], modelled=True),
         *(ReportSection(f"The working for {need.name}", [Bullets(working(need))]) for need in needs),
-        ReportSection("Assumptions", [Bullets(assumptions(needs)), Bullets(of_plans, may_be_cut=False)]),
+        ReportSection("Assumptions", [Bullets(assumptions(needs)), Bullets(of_plans)]),
     ]
     return Document("needs", "", "", Badge("Modelled", "plain"), [headline], kind_of_storage(needs), sections=sections)

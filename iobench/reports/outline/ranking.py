@@ -5,7 +5,7 @@ from collections.abc import Callable
 from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.needs import guarantee_text
 from iobench.base.units import counted, format_money, format_share
-from iobench.reports.outline.costs import left_out, lost_text
+from iobench.reports.outline.costs import left_out, lost_text, total_text
 from iobench.reports.verdict import badge
 from iobench.results.costs import JobCosts
 from iobench.results.document import Badge, BarChart, Block, Bullets, Cell, Document, ReportSection, Table
@@ -21,11 +21,6 @@ _BY: dict[Basis, str] = {
 }
 
 
-def _total(costs: JobCosts) -> str | None:
-    total = costs.total_per_day
-    return None if total is None else format_money(total, next(iter(costs.currencies), None))
-
-
 def _bill(costs: JobCosts) -> str | None:
     if costs.bill is None:
         return None
@@ -36,7 +31,7 @@ def _score_text(provider: Provider, basis: Basis) -> str | None:
     costs = provider.costs
     if costs is None or basis not in ("total", "lost money"):
         return None
-    return f"{_total(costs) if basis == 'total' else lost_text(costs, costs.scaled.lost)} a day"
+    return f"{total_text(costs) if basis == 'total' else lost_text(costs, costs.scaled.lost)} a day"
 
 
 def _opening(ranking: Ranking) -> tuple[Badge, list[str]]:
@@ -86,7 +81,7 @@ def _overview(ranking: Ranking) -> Table:
         "Goodput (modelled)": lambda one: None if one.goodput is None else format_share(one.goodput),
         "Lost GPU money a day (modelled)": of_costs(lost),
         "Storage bill a day (modelled)": of_costs(_bill),
-        "Total a day (modelled)": of_costs(_total),
+        "Total a day (modelled)": of_costs(total_text),
     }
     if any(map(of_costs(lost_unscaled), ranking.providers)):
         figures["Lost a day if the storage does not grow (modelled)"] = of_costs(lost_unscaled)
