@@ -156,3 +156,17 @@ def test_no_provider_wins_by_having_measured_or_priced_less():
     for name, gpus in (("half", 500), ("full", 1000)):
         saved_run(name, open_pattern(SAVES | {"job": JOB | {"gpus": gpus}}).build(), partial(shared_link, gpus * 1e4))
     assert "full comes first" in call("rank", "half", "full").out
+
+
+@pytest.mark.parametrize(("seconds", "is_close"), [(61, True), (64, False)])
+def test_the_noise_in_money_ends_where_students_t_says(seconds, is_close):
+    """Three repeats of two saves, 10% apart, on each side: six degrees of freedom, for which t is 3.707."""
+    test = {"run": SAVES, "require": {"checkpoint.durable_time": "<= 100s"}}
+    contract = load_contract({"tests": [test], "repeats": 3})
+    for name, middle in (("a", 40), ("b", seconds)):
+        links = (shared_link(400e6 / (middle * share)) for share in (0.9, 1, 1.1))
+        saved_contract(name, contract, partial(next, links))
+    less, more = 1 - goodput(40), 1 - goodput(seconds)
+    band = 3.707 * math.hypot(less, more) * 0.1 / math.sqrt(3)
+    assert (more - less) / band == approx(0.95 if is_close else 1.05, abs=0.04)
+    assert call("rank", "a", "b", "--json").json["within_noise"] == ([["a", "b"]] if is_close else [])

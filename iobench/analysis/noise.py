@@ -87,6 +87,9 @@ class RunNoise:
         """How often the phase behind a metric ran."""
         return len(_rounds(self._catalogue.spans_of(name, self._spans)))
 
+    def times_a_restore(self, name: str) -> bool:
+        return any(span.role is Role.RESTORE for span in self._catalogue.spans_of(name, self._spans))
+
     def _flows(self, operation: str, activity: str | None = None) -> list[Flow]:
         flows = map(Flow.of_series, set(self._timeline["series"]))
         return [flow for flow in flows if flow.operation == operation and activity in (None, flow.activity)]

@@ -60,9 +60,9 @@ def _goodput_noise(side: Side) -> Noise | None:
     """The time that saves and failures lose is taken to vary as much as the times of the saves do."""
     goodput = side.metrics[_GOODPUT]
     timed = [name for name in side.metrics if side.catalogue.is_own(name) and side.is_headline(name)]
-    # A restore runs once and costs little, so its noise would only drown that of the saves.
-    repeated = [name for name in timed if not side.ran_once(name)]
-    of_times = max(filter(None, map(side.noise, repeated or timed)), default=None)
+    # A restore is rare and costs little, so its noise would only drown that of the saves.
+    of_saves = [name for name in timed if not any(run.times_a_restore(name) for run in side.runs)]
+    of_times = max(filter(None, map(side.noise, of_saves)), default=None)
     found = [side.noise(_GOODPUT)]
     if of_times and goodput:
         found.append(Noise(of_times.share * (1 - goodput) / goodput, of_times.freedom))
