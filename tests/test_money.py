@@ -229,3 +229,40 @@ def test_a_job_that_never_gets_past_its_restart_loses_everything():
     both = LOADER | keys | {"steps": 10, "checkpoint": {"size_per_gpu": "1MB", "every": 5}}
     tests = [JobCosts(**simulate(one, Store(shared_link(4e6)))["costs"]) for one in (SAVES | keys, both)]
     assert joint_costs(tests).lost_per_day == approx(WHOLE)
+
+
+def test_two_tiers_restart_and_are_billed_by_the_share_of_failures_that_lose_a_node():
+    """The local tier takes 10 s, and the shared one 100 s. One failure in four loses a node."""
+    far = {"name": "far", "target": {"url": "s3://b", "prices": {"per_gb_read": 1, "per_gb_written": 1}}, "every": 2}
+    tiers = [{"name": "nvme", "target": "/n", "survives_node_loss": False}, far]
+    pattern = SAVES | {"tiers": tiers, "job": FAILING | {"node_loss_share": 0.25}}
+    run = simulate(pattern, {"nvme": Store(shared_link(40e6)), "far": Store(shared_link(4e6))})
+    restarts = 0.75 * (1 - math.exp(-310 / MTTF)) + 0.25 * (1 - math.exp(-400 / MTTF))
+    drains, size = DAY * (1 - restarts) / 1810 / 2, 1024e8 / GIB
+    assert run["costs"]["scaled"]["restarts"] == approx(restarts)
+    assert bill_of(run) == approx({"bytes written": drains * size, "bytes read": 0.25 * DAY / MTTF * size})
+
+
+@pytest.mark.parametrize(("prices", "each"), [({"per_1000_gets": 1}, 1), ({"per_1000_heads": 3}, 3)])
+def test_look_ups_cost_as_much_as_gets_unless_they_have_a_price(prices, each):
+    """Mosaic looks each shard up once, and a shard lasts a GPU for 10 s."""
+    pattern = {key: value for key, value in LOADER.items() if key != "request_size"}
+    pattern |= {"library": "mosaic-streaming", "gpus": 1, "target": {"url": "s3://b", "prices": prices}}
+    assert bill_of(simulate(pattern, Store()))["heads"] == approx(each * 1024 * DAY / 10 / 1000, rel=0.01)
+
+
+def test_deletes_are_billed_for_the_saves_that_were_retired():
+    """Nine of ten saves are retired, each as four shards and a marker."""
+    target = {"url": "s3://b", "prices": {"per_1000_deletes": 1000}}
+    run = simulate(SAVES | {"count": 10, "keep": 1, "target": target}, Store(shared_link(4e6)))
+    assert bill_of(run) == approx({"deletes": DAY * math.exp(-400 / MTTF) / 1900 * 0.9 * 5 * 256})
+
+
+def test_a_node_local_tier_grows_with_the_job_though_the_shared_one_does_not():
+    """The local tier takes 10 s at any size. The shared one would take the job 400 s, not 100."""
+    tiers = [{"name": "nvme", "target": "/n", "survives_node_loss": False}, {"name": "far", "target": "/f"}]
+    pattern = SAVES | {"count": 1, "tiers": tiers, "job": FAILING | {"gpus": 16, "node_loss_share": 0.25}}
+    run = simulate(pattern, {"nvme": Store(shared_link(40e6)), "far": Store(shared_link(4e6))})
+    restarts = 0.75 * (1 - math.exp(-310 / MTTF)) + 0.25 * (1 - math.exp(-700 / MTTF))
+    assert run["costs"]["unscaled"]["restarts"] == approx(restarts)
+    assert run["metrics"]["job.utilization_unscaled"] == approx(1800 / 1810)

@@ -254,3 +254,45 @@ def test_bursts_that_are_too_long_to_rehearse_follow_the_same_sum(needs):
     pattern = LOADER | {"dataset": dataset, "request_size": "50MB"}
     by_hand = 1024 * 50e6 / (0.1 * (2 + 5000 / 9))
     assert totals(needs, [pattern], "--utilization", "90%")["need.read_throughput"] == approx(by_hand)
+
+
+def test_the_interval_in_the_working_is_dalys(needs):
+    save, mttf = 35.1, 7.9 * 3600
+    ratio = save / (2 * mttf)
+    best = math.sqrt(2 * save * mttf) * (1 + math.sqrt(ratio) / 3 + ratio / 9) - save
+    assert f"every {best / 60:.3g} min" in " ".join(needs([SAVES]).out.split())
+
+
+def test_background_saves_add_their_requests_to_the_reads(needs):
+    """A save to a folder has parts of 4 MiB."""
+    found = totals(needs, [LOADER, SAVES | {"mode": "async"}])
+    assert found["need.requests_per_second"] == approx(9728 + found["need.write_throughput"] / (4 * MIB))
+
+
+def test_a_librarys_own_time_in_the_working_by_hand(needs):
+    """256 MiB at 20 MB/s, and at 40 MB/s."""
+    times = {"save_tensor_time": 0, "restore_tensor_time": 0}
+    library = {"name": "torch-save", "save_rate": "20MB/s", "restore_rate": "40MB/s"} | times
+    text = " ".join(needs([SAVES | {"library": library}]).out.split())
+    assert "and the library's own 13.4 s" in text and ", and 6.71 s" in text
+
+
+def test_one_gpu_that_gathers_needs_the_whole_total(needs):
+    pattern = SAVES | {"layout": "rank-zero"}
+    write = totals(needs, [pattern], "--out", "c.yaml")["need.write_throughput"]
+    assert daly(256 * GIB / write, 256 * GIB / write) == approx(0.94, rel=1e-6)
+    assert load_contract("c.yaml").tests[0].pattern.require["tier.target.write_throughput"] == ">= 7.832 GB/s"
+
+
+def test_replicated_weights_are_saved_once_and_restored_by_every_gpu(needs):
+    """Llama 3 8B under ZeRO-1: 12 bytes a parameter are sharded, and each of 16 GPUs needs the other 2."""
+    pattern = OF_A_MODEL | {"model": {"name": "llama3-8b", "zero_stage": 1}, "job": JOB | {"gpus": 16}}
+    rate, parameters = totals(needs, [pattern])["need.write_throughput"], 8_030_261_248
+    assert daly(14 * parameters / rate, (12 + 2 * 16) * parameters / rate) == approx(0.94, rel=1e-6)
+
+
+def test_planning_in_the_working_by_hand(needs):
+    """Each GPU has 16 tensors, and the 1,022 GPUs beyond the trial's two add 16,352 pieces."""
+    library = {"name": "dcp", "save_plan_time": "100us", "restore_plan_time": "200us"}
+    text = " ".join(needs([SAVES | {"library": library}]).out.split())
+    assert "adds 1.64 s to a save, and 3.27 s to a restore" in text

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import socket
 import subprocess
@@ -14,8 +15,11 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from pytest import approx
 
+from iobench.engine.recorder import Recorder
+from iobench.engine.steps import StepLedger
 from iobench.reports.live import LiveMetrics
 from iobench.results.live import LiveFigures
+from iobench.results.measurement import Flow
 from iobench.results.result import Result
 from iobench.results.summary import RunSummary
 from iobench.runner.progress import Progress
@@ -170,3 +174,30 @@ def test_the_final_figures_of_finished_tests_are_served_in_a_form_that_prometheu
     ]
     assert served == [0.75, 0.25]
     subprocess.run(["promtool", "check", "metrics"], input=generate_latest(registry), check=True)
+
+
+def test_the_live_figures_of_writes_and_waits_by_hand():
+    recorder = Recorder(range(1), 0.0)
+    flow = Flow("write", "save", "target")
+    recorder.rows[flow].extend((0, 0, 0.0, math.nan, 1.0, size, "key", 0) for size in (100, 250))
+    recorder.error(flow, 0, "key", 0.0, 1.0, "refused")
+    ledger = StepLedger(recorder, True, True)
+    # The second batch is 2 s late, and a save then takes 4 s.
+    for arrival in (0.0, 3.0):
+        ledger.book_step(0, arrival, 1.0, 0.0)
+    ledger.book_block(1, 8.0)
+    recorder.flush()
+    metrics = LiveMetrics()
+    metrics.begin("run", [])
+    metrics.update(recorder.live_figures(with_steps=True).plus(Recorder(range(1, 2), 0.0).live_figures(False)))
+    names = (
+        "write_bytes",
+        "write_requests",
+        "errors",
+        "steps",
+        "compute_seconds",
+        "data_wait_seconds",
+        "save_wait_seconds",
+    )
+    assert [samples(metrics)[f"iobench_live_{name}_total"] for name in names] == [350, 2, 1, 2, 2, 2, 4]
+    assert samples(metrics)["iobench_live_gpu_utilization_ratio"] == 0.25
