@@ -11,7 +11,7 @@ from iobench.results.measurement import Span
 from iobench.results.metric import Metric, Timing
 from iobench.results.summary import Summary
 
-PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p999": 0.999}
+PERCENTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "p999": 0.999}
 METADATA_OPERATIONS = ("open", "stat", "miss", "list", "delete", "commit")
 # Behind a cache, these prefixes mark the first epoch's metrics and the later epochs'.
 COLD, WARM = "cold.", "warm."

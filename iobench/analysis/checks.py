@@ -95,6 +95,8 @@ def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool)
         return None
     if finding.id == "client-bound" and not holds:
         return "iobench itself was the limit, so the storage may be faster"
+    if finding.id == "host-network" and not holds:
+        return "a host's own link was the limit, so the storage may be faster"
     if finding.id == "too-short" and not holds:
         return "the run did not reach this limit, so the storage may be faster"
     if finding.id == "page-cache" and holds:

@@ -18,9 +18,11 @@ class Turn(IntEnum):
 
     CLIENT = auto()
     NO_ANSWERS = auto()
+    SOME_ENDPOINTS = auto()
     REFUSED_REQUESTS = auto()
     PATTERN = auto()
     OUTSIDE_STORAGE = auto()
+    OWN_NETWORK = auto()
     SOME_OBJECTS = auto()
     SOME_GPUS = auto()
     SOME_OF_THE_TIME = auto()
@@ -35,7 +37,7 @@ class Turn(IntEnum):
 
 
 # Rules in these turns can make a clause inconclusive.
-DOUBTING_TURNS = (Turn.CLIENT, Turn.CACHES, Turn.BREVITY)
+DOUBTING_TURNS = (Turn.CLIENT, Turn.OWN_NETWORK, Turn.CACHES, Turn.BREVITY)
 
 
 def in_turn(turn: Turn) -> Callable[[R], R]:

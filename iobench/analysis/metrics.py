@@ -8,7 +8,8 @@ from iobench.analysis import trends
 from iobench.analysis.catalogue import COLD, METADATA_OPERATIONS, PERCENTILES, WARM
 from iobench.analysis.run import Run, covered_seconds
 from iobench.results.histogram import Histogram
-from iobench.results.measurement import LAST_EPOCH, MAIN_PHASE, Flow, Role, StepTimes, Tally, length_of
+from iobench.results.measurement import FAILED_ATTEMPTS, LAST_EPOCH, MAIN_PHASE, Flow, Role, StepTimes, Tally, length_of
+from iobench.results.network import EndpointFigures
 from iobench.results.parts import EpochFigures, GpuFigures
 from iobench.results.record import Metrics
 
@@ -198,6 +199,19 @@ def per_gpu(run: Run) -> list[GpuFigures]:
         for operation, (tallies, seconds) in transfers.items():
             metrics |= _transfer(operation, tallies.get(rank, Tally()), seconds[rank])
         rows.append(GpuFigures(rank=rank, host=host, metrics=metrics | steps))
+    return rows
+
+
+def per_endpoint(run: Run) -> list[EndpointFigures]:
+    tallies, rows = run.measurement.endpoints, []
+    for endpoint in sorted({endpoint for endpoint, _ in tallies}):
+        metrics: Metrics = {"requests.retries": tallies.get((endpoint, FAILED_ATTEMPTS), Tally()).requests}
+        for operation in _TRANSFERS:
+            if tally := tallies.get((endpoint, operation)):
+                found = _transfer(operation, tally, _rated_time(run, run.flows(operation)))
+                # An endpoint's attempts are timed only as a whole.
+                metrics |= {name: value for name, value in found.items() if "first_byte" not in name}
+        rows.append(EndpointFigures(endpoint=endpoint, metrics=metrics))
     return rows
 
 

@@ -23,6 +23,7 @@ from iobench.results.measurement import (
     merged,
     union,
 )
+from iobench.results.network import HostNetwork
 from iobench.results.parts import Probe, TargetFacts
 from iobench.results.timeline import BINS, Floats
 from iobench.results.workload import Workload
@@ -47,6 +48,8 @@ class Run:
     requirements: list[Requirement] = field(default_factory=list)
     # False if the pattern was told to keep the page cache.
     evicts: bool = True
+    # What each host's network did, by the host's name.
+    networks: dict[str, HostNetwork] = field(default_factory=dict)
     # Filled in turn with the general metrics, the pattern's own and the modelled ones.
     metrics: dict[str, float] = field(default_factory=dict)
 

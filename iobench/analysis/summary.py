@@ -37,6 +37,7 @@ def run_of(raw: RawRun) -> Run:
         sum(host.memory for host in summary.hosts),
         [parse_requirement(name, text, catalogue) for name, text in required.items()],
         (summary.pattern or {}).get("page_cache") != "keep",
+        {host.name: host.network for host in summary.hosts if host.network},
     )
 
 
@@ -82,6 +83,7 @@ def summarize(raw: RawRun, meaning: Meaning) -> RunSummary:
         summary.metrics = run.metrics
         summary.modelled = [name for name in run.metrics if run.catalogue.source(name) == "modelled"]
         summary.per_gpu, summary.epochs = general.per_gpu(run), general.per_epoch(run)
+        summary.endpoints = general.per_endpoint(run)
         summary.assumptions = summary.assumptions + model.assumptions
         summary.goodput, summary.costs = model.goodput, model.costs
         summary.retries, summary.spans = dict(run.measurement.retries), run.measurement.spans

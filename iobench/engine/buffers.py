@@ -39,6 +39,11 @@ class BufferPool:
         return _mapping(length + _SLACK)
 
     @staticmethod
+    def take_plain(length: int) -> memoryview:
+        """Like `take_once`, on such pages as any program gets."""
+        return _mapping(length + -length % ALIGNMENT + _SLACK, mmap.MADV_NORMAL)
+
+    @staticmethod
     def take_sparse(length: int) -> memoryview:
         """Like `take_once`, for a read of which only a few bytes are kept. Each would fill a whole huge page."""
         return _mapping(length + _SLACK, mmap.MADV_NOHUGEPAGE)

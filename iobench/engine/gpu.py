@@ -115,6 +115,14 @@ class Gpu:
         """Move the progress bar. The whole run is the plan's `work`."""
         self._state.work_done += amount
 
+    def now(self) -> float:
+        return self._now()
+
+    @property
+    def run_time(self) -> float:
+        """Seconds since the run began. All hosts begin within a message's trip of each other."""
+        return self._now() - self._origin
+
     def is_past(self, deadline: float) -> bool:
         return self._now() >= deadline
 
@@ -142,6 +150,14 @@ class Gpu:
     def book(self, name: str, amount: float) -> None:
         """Add to one of the measurement's sums."""
         self._state.recorder.add(name, amount)
+
+    def book_worst(self, name: str, value: float, description: str) -> None:
+        """The measurement keeps the case with the largest value."""
+        self._state.recorder.measurement.note_worst(name, value, description)
+
+    def forget_endpoints(self) -> None:
+        """Leave all attempts so far out of the endpoints' figures."""
+        self._state.recorder.forget_endpoints()
 
     def book_rung(self, rung: Rung) -> None:
         if self.evicts_for_worker:

@@ -8,6 +8,7 @@ import hashlib
 import struct
 
 import numpy as np
+from numpy.typing import NDArray
 
 BLOCK = 4096
 _WORDS = BLOCK // 8
@@ -20,11 +21,28 @@ _CHECK_CHUNK = _ROWS * BLOCK
 # SHAKE, unlike NumPy's generators, gives the same bytes in every version: kept datasets depend on that.
 _POOL_BYTES = hashlib.shake_128(b"iobench payload 1").digest(_ROWS * BLOCK)
 _POOL = np.frombuffer(_POOL_BYTES * 2, dtype="<u8").reshape(2 * _ROWS, _WORDS)
+# No three words are expected to have this XOR. Where they do by chance, one read goes unchecked.
+UNCHECKABLE = _ODD
 _word_at = struct.Struct("<Q").unpack_from
 
 
 def derive_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
+
+
+def spot_checks(
+    seeds: NDArray[np.uint64], offsets: NDArray[np.int64], lengths: NDArray[np.int64]
+) -> tuple[NDArray[np.integer], ...]:
+    """`Payload.looks_right` for many reads at once: each one's three words, counted in its buffer, and their XOR."""
+    firsts, words = offsets.astype(np.uint64) // 8, np.maximum(1, lengths // 8).astype(np.uint64)
+    middles = ((seeds & _SEED_BITS) + firsts * _SCATTER) % words
+    places = (np.zeros_like(words), middles, words - 1)
+    expected = np.zeros_like(words)
+    for place in places:
+        word = firsts + place
+        expected ^= _POOL.reshape(-1)[word % (_ROWS * _WORDS)] ^ ((seeds + word // _WORDS) * np.uint64(_ODD))
+    expected[(offsets % 8 != 0) | (lengths < 8)] = UNCHECKABLE
+    return (*places, expected)
 
 
 class Payload:
@@ -36,6 +54,9 @@ class Payload:
         self.seed = seed
 
     def fill(self, offset: int, out: memoryview) -> None:
+        if len(out) == BLOCK and offset % BLOCK == 0:
+            out[:] = self._block(offset // BLOCK)
+            return
         head = min(-offset % BLOCK, len(out))
         tail = (len(out) - head) % BLOCK
         if head:

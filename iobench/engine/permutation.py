@@ -40,6 +40,9 @@ class Permutation:
             return self._table[start:stop]
         return self._walk(np.arange(start, stop, dtype=np.uint64))
 
+    def at(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        return self._walk(positions.astype(np.uint64)) if self._table is None else self._table[positions]
+
     def _walk(self, positions: NDArray[np.uint64]) -> NDArray[np.int64]:
         values = self._encrypt(positions)
         outside = np.flatnonzero(values >= self.size)

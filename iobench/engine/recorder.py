@@ -11,14 +11,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iobench.engine.payload import Blob
+from iobench.engine.blocks import Ints
+from iobench.engine.runtime import EndpointAttempt
 from iobench.results import measurement as limits
 from iobench.results.histogram import Histogram, bins_of
 from iobench.results.live import LiveFigures
-from iobench.results.measurement import LAST_EPOCH, SHORTEST_OUTAGE, Answers, Flow, Measurement, Request, Tally, Visit
+from iobench.results.measurement import (
+    FAILED_ATTEMPTS,
+    LAST_EPOCH,
+    SHORTEST_OUTAGE,
+    UNMEASURED,
+    UNMEASURED_BYTES,
+    UNMEASURED_REQUESTS,
+    Answers,
+    Flow,
+    Measurement,
+    Request,
+    Tally,
+    Visit,
+)
 from iobench.results.timeline import Floats
 
-Ints = NDArray[np.int64]
 # GPU, epoch, start, first byte (NaN if unknown), end, bytes, key, offset.
 Row = tuple[int, int, float, float, float, int, str, int]
 # More bins than any histogram uses, so that a group and a bin fit in one number.
@@ -28,13 +41,12 @@ _DETAILS = frozenset({"open", "cache-hit", "cache-miss"})
 
 
 class Volley(NamedTuple):
-    """Requests of one size that a thread sent one after another."""
+    """Requests of one operation that a thread timed by itself."""
 
-    gpu: int
-    epoch: int
-    blobs: Sequence[Blob]
-    offsets: Sequence[int]
-    size: int
+    # Each begins with its object and its offset. `rows` picks those that the other columns describe.
+    requests: Sequence[tuple[Any, ...]]
+    rows: Ints
+    sizes: Ints
     starts: Floats
     ends: Floats
 
@@ -44,13 +56,15 @@ def _drain(queue: deque[Any]) -> list[Any]:
 
 
 class Recorder:
-    def __init__(self, gpus: range, origin: float) -> None:
+    def __init__(self, gpus: range, origin: float, endpoint_attempts: deque[EndpointAttempt] | None = None) -> None:
         """Times come in as clock readings, and are stored as seconds since `origin`."""
         self.origin = origin
         self.measurement = Measurement.empty(gpus)
         self.rows: defaultdict[Flow, deque[Row]] = defaultdict(deque)
-        self.volleys: defaultdict[Flow, deque[Volley]] = defaultdict(deque)
+        # Each with its GPU and its epoch.
+        self.volleys: defaultdict[Flow, deque[tuple[int, int, Volley]]] = defaultdict(deque)
         self._stretches: defaultdict[str, deque[tuple[int, float, float]]] = defaultdict(deque)
+        self._endpoint_attempts = deque() if endpoint_attempts is None else endpoint_attempts
         self._lock = threading.Lock()
         self._random = np.random.default_rng()
         self.events = 0
@@ -103,7 +117,23 @@ class Recorder:
                 failed = Request(0.0, *flow, gpu, key, 0, 0, start - self.origin, end - start, message)
                 self.measurement.failed.append(failed)
 
+    def forget_endpoints(self) -> None:
+        self._endpoint_attempts.clear()
+        self.measurement.endpoints.clear()
+
+    def _flush_endpoints(self) -> None:
+        alike = defaultdict(list)
+        for attempt in _drain(self._endpoint_attempts):
+            operation = FAILED_ATTEMPTS if attempt.bytes is None else attempt.operation
+            alike[attempt.endpoint, operation].append(attempt)
+        for name, attempts in alike.items():
+            seconds = np.array([attempt.seconds for attempt in attempts])
+            tally = Tally(len(attempts), sum(attempt.bytes or 0 for attempt in attempts), float(seconds.sum()))
+            tally.latency.add(seconds)
+            self.measurement.endpoints[name].merge(tally)
+
     def flush(self) -> None:
+        self._flush_endpoints()
         for flow, rows in list(self.rows.items()):
             if rows:
                 self._flush_rows(flow, _drain(rows))
@@ -122,21 +152,27 @@ class Recorder:
         arrays = (np.array(column) for column in (gpus, epochs, starts, ends, sizes))
         self._count(flow, *arrays, firsts=np.array(firsts), name=lambda row: (keys[row], offsets[row]))
 
-    def _flush_volleys(self, flow: Flow, volleys: list[Volley]) -> None:
-        counts = np.array([len(volley.ends) for volley in volleys])
-        gpus = np.repeat([volley.gpu for volley in volleys], counts)
-        epochs = np.repeat([volley.epoch for volley in volleys], counts)
-        sizes = np.repeat([volley.size for volley in volleys], counts)
+    def _flush_volleys(self, flow: Flow, booked: list[tuple[int, int, Volley]]) -> None:
+        gpus, epochs, volleys = zip(*booked, strict=True)
+        counts = np.array([len(volley.rows) for volley in volleys])
         first_rows = np.cumsum(counts) - counts
 
         def name(row: int) -> tuple[str, int]:
             index = int(np.searchsorted(first_rows, row, side="right")) - 1
-            within = row - int(first_rows[index])
-            return volleys[index].blobs[within].key, volleys[index].offsets[within]
+            blob, offset, *_ = volleys[index].requests[volleys[index].rows[row - first_rows[index]]]
+            return blob.key, offset
 
+        sizes = np.concatenate([volley.sizes for volley in volleys])
         starts = np.concatenate([volley.starts for volley in volleys])
         ends = np.concatenate([volley.ends for volley in volleys])
-        self._count(flow, gpus, epochs, starts, ends, sizes, firsts=None, name=name)
+        self._count(
+            flow, np.repeat(gpus, counts), np.repeat(epochs, counts), starts, ends, sizes, firsts=None, name=name
+        )
+
+    def _leave_out(self, flow: Flow, sizes: Ints) -> None:
+        if flow.operation in ("read", "write"):
+            self.add(UNMEASURED_REQUESTS, len(sizes))
+            self.add(UNMEASURED_BYTES, int(sizes.sum()))
 
     def _count(
         self,
@@ -148,6 +184,9 @@ class Recorder:
         gpus, epochs, starts, ends, sizes = columns
         found = self.measurement
         self.events += len(gpus)
+        if flow.activity == UNMEASURED:
+            self._leave_out(flow, sizes)
+            return
         latencies = ends - starts
         waits = None if firsts is None else firsts - starts
         traffic = found.traffic[flow]

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from iobench.engine.buffers import BufferPool
 from iobench.engine.threads import Threads, current
@@ -12,6 +13,15 @@ from iobench.engine.threads import Threads, current
 T = TypeVar("T")
 # The most requests that one GPU may have under way.
 MOST_IN_FLIGHT = 4096
+
+
+class EndpointAttempt(NamedTuple):
+    endpoint: str
+    # "read", "write" or "other".
+    operation: str
+    seconds: float
+    # None if it failed, and was sent again.
+    bytes: int | None
 
 
 @dataclass
@@ -23,6 +33,8 @@ class Runtime:
     # Requests under way, and the latest moment that anyone sleeps until.
     requests: int = 0
     busy_until: float = 0.0
+    # From targets with several endpoints, until the recorder takes them.
+    endpoint_attempts: deque[EndpointAttempt] = field(default_factory=deque)
 
     async def sleep_until(self, moment: float) -> None:
         self.busy_until = max(self.busy_until, moment)

@@ -1,19 +1,17 @@
-"""A pattern's handle on a target. Every request is timed, counted and checked here, and nowhere else."""
+"""A pattern's handle on a target. Every request is timed, counted and checked here, or by a `BlockSender` for it."""
 
 import asyncio
 import contextlib
 import math
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import repeat, takewhile
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-import numpy as np
-
-from iobench.base.errors import CorruptionError, RunError, StorageError
+from iobench.base.errors import CorruptionError, NotFoundError, RunError, StorageError
 from iobench.base.units import MIB, ceil_div
+from iobench.engine.blocks import Descriptors, Manner
 from iobench.engine.buffers import ALIGNMENT
 from iobench.engine.connection import Attempt, Connection
 from iobench.engine.payload import Blob, Payload, derive_seed
@@ -21,8 +19,7 @@ from iobench.engine.permutation import Permutation
 from iobench.engine.recorder import Recorder, Volley
 from iobench.engine.runtime import together
 from iobench.engine.tap import Tap
-from iobench.engine.target import Read, Upload
-from iobench.engine.threads import current
+from iobench.engine.target import Listing, Read, Upload
 from iobench.results.measurement import HELD_BACK, RETRYING, Flow
 
 T = TypeVar("T")
@@ -57,10 +54,12 @@ class Storage:
         self._activity = activity
         self.purpose = f"{activity}/{place.name}"
         self.target = place.connection.target
-        self._verify = verify if self.target.stores_bytes else "none"
+        self.verify = verify if self.target.stores_bytes else "none"
         self._reads = recorder.rows[self._flow("read")]
         self._session: Any = None
         self.epoch = 0
+        # False leaves out the wait for durability in `write`.
+        self.is_durable = True
         # When the latest request ended. Steps are accounted from this, not from a wake-up.
         self.finished = 0.0
 
@@ -82,14 +81,15 @@ class Storage:
     @property
     def drops_bytes(self) -> bool:
         """Whether a read keeps only the bytes that are checked."""
-        return self.target.drops_bytes(self._verify)
+        return self.target.drops_bytes(self.verify)
 
-    async def read_long(self, blob: Blob, offset: int, length: int) -> None:
+    async def read_long(self, blob: Blob, offset: int, length: int, ranged: bool = True) -> None:
         """Like `read`, but where bytes are dropped it takes no memory for them."""
-        if self.drops_bytes:
-            await self._connection.run(self._read_one(blob, offset, length, self._runtime.buffers.take_sparse(length)))
-        else:
-            await self.read([(blob, offset, length)])
+        buffers = self._runtime.buffers
+        buffer = buffers.take_sparse(length) if self.drops_bytes else buffers.take(length)
+        await self._connection.run(self._read_one(blob, offset, length, buffer, ranged=ranged))
+        if not self.drops_bytes:
+            buffers.give(buffer)
 
     async def download(self, blob: Blob, ranged: bool = False, tap: Tap | None = None) -> None:
         """Read a whole object in one request. Its buffer is not reused, so only the pages that it touches count."""
@@ -111,9 +111,39 @@ class Storage:
             tap.open_fully()
         self._recorder.add(HELD_BACK, max(0.0, self.finished - start - tap.waited), self.epoch)
 
-    async def read_alike(self, blobs: Sequence[Blob], offsets: Sequence[int], length: int, deadline: float) -> None:
-        """Like `read` for ranges of one length, at the least cost for each. It stops at `deadline`."""
-        await self._connection.run(self._read_alike(blobs, offsets, length, deadline))
+    def run(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        """Run many requests where the target's methods may be called, so that each need not be handed there."""
+        return self._connection.run(work)
+
+    def descriptors(self, manner: Manner) -> Descriptors | None:
+        """Inside `reading`: the open files, for a `BlockSender`."""
+        if manner.writes:
+            self.own_key("blocks")
+        return self.target.descriptors(self._session, self._place.folder, manner)
+
+    def book(self, operation: str, volley: Volley) -> None:
+        """Count requests that a `BlockSender` has timed."""
+        self.finished = float(volley.ends[-1])
+        self._recorder.volleys[self._flow(operation)].append((self._gpu, self.epoch, volley))
+
+    def check(self, blob: Blob, offset: int, data: memoryview, start: float) -> None:
+        """Raises if the bytes of a read that began at `start` are wrong."""
+        if blob.content and (self.verify == "full" or not blob.content.looks_right(offset, data)):
+            self._refuse_if_wrong(blob, blob.content.first_difference(offset, data), start)
+
+    async def make_file(self, blob: Blob, reserve: bool) -> None:
+        key = self.own_key(blob.key)
+        await self._request("commit", key, partial(self.target.make_file, key, blob.size if reserve else 0))
+
+    async def write_at(self, blob: Blob, offset: int, length: int) -> None:
+        """Write a part of an object in place. It is durable after `flush_file`."""
+        key = self.own_key(blob.key)
+        async with self._bytes_of(blob, offset, length, None) as data:
+            await self._request("write", key, partial(self.target.write_at, key, offset, data), length, offset)
+
+    async def flush_file(self, blob: Blob) -> None:
+        key = self.own_key(blob.key)
+        await self._request("commit", key, partial(self.target.flush_file, self._session, key, blob))
 
     async def write(
         self,
@@ -136,14 +166,14 @@ class Storage:
         await self.finish(upload, await self.write_parts(blob, upload, parts, writers, source))
 
     async def begin(self, blob: Blob, part_size: int) -> Upload:
-        key = self._own(blob.key)
+        key = self.own_key(blob.key)
         if self.target.hides_uploads and key not in self._place.noted_uploads:
             # Some stores list unfinished uploads only by exact key, so clean-up needs the key in writing first.
-            note = self._own(UPLOAD_NOTES + quote(blob.key, safe="").replace("~", "%7E").replace("%2F", "~"))
+            note = self.own_key(UPLOAD_NOTES + quote(blob.key, safe="").replace("~", "%7E").replace("%2F", "~"))
             await self._request("commit", note, partial(self.target.put, note, memoryview(b"")))
             self._place.noted_uploads.add(key)
         token = await self._request("commit", key, partial(self.target.begin_upload, key, blob.size))
-        return Upload(key, blob.size, part_size, token)
+        return Upload(key, blob.size, part_size, token, is_durable=self.is_durable)
 
     async def write_parts(
         self, blob: Blob, upload: Upload, parts: Sequence[int], writers: int, source: "Storage | None" = None
@@ -187,7 +217,7 @@ class Storage:
 
     async def commit(self, key: str, note: bytes) -> None:
         """Store a small marker. It is not counted among the bytes written."""
-        key = self._own(key)
+        key = self.own_key(key)
         await self._request("commit", key, partial(self.target.put, key, memoryview(note)))
 
     async def size(self, key: str, expect_missing: bool = False) -> int | None:
@@ -196,16 +226,42 @@ class Storage:
 
     async def count(self, folder: str) -> int:
         """List a folder, whose name ends in `/`, and return how many objects it holds."""
-        folder = self._place.folder + folder
-        found, more = 0, None
+        return sum([len(page.objects) async for page in self.pages(folder)])
+
+    async def pages(self, folder: str) -> AsyncIterator[Listing]:
+        folder, more = self._place.folder + folder, None
         while True:
             page = await self._request("list", folder, partial(self.target.list, folder, "", more))
-            found += len(page.objects)
+            yield page
             if (more := page.more) is None:
-                return found
+                return
+
+    async def peek(self, blob: Blob) -> bytes | None:
+        """As much of an object as there is now, unchecked. None if it is missing, which is no error here."""
+        key, buffer = self._place.folder + blob.key, self._runtime.buffers.take(blob.size)
+
+        async def attempt() -> bytes | None:
+            read = Read(key, blob, 0, blob.size, buffer)
+            try:
+                await self.target.read(read)
+            except NotFoundError:
+                return None
+            return bytes(read.into[: read.received])
+
+        found = await self._request("read", key, attempt, size_of=lambda data: len(data or b""))
+        self._runtime.buffers.give(buffer)
+        return found
+
+    async def on_path(self, key: str, call: Callable[[str], T]) -> T:
+        """Make a blocking system call on an object's path, on a target that has paths."""
+        key = self.own_key(key)
+        path, spec = self.target.local_path(key), self.target.spec
+        assert path
+        in_thread = partial(self._runtime.threads.run, partial(call, path), spec.longest_silence, spec.label)
+        return await self._request("commit", key, in_thread)
 
     async def delete(self, key: str) -> None:
-        key = self._own(key)
+        key = self.own_key(key)
         self._place.noted_uploads.discard(key)
         await self._request("delete", key, partial(self.target.delete, [key]))
 
@@ -225,7 +281,7 @@ class Storage:
     async def prestage(self, blob: Blob) -> None:
         await self._connection.call(partial(self.target.prestage, self._place.folder + blob.key, blob))
 
-    def _own(self, key: str) -> str:
+    def own_key(self, key: str) -> str:
         """The full key for a write or delete, which can only be inside the run's marked folder."""
         if not self._place.writable:
             raise RunError(f"the pattern tried to change '{key}' in {self._place.name}, which is read-only")
@@ -236,7 +292,15 @@ class Storage:
     def _flow(self, operation: str) -> Flow:
         return Flow(operation, self._activity, self._place.name)
 
-    async def _request(self, operation: str, key: str, attempt: Attempt[T], size: int = 0, offset: int = 0) -> T:
+    async def _request(
+        self,
+        operation: str,
+        key: str,
+        attempt: Attempt[T],
+        size: int = 0,
+        offset: int = 0,
+        size_of: Callable[[T], int] | None = None,
+    ) -> T:
         async def timed() -> T:
             start = self._runtime.now()
             try:
@@ -245,7 +309,7 @@ class Storage:
                 self._failed(operation, key, start, error)
                 raise
             self.finished = end = self._runtime.now()
-            row = (self._gpu, self.epoch, start, math.nan, end, size, key, offset)
+            row = (self._gpu, self.epoch, start, math.nan, end, size_of(result) if size_of else size, key, offset)
             self._recorder.rows[self._flow(operation)].append(row)
             return result
 
@@ -260,9 +324,10 @@ class Storage:
         self._recorder.error(self._flow(operation), self._gpu, key, start, self._runtime.now(), str(error))
 
     async def _put(self, blob: Blob, source: "Storage | None") -> None:
-        key = self._own(blob.key)
+        key = self.own_key(blob.key)
         async with self._bytes_of(blob, 0, blob.size, source) as data:
-            await self._request("write", key, partial(self.target.put, key, data), blob.size)
+            put = self.target.put if self.is_durable else self.target.put_unflushed
+            await self._request("write", key, partial(put, key, data), blob.size)
 
     @contextlib.asynccontextmanager
     async def _bytes_of(
@@ -303,7 +368,7 @@ class Storage:
         tap: Tap | None = None,
     ) -> memoryview:
         key = self._place.folder + blob.key
-        content = None if self._verify == "none" else blob.content
+        content = None if self.verify == "none" else blob.content
         spots = None if keep else self._spots_to_check(content, offset, length)
         read = Read(key, blob, offset, length, buffer, self._session, spots, ranged=ranged, tap=tap)
         start = self._runtime.now()
@@ -313,7 +378,7 @@ class Storage:
             self._failed("read", key, start, error)
             raise
         self.finished = end = self._runtime.now()
-        if content and (self._verify == "full" or not content.looks_right(offset, data)):
+        if content and (self.verify == "full" or not content.looks_right(offset, data)):
             if spots:
                 self._refuse_if_wrong(blob, offset, start, "in the read from")
             check = partial(content.first_difference, offset, data)
@@ -333,14 +398,9 @@ class Storage:
         """As `Read.spots` takes them: None asks for all the bytes."""
         if content is None:
             return _NO_BYTES
-        if self._verify == "full":
+        if self.verify == "full":
             return None
         return content.spots(offset, length)
-
-    async def _read_alike(self, blobs: Sequence[Blob], offsets: Sequence[int], length: int, deadline: float) -> None:
-        done = self._read_quickly(blobs, offsets, length, deadline) if self._verify != "full" else 0
-        rest = zip(blobs[done:], offsets[done:], repeat(length))
-        await self._read_each(takewhile(lambda _: self._runtime.now() < deadline, rest))
 
     def _refuse_if_wrong(self, blob: Blob, wrong_offset: int | None, start: float, where: str = "at") -> None:
         if wrong_offset is not None:
@@ -348,43 +408,3 @@ class Storage:
             error = CorruptionError.at(f"{self._connection.spec.label}/{key}, {where} offset {wrong_offset:,}")
             self._failed("read", key, start, error)
             raise error
-
-    def _read_quickly(self, blobs: Sequence[Blob], offsets: Sequence[int], length: int, deadline: float) -> int:
-        """Returns how many were read. It stops at anything unusual, which the ordinary path then explains."""
-        errand, now, buffer = current.errand, self._runtime.now, self._runtime.buffers.take(length)
-        data = buffer[:length]
-        volley = self.target.read_volley(self._session, self._place.folder, blobs, offsets, data) if errand else None
-        starts: list[float] = []
-        ends: list[float] = []
-        start = now()
-        if errand and volley is not None:
-            errand.progress = ends.__len__
-            self._runtime.requests += 1
-            with contextlib.suppress(OSError):
-                if self._verify == "none":
-                    for received in volley:
-                        if received != length:
-                            break
-                        ends.append(end := now())
-                        if end >= deadline or errand.cancelled:
-                            break
-                else:
-                    for received, blob, offset in zip(volley, blobs, offsets, strict=True):
-                        end = now()
-                        if received != length:
-                            break
-                        if blob.content and not blob.content.looks_right(offset, data):
-                            self._refuse_if_wrong(blob, blob.content.first_difference(offset, data), start)
-                        starts.append(start)
-                        ends.append(end)
-                        if (start := now()) >= deadline or errand.cancelled:
-                            break
-            self._runtime.requests -= 1
-        if ends:
-            self.finished, ended = ends[-1], np.fromiter(ends, float, len(ends))
-            # Where nothing is checked in between, each request starts as the one before it ends.
-            began = np.fromiter(starts, float, len(starts)) if starts else np.concatenate(([start], ended[:-1]))
-            timed = Volley(self._gpu, self.epoch, blobs, offsets, length, began, ended)
-            self._recorder.volleys[self._flow("read")].append(timed)
-        self._runtime.buffers.give(buffer)
-        return len(ends)

@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from iobench.base.errors import StorageError
 from iobench.base.units import MIB
+from iobench.engine.blocks import Descriptors, Manner, Queue
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import Runtime
 from iobench.engine.tap import Tap
@@ -76,6 +77,8 @@ class Upload(NamedTuple):
     token: str
     # Tells apart the GPUs of one process that write the same object. Each flushes its own parts.
     writer: int = 0
+    # False leaves out the wait for durability, where that can be done.
+    is_durable: bool = True
 
 
 @dataclass
@@ -121,6 +124,10 @@ class Target(ABC):
     # True if it heeds `Read.tap`, and if it keeps no more of a read than `Read.spots`.
     streams: bool = False
     drops_unchecked_bytes: bool = False
+    # True if it has `make_file`, `write_at` and `flush_file`.
+    writes_in_place: bool = False
+    # True if a write that was not flushed may be lost.
+    needs_flushing: bool = False
 
     def __init__(self, spec: TargetSpec, runtime: Runtime) -> None:
         self.spec = spec
@@ -200,10 +207,36 @@ class Target(ABC):
     async def end_session(self, session: Any) -> None:  # noqa: B027
         """Release what a session holds."""
 
-    def read_volley(
-        self, session: Any, folder: str, blobs: Sequence[Blob], offsets: Sequence[int], buffer: memoryview
-    ) -> Iterator[int] | None:
-        """A fast path for blocking targets: each step fills `buffer` once and yields the bytes read."""
+    def descriptors(self, session: Any, folder: str, manner: Manner) -> Descriptors | None:
+        """A fast path for blocking targets: the session's files, by their keys inside `folder`."""
+        return None
+
+    def queue_depth(self, wanted: int) -> int | None:
+        """How many of a GPU's requests one thread keeps in flight. None where each needs a stream of its own."""
+        return None
+
+    def open_queue(self, buffers: Sequence[memoryview]) -> Queue | None:
+        """For requests on `descriptors`, with a slot for each buffer."""
+        return None
+
+    async def put_unflushed(self, key: str, data: memoryview) -> None:
+        """Like `put`, without the wait for durability where that can be left out."""
+        await self.put(key, data)
+
+    async def make_file(self, key: str, reserved: int) -> None:
+        """Make an empty object to write in place, unless it exists, and reserve so many bytes for it."""
+        raise NotImplementedError
+
+    async def write_at(self, key: str, offset: int, data: memoryview) -> None:
+        """Change a part of an object in place."""
+        raise NotImplementedError
+
+    async def flush_file(self, session: Any, key: str, blob: Blob) -> None:
+        """Make durable what was written in place."""
+        raise NotImplementedError
+
+    def local_path(self, key: str) -> str | None:
+        """Where system calls find the object, if they do."""
         return None
 
     async def page_cache(self, key: str, blob: Blob, evict: bool) -> int | None:

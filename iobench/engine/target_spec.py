@@ -107,6 +107,14 @@ class TargetSpec(Section):
         return False
 
     @property
+    def asks_for_queues(self) -> bool:
+        return False
+
+    def by_endpoint(self) -> dict[str, Self]:
+        """Where there are several endpoints: the same target at each alone."""
+        return {}
+
+    @property
     def bypasses_provider_cache(self) -> bool:
         return False
 

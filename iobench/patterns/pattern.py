@@ -195,6 +195,10 @@ class Pattern(Section, Meaning):
         """The pattern can run only on multiples of this many GPUs."""
         return 1
 
+    def patience_for_new_objects(self) -> float:
+        """The seconds that an object may take to show, before the checks that precede a run give up."""
+        return 0.0
+
     def check_hosts(self, hosts: int) -> None:
         """Raise InputError if the pattern cannot run on this many hosts."""
         if hosts > 1 and self.reads_others_writes and not self.target.shared:

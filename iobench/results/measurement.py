@@ -15,12 +15,17 @@ LAST_EPOCH = 100
 SAMPLED_REQUESTS, SLOWEST_REQUESTS, FIRST_ERRORS = 2000, 100, 100
 # The name under which the default phase and its requests are recorded.
 MAIN_PHASE = "load"
+# The activity of requests that are left out of every figure, as in a warm-up. Only two named sums count them.
+UNMEASURED = "(unmeasured)"
+UNMEASURED_REQUESTS, UNMEASURED_BYTES = "unmeasured.requests", "unmeasured.bytes"
 # Named sums: the seconds by which GPUs were late for steps, with a request under way and without one.
 LATE_IN_REQUESTS, LATE_ELSEWHERE = "late.in_requests", "late.elsewhere"
 # The sum of the seconds in which a streamed request was under way, and its reader did not wait for it.
 HELD_BACK = "held_back"
 # The timeline's series of the seconds that requests spent in failed attempts and in backing off.
 RETRYING = "retrying"
+# Stands for the operation in the tally of an endpoint's attempts that were sent again.
+FAILED_ATTEMPTS = "failed"
 # In seconds. A time this long in which no request succeeded may be an outage.
 SHORTEST_OUTAGE = 2.0
 _MOST_SILENCES = 1000
@@ -246,6 +251,10 @@ class Measurement:
     # By phase and GPU: the seconds in which it was done, and waited for others.
     waits_for_others: dict[tuple[str, int], float] = field(default_factory=dict)
     rungs: list[Rung] = field(default_factory=list)
+    # Where a target has several endpoints: the attempts, by endpoint and operation.
+    endpoints: defaultdict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
+    # By name, the largest of some values, with a description of that case.
+    worst: dict[str, tuple[float, str]] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, gpus: range) -> "Measurement":
@@ -289,6 +298,13 @@ class Measurement:
             # A GPU in several parts is done only when the last of them is.
             self.waits_for_others[lane] = min(seconds, self.waits_for_others.get(lane, seconds))
         self.rungs = max(self.rungs, other.rungs, key=len)
+        for name, tally in other.endpoints.items():
+            self.endpoints[name].merge(tally)
+        for subject, case in other.worst.items():
+            self.note_worst(subject, *case)
+
+    def note_worst(self, name: str, value: float, description: str) -> None:
+        self.worst[name] = max((value, description), self.worst.get(name, (value, description)))
 
     def add_answers(self, place: str, answers: Iterable[Answers]) -> None:
         found: list[Answers] = []

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from iobench.results.limits import Limits
+from iobench.results.network import HostNetwork
 from iobench.results.prices import Prices
 from iobench.results.record import Figure, Metrics, Record, absent_if_none
 
@@ -90,6 +91,8 @@ class TargetFacts(Record):
     name: str | None = absent_if_none()
     url: str
     client: str
+    client_note: str | None = absent_if_none()
+    """Why that is not the client that was asked for."""
     part_size: int | None = None
     retries: int | None = None
     """Null where retry_time alone ends the retries."""
@@ -136,6 +139,8 @@ class HostFacts(Record):
     memory: int
     kernel: str
     machine: str
+    network: HostNetwork | None = absent_if_none()
+    """During the measurement."""
 
 
 class Probe(Record):

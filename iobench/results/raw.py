@@ -105,6 +105,9 @@ class _Stored(Record):
     # A phase, a GPU and the seconds.
     waits_for_others: list[tuple[str, int, float]] = Field(default_factory=list)
     rungs: list[Rung] = Field(default_factory=list)
+    # An endpoint, an operation and the attempts.
+    endpoints: list[tuple[str, str, Tally]] = Field(default_factory=list)
+    worst: dict[str, tuple[float, str]] = Field(default_factory=dict)
 
 
 def save_raw(folder: Path, raw: RawRun) -> None:
@@ -131,6 +134,8 @@ def save_raw(folder: Path, raw: RawRun) -> None:
         answers=found.answers,
         waits_for_others=[(phase, gpu, seconds) for (phase, gpu), seconds in found.waits_for_others.items()],
         rungs=found.rungs,
+        endpoints=[(endpoint, operation, tally) for (endpoint, operation), tally in found.endpoints.items()],
+        worst=found.worst,
     ).model_dump()
     for key in ("summary", "retries", "sums"):
         stored[key] = redact_all(stored[key])
@@ -197,7 +202,9 @@ def load_raw(folder: Path) -> RawRun:
         answers=stored.answers,
         waits_for_others={(phase, gpu): seconds for phase, gpu, seconds in stored.waits_for_others},
         rungs=stored.rungs,
+        worst=stored.worst,
     )
+    found.endpoints.update(((endpoint, operation), tally) for endpoint, operation, tally in stored.endpoints)
     for flow, by_gpu, by_epoch in stored.traffic:
         found.traffic[flow] = Traffic(defaultdict(Tally, by_gpu), defaultdict(Tally, by_epoch))
     found.sums.update(((name, epoch), amount) for name, epoch, amount in stored.sums)

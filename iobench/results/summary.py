@@ -10,6 +10,7 @@ from iobench.results.costs import JobCosts
 from iobench.results.document import ReportSection
 from iobench.results.measurement import Span
 from iobench.results.metric import Metric
+from iobench.results.network import EndpointFigures
 from iobench.results.parts import (
     Check,
     EpochFigures,
@@ -99,6 +100,8 @@ class MeasuredSummary(Summary):
     goodput: Goodput | None = None
     retries: dict[str, int] = Field(default_factory=dict)
     """Attempts that were sent again, by reason."""
+    endpoints: list[EndpointFigures] = Field(default_factory=list)
+    """Only where a target has several."""
     spans: list[Span] = Field(default_factory=list)
     probes: list[Probe] = Field(default_factory=list)
     own_sections: list[ReportSection] = Field(default_factory=list)

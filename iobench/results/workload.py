@@ -124,3 +124,5 @@ class Workload:
     library: str | None = None
     # True if it moves only a part of the job's bytes, so that its times are shorter than the job's.
     is_shrunk: bool = False
+    # True if one thread keeps all of a GPU's requests in flight, where the host allows that.
+    is_queued: bool = False

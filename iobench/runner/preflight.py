@@ -1,6 +1,8 @@
 """Before anything is measured: is the target there, can it be written, and does it give back the same bytes?"""
 
 import asyncio
+import contextlib
+from collections.abc import Sequence
 
 from iobench.base.errors import CorruptionError, NotFoundError, StorageError
 from iobench.base.units import KIB, format_time
@@ -16,8 +18,8 @@ _SAMPLE = 16 * KIB
 # It begins and ends inside a block, so a store that ignores ranges or rounds them shows.
 _PART = range(5000, 6000)
 _LONGEST_FIRST_CONTACT = 30.0
-# NFS may take a moment to show one client what another made.
-_VISIBILITY_TRIES, _VISIBILITY_PAUSE = 10, 0.3
+# In seconds. NFS may take a moment to show one client what another made.
+_SHOWS_WITHIN, _BETWEEN_LOOKS = 3.0, 0.05
 
 
 async def connect(spec: TargetSpec, runtime: Runtime) -> Connection:
@@ -62,18 +64,46 @@ async def describe(connection: Connection) -> TargetFacts:
     return TargetFacts.model_validate(common | await connection.call(target.describe))
 
 
-async def check_is_shared(connection: Connection, folder: str, maker: str) -> None:
-    for _ in range(_VISIBILITY_TRIES):
-        if await connection.call(lambda: connection.target.size(folder + MARKER)):
-            return
-        await asyncio.sleep(_VISIBILITY_PAUSE)
-    raise StorageError(
-        f"{connection.spec.label} is not shared: this host cannot see the folder that {maker} made there; "
-        "mount the same storage on every host, or set target.shared to false"
-    )
+async def _size_once_it_shows(connection: Connection, key: str, patience: float) -> int | None:
+    deadline = connection.runtime.now() + patience
+    while (size := await connection.call(lambda: connection.target.size(key))) is None:
+        if connection.runtime.now() >= deadline:
+            break
+        await asyncio.sleep(_BETWEEN_LOOKS)
+    return size
 
 
-async def check_round_trip(connection: Connection, folder: str, task: int) -> tuple[float, float]:
+async def check_is_shared(connection: Connection, folder: str, maker: str, patience: float = 0.0) -> None:
+    if not await _size_once_it_shows(connection, folder + MARKER, max(patience, _SHOWS_WITHIN)):
+        raise StorageError(
+            f"{connection.spec.label} is not shared: this host cannot see the folder that {maker} made there; "
+            "mount the same storage on every host, or set target.shared to false"
+        )
+
+
+async def check_endpoints(others: Sequence[Connection], folder: str, patience: float = 0.0) -> None:
+    """Through an endpoint of another store, objects would land where no marker is, and never be removed."""
+    for connection in others:
+        if not await _size_once_it_shows(connection, folder + MARKER, max(patience, _SHOWS_WITHIN)):
+            raise StorageError(
+                f"{connection.spec.server} does not show the folder that was made through the first endpoint; "
+                "list only endpoints of one store"
+            )
+
+
+async def _read_once_it_shows(connection: Connection, key: str, patience: float) -> bytes:
+    """An object that a look-up finds may still be missing for a read."""
+    deadline = connection.runtime.now() + patience
+    while connection.runtime.now() < deadline:
+        with contextlib.suppress(NotFoundError):
+            return await connection.get_range(key, _SAMPLE, 0, _SAMPLE)
+        await asyncio.sleep(_BETWEEN_LOOKS)
+    return await connection.get_range(key, _SAMPLE, 0, _SAMPLE)
+
+
+async def check_round_trip(
+    connection: Connection, folder: str, task: int, patience: float = 0.0
+) -> tuple[float, float]:
     """Write a small object, read it back, and delete it. Returns the write's and the read's time."""
     target, now = connection.target, connection.runtime.now
     key, sample = f"{folder}preflight-{task}", memoryview(bytearray(_SAMPLE))
@@ -81,10 +111,15 @@ async def check_round_trip(connection: Connection, folder: str, task: int) -> tu
     start = now()
     await connection.call(lambda: target.put(key, sample))
     written = now()
-    if (size := await connection.call(lambda: target.size(key))) is None:
-        raise NotFoundError(f"{connection.spec.label} took an object, but does not have it; check the target")
+    if (size := await _size_once_it_shows(connection, key, patience)) is None:
+        # A listing may not have it either, and then the clean-up would miss it.
+        await connection.call(lambda: target.delete([key]))
+        raise NotFoundError(
+            f"{connection.spec.label} took an object, but does not have it; check the target, or measure how late "
+            "it shows with `iobench run consistency`"
+        )
     read_start = now()
-    whole = await connection.get_range(key, _SAMPLE, 0, _SAMPLE) if size == _SAMPLE else b""
+    whole = await _read_once_it_shows(connection, key, patience) if size == _SAMPLE else b""
     read = now()
     if (
         whole != sample

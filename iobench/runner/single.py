@@ -41,6 +41,7 @@ async def check_target(session: Session, spec: TargetSpec) -> TargetFacts:
         facts = await preflight.describe(connection)
         if folder:
             await preflight.check_is_shared(connection, folder, hosts.names[site.maker_of(spec)])
+            await preflight.check_endpoints(await site.other_endpoints(spec), folder)
             facts.write_time, facts.read_time = await preflight.check_round_trip(connection, folder, hosts.rank)
         return facts
 

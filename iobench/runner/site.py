@@ -37,6 +37,10 @@ class Site:
         self._connections.append(await preflight.connect(spec, self._runtime))
         return self._connections[-1]
 
+    async def other_endpoints(self, spec: TargetSpec) -> list[Connection]:
+        """Where there are several, `connection` uses the first alone."""
+        return [await self.connection(other) for other in list(spec.by_endpoint().values())[1:]]
+
     def makes_folders_in(self, spec: TargetSpec) -> bool:
         """One task makes a folder for all that share the target."""
         return self._hosts.is_root if spec.shared else self._hosts.leads_host

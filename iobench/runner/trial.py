@@ -10,15 +10,17 @@ from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
 from iobench.cluster.pulse import Pulse
 from iobench.engine.layout import Task
+from iobench.engine.target import Target
 from iobench.engine.target_registry import target_at
 from iobench.engine.target_spec import TargetSpec
 from iobench.patterns.pattern import Pattern, PlaceSpec
 from iobench.patterns.registry import definitions_for
 from iobench.results.measurement import Measurement
+from iobench.results.network import HostNetwork
 from iobench.results.parts import HostFacts, TargetFacts
 from iobench.results.raw import RawRun
 from iobench.results.summary import RunSummary
-from iobench.runner import planning, preflight, preparation
+from iobench.runner import network, planning, preflight, preparation
 from iobench.runner.assignment import Address, Assignment
 from iobench.runner.output import Provenance
 from iobench.runner.probe_runs import ProbeRuns, room_for_probes
@@ -58,6 +60,7 @@ class Trial:
             self._progress.note(str(self._plan.survey))
         log.info("Pattern: %s", self.pattern.model_dump(mode="json", exclude_none=True))
         log.debug("Plan: %s", self._plan.metrics)
+        await self._note_clients()
         await self._lay_out()
         kept = await self._kept_dataset()
         await hosts.each(self._check_room(kept))
@@ -72,6 +75,7 @@ class Trial:
         for name, place in self._places.items():
             self._targets[name] = await preflight.describe(await self._site.connection(place.target))
             self._targets[name].name = name
+            await self._site.other_endpoints(place.target)
             log.info("Target: %s", self._targets[name].model_dump())
 
     async def _inspect(self) -> tuple[Pattern, str]:
@@ -84,6 +88,18 @@ class Trial:
         if shared := self.pattern.shared_bytes():
             handles = await hosts.exchange(shared.handle)
             shared.give_way_to(handles[hosts.names.index(hosts.name)])
+
+    async def _note_clients(self) -> None:
+        """Say so where any host does not use the client that was asked for."""
+        of_tasks = await self._hosts.exchange({name: facts.client_note for name, facts in self._targets.items()})
+        for name, facts in self._targets.items():
+            note = next(filter(None, (notes[name] for notes in of_tasks.values())), None)
+            if self._places[name].target.asks_for_queues and not self._plan.workload.is_queued:
+                note = f"This load has no queue of blocks for `client: {facts.client}`, so threads sent its requests."
+            if note:
+                facts.client, facts.client_note = Target.client, note
+                self._plan.assumptions.append(note)
+                self._progress.note(note)
 
     async def _lay_out(self) -> None:
         hosts = self._hosts
@@ -111,7 +127,7 @@ class Trial:
     async def _kept_dataset(self) -> str | None:
         """The folder of a dataset that can be reused. Where each host has its own, all must have one."""
         data, site = self.pattern.generated_data(), self._site
-        if data is None:
+        if data is None or self._places["target"].role != "dataset":
             return None
         spec = self._places["target"].target
 
@@ -139,7 +155,7 @@ class Trial:
         await self._pool.grow(len(layout.workers_of(self._hosts.rank)))
 
     async def _make_folders(self, kept: str | None) -> None:
-        site, hosts = self._site, self._hosts
+        site, hosts, patience = self._site, self._hosts, self.pattern.patience_for_new_objects()
 
         async def make() -> dict[tuple[str, str], str]:
             made = {}
@@ -160,8 +176,9 @@ class Trial:
                 if folder := made[maker].get(("run", name)):
                     self._rig.scratch[name] = Address(spec, f"{folder}/", True)
                     if maker != hosts.rank:
-                        await preflight.check_is_shared(connection, f"{folder}/", hosts.names[maker])
-                    times = await preflight.check_round_trip(connection, f"{folder}/", hosts.rank)
+                        await preflight.check_is_shared(connection, f"{folder}/", hosts.names[maker], patience)
+                    await preflight.check_endpoints(await site.other_endpoints(spec), f"{folder}/", patience)
+                    times = await preflight.check_round_trip(connection, f"{folder}/", hosts.rank, patience)
                     self._targets[name].write_time, self._targets[name].read_time = times
                     if connection.target.keeps_versions:
                         self._plan.assumptions.append(
@@ -191,7 +208,8 @@ class Trial:
         copies = len(set(self._hosts.names)) if local else 1
         with self._progress.stage("Preparing data", size=data.total_bytes * copies) as on_progress:
             found = await self._pool.run(assignment, self._rig.one_lane_a_worker(), on_progress)
-        await self._hosts.each(self._mark_ready(address.folder))
+        if self._places["target"].role == "dataset":
+            await self._hosts.each(self._mark_ready(address.folder))
         return await self._hosts.call_on_root(lambda: bool(found.retries))
 
     async def _mark_ready(self, folder: str) -> None:
@@ -221,8 +239,10 @@ class Trial:
                 progress.tell(lambda watcher: watcher.update(pulse.figures))
 
             progress.tell(lambda watcher: watcher.begin(self.pattern.name, list(self._targets.values())))
-            self._measurement = await self._pool.run(assignment, self._rig.layout(self.pattern), on_progress)
+            running = self._pool.run(assignment, self._rig.layout(self.pattern), on_progress)
+            self._measurement, of_network = await network.watched(running, self._hosts.leads_host)
             progress.tell(lambda watcher: watcher.end())
+        await self._note_networks(of_network)
         found = self._measurement
         self.has_finished = bool(found.traffic) and self._hosts.reason is None
         log.info(
@@ -234,6 +254,14 @@ class Trial:
         for request in found.failed:
             log.warning("GPU %d could not %s %s: %s", request.gpu, request.operation, request.key, request.error)
         await self._hosts.on_root(self._check_not_empty)
+
+    async def _note_networks(self, own: HostNetwork | None) -> None:
+        hosts = self._hosts
+        found = {
+            hosts.names[task]: theirs for task, theirs in (await hosts.gather(own, root_only=True)).items() if theirs
+        }
+        for host in self._host_facts:
+            host.network = found.get(host.name)
 
     async def _check_not_empty(self) -> None:
         if not self._measurement.traffic:

@@ -31,6 +31,7 @@ from iobench.results.measurement import Measurement
 from iobench.runner.assignment import Address, Assignment
 from iobench.runner.monitor import Monitor
 from iobench.targets.cached import CachedTarget
+from iobench.targets.spread import SpreadTarget
 
 
 class WorkerProcess:
@@ -70,7 +71,7 @@ class WorkerProcess:
         gc.freeze()
         gc.enable()
         self.channel.send("answer", None)
-        recorder = Recorder(worker.gpus, await go)
+        recorder = Recorder(worker.gpus, await go, self._runtime.endpoint_attempts)
         state = WorkerState(
             layout,
             worker,
@@ -96,6 +97,8 @@ class WorkerProcess:
             if known == wanted:
                 return connection
         target = make_target(address.target, self._runtime)
+        if several := address.target.by_endpoint():
+            target = SpreadTarget(address.target, {at: make_target(one, self._runtime) for at, one in several.items()})
         connection = Connection(CachedTarget(target, address.cache_folder) if address.cache_folder else target)
         await connection.call(connection.target.open)
         self._connections.append((wanted, connection))

@@ -126,6 +126,9 @@ class CachedTarget(Target):
     async def put(self, key: str, data: memoryview) -> None:
         await self._behind(self._origin.put(key, data))
 
+    async def put_unflushed(self, key: str, data: memoryview) -> None:
+        await self._behind(self._origin.put_unflushed(key, data))
+
     async def size(self, key: str) -> int | None:
         return await self._behind(self._origin.size(key))
 

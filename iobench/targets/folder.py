@@ -1,20 +1,21 @@
 """The native client for folders: plain system calls, in threads, into reused buffers."""
 
 import contextlib
+import ctypes
 import errno
 import mmap
 import os
 import resource
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import islice, repeat
-from operator import attrgetter
+from itertools import islice
 from typing import Any
 
 from iobench.base.errors import StorageError
 from iobench.base.units import GIB, MIB
+from iobench.engine.blocks import Descriptors, Manner
 from iobench.engine.buffers import ALIGNMENT
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import Runtime
@@ -30,7 +31,10 @@ _PAGE = 1000
 _MOST_OPEN_PER_READER = 1024
 # fsync reports no progress. It may take as long as this rate needs for the file.
 SLOWEST_FLUSH = 1e6
-_key_of = attrgetter("key")
+_ADVICE = {"none": None, "sequential": os.POSIX_FADV_SEQUENTIAL, "random": os.POSIX_FADV_RANDOM}
+# Where a file system cannot reserve space, os.posix_fallocate would write the whole file instead.
+_fallocate = ctypes.CDLL(None, use_errno=True).fallocate
+_fallocate.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64]
 
 
 class OpenFiles(dict[str, int]):
@@ -39,15 +43,18 @@ class OpenFiles(dict[str, int]):
     def __init__(self, target: "FolderTarget", random_access: bool) -> None:
         super().__init__()
         self._target = target
-        self._random_access = random_access
         self.folder = ""
+        self.flags = os.O_RDONLY
+        self.advice = os.POSIX_FADV_RANDOM if random_access else None
+        self.before_closing: Callable[[], object] = lambda: None
 
     def __missing__(self, key: str) -> int:
         while len(self) >= self._target.files_per_reader:
+            self.before_closing()
             os.close(self.pop(next(iter(self))))
-        self[key] = descriptor = self._target.open_file(self.folder + key, os.O_RDONLY)
-        if self._random_access:
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+        self[key] = descriptor = self._target.open_file(self.folder + key, self.flags)
+        if self.advice is not None:
+            os.posix_fadvise(descriptor, 0, 0, self.advice)
         return descriptor
 
     def close(self) -> None:
@@ -71,6 +78,8 @@ class FolderTarget(Target):
     blocking = True
     parts = "parallel"
     default_part_size = 4 * MIB
+    writes_in_place = True
+    needs_flushing = True
 
     def __init__(self, spec: FolderSpec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
@@ -126,7 +135,9 @@ class FolderTarget(Target):
 
     async def end_session(self, session: Any) -> None:
         self._readers -= 1
-        session.close()
+        # NFS and quota errors of writes can first show here.
+        with explained(self.spec.url, final=True):
+            session.close()
 
     async def read(self, read: Read) -> None:
         files: OpenFiles = OpenFiles(self, False) if read.session is None else read.session
@@ -145,6 +156,8 @@ class FolderTarget(Target):
                 got = os.preadv(descriptor, [into[read.received :]], read.offset + read.received)
                 read.received += got
         except OSError as error:
+            # A stale handle must be opened anew.
+            files.before_closing()
             files.close()
             raise storage_error(error, self.path(read.key)) from error
         finally:
@@ -162,21 +175,50 @@ class FolderTarget(Target):
             filled += got
         read.received = max(0, min(filled, wanted) - read.start)
 
-    def read_volley(
-        self, session: Any, folder: str, blobs: Sequence[Blob], offsets: Sequence[int], buffer: memoryview
-    ) -> Iterator[int] | None:
-        if session is None:
-            return None
-        session.folder = folder
-        keys = list(map(_key_of, blobs))
-        # Between two reads the CPU's caches are cold, so files that are open are looked up beforehand.
-        descriptors = map(session.__getitem__, keys)
-        return map(
-            os.preadv, list(descriptors) if session.keys() >= set(keys) else descriptors, repeat([buffer]), offsets
-        )
+    def descriptors(self, session: Any, folder: str, manner: Manner) -> Descriptors | None:
+        files: OpenFiles = session
+        files.folder, files.advice = folder, _ADVICE[manner.advice]
+        if manner.writes:
+            files.flags = os.O_RDWR | os.O_NOFOLLOW | (os.O_SYNC if manner.sync_writes else 0)
+        return files
+
+    def local_path(self, key: str) -> str | None:
+        return self.path(key)
+
+    async def make_file(self, key: str, reserved: int) -> None:
+        with explained(self.path(key)):
+            descriptor = self.open_file(key, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, direct=False)
+            try:
+                _reserve(descriptor, reserved)
+            finally:
+                os.close(descriptor)
+
+    async def write_at(self, key: str, offset: int, data: memoryview) -> None:
+        # O_DIRECT takes whole blocks only.
+        direct = offset % ALIGNMENT == 0 and len(data) % ALIGNMENT == 0
+        with explained(self.path(key)):
+            descriptor = self.open_file(key, os.O_WRONLY | os.O_NOFOLLOW, direct)
+            try:
+                written = 0
+                while written < len(data):
+                    written += os.pwrite(descriptor, data[written : written + GIB], offset + written)
+            finally:
+                os.close(descriptor)
+
+    async def flush_file(self, session: Any, key: str, blob: Blob) -> None:
+        allow_silence(blob.size / SLOWEST_FLUSH)
+        # A second fsync would succeed without the lost pages, so this is never tried again.
+        with explained(self.path(key), final=True):
+            os.fsync(session[blob.key])
 
     async def put(self, key: str, data: memoryview) -> None:
-        upload = Upload(key, len(data), max(1, len(data)), "")
+        await self._put(Upload(key, len(data), max(1, len(data)), ""), data)
+
+    async def put_unflushed(self, key: str, data: memoryview) -> None:
+        await self._put(Upload(key, len(data), max(1, len(data)), "", is_durable=False), data)
+
+    async def _put(self, upload: Upload, data: memoryview) -> None:
+        key = upload.key
         if self.spec.direct and len(data) >= ALIGNMENT and not isinstance(data.obj, mmap.mmap):
             aligned = memoryview(mmap.mmap(-1, len(data)))
             aligned[:] = data
@@ -217,7 +259,8 @@ class FolderTarget(Target):
             for descriptor in descriptors:
                 if descriptor is not None:
                     try:
-                        os.fsync(descriptor)
+                        if upload.is_durable:
+                            os.fsync(descriptor)
                     finally:
                         # NFS and quota errors can first show here.
                         os.close(descriptor)
@@ -226,7 +269,8 @@ class FolderTarget(Target):
         path = self.path(upload.key)
         with explained(path):
             os.rename(path + UNFINISHED, path)
-            _sync_folder(os.path.dirname(path))
+            if upload.is_durable:
+                _sync_folder(os.path.dirname(path))
 
     async def size(self, key: str) -> int | None:
         try:
@@ -326,6 +370,13 @@ class FolderTarget(Target):
                     os.mkdir(folder)
                     _sync_folder(os.path.dirname(folder))
                 self._folders.add(folder)
+
+
+def _reserve(descriptor: int, size: int) -> None:
+    if size and _fallocate(descriptor, 0, 0, size):
+        number = ctypes.get_errno()
+        if number not in (errno.EOPNOTSUPP, errno.ENOSYS):
+            raise OSError(number, os.strerror(number))
 
 
 def _device_of(entry: os.DirEntry[str]) -> int | None:

@@ -36,6 +36,7 @@ class AiofilesTarget(Target):
     spec_class = AiofilesSpec
     parts = "parallel"
     page_cached = True
+    needs_flushing = True
     default_part_size = FolderTarget.default_part_size
 
     def __init__(self, spec: AiofilesSpec, runtime: Runtime) -> None:
@@ -88,7 +89,13 @@ class AiofilesTarget(Target):
                 await self.end_session(files)
 
     async def put(self, key: str, data: memoryview) -> None:
-        upload = Upload(key, len(data), len(data), await self.begin_upload(key, len(data)))
+        await self._put(key, data, is_durable=True)
+
+    async def put_unflushed(self, key: str, data: memoryview) -> None:
+        await self._put(key, data, is_durable=False)
+
+    async def _put(self, key: str, data: memoryview, is_durable: bool) -> None:
+        upload = Upload(key, len(data), len(data), await self.begin_upload(key, len(data)), is_durable=is_durable)
         await self.put_part(upload, 0, data)
         await self.flush_upload(upload)
         await self.finish_upload(upload, [])
@@ -109,7 +116,11 @@ class AiofilesTarget(Target):
             async with aiofiles.open(path, "r+b", executor=self._executor) as file:
                 await self.runtime.threads.run(lambda: os.fsync(file.fileno()))
 
-        await self._within_timeout(upload.key, flush(), upload.size)
+        if upload.is_durable:
+            await self._within_timeout(upload.key, flush(), upload.size)
+
+    def local_path(self, key: str) -> str | None:
+        return self._folder.path(key)
 
     async def begin_upload(self, key: str, size: int) -> str:
         return await self._in_thread(self._folder.begin_upload(key, size))

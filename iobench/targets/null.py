@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from iobench.engine.payload import Blob
 from iobench.engine.target import Listing, Read, Target, Upload
 from iobench.engine.target_spec import TargetSpec
 from iobench.results.parts import NO_IO_KIND
@@ -15,6 +16,7 @@ class NullTarget(Target):
     spec_class = TargetSpec
     stores_bytes = False
     parts = "parallel"
+    writes_in_place = True
     _requests = 0
 
     async def _answer(self) -> None:
@@ -48,6 +50,15 @@ class NullTarget(Target):
         return ""
 
     async def finish_upload(self, upload: Upload, receipts: Sequence[str]) -> None:
+        pass
+
+    async def make_file(self, key: str, reserved: int) -> None:
+        pass
+
+    async def write_at(self, key: str, offset: int, data: memoryview) -> None:
+        await self._answer()
+
+    async def flush_file(self, session: Any, key: str, blob: Blob) -> None:
         pass
 
     async def describe(self) -> dict[str, Any]:

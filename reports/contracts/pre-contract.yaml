@@ -1,4 +1,4 @@
-# A one-hour trial before signing: reads, checkpoints, both at once, small files and a soak
+# A one-hour trial before signing: reads, checkpoints, both at once, small files, consistency and a soak
 # The limits are a starting point. Copy this file, and put in what your job needs.
 contract: Pre-contract storage trial
 gpus: 8
@@ -47,3 +47,8 @@ tests:
     run: import-torch
     require:
       files.load_time: "<= 10s"
+  - name: Consistency
+    description: What one GPU writes, overwrites or deletes, a GPU on another host sees at once.
+    run: consistency
+    require:
+      consistency.violations: "<= 0"

@@ -44,7 +44,7 @@ def more_cores(case: Case) -> str:
     if {"s3fs", "aiofiles"} & {target.client for target in run.targets.values()}:
         ways.append("set `target.client: native`")
     cores = sum({worker.host: worker.cores for worker in workers}.values())
-    if len(workers) < min(cores, run.gpus * (run.workload.in_flight or 1)):
+    if len(workers) < min(cores, run.gpus * min(_in_flight(case), run.workload.in_flight or 1)):
         ways.append("raise `processes`")
     if run.gpus > len(set(run.hosts)):
         ways.append("spread the GPUs over more hosts")
@@ -60,7 +60,10 @@ def _finding(case: Case, when: str, strain: Strain) -> Finding:
 
 
 def _in_flight(case: Case) -> float:
-    return case.run.workload.in_flight or math.inf
+    """The most threads that a GPU can keep busy."""
+    run = case.run
+    has_queues = run.workload.is_queued and not any(target.client_note for target in run.targets.values())
+    return 1 if has_queues else run.workload.in_flight or math.inf
 
 
 def _while_moving_data(case: Case) -> Finding | None:

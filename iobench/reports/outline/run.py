@@ -17,6 +17,7 @@ from iobench.reports.outline.judgement import (
     own_key_figures,
     tally,
 )
+from iobench.reports.outline.network import endpoints_section, networks_section
 from iobench.results.document import Block, Chart, Document, Paragraph, ReportSection, Table
 from iobench.results.summary import MeasuredSummary, ProfileSummary
 
@@ -32,6 +33,7 @@ _TRANSFER = {
     "Throughput": "throughput",
     "Worst GPU": "throughput_worst_gpu",
     "p50": "latency_p50",
+    "p95": "latency_p95",
     "p99": "latency_p99",
     "Slowest": "latency_max",
 }
@@ -207,10 +209,12 @@ def fill(document: Document, summary: MeasuredSummary) -> None:
         ReportSection("Checks", [checks_table(summary.checks, catalogue)]),
         *costs_section(summary.costs),
         *of_the_run,
+        endpoints_section(summary.endpoints, catalogue),
         _stalls(summary, catalogue),
         _latency(summary.metrics),
         *summary.own_sections,
         *_goodput(summary),
         _cache_and_epochs(summary, catalogue),
+        networks_section(summary.hosts),
         _probes(summary, catalogue),
     ]

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_serializer, field_validator
@@ -16,12 +16,25 @@ from iobench.engine.target_spec import TargetSpec
 SMALLEST_PART, LARGEST_PART, MOST_PARTS = 5 * MIB, 5 * GIB, 10_000
 _HARMLESS_HEADERS = {"cache-control", "x-amz-storage-class", "x-amz-request-payer", "user-agent"}
 _OWN_HEADERS = {"host", "range", "content-length", "transfer-encoding", "authorization", "expect", "x-amz-date"}
+# Every worker builds a client for each, which takes a moment and some memory.
+_MOST_ENDPOINTS = 64
+
+
+def _checked_endpoint(written: str) -> str:
+    endpoint = expand_variables(written.strip())
+    if set(endpoint) & set("@?#"):
+        raise ValueError("an endpoint holds no keys; put them in AWS_ACCESS_KEY_ID and its kin")
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(endpoint)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in endpoint:
+            return parts.geturl().rstrip("/")
+    raise ValueError("write the endpoint as http://host:port or https://host")
 
 
 class S3Spec(TargetSpec):
     applies_to = "s3:// targets"
 
-    endpoint: str | None = None
+    endpoint: str | list[str] | None = None
     region: str | None = None
     addressing: Annotated[Literal["path", "virtual"], choice("path", "virtual")] | None = None
     headers: dict[str, str] = Field(default_factory=dict)
@@ -30,7 +43,16 @@ class S3Spec(TargetSpec):
 
     @property
     def server(self) -> str:
-        return self.endpoint or self.label
+        return self.first_endpoint or self.label
+
+    @property
+    def first_endpoint(self) -> str | None:
+        """Of several, the one through which folders are made and removed."""
+        return self.endpoint[0] if isinstance(self.endpoint, list) else self.endpoint
+
+    def by_endpoint(self) -> dict[str, Self]:
+        several = self.endpoint if isinstance(self.endpoint, list) else []
+        return {endpoint: self.model_copy(update={"endpoint": endpoint}) for endpoint in several}
 
     @property
     def bypasses_provider_cache(self) -> bool:
@@ -48,19 +70,16 @@ class S3Spec(TargetSpec):
             raise ValueError("a region has letters, digits and hyphens, as in us-east-1")
         return region or None
 
-    @field_validator("endpoint")
+    @field_validator("endpoint", mode="before", json_schema_input_type=str | list[str] | None)
     @classmethod
-    def _check_endpoint(cls, endpoint: str | None) -> str | None:
-        if endpoint is None:
+    def _check_endpoints(cls, written: object) -> str | list[str] | None:
+        if written is None:
             return None
-        endpoint = expand_variables(endpoint.strip())
-        if set(endpoint) & set("@?#"):
-            raise ValueError("an endpoint holds no keys; put them in AWS_ACCESS_KEY_ID and its kin")
-        with contextlib.suppress(ValueError):
-            parts = urlsplit(endpoint)
-            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in endpoint:
-                return parts.geturl().rstrip("/")
-        raise ValueError("write the endpoint as http://host:port or https://host")
+        texts = written if isinstance(written, list) else expand_variables(str(written)).split(",")
+        endpoints = list(dict.fromkeys(_checked_endpoint(str(text)) for text in texts))
+        if not 1 <= len(endpoints) <= _MOST_ENDPOINTS:
+            raise ValueError(f"give from 1 to {_MOST_ENDPOINTS} endpoints")
+        return endpoints if len(endpoints) > 1 else endpoints[0]
 
     @field_validator("headers", mode="before")
     @classmethod

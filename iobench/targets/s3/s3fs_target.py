@@ -36,7 +36,7 @@ class S3fsTarget(Target):
         super().__init__(spec, runtime)
         self.bucket, _, prefix = spec.url.removeprefix("s3://").partition("/")
         self.prefix = f"{prefix}/" if prefix else ""
-        self.endpoint = spec.endpoint or "the S3 endpoint"
+        self.endpoint = spec.first_endpoint or "the S3 endpoint"
         self.credentials: Credentials | None = None
         self.credentials_due = 0.0
         self._credential_source: Any = None
@@ -93,7 +93,8 @@ class S3fsTarget(Target):
         await self.refresh_credentials()
 
     async def describe(self) -> dict[str, Any]:
-        return {"kind": "S3", "endpoint": self.endpoint, "region": self.s3.meta.region_name}
+        endpoints = ", ".join(self.spec.by_endpoint()) or self.endpoint
+        return {"kind": "S3", "endpoint": endpoints, "region": self.s3.meta.region_name}
 
     @contextlib.contextmanager
     def explained(self, key: str) -> Iterator[None]:

@@ -64,7 +64,7 @@ async def connect(spec: S3Spec, session: Any) -> tuple[Any, Any]:
     system = s3fs.S3FileSystem(
         anon=spec.anonymous,
         session=session,
-        endpoint_url=spec.endpoint,
+        endpoint_url=spec.first_endpoint,
         client_kwargs={"region_name": region},
         config_kwargs={
             "retries": {"total_max_attempts": 1, "mode": "standard"},

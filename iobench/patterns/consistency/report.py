@@ -1,0 +1,116 @@
+"""What the checks' outcomes mean: the metrics, the finding and the table."""
+
+from iobench.analysis.case import Case, Finding
+from iobench.analysis.run import Run
+from iobench.base.units import counted, format_time
+from iobench.patterns.consistency.ledger import ONLY_ON_FOLDERS, Check, Outcome, outcome_of
+from iobench.results.document import Badge, Bullets, Cell, ReportSection, Table
+from iobench.results.metric import Metric
+
+DEFINITIONS = {
+    "consistency.violations": Metric("count", "lower", title="Violations"),
+    "consistency.visibility_max": Metric("seconds", "lower", title="Longest until a change was seen"),
+    "consistency.checks": Metric("count"),
+    "consistency.not_offered": Metric("count", "lower", headline=False),
+}
+# Mount options, with their values, that keep a kind of lock on its own host: NFS's and Lustre's.
+_LOCAL_LOCKS = {
+    Check.FLOCK: (("nolock", ""), ("local_lock", "all"), ("local_lock", "flock"), ("localflock", "")),
+    Check.FCNTL: (("nolock", ""), ("local_lock", "all"), ("local_lock", "posix"), ("localflock", "")),
+}
+
+
+def _outcome(run: Run, check: Check) -> Outcome:
+    outcome, target = outcome_of(run, check), run.main_target
+    options = (target.mount_options if target else None) or {}
+    for name, value in _LOCAL_LOCKS.get(check, ()) if outcome.violations else ():
+        if options.get(name) == value:
+            option = f"{name}={value}" if value else name
+            return Outcome(0, 0, 0.0, "", f"The mount option {option} keeps each lock on its own host.")
+    return outcome
+
+
+def _outcomes(run: Run) -> dict[Check, Outcome]:
+    return {check: _outcome(run, check) for check in Check}
+
+
+def metrics(run: Run) -> dict[str, float]:
+    outcomes = _outcomes(run).values()
+    tries = sum(one.tries for one in outcomes)
+    if not tries:
+        return {}
+    return {
+        "consistency.violations": sum(one.violations for one in outcomes),
+        "consistency.visibility_max": max(one.delay for one in outcomes),
+        "consistency.checks": tries,
+        "consistency.not_offered": sum(bool(one.refusal) for one in outcomes),
+    }
+
+
+def _listed(checks: list[Check]) -> str:
+    return ", ".join(check[0].lower() + check[1:] for check in checks)
+
+
+def inconsistent(case: Case) -> Finding | None:
+    wrong = {check: one for check, one in _outcomes(case.run).items() if one.violations}
+    if not wrong:
+        return None
+    worst = max(wrong.values(), key=lambda one: one.delay)
+    remedy = "Ask the provider what the store promises, and whether a gateway or a cache lies in front of it."
+    if case.run.main_target and case.run.main_target.mount_point:
+        remedy = (
+            "Check the mount's caches of names, attributes and data, and its options for locks. On NFS those are "
+            "`lookupcache`, `actimeo` and `local_lock`."
+        )
+    return Finding(
+        "inconsistent",
+        "GPUs do not all see the same storage",
+        f"These went wrong: {_listed(list(wrong))}. For example, {worst.example}",
+        f"{remedy} Until then, do not let one host rely on another's checkpoint, marker or lock.",
+        fixed_severity="critical",
+    )
+
+
+def headline(run: Run) -> list[str]:
+    if "consistency.checks" not in run.metrics:
+        return ["The run ended before any check had."]
+    violations, delay = int(run.metrics["consistency.violations"]), run.metrics["consistency.visibility_max"]
+    between = f"{counted(run.gpus, 'GPU')} on {counted(len(set(run.hosts)), 'host')}"
+    found = counted(violations, "violation") if violations else "no violation"
+    lines = [f"{run.shown('consistency.checks')} checks between {between} found {found}."]
+    if delay:
+        lines.append(f"A change stayed unseen for up to {format_time(delay)}.")
+    if refused := [check for check, one in _outcomes(run).items() if one.refusal]:
+        lines.append(f"The storage does not offer these: {_listed(refused)}.")
+    if len(set(run.hosts)) == 1 and run.main_target and run.main_target.mount_point:
+        lines.append("One host has one view of a mount, so run this on two hosts to test a shared file system.")
+    return lines
+
+
+def _verdict(check: Check, outcome: Outcome) -> Cell:
+    if outcome.violations:
+        return Badge("wrong", "bad")
+    if outcome.refusal:
+        return Badge("not offered", "doubt")
+    if outcome.tries:
+        return Badge("sound", "good")
+    return "only for folders" if check in ONLY_ON_FOLDERS else "not checked"
+
+
+def section(run: Run) -> ReportSection:
+    outcomes = _outcomes(run)
+    rows: list[list[Cell]] = [
+        [
+            check,
+            _verdict(check, one),
+            f"{one.tries:,}",
+            f"{one.violations:,}",
+            format_time(one.delay) if one.delay else "–",
+        ]
+        for check, one in outcomes.items()
+    ]
+    remarks = [
+        f"{check}: {one.example or one.refusal}" for check, one in outcomes.items() if one.example or one.refusal
+    ]
+    table = Table(["Check", "Result", "Tries", "Violations", "Longest unseen"], rows)
+    return ReportSection("Consistency", [table, Bullets(remarks)])

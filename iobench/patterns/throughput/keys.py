@@ -1,0 +1,108 @@
+"""The keys that say what load a GPU puts on the storage."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+
+from iobench.base import units
+from iobench.base.section import Count, KeyProblem, Rate, Section, choice
+from iobench.patterns.pattern import MOST_GPUS, InFlight, Objects
+from iobench.patterns.throughput.sizes import SizeRange, Sizes
+
+Operation = Literal["read", "write", "stat", "delete"]
+Moves = Literal["blocks", "objects"]
+# Shares such as 33%, 33% and 33% fall this far short of the whole.
+_ROUNDING = 0.011
+_A_SECOND = re.compile(r"(?i)\s*([\d.,_e+]+)\s*(?:(?:requests?|req|ops?)?\s*/\s*s(?:ec)?|iops|rps)\s*")
+
+
+def _part(value: object) -> float:
+    return units.parse_share(value) if "%" in str(value) else units.parse_number(value)
+
+
+_WRITTEN = WithJsonSchema({"type": ["number", "string"]})
+Part = Annotated[float, BeforeValidator(_part), _WRITTEN]
+Positive = Annotated[float, BeforeValidator(units.above_zero(units.parse_number)), _WRITTEN]
+
+
+def unlisted(default: Any) -> Any:
+    """A default that results do not list, so that they compare with those of earlier releases without remarks."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
+class Mix(Section):
+    """Each operation's share of the requests."""
+
+    read: Part = 0.0
+    write: Part = 0.0
+    stat: Part = 0.0
+    delete: Part = 0.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        total = self.read + self.write + self.stat + self.delete
+        if min(abs(total - 1), abs(total / 100 - 1)) > _ROUNDING:
+            raise ValueError("the shares must add up to 100%, as in {read: 70%, write: 30%}")
+        if self.delete > self.write:
+            raise KeyProblem("delete", "with more deletes than writes, the objects would run out; lower it")
+        return self
+
+    @property
+    def shares(self) -> dict[Operation, float]:
+        parts: dict[Operation, float] = {
+            "read": self.read,
+            "write": self.write,
+            "stat": self.stat,
+            "delete": self.delete,
+        }
+        return {operation: part / sum(parts.values()) for operation, part in parts.items() if part}
+
+
+class LoadKeys(Section):
+    operation: Annotated[Literal["read", "write", "mixed"], choice("read", "write", "mixed")] = "read"
+    mix: Mix | None = None
+    moves: Annotated[Moves, choice("blocks", "objects")] | None = None
+    access: Annotated[Literal["sequential", "random", "uniform"], choice("sequential", "random", "uniform")] = (
+        "sequential"
+    )
+    sharing: Annotated[Literal["split", "own", "same"], choice("split", "own", "same")] = unlisted("split")
+    objects: Objects | None = None
+    object_size: Sizes
+    request_size: Sizes | None = None
+    concurrency: InFlight = 4
+    laps: Positive | None = None
+    rate: Rate | None = None
+    requests_per_second: Positive | None = None
+    durable: bool = unlisted(True)
+    fsync_every: Count | None = None
+    sync_writes: bool = unlisted(False)
+    lay_out: Annotated[Literal["written", "reserved", "empty"], choice("written", "reserved", "empty")] = unlisted(
+        "written"
+    )
+    fresh_bytes: bool = unlisted(True)
+    huge_pages: bool = unlisted(True)
+
+    @classmethod
+    def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:
+        if values.get("mix") is not None:
+            values = {"operation": "mixed"} | values
+        if in_requests := _A_SECOND.fullmatch(str(values.get("rate"))):
+            values = values | {"rate": None, "requests_per_second": in_requests[1]}
+        return values
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if self.mix and self.operation != "mixed":
+            raise KeyProblem("mix", "it applies only to `operation: mixed`; remove one of the two")
+        if isinstance(self.request_size, SizeRange) and self.request_size.spread != "even":
+            raise KeyProblem("request_size", "requests are spread evenly over their range; remove `spread`")
+        if not self.durable and (self.fsync_every or self.sync_writes):
+            raise KeyProblem("durable", "`fsync_every` and `sync_writes` make writes durable; remove one or the other")
+        return self
+
+
+class Team(LoadKeys):
+    """Some of the GPUs, with a load of their own. A key that it leaves out is the pattern's."""
+
+    gpus: Annotated[Count, Field(le=MOST_GPUS)] = 1

@@ -1,0 +1,111 @@
+"""One lane's part of a load that moves blocks."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from itertools import count
+from typing import NamedTuple
+
+from iobench.engine.block_sender import BlockSender
+from iobench.engine.gpu import Gpu
+from iobench.engine.pacer import Pacer
+from iobench.engine.payload import Blob
+from iobench.engine.phases import Phase
+from iobench.engine.runtime import together
+from iobench.engine.storage import Storage
+from iobench.patterns.throughput.load import Load
+from iobench.patterns.throughput.schedule import Schedule, blobs_of
+from iobench.results.measurement import UNMEASURED
+
+
+class _Stream(NamedTuple):
+    sender: BlockSender
+    schedule: Schedule
+    number: int
+
+
+class MovingBlocks:
+    def __init__(self, gpu: Gpu, load: Load) -> None:
+        self._gpu, self._load, self._blob_at = gpu, load, blobs_of(load)
+        self._target = gpu.storage_for().target
+        depth = self._target.queue_depth(load.keys.concurrency)
+        self._manner = load.manner(depth or 1)
+        self._streams_a_gpu = 1 if depth else load.keys.concurrency
+        self._streams: list[_Stream] = []
+        self._activity = UNMEASURED
+
+    async def get_ready(self) -> None:
+        if not self._load.is_prepared:
+            maker = self._gpu.storage_for(UNMEASURED)
+            for blob in self._own_files():
+                await maker.make_file(blob, reserve=self._load.keys.lay_out == "reserved")
+
+    def _own_files(self) -> list[Blob]:
+        return list(map(self._blob_at, self._load.objects_of(self._gpu.rank)))
+
+    @contextlib.asynccontextmanager
+    async def open(self, activity: str) -> AsyncIterator[None]:
+        """Buffers are made here, before the clock starts."""
+        gpu, self._activity, self._streams = self._gpu, activity, []
+        async with contextlib.AsyncExitStack() as streams:
+            for number in range(gpu.part, self._streams_a_gpu, gpu.parts):
+                sender = await streams.enter_async_context(BlockSender.open(gpu.storage_for(activity), self._manner))
+                schedule = Schedule(self._load, gpu.rank, number, self._streams_a_gpu, self._blob_at)
+                self._streams.append(_Stream(sender, schedule, number))
+            yield
+
+    async def move(self, phase: Phase, seconds: float, laps: float, first_lap: float = 0.0) -> None:
+        """Until the seconds are over, or the laps."""
+        share = 1 / self._streams_a_gpu
+        pacers = [self._load.pacer(phase, share, stream.number * share) for stream in self._streams]
+        for lap in count():
+            stop = min(lap + 1, laps) if self._is_apart(lap) else laps
+            deadline = phase.after(seconds)
+            await together(
+                self._send(stream, pacer, lap, max(lap, first_lap), stop, deadline)
+                for stream, pacer in zip(self._streams, pacers, strict=True)
+            )
+            if stop >= laps or await self._is_over(deadline):
+                break
+            await self._between_laps(phase, lap + 1)
+        await self._flush()
+        if dues := [pacer.due for pacer in pacers if pacer]:
+            # The last request's turn is part of the pace too.
+            await self._target.runtime.sleep_until(min(*dues, phase.after(seconds)))
+
+    async def _send(
+        self, stream: _Stream, pacer: Pacer | None, lap: int, start: float, stop: float, deadline: float
+    ) -> None:
+        stream.sender.storage.epoch = lap
+        await stream.sender.send(stream.schedule.between(start, stop), deadline, pacer)
+
+    def _is_apart(self, lap: int) -> bool:
+        """A second lap would come from the page cache, so laps are apart where it must be emptied.
+
+        Where it is kept, one look after the first lap tells how much it holds.
+        """
+        is_cached = self._target.page_cached and not self._target.in_memory
+        return is_cached and self._load.keys.access != "uniform" and (self._gpu.evicts or lap == 0)
+
+    async def _is_over(self, deadline: float) -> bool:
+        is_past = self._gpu.is_past(deadline)
+        return await self._gpu.anyone("done", is_past) if self._load.keys.sharing == "split" else is_past
+
+    def _evictor(self, lap: int) -> Storage:
+        evictor = self._gpu.storage_for(self._activity if self._load.reads else UNMEASURED)
+        evictor.epoch = lap
+        return evictor
+
+    async def _between_laps(self, phase: Phase, lap: int) -> None:
+        gpu, load = self._gpu, self._load
+        if load.keys.sharing == "split":
+            seconds = await gpu.evict(self._evictor(lap), load.objects, load.data.blob)
+            # Evicting also starts the writing of dirty pages, which is the storage's time.
+            phase.paused += 0.0 if load.writes else seconds
+        elif load.keys.sharing == "own" or gpu.rank == max(load.gpus.start, gpu.on_host.start):
+            # As in fio, no other GPU waits for this, and the clock runs on.
+            await self._evictor(lap).page_cache(self._own_files(), gpu.evicts)
+
+    async def _flush(self) -> None:
+        load = self._load
+        if load.writes and load.keys.durable:
+            await together(stream.sender.flush() for stream in self._streams)

@@ -1,0 +1,124 @@
+"""`throughput`: reads, writes or a mix of operations with no compute between them, as fio or warp would send them."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import accumulate
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from iobench.analysis.run import Run
+from iobench.base.section import KeyProblem, Time, TimeOrZero, plain_key
+from iobench.engine.gpu import Gpu
+from iobench.engine.phases import Phase
+from iobench.engine.target import Target
+from iobench.patterns.pattern import GeneratedData, Pattern, PlaceSpec, Plan
+from iobench.patterns.throughput import figures, planning
+from iobench.patterns.throughput.data import JoinedObjects
+from iobench.patterns.throughput.keys import LoadKeys, Team, unlisted
+from iobench.patterns.throughput.load import SPARE_OBJECTS, Load
+from iobench.patterns.throughput.moving_blocks import MovingBlocks
+from iobench.patterns.throughput.moving_objects import MovingObjects
+from iobench.results.measurement import MAIN_PHASE, UNMEASURED
+
+_MOST_TEAMS = 256
+# A warm-up begins in the middle of a lap, so that the measurement does not begin on what it has just read.
+_WARM_UP_FROM = 0.5
+
+
+class Throughput(LoadKeys, Pattern):
+    metric_definitions = figures.DEFINITIONS
+
+    duration: Time | None = None
+    warmup: TimeOrZero = unlisted(0.0)
+    teams: Annotated[list[Team], Field(min_length=1, max_length=_MOST_TEAMS)] | None = None
+
+    @classmethod
+    def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:
+        teams = values.get("teams")
+        if isinstance(teams, list):
+            common = {key: value for key, value in values.items() if key in LoadKeys.model_fields}
+            values = values | {"teams": [_with_common(team, common) for team in teams]}
+        return super().with_defaults(values)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.teams and (in_teams := sum(team.gpus for team in self.teams)) != self.gpus:
+            raise KeyProblem("gpus", f"the teams have {in_teams} GPUs in all; set it to that, or change theirs")
+        # From a host's cache, blocks that two GPUs read at once would not test the storage.
+        may_repeat = bool(self.duration) and not (
+            self.laps or self.target.cache or self.target.reads_through_page_cache
+        )
+        for load in self.loads:
+            load.check(may_repeat)
+            if self.teams and load.moves == "blocks" and load.keys.sharing == "split":
+                raise KeyProblem("sharing", "teams that move blocks need `sharing: own` or `same`")
+        # A copy with other values must work them out anew.
+        del self.__dict__["loads"]
+        return self
+
+    @cached_property
+    def loads(self) -> list[Load]:
+        is_on_a_folder = self.target.scheme == "file"
+        if not self.teams:
+            return [Load(self, range(self.gpus), "object", self.seed, is_on_a_folder)]
+        ends = accumulate(team.gpus for team in self.teams)
+        return [
+            Load(team, range(end - team.gpus, end), f"team-{number}-object", self.seed, is_on_a_folder)
+            for number, (team, end) in enumerate(zip(self.teams, ends, strict=True), 1)
+        ]
+
+    def generated_data(self) -> GeneratedData | None:
+        sets = [load.data for load in self.loads if load.is_prepared]
+        return JoinedObjects(sets) if len(sets) > 1 else next(iter(sets), None)
+
+    def places(self) -> dict[str, PlaceSpec]:
+        # Objects that the run changes can be no dataset for a later one.
+        return {"target": PlaceSpec(self.target, "work" if any(load.writes for load in self.loads) else "dataset")}
+
+    def most_parts(self) -> int:
+        return min(map(self._most_parts_of, self.loads))
+
+    def _most_parts_of(self, load: Load) -> int:
+        if load.moves == "blocks":
+            # A queue, like a job of fio, is one thread's.
+            is_one_queue = self.target.asks_for_queues or load.keys.sharing != "split"
+            return 1 if is_one_queue else load.keys.concurrency
+        needed = SPARE_OBJECTS if len(load.shares) > 1 else 1
+        return max(1, min(load.keys.concurrency, load.objects // len(load.gpus) // needed))
+
+    def plan(self, targets: Mapping[str, Target]) -> Plan:
+        return planning.plan(self.loads, targets["target"], self.duration, self.warmup, self.verify)
+
+    async def run(self, gpu: Gpu) -> None:
+        load = next(load for load in self.loads if gpu.rank in load.gpus)
+        mover = MovingBlocks(gpu, load) if load.moves == "blocks" else MovingObjects(gpu, load)
+        await mover.get_ready()
+        if self.warmup:
+            await self._evict(gpu, UNMEASURED)
+            async with mover.open(UNMEASURED):
+                await gpu.barrier("warm-up")
+                await mover.move(Phase(UNMEASURED, gpu.now()), self.warmup, math.inf, _WARM_UP_FROM)
+            await gpu.barrier("warm-up")
+            gpu.forget_endpoints()
+        await self._evict(gpu, MAIN_PHASE)
+        async with mover.open(MAIN_PHASE), gpu.phase() as phase:
+            await mover.move(phase, self.duration or math.inf, load.laps(self.duration))
+
+    async def _evict(self, gpu: Gpu, activity: str) -> None:
+        if data := self.generated_data():
+            await gpu.evict(gpu.storage_for(activity), data.count, data.blob)
+
+    def own_metrics(self, run: Run) -> Mapping[str, float]:
+        return figures.metrics(run)
+
+    def own_headline(self, run: Run, general: list[str]) -> list[str]:
+        return general + figures.headline(run, self.loads)
+
+
+def _with_common(team: Any, common: dict[str, object]) -> Any:
+    if not isinstance(team, dict):
+        return team
+    own = set(map(plain_key, team))
+    return {key: value for key, value in common.items() if key not in own} | team
