@@ -13,10 +13,10 @@ from iobench.config.contracts import load_contract
 from iobench.config.patterns import PatternSource, Setting, open_pattern
 from iobench.results.result import Result
 from iobench.runner import goodput as goodput_model
-from iobench.runner.planning import make_plan
+from iobench.runner.planning import make_plan, metrics_in_turn
 from iobench.runner.reopening import open_result
 from iobench.runner.session import Session, in_session
-from iobench.runner.single import run_pattern
+from iobench.runner.single import run_source
 from iobench.runner.sweep import Sweep, run_sweep
 from iobench.runner.validation import validate_contract
 
@@ -57,14 +57,16 @@ def _result(work: Callable[[Session, str | None], Awaitable[Result | None]], out
 
 def plan(pattern: Source, settings: Settings = None) -> dict[str, float]:
     """The metrics that `iobench plan` prints."""
-    return make_plan(_source(pattern, settings).build()).metrics
+    source = _source(pattern, settings)
+    if groups := source.groups():
+        return metrics_in_turn({name: make_plan(group.build()) for name, group in groups.items()})
+    return make_plan(source.build()).metrics
 
 
 def run(pattern: Source, settings: Settings = None, *, out: Folder | None = None, keep: bool = False) -> Result:
     """What `iobench run` does. A run that fails shows in its status."""
     source = _source(pattern, settings)
-    built = source.build()
-    return _result(lambda session, folder: run_pattern(session, built, folder, source.notes), out, keep)
+    return _result(lambda session, folder: run_source(session, source, folder), out, keep)
 
 
 def validate(contract: Source, settings: Settings = None, *, out: Folder | None = None, keep: bool = False) -> Result:

@@ -14,6 +14,7 @@ from iobench.base.errors import InputError
 from iobench.results.comparison import Change, ChangeVerdict, Compared, Comparison
 from iobench.results.metric import Metric
 from iobench.results.result import Result
+from iobench.results.summary import SERIES_OF_RUNS
 
 # In seconds. A pause of the scheduler or the disk explains a smaller change. A phase that ran once gets twice this.
 _SMALLEST_CHANGE = 0.25
@@ -77,8 +78,8 @@ def _changes(test: str | None, old: Side, new: Side, tolerance: float) -> list[C
 
 def _check_kinds(old: Result, new: Result) -> None:
     kinds = [old.record.kind, new.record.kind]
-    if "sweep" in kinds:
-        raise InputError("a sweep cannot be compared as a whole; give the folder of one of its runs")
+    for kind in SERIES_OF_RUNS.keys() & kinds:
+        raise InputError(f"{SERIES_OF_RUNS[kind]} cannot be compared as a whole; give the folder of one of its runs")
     if kinds.count("contract") == 1:
         raise InputError(
             f"OLD is a {kinds[0]} and NEW is a {kinds[1]}; give two of a kind. A contract's runs are in its subfolders"

@@ -13,7 +13,7 @@ from iobench.analysis.sides import Side, sides_of
 from iobench.base.errors import InputError
 from iobench.results.ranking import Basis, Provider, Ranking, Row
 from iobench.results.result import Result
-from iobench.results.summary import ContractSummary
+from iobench.results.summary import SERIES_OF_RUNS, ContractSummary
 
 _UTILIZATION, _GOODPUT = "gpu.utilization", "job.goodput"
 Pairs = list[tuple[str, str]]
@@ -211,8 +211,8 @@ def _names(results: Sequence[Result]) -> list[str]:
 def _check(results: Sequence[Result]) -> None:
     if len(results) < 2:
         raise InputError("give two or more result folders, one for each provider")
-    if any(result.record.kind == "sweep" for result in results):
-        raise InputError("a sweep cannot be ranked as a whole; give the folder of one of its runs")
+    for kind in SERIES_OF_RUNS.keys() & {result.record.kind for result in results}:
+        raise InputError(f"{SERIES_OF_RUNS[kind]} cannot be ranked as a whole; give the folder of one of its runs")
     if len({isinstance(result.record, ContractSummary) for result in results}) > 1:
         raise InputError("give only contracts or only runs. A contract's runs are in its subfolders")
 

@@ -207,6 +207,16 @@ def written_rate(rate: float) -> str:
     return f"{rounded_down(rate / 1000**power)} {_RATE_UNITS[power]}"
 
 
+def written_size(size: int) -> int | str:
+    """As a file takes it: with a unit, where that loses nothing."""
+    units = (("GiB", GIB), ("MiB", MIB), ("KiB", KIB))
+    return next((f"{size // each}{unit}" for unit, each in units if size and size % each == 0), size)
+
+
+def written_time(seconds: float) -> str:
+    return f"{Decimal(repr(seconds)).normalize():f}s"
+
+
 def format_share(share: float) -> str:
     return f"{share:.1%}"
 

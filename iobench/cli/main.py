@@ -20,6 +20,7 @@ _COMMANDS = {
     "clean": ("clean", "Remove what iobench left in a target, and nothing else."),
     "needs": ("needs", "Work out what a job needs from storage, and write it as a contract."),
     "validate": ("validate", "Run a contract's tests and judge each clause."),
+    "explain": ("explain", "Show where throughput goes between a provider's recipe and your job."),
     "sweep": ("sweep", "Run a pattern over a grid, or find the most GPUs it feeds."),
     "goodput": ("goodput", "Model goodput and the best checkpoint interval."),
     "report": ("report", "Render a saved result as HTML, Markdown, JUnit, CSV or metrics."),
@@ -27,7 +28,7 @@ _COMMANDS = {
     "rank": ("rank", "Put two or more providers' results on one page."),
     "nightly": ("nightly", "Run a contract, compare it with earlier nights, and draw the trend."),
     "profile": ("profile", "Record a real job's I/O, and write a pattern that replays it."),
-    "convert": ("convert", "Write a DLIO workload file as a pattern."),
+    "convert": ("convert", "Write a DLIO workload, or a recipe of fio or warp, as a pattern."),
     "schema": ("schema", "Print the JSON Schema of patterns, contracts, targets or results."),
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000

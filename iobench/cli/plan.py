@@ -2,15 +2,16 @@
 
 from collections import Counter
 from dataclasses import asdict
+from typing import Any
 
 import click
 
 from iobench.analysis.catalogue import Catalogue
 from iobench.base.units import counted, format_rate, format_size
 from iobench.cli import options, terminal
-from iobench.patterns.pattern import Pattern
+from iobench.patterns.pattern import Pattern, Plan
 from iobench.results.summary import FORMAT
-from iobench.runner.planning import make_plan
+from iobench.runner.planning import make_plan, metrics_in_turn
 
 _WORKLOAD = {"dataset.bytes": "Dataset", "read.demand_per_gpu": "Demand per GPU", "steps": "Steps"}
 _NEEDS = {
@@ -46,15 +47,32 @@ def command(
     No storage is touched, unless --inspect reads an existing dataset.
     """
     source = options.pattern_source(pattern, target, gpus, settings)
-    built = inspected(source.build()) if inspect else source.build()
-    plan = make_plan(built)
-    notes = plan.assumptions + source.notes
-    if as_json:
-        resolved = built.model_dump(mode="json", exclude_none=True)
-        found = {"dataset": asdict(plan.survey)} if plan.survey else {}
-        whole = {"format": FORMAT, "metrics": plan.metrics, "assumptions": notes, "pattern": resolved}
-        options.print_json(whole | found)
+    groups = source.groups()
+    patterns = {name: group.build().model_copy(update={"name": name}) for name, group in groups.items()}
+    if not groups:
+        built = inspected(source.build()) if inspect else source.build()
+        groups, patterns = {built.name: source}, {built.name: built}
+    plans = {name: make_plan(built) for name, built in patterns.items()}
+    for name, plan in plans.items():
+        plan.assumptions += groups[name].notes
+    if not as_json:
+        for name, plan in plans.items():
+            _print(patterns[name], plan)
         return
+    each = [_as_json(patterns[name], plan) for name, plan in plans.items()]
+    tests = [{"name": name} | found for name, found in zip(plans, each, strict=True)]
+    options.print_json(
+        {"format": FORMAT} | ({"metrics": metrics_in_turn(plans), "tests": tests} if each[1:] else each[0])
+    )
+
+
+def _as_json(built: Pattern, plan: Plan) -> dict[str, Any]:
+    resolved = built.model_dump(mode="json", exclude_none=True)
+    found = {"dataset": asdict(plan.survey)} if plan.survey else {}
+    return {"metrics": plan.metrics, "assumptions": plan.assumptions, "pattern": resolved} | found
+
+
+def _print(built: Pattern, plan: Plan) -> None:
     terminal.say(f"{built.name}: {built.pattern} on {counted(built.gpus, 'GPU')}", "bold")
     if plan.survey:
         terminal.say(str(plan.survey))
@@ -70,5 +88,5 @@ def command(
         space[built.places()[name].target.label] += size
     rows += [["Space, at most", f"{format_size(size)} on {label}"] for label, size in space.items()]
     terminal.table(rows)
-    for note in notes:
+    for note in plan.assumptions:
         terminal.say(note, "dim")

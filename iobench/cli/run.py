@@ -7,7 +7,7 @@ from iobench.cli.launch import launch, showing
 from iobench.cli.watching import Watching, watching_options
 from iobench.results.result import Result
 from iobench.runner.session import Session
-from iobench.runner.single import run_pattern
+from iobench.runner.single import run_source
 
 
 @click.command("run")
@@ -31,11 +31,11 @@ def command(
 ) -> int:
     """Prepare data, run PATTERN, print the verdict, write a result folder, and clean up.
 
-    PATTERN is a file, a shipped pattern's name, a DLIO workload file, or - for standard input.
+    PATTERN is a file, a shipped pattern's name, a DLIO workload file, a recipe of fio or warp, or - for standard input.
     """
 
     async def work(session: Session) -> Result | None:
         source = await session.hosts.call_on_root(lambda: options.pattern_source(pattern, target, gpus, settings))
-        return await run_pattern(session, await session.hosts.call_on_root(source.build), out, source.notes)
+        return await run_source(session, source, out)
 
     return launch(work, showing(as_json), keep, watching)

@@ -13,8 +13,9 @@ from iobench.base.errors import InputError
 from iobench.base.section import Count, Section, nearest, plain_key
 from iobench.base.units import counted
 from iobench.config import overrides
-from iobench.config.document import YamlDocument, read_document
+from iobench.config.document import YamlDocument, read_text
 from iobench.config.patterns import PatternSource, Setting, checked_requirements, flatten, is_remark, open_pattern
+from iobench.config.recipes import recipe_in
 from iobench.config.shipped import locate
 from iobench.config.validation import validate
 from iobench.config.writing import Keys, keys_of
@@ -27,6 +28,8 @@ _MOVES_TARGET = re.compile(r"tiers|(tiers\.[^.]+\.)?target(\.url)?")
 _NOTES, _CAUTIONS = "x-notes", "x-cautions"
 # In a contract that `iobench needs` wrote: the GPUs of each test, for which its limits were worked out.
 TRIAL_GPUS = "x-trial-gpus"
+# A contract needs a clause, and any recipe asks for this much.
+_NO_ERRORS = {"requests.errors": "<= 0"}
 Repeats = Annotated[Count, Field(le=1000)]
 
 
@@ -115,6 +118,9 @@ def _cautions(tests: list[Test], trial_gpus: list[int], has_a_target: bool) -> I
                 f"The limits on rates are the share of {counted(gpus, 'GPU')}, and not of {test.pattern.gpus:,}. "
                 f"Write the contract anew with `iobench needs --gpus {test.pattern.gpus}`."
             )
+    for test in tests:
+        if caution := test.pattern.caution():
+            yield f"The test '{test.name}' {caution}."
     for test in tests if has_a_target else ():
         if all(place.role == "read-only" for place in test.pattern.places().values()):
             yield f"The test '{test.name}' reads its own `dataset.url`, whatever folder or bucket the target names."
@@ -128,7 +134,10 @@ def load_contract(
         document, stem = YamlDocument("the contract", copy.deepcopy(dict(source))), "contract"
     else:
         found = locate("contract", source)
-        document, stem = read_document(found), Path(found).stem
+        text, stem = read_text(found), Path(found).stem
+        if recipe_in(text):
+            raise InputError(f"{source} is a recipe; run it with `iobench run`, or name it under a test's `run`")
+        document = text.parsed()
     if not isinstance(document.data, dict):
         raise document.error((), "expected keys such as `tests:`; `iobench list` names examples")
     if overrides.get(document.data, "pattern"):
@@ -142,10 +151,11 @@ def load_contract(
     others = tuple(setting for setting in settings if setting not in own)
     tests: list[Test] = []
     for index, written in enumerate(spec.tests):
-        test = _load_test(spec, written, document, ("tests", str(index)), others, target_is_forced=bool(target))
-        test = replace(test, notes=test.notes + _listed(overrides.get(document.data, _NOTES), str(index + 1), str))
-        taken = sum(re.fullmatch(rf"{re.escape(test.name)}( \(\d+\))?", other.name) is not None for other in tests)
-        tests.append(replace(test, name=f"{test.name} ({taken + 1})") if taken else test)
+        noted = _listed(overrides.get(document.data, _NOTES), str(index + 1), str)
+        for test in _load_tests(spec, written, document, ("tests", str(index)), others, target_is_forced=bool(target)):
+            taken = sum(re.fullmatch(rf"{re.escape(test.name)}( \(\d+\))?", other.name) is not None for other in tests)
+            name = f"{test.name} ({taken + 1})" if taken else test.name
+            tests.append(replace(test, name=name, notes=test.notes + noted))
     if not any(test.pattern.require for test in tests):
         raise document.error(("tests",), "no test has a `require`, so there is nothing to judge; add one")
     trial_gpus = _listed(document.data, TRIAL_GPUS, int)
@@ -171,20 +181,23 @@ def _open(test: TestSpec, document: YamlDocument, path: tuple[str, ...]) -> Patt
     return open_pattern(test.run, document.folder)
 
 
-def _load_test(
+def _load_tests(
     spec: ContractSpec,
     test: TestSpec,
     document: YamlDocument,
     path: tuple[str, ...],
     flags: tuple[Setting, ...],
     target_is_forced: bool,
-) -> Test:
-    """The contract's `target` and `gpus` replace those of a pattern from elsewhere, but not of one written in it."""
+) -> list[Test]:
+    """The contract's `target` and `gpus` replace those of a pattern from elsewhere, but not of one written in it.
+
+    A recipe keeps its own number of jobs, and gives a test for each of its groups.
+    """
     source = _open(test, document, path)
     notes = source.notes
     if spec.target is not None and (target_is_forced or overrides.get(test.run, "target") is None):
         source = replace(source, target=Setting("target", spec.target, document.origin(("target",))))
-    takes_gpus = spec.gpus and overrides.get(test.run, "gpus") is None
+    takes_gpus = spec.gpus and not source.recipe and overrides.get(test.run, "gpus") is None
     settings = [Setting("gpus", spec.gpus, document.origin(("gpus",)))] if takes_gpus else []
     for written, value in test.set.items():
         origin = document.origin((*path, "set", written))
@@ -192,16 +205,45 @@ def _load_test(
     if target_is_forced and source.target and any(_MOVES_TARGET.fullmatch(plain_key(s.key)) for s in settings):
         settings.append(source.target)
     # A test of one node alone keeps that node's GPUs, however many the whole trial has.
-    one_node = any(overrides.get(keys, "hosts") is not None for keys in (test.set, test.run))
-    source = source.with_settings(*settings, *(flag for flag in flags if not (one_node and flag.key == "gpus")))
-    pattern = source.build()
-    clauses = checked_requirements(flatten(test.require), pattern, document, (*path, "require"))
-    name = test.name or (pattern.pattern if isinstance(test.run, dict) and pattern.name == "pattern" else pattern.name)
+    keeps_gpus = source.recipe or any(overrides.get(keys, "hosts") is not None for keys in (test.set, test.run))
+    source = source.with_settings(*settings, *(flag for flag in flags if not (keeps_gpus and flag.key == "gpus")))
+    groups = source.groups()
+    patterns = {group: one.build() for group, one in groups.items()} or {"": source.build()}
+    first = next(iter(patterns.values()))
+    clauses = checked_requirements(flatten(test.require), first, document, (*path, "require"))
+    name = test.name or (first.pattern if isinstance(test.run, dict) and first.name == "pattern" else first.name)
+    tests = []
+    for group, pattern in patterns.items():
+        own, own_source = _clauses_for(pattern, patterns.values(), clauses), groups.get(group, source)
+        found = _test_of(own_source, pattern, f"{name}: {group}" if group else name, own, test.repeats or spec.repeats)
+        found_notes = own_source.notes if source.recipe else notes
+        tests.append(replace(found, description=test.description or found.description, notes=found_notes + found.notes))
+    return tests
+
+
+def _clauses_for(pattern: Pattern, of_groups: Iterable[Pattern], clauses: dict[str, str]) -> dict[str, str]:
+    """Among a recipe's groups, a clause on reads is for those that read, and one on writes for those that write."""
+    for_others = {operation for other in of_groups for operation in other.operations()} - pattern.operations()
+    return {metric: text for metric, text in clauses.items() if metric.partition(".")[0] not in for_others}
+
+
+def _test_of(source: PatternSource, pattern: Pattern, name: str, clauses: dict[str, str], repeats: int) -> Test:
     replaced = [
         f"The test's clause on {metric} replaces its pattern's, which was {text}."
         for metric, text in pattern.require.items()
         if clauses.get(metric, text) != text
     ]
     pattern = pattern.model_copy(update={"require": pattern.require | clauses, "name": name})
-    description, repeats = test.description or pattern.description, test.repeats or spec.repeats
-    return Test(name, description, pattern, notes + replaced, repeats, source.written_out().data)
+    return Test(name, pattern.description, pattern, replaced, repeats, source.written_out().data)
+
+
+def contract_of_groups(source: PatternSource) -> Contract | None:
+    """A recipe of several groups, with a test for each. None for any other source."""
+    groups = source.groups()
+    patterns = {name: group.build() for name, group in groups.items()}
+    tests = []
+    for name, pattern in patterns.items():
+        clauses = _clauses_for(pattern, patterns.values(), pattern.require) or _NO_ERRORS
+        test = _test_of(groups[name], pattern.model_copy(update={"require": {}}), name, clauses, repeats=1)
+        tests.append(replace(test, notes=groups[name].notes))
+    return Contract(next(iter(patterns.values())).name, None, 1, tests, [], []) if tests else None

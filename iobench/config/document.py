@@ -11,7 +11,7 @@ import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -55,19 +55,34 @@ class YamlDocument:
         self.origins |= {path: origin} | {path + keys: at for keys, at in (source.origins if source else {}).items()}
 
 
-def read_document(source: str | Path) -> YamlDocument:
+class Text(NamedTuple):
+    """A file that has not been parsed yet."""
+
+    name: str
+    content: str
+    folder: Path
+
+    def parsed(self) -> YamlDocument:
+        document = parse_document(self.name, self.content)
+        document.folder = self.folder
+        return document
+
+
+def read_text(source: str | Path) -> Text:
     """`-` is standard input."""
     if source == "-":
-        return parse_document("standard input", _decode("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1)))
+        return Text("standard input", _decode("standard input", sys.stdin.buffer.read(LARGEST_FILE + 1)), Path.cwd())
     path = Path(os.path.expanduser(source))
     try:
         with path.open("rb") as file:
             raw = file.read(LARGEST_FILE + 1)
     except OSError as error:
         raise InputError(f"cannot read {source}: {error.strerror}; check the path") from error
-    document = parse_document(str(source), _decode(str(source), raw))
-    document.folder = path.absolute().parent
-    return document
+    return Text(str(source), _decode(str(source), raw), path.absolute().parent)
+
+
+def read_document(source: str | Path) -> YamlDocument:
+    return read_text(source).parsed()
 
 
 def _decode(name: str, raw: bytes) -> str:
@@ -81,7 +96,7 @@ def _decode(name: str, raw: bytes) -> str:
 
 
 def parse_document(name: str, text: str) -> YamlDocument:
-    text = "\n".join(map(_tidy_line, re.split(r"\r\n?|\n", text.rstrip("\x1a"))))
+    text = "\n".join(tidy_lines(text))
     if text.lstrip().startswith("{"):
         # JSON may indent with tabs, and never has a bare one inside a string.
         text = text.replace("\t", " ")
@@ -101,6 +116,10 @@ def parse_document(name: str, text: str) -> YamlDocument:
     if roots:
         document.data = _Builder(document).build(roots[0], ())
     return document
+
+
+def tidy_lines(text: str) -> list[str]:
+    return list(map(_tidy_line, re.split(r"\r\n?|\n", text.rstrip("\x1a"))))
 
 
 def _tidy_line(line: str) -> str:

@@ -13,7 +13,9 @@ from iobench.base.errors import InputError
 from iobench.base.section import nearest, plain_key
 from iobench.config import overrides
 from iobench.config.dlio.workload import Workload, dlio_key, is_dlio, unwrap
-from iobench.config.document import YamlDocument, read_document
+from iobench.config.document import YamlDocument, read_text
+from iobench.config.recipes import recipe_in
+from iobench.config.recipes.recipe import Group, Option, Recipe
 from iobench.config.shipped import locate
 from iobench.config.validation import validate
 from iobench.engine.target_registry import AnyTarget
@@ -32,6 +34,13 @@ class Setting:
     def may_hold_target(self) -> bool:
         return bool({"target", "tiers"} & set(map(plain_key, self.key.split("."))))
 
+    def is_for(self, recipe: Recipe) -> bool:
+        return self.key.lower().startswith(f"{recipe.tool}.")
+
+
+def _as_option(value: Any) -> str:
+    return str(int(value)) if isinstance(value, bool) else str(value)
+
 
 @dataclass(frozen=True)
 class PatternSource:
@@ -40,6 +49,10 @@ class PatternSource:
     document: YamlDocument
     target: Setting | None = None
     settings: tuple[Setting, ...] = ()
+    # For another tool's recipe. `document` then has only its name.
+    recipe: Recipe | None = None
+    # Of a recipe with several groups, the one that this stands for.
+    group: int | None = None
 
     def with_settings(self, *settings: Setting) -> "PatternSource":
         return replace(self, settings=(*self.settings, *settings))
@@ -49,6 +62,8 @@ class PatternSource:
 
     def written_out(self) -> YamlDocument:
         """The pattern's keys with every override applied, not yet checked."""
+        if self.recipe:
+            return self._group(self.recipe).pattern
         if is_dlio(self.document.data):
             return self._workload().pattern
         document = copy.deepcopy(self.document)
@@ -58,12 +73,46 @@ class PatternSource:
     @property
     def notes(self) -> list[str]:
         """What the user should know about how the file was read. Faults are left for `build` to report."""
-        if is_dlio(self.document.data):
-            # Without the targets, which may name files that only the first host has.
-            settings = tuple(setting for setting in self.settings if not setting.may_hold_target)
-            with contextlib.suppress(InputError):
+        with contextlib.suppress(InputError):
+            if self.recipe:
+                return [f"{self.recipe.tool}: {note}" for note in self._group(self.recipe).notes]
+            if is_dlio(self.document.data):
+                # Without the targets, which may name files that only the first host has.
+                settings = tuple(setting for setting in self.settings if not setting.may_hold_target)
                 return PatternSource(self.document, None, settings)._workload().notes()
         return []
+
+    def groups(self) -> dict[str, "PatternSource"]:
+        """A recipe's groups by name, where it has several. They run one after another."""
+        groups = self._groups(self.recipe) if self.recipe and self.group is None else []
+        found: dict[str, PatternSource] = {}
+        for number, group in enumerate(groups if len(groups) > 1 else ()):
+            name = f"{group.name} ({number + 1})" if group.name in found else group.name
+            found[name] = replace(self, group=number)
+        return found
+
+    def _groups(self, recipe: Recipe) -> list[Group]:
+        changes = [
+            Option(setting.key.partition(".")[2], _as_option(setting.value), setting.origin)
+            for setting in self.settings
+            if setting.is_for(recipe)
+        ]
+        return recipe.groups(changes)
+
+    def _group(self, recipe: Recipe) -> Group:
+        """A setting may name an option of the recipe, or a key of the pattern that it becomes."""
+        groups = self._groups(recipe)
+        if len(groups) > 1 and self.group is None:
+            raise InputError(
+                f"{recipe.name} has {len(groups)} groups of jobs, and this takes one; choose its jobs, as with "
+                f"--set {recipe.tool}.section={groups[0].name.partition(',')[0]}"
+            )
+        group = groups[self.group or 0]
+        group.pattern.data = self.document.data | group.pattern.data
+        settings = [setting for setting in self.settings if not setting.is_for(recipe)]
+        _override(group.pattern, self.target, settings)
+        group.complete(setting.key for setting in settings)
+        return group
 
     def _workload(self) -> Workload:
         """A setting may name a key of the DLIO file, or one of the pattern that it becomes."""
@@ -88,12 +137,19 @@ def _override(document: YamlDocument, target: Setting | None, settings: Iterable
         overrides.apply_setting(document, setting.key, copy.deepcopy(setting.value), setting.origin)
 
 
+def recipe_source(recipe: Recipe, name: str) -> PatternSource:
+    return PatternSource(YamlDocument(recipe.name, {"name": name}), recipe=recipe)
+
+
 def open_pattern(source: str | Path | Mapping[str, Any], folder: Path | None = None) -> PatternSource:
     if isinstance(source, Mapping):
         document, stem = YamlDocument("the pattern", copy.deepcopy(dict(source))), "pattern"
     else:
         found = locate("pattern", str(source), folder)
-        document, stem = read_document(found), "stdin" if found == "-" else Path(found).stem
+        text, stem = read_text(found), "stdin" if found == "-" else Path(found).stem
+        if recipe := recipe_in(text):
+            return recipe_source(recipe, stem)
+        document = text.parsed()
     if not isinstance(document.data, dict):
         raise document.error((), "expected keys such as `pattern: training-read`; `iobench list` names examples")
     document.data.setdefault(overrides.key_in(document.data, "name"), stem)

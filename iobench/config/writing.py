@@ -1,6 +1,7 @@
 """Writes checked patterns back as YAML that needs no other file, and holds no secret."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from itertools import chain, count
 from typing import Any
@@ -119,6 +120,14 @@ class _Dumper(yaml.SafeDumper):
 
 _Dumper.add_representer(str, lambda dumper, text: dumper.represent_str(redact(text)))
 _Dumper.add_representer(Secret, lambda dumper, secret: dumper.represent_str(secret.stand_in))
+
+
+def as_comment(heading: str, notes: list[str]) -> str:
+    """For the top of a converted file."""
+    lines = [heading, ""]
+    for note in notes:
+        lines += textwrap.wrap(note, _LINE_WIDTH - 10, initial_indent="- ", subsequent_indent="  ")
+    return "".join(f"# {''.join(filter(str.isprintable, line))}".rstrip() + "\n" for line in lines)
 
 
 def to_yaml(keys: Keys, comment: str) -> str:

@@ -25,6 +25,7 @@ from iobench.engine.shared_bytes import SharedBytes
 from iobench.engine.target import Target
 from iobench.engine.target_registry import AnyTarget, target_at
 from iobench.engine.target_spec import TargetSpec
+from iobench.patterns.ladder import JobShape, Ladder
 from iobench.results.metric import Metric
 from iobench.results.workload import Loader, Workload
 
@@ -194,6 +195,33 @@ class Pattern(Section, Meaning):
     def gpus_per_group(self) -> int:
         """The pattern can run only on multiples of this many GPUs."""
         return 1
+
+    def operations(self) -> set[str]:
+        """Those that it is made of, such as "read", where a pattern says so."""
+        return set()
+
+    def caution(self) -> str | None:
+        """Why a clause that it meets may promise less than it seems to. It follows the name of a contract's test."""
+        return None
+
+    def length(self) -> float | None:
+        """The seconds that it measures for, where it ends by the clock."""
+        return None
+
+    def ladder_to(self, job: JobShape, seconds: float) -> Ladder:
+        """Only for a pattern that has `operations`. Each rung is to last for so many seconds."""
+        raise NotImplementedError
+
+    def most_in_flight(self, operation: str) -> int | None:
+        """For one GPU, where that is not its workload's `in_flight`."""
+        return None
+
+    def reads_at_random(self) -> bool:
+        return False
+
+    def without_barrier(self, workload: Workload) -> "Pattern | None":
+        """The same requests with no compute, and no GPU waiting for another. None if it has no such steps."""
+        return None
 
     def patience_for_new_objects(self) -> float:
         """The seconds that an object may take to show, before the checks that precede a run give up."""

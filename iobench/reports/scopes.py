@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from iobench.results.parts import Check, ReportedFinding, TargetFacts
 from iobench.results.result import Result
-from iobench.results.summary import ContractSummary, Summary, SweepSummary
+from iobench.results.summary import ContractSummary, ExplanationSummary, Summary, SweepSummary
 
 Labels = dict[str, str]
 
@@ -44,6 +44,10 @@ def scopes(summary: Summary) -> Iterator[Scope]:
         for number, point in enumerate(summary.points, 1):
             settings = ", ".join(f"{key}={text}" for key, text in point.settings.items())
             yield Scope("point", {"point": str(number), "settings": settings}, point.metrics)
+    elif isinstance(summary, ExplanationSummary):
+        yield Scope("run", {}, summary.metrics)
+        for number, rung in enumerate(summary.rungs, 1):
+            yield Scope("point", {"point": str(number), "settings": rung.name}, rung.metrics)
     else:
         yield Scope("run", {}, summary.metrics)
         for gpu in summary.per_gpu:

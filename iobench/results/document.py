@@ -156,6 +156,8 @@ class BarChart:
     parts: dict[str, list[float]]
     # What to write at the end of each bar.
     totals: list[str]
+    # False where the first part is what was kept.
+    is_of_losses: bool = True
     type: Literal["bar-chart"] = "bar-chart"
 
 

@@ -30,6 +30,8 @@ from iobench.results.workload import Workload
 
 # It changes only when a reader of an earlier format would misread a key. New keys do not change it.
 FORMAT = 1
+# The kinds whose runs differ on purpose, and what a message calls each.
+SERIES_OF_RUNS = {"sweep": "a sweep", "explanation": "an explanation"}
 ALWAYS_PRESENT = ("format", "status", "metrics", "per_gpu", "findings", "checks")
 
 
@@ -149,6 +151,8 @@ class TestSummary(Record):
     name: str
     description: str | None = None
     pattern: dict[str, Any] | None = None
+    headline: list[str] = Field(default_factory=list)
+    """That of its first run."""
     metrics: Metrics
     """The medians of the repeats that finished."""
     findings: list[ReportedFinding] = Field(default_factory=list)
@@ -230,4 +234,31 @@ class SweepSummary(Summary):
         return keys
 
 
-AnySummary = Annotated[RunSummary | ProfileSummary | ContractSummary | SweepSummary, Discriminator("kind")]
+class ExplainedRung(Record):
+    """One step on the way from a recipe to a job."""
+
+    name: str
+    title: str
+    change: str | None = None
+    folder: str | None = None
+    """Null where the load was like the job's already, so that nothing was run."""
+    throughput: float | None = None
+    """Where nothing was run, that of the rung before."""
+    lost: float | None = None
+    """The throughput of the rung before, less this one's."""
+    metrics: Metrics = Field(default_factory=dict)
+    findings: list[str] = Field(default_factory=list)
+    """Those of its run that are a warning or worse, or that put a figure in doubt."""
+
+
+class ExplanationSummary(Summary):
+    """The way from a recipe's throughput to a job's. Its pattern is the job."""
+
+    kind: Literal["explanation"] = "explanation"
+    recipe: str | None = None
+    rungs: list[ExplainedRung] = Field(default_factory=list)
+
+
+AnySummary = Annotated[
+    RunSummary | ProfileSummary | ContractSummary | SweepSummary | ExplanationSummary, Discriminator("kind")
+]

@@ -50,6 +50,7 @@ def summary_of_test(name: str, runs: Runs) -> TestSummary:
     return TestSummary(
         name=name,
         pattern=next((run.pattern for run in runs.values()), None),
+        headline=finished[0].headline if finished else [],
         metrics={metric: median(run.metrics[metric] for run in finished) for metric in in_all},
         findings=next((run.findings for run in runs.values() if run.findings), []),
         costs=median_costs([run.costs for run in finished if run.costs]),

@@ -4,7 +4,7 @@ import contextlib
 import os
 import platform
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,15 @@ def make_plan(pattern: Pattern) -> Plan:
         "plan.time": plan.seconds,
     }
     return plan
+
+
+def metrics_in_turn(plans: Mapping[str, Plan]) -> dict[str, float]:
+    """Of named runs that follow each other."""
+    joined: dict[str, Callable[[list[float]], float]] = {"plan.space": max, "plan.memory": max, "plan.time": sum}
+    in_all = {name: join([plan.metrics[name] for plan in plans.values()]) for name, join in joined.items()}
+    return in_all | {
+        f"tests.{test}.{name}": value for test, plan in plans.items() for name, value in plan.metrics.items()
+    }
 
 
 def goal_of(pattern: Pattern) -> Goal:

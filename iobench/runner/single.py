@@ -1,5 +1,7 @@
 """The commands that do one thing on the storage: `run`, `check` and `plan --inspect`."""
 
+from iobench.config.contracts import Contract, contract_of_groups
+from iobench.config.patterns import PatternSource
 from iobench.engine.target_spec import TargetSpec
 from iobench.patterns.pattern import Pattern
 from iobench.results.parts import TargetFacts
@@ -7,6 +9,7 @@ from iobench.results.result import Result
 from iobench.results.summary import RunSummary
 from iobench.runner import planning, preflight
 from iobench.runner.session import Session
+from iobench.runner.validation import validate_contract
 
 
 async def run_pattern(session: Session, pattern: Pattern, out: str | None, notes: list[str]) -> Result | None:
@@ -15,6 +18,21 @@ async def run_pattern(session: Session, pattern: Pattern, out: str | None, notes
     for note in notes:
         session.progress.note(note)
     return await session.finish(await session.run(pattern, notes))
+
+
+async def run_source(session: Session, source: PatternSource, out: str | None) -> Result | None:
+    """A recipe of several groups runs as a contract does."""
+
+    def load() -> Contract | tuple[Pattern, list[str]]:
+        return contract_of_groups(source) or (source.build(), source.notes)
+
+    loaded = await session.hosts.call_on_root(load)
+    if not isinstance(loaded, Contract):
+        pattern, notes = loaded
+        return await run_pattern(session, pattern, out, notes)
+    for note in dict.fromkeys(note for test in loaded.tests for note in test.notes):
+        session.progress.note(note)
+    return await validate_contract(session, loaded, out)
 
 
 async def inspect_data(session: Session, pattern: Pattern) -> Pattern:

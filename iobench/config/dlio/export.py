@@ -1,12 +1,13 @@
 """Writes a translated workload as a pattern file that people can read and edit."""
 
-import textwrap
 from decimal import Decimal
 from typing import Any
 
 import yaml
 
 from iobench.base.redact import redact
+from iobench.base.units import written_size
+from iobench.config.writing import as_comment
 
 _SIZES = ("sample_size", "sample_size_stdev", "request_size", "size")
 _TIMES = ("step_time", "step_time_stdev", "decode_time", "interval")
@@ -14,12 +15,11 @@ _LAST = ("checkpoint", "mlperf", "require")
 
 
 def pattern_text(data: dict[str, Any], source_name: str, notes: list[str]) -> str:
-    lines = [f"Converted from the DLIO workload {source_name}", ""]
     if "steps" in data or "checkpoint" in data or "size" in data:
         notes = [*notes, "Step counts and checkpoint sizes fit these GPUs and this dataset; convert again for others."]
-    for note in notes:
-        lines += textwrap.wrap(note.removeprefix("DLIO: "), 110, initial_indent="- ", subsequent_indent="  ")
-    comment = "".join(f"# {''.join(filter(str.isprintable, line))}".rstrip() + "\n" for line in lines)
+    comment = as_comment(
+        f"Converted from the DLIO workload {source_name}", [note.removeprefix("DLIO: ") for note in notes]
+    )
     ordered = dict(sorted(data.items(), key=lambda item: _LAST.index(item[0]) if item[0] in _LAST else -1))
     return redact(comment + yaml.safe_dump(_with_units(ordered), sort_keys=False, allow_unicode=True))
 
@@ -29,9 +29,7 @@ def _with_units(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _with_units(item, name) for name, item in value.items()}
     if key in _SIZES and isinstance(value, int) and value:
-        for unit, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-            if value % size == 0:
-                return f"{value // size}{unit}"
+        return written_size(value)
     if key in _TIMES and isinstance(value, float) and value:
         seconds = Decimal(repr(value))
         return f"{seconds.normalize():f}s" if seconds >= 1 else f"{(seconds * 1000).normalize():f}ms"

@@ -59,6 +59,9 @@ class Checkpoint(CheckpointKeys, Pattern):
     def most_parts(self) -> int:
         return 1 if self.library else self.writers
 
+    def most_in_flight(self, operation: str) -> int | None:
+        return None if self.library else self.writers
+
     def check_hosts(self, hosts: int) -> None:
         self._saves.check_hosts(hosts)
 

@@ -29,13 +29,12 @@ def metrics(run: Run) -> dict[str, float]:
     return found
 
 
-def headline(run: Run, loads: Sequence[Load]) -> list[str]:
+def headline(run: Run, loads: Sequence[Load], is_durable: bool) -> list[str]:
     lines = []
     asked = sum(len(load.gpus) * load.keys.concurrency for load in loads) / run.gpus
     if DEPTH in run.metrics and asked > 1:
         only = "only " if run.metrics[DEPTH] < _NEARLY_FULL * asked else ""
         lines.append(f"A GPU kept {only}{run.shown(DEPTH)} of {format_number(asked)} requests in flight, on average.")
-    is_on_a_folder = run.main_target is not None and run.main_target.mount_point is not None
-    if is_on_a_folder and any(load.writes and not load.keys.durable for load in loads):
+    if not is_durable:
         lines.append("The writes were not durable: nothing waited for fsync.")
     return lines

@@ -13,10 +13,12 @@ from iobench.base.section import KeyProblem, Time, TimeOrZero, plain_key
 from iobench.engine.gpu import Gpu
 from iobench.engine.phases import Phase
 from iobench.engine.target import Target
+from iobench.patterns.ladder import JobShape, Ladder
 from iobench.patterns.pattern import GeneratedData, Pattern, PlaceSpec, Plan
 from iobench.patterns.throughput import figures, planning
 from iobench.patterns.throughput.data import JoinedObjects
 from iobench.patterns.throughput.keys import LoadKeys, Team, unlisted
+from iobench.patterns.throughput.ladder import LoadLadder
 from iobench.patterns.throughput.load import SPARE_OBJECTS, Load
 from iobench.patterns.throughput.moving_blocks import MovingBlocks
 from iobench.patterns.throughput.moving_objects import MovingObjects
@@ -77,6 +79,22 @@ class Throughput(LoadKeys, Pattern):
         # Objects that the run changes can be no dataset for a later one.
         return {"target": PlaceSpec(self.target, "work" if any(load.writes for load in self.loads) else "dataset")}
 
+    def operations(self) -> set[str]:
+        return {operation for load in self.loads for operation in load.shares}
+
+    def caution(self) -> str | None:
+        is_unflushed = any(load.writes and load.is_on_a_folder and not load.keys.durable for load in self.loads)
+        return "does not wait for fsync, so its writes are not durable" if is_unflushed else None
+
+    def length(self) -> float | None:
+        return self.duration
+
+    def ladder_to(self, job: JobShape, seconds: float) -> Ladder:
+        return LoadLadder(self, job, seconds)
+
+    def reads_at_random(self) -> bool:
+        return self.access != "sequential"
+
     def most_parts(self) -> int:
         return min(map(self._most_parts_of, self.loads))
 
@@ -114,7 +132,7 @@ class Throughput(LoadKeys, Pattern):
         return figures.metrics(run)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
-        return general + figures.headline(run, self.loads)
+        return general + figures.headline(run, self.loads, is_durable=not self.caution())
 
 
 def _with_common(team: Any, common: dict[str, object]) -> Any:

@@ -16,7 +16,7 @@ from iobench.analysis.needs import Need
 from iobench.analysis.run import Run
 from iobench.base.errors import InputError
 from iobench.base.section import Count, CountOrZero, KeyProblem, Size, Time, TimeOrZero, choice
-from iobench.base.units import MIB
+from iobench.base.units import MIB, ceil_div
 from iobench.base.urls import scheme_of
 from iobench.engine.connection import Connection
 from iobench.engine.gpu import Gpu
@@ -270,6 +270,16 @@ class TrainingRead(Pattern):
     def rehearsal(self, loader: Loader) -> Pattern | None:
         keys = rehearsal_keys(loader, self.dataset, self.gpus, self.batch_size)
         return self.changed(keys) if keys else None
+
+    def reads_at_random(self) -> bool:
+        return not self._streams
+
+    def without_barrier(self, workload: Workload) -> Pattern | None:
+        assert workload.loader
+        # With a whole epoch to fetch ahead, no reader waits for a step.
+        prefetch = max(self.prefetch, ceil_div(workload.loader.steps_per_epoch, self.readers))
+        flat_out = {"step_time": 0.0, "step_time_stdev": 0.0, "checkpoint": None, "mlperf": False, "job": None}
+        return self.changed(flat_out | {"prefetch": prefetch})
 
     def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
         assert need.reads

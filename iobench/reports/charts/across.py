@@ -39,7 +39,8 @@ def trend(chart: TrendChart) -> Figure:
 def bars(chart: BarChart) -> Figure:
     figure, axes = canvas.new_axes(0.34 * len(chart.labels), left=1.9, right=1.3, bottom=0.05)
     entries, ends = {}, np.zeros(len(chart.labels))
-    for (text, amounts), colour in zip(chart.parts.items(), canvas.OF_LOSSES, strict=False):
+    colours = canvas.OF_LOSSES if chart.is_of_losses else canvas.COLOURS
+    for (text, amounts), colour in zip(chart.parts.items(), colours, strict=False):
         if any(amounts):
             entries[text] = axes.barh(range(len(ends)), amounts, 0.7, ends, color=colour)
         ends = ends + amounts

@@ -1,10 +1,10 @@
 """A summary as a Document: which sections its report has, and in what order."""
 
-from iobench.reports.outline import contract, run, sweep
+from iobench.reports.outline import contract, explanation, run, sweep
 from iobench.reports.outline.set_up import closing_sections
 from iobench.reports.verdict import verdict_of
 from iobench.results.document import Document
-from iobench.results.summary import ContractSummary, MeasuredSummary, Summary, SweepSummary
+from iobench.results.summary import ContractSummary, ExplanationSummary, MeasuredSummary, Summary, SweepSummary
 
 
 def _state(summary: Summary) -> list[str]:
@@ -34,5 +34,7 @@ def outline(summary: Summary) -> Document:
             contract.fill(document, summary)
         case SweepSummary():
             sweep.fill(document, summary)
+        case ExplanationSummary():
+            explanation.fill(document, summary)
     document.sections += closing_sections(summary)
     return document

@@ -9,6 +9,13 @@ from iobench.reports.verdict import badge
 from iobench.results.document import Block, Cell, Chart, Document, Link, Paragraph, ReportSection, Table
 from iobench.results.summary import ContractSummary, TestSummary
 
+_TRANSFER = {
+    "Throughput": "throughput",
+    "Requests": "requests_per_second",
+    "p50": "latency_p50",
+    "p95": "latency_p95",
+    "p99": "latency_p99",
+}
 _COUNTED = {"pass": "Held", "fail": "Failed", "inconclusive": "Inconclusive"}
 
 
@@ -29,9 +36,20 @@ def _repeats(test: TestSummary, catalogue: Catalogue) -> Block:
     return Table(["", "Result", *names], rows, on_terminal=False)
 
 
-def _test(test: TestSummary, catalogue: Catalogue) -> list[Block]:
+def _moved(test: TestSummary) -> list[str]:
+    return [kind for kind in ("read", "write") if f"{kind}.throughput" in test.metrics]
+
+
+def _test(test: TestSummary, catalogue: Catalogue, is_unjudged: bool) -> list[Block]:
+    """Where no clause is on speed, as in a recipe's groups, the figures are the result."""
     blocks: list[Block] = [Paragraph(test.description)] if test.description else []
+    if is_unjudged and test.headline:
+        blocks.append(Paragraph(" ".join(test.headline)))
     blocks.append(_repeats(test, catalogue))
+    if is_unjudged:
+        blocks.append(
+            catalogue.table("", _TRANSFER, ((kind.title(), f"{kind}.", test.metrics) for kind in _moved(test)))
+        )
     if test.error and test.runs:
         blocks.append(Paragraph(f"It did not finish: {test.error.rstrip('.')}."))
     blocks += finding_cards(test.findings, test.costs, any(repeat.status == "complete" for repeat in test.runs))
@@ -84,6 +102,8 @@ def fill(document: Document, summary: ContractSummary) -> None:
     ]
     not_passed = {check.test for check in checks if check.verdict != "pass"}
     not_passed |= {test.name for test in summary.tests if test.error}
+    is_unjudged = all(check.metric.startswith("requests.") for check in checks)
     for number, test in enumerate(summary.tests, 1):
         title = f"Test: {test.name}" if summary.skipped else f"Test {number}: {test.name}"
-        document.sections.append(ReportSection(title, _test(test, catalogue), on_terminal=test.name in not_passed))
+        blocks = _test(test, catalogue, is_unjudged)
+        document.sections.append(ReportSection(title, blocks, on_terminal=is_unjudged or test.name in not_passed))

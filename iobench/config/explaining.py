@@ -1,0 +1,56 @@
+"""The recipe and the job that `iobench explain` sets side by side, on one target."""
+
+from dataclasses import dataclass, replace
+
+from iobench.base.errors import InputError
+from iobench.base.section import nearest
+from iobench.config import overrides
+from iobench.config.patterns import PatternSource, Setting
+from iobench.patterns.pattern import Pattern
+
+RECIPE = "recipe."
+_AS_A_RUNG = {"probes": False, "require": {}}
+
+
+@dataclass(frozen=True)
+class Pair:
+    # By name: the recipe's groups, each with its notes.
+    recipes: dict[str, tuple[Pattern, list[str]]]
+    job: Pattern
+    job_notes: list[str]
+
+    def recipe_for(self, operation: str | None) -> str:
+        """The first group that does what the job does."""
+        alike = (name for name, (pattern, _) in self.recipes.items() if operation in pattern.operations())
+        return next(alike, next(iter(self.recipes)))
+
+
+def _is_for(recipe: PatternSource, setting: Setting) -> bool:
+    return setting.key.lower().startswith(RECIPE) or (recipe.recipe is not None and setting.is_for(recipe.recipe))
+
+
+def load_pair(recipe: PatternSource, job: PatternSource, only: str | None, duration: float | None) -> Pair:
+    """`job` has the target and all the settings. Those that begin with `recipe.` or a tool's name are the recipe's."""
+    own = [replace(one, key=one.key.removeprefix(RECIPE)) for one in job.settings if _is_for(recipe, one)]
+    job = replace(job, settings=tuple(one for one in job.settings if not _is_for(recipe, one)))
+    built, written = job.build(), job.written_out()
+    target = overrides.get(overrides.main_target_holder(written)[0], "target")
+    if target is not None:
+        recipe = replace(recipe, target=Setting("target", target, "the job's target"))
+    if duration:
+        own = [Setting("duration", duration, "--duration"), *own]
+    recipe = recipe.with_settings(*own)
+    groups = recipe.groups() or {"": recipe}
+    if only is not None:
+        if only not in groups:
+            advice = nearest(only, groups) if len(groups) > 1 else "the recipe has just one, so leave it out"
+            raise InputError(f"--only: no group is named '{only}'; {advice}")
+        groups = {only: groups[only]}
+    recipes = {name: (one.build().model_copy(update=_AS_A_RUNG), one.notes) for name, one in groups.items()}
+    recipes = {name: found for name, found in recipes.items() if found[0].operations() & {"read", "write"}}
+    if not recipes:
+        raise InputError(
+            f"{recipe.document.name} is no recipe that moves bytes; give one of fio or warp, or a `throughput` "
+            "pattern, and then the job"
+        )
+    return Pair(recipes, built.model_copy(update=_AS_A_RUNG), job.notes)

@@ -1,0 +1,74 @@
+"""One of fio's jobs: its options with those that it inherits, and their values."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from iobench.base.errors import InputError
+from iobench.base.section import nearest
+from iobench.config.recipes.fio import values
+from iobench.config.recipes.fio.reading import GLOBAL, Section
+from iobench.config.recipes.recipe import Option
+
+_BASES = (1024, 1000)
+# Setting one of these undoes the other.
+_OPPOSITES = {"direct": "buffered", "buffered": "direct", "rwmixread": "rwmixwrite", "rwmixwrite": "rwmixread"}
+
+
+@dataclass
+class Job:
+    name: str
+    origin: str
+    options: dict[str, Option]
+    # By option, the `kb_base` of the section in which it stands.
+    bases: dict[str, int]
+
+    def inheriting(self, name: str, origin: str, own: Iterable[Option]) -> "Job":
+        job, own = Job(name, origin, dict(self.options), dict(self.bases)), list(own)
+        for option in own:
+            job.options.pop(_OPPOSITES.get(option.name, ""), None)
+            job.options[option.name] = option
+        base = job.number("kb_base", _BASES[0])
+        if base not in _BASES:
+            raise job.options["kb_base"].error("write 1024 or 1000")
+        job.bases |= {option.name: base for option in own}
+        return job
+
+    def text(self, name: str, default: str = "") -> str:
+        return values.text_of(self.options[name]) if name in self.options else default
+
+    def is_on(self, name: str, default: bool = False) -> bool:
+        return values.is_on(self.options[name]) if name in self.options else default
+
+    def seconds(self, name: str) -> float:
+        return values.seconds_in(self.options[name]) if name in self.options else 0.0
+
+    def size_in(self, name: str, text: str) -> int:
+        return values.size_in(self.options[name], text, self.bases.get(name, _BASES[0]))
+
+    def number(self, name: str, default: int = 0) -> int:
+        return self.size_in(name, self.text(name)) if name in self.options else default
+
+    def count(self, name: str) -> int:
+        """1 unless it is given."""
+        if not (number := self.number(name, 1)):
+            raise self.options[name].error("it must be 1 or more")
+        return number
+
+
+def jobs_of(sections: Sequence[Section], changes: Sequence[Option], source: str) -> list[Job]:
+    """A job inherits from the global sections above it. `changes` then apply to every job."""
+    defaults, jobs = Job(GLOBAL, source, {}, {}), []
+    for section in sections:
+        if section.name.lower() == GLOBAL:
+            defaults = defaults.inheriting(GLOBAL, section.origin, section.options)
+        else:
+            jobs.append(defaults.inheriting(section.name, section.origin, section.options))
+    if not jobs:
+        raise InputError(f"{source} has no job; add a section such as [read] below [global]")
+    everything = [*(option for section in sections for option in section.options), *changes]
+    wanted = [option for option in everything if option.name == "section"]
+    for option in wanted:
+        if option.value not in [job.name for job in jobs]:
+            raise option.error(f"no job has that name; {nearest(option.value or '', (job.name for job in jobs))}")
+    chosen = [job for job in jobs if not wanted or job.name in [option.value for option in wanted]]
+    return [job.inheriting(job.name, job.origin, changes) for job in chosen]
