@@ -9,9 +9,11 @@ from pathlib import Path
 
 import click
 
-from benchmarks import accuracy, checkpoints, libraries, library_costs, speed
+from benchmarks import accuracy, checkpoints, libraries, library_costs, recipes, speed
 from tests.support import servers
 from tests.support.command import Command
+
+GROUPS = speed.GROUPS | {"recipes": recipes.rows}
 
 
 def print_speed(rounds):
@@ -24,6 +26,8 @@ def print_speed(rounds):
         if first.goal:
             goal = f"{'≤' if first.at_most else '≥'} {first.goal:g}"
             met = "yes" if (ratio <= first.goal if first.at_most else ratio >= first.goal) else "**no**"
+        if first.within:
+            goal, met = f"within {first.within:.0%}", "yes" if abs(ratio - 1) <= first.within else "**no**"
         measured = f"{ours:.3g} {first.unit}".strip()
         print(
             f"| {first.work} | {first.beside} | {measured} | {theirs:.3g} | {ratio:.2f} ({ratios[0]:.2f} to "
@@ -33,7 +37,7 @@ def print_speed(rounds):
 
 @click.command()
 @click.argument(
-    "groups", nargs=-1, type=click.Choice([*speed.GROUPS, "accuracy", "libraries", "checkpoints", "library-costs"])
+    "groups", nargs=-1, type=click.Choice([*GROUPS, "accuracy", "libraries", "checkpoints", "library-costs"])
 )
 @click.option("--rounds", default=5, show_default=True)
 def main(groups, rounds):
@@ -42,7 +46,7 @@ def main(groups, rounds):
     with contextlib.ExitStack() as stack:
         ram, disk = (Path(stack.enter_context(tempfile.TemporaryDirectory(dir=at))) for at in ("/dev/shm", None))
         iobench, found = Command(disk), defaultdict(list)
-        for name, group in speed.GROUPS.items():
+        for name, group in GROUPS.items():
             # Memory hardly varies, and its runs are long.
             for _ in range((1 if name == "memory" else rounds) if name in groups or not groups else 0):
                 for row in group(iobench, ram, disk):

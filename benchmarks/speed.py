@@ -33,6 +33,8 @@ class Row(NamedTuple):
     theirs: float
     unit: str = "GB/s"
     at_most: bool = False
+    # In place of a goal: the ratio must lie this near to 1.
+    within: float | None = None
 
 
 def fio(operation, *options):

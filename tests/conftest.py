@@ -1,4 +1,6 @@
+import importlib.util
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,7 +12,7 @@ from hypothesis import settings
 
 from tests.support import namespaces, servers
 from tests.support.command import PROGRAM_WITHOUT_HTML, Command
-from tests.support.needs import need_privilege, need_programs
+from tests.support.needs import need, need_privilege, need_programs
 from tests.support.proxy import Proxy
 
 servers.isolate_environment()
@@ -90,3 +92,30 @@ def small_disk(tmp_path):
     need_privilege(mounted.returncode == 0, "the right to mount")
     yield disk
     subprocess.run(["umount", "-l", disk], check=True)
+
+
+@pytest.fixture
+def mpi(monkeypatch):
+    need_programs("mpiexec")
+    need(importlib.util.find_spec("mpi4py"), "mpi4py")
+    # Keep MPI itself to shared memory and loopback.
+    monkeypatch.setenv("UCX_TLS", "self,sysv,posix")
+    monkeypatch.setenv("FI_PROVIDER", "tcp")
+    monkeypatch.setenv("FI_TCP_IFACE", "lo")
+
+
+@pytest.fixture
+def hosts(tmp_path, mpi):
+    """Gives a launcher for tasks named node-0, node-1 and so on. Each first runs its own shell command."""
+    need_privilege(subprocess.run(["unshare", "-um", "true"], check=False).returncode == 0, "UTS and mount namespaces")
+
+    def launcher(*setups, start=("mpiexec",), prefixes=None):
+        cases = "".join(
+            f'{rank}) {setup or ":"}; exec {shlex.join(prefixes[rank]) if prefixes else ""} "$@";;\n'
+            for rank, setup in enumerate(setups)
+        )
+        script = tmp_path / "host.sh"
+        script.write_text(f'set -e\nhostname "node-$PMI_RANK"\ncase $PMI_RANK in\n{cases}esac\n')
+        return [*start, "-n", str(len(setups)), "unshare", "-um", "sh", str(script)]
+
+    return launcher

@@ -1,9 +1,7 @@
 """Several tasks under mpiexec: on one host, on hosts with names and links of their own, and on MooseFS."""
 
-import importlib.util
 import json
 import os
-import shlex
 import subprocess
 import sys
 
@@ -14,7 +12,7 @@ from pytest import approx
 from tests.support import namespaces
 from tests.support.command import finish
 from tests.support.namespaces import wait_until
-from tests.support.needs import need, need_privilege, need_programs
+from tests.support.needs import need_programs
 from tests.support.workloads import MIB, SMALL, moved, paced, small
 
 pytestmark = pytest.mark.usefixtures("mpi")
@@ -23,35 +21,8 @@ SURVIVING = ["mpiexec", "-disable-auto-cleanup"]
 SHIELD = ["sh", "-c", 'trap : USR1; "$@"; exit $?', "sh"]
 
 
-@pytest.fixture
-def mpi(monkeypatch):
-    need_programs("mpiexec")
-    need(importlib.util.find_spec("mpi4py"), "mpi4py")
-    # Keep MPI itself to shared memory and loopback.
-    monkeypatch.setenv("UCX_TLS", "self,sysv,posix")
-    monkeypatch.setenv("FI_PROVIDER", "tcp")
-    monkeypatch.setenv("FI_TCP_IFACE", "lo")
-
-
 def tasks(count):
     return ["mpiexec", "-n", str(count)]
-
-
-@pytest.fixture
-def hosts(tmp_path):
-    """Gives a launcher for tasks named node-0, node-1 and so on. Each first runs its own shell command."""
-    need_privilege(subprocess.run(["unshare", "-um", "true"], check=False).returncode == 0, "UTS and mount namespaces")
-
-    def launcher(*setups, start=("mpiexec",), prefixes=None):
-        cases = "".join(
-            f'{rank}) {setup or ":"}; exec {shlex.join(prefixes[rank]) if prefixes else ""} "$@";;\n'
-            for rank, setup in enumerate(setups)
-        )
-        script = tmp_path / "host.sh"
-        script.write_text(f'set -e\nhostname "node-$PMI_RANK"\ncase $PMI_RANK in\n{cases}esac\n')
-        return [*start, "-n", str(len(setups)), "unshare", "-um", "sh", str(script)]
-
-    return launcher
 
 
 @pytest.mark.parametrize(("name", "count"), [(name, 2 + index % 2) for index, name in enumerate(SMALL)])

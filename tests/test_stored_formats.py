@@ -30,6 +30,8 @@ OTHER_RESULTS = {
 # The release took these over the slowest GPU's time, which made them too low. test_metrics.py has the right values.
 OWN_RATES = {"read.throughput", "write.throughput", "read.requests_per_second", "write.requests_per_second"}
 ADDED_SINCE = (
+    "_p95",
+    "queue.depth",
     ".read_amplification",
     ".full_size_time",
     ".full_size_blocked_time",
@@ -124,7 +126,8 @@ def test_each_pattern_gives_the_released_figures_on_the_virtual_clock(released_f
     assert_same_but_for(WORST_RATES, summary["metrics"], released["metrics"])
     for row, metrics in zip(summary["per_gpu"], released["per_gpu"], strict=True):
         assert_same_but_for(OWN_RATES, row["metrics"], metrics)
-    assert [row["metrics"] for row in summary["epochs"]] == [approx(one, rel=1e-9) for one in released["epochs"]]
+    for row, metrics in zip(summary["epochs"], released["epochs"], strict=True):
+        assert_same_but_for((), row["metrics"], metrics)
     found = [[finding["id"], finding["severity"], finding["gpu_time_lost"]] for finding in summary["findings"]]
     if storage == "some slow objects" and found and found[0][0] == "hot-object":
         # The release called these a tail, or said nothing.

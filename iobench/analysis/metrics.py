@@ -140,11 +140,17 @@ def _rated_time(run: Run, flows: list[Flow]) -> float:
     return 0.0 if run.workload.varies_load else run.active_time(flows)
 
 
+def _gpus_with(run: Run, flows: list[Flow]) -> int:
+    """The GPUs that were meant to make such requests."""
+    return len(run.by_gpu(flows)) if run.workload.has_unlike_gpus else run.gpus
+
+
 def _lowest_rate(run: Run, flows: list[Flow]) -> float:
     tallies = run.by_gpu(flows)
-    if len(tallies) < run.gpus:
+    if len(tallies) < _gpus_with(run, flows):
         return 0.0
-    rates = (tallies[gpu].bytes / seconds for gpu, seconds in enumerate(run.own_times(flows)) if seconds > 0)
+    seconds = run.own_times(flows)
+    rates = (tally.bytes / seconds[gpu] for gpu, tally in tallies.items() if seconds[gpu] > 0)
     return min(rates, default=0.0)
 
 
@@ -153,7 +159,7 @@ def _transfers(run: Run, operation: str) -> Metrics:
     seconds = _rated_time(run, flows)
     found = _transfer(operation, run.total(flows), seconds)
     if f"{operation}.throughput" in found:
-        found[f"{operation}.throughput_per_gpu"] = found[f"{operation}.throughput"] / run.gpus
+        found[f"{operation}.throughput_per_gpu"] = found[f"{operation}.throughput"] / _gpus_with(run, flows)
         found[f"{operation}.throughput_worst_gpu"] = _lowest_rate(run, flows)
         if len(flows) == 1 and (fall := trends.decay(run, flows)):
             found[f"{operation}.throughput_decay"] = fall.share

@@ -77,6 +77,11 @@ class Run:
     def does_no_io(self) -> bool:
         return bool(self.targets) and all(target.does_no_io for target in self.targets.values())
 
+    @property
+    def has_queues(self) -> bool:
+        """Whether one thread really kept all of a GPU's requests in flight."""
+        return self.workload.is_queued and not any(target.client_note for target in self.targets.values())
+
     def flows(self, operation: str, activity: str | None = None, place: str | None = None) -> list[Flow]:
         return [
             flow

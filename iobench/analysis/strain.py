@@ -65,7 +65,7 @@ def strain_over(run: Run, weights: Floats, in_flight_per_gpu: float = math.inf) 
             Strain(cpu / (_SATURATED * min(worker.cores, in_flight)), used),
             Strain(min(cpu / _BUSY, late / _OFTEN_LATE), f"{used}, and its event loop ran late {late:.0%} of the time"),
         ]
-        if in_flight > 1:
+        if in_flight > 1 and not run.has_queues:
             level = min((cpu - loop) / _BUSY, handovers / _MANY_HANDOVERS)
             strains.append(Strain(level, f"{used}, in threads that made {handovers:,.0f} requests a second"))
     for host, workers in on_host.items():

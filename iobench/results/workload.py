@@ -126,3 +126,5 @@ class Workload:
     is_shrunk: bool = False
     # True if one thread keeps all of a GPU's requests in flight, where the host allows that.
     is_queued: bool = False
+    # True if the GPUs have different loads, so that one says nothing of another.
+    has_unlike_gpus: bool = False

@@ -15,6 +15,10 @@ from iobench.runner.session import Session, end_with
 _SHORTEST_RUNG = 2.0
 # In their order in the result. The job is measured second, since the rungs before it need its shape.
 _RECIPE, _LIBRARY, _JOB = "recipe", "library", "step_barrier"
+_JUST_WRITTEN = (
+    "Each rung is one run, on data that was written just before it, which a server may still have in its cache. "
+    "Each run's own report has its assumptions."
+)
 
 
 def _operation_of(workload: Workload) -> str | None:
@@ -137,7 +141,7 @@ async def explain_gap(session: Session, pair: Pair, out: str | None) -> Result |
         recipe=": ".join(filter(None, [recipe.name, climb.group])),
         rungs=climb.rungs,
         pattern=pair.job.model_dump(mode="json", exclude_none=True),
-        assumptions=list(dict.fromkeys(note for run in climb.runs.values() for note in run.assumptions)),
+        assumptions=[_JUST_WRITTEN, *notes],
         **session.provenance,
     )
     output.gather_from(list(climb.runs.values()), summary)

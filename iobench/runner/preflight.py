@@ -114,10 +114,7 @@ async def check_round_trip(
     if (size := await _size_once_it_shows(connection, key, patience)) is None:
         # A listing may not have it either, and then the clean-up would miss it.
         await connection.call(lambda: target.delete([key]))
-        raise NotFoundError(
-            f"{connection.spec.label} took an object, but does not have it; check the target, or measure how late "
-            "it shows with `iobench run consistency`"
-        )
+        raise NotFoundError(f"{connection.spec.label} took an object, but does not have it; check the target")
     read_start = now()
     whole = await _read_once_it_shows(connection, key, patience) if size == _SAMPLE else b""
     read = now()

@@ -63,7 +63,7 @@ def wait_until(condition, what, seconds=60):
 
 
 @contextlib.contextmanager
-def moosefs(folder, rate=None):
+def moosefs(folder, rate=None, options=()):
     """Yields two mounts of one file system, each with a client of its own. `rate` caps its network's bytes a second."""
     need_privilege(os.access("/dev/fuse", os.W_OK), "FUSE")
     folder = Path(folder)
@@ -100,7 +100,7 @@ def moosefs(folder, rate=None):
         start("mfschunkserver", "-f", "-c", folder / "chunkserver.cfg")
         mounts = [folder / "one", folder / "two"]
         for mount in mounts:
-            start("mfsmount", "-f", "-H", "10.77.1.1", mount)
+            start("mfsmount", "-f", "-H", "10.77.1.1", *(f"-o{option}" for option in options), mount)
             wait_until(mount.is_mount, "a MooseFS mount")
             stack.callback(call, "umount", "-l", mount)
         wait_until(lambda: shutil.disk_usage(mounts[0]).total, "the MooseFS chunk server")

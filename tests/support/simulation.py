@@ -142,6 +142,12 @@ class SimulatedTarget(NullTarget):
         await self._take("write", upload.key, len(data), index * upload.part_size)
         return ""
 
+    async def write_at(self, key, offset, data):
+        await self._take("write", key, len(data), offset)
+
+    async def flush_file(self, session, key, blob):
+        await self._take("commit", key)
+
     async def finish_upload(self, upload, receipts):
         self.store.objects[upload.key] = upload.size
 

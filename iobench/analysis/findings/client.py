@@ -61,9 +61,7 @@ def _finding(case: Case, when: str, strain: Strain) -> Finding:
 
 def _in_flight(case: Case) -> float:
     """The most threads that a GPU can keep busy."""
-    run = case.run
-    has_queues = run.workload.is_queued and not any(target.client_note for target in run.targets.values())
-    return 1 if has_queues else run.workload.in_flight or math.inf
+    return 1 if case.run.has_queues else case.run.workload.in_flight or math.inf
 
 
 def _while_moving_data(case: Case) -> Finding | None:

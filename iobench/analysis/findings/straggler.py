@@ -41,7 +41,7 @@ def _split(case: Case, flows: list[Flow]) -> Split | None:
     # A library may send all its requests at once. Their times then show only whose turn came first.
     fewest = _FEWEST_REQUESTS * (workload.in_flight or 1) if workload.library else _FEWEST_REQUESTS
     tallies = {gpu: tally for gpu, tally in case.run.by_gpu(flows).items() if tally.requests >= fewest}
-    if len(tallies) < 2:
+    if len(tallies) < 2 or workload.has_unlike_gpus:
         return None
     typical = {gpu: tally.latency.quantile(0.5) for gpu, tally in tallies.items()}
     ranked = sorted(typical, key=lambda gpu: (typical[gpu], gpu))

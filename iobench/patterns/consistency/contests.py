@@ -1,5 +1,6 @@
 """On folders: all GPUs reach for one name or lock at the same moment, and exactly one may get it."""
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -66,6 +67,11 @@ def _let_go(held: list[int], path: str) -> None:
         os.close(held.pop())
 
 
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        (os.rmdir if os.path.isdir(path) else os.unlink)(path)
+
+
 def _judge(gpu: Gpu, check: Check, key: str, tries: dict[int, _Try]) -> None:
     winners = sorted(rank for rank, one in tries.items() if one.has_won)
     if refusal := next((one.refusal for one in tries.values() if one.refusal), None):
@@ -89,5 +95,8 @@ async def hold_contests(gpu: Gpu, number: int) -> None:
         tries = await gpu.gather("contest", {gpu.rank: await storage.on_path(key, partial(_attempt, reach, held))})
         if held:
             await storage.on_path(key, partial(_let_go, held))
+        if check in (Check.CREATE, Check.MKDIR) and tries[gpu.rank].has_won:
+            # A host that lost may remember the name as missing, and then could not clean it up.
+            await storage.on_path(key, _remove)
         if gpu.rank == 0:
             _judge(gpu, check, key, tries)

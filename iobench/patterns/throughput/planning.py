@@ -112,7 +112,7 @@ def plan(loads: Sequence[Load], target: Target, duration: float | None, warmup: 
         found.assumptions.append(f"A warm-up of {format_time(warmup)} comes first, and is left out of every figure.")
     in_flight = max(load.keys.concurrency for load in loads)
     is_queued = target.spec.asks_for_queues and not target.spec.cache and all(load.moves == "blocks" for load in loads)
-    found.workload = Workload(in_flight=in_flight, is_queued=is_queued)
+    found.workload = Workload(in_flight=in_flight, is_queued=is_queued, has_unlike_gpus=len(loads) > 1)
     found.facts = {"concurrency": in_flight}
     if any(load.writes for load in loads):
         found.facts["durable"] = not target.needs_flushing or all(load.keys.durable for load in loads if load.writes)

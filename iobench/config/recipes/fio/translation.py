@@ -166,7 +166,7 @@ class JobLoad:
         if job.text("io_size").endswith("%"):
             wanted = a_lap * job.size_in("io_size", job.text("io_size")[:-1]) / 100
         else:
-            wanted = job.number("io_size") or (size if "filesize" in job.options else 0) or a_lap
+            wanted = job.number("io_size") or min(size or a_lap, a_lap)
         if requests := job.number("number_ios"):
             if "bsrange" in job.options:
                 raise job.options["number_ios"].refusal("give `io_size` instead")

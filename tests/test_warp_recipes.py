@@ -1,0 +1,142 @@
+"""warp's YAML, its Helm values and its command line."""
+
+import contextlib
+import random
+import re
+import textwrap
+from collections import Counter
+
+import pytest
+import yaml
+from pytest import approx
+
+from iobench.base.errors import InputError
+from iobench.config.patterns import open_pattern
+from iobench.runner.planning import make_plan
+from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
+from tests.support.proxy import OWN_BOOKKEEPING
+from tests.support.recipes import HELM
+
+MIB = 2**20
+PLAIN = textwrap.dedent(HELM.partition("configFile: |\n")[2])
+
+
+def warp(benchmark, params=None, **sections):
+    return yaml.safe_dump({"warp": {"api": "v1", "benchmark": benchmark, "params": params or {}, **sections}})
+
+
+def keys(text, *flags):
+    return planned(write(text), *flags)["pattern"]
+
+
+def watch(proxy):
+    """Every request on one of the pattern's objects."""
+    seen = []
+    proxy.rule = lambda request: seen.append(request) if "object-" in request.path else None
+    return seen
+
+
+def test_helm_values_and_the_yaml_in_them_give_one_pattern():
+    found = keys(HELM)
+    shape = [found[key] for key in ("operation", "gpus", "concurrency", "objects", "object_size", "duration")]
+    assert shape == ["read", 1, 300, 2500, 15 * MIB, 300]
+    older = "warpConfiguration: {operationToBenchmark: get}\nwarpJobArgs: {obj.size: 15MiB, concurrent: 300}"
+    command = call(
+        "convert", "--", "warp", "get", "--concurrent", "300", "--obj.size=15MiB", "--tls", "--duration=5m0s"
+    )
+    assert found == keys(PLAIN) == keys(older) == keys(command.out) == keys(HELM.replace("\n", "\r\n").encode("utf-16"))
+
+
+def test_each_client_is_a_gpu_with_objects_of_its_own():
+    for text in (HELM.replace("Count: 1", "Count: 4"), warp("get", **{"warp-client": ["a", "b-{1...3}:7761"]})):
+        assert [keys(text)[key] for key in ("gpus", "objects")] == [4, 10_000]
+
+
+@pytest.mark.usefixtures("without_html")
+def test_coreweaves_recipe_reads_whole_objects_and_touches_nothing_that_it_names(iobench, minio, bucket, proxy):
+    (other := minio.new_bucket()).put("precious", b"data")
+    seen, before = watch(proxy), other.objects()
+    file = write(HELM.replace("production", other.name).replace("127.0.0.1:9", minio.url.removeprefix("http://")))
+    smaller = sets("warp.objects=40", "warp.obj.size=150KiB", "warp.duration=1s")
+    outcome = iobench("run", file, "--json", "--target", iobench.write(bucket.target(proxy.url)), *smaller)
+    gets = [request for request in seen if request.method == "GET"]
+    assert (outcome.metrics["read.requests"], outcome.metrics["read.bytes"]) == (len(gets), len(gets) * 150 * 1024)
+    assert len(gets) >= 300 and not any("range" in request.headers for request in gets)
+    assert (other.objects(), bucket.objects()) == (before, {})
+    assert "of-the-recipe" not in outcome.out + outcome.err + call("convert", file).out
+
+
+@pytest.mark.parametrize(
+    ("given", "shares"), [({}, (45, 30, 15, 10)), ({"get": 6, "stat": 0, "put": 3, "delete": 1}, (60, 0, 30, 10))]
+)
+@pytest.mark.usefixtures("without_html")
+def test_the_proxy_sees_the_mix(iobench, bucket, proxy, given, shares):
+    seen = watch(proxy)
+    params = {"duration": "3s", "objects": 50, "concurrent": 8, "obj": {"size": "10KiB"}, "distribution": given}
+    target = iobench.write(bucket.target(proxy.url))
+    metrics = iobench("run", write(warp("mixed", params)), "--json", "--target", target).metrics
+    counts = Counter(request.method for request in seen if not OWN_BOOKKEEPING.search(request.path))
+    counts["PUT"] -= 50
+    in_order = [counts[method] for method in ("GET", "HEAD", "PUT", "DELETE")]
+    assert [100 * count / counts.total() for count in in_order] == approx(shares, abs=3)
+    assert [metrics.get(f"{kind}.requests", 0) for kind in ("read", "stat", "write", "delete")] == in_order
+    assert bucket.objects() == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (warp("get"), {"objects": 2500, "object_size": 10 * MIB, "concurrency": 20, "duration": 300}),
+        (
+            warp("stat"),
+            {"objects": 10_000, "object_size": 1000, "mix": {"read": 0, "write": 0, "stat": 1, "delete": 0}},
+        ),
+        (warp("put", {"obj": {"size": "1.5GB", "part-size": "50MB"}}), {"object_size": 15e8, "request_size": 5e7}),
+        (warp("get", {"duration": "1m30s"}, analyze={"skip-duration": "10s"}), {"duration": 80, "warmup": 10}),
+        (warp("get", {"range-size": "1MiB"}), {"moves": "blocks", "request_size": MIB}),
+        (warp("get", advanced={"rps-limit": 50}), {"requests_per_second": 50}),
+    ],
+)
+def test_flags_become_keys(text, expected):
+    assert {key: keys(text).get(key) for key in expected} == expected
+
+
+def test_random_sizes_have_the_mean_that_warp_documents():
+    plan = planned(write(warp("get", {"obj": {"size": "100MiB", "rand-size": True}})))
+    assert plan["metrics"]["dataset.bytes"] / 2500 == approx(0.179151 * 100 * MIB, rel=0.01)
+
+
+def test_a_templates_variables_are_needed_only_where_they_shape_the_load():
+    file = write(PLAIN.replace("15MiB", "{{.Size}}").replace("production", "{{ .Bucket }}"))
+    assert "--set warp.var.Size=VALUE" in refused("plan", file)
+    assert planned(file, *sets("warp.var.Size=1MiB"))["pattern"]["object_size"] == MIB
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (warp("get", {"list-existing": True}), "list-existing: this changes the load"),
+        (warp("get", {"obj": {"versions": 2}}), "versions: this changes the load"),
+        (warp("put", io={"md5": True}), "md5: this changes the load"),
+        (warp("snowball"), "iobench does not run 'snowball'"),
+        (warp("mixed", {"distribution": {"delete": 50}}), "the objects would run out"),
+        (HELM.replace("concurrent", "concurent"), "job.yaml:15: concurent: iobench knows no such option"),
+        (HELM.replace("5m", "300"), "job.yaml:14: duration: cannot read '300'"),
+    ],
+)
+def test_what_cannot_be_run_is_refused_by_name(text, message):
+    assert message in refused("plan", write(text))
+
+
+def test_a_fuzzed_file_is_a_pattern_or_bad_input():
+    draw, built = random.Random(16), 0
+    pieces = ["", "[]", "{a: 1}", "0", "-1", "true", "null", "9" * 30, "1,2", "0s", "${X}", "{{.X}}", "é", "[[1]]", "|"]
+    for _ in range(400):
+        text = draw.choice([HELM, PLAIN, warp("mixed", {"obj": {"size": "1KB", "rand-size": True}})])
+        value = draw.choice(list(re.finditer(r"(?m)(?<=:).*", text)))
+        with contextlib.suppress(InputError):
+            make_plan(
+                open_pattern(write(f"{text[: value.start()]} {draw.choice(pieces)}{text[value.end() :]}")).build()
+            )
+            built += 1
+    assert 50 < built < 350
