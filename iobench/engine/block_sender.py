@@ -48,7 +48,7 @@ class BlockSender:
         self.storage, self._manner, self._files = storage, manner, files
         self._runtime = storage.target.runtime
         self._now = self._runtime.now
-        self._slots = [] if files is None else [self._new_slot() for _ in range(manner.depth)]
+        self._slots = [] if files is None else self._new_slots()
         self._checks = storage.verify != "none"
         self._writes = 0
         self._unflushed: dict[str, Blob] = {}
@@ -65,12 +65,15 @@ class BlockSender:
         for slot in sender._slots if manner.huge_pages else ():
             sender._runtime.buffers.give(slot.buffer)
 
-    def _new_slot(self) -> _Slot:
-        manner, buffers = self._manner, self._runtime.buffers
-        buffer = buffers.take(manner.longest) if manner.huge_pages else buffers.take_plain(manner.longest)
-        if manner.writes and not manner.fresh_bytes:
+    def _new_slots(self) -> list[_Slot]:
+        manner, pool = self._manner, self._runtime.buffers
+        if manner.huge_pages:
+            buffers = [pool.take(manner.longest) for _ in range(manner.depth)]
+        else:
+            buffers = pool.take_plain(manner.longest, manner.depth)
+        for buffer in buffers if manner.writes and not manner.fresh_bytes else ():
             Payload(derive_seed(os.urandom(_WORD))).fill(0, buffer[: manner.longest])
-        return _Slot(buffer, manner.longest)
+        return [_Slot(buffer, manner.longest) for buffer in buffers]
 
     async def send(self, batches: Iterable[Blocks], deadline: float, pacer: Pacer | None = None) -> None:
         """No request begins after `deadline`."""

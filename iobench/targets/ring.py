@@ -23,6 +23,8 @@ _pack_entry = struct.Struct("=BxxxiQQIxxxxQ").pack_into
 # A completion, as 32-bit numbers: the slot is the first of four, and the result the third.
 _FIELDS, _RESULT = 4, 2
 _COUNTER = 2**32 - 1
+# A queue is refilled in this many parts, so that the device works on the others meanwhile. Smaller ones cost calls.
+_PARTS, _FEWEST_REAPED = 4, 4
 _PASSING = (errno.EINTR, errno.EAGAIN, errno.EBUSY)
 
 _syscall = ctypes.CDLL(None, use_errno=True).syscall
@@ -82,6 +84,7 @@ class Ring:
             order[index] = index
         self._mask: int = layout.entries - 1
         self._completions: int = layout.completions
+        self._most_reaped = max(_FEWEST_REAPED, len(buffers) // _PARTS)
         self._added = self._submitted = self._reaped = 0
         self._poll = select.poll()
         self._poll.register(self._descriptor, select.POLLIN)
@@ -113,8 +116,8 @@ class Ring:
             self._poll.poll(max(0.0, 1000 * seconds))
             self._enter(0)
         first = self._reaped % self._completions
-        # Those beyond the ring's end are left for the next call.
-        count = min((self._end_tail[0] - self._reaped) & _COUNTER, self._completions - first)
+        # The others are left for the next call.
+        count = min((self._end_tail[0] - self._reaped) & _COUNTER, self._completions - first, self._most_reaped)
         fields = self._ends[_FIELDS * first : _FIELDS * (first + count)].tolist()
         self._reaped += count
         self._end_head[0] = self._reaped & _COUNTER
