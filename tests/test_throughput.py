@@ -129,7 +129,7 @@ def test_checks_in_bulk_expect_the_words_that_are_stored():
     for seed, offset, length, *places, expected in zip(
         *(column.tolist() for column in (seeds, offsets, lengths, *spot_checks(seeds, offsets, lengths))), strict=True
     ):
-        data = memoryview(bytearray(length))
+        data, places = memoryview(bytearray(length)), [0, *places]
         Payload(seed).fill(offset, data)
         first, middle, last = (data[: length // 8 * 8].cast("Q")[place] for place in places)
         assert first ^ middle ^ last == expected

@@ -23,6 +23,12 @@ class Blocks(NamedTuple):
     lengths: Ints
     writes: NDArray[np.bool_]
 
+    def request(self, row: int) -> tuple[Blob, int, int]:
+        return self.blobs[self.which[row]], int(self.offsets[row]), int(self.lengths[row])
+
+    def after(self, rows: int) -> "Blocks":
+        return Blocks(self.blobs, self.which[rows:], self.offsets[rows:], self.lengths[rows:], self.writes[rows:])
+
 
 @dataclass(frozen=True)
 class Manner:

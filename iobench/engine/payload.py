@@ -33,16 +33,15 @@ def derive_seed(*parts: object) -> int:
 def spot_checks(
     seeds: NDArray[np.uint64], offsets: NDArray[np.int64], lengths: NDArray[np.int64]
 ) -> tuple[NDArray[np.integer], ...]:
-    """`Payload.looks_right` for many reads at once: each one's three words, counted in its buffer, and their XOR."""
+    """`Payload.looks_right` for many reads at once: each one's middle and last word, and their XOR with its first."""
     firsts, words = offsets.astype(np.uint64) // 8, np.maximum(1, lengths // 8).astype(np.uint64)
     middles = ((seeds & _SEED_BITS) + firsts * _SCATTER) % words
-    places = (np.zeros_like(words), middles, words - 1)
     expected = np.zeros_like(words)
-    for place in places:
+    for place in (np.zeros_like(words), middles, words - 1):
         word = firsts + place
         expected ^= _POOL.reshape(-1)[word % (_ROWS * _WORDS)] ^ ((seeds + word // _WORDS) * np.uint64(_ODD))
     expected[(offsets % 8 != 0) | (lengths < 8)] = UNCHECKABLE
-    return (*places, expected)
+    return middles, words - 1, expected
 
 
 class Payload:

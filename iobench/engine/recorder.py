@@ -5,7 +5,7 @@ The data path only appends to a queue, from any thread. `flush` does the arithme
 
 import threading
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,9 +43,8 @@ _DETAILS = frozenset({"open", "cache-hit", "cache-miss"})
 class Volley(NamedTuple):
     """Requests of one operation that a thread timed by itself."""
 
-    # Each begins with its object and its offset. `rows` picks those that the other columns describe.
-    requests: Sequence[tuple[Any, ...]]
-    rows: Ints
+    # Gives a request's key and offset, from its place in the columns.
+    name: Callable[[int], tuple[str, int]]
     sizes: Ints
     starts: Floats
     ends: Floats
@@ -154,13 +153,13 @@ class Recorder:
 
     def _flush_volleys(self, flow: Flow, booked: list[tuple[int, int, Volley]]) -> None:
         gpus, epochs, volleys = zip(*booked, strict=True)
-        counts = np.array([len(volley.rows) for volley in volleys])
+        counts = np.array([len(volley.ends) for volley in volleys])
         first_rows = np.cumsum(counts) - counts
 
         def name(row: int) -> tuple[str, int]:
             index = int(np.searchsorted(first_rows, row, side="right")) - 1
-            blob, offset, *_ = volleys[index].requests[volleys[index].rows[row - first_rows[index]]]
-            return blob.key, offset
+            volley: Volley = volleys[index]
+            return volley.name(row - int(first_rows[index]))
 
         sizes = np.concatenate([volley.sizes for volley in volleys])
         starts = np.concatenate([volley.starts for volley in volleys])

@@ -1,4 +1,4 @@
-"""A pattern's handle on a target. Every request is timed, counted and checked here, or by a `BlockSender` for it."""
+"""A pattern's handle on a target. Every request is timed, counted and checked here, or by a sender for it."""
 
 import asyncio
 import contextlib
@@ -116,13 +116,13 @@ class Storage:
         return self._connection.run(work)
 
     def descriptors(self, manner: Manner) -> Descriptors | None:
-        """Inside `reading`: the open files, for a `BlockSender`."""
+        """Inside `reading`: the open files, for a sender."""
         if manner.writes:
             self.own_key("blocks")
         return self.target.descriptors(self._session, self._place.folder, manner)
 
     def book(self, operation: str, volley: Volley) -> None:
-        """Count requests that a `BlockSender` has timed."""
+        """Count requests that a sender has timed."""
         self.finished = float(volley.ends[-1])
         self._recorder.volleys[self._flow(operation)].append((self._gpu, self.epoch, volley))
 

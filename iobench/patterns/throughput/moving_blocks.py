@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator
 from itertools import count
 from typing import NamedTuple
 
-from iobench.engine.block_sender import BlockSender
 from iobench.engine.gpu import Gpu
 from iobench.engine.pacer import Pacer
 from iobench.engine.payload import Blob
 from iobench.engine.phases import Phase
 from iobench.engine.runtime import together
+from iobench.engine.senders import open_sender
+from iobench.engine.senders.ordinary import Sender
 from iobench.engine.storage import Storage
 from iobench.patterns.throughput.load import Load
 from iobench.patterns.throughput.schedule import Schedule, blobs_of
@@ -18,7 +19,7 @@ from iobench.results.measurement import UNMEASURED
 
 
 class _Stream(NamedTuple):
-    sender: BlockSender
+    sender: Sender
     schedule: Schedule
     number: int
 
@@ -48,7 +49,7 @@ class MovingBlocks:
         gpu, self._activity, self._streams = self._gpu, activity, []
         async with contextlib.AsyncExitStack() as streams:
             for number in range(gpu.part, self._streams_a_gpu, gpu.parts):
-                sender = await streams.enter_async_context(BlockSender.open(gpu.storage_for(activity), self._manner))
+                sender = await streams.enter_async_context(open_sender(gpu.storage_for(activity), self._manner))
                 schedule = Schedule(self._load, gpu.rank, number, self._streams_a_gpu, self._blob_at)
                 self._streams.append(_Stream(sender, schedule, number))
             yield

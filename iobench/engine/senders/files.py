@@ -1,0 +1,210 @@
+"""Sends blocks to open files with one system call each, from the thread that it runs in."""
+
+import os
+from array import array
+from collections.abc import Iterable, Iterator
+from functools import partial
+from operator import itemgetter
+
+import numpy as np
+
+from iobench.base.errors import CorruptionError, StorageError
+from iobench.engine.blocks import Blocks, Descriptors, Ints, Manner
+from iobench.engine.pacer import Pacer
+from iobench.engine.payload import BLOCK, Blob, Payload, derive_seed, spot_checks
+from iobench.engine.recorder import Volley
+from iobench.engine.senders.ordinary import CHECK_IN, Request, Sender, each
+from iobench.engine.storage import Range, Storage
+from iobench.engine.threads import finish, show_progress
+from iobench.results.timeline import Floats
+
+_FAILED = -1
+_WORD = 8
+_length_of, _is_write = itemgetter(2), itemgetter(3)
+
+
+def _name(requests: list[Request], rows: Ints, row: int) -> tuple[str, int]:
+    blob, offset, *_ = requests[rows[row]]
+    return blob.key, offset
+
+
+class _Slot(dict[int, list[memoryview]]):
+    """A buffer. By length, it gives its beginning as a system call takes it."""
+
+    def __init__(self, buffer: memoryview, longest: int) -> None:
+        super().__init__()
+        self.buffer = buffer
+        self.words = buffer.cast("Q")
+        self.stamps = np.frombuffer(buffer, np.uint64)[: longest // _WORD + 1 : BLOCK // _WORD]
+
+    def __missing__(self, length: int) -> list[memoryview]:
+        self[length] = pieces = [self.buffer[:length]]
+        return pieces
+
+
+class FileSender(Sender):
+    def __init__(self, storage: Storage, manner: Manner, files: Descriptors) -> None:
+        super().__init__(storage, manner)
+        self._files = files
+        self._slots = self._new_slots()
+        self._checks = storage.verify != "none"
+        # The requests that have ended since the last check-in.
+        self._done: list[Request] = []
+        self._starts: list[float] = []
+        self._ends: list[float] = []
+
+    def _new_slots(self) -> list[_Slot]:
+        manner, pool = self._manner, self._runtime.buffers
+        if manner.huge_pages:
+            buffers = [pool.take(manner.longest) for _ in range(manner.depth)]
+        else:
+            buffers = pool.take_plain(manner.longest, manner.depth)
+        for buffer in buffers if manner.writes and not manner.fresh_bytes else ():
+            Payload(derive_seed(os.urandom(_WORD))).fill(0, buffer[: manner.longest])
+        return [_Slot(buffer, manner.longest) for buffer in buffers]
+
+    def release(self) -> None:
+        for slot in self._slots if self._manner.huge_pages else ():
+            self._runtime.buffers.give(slot.buffer)
+
+    def _checks_of(self, blocks: Blocks) -> Iterable[Iterable[int]]:
+        if self.storage.verify != "sampled":
+            return super()._checks_of(blocks)
+        seeds = np.array([blob.content.seed for blob in blocks.blobs if blob.content], np.uint64)
+        return map(each, spot_checks(seeds[blocks.which], blocks.offsets, blocks.lengths))
+
+    async def _send(self, batches: Iterable[Blocks], deadline: float, pacer: Pacer | None) -> None:
+        self._runtime.requests += 1
+        try:
+            self._send_here(batches, deadline, pacer)
+        finally:
+            self._runtime.requests -= 1
+            self._hand_in()
+
+    def _send_here(self, batches: Iterable[Blocks], deadline: float, pacer: Pacer | None) -> None:
+        # A full check takes too long to count as a part of the next read.
+        if pacer or self._manner.writes or self.storage.verify == "full":
+            self._one_by_one(self._requests(batches), deadline, pacer)
+        else:
+            self._only_read(batches, deadline)
+
+    def _only_read(self, batches: Iterable[Blocks], deadline: float) -> None:
+        for blocks in batches:
+            while len(blocks.offsets):
+                if self._now() >= deadline:
+                    return
+                blocks = blocks.after(self._read_in_a_row(blocks, deadline))
+
+    def _read_in_a_row(self, blocks: Blocks, deadline: float) -> int:
+        """Returns how many it has dealt with. A read empties the CPU's caches, so the loop touches little else."""
+        slot, now, checks, ends = self._slots[0], self._now, self._checks, array("d")
+        words, note_end = slot.words, ends.append
+        keys = map([blob.key for blob in blocks.blobs].__getitem__, each(blocks.which))
+        buffers = map(slot.__getitem__, each(blocks.lengths))
+        reads = map(os.preadv, map(self._files.__getitem__, keys), buffers, each(blocks.offsets))
+        rows = zip(reads, each(blocks.lengths), *self._checks_of(blocks), strict=False)
+        check_in, is_unusual = self._check_in(deadline), True
+        began = now()
+        try:
+            for moved, length, middle, last, expected in rows:
+                end = now()
+                if moved != length:
+                    break
+                if checks and words[0] ^ words[middle] ^ words[last] != expected:
+                    self._look_closer(blocks.request(len(ends)), slot, ends[-1] if ends else began)
+                note_end(end)
+                if end >= check_in:
+                    if end >= deadline:
+                        is_unusual = False
+                        break
+                    check_in = self._check_in(deadline)
+            else:
+                is_unusual = False
+        except CorruptionError:
+            raise
+        except (OSError, StorageError):
+            pass
+        finally:
+            self._book_in_a_row(blocks, began, np.frombuffer(ends))
+        if is_unusual:
+            finish(self.storage.read([blocks.request(len(ends))]))
+        return len(ends) + is_unusual
+
+    def _book_in_a_row(self, blocks: Blocks, began: float, ends: Floats) -> None:
+        def name(row: int) -> tuple[str, int]:
+            blob, offset, _ = blocks.request(row)
+            return blob.key, offset
+
+        if len(ends):
+            # Each begins as the one before it ends.
+            self.storage.book("read", Volley(name, blocks.lengths[: len(ends)], np.append(began, ends[:-1]), ends))
+
+    def _one_by_one(self, requests: Iterator[Request], deadline: float, pacer: Pacer | None) -> None:
+        slot, now, checks, files = self._slots[0], self._now, self._checks, self._files
+        words, done, starts, ends = slot.words, self._done, self._starts, self._ends
+        check_in = 0.0
+        for request in requests:
+            blob, offset, length, is_write, middle, last, expected = request
+            if pacer:
+                finish(self._wait_for_turn(pacer, deadline))
+                pacer.take_turn(length)
+            if is_write:
+                self._fill(slot, blob, offset, length)
+            start = now()
+            if start >= check_in:
+                if start >= deadline:
+                    return
+                check_in = self._check_in(deadline)
+                start = now()
+            try:
+                moved = (os.pwritev if is_write else os.preadv)(files[blob.key], slot[length], offset)
+            except (OSError, StorageError):
+                moved = _FAILED
+            end = now()
+            if moved != length:
+                finish(self._send_one(request))
+                continue
+            if is_write:
+                if self._manner.fsync_every:
+                    finish(self._count_write(blob))
+            elif checks and words[0] ^ words[middle] ^ words[last] != expected:
+                self._look_closer(request[:3], slot, start)
+            done.append(request)
+            starts.append(start)
+            ends.append(end)
+
+    def _fill(self, slot: _Slot, blob: Blob, offset: int, length: int) -> bool:
+        """Returns whether that took long."""
+        if not (self._manner.fresh_bytes and blob.content):
+            slot.stamps += 1
+            return False
+        blob.content.fill(offset, slot[length][0])
+        return length > BLOCK
+
+    def _look_closer(self, read: Range, slot: _Slot, start: float) -> None:
+        blob, offset, length = read
+        self.storage.check(blob, offset, slot[length][0], start)
+
+    def _check_in(self, deadline: float) -> float:
+        """Returns when the next one is due."""
+        self._hand_in()
+        show_progress()
+        return min(deadline, self._now() + CHECK_IN)
+
+    def _hand_in(self) -> None:
+        count = len(self._done)
+        if not count:
+            return
+        sizes = np.fromiter(map(_length_of, self._done), np.int64, count)
+        starts, ends = np.fromiter(self._starts, float, count), np.fromiter(self._ends, float, count)
+        writes = np.zeros(count, bool)
+        if self._manner.writes:
+            writes = np.fromiter(map(_is_write, self._done), bool, count)
+        requests = self._done.copy()
+        for operation, chosen in (("read", ~writes), ("write", writes)):
+            if len(rows := np.flatnonzero(chosen)):
+                self.storage.book(
+                    operation, Volley(partial(_name, requests, rows), sizes[rows], starts[rows], ends[rows])
+                )
+        for column in (self._done, self._starts, self._ends):
+            column.clear()
