@@ -17,10 +17,11 @@ ALIKE = {
     "64 KiB to 2 MiB O_DIRECT mix, libaio, depth 16": "rw=randrw bsrange=64k-2m direct=1 ioengine=libaio iodepth=16",
     "4 KiB random buffered reads": "rw=randread bs=4k",
     "128 KiB buffered reads": "rw=read bs=128k",
+    "256 KiB buffered reads, libaio, depth 16": "rw=read bs=256k ioengine=libaio iodepth=16",
     "1 MiB buffered writes": "rw=write bs=1m",
     "1 MiB buffered writes with end_fsync": "rw=write bs=1m end_fsync=1 runtime=6",
 }
-IN_RAM = {"128 KiB buffered reads in RAM": "rw=randread bs=128k"}
+IN_RAM = {"128 KiB buffered reads in RAM": "rw=randread bs=128k", "1 MiB buffered reads in RAM": "rw=read bs=1m"}
 
 
 def both(iobench, folder, options):

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import random
+import re
 import stat
 
+import numpy as np
 import pytest
 import yaml
 from pytest import approx
@@ -12,6 +14,7 @@ from pytest import approx
 import iobench as api
 from iobench.base.errors import InputError
 from iobench.config.patterns import open_pattern
+from iobench.engine.buffers import BufferPool
 from iobench.runner.planning import make_plan
 from tests.support.command import tree
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
@@ -134,6 +137,17 @@ def test_a_mix_has_fios_shares(iobench, tmp_path, engine):
     assert ours["write.requests"] / 8192 == approx(theirs["write"]["total_ios"] / 8192, abs=0.02)
 
 
+@pytest.mark.parametrize("line", ["direct=0", "direct=1", "mem=mmap"])
+def test_buffers_begin_where_fios_do_in_a_page(tmp_path, line):
+    need_programs("fio", "strace")
+    file = write(job("size=4m", "bs=256k", "ioengine=libaio", "iodepth=8", line), "job.fio")
+    real_fio(tmp_path / file, tmp_path / "fio", ["strace", "-f", "-o", str(tmp_path / "calls"), "-e", "io_submit"])
+    theirs = re.findall(r"aio_buf=(0x\w+)", (tmp_path / "calls").read_text())
+    (load,) = open_pattern(file).build().loads
+    ours = BufferPool.take_plain(load.longest, 8, load.manner(8, is_direct=line == "direct=1").buffer_offset)
+    assert {np.frombuffer(one, np.uint8).ctypes.data % 4096 for one in ours} == {int(one, 16) % 4096 for one in theirs}
+
+
 def test_a_recipe_at_its_full_size_is_planned_as_written():
     bandwidth, iops = (test["pattern"] for test in planned(write(FIO["crusoe"], "job.fio"))["tests"])
     shape = ("gpus", "concurrency", "object_size", "request_size", "warmup", "duration", "operation", "access")
@@ -239,12 +253,13 @@ def test_options_without_effect_are_listed():
 @pytest.mark.parametrize(
     ("lines", "expected"),
     [
-        (["rw=write"], {"durable": False, "lay_out": "reserved", "fresh_bytes": False, "huge_pages": False}),
+        (["rw=write"], {"durable": False, "lay_out": "reserved", "fresh_bytes": False, "buffers": "malloc"}),
         (["rw=write", "fsync=8", "fallocate=none"], {"durable": None, "fsync_every": 8, "lay_out": "empty"}),
         (["rw=write", "sync=1", "overwrite=1"], {"durable": None, "sync_writes": True, "lay_out": None}),
         (["rate=10m", "rate_iops=,50"], {"rate": 10 * MIB, "requests_per_second": None}),
         (["runtime=500ms"], {"duration": 0.5, "laps": 1}),
-        (["invalidate=0", "mem=mmaphuge"], {"page_cache": "keep", "huge_pages": None}),
+        (["invalidate=0", "mem=mmaphuge"], {"page_cache": "keep", "buffers": None}),
+        (["iomem_align=4k"], {"buffers": "pages"}),
     ],
 )
 def test_options_become_keys(lines, expected):

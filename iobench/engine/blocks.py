@@ -46,6 +46,8 @@ class Manner:
     # False changes only one word of each page between writes, so that the bytes cannot be checked later.
     fresh_bytes: bool = True
     huge_pages: bool = True
+    # Without huge pages: how far into a page each buffer begins.
+    buffer_offset: int = 0
 
 
 class Descriptors(Protocol):

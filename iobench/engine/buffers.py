@@ -41,8 +41,8 @@ class BufferPool:
         return _mapping(length + _SLACK)
 
     @staticmethod
-    def take_plain(length: int, count: int) -> list[memoryview]:
-        """Buffers as a small program gets them from malloc: in one piece, on pages that lie apart in memory.
+    def take_plain(length: int, count: int, offset: int) -> list[memoryview]:
+        """Buffers as a small program gets them: in one piece, on pages that lie apart in memory.
 
         Such a program gets the pages that others have left over. This process has used those up, and would get
         neighbouring ones, which act like huge pages. So every other page is touched first.
@@ -51,7 +51,7 @@ class BufferPool:
         memory = _mapping(count * each, mmap.MADV_NORMAL)
         for first in (0, mmap.PAGESIZE):
             np.frombuffer(memory, np.uint8)[first :: 2 * mmap.PAGESIZE] = 0
-        return [memory[start : start + each] for start in range(0, len(memory), each)]
+        return [memory[start + offset : start + each] for start in range(0, len(memory), each)]
 
     @staticmethod
     def take_sparse(length: int) -> memoryview:

@@ -101,3 +101,7 @@ class Recipe(ABC):
 
 IGNORED = "These options do not change the load, and are ignored"
 NEVER_USED = "All I/O goes into iobench's own folder under --target, so these are never used"
+
+
+def names_in(text: str) -> frozenset[str]:
+    return frozenset(text.split())

@@ -58,7 +58,7 @@ class FileSender(Sender):
         if manner.huge_pages:
             buffers = [pool.take(manner.longest) for _ in range(manner.depth)]
         else:
-            buffers = pool.take_plain(manner.longest, manner.depth)
+            buffers = pool.take_plain(manner.longest, manner.depth, manner.buffer_offset)
         for buffer in buffers if manner.writes and not manner.fresh_bytes else ():
             Payload(derive_seed(os.urandom(_WORD))).fill(0, buffer[: manner.longest])
         return [_Slot(buffer, manner.longest) for buffer in buffers]

@@ -12,6 +12,7 @@ from iobench.patterns.throughput.sizes import SizeRange, Sizes
 
 Operation = Literal["read", "write", "stat", "delete"]
 Moves = Literal["blocks", "objects"]
+Buffers = Annotated[Literal["huge-pages", "pages", "malloc"], choice("huge-pages", "pages", "malloc")]
 # Shares such as 33%, 33% and 33% fall this far short of the whole.
 _ROUNDING = 0.011
 _A_SECOND = re.compile(r"(?i)\s*([\d.,_e+]+)\s*(?:(?:requests?|req|ops?)?\s*/\s*s(?:ec)?|iops|rps)\s*")
@@ -81,7 +82,7 @@ class LoadKeys(Section):
         "written"
     )
     fresh_bytes: bool = unlisted(True)
-    huge_pages: bool = unlisted(True)
+    buffers: Buffers = unlisted("huge-pages")
 
     @classmethod
     def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:

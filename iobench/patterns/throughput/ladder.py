@@ -62,7 +62,7 @@ class LoadLadder(Ladder):
         elif not load.writes and load.is_on_a_folder:
             self._keys["durable"] = False
         if operation == "write" and not load.is_on_a_folder:
-            self._keys |= {"moves": "objects", "sharing": "split", "huge_pages": True, "objects": None}
+            self._keys |= {"moves": "objects", "sharing": "split", "buffers": "huge-pages", "objects": None}
             self._keys |= {"request_size": None, "object_size": load.longest}
         return f"only {operation}s"
 

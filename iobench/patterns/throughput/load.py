@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from iobench.base.section import KeyProblem
-from iobench.base.units import MIB, ceil_div
+from iobench.base.units import KIB, MIB, ceil_div
 from iobench.engine.blocks import Advice, Manner
 from iobench.engine.layout import portion
 from iobench.engine.pacer import Pacer
@@ -23,7 +23,10 @@ _MIX_OF_OBJECTS, _MIX_OF_BLOCKS = Mix(read=0.45, stat=0.3, write=0.15, delete=0.
 SPARE_OBJECTS = 4
 # In a mix, writes make new objects until there are this many times as many as at the start. Then they replace one.
 MOST_GROWTH = 2
-_ONLY_FOR_BLOCKS = ("sharing", "fsync_every", "sync_writes", "lay_out", "fresh_bytes", "huge_pages")
+# From this size on, malloc gives fio a mapping of its own, and its buffers begin this far into a page. On some CPUs the
+# kernel copies to such an address at a quarter of its speed. fio aligns them only for O_DIRECT.
+_MAPPED_BY_MALLOC, _MALLOC_HEADER = 512 * KIB, 16
+_ONLY_FOR_BLOCKS = ("sharing", "fsync_every", "sync_writes", "lay_out", "fresh_bytes", "buffers")
 
 
 @dataclass(frozen=True)
@@ -137,10 +140,13 @@ class Load:
         pacer.take_turn(self.bytes_a_turn, stagger)
         return pacer
 
-    def manner(self, depth: int) -> Manner:
+    def manner(self, depth: int, is_direct: bool) -> Manner:
         keys = self.keys
         # fio tells the kernel of a job that reads its file from end to end.
         in_sequence: Advice = "none" if keys.sharing == "split" else "sequential"
+        # A single buffer takes the place of the one with which fio has just laid out its file.
+        is_large = keys.concurrency > 1 and keys.concurrency * self.longest >= _MAPPED_BY_MALLOC
+        is_mapped = keys.buffers == "malloc" and is_large
         return Manner(
             self.longest,
             depth,
@@ -149,7 +155,8 @@ class Load:
             keys.sync_writes,
             keys.fsync_every,
             keys.fresh_bytes,
-            keys.huge_pages,
+            keys.buffers == "huge-pages",
+            _MALLOC_HEADER if is_mapped and not is_direct else 0,
         )
 
     def check(self, may_repeat: bool) -> None:

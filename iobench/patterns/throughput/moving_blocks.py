@@ -29,7 +29,7 @@ class MovingBlocks:
         self._gpu, self._load, self._blob_at = gpu, load, blobs_of(load)
         self._target = gpu.storage_for().target
         depth = self._target.queue_depth(load.keys.concurrency)
-        self._manner = load.manner(depth or 1)
+        self._manner = load.manner(depth or 1, is_direct=self._target.aligns_reads)
         self._streams_a_gpu = 1 if depth else load.keys.concurrency
         self._streams: list[_Stream] = []
         self._activity = UNMEASURED

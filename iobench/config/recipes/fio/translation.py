@@ -255,7 +255,8 @@ class JobLoad:
         job = self.job
         self.keeps_cache = not job.is_on("invalidate", default=True) or job.is_on("pre_read")
         if "huge" not in job.text("mem"):
-            self.keys["huge_pages"] = False
+            is_aligned = job.text("mem", "malloc") != "malloc" or job.number("mem_align")
+            self.keys["buffers"] = "pages" if is_aligned else "malloc"
         if "cuda" in job.text("mem"):
             raise job.options["mem"].refusal()
         if not self.is_direct and self.operation != "write" and job.text("fadvise_hint", "1") != "1":
