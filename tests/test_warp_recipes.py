@@ -74,12 +74,17 @@ def test_the_proxy_sees_the_mix(iobench, bucket, proxy, given, shares):
     seen = watch(proxy)
     params = {"duration": "3s", "objects": 50, "concurrent": 8, "obj": {"size": "10KiB"}, "distribution": given}
     target = iobench.write(bucket.target(proxy.url))
-    metrics = iobench("run", write(warp("mixed", params)), "--json", "--target", target).metrics
+    summary = iobench("run", write(warp("mixed", params)), "--json", "--target", target).json
+    metrics, read_row = summary["metrics"], summary["own_sections"][0]["blocks"][0]["rows"][0]
     counts = Counter(request.method for request in seen if not OWN_BOOKKEEPING.search(request.path))
     counts["PUT"] -= 50
     in_order = [counts[method] for method in ("GET", "HEAD", "PUT", "DELETE")]
     assert [100 * count / counts.total() for count in in_order] == approx(shares, abs=3)
     assert [metrics.get(f"{kind}.requests", 0) for kind in ("read", "stat", "write", "delete")] == in_order
+    assert read_row[1] == f"{counts['GET'] / counts.total():.1%}"
+    assert float(read_row[2].removesuffix("/s").replace(",", "")) == approx(
+        counts["GET"] / metrics["elapsed"], rel=0.01
+    )
     assert bucket.objects() == {}
 
 

@@ -62,7 +62,9 @@ def _slow(case: Case, operation: str) -> Finding | None:
         explains=lambda request: request.operation == operation and request.latency > (slow_time + sound_time) / 2,
     )
     extra_seconds = max(0.0, theirs.seconds - theirs.requests * sound.mean_latency)
-    return _charge(finding, case, operation, sound, extra_seconds / (theirs.seconds + sound.seconds))
+    # Without steps, the time of every operation makes up the run.
+    in_all = merged([theirs, sound] if case.paced else case.run.measurement.endpoints.values())
+    return _charge(finding, case, operation, sound, extra_seconds / in_all.seconds)
 
 
 def _failed_shares(case: Case, failed: Mapping[str, Tally]) -> dict[str, float]:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from iobench.analysis.run import Run
-from iobench.base.units import format_number
+from iobench.base.units import format_number, format_share, format_time
 from iobench.patterns.throughput.load import Load
-from iobench.results.measurement import UNMEASURED_BYTES, UNMEASURED_REQUESTS
+from iobench.results.document import Cell, ReportSection, Table
+from iobench.results.measurement import UNMEASURED_BYTES, UNMEASURED_REQUESTS, Tally
 from iobench.results.metric import Metric
 
 DEPTH = "queue.depth"
@@ -14,7 +15,8 @@ DEFINITIONS = {
     "warmup.bytes": Metric("bytes"),
     "warmup.requests": Metric("count"),
 }
-_OPERATIONS = ("read", "write", "stat", "delete", "commit")
+_MIXED = ("read", "write", "stat", "delete")
+_OPERATIONS = (*_MIXED, "commit")
 # Filling and emptying a queue, and the work between two requests, cost less of its depth than this.
 _NEARLY_FULL = 0.8
 
@@ -31,6 +33,8 @@ def metrics(run: Run) -> dict[str, float]:
 
 def headline(run: Run, loads: Sequence[Load], is_durable: bool) -> list[str]:
     lines = []
+    if list(_tallies(run)) == ["stat"] and (seconds := sum(run.phase_times())):
+        lines.append(f"They made {format_number(round(run.requests('stat').requests / seconds))} look-ups a second.")
     asked = sum(len(load.gpus) * load.keys.concurrency for load in loads) / run.gpus
     if DEPTH in run.metrics and asked > 1:
         only = "only " if run.metrics[DEPTH] < _NEARLY_FULL * asked else ""
@@ -38,3 +42,24 @@ def headline(run: Run, loads: Sequence[Load], is_durable: bool) -> list[str]:
     if not is_durable:
         lines.append("The writes were not durable: nothing waited for fsync.")
     return lines
+
+
+def _tallies(run: Run) -> dict[str, Tally]:
+    return {operation: tally for operation in _MIXED if (tally := run.requests(operation)).requests}
+
+
+def section(run: Run) -> ReportSection:
+    """Recipes with small requests are quoted in requests a second."""
+    tallies, seconds = _tallies(run), sum(run.phase_times())
+    total = sum(tally.requests for tally in tallies.values())
+    rows: list[list[Cell]] = [
+        [
+            operation.capitalize(),
+            format_share(tally.requests / total),
+            f"{format_number(round(tally.requests / seconds, 1))}/s",
+            format_time(tally.mean_latency),
+        ]
+        for operation, tally in tallies.items()
+        if seconds
+    ]
+    return ReportSection("Operations", [Table(["", "Share", "Requests", "Mean time"], rows)])

@@ -23,9 +23,10 @@ _MIX_OF_OBJECTS, _MIX_OF_BLOCKS = Mix(read=0.45, stat=0.3, write=0.15, delete=0.
 SPARE_OBJECTS = 4
 # In a mix, writes make new objects until there are this many times as many as at the start. Then they replace one.
 MOST_GROWTH = 2
-# From this size on, malloc gives fio a mapping of its own, and its buffers begin this far into a page. On some CPUs the
-# kernel copies to such an address at a quarter of its speed. fio aligns them only for O_DIRECT.
-_MAPPED_BY_MALLOC, _MALLOC_HEADER = 512 * KIB, 16
+# From this size on, malloc gives fio a mapping of its own.
+_MAPPED_BY_MALLOC = 512 * KIB
+# Where in a page strace shows fio's buffers. On some CPUs the kernel copies to the first at a quarter of its speed.
+_IN_A_MAPPING, _ON_THE_HEAP = 16, 80
 _ONLY_FOR_BLOCKS = ("sharing", "fsync_every", "sync_writes", "lay_out", "fresh_bytes", "buffers")
 
 
@@ -144,9 +145,6 @@ class Load:
         keys = self.keys
         # fio tells the kernel of a job that reads its file from end to end.
         in_sequence: Advice = "none" if keys.sharing == "split" else "sequential"
-        # A single buffer takes the place of the one with which fio has just laid out its file.
-        is_large = keys.concurrency > 1 and keys.concurrency * self.longest >= _MAPPED_BY_MALLOC
-        is_mapped = keys.buffers == "malloc" and is_large
         return Manner(
             self.longest,
             depth,
@@ -156,8 +154,18 @@ class Load:
             keys.fsync_every,
             keys.fresh_bytes,
             keys.buffers == "huge-pages",
-            _MALLOC_HEADER if is_mapped and not is_direct else 0,
+            0 if is_direct else self._buffer_offset,
         )
+
+    @property
+    def _buffer_offset(self) -> int:
+        """How far into a page fio's buffers begin. It aligns them only for O_DIRECT, or when asked to."""
+        keys = self.keys
+        if keys.buffers != "malloc":
+            return 0
+        # A single buffer takes the place on the heap of the one with which fio has just laid out its file.
+        is_mapped = keys.concurrency > 1 and keys.concurrency * self.longest >= _MAPPED_BY_MALLOC
+        return _IN_A_MAPPING if is_mapped else _ON_THE_HEAP
 
     def check(self, may_repeat: bool) -> None:
         """`may_repeat` is True if GPUs can read the same blocks at once."""

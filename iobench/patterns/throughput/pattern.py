@@ -1,7 +1,7 @@
 """`throughput`: reads, writes or a mix of operations with no compute between them, as fio or warp would send them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Annotated, Any, Self
@@ -22,6 +22,7 @@ from iobench.patterns.throughput.ladder import LoadLadder
 from iobench.patterns.throughput.load import SPARE_OBJECTS, Load
 from iobench.patterns.throughput.moving_blocks import MovingBlocks
 from iobench.patterns.throughput.moving_objects import MovingObjects
+from iobench.results.document import ReportSection
 from iobench.results.measurement import MAIN_PHASE, UNMEASURED
 
 _MOST_TEAMS = 256
@@ -130,6 +131,9 @@ class Throughput(LoadKeys, Pattern):
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:
         return figures.metrics(run)
+
+    def own_sections(self, run: Run) -> Sequence[ReportSection]:
+        return [figures.section(run)]
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         return general + figures.headline(run, self.loads, is_durable=not self.caution())

@@ -11,7 +11,8 @@ _NO_CHANGE = "no change"
 def _difference(rung: ExplainedRung) -> str:
     if not rung.folder or rung.lost is None or rung.throughput is None or not rung.throughput + rung.lost:
         return "–"
-    return f"{-rung.lost / (rung.throughput + rung.lost):+.0%}"
+    percent = round(-100 * rung.lost / (rung.throughput + rung.lost))
+    return f"{percent:+}%" if percent else "0%"
 
 
 def _row(rung: ExplainedRung) -> list[Cell]:
@@ -25,7 +26,7 @@ def _chart(measured: list[ExplainedRung]) -> BarChart:
     rates = [rung.throughput or 0.0 for rung in measured]
     return BarChart(
         "rungs",
-        "Each bar is one run. It differs from the one above it by the change that it is named for.",
+        "Each bar is one run, with one change from the run above it. The figure is what is left.",
         [rung.title for rung in measured],
         {"Throughput": rates, "Lost at this rung": [max(0.0, rung.lost or 0.0) for rung in measured]},
         [format_rate(rate) for rate in rates],

@@ -30,9 +30,11 @@ def _setting(key: str, value: Any) -> str:
         # A rounded figure is for reading. Where it is not exact, the exact one follows, so the run can be repeated.
         if ("size" in name.split("_") and name not in SIZES_THAT_COUNT) or name == "capacity":
             return format_size(value) if _is_round(value) else f"{format_size(value)} ({value:,} bytes)"
-        if name.endswith("_rate"):
+        if name.rpartition("_")[2] == "rate":
             return format_rate(value)
-        if name in ("interval", "duration", "timeout", "mttf", "restart") or "time" in name.split("_"):
+        if name in ("interval", "duration", "warmup", "patience", "timeout", "mttf", "restart") or "time" in name.split(
+            "_"
+        ):
             return f"{value:g} s"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

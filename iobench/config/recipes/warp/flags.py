@@ -23,13 +23,19 @@ _YAML_NAMES = {
     "no-clear": "noclear",
     **{f"distribution.{name}": f"{name}-distrib" for name in ("get", "stat", "put", "delete")},
 }
-TRANSLATED = names_in("""benchmark objects obj.size obj.randsize duration concurrent get-distrib stat-distrib put-distrib
-    delete-distrib range range-size part.size disable-multipart rps-limit analyze.skip warp-client""")
-PLACES = names_in("""host bucket prefix region access-key secret-key session-token tls ktls insecure lookup signature resolve-host
-    host-select sts-endpoint sts-web-token sts-web-token-file influxdb serve""")
-IGNORED = names_in("""api quiet q no-color json debug stdout full web benchdata serverprof syncstart stress noclear keep-data
+TRANSLATED = names_in(
+    """benchmark objects obj.size obj.randsize duration concurrent get-distrib stat-distrib put-distrib
+    delete-distrib range range-size part.size disable-multipart rps-limit analyze.skip warp-client"""
+)
+PLACES = names_in(
+    """host bucket prefix region access-key secret-key session-token tls ktls insecure lookup signature
+    resolve-host host-select sts-endpoint sts-web-token sts-web-token-file influxdb serve"""
+)
+IGNORED = names_in(
+    """api quiet q no-color json debug stdout full web benchdata serverprof syncstart stress noclear keep-data
     noprefix list-flat autoterm autoterm.dur autoterm.pct sndbuf rcvbuf disable-sha256-payload pprofdir cpu mem
-    block mutex threads trace""")
+    block mutex threads trace"""
+)
 # They change the load, unless they have this value.
 HARMLESS_VALUES = {
     **dict.fromkeys(
@@ -41,9 +47,11 @@ HARMLESS_VALUES = {
     "obj.generator": "random",
 }
 # On a command line, these take no value from the next word.
-SWITCHES = names_in("""obj.randsize range disable-multipart tls ktls insecure resolve-host quiet q no-color json debug stdout full
+SWITCHES = names_in(
+    """obj.randsize range disable-multipart tls ktls insecure resolve-host quiet q no-color json debug stdout full
     web stress noclear keep-data noprefix list-flat autoterm disable-sha256-payload list-existing md5 encrypt
-    sse-s3-encrypt http2 disable-http-keepalive post analyze.v cpu mem block mutex threads trace""")
+    sse-s3-encrypt http2 disable-http-keepalive post analyze.v cpu mem block mutex threads trace"""
+)
 _KNOWN = TRANSLATED | PLACES | IGNORED | HARMLESS_VALUES.keys()
 # Stands for a template's variable that was given no value.
 UNSET = "unset-variable-"
