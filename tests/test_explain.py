@@ -8,6 +8,8 @@ import pytest
 import yaml
 from pytest import approx
 
+from iobench.config.explaining import load_pair
+from iobench.config.patterns import open_pattern
 from tests.support.command import finish
 from tests.support.files import call, in_empty_folder, refused, sets, write  # noqa: F401
 from tests.support.proxy import Fault
@@ -117,6 +119,14 @@ def test_it_runs_on_several_tasks(iobench):
     job = iobench.write(LOADER | {"step_time": "5ms"})
     outcome = iobench("explain", write(FIO["crusoe"], "a.fio"), job, "--json", *QUICK, launcher=["mpiexec", "-n", "2"])
     assert outcome.json["status"] == "complete" and len(rates(outcome.json)) == 6
+
+
+def test_a_converted_recipe_runs_on_the_jobs_folder_in_its_own_way(tmp_path):
+    recipe = open_pattern(write(call("convert", "--", "fio", "--size=1m", "--direct=1", "--ioengine=libaio").out))
+    job = open_pattern(LOADER | {"target": {"url": "./trial", "timeout": 5, "cache": {"directory": "./cache"}}})
+    ((built, _),) = load_pair(recipe, job, None, None).recipes.values()
+    found = [getattr(built.target, key) for key in ("url", "timeout", "cache", "direct", "client")]
+    assert found == [str(tmp_path / "trial"), 5, None, True, "io_uring"]
 
 
 def test_bad_pairs_are_refused_before_anything_runs(tmp_path):

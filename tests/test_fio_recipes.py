@@ -307,6 +307,15 @@ def test_a_contract_gives_each_group_the_clauses_that_it_can_meet():
     assert "'together: write' does not wait for fsync" in call("validate", "recipes/contract.yaml", "--dry-run").out
 
 
+@pytest.mark.usefixtures("without_html")
+def test_the_contract_in_a_recipes_result_repeats_it(iobench, tmp_path):
+    text = "[global]\nsize=1m\nrw=write\n[loose]\n[flushed]\nend_fsync=1\n[mix]\nstonewall\nrw=randrw\nbsrange=4k-16k\n"
+    first = iobench("run", write(text, "job.fio"), "--json", "--out", "result").json
+    again = iobench("validate", "result/contract.yaml", "--json").json
+    assert [team["durable"] for team in again["tests"][0]["pattern"]["teams"]] == [False, True]
+    assert [test["pattern"] for test in again["tests"]] == [test["pattern"] for test in first["tests"]]
+
+
 PIECES = [
     *"[]=;#$(){}-:,%*/^.\\ \n\0é",
     "${",

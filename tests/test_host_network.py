@@ -56,6 +56,14 @@ def test_a_loader_behind_a_full_link_loses_its_time_to_that(across):
     assert list(named) == ["host-network"] and summary["metrics"]["gpu.utilization"] < 0.6
 
 
+def test_the_limits_of_a_full_link_are_not_taken_for_the_storages(across):
+    clauses = {"storage.bandwidth": ">= 1 GB/s", "storage.latency": "<= 1us"}
+    summary, _ = across(
+        {"pattern": "limits", "duration": 12, "size_per_gpu": "32MiB", "require": clauses}, megabits=200
+    )
+    assert [check["verdict"] for check in summary["checks"]] == ["inconclusive", "fail"]
+
+
 def test_a_narrow_point_beyond_a_wide_link_is_not_the_hosts(across):
     summary, named = across(READS, megabits=80, says=1000)
     assert "host-network" not in named and summary["checks"][0]["verdict"] == "fail"

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 
 from iobench.base.errors import InputError
-from iobench.base.section import nearest
+from iobench.base.section import nearest, plain_key
+from iobench.base.urls import scheme_of
 from iobench.config import overrides
 from iobench.config.patterns import PatternSource, Setting
-from iobench.patterns.pattern import Pattern
+from iobench.patterns.pattern import DEFAULT_TARGET, Pattern
 
 RECIPE = "recipe."
+_WAYS_OF_A_FOLDER = ("direct", "client", "queue_buffered")
 _AS_A_RUNG = {"probes": False, "require": {}}
 
 
@@ -29,14 +31,23 @@ def _is_for(recipe: PatternSource, setting: Setting) -> bool:
     return setting.key.lower().startswith(RECIPE) or (recipe.recipe is not None and setting.is_for(recipe.recipe))
 
 
+def _on_target_of(job: PatternSource, recipe: PatternSource) -> PatternSource:
+    """Without the job's own cache. On a folder, a recipe that is a pattern keeps its way of reading and writing."""
+    target = overrides.get(overrides.main_target_holder(job.written_out())[0], "target") or DEFAULT_TARGET
+    if isinstance(target, dict):
+        target = {key: value for key, value in target.items() if plain_key(key) != "cache"}
+        own = overrides.get(recipe.document.data, "target")
+        if isinstance(own, dict) and scheme_of(str(overrides.get(target, "url"))) == "file":
+            target |= {key: value for key, value in own.items() if plain_key(key) in _WAYS_OF_A_FOLDER}
+    return replace(recipe, target=Setting("target", target, "the job's target"))
+
+
 def load_pair(recipe: PatternSource, job: PatternSource, only: str | None, duration: float | None) -> Pair:
     """`job` has the target and all the settings. Those that begin with `recipe.` or a tool's name are the recipe's."""
     own = [replace(one, key=one.key.removeprefix(RECIPE)) for one in job.settings if _is_for(recipe, one)]
     job = replace(job, settings=tuple(one for one in job.settings if not _is_for(recipe, one)))
-    built, written = job.build(), job.written_out()
-    target = overrides.get(overrides.main_target_holder(written)[0], "target")
-    if target is not None:
-        recipe = replace(recipe, target=Setting("target", target, "the job's target"))
+    built = job.build()
+    recipe = _on_target_of(job, recipe)
     if duration:
         own = [Setting("duration", duration, "--duration"), *own]
     recipe = recipe.with_settings(*own)

@@ -4,20 +4,19 @@ import array
 import asyncio
 import contextlib
 import fcntl
-import json
 import math
 import socket
 import struct
-import subprocess
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import psutil
 
 from iobench.results.network import HostNetwork, LinkFigures
+from iobench.runner.link_queues import LinkQueue, link_queues
 
 T = TypeVar("T")
 # In seconds. A save that fills the link may last for only one.
@@ -32,7 +31,8 @@ _VIRTUAL_DRIVERS = ("veth", "bridge", "netkit")
 _IDLE = 0.01
 _MOST_LINKS = 16
 _BYTES_A_MEGABIT = 125_000
-_TC_PATIENCE = 5.0
+# A sandbox may lack these files and calls, or answer in a form of its own. That must not cost the run.
+_OF_ODD_KERNELS = (OSError, ValueError, LookupError, struct.error, psutil.Error)
 # From linux/sockios.h and linux/ethtool.h.
 _ETHTOOL, _GET_DRIVER, _DRIVER_INFO_SIZE, _DRIVER_NAME = 0x8946, 3, 196, slice(4, 36)
 
@@ -49,19 +49,17 @@ def _speeds() -> dict[str, float]:
     return {name: speed for name, speed in known.items() if _driver(name) not in _VIRTUAL_DRIVERS}
 
 
-def _queues() -> list[dict[str, Any]]:
-    """The links' outermost queues. There are none to see where `tc` is not installed."""
+def _queues() -> list[LinkQueue]:
     try:
-        done = subprocess.run(["tc", "-s", "-j", "qdisc"], capture_output=True, timeout=_TC_PATIENCE, check=True)
-        return [queue for queue in json.loads(done.stdout) if queue.get("root") or queue.get("kind") == "ingress"]
-    except (OSError, subprocess.SubprocessError, ValueError):
+        return link_queues()
+    except OSError:
         return []
 
 
-def _queue_drops(queues: list[dict[str, Any]]) -> Counter[str]:
+def _queue_drops(queues: list[LinkQueue]) -> Counter[str]:
     drops = Counter[str]()
     for queue in queues:
-        drops[queue["dev"]] += queue.get("drops", 0)
+        drops[queue.link] += queue.drops
     return drops
 
 
@@ -78,8 +76,7 @@ def _tcp() -> Counter[str]:
 class _Watch:
     def __init__(self) -> None:
         self._queues, self._tcp, self._speeds = _queues(), _tcp(), _speeds()
-        buckets = (queue for queue in self._queues if queue["kind"] == "tbf")
-        self._sending_limits: dict[str, float] = {queue["dev"]: queue["options"]["rate"] for queue in buckets}
+        self._sending_limits = {queue.link: queue.rate for queue in self._queues if queue.rate}
         self._first = self._latest = psutil.net_io_counters(pernic=True)
         self._began = self._looked = time.monotonic()
         # By link, in seconds.
@@ -140,8 +137,8 @@ class _Watch:
 async def watched(work: Awaitable[T], is_wanted: bool) -> tuple[T, HostNetwork | None]:
     """The work's result, and what the network did meanwhile. That is None on a host that hides its counters."""
     watch = None
-    with contextlib.suppress(OSError):
-        watch = await asyncio.to_thread(_Watch) if is_wanted else None
+    with contextlib.suppress(*_OF_ODD_KERNELS):
+        watch = _Watch() if is_wanted else None
     if watch is None:
         return await work, None
     looking = asyncio.create_task(watch.keep_looking())
@@ -149,4 +146,6 @@ async def watched(work: Awaitable[T], is_wanted: bool) -> tuple[T, HostNetwork |
         result = await work
     finally:
         looking.cancel()
-    return result, await asyncio.to_thread(watch.finish)
+    with contextlib.suppress(*_OF_ODD_KERNELS):
+        return result, watch.finish()
+    return result, None

@@ -12,6 +12,8 @@ from iobench.results.network import LinkFigures
 _CARRIED = 0.1
 # The link must have been full for this share of the time in which the requests were made.
 _MOSTLY = 0.5
+# In seconds. A run that varies its load fills the link only for a rung or two.
+_A_RUNG = 1.0
 # A sound link drops a few frames of other protocols. TCP slows visibly from this share of its packets on.
 _DROPPED, _FEWEST_DROPS = 0.001, 20
 # Any narrow point on the way costs TCP some segments, since that is how it finds the point.
@@ -50,7 +52,9 @@ def _others(found: list[_Used]) -> str:
 
 def _charge(finding: Finding, case: Case, operation: str) -> Finding | None:
     """None where the GPUs did not wait for such requests."""
-    if operation == "write" and case.run.workload.saving:
+    if case.run.workload.varies_load:
+        finding.doubts = [name for name, one in case.run.catalogue.own.items() if one.unit == "bytes_per_second"]
+    elif operation == "write" and case.run.workload.saving:
         finding.saving = case.saving
         finding.doubts = ["gpu.", "write.", "job.", *case.own_metrics_over(case.run.measurement.spans)]
     elif case.feed_flows and (not case.paced or case.feed_operation == operation):
@@ -69,7 +73,8 @@ def _full(case: Case, links: list[_Used], operation: str) -> Finding | None:
     def seconds_full(one: _Used) -> float:
         return one.link.seconds_full_receiving if operation == "read" else one.link.seconds_full_sending
 
-    full = [one for one in links if seconds and seconds_full(one) >= _MOSTLY * seconds]
+    long_enough = _A_RUNG if case.run.workload.varies_load else _MOSTLY * seconds
+    full = [one for one in links if seconds and seconds_full(one) >= long_enough]
     if not full:
         return None
     worst = max(full, key=seconds_full)

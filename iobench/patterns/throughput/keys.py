@@ -3,7 +3,14 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    WithJsonSchema,
+    model_serializer,
+    model_validator,
+)
 
 from iobench.base import units
 from iobench.base.section import Count, KeyProblem, Rate, Section, choice
@@ -107,3 +114,9 @@ class Team(LoadKeys):
     """Some of the GPUs, with a load of their own. A key that it leaves out is the pattern's."""
 
     gpus: Annotated[Count, Field(le=MOST_GPUS)] = 1
+
+    @model_serializer(mode="wrap")
+    def _with_unlisted_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Left out, they would be read back as the pattern's, and not as their defaults."""
+        unlisted_keys = (key for key, field in LoadKeys.model_fields.items() if field.exclude_if)
+        return {**dump(self), **{key: getattr(self, key) for key in unlisted_keys}}

@@ -143,4 +143,6 @@ def _with_common(team: Any, common: dict[str, object]) -> Any:
     if not isinstance(team, dict):
         return team
     own = set(map(plain_key, team))
+    if any(plain_key(key) == "operation" and plain_key(value) != "mixed" for key, value in team.items()):
+        own.add("mix")
     return {key: value for key, value in common.items() if key not in own} | team
