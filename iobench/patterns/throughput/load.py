@@ -164,7 +164,8 @@ class Load:
         if keys.buffers != "malloc":
             return 0
         # A single buffer takes the place on the heap of the one with which fio has just laid out its file.
-        is_mapped = keys.concurrency > 1 and keys.concurrency * self.longest >= _MAPPED_BY_MALLOC
+        has_a_place = keys.concurrency == 1 and self.is_prepared
+        is_mapped = not has_a_place and keys.concurrency * self.longest >= _MAPPED_BY_MALLOC
         return _IN_A_MAPPING if is_mapped else _ON_THE_HEAP
 
     def check(self, may_repeat: bool) -> None:
