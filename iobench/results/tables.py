@@ -50,7 +50,8 @@ def load_table(folder: Path, name: str) -> Columns:
         return {column: np.array([]) for column in _COLUMNS[name]}
     try:
         with path.open("rb") as file:
-            table = pyarrow.parquet.read_table(file, columns=list(_COLUMNS[name]))
+            # One of Arrow's threads that still holds the file when a script ends would abort the process.
+            table = pyarrow.parquet.ParquetFile(file, pre_buffer=False).read(list(_COLUMNS[name]), use_threads=False)
         return {column: table[column].to_numpy() for column in _COLUMNS[name]}
     except (OSError, KeyError, pyarrow.ArrowException) as error:
         raise InputError(f"{path} is damaged ({error}); copy the result folder again") from error
