@@ -82,16 +82,17 @@ def _above_zero(parse: Callable[[object], Any]) -> BeforeValidator:
     return BeforeValidator(units.above_zero(parse))
 
 
-_WRITTEN = WithJsonSchema({"type": ["number", "string"]})
+WRITTEN = WithJsonSchema({"type": ["number", "string"]})
 
-Count = Annotated[int, _above_zero(units.parse_count), _WRITTEN]
-CountOrZero = Annotated[int, BeforeValidator(units.parse_count), _WRITTEN]
-Size = Annotated[int, _above_zero(units.parse_size), _WRITTEN]
-SizeOrZero = Annotated[int, BeforeValidator(units.parse_size), _WRITTEN]
-Time = Annotated[float, _above_zero(units.parse_time), _WRITTEN]
-TimeOrZero = Annotated[float, BeforeValidator(units.parse_time), _WRITTEN]
-Rate = Annotated[float, _above_zero(units.parse_rate), _WRITTEN]
-Share = Annotated[float, BeforeValidator(units.parse_share), _WRITTEN]
-PositiveShare = Annotated[float, _above_zero(units.parse_share), _WRITTEN]
-Number = Annotated[float, BeforeValidator(units.parse_number), _WRITTEN]
+Count = Annotated[int, _above_zero(units.parse_count), WRITTEN]
+CountOrZero = Annotated[int, BeforeValidator(units.parse_count), WRITTEN]
+Size = Annotated[int, _above_zero(units.parse_size), WRITTEN]
+SizeOrZero = Annotated[int, BeforeValidator(units.parse_size), WRITTEN]
+Time = Annotated[float, _above_zero(units.parse_time), WRITTEN]
+TimeOrZero = Annotated[float, BeforeValidator(units.parse_time), WRITTEN]
+Rate = Annotated[float, _above_zero(units.parse_rate), WRITTEN]
+Share = Annotated[float, BeforeValidator(units.parse_share), WRITTEN]
+PositiveShare = Annotated[float, _above_zero(units.parse_share), WRITTEN]
+Number = Annotated[float, BeforeValidator(units.parse_number), WRITTEN]
+PositiveNumber = Annotated[float, _above_zero(units.parse_number), WRITTEN]
 Currency = Annotated[str, BeforeValidator(units.parse_currency)]

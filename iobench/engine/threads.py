@@ -20,16 +20,15 @@ _CANCEL_PATIENCE = 5.0
 
 
 class Errand:
-    """One piece of work in a thread. It shows that it is alive by changing what `progress` returns."""
+    """One piece of work in a thread. It shows that it is alive with each `beat`."""
 
-    __slots__ = ("beats", "cancelled", "future", "grace", "label", "progress", "seen", "since", "timeout", "work")
+    __slots__ = ("beats", "cancelled", "future", "grace", "label", "seen", "since", "timeout", "work")
 
     def __init__(self, work: Callable[[], Any], future: asyncio.Future[Any], timeout: float, label: str) -> None:
         self.work, self.future, self.timeout, self.label = work, future, timeout, label
         self.beats = 0
         self.grace = 0.0
-        self.progress: Callable[[], int] = int
-        self.seen = (0, 0)
+        self.seen = 0
         self.since = time.monotonic()
         self.cancelled = False
 
@@ -128,7 +127,7 @@ class Threads:
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         now = time.monotonic()
         for errand in self._running:
-            if (seen := (errand.beats, errand.progress())) != errand.seen:
+            if (seen := errand.beats) != errand.seen:
                 errand.seen, errand.since = seen, now
             elif now - errand.since > errand.timeout + errand.grace:
                 errand.cancelled = True

@@ -7,13 +7,12 @@ from pydantic import (
     BeforeValidator,
     Field,
     SerializerFunctionWrapHandler,
-    WithJsonSchema,
     model_serializer,
     model_validator,
 )
 
 from iobench.base import units
-from iobench.base.section import Count, KeyProblem, Rate, Section, choice
+from iobench.base.section import WRITTEN, Count, KeyProblem, PositiveNumber, Rate, Section, choice
 from iobench.patterns.pattern import MOST_GPUS, InFlight, Objects
 from iobench.patterns.throughput.sizes import SizeRange, Sizes
 
@@ -29,9 +28,7 @@ def _part(value: object) -> float:
     return units.parse_share(value) if "%" in str(value) else units.parse_number(value)
 
 
-_WRITTEN = WithJsonSchema({"type": ["number", "string"]})
-Part = Annotated[float, BeforeValidator(_part), _WRITTEN]
-Positive = Annotated[float, BeforeValidator(units.above_zero(units.parse_number)), _WRITTEN]
+Part = Annotated[float, BeforeValidator(_part), WRITTEN]
 
 
 def unlisted(default: Any) -> Any:
@@ -79,9 +76,9 @@ class LoadKeys(Section):
     object_size: Sizes
     request_size: Sizes | None = None
     concurrency: InFlight = 4
-    laps: Positive | None = None
+    laps: PositiveNumber | None = None
     rate: Rate | None = None
-    requests_per_second: Positive | None = None
+    requests_per_second: PositiveNumber | None = None
     durable: bool = unlisted(True)
     fsync_every: Count | None = None
     sync_writes: bool = unlisted(False)
