@@ -109,7 +109,7 @@ def plan(loads: Sequence[Load], target: Target, duration: float | None, warmup: 
     found.metrics = {"dataset.bytes": sum(load.data.total_bytes for load in loads), **traffic}
     found.seconds = warmup + min(seconds, duration or math.inf)
     if warmup:
-        found.assumptions.append(f"A warm-up of {format_time(warmup)} comes first, and is left out of every figure.")
+        found.assumptions.append(f"A warm-up of {format_time(warmup)} comes first, and counts in no rate or time.")
     in_flight = max(load.keys.concurrency for load in loads)
     is_queued = target.spec.asks_for_queues and not target.spec.cache and all(load.moves == "blocks" for load in loads)
     found.workload = Workload(in_flight=in_flight, is_queued=is_queued, has_unlike_gpus=len(loads) > 1)
