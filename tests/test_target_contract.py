@@ -11,9 +11,10 @@ import uvloop
 from iobench.base.errors import NotFoundError, StorageError
 from iobench.engine.connection import Connection
 from iobench.engine.payload import Blob, Payload
+from iobench.engine.reader import Place
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime
-from iobench.engine.storage import Place, Storage
+from iobench.engine.storage import Storage
 from iobench.engine.target_registry import make_target, target_at
 from iobench.runner.workspace import Workspace
 from iobench.targets.cached import CachedTarget

@@ -11,6 +11,8 @@ from iobench.engine.payload import Blob
 
 Ints = NDArray[np.int64]
 Advice = Literal["none", "sequential", "random"]
+# Is told a file's key, and when its opening began and ended.
+OnOpen = Callable[[str, float, float], None]
 
 
 class Blocks(NamedTuple):
@@ -56,6 +58,9 @@ class Descriptors(Protocol):
     before_closing: Callable[[], object]
 
     def __getitem__(self, key: str, /) -> int: ...
+
+    def open_for(self, manner: Manner) -> None:
+        """Before the first is opened. Otherwise they are opened for reading."""
 
 
 class Queue(Protocol):

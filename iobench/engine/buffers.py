@@ -58,6 +58,12 @@ class BufferPool:
         """Like `take_once`, for a read of which only a few bytes are kept. Each would fill a whole huge page."""
         return _mapping(length + _SLACK, mmap.MADV_NOHUGEPAGE)
 
+    def exchange(self, buffer: memoryview, length: int) -> memoryview:
+        """A buffer for `length` bytes, in place of this one, which may be empty."""
+        if buffer:
+            self.give(buffer)
+        return self.take(length)
+
     def give(self, buffer: memoryview) -> None:
         self._free[len(buffer)].append(buffer)
 

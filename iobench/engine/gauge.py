@@ -14,8 +14,9 @@ from iobench.engine.buffers import ALIGNMENT
 from iobench.engine.gpu import Gpu
 from iobench.engine.payload import Blob, derive_seed
 from iobench.engine.permutation import Permutation
+from iobench.engine.reader import Range
 from iobench.engine.runtime import for_each, together
-from iobench.engine.storage import Range, Storage
+from iobench.engine.storage import Storage
 from iobench.results.limits import Rung, RungKind
 from iobench.results.measurement import Stretch
 from iobench.results.timeline import Floats

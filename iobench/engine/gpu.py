@@ -15,16 +15,19 @@ from iobench.engine.layout import Layout, Worker, portion
 from iobench.engine.payload import Blob, Payload, derive_seed
 from iobench.engine.phased_storage import PhasedStorage
 from iobench.engine.phases import OpenPhases, Phase
+from iobench.engine.reader import Place
 from iobench.engine.readiness import Readiness
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
 from iobench.engine.steps import StepLedger
-from iobench.engine.storage import Place, Storage
+from iobench.engine.storage import Storage
 from iobench.results.limits import Rung
 from iobench.results.measurement import MAIN_PHASE, Role, Span
 
 # Evicting is a system call or two for each object, so a thread is worth starting only for a few hundred.
 _EVICTING_THREADS, _OBJECTS_PER_THREAD = 8, 256
+# A lane that is behind the clock catches up by this many steps before it lets the others have the loop.
+_LATE_STEPS_A_TURN = 16
 
 
 @dataclass
@@ -174,7 +177,7 @@ class Gpu:
             self._announce(self._step, lateness.ready, 1, lateness.ready_alone)
         else:
             self._announce(self._step, self._now(), 1)
-        await self._book_step(seconds)
+        self._book_step(await self._outcome(self._step, self.everyone), seconds)
         self._ledger.book_causes(lateness)
         await self._sit_out_step()
         self._readiness.begin_wait(self._origin + self._ledger.free)
@@ -186,8 +189,12 @@ class Gpu:
 
     async def compute_prefetched(self, seconds: float, epoch: int = 0, skip: float = 0.0) -> None:
         """One step, which starts once `batch_arrived` was called for it on every GPU."""
-        await self._book_step(seconds, epoch, skip)
-        await self._sit_out_step()
+        last_arrival = self._state.group.outcome_now(self._step, self.everyone)
+        if last_arrival is None:
+            last_arrival = await self._outcome(self._step, self.everyone)
+        self._book_step(last_arrival, seconds, epoch, skip)
+        if self._step % _LATE_STEPS_A_TURN == 0 or self.step_ended > self._now():
+            await self._sit_out_step()
 
     def phase(self, name: str | None = None) -> AbstractAsyncContextManager[Phase]:
         """Start together, and time the block from the first GPU's start to the slowest one's end."""
@@ -273,15 +280,14 @@ class Gpu:
         self._arrivals[step] = (own - self._origin, lanes / self.parts)
         self._state.group.bring(Contribution(step, self.everyone, "max", arrival - self._origin, lanes))
 
-    async def _book_step(self, seconds: float, epoch: int = 0, skip: float = 0.0) -> None:
-        last_arrival = await self._outcome(self._step, self.everyone)
+    def _book_step(self, last_arrival: float, seconds: float, epoch: int = 0, skip: float = 0.0) -> None:
         self._ledger.book_step(epoch, last_arrival, seconds, skip)
         if (arrival := self._arrivals.pop(self._step, None)) is not None:
             self._ledger.book_arrival(self.rank, *arrival)
         self._step += 1
 
     def _sit_out_step(self) -> Awaitable[None]:
-        return self._state.runtime.sleep_until(self._origin + self._ledger.free)
+        return self._state.runtime.sleep_until(self.step_ended)
 
     async def _outcome(self, key: Hashable, team: range) -> Any:
         self._awaited_meetings += 1

@@ -6,7 +6,6 @@ hold theirs at once. Values are combined in the worker first, then in the task, 
 
 import asyncio
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from iobench.engine.layout import Layout, Worker, overlap
@@ -36,11 +35,17 @@ class Contribution(NamedTuple):
         return Contribution(self.key, self.team, self.how, value, self.lanes + other.lanes)
 
 
-@dataclass(slots=True)
 class _Meeting:
-    outcome: asyncio.Future[Any]
-    listeners: int
-    gathered: Contribution | None = None
+    __slots__ = ("gathered", "has_ended", "here", "is_only_here", "listeners", "value", "waiting")
+
+    def __init__(self, here: int, is_only_here: bool) -> None:
+        # The lanes of this worker that come to it, and whether there are no others.
+        self.here = self.listeners = here
+        self.is_only_here = is_only_here
+        self.gathered: Contribution | None = None
+        self.has_ended = False
+        self.value: Any = None
+        self.waiting: asyncio.Future[None] | None = None
 
 
 class Group:
@@ -51,36 +56,53 @@ class Group:
         self._gpus = worker.gpus
         self._send = send
         self._meetings: dict[tuple[Hashable, range], _Meeting] = {}
+        self._teams: dict[range, tuple[int, bool]] = {}
 
     def bring(self, contribution: Contribution) -> None:
         meeting = self._meeting(contribution.key, contribution.team)
-        contribution = contribution.plus(meeting.gathered)
-        meeting.gathered = contribution
-        here = len(overlap(contribution.team, self._gpus))
-        if contribution.lanes >= here:
-            is_whole_team = here == self._layout.lanes(contribution.team)
-            if is_whole_team:
-                self.conclude(contribution)
-            else:
-                self._send(contribution)
+        if meeting.gathered:
+            contribution = contribution.plus(meeting.gathered)
+        if contribution.lanes < meeting.here:
+            meeting.gathered = contribution
+        elif meeting.is_only_here:
+            _end(meeting, contribution.value)
+        else:
+            self._send(contribution)
 
     def conclude(self, contribution: Contribution) -> None:
-        outcome = self._meeting(contribution.key, contribution.team).outcome
-        if not outcome.done():
-            outcome.set_result(contribution.value)
+        _end(self._meeting(contribution.key, contribution.team), contribution.value)
 
     async def outcome(self, key: Hashable, team: range) -> Any:
         """Every lane of the team must ask exactly once."""
         meeting = self._meeting(key, team)
-        value = await meeting.outcome
+        if not meeting.has_ended:
+            meeting.waiting = meeting.waiting or asyncio.get_running_loop().create_future()
+            await meeting.waiting
+        return self.outcome_now(key, team)
+
+    def outcome_now(self, key: Hashable, team: range) -> Any:
+        """Like `outcome` where the meeting has ended. Otherwise it gives None, and does not count as asking."""
+        meeting = self._meetings.get((key, team))
+        if meeting is None or not meeting.has_ended:
+            return None
         meeting.listeners -= 1
         if not meeting.listeners:
             del self._meetings[key, team]
-        return value
+        return meeting.value
 
     def _meeting(self, key: Hashable, team: range) -> _Meeting:
         meeting = self._meetings.get((key, team))
         if meeting is None:
-            future = asyncio.get_running_loop().create_future()
-            meeting = self._meetings[key, team] = _Meeting(future, len(overlap(team, self._gpus)))
+            meeting = self._meetings[key, team] = _Meeting(*(self._teams.get(team) or self._note_team(team)))
         return meeting
+
+    def _note_team(self, team: range) -> tuple[int, bool]:
+        here = len(overlap(team, self._gpus))
+        self._teams[team] = (here, here == self._layout.lanes(team))
+        return self._teams[team]
+
+
+def _end(meeting: _Meeting, value: Any) -> None:
+    meeting.has_ended, meeting.value = True, value
+    if meeting.waiting and not meeting.waiting.done():
+        meeting.waiting.set_result(None)

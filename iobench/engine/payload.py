@@ -90,9 +90,9 @@ class Payload:
         last = first + words - 1
         return 8 * first, 8 * between, 8 * last
 
-    def looks_right(self, offset: int, data: memoryview) -> bool:
-        """A quick check of a few bytes. False calls for a full one."""
-        spots = Payload.spots(self, offset, len(data))
+    def looks_right(self, offset: int, data: memoryview, spots: tuple[int, ...] | None = None) -> bool:
+        """A quick check of a few bytes, whose `spots` may be known already. False calls for a full one."""
+        spots = spots or self.spots(offset, len(data))
         for spot in spots or ():
             key = ((self.seed + spot // BLOCK) * _ODD) & _MASK
             if _word_at(data, spot - offset)[0] ^ key != _word_at(_POOL_BYTES, spot % _CHECK_CHUNK)[0]:

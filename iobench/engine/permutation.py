@@ -1,14 +1,18 @@
-"""Seeded shuffles and draws that need no memory, however many items there are."""
+"""Seeded shuffles and draws that need next to no memory, however many items there are."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
+from iobench.engine.blocks import Ints
 from iobench.engine.payload import derive_seed
 
 _MASK = 2**64 - 1
 _TABLE_LIMIT = 4096
+# A round is four times as quick from a table. With this many bits, the four tables take 256 KiB.
+_MOST_BITS_LOOKED_UP = 13
 
 
 def mix(value: int) -> int:
@@ -31,31 +35,40 @@ class Permutation:
     def __init__(self, size: int, seed: int) -> None:
         self.size = size
         self._half_bits = max(1, ((size - 1).bit_length() + 1) // 2)
-        self._keys = [np.uint64(derive_seed(seed, round_)) for round_ in range(4)]
-        self._table = self._walk(np.arange(size, dtype=np.uint64)) if size <= _TABLE_LIMIT else None
+        self._rounds = [self._round(derive_seed(seed, number)) for number in range(4)]
+        self._table = self._walk(np.arange(size)) if size <= _TABLE_LIMIT else None
 
-    def between(self, start: int, stop: int) -> NDArray[np.int64]:
+    def _round(self, key: int) -> Callable[[Ints], Ints]:
+        scramble = partial(_scrambled, np.uint64(key), self._half_bits)
+        if self._half_bits > _MOST_BITS_LOOKED_UP:
+            return scramble
+        return scramble(np.arange(2**self._half_bits)).take
+
+    def between(self, start: int, stop: int) -> Ints:
         """The items at positions start to stop."""
         if self._table is not None:
             return self._table[start:stop]
-        return self._walk(np.arange(start, stop, dtype=np.uint64))
+        return self._walk(np.arange(start, stop))
 
-    def at(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
-        return self._walk(positions.astype(np.uint64)) if self._table is None else self._table[positions]
+    def at(self, positions: Ints) -> Ints:
+        return self._walk(positions) if self._table is None else self._table[positions]
 
-    def _walk(self, positions: NDArray[np.uint64]) -> NDArray[np.int64]:
+    def _walk(self, positions: Ints) -> Ints:
         values = self._encrypt(positions)
-        outside = np.flatnonzero(values >= self.size)
+        outside = (values >= self.size).nonzero()[0]
         while len(outside):
-            values[outside] = self._encrypt(values[outside])
-            outside = outside[values[outside] >= self.size]
-        return values.astype(np.int64)
+            values[outside] = again = self._encrypt(values[outside])
+            outside = outside[again >= self.size]
+        return values
 
-    def _encrypt(self, values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        half = np.uint64(self._half_bits)
-        left, right = values >> half, values & np.uint64(2**self._half_bits - 1)
-        for key in self._keys:
-            scrambled = (right + key) * np.uint64(0xBF58476D1CE4E5B9)
-            scrambled = (scrambled ^ (scrambled >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
-            left, right = right, left ^ (scrambled >> np.uint64(64 - self._half_bits))
-        return np.asarray((left << half) | right)
+    def _encrypt(self, values: Ints) -> Ints:
+        left, right = values >> self._half_bits, values & (2**self._half_bits - 1)
+        for scramble in self._rounds:
+            left, right = right, left ^ scramble(right)
+        return (left << self._half_bits) | right
+
+
+def _scrambled(key: np.uint64, bits: int, halves: Ints) -> Ints:
+    mixed = (halves.astype(np.uint64) + key) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+    return (mixed >> np.uint64(64 - bits)).astype(np.int64)

@@ -5,9 +5,10 @@ from typing import TypeVar
 
 from iobench.engine.payload import Blob
 from iobench.engine.phases import OpenPhases
+from iobench.engine.reader import Range
 from iobench.engine.readiness import Readiness
 from iobench.engine.recorder import Recorder
-from iobench.engine.storage import Range, Storage
+from iobench.engine.storage import Storage
 from iobench.results.measurement import Visit
 
 T = TypeVar("T")

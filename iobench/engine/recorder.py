@@ -50,6 +50,10 @@ class Volley(NamedTuple):
     ends: Floats
 
 
+# With its GPU, its epoch, and the folder that its keys are in.
+Booked = tuple[int, int, str, Volley]
+
+
 def _drain(queue: deque[Any]) -> list[Any]:
     return [queue.popleft() for _ in range(len(queue))]
 
@@ -60,9 +64,9 @@ class Recorder:
         self.origin = origin
         self.measurement = Measurement.empty(gpus)
         self.rows: defaultdict[Flow, deque[Row]] = defaultdict(deque)
-        # Each with its GPU and its epoch.
-        self.volleys: defaultdict[Flow, deque[tuple[int, int, Volley]]] = defaultdict(deque)
-        self._stretches: defaultdict[str, deque[tuple[int, float, float]]] = defaultdict(deque)
+        self.volleys: defaultdict[Flow, deque[Booked]] = defaultdict(deque)
+        # By series of the timeline: a GPU, a start and an end, both since the origin.
+        self.stretches: defaultdict[str, deque[tuple[int, float, float]]] = defaultdict(deque)
         self._endpoint_attempts = deque() if endpoint_attempts is None else endpoint_attempts
         self._lock = threading.Lock()
         self._random = np.random.default_rng()
@@ -99,7 +103,7 @@ class Recorder:
 
     def stretch(self, name: str, gpu: int, start: float, end: float) -> None:
         """Put the seconds from start to end on the timeline."""
-        self._stretches[name].append((gpu, start, end))
+        self.stretches[name].append((gpu, start - self.origin, end - self.origin))
 
     def visit(self, visit: Visit, start: float, end: float) -> None:
         self.measurement.widen(visit, start - self.origin, end - self.origin)
@@ -139,27 +143,26 @@ class Recorder:
         for flow, volleys in list(self.volleys.items()):
             if volleys:
                 self._flush_volleys(flow, _drain(volleys))
-        for name, stretches in list(self._stretches.items()):
+        for name, stretches in list(self.stretches.items()):
             if stretches:
                 gpus, starts, ends = np.array(_drain(stretches)).T
-                self.measurement.timeline.add(
-                    name, gpus.astype(np.int64), starts - self.origin, ends - self.origin, ends - starts
-                )
+                self.measurement.timeline.add(name, gpus.astype(np.int64), starts, ends, ends - starts)
 
     def _flush_rows(self, flow: Flow, rows: list[Row]) -> None:
         gpus, epochs, starts, firsts, ends, sizes, keys, offsets = zip(*rows, strict=True)
         arrays = (np.array(column) for column in (gpus, epochs, starts, ends, sizes))
         self._count(flow, *arrays, firsts=np.array(firsts), name=lambda row: (keys[row], offsets[row]))
 
-    def _flush_volleys(self, flow: Flow, booked: list[tuple[int, int, Volley]]) -> None:
-        gpus, epochs, volleys = zip(*booked, strict=True)
+    def _flush_volleys(self, flow: Flow, booked: list[Booked]) -> None:
+        gpus, epochs, folders, volleys = zip(*booked, strict=True)
         counts = np.array([len(volley.ends) for volley in volleys])
         first_rows = np.cumsum(counts) - counts
 
         def name(row: int) -> tuple[str, int]:
             index = int(np.searchsorted(first_rows, row, side="right")) - 1
             volley: Volley = volleys[index]
-            return volley.name(row - int(first_rows[index]))
+            key, offset = volley.name(row - int(first_rows[index]))
+            return folders[index] + key, offset
 
         sizes = np.concatenate([volley.sizes for volley in volleys])
         starts = np.concatenate([volley.starts for volley in volleys])

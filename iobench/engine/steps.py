@@ -15,17 +15,18 @@ class StepLedger:
         self._recorder = recorder
         self._books_for_worker, self._books_for_run = books_for_worker, books_for_run
         self._epoch = -1
+        self._times = StepTimes()
         # When the GPUs were free for the latest step, and when they are free again.
         self._free_before = self.free = 0.0
         # Accounted seconds since the first step began.
         self.elapsed = 0.0
 
-    def _times(self) -> StepTimes:
+    def _times_of_epoch(self) -> StepTimes:
         steps = self._recorder.measurement.steps
-        return steps[min(max(0, self._epoch), LAST_EPOCH)] if self._books_for_worker else StepTimes()
+        return steps[min(max(0, self._epoch), LAST_EPOCH)] if self._books_for_worker else self._times
 
     def _stretch(self, name: str, gpu: int, start: float, end: float) -> None:
-        self._recorder.stretch(name, gpu, start + self._recorder.origin, end + self._recorder.origin)
+        self._recorder.stretches[name].append((gpu, start, end))
 
     def open_phase(self, start: float) -> None:
         if self._epoch < 0:
@@ -35,8 +36,10 @@ class StepLedger:
         """`skip` is time since the previous step that is not part of the measurement."""
         is_first = self._epoch < 0
         opens_epoch = epoch != self._epoch
-        self._epoch = epoch
-        times, free = self._times(), self.free + skip
+        if opens_epoch:
+            self._epoch = epoch
+            self._times = self._times_of_epoch()
+        times, free = self._times, self.free + skip
         start = last_arrival if is_first else max(free, last_arrival)
         if opens_epoch:
             times.warm_up += max(0.0, start - free)
@@ -56,8 +59,10 @@ class StepLedger:
         """Charge one GPU for the part of the latest step's wait that its own batch caused."""
         if arrival > self._free_before:
             late = (arrival - self._free_before) * share_of_gpu
-            self._recorder.measurement.data_stall[gpu] += late
-            self._recorder.add("data_stall", late, self._epoch)
+            found = self._recorder.measurement
+            found.data_stall[gpu] += late
+            # Only the loop adds to this sum, so it needs no lock.
+            found.sums["data_stall", min(self._epoch, LAST_EPOCH)] += late
             self._stretch("data_stall", gpu, self._free_before, arrival)
 
     def book_causes(self, lateness: Lateness) -> None:
@@ -75,7 +80,7 @@ class StepLedger:
         self.free = end
 
     def book_saving(self, seconds: float) -> None:
-        self._times().saving += seconds
+        self._times_of_epoch().saving += seconds
         self.elapsed += seconds
         self.free += seconds
 

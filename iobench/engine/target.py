@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from iobench.base.errors import StorageError
 from iobench.base.units import MIB
-from iobench.engine.blocks import Descriptors, Manner, Queue
+from iobench.engine.blocks import Descriptors, OnOpen, Queue
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import Runtime
 from iobench.engine.tap import Tap
@@ -44,6 +44,8 @@ class Read:
     ranged: bool = True
     # Set only for a target that `streams`.
     tap: Tap | None = None
+    # Set only for a target with `descriptors`: what a first attempt on them met. The target raises it as its own.
+    failed_with: OSError | StorageError | None = None
 
     @property
     def into(self) -> memoryview:
@@ -207,7 +209,7 @@ class Target(ABC):
     async def end_session(self, session: Any) -> None:  # noqa: B027
         """Release what a session holds."""
 
-    def descriptors(self, session: Any, folder: str, manner: Manner) -> Descriptors | None:
+    def descriptors(self, session: Any, folder: str, on_open: OnOpen) -> Descriptors | None:
         """A fast path for blocking targets: the session's files, by their keys inside `folder`."""
         return None
 

@@ -15,8 +15,8 @@ from iobench.base.units import MIB, ceil_div
 from iobench.engine.gpu import Gpu
 from iobench.engine.layout import portion
 from iobench.engine.payload import Blob
+from iobench.engine.reader import Range
 from iobench.engine.runtime import for_each
-from iobench.engine.storage import Range
 from iobench.engine.target import Target
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.pattern import MOST_OBJECTS, InFlight, Pattern, Plan

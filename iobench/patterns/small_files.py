@@ -14,8 +14,8 @@ from iobench.base.units import KIB, ceil_div, counted
 from iobench.engine.gpu import Gpu
 from iobench.engine.layout import portion
 from iobench.engine.payload import Blob
+from iobench.engine.reader import Range
 from iobench.engine.runtime import for_each
-from iobench.engine.storage import Range
 from iobench.engine.target import Target
 from iobench.patterns.pattern import InFlight, Objects, Pattern, Plan
 from iobench.patterns.transfers import read_in_parallel

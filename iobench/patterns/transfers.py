@@ -6,8 +6,9 @@ from iobench.base.units import ceil_div
 from iobench.engine.gpu import Gpu
 from iobench.engine.layout import portion
 from iobench.engine.payload import Blob
+from iobench.engine.reader import Range
 from iobench.engine.runtime import together
-from iobench.engine.storage import Range, Storage
+from iobench.engine.storage import Storage
 from iobench.patterns.datasets.shards import split
 
 

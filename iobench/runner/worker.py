@@ -23,9 +23,9 @@ from iobench.engine.connection import Connection
 from iobench.engine.gpu import Gpu, WorkerState
 from iobench.engine.group import Contribution, Group
 from iobench.engine.layout import Layout, Worker
+from iobench.engine.reader import Place
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
-from iobench.engine.storage import Place
 from iobench.engine.target_registry import make_target
 from iobench.results.measurement import Measurement
 from iobench.runner.assignment import Address, Assignment

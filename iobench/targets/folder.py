@@ -3,19 +3,20 @@
 import contextlib
 import ctypes
 import errno
+import math
 import mmap
 import os
 import resource
 import shutil
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from iobench.base.errors import StorageError
 from iobench.base.units import GIB, MIB
-from iobench.engine.blocks import Descriptors, Manner
+from iobench.engine.blocks import Descriptors, OnOpen
 from iobench.engine.buffers import ALIGNMENT
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import Runtime
@@ -23,6 +24,7 @@ from iobench.engine.target import Listing, Read, Target, Upload
 from iobench.engine.target_spec import TargetSpec
 from iobench.engine.threads import allow_silence, show_progress
 from iobench.targets import mounts
+from iobench.targets.open_files import OpenFiles
 from iobench.targets.os_errors import explained, storage_error
 from iobench.targets.page_cache import resident_bytes
 
@@ -31,35 +33,9 @@ _PAGE = 1000
 _MOST_OPEN_PER_READER = 1024
 # fsync reports no progress. It may take as long as this rate needs for the file.
 SLOWEST_FLUSH = 1e6
-_ADVICE = {"none": None, "sequential": os.POSIX_FADV_SEQUENTIAL, "random": os.POSIX_FADV_RANDOM}
 # Where a file system cannot reserve space, os.posix_fallocate would write the whole file instead.
 _fallocate = ctypes.CDLL(None, use_errno=True).fallocate
 _fallocate.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64]
-
-
-class OpenFiles(dict[str, int]):
-    """One reader's descriptors, by key within `folder`. Looking one up opens it."""
-
-    def __init__(self, target: "FolderTarget", random_access: bool) -> None:
-        super().__init__()
-        self._target = target
-        self.folder = ""
-        self.flags = os.O_RDONLY
-        self.advice = os.POSIX_FADV_RANDOM if random_access else None
-        self.before_closing: Callable[[], object] = lambda: None
-
-    def __missing__(self, key: str) -> int:
-        while len(self) >= self._target.files_per_reader:
-            self.before_closing()
-            os.close(self.pop(next(iter(self))))
-        self[key] = descriptor = self._target.open_file(self.folder + key, self.flags)
-        if self.advice is not None:
-            os.posix_fadvise(descriptor, 0, 0, self.advice)
-        return descriptor
-
-    def close(self) -> None:
-        while self:
-            os.close(self.popitem()[1])
 
 
 class FolderSpec(TargetSpec):
@@ -96,8 +72,7 @@ class FolderTarget(Target):
     def _file_limit(self) -> int:
         return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
-    @property
-    def files_per_reader(self) -> int:
+    def _files_per_reader(self) -> int:
         return max(1, min(_MOST_OPEN_PER_READER, self._file_limit // 2 // max(1, self._readers)))
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
@@ -131,7 +106,10 @@ class FolderTarget(Target):
 
     def start_session(self, random_access: bool) -> Any:
         self._readers += 1
-        return OpenFiles(self, random_access)
+        return self._open_files(random_access)
+
+    def _open_files(self, random_access: bool) -> OpenFiles:
+        return OpenFiles(self.open_file, self._files_per_reader, self.runtime.now, random_access)
 
     async def end_session(self, session: Any) -> None:
         self._readers -= 1
@@ -140,13 +118,16 @@ class FolderTarget(Target):
             session.close()
 
     async def read(self, read: Read) -> None:
-        files: OpenFiles = OpenFiles(self, False) if read.session is None else read.session
+        files: OpenFiles = self._open_files(False) if read.session is None else read.session
         key = read.blob.key
         try:
+            if failure := read.failed_with:
+                read.failed_with = None
+                raise failure
             if (descriptor := files.get(key)) is None:
                 files.folder = read.key[: len(read.key) - len(key)]
                 descriptor = files[key]
-                read.opened = self.runtime.now()
+                read.opened = math.nan if files.on_open else self.runtime.now()
             if self.spec.direct:
                 self._read_direct(descriptor, read)
                 return
@@ -175,11 +156,9 @@ class FolderTarget(Target):
             filled += got
         read.received = max(0, min(filled, wanted) - read.start)
 
-    def descriptors(self, session: Any, folder: str, manner: Manner) -> Descriptors | None:
+    def descriptors(self, session: Any, folder: str, on_open: OnOpen) -> Descriptors | None:
         files: OpenFiles = session
-        files.folder, files.advice = folder, _ADVICE[manner.advice]
-        if manner.writes:
-            files.flags = os.O_RDWR | os.O_NOFOLLOW | (os.O_SYNC if manner.sync_writes else 0)
+        files.folder, files.on_open = folder, on_open
         return files
 
     def local_path(self, key: str) -> str | None:

@@ -16,9 +16,9 @@ from iobench.engine.gpu import Gpu, WorkerState
 from iobench.engine.group import Group
 from iobench.engine.ladders import check_limits
 from iobench.engine.layout import Layout, Task
+from iobench.engine.reader import Place
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
-from iobench.engine.storage import Place
 from iobench.engine.virtual_clock import VirtualLoop
 from iobench.patterns.pattern import Plan, Variant
 from iobench.patterns.registry import definitions_for

@@ -16,10 +16,13 @@ from iobench.engine.storage import Storage
 @contextlib.asynccontextmanager
 async def open_sender(storage: Storage, manner: Manner) -> AsyncIterator[Sender]:
     async with storage.reading(random_access=manner.advice == "random"):
-        files = storage.descriptors(manner)
+        if manner.writes:
+            storage.check_is_writable()
+        files = storage.files
         if files is None:
             yield Sender(storage, manner)
             return
+        files.open_for(manner)
         kind = QueueSender if storage.target.spec.asks_for_queues else FileSender
         sender = kind(storage, manner, files)
         yield sender

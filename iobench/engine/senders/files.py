@@ -1,45 +1,30 @@
 """Sends blocks to open files with one system call each, from the thread that it runs in."""
 
 import os
-from array import array
 from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import itemgetter
 
 import numpy as np
 
-from iobench.base.errors import CorruptionError, StorageError
+from iobench.base.errors import StorageError
 from iobench.engine.blocks import Blocks, Descriptors, Ints, Manner
 from iobench.engine.pacer import Pacer
-from iobench.engine.payload import BLOCK, Blob, Payload, derive_seed, spot_checks
+from iobench.engine.payload import BLOCK, Blob, Payload, derive_seed
+from iobench.engine.reader import Range, Setback
 from iobench.engine.recorder import Volley
-from iobench.engine.senders.ordinary import CHECK_IN, Request, Sender, each
-from iobench.engine.storage import Range, Storage
+from iobench.engine.senders.in_a_row import InARow, checks_of
+from iobench.engine.senders.ordinary import CHECK_IN, Request, Sender
+from iobench.engine.senders.slot import WORD, Slot
+from iobench.engine.storage import Storage
 from iobench.engine.threads import finish, show_progress
-from iobench.results.timeline import Floats
 
-_FAILED = -1
-_WORD = 8
 _length_of, _is_write = itemgetter(2), itemgetter(3)
 
 
 def _name(requests: list[Request], rows: Ints, row: int) -> tuple[str, int]:
     blob, offset, *_ = requests[rows[row]]
     return blob.key, offset
-
-
-class _Slot(dict[int, list[memoryview]]):
-    """A buffer. By length, it gives its beginning as a system call takes it."""
-
-    def __init__(self, buffer: memoryview, longest: int) -> None:
-        super().__init__()
-        self.buffer = buffer
-        self.words = buffer.cast("Q")
-        self.stamps = np.frombuffer(buffer, np.uint64)[: longest // _WORD + 1 : BLOCK // _WORD]
-
-    def __missing__(self, length: int) -> list[memoryview]:
-        self[length] = pieces = [self.buffer[:length]]
-        return pieces
 
 
 class FileSender(Sender):
@@ -53,25 +38,22 @@ class FileSender(Sender):
         self._starts: list[float] = []
         self._ends: list[float] = []
 
-    def _new_slots(self) -> list[_Slot]:
+    def _new_slots(self) -> list[Slot]:
         manner, pool = self._manner, self._runtime.buffers
         if manner.huge_pages:
             buffers = [pool.take(manner.longest) for _ in range(manner.depth)]
         else:
             buffers = pool.take_plain(manner.longest, manner.depth, manner.buffer_offset)
         for buffer in buffers if manner.writes and not manner.fresh_bytes else ():
-            Payload(derive_seed(os.urandom(_WORD))).fill(0, buffer[: manner.longest])
-        return [_Slot(buffer, manner.longest) for buffer in buffers]
+            Payload(derive_seed(os.urandom(WORD))).fill(0, buffer[: manner.longest])
+        return [Slot(buffer, manner.longest) for buffer in buffers]
 
     def release(self) -> None:
         for slot in self._slots if self._manner.huge_pages else ():
             self._runtime.buffers.give(slot.buffer)
 
     def _checks_of(self, blocks: Blocks) -> Iterable[Iterable[int]]:
-        if self.storage.verify != "sampled":
-            return super()._checks_of(blocks)
-        seeds = np.array([blob.content.seed for blob in blocks.blobs if blob.content], np.uint64)
-        return map(each, spot_checks(seeds[blocks.which], blocks.offsets, blocks.lengths))
+        return checks_of(blocks, self.storage.verify)
 
     async def _send(self, batches: Iterable[Blocks], deadline: float, pacer: Pacer | None) -> None:
         self._runtime.requests += 1
@@ -89,55 +71,15 @@ class FileSender(Sender):
             self._only_read(batches, deadline)
 
     def _only_read(self, batches: Iterable[Blocks], deadline: float) -> None:
-        for blocks in batches:
-            while len(blocks.offsets):
-                if self._now() >= deadline:
-                    return
-                blocks = blocks.after(self._read_in_a_row(blocks, deadline))
-
-    def _read_in_a_row(self, blocks: Blocks, deadline: float) -> int:
-        """Returns how many it has dealt with. A read empties the CPU's caches, so the loop touches little else."""
-        slot, now, checks, ends = self._slots[0], self._now, self._checks, array("d")
-        words, note_end = slot.words, ends.append
-        keys = map([blob.key for blob in blocks.blobs].__getitem__, each(blocks.which))
-        buffers = map(slot.__getitem__, each(blocks.lengths))
-        reads = map(os.preadv, map(self._files.__getitem__, keys), buffers, each(blocks.offsets))
-        rows = zip(reads, each(blocks.lengths), *self._checks_of(blocks), strict=False)
-        check_in, is_unusual = self._check_in(deadline), True
-        began = now()
+        reads = InARow(self.storage, self._files, self._slots[0])
+        reads.deadline = deadline
         try:
-            for moved, length, middle, last, expected in rows:
-                end = now()
-                if moved != length:
-                    break
-                if checks and words[0] ^ words[middle] ^ words[last] != expected:
-                    self._look_closer(blocks.request(len(ends)), slot, ends[-1] if ends else began)
-                note_end(end)
-                if end >= check_in:
-                    if end >= deadline:
-                        is_unusual = False
-                        break
-                    check_in = self._check_in(deadline)
-            else:
-                is_unusual = False
-        except CorruptionError:
-            raise
-        except (OSError, StorageError):
-            pass
+            for blocks in batches:
+                reads.load(blocks)
+                if not reads.read(reads.left):
+                    return
         finally:
-            self._book_in_a_row(blocks, began, np.frombuffer(ends))
-        if is_unusual:
-            finish(self.storage.read([blocks.request(len(ends))]))
-        return len(ends) + is_unusual
-
-    def _book_in_a_row(self, blocks: Blocks, began: float, ends: Floats) -> None:
-        def name(row: int) -> tuple[str, int]:
-            blob, offset, _ = blocks.request(row)
-            return blob.key, offset
-
-        if len(ends):
-            # Each begins as the one before it ends.
-            self.storage.book("read", Volley(name, blocks.lengths[: len(ends)], np.append(began, ends[:-1]), ends))
+            reads.hand_in()
 
     def _one_by_one(self, requests: Iterator[Request], deadline: float, pacer: Pacer | None) -> None:
         slot, now, checks, files = self._slots[0], self._now, self._checks, self._files
@@ -157,12 +99,12 @@ class FileSender(Sender):
                 check_in = self._check_in(deadline)
                 start = now()
             try:
-                moved = (os.pwritev if is_write else os.preadv)(files[blob.key], slot[length], offset)
-            except (OSError, StorageError):
-                moved = _FAILED
+                moved: Setback = (os.pwritev if is_write else os.preadv)(files[blob.key], slot[length], offset)
+            except (OSError, StorageError) as error:
+                moved = error
             end = now()
             if moved != length:
-                finish(self._send_one(request))
+                self._go_on_with(request, slot, start, moved)
                 continue
             if is_write:
                 if self._manner.fsync_every:
@@ -173,7 +115,13 @@ class FileSender(Sender):
             starts.append(start)
             ends.append(end)
 
-    def _fill(self, slot: _Slot, blob: Blob, offset: int, length: int) -> bool:
+    def _go_on_with(self, request: Request, slot: Slot, start: float, setback: Setback) -> None:
+        if _is_write(request):
+            finish(self._send_one(request))
+        else:
+            finish(self.storage.go_on_with(request[:3], slot.buffer, start, setback))
+
+    def _fill(self, slot: Slot, blob: Blob, offset: int, length: int) -> bool:
         """Returns whether that took long."""
         if not (self._manner.fresh_bytes and blob.content):
             slot.stamps += 1
@@ -181,7 +129,7 @@ class FileSender(Sender):
         blob.content.fill(offset, slot[length][0])
         return length > BLOCK
 
-    def _look_closer(self, read: Range, slot: _Slot, start: float) -> None:
+    def _look_closer(self, read: Range, slot: Slot, start: float) -> None:
         blob, offset, length = read
         self.storage.check(blob, offset, slot[length][0], start)
 

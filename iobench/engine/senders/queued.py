@@ -1,6 +1,7 @@
 """Keeps many blocks in flight from one thread, through the target's queue."""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator
 
 from iobench.base.errors import StorageError
@@ -63,7 +64,8 @@ class QueueSender(FileSender):
                 blob, _, length, is_write, middle, last, expected = request
                 free.append(number)
                 if moved != length:
-                    finish(self._send_one(request))
+                    setback = moved if moved >= 0 else OSError(-moved, os.strerror(-moved))
+                    self._go_on_with(request, slots[number], began[number], setback)
                     continue
                 words = slots[number].words
                 if is_write:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from iobench.base.units import ceil_div
 from iobench.engine.gpu import Gpu
 from iobench.engine.payload import Blob
+from iobench.engine.reader import Range
 from iobench.engine.runtime import together
-from iobench.engine.storage import Range, Storage
+from iobench.engine.storage import Storage
 from iobench.engine.target import Target
 from iobench.patterns.checkpoint.files import Files, Restorer, Saved, Traffic
 from iobench.patterns.checkpoint.keys import CheckpointKeys

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from iobench.base.units import ceil_div
+from iobench.engine.blocks import Blocks, Ints
 from iobench.engine.payload import Blob, Payload, derive_seed
 from iobench.engine.permutation import Permutation, mix, normal
-from iobench.engine.storage import Range
 from iobench.patterns.datasets.framing import Framing, Parquet, Tar
 from iobench.patterns.datasets.shards import Piece, Shards, split
 from iobench.patterns.datasets.spec import DatasetSpec
@@ -94,9 +96,23 @@ class GeneratedShards(Shards, GeneratedData):
     def locate(self, order: Permutation | None, position: int) -> tuple[int, int]:
         return divmod(position, self.per_shard)
 
-    def sample(self, index: int) -> Range:
+    def place_of(self, index: int) -> tuple[int, int, int]:
         shard, sample = divmod(index, self.per_shard)
-        return self.blob(shard), *self.body(shard, sample)
+        return shard, *self.body(shard, sample)
+
+    def samples_at(self, indexes: Ints) -> Blocks:
+        if self._stdev or self.format != "raw":
+            return super().samples_at(indexes)
+        shards, samples = np.divmod(indexes, self.per_shard)
+        return self._blocks(shards, samples * self._mean, np.full(len(indexes), self._mean))
+
+    def samples_lie_on(self, granule: int) -> bool:
+        is_even = not self._stdev and self.format == "raw"
+        return granule == 1 or (is_even and self._mean % granule == 0)
+
+    @property
+    def longest_sample(self) -> int:
+        return 2 * self._mean if self._stdev else self._mean
 
     def pieces(self, shard: int, samples: range, request_size: int) -> Iterator[Piece]:
         end = self.start(shard, self.per_shard)
@@ -138,10 +154,6 @@ class FramedPayload(Payload):
     def spots(self, offset: int, length: int) -> tuple[int, ...] | None:
         start, stop = self._checked(offset, length)
         return super().spots(start, stop - start)
-
-    def looks_right(self, offset: int, data: memoryview) -> bool:
-        start, stop = self._checked(offset, len(data))
-        return start < stop and super().looks_right(start, data[start - offset : stop - offset])
 
     def _patches(self, start: int, stop: int) -> Iterator[tuple[int, bytes]]:
         data, shard, framing = self._data, self._shard, self._data.framing

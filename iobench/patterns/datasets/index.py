@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobench.base.units import ceil_div
+from iobench.engine.blocks import Blocks
 from iobench.engine.payload import Blob
 from iobench.engine.permutation import Permutation
+from iobench.engine.reader import Range
 from iobench.engine.shared_bytes import SharedBytes
-from iobench.engine.storage import Range
 from iobench.patterns.datasets.formats import Footer, Shard
 from iobench.patterns.datasets.shards import Piece, Shards, split
 
@@ -123,10 +124,18 @@ class ExistingShards(Shards):
     def start(self, shard: int, sample: int) -> int:
         return ceil_div(sample * int(self._sizes[shard]), self.samples_in(shard))
 
-    def sample(self, index: int) -> Range:
+    def place_of(self, index: int) -> tuple[int, int, int]:
         shard, sample = self.locate(None, index)
         start = self.start(shard, sample)
-        return self.blob(shard), start, self.start(shard, sample + 1) - start
+        return shard, start, self.start(shard, sample + 1) - start
+
+    def samples_at(self, indexes: Integers) -> Blocks:
+        shards = np.searchsorted(self._before, indexes, side="right") - 1
+        samples, counts = indexes - self._before[shards], self._before[shards + 1] - self._before[shards]
+        # As in `start`, in two terms so that no product passes 64 bits.
+        each, rest = np.divmod(self._sizes[shards], counts)
+        starts, stops = (at * each + (at * rest + counts - 1) // counts for at in (samples, samples + 1))
+        return self._blocks(shards, starts, stops - starts)
 
     def pieces(self, shard: int, samples: range, request_size: int) -> Iterator[Piece]:
         for offset, length in split(self.start(shard, samples.start), self.start(shard, samples.stop), request_size):

@@ -5,8 +5,12 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 
+import numpy as np
+
+from iobench.engine.blocks import Blocks, Ints
+from iobench.engine.payload import Blob
 from iobench.engine.permutation import Permutation
-from iobench.engine.storage import Range
+from iobench.engine.reader import Range
 from iobench.patterns.pattern import ObjectSet
 
 # Offset, length, and the first sample that needs these bytes.
@@ -62,8 +66,40 @@ class Shards(ObjectSet):
         """The requests that stream these samples of a shard."""
 
     @abstractmethod
+    def place_of(self, index: int) -> tuple[int, int, int]:
+        """A sample's shard, its offset there and its length."""
+
     def sample(self, index: int) -> Range:
         """The one request that fetches a sample."""
+        shard, offset, length = self.place_of(index)
+        return _blob_of(self, shard), offset, length
+
+    def samples_at(self, indexes: Ints) -> Blocks:
+        """`sample` for many at once."""
+        shards, offsets, lengths = np.array(list(map(self.place_of, indexes.tolist()))).T.copy()
+        return self._blocks(shards, offsets, lengths)
+
+    def samples_lie_on(self, granule: int) -> bool:
+        """Whether every sample's offset and length are sure to be multiples of this."""
+        return granule == 1
+
+    @property
+    def longest_sample(self) -> int:
+        """No sample is longer. `largest_sample` may leave out rare ones."""
+        return self.largest_sample
+
+    def _blocks(self, shards: Ints, offsets: Ints, lengths: Ints) -> Blocks:
+        if self.shards <= len(shards):
+            used, which = np.arange(self.shards), shards
+        else:
+            used, which = np.unique(shards, return_inverse=True)
+        blobs = [_blob_of(self, shard) for shard in used.tolist()]
+        return Blocks(blobs, which, offsets, lengths, np.zeros(len(shards), bool))
+
+
+@lru_cache(maxsize=4096)
+def _blob_of(data: Shards, shard: int) -> Blob:
+    return data.blob(shard)
 
 
 @lru_cache(maxsize=4)

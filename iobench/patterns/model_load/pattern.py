@@ -16,7 +16,7 @@ from iobench.base.units import GIB, MIB, ceil_div, counted, format_rate, format_
 from iobench.base.urls import scheme_of
 from iobench.engine.gpu import Gpu
 from iobench.engine.layout import portion
-from iobench.engine.storage import Range
+from iobench.engine.reader import Range
 from iobench.engine.target import Target
 from iobench.patterns.datasets.objects import PlainObjects
 from iobench.patterns.imitation import reads, tensors

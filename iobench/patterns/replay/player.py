@@ -16,8 +16,9 @@ import numpy as np
 from iobench.base.units import MIB
 from iobench.engine.gpu import Gpu
 from iobench.engine.payload import Blob, Payload, derive_seed
+from iobench.engine.reader import Range
 from iobench.engine.runtime import together
-from iobench.engine.storage import Range, Storage
+from iobench.engine.storage import Storage
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.pattern import GeneratedData
 from iobench.results import trace as traces

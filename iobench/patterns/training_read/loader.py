@@ -6,15 +6,19 @@ Reader r builds batches r, r + readers, and so on, one request at a time.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 
 from iobench.base.units import ceil_div, counted, format_size
 from iobench.engine.gpu import Gpu
 from iobench.engine.layout import portion
 from iobench.engine.payload import derive_seed
-from iobench.engine.storage import Range
+from iobench.engine.permutation import Permutation
+from iobench.engine.reader import Range
+from iobench.engine.storage import Storage
 from iobench.patterns.datasets.shards import random_batches, shuffled, streamed_batches
 from iobench.patterns.training_read.prefetcher import Decoder, Loading, Prefetcher
+from iobench.patterns.training_read.sample_reader import Arrivals, SampleReader, suits
 from iobench.patterns.training_read.traffic import Traffic
 
 _GPUS_COUNTED = 16
@@ -29,18 +33,24 @@ class Schedule:
     def _streams(self) -> bool:
         return self.loading.order != "random-samples"
 
-    def batches(self, gpu: int, step: int) -> Iterator[list[Range]]:
-        """The requests for `step`, which is a reader's first in an epoch, and for its later ones there."""
-        loading, data = self.loading, self.loading.data
-        epoch, turn = divmod(step, loading.steps_per_epoch)
-        own = portion(loading.steps_per_epoch, turn, loading.readers)
+    def positions(self, gpu: int, step: int) -> range:
+        """In its epoch's order: the samples for `step`, which is a reader's first there, and for its later ones."""
+        loading = self.loading
+        own = portion(loading.steps_per_epoch, step % loading.steps_per_epoch, loading.readers)
         if loading.steps is not None:
             own = own[: len(range(step, loading.steps, loading.readers))]
         first = gpu * loading.steps_per_epoch
-        positions = range((first + own.start) * loading.batch_size, (first + own.stop) * loading.batch_size)
+        return range((first + own.start) * loading.batch_size, (first + own.stop) * loading.batch_size)
+
+    def sample_order(self, epoch: int) -> Permutation:
+        return shuffled(self.loading.data.samples, derive_seed(self.loading.seed, "order", epoch))
+
+    def batches(self, gpu: int, step: int) -> Iterator[list[Range]]:
+        """The requests for those samples."""
+        loading, data, positions = self.loading, self.loading.data, self.positions(gpu, step)
+        epoch = step // loading.steps_per_epoch
         if not self._streams:
-            order = shuffled(data.samples, derive_seed(loading.seed, "order", epoch))
-            return random_batches(data, order, positions, loading.batch_size)
+            return random_batches(data, self.sample_order(epoch), positions, loading.batch_size)
         shards = loading.order_of(data.shards, epoch)
         return streamed_batches(data, shards, positions, loading.batch_size, self.request_size)
 
@@ -112,21 +122,37 @@ class _PlainPrefetcher(Prefetcher):
         super().__init__(gpu, schedule.loading)
         self._schedule = schedule
 
+    @cached_property
+    def _arrivals(self) -> Arrivals:
+        return Arrivals(self.gpu, self.loading.readers)
+
     async def read(self, reader: int) -> None:
         loading, storage = self.loading, self.gpu.storage_for()
         decoder, step = Decoder(storage.target.runtime), reader
+        is_random = loading.order == "random-samples"
+        samples: SampleReader | None = None
         self.come_to(reader, step // loading.steps_per_epoch)
         while self.is_wanted(step):
             storage.epoch = step // loading.steps_per_epoch
             await self.epoch_opens(storage.epoch)
-            async with storage.reading(random_access=loading.order == "random-samples"):
-                for requests in self._schedule.batches(self.gpu.rank, step):
-                    await self.is_asked_for(step)
-                    if requests:
-                        await storage.read(takewhile(lambda _: not self.stopped, requests))
-                    if self.stopped:
-                        break
-                    ready = await decoder.work(loading.decode_time) if loading.decode_time else storage.finished
-                    self.gpu.batch_arrived(step, ready)
-                    step += loading.readers
+            async with storage.reading(random_access=is_random):
+                if is_random and suits(storage, loading):
+                    samples = samples or SampleReader(self, self._arrivals, storage)
+                    order = self._schedule.sample_order(storage.epoch)
+                    step = await samples.read(step, order, self._schedule.positions(self.gpu.rank, step))
+                else:
+                    step = await self._read_batches(storage, step, decoder)
             self.come_to(reader, step // loading.steps_per_epoch)
+
+    async def _read_batches(self, storage: Storage, step: int, decoder: Decoder) -> int:
+        loading = self.loading
+        for requests in self._schedule.batches(self.gpu.rank, step):
+            await self.is_asked_for(step)
+            if requests:
+                await storage.read(takewhile(lambda _: not self.stopped, requests))
+            if self.stopped:
+                break
+            ready = await decoder.work(loading.decode_time) if loading.decode_time else storage.finished
+            self.gpu.batch_arrived(step, ready)
+            step += loading.readers
+        return step

@@ -14,6 +14,9 @@ class Mark:
             await self._waiting[wanted].wait()
 
     def rise_to(self, value: float) -> None:
-        self.value = max(self.value, value)
+        if value > self.value:
+            self.value = value
+        if not self._waiting:
+            return
         for wanted in [wanted for wanted in self._waiting if wanted <= value]:
             self._waiting.pop(wanted).set()

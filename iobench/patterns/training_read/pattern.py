@@ -2,10 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from itertools import count
+from itertools import count, repeat
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import PrivateAttr, model_validator
@@ -295,29 +295,30 @@ class TrainingRead(Pattern):
         saves = self._saves()
         return save_variants(self, saves, case, rooms, _OF_SAVES) if saves else {}
 
-    def _step_seconds(self, step: int) -> float:
+    def _step_times(self) -> Iterator[float]:
         if not self.step_time_stdev:
-            return self.step_time
-        return max(0.0, self.step_time + self.step_time_stdev * normal(derive_seed(self.seed, "steps"), step))
+            return repeat(self.step_time)
+        seed = derive_seed(self.seed, "steps")
+        return (max(0.0, self.step_time + self.step_time_stdev * normal(seed, step)) for step in count())
 
     async def run(self, gpu: Gpu) -> None:
         loading, saves, loader = self._loading, self._saves(), self._schedule.prefetcher(gpu)
+        end, work_a_step = (self.duration or math.inf) - _ROUNDING, 1 / gpu.parts
         await loader.get_ready()
         async with asyncio.TaskGroup() as background:
             checkpointer = saves and Checkpointer(gpu, saves, background)
             async with gpu.phase() as phase, asyncio.TaskGroup() as readers:
                 loader.start(readers)
-                for step in count():
+                for step, seconds in enumerate(self._step_times()):
                     pause = await loader.ask_for(step)
                     phase.paused += pause
-                    seconds = self._step_seconds(step)
                     await gpu.compute_prefetched(seconds, step // loading.steps_per_epoch, pause)
-                    gpu.advance(1 / gpu.parts)
+                    gpu.advance(work_a_step)
                     if checkpointer and self.checkpoint:
                         await checkpointer.after_step(seconds)
                         if (step + 1) % self.checkpoint.every == 0:
                             await checkpointer.save()
-                    if step + 1 == loading.steps or gpu.stepping_time >= (self.duration or math.inf) - _ROUNDING:
+                    if step + 1 == loading.steps or gpu.stepping_time >= end:
                         break
                 loader.stop()
             if checkpointer:

@@ -4,8 +4,10 @@ Batches are used in order, and at most `readers * prefetch` are asked for ahead 
 """
 
 import asyncio
+import contextlib
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
@@ -68,6 +70,11 @@ class Prefetcher(ABC):
         self._epochs = dict.fromkeys(range(gpu.part, loading.readers, gpu.parts), 0.0)
         self._lowest_epoch = Mark(0)
         self._pauses: dict[int, float] = {}
+        # By reader: what to call when a batch of its own is asked for, and at the stop.
+        self._calls: dict[int, Callable[[], None]] = {}
+        self._ahead = loading.readers * loading.prefetch
+        # The last step whose batch a reader may begin.
+        self.furthest = self._ahead - 1
         self.stopped = False
         self._opener: asyncio.Task[None] | None = None
 
@@ -88,6 +95,9 @@ class Prefetcher(ABC):
     async def ask_for(self, step: int) -> float:
         """The GPU is ready for this batch. Returns the unmeasured seconds that came before it."""
         self._asked.rise_to(step)
+        self.furthest = step + self._ahead
+        if call := self._calls.get(step % self.loading.readers):
+            call()
         epoch, turn = divmod(step, self.loading.steps_per_epoch)
         if turn:
             return 0.0
@@ -96,11 +106,23 @@ class Prefetcher(ABC):
 
     def stop(self) -> None:
         """Requests in flight finish, so that every byte that the storage sent is counted."""
-        self.stopped = True
+        self.stopped, self.furthest = True, -1
         if self._opener:
             self._opener.cancel()
         self._asked.rise_to(math.inf)
         self._open_epoch.rise_to(math.inf)
+        for call in self._calls.values():
+            call()
+
+    @contextlib.contextmanager
+    def calling(self, step: int, call: Callable[[], None]) -> Iterator[None]:
+        """For the reader of this step, which waits in a thread."""
+        reader = step % self.loading.readers
+        self._calls[reader] = call
+        try:
+            yield
+        finally:
+            del self._calls[reader]
 
     def is_wanted(self, step: int) -> bool:
         return not self.stopped and (self.loading.steps is None or step < self.loading.steps)
@@ -113,7 +135,7 @@ class Prefetcher(ABC):
         await self._open_epoch.reach(epoch)
 
     async def is_asked_for(self, step: int) -> None:
-        await self._asked.reach(step - self.loading.readers * self.loading.prefetch)
+        await self._asked.reach(step - self._ahead)
 
     async def _evict(self, epoch: int) -> float:
         self._evictor.epoch = epoch

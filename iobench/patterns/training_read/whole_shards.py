@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 
 from iobench.base.units import ceil_div, counted
-from iobench.engine.storage import Range
+from iobench.engine.reader import Range
 from iobench.patterns.datasets.shards import Shards, in_order
 from iobench.patterns.imitation.s3fs_file import Block, ReadAhead
 from iobench.patterns.training_read.library import Library, Reader, some_shards

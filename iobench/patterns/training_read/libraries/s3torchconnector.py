@@ -5,8 +5,8 @@ import math
 from iobench.base.section import Size
 from iobench.base.units import ceil_div
 from iobench.engine.layout import portion
+from iobench.engine.reader import Range
 from iobench.engine.runtime import for_each
-from iobench.engine.storage import Range
 from iobench.patterns.datasets.shards import in_order, split
 from iobench.patterns.imitation import crt
 from iobench.patterns.training_read.library import Library, Reader
