@@ -8,7 +8,7 @@ from iobench.base.errors import NotFoundError, StorageError, TransientError
 from iobench.base.units import counted, format_time
 from iobench.engine.payload import Blob
 from iobench.engine.target import Listing, Read, Target
-from iobench.engine.threads import current, finish
+from iobench.engine.threads import current, finish, show_progress
 
 T = TypeVar("T")
 Attempt = Callable[[], Coroutine[Any, Any, T]]
@@ -33,13 +33,16 @@ class Connection:
             return work
         return self.runtime.threads.run(lambda: finish(work), self.spec.longest_silence, self.spec.label)
 
-    async def persist(self, attempt: Attempt[T], on_retry: OnRetry | None = None) -> T:
-        """Try until it works or `retries` or `retry_time` is used up. Call it inside `run`."""
+    async def persist(self, attempt: Attempt[T], on_retry: OnRetry | None = None, began: float | None = None) -> T:
+        """Try until it works or `retries` or `retry_time` is used up. Call it inside `run`.
+
+        `began` is when the first attempt began, if that was before now.
+        """
         failures, first_failure = 0, 0.0
         while True:
             if errand := current.errand:
                 errand.beat()
-            began = self.runtime.now()
+            began = self.runtime.now() if failures or began is None else began
             self.runtime.requests += 1
             try:
                 return await attempt()
@@ -73,13 +76,35 @@ class Connection:
         """One request outside the measurement."""
         return await self.run(self.persist(attempt))
 
-    async def fetch(self, read: Read, on_retry: OnRetry | None = None) -> memoryview:
-        """Read a whole range. A retry asks only for what is missing, so no byte arrives twice."""
-        length = read.length
-        arrived = 0
+    async def fetch(self, read: Read, on_retry: OnRetry | None = None, began: float | None = None) -> memoryview:
+        """Read a whole range. Nearly every read works at once, so the first attempt is made outside the retry loop."""
+        runtime, length = self.runtime, read.length
+        if self.target.blocking:
+            show_progress()
+        if read.received:
+            return await self._fetch_rest(read, None, on_retry, began)
+        runtime.requests += 1
+        try:
+            await self.target.read(read)
+        except TransientError as error:
+            return await self._fetch_rest(read, error, on_retry, began)
+        finally:
+            runtime.requests -= 1
+        if read.received != length:
+            read.expect_whole(self.spec.label)
+        return read.buffer[read.start : read.start + length]
+
+    async def _fetch_rest(
+        self, read: Read, failure: TransientError | None, on_retry: OnRetry | None, began: float | None
+    ) -> memoryview:
+        """A retry asks only for what is missing, so no byte arrives twice."""
+        length, arrived = read.length, 0
 
         def attempt() -> Coroutine[Any, Any, None]:
-            nonlocal arrived
+            nonlocal arrived, failure
+            if error := failure:
+                failure = None
+                raise error
             if read.received == read.length:
                 # The attempt failed after its last byte, so it cannot be trusted.
                 read.received = 0
@@ -91,9 +116,8 @@ class Connection:
                 read.received = 0
             return self.target.read(read)
 
-        await self.persist(attempt, on_retry)
-        if read.received != read.length:
-            read.expect_whole(self.spec.label)
+        await self.persist(attempt, on_retry, began)
+        read.expect_whole(self.spec.label)
         return read.buffer[read.start - arrived :][:length]
 
     async def get_range(self, key: str, size: int, offset: int, length: int) -> bytes:

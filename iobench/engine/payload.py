@@ -21,6 +21,7 @@ _CHECK_CHUNK = _ROWS * BLOCK
 # SHAKE, unlike NumPy's generators, gives the same bytes in every version: kept datasets depend on that.
 _POOL_BYTES = hashlib.shake_128(b"iobench payload 1").digest(_ROWS * BLOCK)
 _POOL = np.frombuffer(_POOL_BYTES * 2, dtype="<u8").reshape(2 * _ROWS, _WORDS)
+_POOL_WORDS = memoryview(_POOL_BYTES).cast("Q")
 # No three words are expected to have this XOR. Where they do by chance, one read goes unchecked.
 UNCHECKABLE = _ODD
 _word_at = struct.Struct("<Q").unpack_from
@@ -95,7 +96,7 @@ class Payload:
         spots = spots or self.spots(offset, len(data))
         for spot in spots or ():
             key = ((self.seed + spot // BLOCK) * _ODD) & _MASK
-            if _word_at(data, spot - offset)[0] ^ key != _word_at(_POOL_BYTES, spot % _CHECK_CHUNK)[0]:
+            if _word_at(data, spot - offset)[0] ^ key != _POOL_WORDS[spot % _CHECK_CHUNK // 8]:
                 return False
         return spots is not None
 

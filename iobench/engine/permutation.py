@@ -65,10 +65,11 @@ class Permutation:
         left, right = values >> self._half_bits, values & (2**self._half_bits - 1)
         for scramble in self._rounds:
             left, right = right, left ^ scramble(right)
-        return (left << self._half_bits) | right
+        joined: Ints = (left << self._half_bits) | right
+        return joined
 
 
 def _scrambled(key: np.uint64, bits: int, halves: Ints) -> Ints:
     mixed = (halves.astype(np.uint64) + key) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
-    return (mixed >> np.uint64(64 - bits)).astype(np.int64)
+    return np.asarray(mixed >> np.uint64(64 - bits), np.int64)

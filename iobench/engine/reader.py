@@ -16,7 +16,7 @@ from iobench.engine.connection import Connection
 from iobench.engine.payload import Blob, Payload
 from iobench.engine.recorder import Recorder, Volley
 from iobench.engine.tap import Tap
-from iobench.engine.target import Read
+from iobench.engine.target import SMALL_READ, Read
 from iobench.engine.threads import current
 from iobench.results.measurement import HELD_BACK, RETRYING, Flow
 
@@ -87,7 +87,7 @@ class Reader:
     async def read_long(self, blob: Blob, offset: int, length: int, ranged: bool = True) -> None:
         """Like `read`, but where bytes are dropped it takes no memory for them."""
         buffers = self._runtime.buffers
-        is_sparse = self.drops_bytes and length > LARGEST_INLINE
+        is_sparse = self.drops_bytes and length > SMALL_READ
         buffer = buffers.take_sparse(length) if is_sparse else buffers.take(length)
         await self._connection.run(self._read_one(blob, offset, length, buffer, ranged=ranged))
         if not is_sparse:
@@ -177,31 +177,37 @@ class Reader:
 
     async def _read_each(self, ranges: Iterable[Range]) -> None:
         buffers = self._runtime.buffers
+        buffer, taken_for = memoryview(b""), -1
         for blob, offset, length in ranges:
-            buffer = buffers.take(length)
-            await self._read_one(blob, offset, length, buffer)
+            if length != taken_for:
+                buffer, taken_for = buffers.exchange(buffer, length), length
+            await self._carry_out(self._new_read(blob, offset, length, buffer), self._runtime.now())
+        if buffer:
             buffers.give(buffer)
 
     async def _read_one(
-        self,
-        blob: Blob,
-        offset: int,
-        length: int,
-        buffer: memoryview,
-        keep: bool = False,
-        ranged: bool = True,
-        tap: Tap | None = None,
-    ) -> memoryview:
-        read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session)
+        self, blob: Blob, offset: int, length: int, buffer: memoryview, ranged: bool = True, tap: Tap | None = None
+    ) -> None:
+        read = self._new_read(blob, offset, length, buffer)
         read.ranged, read.tap = ranged, tap
-        if self.drops_bytes and not keep:
-            read.spots = self._spots_to_check(blob.content, offset, length)
+        await self._carry_out(read, self._runtime.now())
+
+    async def _read_to_keep(self, blob: Blob, offset: int, length: int, buffer: memoryview) -> memoryview:
+        read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session)
         return await self._carry_out(read, self._runtime.now())
+
+    def _new_read(self, blob: Blob, offset: int, length: int, buffer: memoryview) -> Read:
+        """One whose bytes are only checked."""
+        read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session)
+        read.may_move = True
+        if self.drops_bytes and length > SMALL_READ:
+            read.spots = blob.content.spots(offset, length) if blob.content and self.verify != "none" else _NO_BYTES
+        return read
 
     async def _carry_out(self, read: Read, start: float) -> memoryview:
         blob, offset, length = read.blob, read.offset, read.length
         try:
-            data = await self._connection.fetch(read, self._retried)
+            data = await self._connection.fetch(read, self._retried, start)
         except StorageError as error:
             self._failed("read", read.key, start, error)
             raise
@@ -226,12 +232,6 @@ class Reader:
         else:
             wrong = content.first_difference(offset, data)
         self._refuse_if_wrong(blob, wrong, start)
-
-    def _spots_to_check(self, content: Payload | None, offset: int, length: int) -> tuple[int, ...] | None:
-        """As `Read.spots` takes them: None asks for all the bytes."""
-        if content is None or self.verify == "none":
-            return _NO_BYTES
-        return content.spots(offset, length)
 
     def _opened(self, key: str, start: float, end: float) -> None:
         row = (self._gpu, self.epoch, start, math.nan, end, 0, self._place.folder + key, 0)

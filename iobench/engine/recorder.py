@@ -4,6 +4,7 @@ The data path only appends to a queue, from any thread. `flush` does the arithme
 """
 
 import threading
+from bisect import bisect_right
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -156,12 +157,12 @@ class Recorder:
     def _flush_volleys(self, flow: Flow, booked: list[Booked]) -> None:
         gpus, epochs, folders, volleys = zip(*booked, strict=True)
         counts = np.array([len(volley.ends) for volley in volleys])
-        first_rows = np.cumsum(counts) - counts
+        first_rows: list[int] = (np.cumsum(counts) - counts).tolist()
 
         def name(row: int) -> tuple[str, int]:
-            index = int(np.searchsorted(first_rows, row, side="right")) - 1
+            index = bisect_right(first_rows, row) - 1
             volley: Volley = volleys[index]
-            key, offset = volley.name(row - int(first_rows[index]))
+            key, offset = volley.name(row - first_rows[index])
             return folders[index] + key, offset
 
         sizes = np.concatenate([volley.sizes for volley in volleys])
@@ -210,9 +211,14 @@ class Recorder:
             rows = np.flatnonzero(scores < bar)
             if len(rows) > most:
                 rows = rows[np.argpartition(scores[rows], most)[:most]]
+            chosen = zip(
+                rows.tolist(),
+                *(of_all[rows].tolist() for of_all in (lots, gpus, sizes, starts, latencies)),
+                strict=True,
+            )
             return [
-                Request(lots[row], *flow, int(gpus[row]), *name(row), int(sizes[row]), starts[row], latencies[row])
-                for row in rows.tolist()
+                Request(lot, *flow, gpu, *name(row), size, start, latency)
+                for row, lot, gpu, size, start, latency in chosen
             ]
 
         sample_bar = found.sampled[-1].lot if len(found.sampled) == limits.SAMPLED_REQUESTS else 1.0

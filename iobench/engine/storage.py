@@ -224,7 +224,7 @@ class Storage(Reader):
         buffer = self._runtime.buffers.take(length)
         data = buffer[:length]
         if source and length:
-            data = await source.run(source._read_one(blob, offset, length, buffer, keep=True))
+            data = await source.run(source._read_to_keep(blob, offset, length, buffer))
             if source.target.aligns_reads and offset % ALIGNMENT:
                 buffer[:length] = data
                 data = buffer[:length]

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from iobench.base.errors import StorageError
-from iobench.base.units import MIB
+from iobench.base.units import KIB, MIB
 from iobench.engine.blocks import Descriptors, OnOpen, Queue
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import Runtime
 from iobench.engine.tap import Tap
 from iobench.engine.target_spec import OptionsSpec, TargetSpec
+
+# Up to this, keeping all of a read's bytes costs less than picking out those that are checked.
+SMALL_READ = 256 * KIB
 
 
 @dataclass(slots=True)
@@ -44,6 +47,8 @@ class Read:
     ranged: bool = True
     # Set only for a target that `streams`.
     tap: Tap | None = None
+    # True lets a target move `start` on by up to a page, for which the buffer has room.
+    may_move: bool = False
     # Set only for a target with `descriptors`: what a first attempt on them met. The target raises it as its own.
     failed_with: OSError | StorageError | None = None
 
@@ -116,8 +121,6 @@ class Target(ABC):
     default_part_size: int = 16 * MIB
     # True if an unfinished upload outlives its process and is not listed among the objects.
     hides_uploads: bool = False
-    # True once the storage has shown that it keeps deleted objects as old versions.
-    keeps_versions: bool = False
     # True if this host's page cache can serve reads; `in_memory` if RAM is all there is.
     page_cached: bool = False
     in_memory: bool = False
@@ -160,6 +163,13 @@ class Target(ABC):
 
     async def reach(self) -> None:  # noqa: B027
         """Send one harmless request, so that a wrong address or login shows before anything is written."""
+
+    async def warm_up(self) -> None:  # noqa: B027
+        """After `open` in a worker: do now what the first timed request would otherwise wait for."""
+
+    async def keeps_versions(self) -> bool | None:
+        """After a write: whether deleted objects stay as old versions. None if they may."""
+        return False
 
     async def close(self) -> None:  # noqa: B027
         """Let go of connections."""

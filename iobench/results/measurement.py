@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from operator import attrgetter
 from typing import NamedTuple
 
 from iobench.results.histogram import Histogram
@@ -322,6 +323,6 @@ class Measurement:
 
     def keep(self, sampled: list[Request], slowest: list[Request]) -> None:
         if sampled:
-            self.sampled = sorted(self.sampled + sampled)[:SAMPLED_REQUESTS]
+            self.sampled = sorted(self.sampled + sampled, key=attrgetter("lot"))[:SAMPLED_REQUESTS]
         if slowest:
             self.slowest = sorted(self.slowest + slowest, key=lambda request: -request.latency)[:SLOWEST_REQUESTS]

@@ -5,6 +5,7 @@ import os
 import resource
 import time
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -14,28 +15,41 @@ from iobench.results.measurement import WorkerHealth
 
 _TICK = 0.05
 _REPORT_INTERVAL = 0.4
+_LONGEST_FILE = 8192
 _SERIES = ("cpu", "user_cpu", "loop_cpu", "loop_queued")
 
 
-def _seconds_queued() -> float:
-    """How long this thread has been ready to run, but without a core."""
+@cache
+def _own_file(name: str) -> int | None:
+    """It stays open, since the process may have run out of descriptors by the time it is read."""
     try:
-        with open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
-            return int(file.read(100).split()[1]) / 1e9
-    except (OSError, IndexError):
-        return 0.0
+        return os.open(f"/proc/thread-self/{name}", os.O_RDONLY)
+    except OSError:
+        return None
+
+
+def _words_of(name: str) -> list[bytes]:
+    descriptor = _own_file(name)
+    return [] if descriptor is None else os.pread(descriptor, _LONGEST_FILE, 0).split()
+
+
+def _seconds_queued() -> float:
+    """How long the loop's thread has been ready to run, but without a core."""
+    words = _words_of("schedstat")
+    return int(words[1]) / 1e9 if words else 0.0
 
 
 def _peak_memory() -> int:
     # getrusage's figure includes what the parent had when it started this process.
-    with open("/proc/self/status") as status:
-        return next((int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM")), 0)
+    words = _words_of("status")
+    return int(words[words.index(b"VmHWM:") + 1]) * 1024 if b"VmHWM:" in words else 0
 
 
 class Monitor:
     def __init__(self, worker: Worker, recorder: Recorder) -> None:
         self._recorder = recorder
         self._health = WorkerHealth(worker.host, worker.gpus, worker.parts, len(os.sched_getaffinity(0)))
+        self._health.peak_memory = _peak_memory()
         self._samples = [self._sample()]
         self._cpu_at_start = self._samples[0][1]
         self._lags: list[float] = []

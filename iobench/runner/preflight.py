@@ -125,3 +125,13 @@ async def check_round_trip(
         raise CorruptionError.at(connection.spec.label)
     await connection.call(lambda: target.delete([key]))
     return written - start, read - read_start
+
+
+async def about_versions(connection: Connection) -> str | None:
+    """After a write: a warning if the clean-up will not free the space."""
+    keeps, label = await connection.call(connection.target.keeps_versions), connection.spec.label
+    if keeps is None:
+        return f"The bucket may be versioned: if so, all that iobench deletes under {label} stays as old versions."
+    return (
+        f"The bucket is versioned, so all that iobench deletes under {label} stays as old versions." if keeps else None
+    )

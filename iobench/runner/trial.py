@@ -98,8 +98,12 @@ class Trial:
                 note = f"This load has no queue of blocks for `client: {facts.client}`, so threads sent its requests."
             if note:
                 facts.client, facts.client_note = Target.client, note
-                self._plan.assumptions.append(note)
-                self._progress.note(note)
+                self._note(note)
+
+    def _note(self, note: str) -> None:
+        """Say it now, and in the result."""
+        self._plan.assumptions.append(note)
+        self._progress.note(note)
 
     async def _lay_out(self) -> None:
         hosts = self._hosts
@@ -180,12 +184,8 @@ class Trial:
                     await preflight.check_endpoints(await site.other_endpoints(spec), f"{folder}/", patience)
                     times = await preflight.check_round_trip(connection, f"{folder}/", hosts.rank, patience)
                     self._targets[name].write_time, self._targets[name].read_time = times
-                    if connection.target.keeps_versions:
-                        self._plan.assumptions.append(
-                            f"The bucket is versioned, so all that iobench deletes under {spec.label} stays as "
-                            "old versions."
-                        )
-                        self._progress.note(self._plan.assumptions[-1])
+                    if hosts.is_root and (note := await preflight.about_versions(connection)):
+                        self._note(note)
                 folder = made[maker].get(("dataset", name), folder)
                 on_host = made[hosts.names.index(hosts.name)]
                 cache = f"{spec.cache.directory}/{on_host['cache', name]}" if spec.cache else None

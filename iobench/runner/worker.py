@@ -101,6 +101,7 @@ class WorkerProcess:
             target = SpreadTarget(address.target, {at: make_target(one, self._runtime) for at, one in several.items()})
         connection = Connection(CachedTarget(target, address.cache_folder) if address.cache_folder else target)
         await connection.call(connection.target.open)
+        await connection.call(connection.target.warm_up)
         self._connections.append((wanted, connection))
         return connection
 

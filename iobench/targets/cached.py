@@ -41,6 +41,9 @@ class CachedTarget(Target):
         await self._behind(self._origin.open())
         self._store = await self._on_disk(BlockStore, self._folder, self._cache.capacity)
 
+    async def warm_up(self) -> None:
+        await self._behind(self._origin.warm_up())
+
     async def close(self) -> None:
         if self._store:
             self._store.close()

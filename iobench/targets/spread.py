@@ -42,6 +42,10 @@ class SpreadTarget(Target):
         for target in self._targets.values():
             await target.open()
 
+    async def warm_up(self) -> None:
+        for target in self._targets.values():
+            await target.warm_up()
+
     async def close(self) -> None:
         for target in self._targets.values():
             await target.close()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from iobench.engine.blocks import Blocks, Manner
 from iobench.engine.pacer import Pacer
 from iobench.engine.payload import UNCHECKABLE, Blob
+from iobench.engine.reader import Range
 from iobench.engine.storage import Storage
 from iobench.engine.threads import show_progress
 
@@ -56,6 +57,9 @@ class Sender:
         return repeat(0), repeat(0), repeat(UNCHECKABLE)
 
     async def _send(self, batches: Iterable[Blocks], deadline: float, pacer: Pacer | None) -> None:
+        if not (pacer or self._manner.writes):
+            await self.storage.read(self._reads(batches, deadline))
+            return
         for request in self._requests(batches):
             if pacer:
                 await self._wait_for_turn(pacer, deadline)
@@ -63,6 +67,14 @@ class Sender:
             if self._now() >= deadline:
                 return
             await self._send_one(request)
+
+    def _reads(self, batches: Iterable[Blocks], deadline: float) -> Iterator[Range]:
+        for blocks in batches:
+            blobs = map(blocks.blobs.__getitem__, each(blocks.which))
+            for request in zip(blobs, each(blocks.offsets), each(blocks.lengths), strict=True):
+                if self._now() >= deadline:
+                    return
+                yield request
 
     async def _send_one(self, request: Request) -> None:
         blob, offset, length, is_write = request[:4]

@@ -4,48 +4,98 @@ That includes HEAD and DELETE: botocore spends 2 ms of CPU on each, which `small
 """
 
 import os
-import re
 import ssl
+import time
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
+from botocore.exceptions import MissingDependencyException
 from botocore.httpsession import get_cert_path
 from botocore.utils import get_environ_proxies
 
 from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
-from iobench.engine.target import Read, Upload
+from iobench.base.redact import remember_secret
+from iobench.base.units import MIB
+from iobench.engine.target import SMALL_READ, Read, Upload
 from iobench.targets.s3 import errors
-from iobench.targets.s3.response import Response
+from iobench.targets.s3.headers import Headers
+from iobench.targets.s3.plain_answer import PlainAnswer
+from iobench.targets.s3.pool import ConnectionPool
+from iobench.targets.s3.response import Response, response_to
+from iobench.targets.s3.route import Route, route_to
 from iobench.targets.s3.s3fs_target import S3fsTarget
-from iobench.targets.s3.signing import Signer
-from iobench.targets.s3.transport import ConnectionPool
+from iobench.targets.s3.signing import Credentials, Signer, quoted
+from iobench.targets.s3.transport import Connection
 
-_needs_quoting = re.compile(r"[^A-Za-z0-9/_.~-]").search
+_METHODS = {"GetObject": "GET", "HeadObject": "HEAD", "PutObject": "PUT", "UploadPart": "PUT", "DeleteObject": "DELETE"}
+_WITH_SESSION = "v4-s3express"
+_SIGNATURES = (None, "v4", "s3v4", _WITH_SESSION)
+# In seconds before its end. A session lasts five minutes.
+_RENEW_SESSION = 60.0
+# A body this large is sent only once the store has agreed to take it. A smaller one costs less than the round trip.
+_ASK_FIRST_FROM = 2 * MIB
+_EXPECTATION_FAILED = 417
 
 
 class NativeS3Target(S3fsTarget):
     client = "native"
     drops_unchecked_bytes = True
-    _pool: ConnectionPool | None = None
+    _pool: ConnectionPool
+    _route: Route | None = None
+    _session_keys: Credentials | None = None
+    _session_ends = 0.0
+    _answers_expect = True
 
     async def open(self) -> None:
         await super().open()
-        # botocore knows every rule for turning a bucket into a host and a path, so it is asked.
+        route = await self._servable_route()
+        self._root = route.url.path + quote(self.prefix)
+        headers = Headers(self.spec.headers, self.s3.meta.service_model)
+        self._signers = {
+            name: Signer(route.host_header, route.region, headers.of(name), route.service) for name in _METHODS
+        }
+        self._head_of_get = self._signers["GetObject"].head_of_get
+        tls = self._tls_context() if route.url.scheme == "https" else None
+        self._pool = ConnectionPool(route.url.hostname or "", route.port, tls, self.spec.timeout, self.runtime)
+        self._route = route
+        await self.refresh_credentials()
+
+    async def warm_up(self) -> None:
+        await self._pool.sound_out()
+
+    async def _servable_route(self) -> Route:
         with self.explained(""):
-            example = await self.s3.generate_presigned_url("get_object", {"Bucket": self.bucket, "Key": "k"})
-        url = urlsplit(example)
-        proxies = get_environ_proxies(example)
-        if url.scheme in proxies:
+            try:
+                route = await route_to(self.s3, self.bucket)
+            except MissingDependencyException:
+                route = None
+        if route is None or route.signature not in _SIGNATURES:
+            signature = route.signature if route else "v4a"
+            needs = ", after `pip install awscrt`" if route is None else ""
             raise InputError(
-                f"{url.scheme.upper()}_PROXY applies to {self.endpoint}, and the native client uses no proxy; "
-                f"add {url.hostname} to NO_PROXY, or set target.client to s3fs"
+                f"{self.spec.label} takes the signature {signature}, which the native client cannot make; "
+                f"give the target `client: s3fs`{needs}"
             )
-        default_port = 443 if url.scheme == "https" else 80
-        self._root = url.path.removesuffix("k") + quote(self.prefix)
-        self._virtual = not url.path.endswith(f"/{self.bucket}/k")
-        self._signer = Signer(url.netloc.removesuffix(f":{default_port}"), self.s3.meta.region_name, self.spec.headers)
-        tls = self._tls_context() if url.scheme == "https" else None
-        self._pool = ConnectionPool(url.hostname or "", url.port or default_port, tls, self.spec.timeout, self.runtime)
+        if route.url.scheme in get_environ_proxies(route.url.geturl()):
+            raise InputError(
+                f"{route.url.scheme.upper()}_PROXY applies to {self.endpoint}, and the native client uses no proxy; "
+                f"add {route.url.hostname} to NO_PROXY, or give the target `client: s3fs`"
+            )
+        return route
+
+    async def current_credentials(self) -> Credentials | None:
+        """A directory bucket takes the keys of a session in place of the user's own."""
+        own = await super().current_credentials()
+        if self._route is None or self._route.signature != _WITH_SESSION:
+            return own
+        if time.time() > self._session_ends - _RENEW_SESSION:
+            given = (await self._call("create_session", ""))["Credentials"]
+            keys = [given[name] for name in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
+            for secret in keys:
+                remember_secret(secret)
+            self._session_keys = Credentials(*keys)._replace(token_header="x-amz-s3session-token")
+            self._session_ends = given["Expiration"].timestamp()
+        return self._session_keys
 
     def _tls_context(self) -> ssl.SSLContext:
         bundle = self.session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
@@ -55,73 +105,133 @@ class NativeS3Target(S3fsTarget):
             raise StorageError(f"cannot load the CA bundle {bundle}: {error}; check AWS_CA_BUNDLE") from error
 
     async def close(self) -> None:
-        if self._pool:
+        if self._route:
             self._pool.close()
         await super().close()
 
     async def describe(self) -> dict[str, Any]:
-        return await super().describe() | {"addressing": "virtual" if self._virtual else "path"}
+        assert self._route
+        is_in_path = self._route.url.path.endswith(f"/{self.bucket}/")
+        return await super().describe() | {
+            "addressing": "path" if is_in_path else "virtual",
+            "region": self._route.region,
+        }
 
     async def _exchange(
-        self, method: str, key: str, query: str, extra: str, body: memoryview | None, response: Response
+        self,
+        operation: str,
+        key: str,
+        response: Response,
+        extra: str = "",
+        query: str = "",
+        body: memoryview | None = None,
     ) -> None:
-        assert self._pool
         if self.runtime.now() > self.credentials_due:
             await self.refresh_credentials()
-        path = self._root + (quote(key) if _needs_quoting(key) else key)
-        headers = self._signer.header_lines(method, path, query, self.credentials)
-        head = f"{method} {path}{'?' if query else ''}{query} HTTP/1.1\r\n{headers}{extra}\r\n\r\n"
+        method, path = _METHODS[operation], self._root + quoted(key)
+        headers = self._signers[operation].header_lines(method, path, query, self.credentials)
+        asks_first = self._answers_expect and len(body or b"") >= _ASK_FIRST_FROM
+        if asks_first:
+            extra += "expect: 100-continue\r\n"
+        head = f"{method} {path}{'?' if query else ''}{query} HTTP/1.1\r\n{headers}{extra}\r\n"
+        connection = self._pool.take_idle() or await self._connect()
         try:
-            await self._pool.exchange(head.encode(), body, response)
+            await connection.send(head.encode(), body, response, asks_first)
+        except BaseException as error:
+            self._give_up(connection, error)
+            raise
+        self._pool.give_back(connection)
+        if asks_first and not response.was_told_to_continue:
+            self._note_unanswered_expect(key, response.status)
+        await self._raise_refusal(key, response)
+
+    async def _connect(self) -> Connection:
+        try:
+            return await self._pool.connect()
         except OSError as error:
             raise errors.broken_connection(self.endpoint, error) from error
+
+    def _give_up(self, connection: Connection, error: BaseException) -> None:
+        self._pool.drop(connection, error)
+        if isinstance(error, OSError):
+            raise errors.broken_connection(self.endpoint, error) from error
+
+    def _note_unanswered_expect(self, key: str, status: int) -> None:
+        """A store that ignores the question would cost every part a second's wait, so it is asked only once."""
+        if status < 300 or status == _EXPECTATION_FAILED:
+            self._answers_expect = False
+        if status == _EXPECTATION_FAILED:
+            raise TransientError(f"{self.where(key)}: the store refuses `Expect: 100-continue`", str(status))
+
+    async def _raise_refusal(self, key: str, response: Response) -> None:
         if response.status >= 300 or b"<Error>" in response.body:
             code, message = (errors.xml_field(response.body, name) for name in ("Code", "Message"))
             region = response.header(b"x-amz-bucket-region") or errors.xml_field(response.body, "Region")
             if code in errors.EXPIRED:
+                self._session_ends = 0.0
                 await self.reload_credentials()
             raise errors.refusal(self.where(key), response.status, code, message, region)
 
     async def read(self, read: Read) -> None:
-        def is_the_range(answer: Response) -> bool:
-            served = answer.header(b"content-range")
-            return errors.answers_range(answer.status, served, answer.length, read.offset, read.length)
-
-        response = Response(read.into, is_the_range)
-        if read.spots is not None:
-            response.spots = [spot - read.offset for spot in read.spots]
-        response.tap, response.offset = read.tap, read.offset
-        wanted = f"range: {byte_range}" if (byte_range := read.range_header) else "accept: */*"
+        length = read.length
+        if length > SMALL_READ or read.start or read.tap or not read.may_move:
+            await self._read_any(read)
+            return
+        if self.runtime.now() > self.credentials_due:
+            await self.refresh_credentials()
+        head = self._head_of_get(self._root, read.key, self.credentials)
+        is_ranged = read.ranged or length != read.blob.size
+        head += b"range: bytes=%d-%d\r\n\r\n" % (read.offset, read.offset + length - 1) if is_ranged else b"\r\n"
+        connection = self._pool.take_idle() or await self._connect()
+        plain = PlainAnswer(read, is_ranged)
         try:
-            await self._exchange("GET", read.key, "", wanted, None, response)
+            response = await connection.get(head, plain)
+        except BaseException as error:
+            read.received = plain.delivered
+            self._give_up(connection, error)
+            raise
+        self._pool.give_back(connection)
+        if response is None:
+            read.received = length
+            return
+        read.received = response.delivered
+        await self._raise_refusal(read.key, response)
+        if response.rejected:
+            raise errors.range_ignored(self.where(read.key))
+
+    async def _read_any(self, read: Read) -> None:
+        response = response_to(read)
+        wanted = f"range: {byte_range}\r\n" if (byte_range := read.range_header) else ""
+        try:
+            await self._exchange("GetObject", read.key, response, wanted)
         finally:
             read.received = response.delivered
             read.first_byte = response.first_byte
         if response.rejected:
             raise errors.range_ignored(self.where(read.key))
 
-    async def _upload(self, key: str, query: str, data: memoryview) -> str:
+    async def _upload(self, operation: str, key: str, query: str, data: memoryview) -> str:
         response = Response()
-        await self._exchange("PUT", key, query, f"content-length: {len(data)}", data, response)
-        self.keeps_versions = response.header(b"x-amz-version-id") not in ("", "null")
+        await self._exchange(operation, key, response, f"content-length: {len(data)}\r\n", query, data)
+        self.named_a_version = response.header(b"x-amz-version-id") not in ("", "null")
         return response.header(b"etag")
 
     async def put(self, key: str, data: memoryview) -> None:
-        await self._upload(key, "", data)
+        await self._upload("PutObject", key, "", data)
 
     async def put_part(self, upload: Upload, index: int, data: memoryview) -> str:
         query = f"partNumber={index + 1}&uploadId={quote(upload.token, safe='')}"
-        if not (receipt := await self._upload(upload.key, query, data)):
+        if not (receipt := await self._upload("UploadPart", upload.key, query, data)):
             raise TransientError(f"{self.where(upload.key)}: the store took a part without an ETag", "200")
         return receipt
 
     async def size(self, key: str) -> int | None:
         response = Response(to_head=True)
         try:
-            await self._exchange("HEAD", key, "", "accept: */*", None, response)
+            await self._exchange("HeadObject", key, response)
         except NotFoundError:
             return None
         return int(response.header(b"content-length") or 0)
 
     async def delete_one(self, key: str) -> None:
-        await self._exchange("DELETE", key, "", "accept: */*", None, Response())
+        await self._exchange("DeleteObject", key, Response())

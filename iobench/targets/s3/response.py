@@ -6,6 +6,8 @@ from collections.abc import Callable
 import httptools
 
 from iobench.engine.tap import Tap
+from iobench.engine.target import Read
+from iobench.targets.s3.errors import answers_range
 
 _USUAL_HEAD = 2048
 _LARGEST_HEAD = _LARGEST_KEPT_BODY = 64 * 1024
@@ -37,6 +39,7 @@ class Response:
         "spots",
         "status",
         "tap",
+        "was_told_to_continue",
     )
 
     def __init__(
@@ -58,7 +61,7 @@ class Response:
         self.body = b""
         self.received = 0
         self.first_byte = math.nan
-        self.done = self.reusable = self.rejected = False
+        self.done = self.reusable = self.rejected = self.was_told_to_continue = False
 
     def header(self, name: bytes) -> str:
         """Looked up in the head that the parser accepted. A callback for each header would cost more."""
@@ -121,7 +124,7 @@ class Response:
         if status < 100:
             raise BadResponse("the answer is not HTTP")
         if status < 200:
-            self.done = False
+            self.done, self.was_told_to_continue = False, True
             return
         self.status, self._head, self._names = status, head, head.lower()
         self.done = self.done or self._to_head
@@ -172,3 +175,14 @@ class Response:
     def release(self) -> None:
         """Break the cycle with the parser, so that no request waits for the garbage collector."""
         self._parser = None
+
+
+def response_to(read: Read) -> Response:
+    def is_the_range(answer: Response) -> bool:
+        return answers_range(answer.status, answer.header(b"content-range"), answer.length, read.offset, read.length)
+
+    response = Response(read.into, is_the_range)
+    if read.spots is not None:
+        response.spots = [spot - read.offset for spot in read.spots]
+    response.tap, response.offset = read.tap, read.offset
+    return response

@@ -17,6 +17,7 @@ from iobench.engine.runtime import Runtime, for_each
 from iobench.engine.target import Listing, Read, Target, Upload
 from iobench.targets.s3 import errors, session
 from iobench.targets.s3.keys import LARGEST_PART, MOST_PARTS, SMALLEST_PART, S3Spec
+from iobench.targets.s3.route import is_directory_bucket, split_url
 from iobench.targets.s3.signing import Credentials
 
 _CREDENTIAL_CHECK_INTERVAL = 1.0
@@ -34,7 +35,8 @@ class S3fsTarget(Target):
 
     def __init__(self, spec: S3Spec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
-        self.bucket, _, prefix = spec.url.removeprefix("s3://").partition("/")
+        self.bucket, prefix = split_url(spec.url)
+        self._is_directory = is_directory_bucket(self.bucket)
         self.prefix = f"{prefix}/" if prefix else ""
         self.endpoint = spec.first_endpoint or "the S3 endpoint"
         self.credentials: Credentials | None = None
@@ -43,6 +45,7 @@ class S3fsTarget(Target):
         self._batch_deletes = True
         self._finish_sent: set[str] = set()
         self.s3: Any = None
+        self.named_a_version = False
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if object_size > LARGEST_PART * MOST_PARTS:
@@ -76,14 +79,19 @@ class S3fsTarget(Target):
             await self.s3.close()
 
     async def refresh_credentials(self) -> None:
-        """botocore renews the kinds that can be renewed, shortly before they expire."""
-        if self._credential_source:
-            with self.explained(""):
-                frozen = await self._credential_source.get_frozen_credentials()
-            self.credentials = Credentials(frozen.access_key, frozen.secret_key, frozen.token)
-            for secret in self.credentials:
-                remember_secret(secret)
+        # Set first, so that other requests go on with the present ones meanwhile.
         self.credentials_due = self.runtime.now() + _CREDENTIAL_CHECK_INTERVAL
+        self.credentials = await self.current_credentials()
+
+    async def current_credentials(self) -> Credentials | None:
+        """botocore renews the kinds that can be renewed, shortly before they expire."""
+        if not self._credential_source:
+            return None
+        with self.explained(""):
+            frozen = await self._credential_source.get_frozen_credentials()
+        for secret in (frozen.access_key, frozen.secret_key, frozen.token):
+            remember_secret(secret)
+        return Credentials(frozen.access_key, frozen.secret_key, frozen.token)
 
     async def reload_credentials(self) -> None:
         """After the store called them expired: another program may have written new ones to the files."""
@@ -166,7 +174,7 @@ class S3fsTarget(Target):
         with self.explained(key):
             async with asyncio.timeout(self.spec.timeout + len(data) / _SLOWEST_UPLOAD):
                 answer = await self._on_object(method, key, through_s3fs=True, Body=bytes(data), **arguments)
-        self.keeps_versions = answer.get("VersionId") not in (None, "", "null")
+        self.named_a_version = answer.get("VersionId") not in (None, "", "null")
         return str(answer.get("ETag", ""))
 
     async def put(self, key: str, data: memoryview) -> None:
@@ -196,11 +204,29 @@ class S3fsTarget(Target):
         self._finish_sent.discard(upload.token)
 
     async def abort_uploads(self, key: str) -> None:
-        found = await self._call("list_multipart_uploads", key, Prefix=self.prefix + key)
-        for upload in found.get("Uploads", []):
-            if upload["Key"] == self.prefix + key:
-                with contextlib.suppress(NotFoundError):
-                    await self._on_object("abort_multipart_upload", key, UploadId=upload["UploadId"])
+        whole, more = self.prefix + key, dict[str, Any]()
+        while True:
+            found = await self._call("list_multipart_uploads", key, Prefix=self._listable(whole), **more)
+            for upload in found.get("Uploads", []):
+                if upload["Key"] == whole:
+                    with contextlib.suppress(NotFoundError):
+                        await self._on_object("abort_multipart_upload", key, UploadId=upload["UploadId"])
+            if not (self._is_directory and found.get("IsTruncated")):
+                return
+            more = {"KeyMarker": found["NextKeyMarker"]}
+
+    def _listable(self, prefix: str) -> str:
+        """A directory bucket lists only whole folders."""
+        return prefix[: prefix.rfind("/") + 1] if self._is_directory else prefix
+
+    async def keeps_versions(self) -> bool | None:
+        # R2 names a version for every upload, though it keeps none.
+        if not self.named_a_version:
+            return False
+        try:
+            return bool((await self._call("get_bucket_versioning", "")).get("Status") == "Enabled")
+        except StorageError:
+            return None
 
     async def size(self, key: str) -> int | None:
         try:
@@ -216,12 +242,15 @@ class S3fsTarget(Target):
     async def list(self, folder: str, starting_with: str = "", more: Any = None) -> Listing:
         inside = self.prefix + folder
         token = {"ContinuationToken": more} if more else {}
-        answer = await self._call("list_objects_v2", folder, Prefix=inside + starting_with, Delimiter="/", **token)
+        wanted = inside + starting_with
+        answer = await self._call("list_objects_v2", folder, Prefix=self._listable(wanted), Delimiter="/", **token)
         if "IsTruncated" not in answer:
             raise TransientError(f"{self.where(folder)}: the answer is no S3 listing; check the endpoint", "200")
+        objects = [item for item in answer.get("Contents", []) if item["Key"].startswith(wanted)]
+        folders = [item["Prefix"] for item in answer.get("CommonPrefixes", []) if item["Prefix"].startswith(wanted)]
         return Listing(
-            {item["Key"][len(inside) :]: item["Size"] for item in answer.get("Contents", [])},
-            [item["Prefix"][len(inside) : -1] for item in answer.get("CommonPrefixes", [])],
+            {item["Key"][len(inside) :]: item["Size"] for item in objects},
+            [name[len(inside) : -1] for name in folders],
             more=answer.get("NextContinuationToken") if answer["IsTruncated"] else None,
         )
 

@@ -10,6 +10,7 @@ import s3fs
 from aiobotocore.httpsession import AIOHTTPSession
 from aiobotocore.session import AioSession
 
+from iobench.targets.s3.headers import Headers
 from iobench.targets.s3.keys import S3Spec
 
 
@@ -84,8 +85,10 @@ async def connect(spec: S3Spec, session: Any) -> tuple[Any, Any]:
     system.retries = 1
     client = await system.set_session()
 
-    def add_headers(request: Any, **_: Any) -> None:
-        for name, value in spec.headers.items():
+    headers = Headers(spec.headers, client.meta.service_model)
+
+    def add_headers(request: Any, operation_name: str, **_: Any) -> None:
+        for name, value in headers.of(operation_name).items():
             del request.headers[name]
             request.headers[name] = value
 

@@ -1,15 +1,16 @@
-"""Keep-alive HTTP/1.1 connections to one endpoint. There is no limit, no queue and no resend."""
+"""One keep-alive HTTP/1.1 connection. It sends one request at a time, and never sends one again."""
 
 import asyncio
 import contextlib
 import socket
-import ssl
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 from iobench.engine.runtime import Runtime
 from iobench.engine.tap import Tap
-from iobench.targets.s3.response import BadResponse, Response
+from iobench.targets.s3.addresses import Address
+from iobench.targets.s3.plain_answer import PlainAnswer
+from iobench.targets.s3.response import BadResponse, Response, response_to
 
 # A body that need not be kept is received here, where it stays in the CPU's cache. One that must be kept
 # goes straight to its own buffer, after a small first piece with the head.
@@ -22,20 +23,25 @@ _TLS_HOLDS = 320 * 1024
 # A streaming reader takes in this much beyond what it needs, as through a pipe.
 _PIPE = 64 * 1024
 _SEND_CHUNK = 1024 * 1024
-_ADDRESS_LIFETIME = 30.0
+# In seconds, as in botocore. Some stores never say "100 Continue".
+_WAIT_FOR_CONTINUE = 1.0
 
 
-class _Connection(asyncio.BufferedProtocol):
-    def __init__(self, runtime: Runtime, loop: asyncio.AbstractEventLoop, sock: socket.socket, tls: bool) -> None:
+class Connection(asyncio.BufferedProtocol):
+    def __init__(self, runtime: Runtime, sock: socket.socket, address: Address, tls: bool) -> None:
         self._now = runtime.now
-        self._loop = loop
+        self._loop = asyncio.get_running_loop()
         self._socket, self._held_back = sock, _TLS_HOLDS * tls
+        self.address = address
         self._low_water = 1
         self._batching = True
         self._in_place = False
+        self._plain: PlainAnswer | None = None
         self._response: Response | None = None
-        self._finished: asyncio.Future[None] | None = None
+        self._finished: asyncio.Future[Response | None] | None = None
         self._unsent: memoryview | None = None
+        # Set while a body waits for the store's "100 Continue".
+        self._giving_up: asyncio.TimerHandle | None = None
         self._paused = False
         self.open = True
         self.is_held = False
@@ -44,18 +50,42 @@ class _Connection(asyncio.BufferedProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
 
-    def send(self, head: bytes, body: memoryview | None, response: Response) -> asyncio.Future[None]:
+    @property
+    def is_busy(self) -> bool:
+        return self._finished is not None
+
+    def get(self, head: bytes, plain: PlainAnswer) -> asyncio.Future[Response | None]:
+        """Gives None if the answer was plain, and otherwise the whole response."""
+        self._plain, self._finished = plain, self._loop.create_future()
+        self.progress += 1
+        self._transport.write(head)
+        return self._finished
+
+    def send(
+        self, head: bytes, body: memoryview | None, response: Response, asks_first: bool
+    ) -> asyncio.Future[Response | None]:
         self._response, self._finished = response, self._loop.create_future()
         self.progress += 1
         self._batching = True
         self._transport.write(head)
-        if body:
-            self._unsent = body
+        self._unsent = body
+        if asks_first:
+            self._giving_up = self._loop.call_later(_WAIT_FOR_CONTINUE, self._send_body)
+        else:
             self._send_more()
         return self._finished
 
+    def _send_body(self) -> None:
+        self._stop_waiting()
+        self._send_more()
+
+    def _stop_waiting(self) -> None:
+        if self._giving_up:
+            self._giving_up.cancel()
+            self._giving_up = None
+
     def _send_more(self) -> None:
-        while self._unsent and not self._paused and not self._transport.is_closing():
+        while self._unsent and not (self._paused or self._giving_up) and not self._transport.is_closing():
             chunk, self._unsent = self._unsent[:_SEND_CHUNK], self._unsent[_SEND_CHUNK:]
             self._transport.write(chunk)
             self.progress += 1
@@ -69,6 +99,8 @@ class _Connection(asyncio.BufferedProtocol):
         self._loop.call_soon(self._send_more)
 
     def get_buffer(self, sizehint: int) -> memoryview:
+        if plain := self._plain:
+            return plain.space[plain.filled :]
         response = self._response
         space = response.space() if response else None
         self._in_place = space is not None
@@ -79,21 +111,42 @@ class _Connection(asyncio.BufferedProtocol):
         return space
 
     def buffer_updated(self, nbytes: int) -> None:
+        self.progress += 1
+        plain = self._plain
+        if plain is None:
+            self._take(nbytes, None if self._in_place else _SCRATCH[:nbytes])
+            return
+        plain.filled += nbytes
+        if not plain.end:
+            plain.read.first_byte = self._now()
+            if not plain.take_head():
+                self._response = plain.unusual = response_to(plain.read)
+                self._plain, self._batching = None, True
+                self._take(nbytes, memoryview(plain.space[:nbytes].tobytes()))
+                return
+        if plain.filled == plain.end:
+            self._finish(None)
+        elif plain.filled > plain.end:
+            self.abort(BadResponse("the answer is longer than it said"))
+
+    def _take(self, nbytes: int, data: memoryview | None) -> None:
+        """`data` is None where the bytes went straight to their place."""
         response = self._response
         if response is None:
             self.abort(BadResponse("the server spoke out of turn"))
             return
-        self.progress += 1
-        if self._in_place:
+        if data is None:
             response.filled(nbytes)
         else:
             if not response.status:
                 response.first_byte = self._now()
             try:
-                response.feed(_SCRATCH[:nbytes])
+                response.feed(data)
             except BadResponse as error:
                 self.abort(error)
                 return
+        if self._giving_up and response.was_told_to_continue and not response.status:
+            self._send_body()
         missing = (response.length or 0) - response.received - self._held_back
         batch = min(missing, _WAKE_AFTER) if self._batching and not response.done else 1
         if response.tap and response.delivered and not response.done:
@@ -134,6 +187,8 @@ class _Connection(asyncio.BufferedProtocol):
         self._wake_after(1)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if self._plain and not exc:
+            exc = BadResponse("the connection closed before the answer was whole")
         if self._response and not exc:
             try:
                 self._response.closed()
@@ -148,103 +203,18 @@ class _Connection(asyncio.BufferedProtocol):
         self._transport.abort()
 
     def _finish(self, error: Exception | None) -> None:
-        if self._response:
-            self._response.release()
-        finished = self._finished
-        self._finished = self._response = self._unsent = None
+        finished, response = self._finished, self._response
+        self._finished = self._plain = None
+        if response:
+            response.release()
+            self._stop_waiting()
+            self._response = self._unsent = None
         if finished is None or finished.done():
             return
         if error:
             finished.set_exception(error)
         else:
-            finished.set_result(None)
+            finished.set_result(response)
 
     def activity(self) -> tuple[int, int]:
         return self.progress, self._transport.get_write_buffer_size()
-
-
-class ConnectionPool:
-    def __init__(self, host: str, port: int, tls: ssl.SSLContext | None, timeout: float, runtime: Runtime) -> None:
-        self._host, self._port, self._tls, self._timeout = host, port, tls, timeout
-        self._runtime = runtime
-        self._loop = asyncio.get_running_loop()
-        self._idle: list[_Connection] = []
-        # For each busy connection: its activity when last seen, and since when that has stood.
-        self._busy: dict[_Connection, tuple[object, float] | None] = {}
-        self._addresses: list[Any] = []
-        self._resolved_at = 0.0
-        self._opened = 0
-        self._watch()
-
-    async def exchange(self, head: bytes, body: memoryview | None, response: Response) -> None:
-        """Send one request and fill `response`. Raises OSError if no whole answer came."""
-        while self._idle and not self._idle[-1].open:
-            self._idle.pop()
-        connection = self._idle.pop() if self._idle else await self._connect()
-        self._busy[connection] = None
-        try:
-            await connection.send(head, body, response)
-        except BaseException:
-            connection.abort(None)
-            raise
-        finally:
-            del self._busy[connection]
-        self._idle.append(connection)
-
-    def close(self) -> None:
-        self._timer.cancel()
-        while self._idle:
-            self._idle.pop().abort(None)
-
-    async def _connect(self) -> _Connection:
-        async with asyncio.timeout(self._timeout):
-            if not self._addresses or self._runtime.now() - self._resolved_at > _ADDRESS_LIFETIME:
-                self._addresses = await self._runtime.threads.run(
-                    lambda: socket.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)
-                )
-                self._resolved_at = self._runtime.now()
-            # Each new connection takes the next address, which spreads the load as large stores expect.
-            self._opened += 1
-            first = self._opened % len(self._addresses)
-            addresses = self._addresses[first:] + self._addresses[:first]
-            for address in addresses[:-1]:
-                try:
-                    return await self._connect_to(address)
-                except ssl.SSLError:
-                    raise
-                except OSError:
-                    continue
-            return await self._connect_to(addresses[-1])
-
-    async def _connect_to(self, address: Any) -> _Connection:
-        sock = socket.socket(address[0], socket.SOCK_STREAM, socket.IPPROTO_TCP)
-        try:
-            sock.setblocking(False)
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            await self._loop.sock_connect(sock, address[4])
-            _, connection = await self._loop.create_connection(
-                lambda: _Connection(self._runtime, self._loop, sock, bool(self._tls)),
-                sock=sock,
-                ssl=self._tls,
-                server_hostname=self._host if self._tls else None,
-            )
-        except BaseException:
-            sock.close()
-            raise
-        if not connection.open:
-            raise BadResponse("the server closed the connection at once")
-        return connection
-
-    def _watch(self) -> None:
-        """One timer for all requests costs less than one for each."""
-        now = self._runtime.now()
-        for connection, seen in list(self._busy.items()):
-            if not connection.open:
-                continue
-            if seen is None or connection.is_held or seen[0] != connection.activity():
-                self._busy[connection] = (connection.activity(), now)
-            elif now - seen[1] >= self._timeout:
-                connection.abort(TimeoutError())
-            else:
-                connection.stop_batching()
-        self._timer = self._loop.call_later(min(1.0, self._timeout / 4), self._watch)
