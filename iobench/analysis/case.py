@@ -21,7 +21,7 @@ MUCH_IN_RAM = 0.2
 # Footers, indexes and rounding stay below this many bytes fetched for each one used.
 AMPLIFIED = 1.5
 SAVE_ROLES = (Role.BLOCKED, Role.SAVE, Role.DRAIN, Role.RESTORE)
-_ONLY_DOUBTING = ("client-bound", "page-cache", "too-short")
+_ONLY_DOUBTING = ("client-bound", "page-cache", "hidden-cache", "too-short")
 
 
 @dataclass

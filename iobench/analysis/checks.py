@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from iobench.analysis.catalogue import ANY_PLACE, PERCENTILES, Catalogue, without_warmth
+from iobench.analysis.catalogue import ANY_PLACE, COLD, PERCENTILES, WARM, Catalogue, without_warmth
 from iobench.base.section import nearest, plain_key
 from iobench.results.metric import Metric
 from iobench.results.parts import Check, ReportedFinding, Verdict
@@ -101,6 +101,8 @@ def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool)
         return "the run did not reach this limit, so the storage may be faster"
     if finding.id == "page-cache" and holds:
         return "RAM served the reads, so the storage may be slower"
+    if finding.id == "hidden-cache" and holds and not requirement.name.startswith(WARM):
+        return "a cache may have served the reads, so the storage may be slower"
     return None
 
 
@@ -124,8 +126,20 @@ def _doubt(requirement: Requirement, value: float | None, summary: Summary, is_u
     return next(filter(None, doubts), None)
 
 
+def _judge_by_cold_reads(requirement: Requirement, summary: Summary, is_unchecked: bool) -> Check:
+    """With the cache bypassed, no epoch is warm. A limit that the storage meets even so holds with the cache too."""
+    check = judge(requirement._replace(name=COLD + without_warmth(requirement.name)), summary, is_unchecked)
+    check.metric = requirement.name
+    if check.verdict == "fail":
+        check.verdict, check.reason = "inconclusive", "the cache was bypassed, so warm reads may be faster"
+    return check
+
+
 def judge(requirement: Requirement, summary: Summary, is_unchecked: bool = False) -> Check:
     value = summary.metrics.get(requirement.name)
+    is_bypassed = any(target.bypasses_cache for target in summary.targets)
+    if value is None and is_bypassed and requirement.name.startswith(WARM) and requirement.is_of_speed:
+        return _judge_by_cold_reads(requirement, summary, is_unchecked)
     reason = _doubt(requirement, value, summary, is_unchecked)
     verdict: Verdict = "inconclusive"
     if value is not None and not reason:

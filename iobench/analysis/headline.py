@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from iobench.analysis.catalogue import warmth_label, warmths
+from iobench.analysis.catalogue import COLD, warmth_label, warmths
 from iobench.base.units import counted, format_rate, format_share
 
 NOTHING_MEASURED = "Nothing was measured."
@@ -28,10 +28,12 @@ def measured_anything(metrics: Mapping[str, float]) -> bool:
     return any(value for name, value in metrics.items() if name.endswith(".requests"))
 
 
-def general_headline(metrics: Mapping[str, float], gpus: int) -> list[str]:
+def general_headline(metrics: Mapping[str, float], gpus: int, may_be_cached: bool = False) -> list[str]:
     lines, verb = [], "was" if gpus == 1 else "were"
     for prefix in warmths(metrics):
         label = f"{warmth_label(prefix)}: " if prefix else ""
+        if may_be_cached and prefix == COLD:
+            label = "First epoch, which may not have been cold: "
         outcome = f"{verb} {_busy(metrics, prefix)}" if metrics.get("gpu.utilization") else _flat_out(metrics, prefix)
         lines.append(f"{label}{counted(gpus, 'GPU')} {outcome}")
     return lines

@@ -9,7 +9,11 @@ from iobench.results.summary import Summary
 # Keys that say nothing of the workload, or that other notes cover.
 _NOT_WORKLOAD = ("name", "require", "probes", "gpus", "target")
 _MOST_HOSTS_NAMED = 4
-_DOUBTS = {"client-bound": "was client-bound, so its storage may be faster", "page-cache": "was served from RAM"}
+_DOUBTS = {
+    "client-bound": "was client-bound, so its storage may be faster",
+    "page-cache": "was served from RAM",
+    "hidden-cache": "may have been served from a cache",
+}
 # What to call the two results.
 Names = tuple[str, str]
 _OLD_AND_NEW = ("OLD", "NEW")

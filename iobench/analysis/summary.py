@@ -62,7 +62,8 @@ def present(summary: MeasuredSummary, run: Run, meaning: Meaning, guard: Guard) 
     if not measured_anything(run.metrics):
         summary.headline = [NOTHING_MEASURED]
         return
-    summary.headline = general_headline(run.metrics, run.gpus)
+    may_be_cached = bool(run.main_target and run.main_target.hidden_cache)
+    summary.headline = general_headline(run.metrics, run.gpus, may_be_cached)
     with guard.around("the pattern's own headline"):
         summary.headline = meaning.own_headline(run, summary.headline)
     with guard.around("the pattern's own sections"), blamed_on(meaning):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from iobench.base.errors import CodeFault, IobenchError, RunError
+from iobench.base.open_files import OUT_OF_FILES, too_many
 from iobench.base.registry import OWN_PACKAGE, plugin_packages
 
 _BLAMED = "iobench_origin"
@@ -58,6 +59,8 @@ def explain(error: BaseException) -> IobenchError:
         return error
     if isinstance(error, MemoryError):
         return RunError("out of memory; lower readers, concurrency or request_size")
+    if isinstance(error, OSError) and error.errno in OUT_OF_FILES:
+        return RunError(too_many())
     origin = origin_of(error)
     text = " ".join(str(error).split())
     where = f" ({origin.place})" if origin.place else ""

@@ -23,6 +23,7 @@ _ROWS: dict[str, tuple[str, Any]] = {
     "mount_options": ("Mount options", lambda found: ",".join(f"{k}={v}" if v else k for k, v in found.items())),
     "stripe_count": ("Stripes", str),
     "stripe_size": ("Stripe size", format_size),
+    "commit": ("Files are committed", {"rename": "by a rename", "in place": "in place, without a rename"}.get),
     "free_bytes": ("Free space", format_size),
     "write_time": ("A small write", format_time),
     "read_time": ("A small read", format_time),
@@ -35,12 +36,19 @@ _ROWS: dict[str, tuple[str, Any]] = {
 @options.settings
 @options.as_json
 def command(target: str, settings: tuple[str, ...], as_json: bool) -> int:
-    """Check that TARGET can be reached and written, and gives back what was written. Say what it is."""
+    """Check that TARGET can be reached and written, and gives back what was written.
+
+    Say what it is, and warn of what would spoil a trial on any host.
+    """
 
     async def work(session: Session) -> tuple[TargetFacts, dict[str, Any]]:
         spec = await session.hosts.call_on_root(lambda: load_target(target, options.to_settings(settings)))
-        found = await check_target(session, spec)
-        return found, {"hosts": list(dict.fromkeys(session.hosts.names)), "left_behind": session.left_behind}
+        found, warnings = await check_target(session, spec)
+        return found, {
+            "hosts": list(dict.fromkeys(session.hosts.names)),
+            "warnings": warnings,
+            "left_behind": session.left_behind,
+        }
 
     def show(outcome: tuple[TargetFacts, dict[str, Any]]) -> int:
         found, of_the_check = outcome
@@ -53,6 +61,8 @@ def command(target: str, settings: tuple[str, ...], as_json: bool) -> int:
             terminal.table(([label, text(facts[key])] for key, (label, text) in _ROWS.items() if key in facts))
             for note in advice(found):
                 terminal.say(note)
+            for warning in facts["warnings"]:
+                terminal.say(f"Warning: {warning}", "yellow")
         return 0
 
     return launch(work, show)

@@ -12,7 +12,7 @@ from iobench.cli import options, terminal
 from iobench.cli.launch import launch
 from iobench.cli.main import complain
 from iobench.cli.watching import Watching, watching_options
-from iobench.cluster.mpi import launched
+from iobench.cluster.launchers import launched
 from iobench.config.contracts import Contract, load_contract
 from iobench.config.nightly import limit_tests, names_a_target, with_limits
 from iobench.results.result import Result

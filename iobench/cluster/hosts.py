@@ -13,7 +13,9 @@ from iobench.base.errors import CodeFault, Interrupted, IobenchError, RunError
 from iobench.base.faults import explain
 from iobench.base.log import log_error
 from iobench.base.units import format_time, parse_time
-from iobench.cluster.mpi import MpiLink, launched
+from iobench.cluster.launchers import launched
+from iobench.cluster.mpi import MpiLink
+from iobench.cluster.series import SERIES
 
 T = TypeVar("T")
 
@@ -27,8 +29,8 @@ def patience() -> float:
 
 class Hosts:
     def __init__(self, alone: bool = False) -> None:
-        self._link = MpiLink() if launched()[1] > 1 and not alone else None
-        self.rank, self.size = (self._link.rank, self._link.size) if self._link else (0, 1)
+        self.link = MpiLink(SERIES) if launched()[1] > 1 and not alone else None
+        self.rank, self.size = (self.link.rank, self.link.size) if self.link else (0, 1)
         self.names = [socket.gethostname()] * self.size
         self.lost: set[int] = set()
         # Set, with the reason, when any task wants the run to end.
@@ -58,32 +60,32 @@ class Hosts:
         return self.names.index(self.name) == self.rank
 
     async def start(self) -> None:
-        if self._link:
+        if self.link:
             loop = asyncio.get_running_loop()
 
-            def deliver(message: Any) -> None:
+            def in_loop(function: Callable[[Any], None], argument: Any) -> None:
                 with contextlib.suppress(RuntimeError):  # the loop has ended
-                    loop.call_soon_threadsafe(self._dispatch, message)
+                    loop.call_soon_threadsafe(function, argument)
 
             self.names = [f"task {rank}" for rank in range(self.size)]
-            self._link.start(deliver)
+            self.link.start(in_loop, self._dispatch)
             self._watch()
             for rank, name in (await self.gather(socket.gethostname())).items():
                 self.names[rank] = name
 
     def close(self, exit_code: int) -> None:
-        if self._link:
+        if self.link:
             if self.lost and not self.is_root and 0 not in self.lost:
                 # Exiting first would make the launcher kill task 0 before it has saved the result.
                 time.sleep(10 * patience())
-            all_there = not self.lost and self._link.take_leave(patience())
-            self._link.close(None if all_there else exit_code)
+            all_there = not self.lost and self.link.take_leave(patience())
+            self.link.close(None if all_there else exit_code)
 
     def send(self, task: int, *message: Any) -> None:
         if task == self.rank:
             self._dispatch(message)
-        elif self._link and task not in self.lost:
-            self._link.send(task, message)
+        elif self.link and task not in self.lost:
+            self.link.send(task, message)
 
     def stop(self, reason: IobenchError) -> None:
         """End the run on every task. The first reason stands."""
@@ -220,9 +222,9 @@ class Hosts:
                 self._on_gathered(round_, self._brought[round_])
 
     def _watch(self) -> None:
-        assert self._link
-        for task, heard in list(self._link.heard.items()):
+        assert self.link
+        for task, heard in list(self.link.heard.items()):
             if time.monotonic() - heard > patience():
-                del self._link.heard[task]
+                del self.link.heard[task]
                 self._on_lost(task)
         asyncio.get_running_loop().call_later(0.5, self._watch)

@@ -1,8 +1,10 @@
-"""Completes the meetings whose lanes are in more than one worker: in this task, or else at task 0."""
+"""Completes the meetings whose lanes are in more than one worker: in this task, in a series, or else at task 0."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from iobench.cluster.hosts import Hosts
+from iobench.cluster.series import SERIES, Series, turn_of
 from iobench.engine.group import Contribution
 from iobench.engine.layout import Layout, overlap
 
@@ -16,16 +18,31 @@ class Hub:
         self._workers = layout.workers_of(hosts.rank)
         self._of_workers: dict[tuple[Hashable, range], Contribution] = {}
         self._of_tasks: dict[tuple[Hashable, range], Contribution] = {}
+        conclude = partial(self._concluded, assignment) if self._gpus else None
+        link = hosts.link if len(layout.task_gpus) > 1 else None
+        self._series = [Series(link, index, conclude) for index in range(SERIES)] if link else []
         hosts.handlers |= {"contribution": self._from_task, "concluded": self._concluded}
 
     def from_worker(self, contribution: Contribution) -> None:
         contribution = contribution.plus(self._of_workers.pop((contribution.key, contribution.team), None))
         if contribution.lanes == self._layout.lanes(contribution.team):
             self._concluded(self._assignment, contribution)
-        elif contribution.lanes == self._layout.lanes(overlap(contribution.team, self._gpus)):
-            self._hosts.send(0, "contribution", self._assignment, contribution)
-        else:
+        elif contribution.lanes < self._layout.lanes(overlap(contribution.team, self._gpus)):
             self._of_workers[contribution.key, contribution.team] = contribution
+        elif turn := turn_of(contribution, self._layout.gpus):
+            self._series[turn.series].bring(turn.number, contribution)
+        else:
+            self._hosts.send(0, "contribution", self._assignment, contribution)
+
+    async def close(self) -> None:
+        """All tasks call it, when their workers are done. Some may have come to meetings that others never did."""
+        if not self._series:
+            return
+        for series in self._series:
+            series.close()
+        begun = await self._hosts.gather([series.begun for series in self._series])
+        for series, counts in zip(self._series, zip(*begun.values(), strict=True), strict=True):
+            series.catch_up(max(counts))
 
     def _from_task(self, assignment: int, contribution: Contribution) -> None:
         if assignment != self._assignment:

@@ -1,40 +1,39 @@
-"""Messages between tasks, over MPI. One thread makes every MPI call, and none of them blocks."""
+"""Messages and reductions between tasks, over MPI. One thread makes every MPI call, and none of them blocks."""
 
-import os
+import contextlib
 import pickle
 import signal
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
-from typing import Any
+from array import array
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
 
 from iobench.base.errors import InputError
+from iobench.cluster.launchers import launched
 
-# What each launcher says about the number of tasks, and about which one this is.
-_LAUNCHERS = (
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("PMI_SIZE", "PMI_RANK"),
-    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-)
 _HEARTBEAT = 1.0
 # A message to a dead task is never delivered, so closing waits only this long for the last ones.
 _GOODBYE_PATIENCE = 3.0
 # No pickle looks like either.
 _ALIVE, _GOODBYE = b"", b"\0"
-_BUSY_POLL, _IDLE_POLL, _IDLE_AFTER = 0.0002, 0.002, 0.05
+# In seconds. MPI moves only while it is polled. The pause between two polls is a share of the time since anything
+# last happened, so it adds no more than that share to a wait, and a long wait costs few polls.
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _SHARE_OF_QUIET = 0.0001, 0.002, 0.25
+OnMaxima = Callable[[tuple[float, ...]], None]
 
 
-def launched() -> tuple[int, int]:
-    """This task's rank and the number of tasks, as the launcher tells them."""
-    for size, rank in _LAUNCHERS:
-        if os.environ.get(size, "").isdigit():
-            return int(os.environ.get(rank, "0")), int(os.environ[size])
-    return 0, 1
+class _Reduction(NamedTuple):
+    request: Any
+    numbers: "array[float]"
+    on_end: OnMaxima
 
 
 class MpiLink:
-    def __init__(self) -> None:
+    def __init__(self, series: int) -> None:
+        """Reductions come in so many `series`, each in an order that all tasks keep."""
         tasks = launched()[1]
         try:
             import mpi4py
@@ -61,19 +60,36 @@ class MpiLink:
                 "MPI, or srun --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI)"
             )
         self._outbox: deque[tuple[int, bytes]] = deque()
-        self._wake = threading.Event()
+        self._of_series = [self._world.Dup() for _ in range(series)]
+        self._to_reduce: deque[tuple[int, Sequence[float], OnMaxima]] = deque()
+        self._reducing: list[deque[_Reduction]] = [deque() for _ in range(series)]
+        self._sending: list[tuple[Any, bytes]] = []
+        self._receiving: defaultdict[int, deque[tuple[Any, bytearray]]] = defaultdict(deque)
+        self._status = MPI.Status()
+        self._wake: SimpleQueue[None] = SimpleQueue()
         self._leaving = False
         self._closing_at: float | None = None
         self.heard = dict.fromkeys(range(1, self.size) if self.rank == 0 else [0], time.monotonic())
         self._have_left: set[int] = set()
 
-    def start(self, deliver: Callable[[Any], None]) -> None:
-        self._thread = threading.Thread(target=self._poll, args=(deliver,), daemon=True)
+    def start(self, in_loop: Callable[..., None], on_message: Callable[[Any], None]) -> None:
+        """`in_loop` has a function called, with its argument, on the event loop."""
+        self._in_loop, self._on_message = in_loop, on_message
+        self._thread = threading.Thread(target=self._poll, daemon=True)
         self._thread.start()
 
     def send(self, task: int, message: Any) -> None:
         self._outbox.append((task, pickle.dumps(message, pickle.HIGHEST_PROTOCOL)))
-        self._wake.set()
+        self._wake_up()
+
+    def find_maxima(self, series: int, numbers: Sequence[float], on_end: OnMaxima) -> None:
+        """The largest of each number, over all tasks. Those of one series end in their order."""
+        self._to_reduce.append((series, numbers, on_end))
+        self._wake_up()
+
+    def _wake_up(self) -> None:
+        if self._wake.empty():
+            self._wake.put(None)
 
     def take_leave(self, patience: float) -> bool:
         """Whether all peers said goodbye too. MPICH fails to finalize with even a heartbeat unread."""
@@ -81,7 +97,7 @@ class MpiLink:
         while awaited := self.heard.keys() - self._have_left:
             if time.monotonic() - min(self.heard[task] for task in awaited) > patience:
                 return False
-            time.sleep(_IDLE_POLL)
+            time.sleep(_LONGEST_PAUSE)
         return True
 
     def close(self, abort_with: int | None) -> None:
@@ -92,41 +108,66 @@ class MpiLink:
             self._world.Abort(abort_with)
         self._mpi.Finalize()
 
-    def _poll(self, deliver: Callable[[Any], None]) -> None:
-        status = self._mpi.Status()
-        sending: list[tuple[Any, bytes]] = []
-        receiving: dict[int, deque[tuple[Any, bytearray]]] = {task: deque() for task in self.heard}
-        last_beat = last_traffic = 0.0
+    def _poll(self) -> None:
+        last_beat = last_news = 0.0
         said_goodbye = False
         while True:
             now = time.monotonic()
-            has_more_to_say = sending or self._outbox or not said_goodbye
-            if self._closing_at is not None and (not has_more_to_say or now >= self._closing_at + _GOODBYE_PATIENCE):
-                break
+            if self._closing_at is not None:
+                is_done = said_goodbye and not (self._sending or self._outbox or self._to_reduce or any(self._reducing))
+                if is_done or now >= self._closing_at + _GOODBYE_PATIENCE:
+                    break
             if not said_goodbye and (self._leaving or now - last_beat > _HEARTBEAT):
                 last_beat, said_goodbye = now, self._leaving
                 self._outbox.extend((task, _GOODBYE if said_goodbye else _ALIVE) for task in list(self.heard))
-            try:
-                while self._outbox:
-                    task, body = self._outbox.popleft()
-                    last_traffic = now if body else last_traffic
-                    sending.append((self._world.Isend(body, task), body))
-                sending = [(request, body) for request, body in sending if not request.Test()]
-                while message := self._world.Improbe(status=status):
-                    buffer = bytearray(status.Get_count())
-                    receiving[status.Get_source()].append((message.Irecv(buffer), buffer))
-                for task, queue in receiving.items():
-                    while queue and queue[0][0].Test():
-                        if task in self.heard:
-                            self.heard[task] = now
-                        if (buffer := queue.popleft()[1]) == _GOODBYE:
-                            self._have_left.add(task)
-                        elif buffer != _ALIVE:
-                            last_traffic = now
-                            deliver(pickle.loads(buffer))
-            except self._mpi.Exception:
-                # A peer died. Its silence will name it, so the rest of the traffic must go on.
-                sending.clear()
-            busy = sending or any(receiving.values()) or now - last_traffic < _IDLE_AFTER
-            self._wake.wait(_BUSY_POLL if busy else _IDLE_POLL)
-            self._wake.clear()
+            for move in (self._move_sends, self._move_receives, self._move_reductions):
+                try:
+                    last_news = now if move() else last_news
+                except self._mpi.Exception:
+                    # A peer died. Its silence will name it, so the rest of the traffic must go on.
+                    self._sending.clear()
+            pause = min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, _SHARE_OF_QUIET * (now - last_news)))
+            with contextlib.suppress(Empty):
+                self._wake.get(timeout=pause)
+
+    def _move_sends(self) -> bool:
+        """Each of these three returns whether more is likely to happen soon."""
+        is_news = False
+        while self._outbox:
+            task, body = self._outbox.popleft()
+            self._sending.append((self._world.Isend(body, task), body))
+            is_news = is_news or body != _ALIVE
+        if self._sending:
+            self._sending = [(request, body) for request, body in self._sending if not request.Test()]
+        return is_news or bool(self._sending)
+
+    def _move_receives(self) -> bool:
+        is_news = False
+        while message := self._world.Improbe(status=self._status):
+            buffer = bytearray(self._status.Get_count())
+            self._receiving[self._status.Get_source()].append((message.Irecv(buffer), buffer))
+        for task, queue in list(self._receiving.items()):
+            while queue and queue[0][0].Test():
+                if task in self.heard:
+                    self.heard[task] = time.monotonic()
+                if (buffer := queue.popleft()[1]) == _GOODBYE:
+                    self._have_left.add(task)
+                elif buffer != _ALIVE:
+                    is_news = True
+                    self._in_loop(self._on_message, pickle.loads(buffer))
+            if not queue:
+                del self._receiving[task]
+        return is_news or bool(self._receiving)
+
+    def _move_reductions(self) -> bool:
+        is_news = bool(self._to_reduce)
+        while self._to_reduce:
+            series, given, on_end = self._to_reduce.popleft()
+            numbers = array("d", given)
+            request = self._of_series[series].Iallreduce(self._mpi.IN_PLACE, numbers, self._mpi.MAX)
+            self._reducing[series].append(_Reduction(request, numbers, on_end))
+        for queue in self._reducing:
+            while queue and queue[0].request.Test():
+                ended, is_news = queue.popleft(), True
+                self._in_loop(ended.on_end, tuple(ended.numbers))
+        return is_news

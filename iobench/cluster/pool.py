@@ -88,7 +88,7 @@ class Pool:
         hosts, workers = self._hosts, layout.workers_of(self._hosts.rank)
         self._assignment += 1
         self._progress, self._task_progress = {}, {}
-        self._hub = Hub(self._assignment, layout, hosts, self._tell_worker)
+        self._hub = hub = Hub(self._assignment, layout, hosts, self._tell_worker)
 
         async def get_ready() -> None:
             await self.grow(len(workers))
@@ -96,12 +96,17 @@ class Pool:
                 {worker.slot: ("open", self._assignment, assignment, layout, worker) for worker in workers}, None
             )
 
-        await hosts.each(get_ready())
-        # Each task reads its own clock as it leaves that meeting, so no two hosts' clocks are compared.
-        origin = time.monotonic()
-        self._last_change = (Pulse(), origin)
-        with PauseWatch(origin) as watch:
-            parts = await self._ask({worker.slot: ("go", origin) for worker in workers}, on_progress)
+        try:
+            await hosts.each(get_ready())
+            # Each task reads its own clock as it leaves that meeting, so no two hosts' clocks are compared.
+            origin = time.monotonic()
+            self._last_change = (Pulse(), origin)
+            with PauseWatch(origin) as watch:
+                parts = await self._ask({worker.slot: ("go", origin) for worker in workers}, on_progress)
+            # A task with no GPUs, or whose GPUs are done, must keep up with the others' meetings.
+            await hosts.gather(None)
+        finally:
+            await hub.close()
         found = Measurement.empty(layout.task_gpus.get(hosts.rank, range(0)))
         # Workers meet through this process. One that works alone does not notice its pauses.
         if len(layout.workers) > 1:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from iobench.engine.group import Contribution, Group
+from iobench.engine.group import BARRIER, SLOWED, Contribution, Group
 from iobench.engine.layout import Layout, Worker, portion
 from iobench.engine.payload import Blob, Payload, derive_seed
 from iobench.engine.phased_storage import PhasedStorage
@@ -67,7 +67,7 @@ class Gpu:
         self._now = state.runtime.now
         self._origin = state.recorder.origin
         self._ledger = StepLedger(state.recorder, self.evicts_for_worker, rank == self.part == 0)
-        self._meetings: Counter[str] = Counter()
+        self._meetings: Counter[tuple[str, range]] = Counter()
         self._step = 0
         self._arrivals: dict[int, tuple[float, float]] = {}
         self._awaited_meetings = 0
@@ -133,7 +133,7 @@ class Gpu:
         """Wait, alone and without counting it as a step."""
         await self._state.runtime.sleep_until(self._now() + seconds)
 
-    async def barrier(self, name: str = "", team: range | None = None) -> None:
+    async def barrier(self, name: str = BARRIER, team: range | None = None) -> None:
         """Wait for the team, or for everyone. Tasks that run at the same time must use different names."""
         entered, came = self._now(), self._readiness.moment
         last_came = await self._meet(name, "max", came - self._origin, team)
@@ -232,7 +232,7 @@ class Gpu:
 
     async def lose_to_a_save(self, seconds: float, goes_on: bool) -> bool:
         """Lengthen the latest step by the most that any GPU lost. Returns whether the save goes on for any."""
-        _, most, any_goes_on = await self._meet("slowed", "widest", (0, seconds, goes_on), None)
+        _, most, any_goes_on = await self._meet(SLOWED, "widest", (0, seconds, goes_on), None)
         self._ledger.book_saving(most)
         await self._sit_out_step()
         return bool(any_goes_on)
@@ -301,7 +301,8 @@ class Gpu:
         return latest
 
     async def _meet(self, name: str, how: str, value: Any, team: range | None) -> Any:
-        self._meetings[name] += 1
-        key, team = (name, self._meetings[name]), team or self.everyone
+        team = team or self.everyone
+        self._meetings[name, team] += 1
+        key = (name, self._meetings[name, team])
         self._state.group.bring(Contribution(key, team, how, value, 1))
         return await self._outcome(key, team)

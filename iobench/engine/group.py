@@ -17,6 +17,9 @@ _COMBINE: dict[str, Callable[[Any, Any], Any]] = {
     # The union of the first values, and the latest of the second.
     "union": lambda first, second: (first[0] | second[0], max(first[1], second[1])),
 }
+# By name, the meetings beside the steps themselves that may come as often, and how their values are combined.
+BARRIER, SLOWED = "", "slowed"
+OF_EVERY_STEP = {BARRIER: "max", SLOWED: "widest"}
 
 
 class Contribution(NamedTuple):

@@ -130,6 +130,10 @@ class Reader:
     async def go_on_with(self, request: Range, buffer: memoryview, start: float, setback: Setback) -> None:
         """Finish a read of an open file whose first attempt fell short. That attempt counts like any other."""
         blob, offset, length = request
+        if (offset | length) % self.granule:
+            # O_DIRECT refuses such a range as it is, which is not the storage's fault.
+            await self._read_each([request])
+            return
         read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session)
         if not isinstance(setback, int):
             read.failed_with = setback

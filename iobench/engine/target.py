@@ -131,6 +131,8 @@ class Target(ABC):
     drops_unchecked_bytes: bool = False
     # True if it has `make_file`, `write_at` and `flush_file`.
     writes_in_place: bool = False
+    # Whether a new file gets its name by a rename. None where objects are no files.
+    renames: bool | None = None
     # True if a write that was not flushed may be lost.
     needs_flushing: bool = False
 
@@ -176,6 +178,10 @@ class Target(ABC):
 
     async def describe(self) -> dict[str, Any]:
         """Facts for the result. `free_bytes`, if present, is checked before a run."""
+        return {}
+
+    def learnt(self) -> dict[str, Any]:
+        """After a write: the keys that workers must be given, for what it has found out about the storage."""
         return {}
 
     def drops_bytes(self, verify: str) -> bool:

@@ -1,10 +1,12 @@
 """The keys that every `target:` has. A target adds its own in a subclass, and names that as its `spec_class`."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
     SerializerFunctionWrapHandler,
+    TypeAdapter,
+    ValidationError,
     field_serializer,
     field_validator,
     model_serializer,
@@ -12,7 +14,7 @@ from pydantic import (
 )
 
 from iobench.base.redact import HIDDEN, redact, remember_secrets_in
-from iobench.base.section import CountOrZero, KeyProblem, Section, Size, SizeOrZero, Time, TimeOrZero
+from iobench.base.section import CountOrZero, KeyProblem, Section, Size, SizeOrZero, Time, TimeOrZero, plain_key
 from iobench.base.units import GIB, MIB
 from iobench.base.urls import Url, expand_variables, scheme_of
 from iobench.results.prices import Prices
@@ -63,7 +65,7 @@ class TargetSpec(Section):
     timeout: Time = 60.0
     shared: bool = True
     cache: CacheSpec | None = None
-    provider_cache: bool = False
+    provider_cache: bool | Literal["bypass"] = False
     prices: Prices | None = None
 
     @classmethod
@@ -116,11 +118,25 @@ class TargetSpec(Section):
 
     @property
     def bypasses_provider_cache(self) -> bool:
-        return False
+        return self.provider_cache == "bypass"
 
     @property
     def prestages_in_provider_cache(self) -> bool:
         return False
+
+    def notes_on_reading(self, mean_object_size: float) -> list[str]:
+        """What a user should know before objects of this size are read here."""
+        return []
+
+    @field_validator("provider_cache", mode="before")
+    @classmethod
+    def _switch_or_bypass(cls, value: object) -> object:
+        if plain_key(value) == "bypass":
+            return "bypass"
+        try:
+            return TypeAdapter(bool).validate_python(value)
+        except ValidationError:
+            raise ValueError("write true, false or bypass") from None
 
     @field_validator("client")
     @classmethod

@@ -83,6 +83,12 @@ class CacheFacts(Record):
     prestage: bool
 
 
+class HiddenCache(Record):
+    name: str
+    remedy: str
+    """How to make sure that it serves no read."""
+
+
 class TargetFacts(Record):
     """A place as it really ran. A target may add facts of its own."""
 
@@ -104,6 +110,10 @@ class TargetFacts(Record):
     bypasses_cache: bool = False
     """True if requests asked the provider's cache not to serve them."""
     prestaged: bool = False
+    hidden_cache: HiddenCache | None = absent_if_none()
+    """A cache that may have served reads unseen."""
+    commit: Literal["rename", "in place"] | None = absent_if_none()
+    """How a folder's new files came by their names."""
     prices: Prices | None = absent_if_none()
     kind: str | None = absent_if_none()
     """Such as S3, RAM, ext4 or Lustre."""

@@ -1,11 +1,10 @@
 """What a pattern needs, worked out without touching any storage, and whether a host has it."""
 
-import contextlib
+import math
 import os
 import platform
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -17,16 +16,18 @@ from iobench.base.errors import RunError
 from iobench.base.units import MIB, ceil_div, format_size
 from iobench.engine.runtime import Runtime
 from iobench.engine.target_registry import make_target
-from iobench.patterns.pattern import Pattern, Plan
+from iobench.patterns.pattern import Pattern, PlaceSpec, Plan
 from iobench.patterns.registry import definitions_for
 from iobench.results.parts import TargetFacts
+from iobench.runner import cgroups
 
 # A worker before it has any buffers: Python, NumPy and an S3 client.
 WORKER_MEMORY = 128 * MIB
 
 
-def make_plan(pattern: Pattern) -> Plan:
-    places = pattern.places()
+def make_plan(pattern: Pattern, places: Mapping[str, PlaceSpec] | None = None) -> Plan:
+    """`places` are the pattern's, with what was found out about them."""
+    places = places or pattern.places()
     targets = {name: make_target(place.target, Runtime()) for name, place in places.items()}
     plan = pattern.plan(targets)
     if (data := pattern.generated_data()) and "target" not in plan.stored:
@@ -34,6 +35,8 @@ def make_plan(pattern: Pattern) -> Plan:
     plan.stored = {name: size for name, size in plan.stored.items() if targets[name].stores_bytes}
     if not any(target.stores_bytes for target in targets.values()):
         plan.buffer_bytes_per_gpu = 0
+    if (objects := pattern.read_data()) and "target" in places:
+        plan.assumptions += places["target"].target.notes_on_reading(objects.total_bytes / max(1, objects.count))
     readers = plan.workload.loader.readers if plan.workload.loader else 1
     for place in places.values():
         if place.target.cache:
@@ -73,24 +76,13 @@ def memory_needed(plan: Plan, gpus: int, workers: int) -> int:
     return workers * WORKER_MEMORY + gpus * plan.buffer_bytes_per_gpu
 
 
-def _cgroup_files(name: str) -> list[str]:
-    """The text of a cgroup v2 file, for this process's group and each above it."""
-    texts = []
-    with contextlib.suppress(OSError, IndexError):
-        group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().split("0::")[1].strip())
-        for folder in (group, *group.parents):
-            with contextlib.suppress(OSError):
-                texts.append((folder / name).read_text())
-    return [text for text in texts if not text.startswith("max")]
-
-
 def _core_limit() -> float:
-    quotas = [int(quota) / int(period) for quota, period in map(str.split, _cgroup_files("cpu.max"))]
-    return max(1.0, min([float(os.cpu_count() or 1), *quotas]))
+    return max(1.0, min(os.cpu_count() or 1, cgroups.limits().cores or math.inf))
 
 
 def available_memory() -> int:
-    return min([int(psutil.virtual_memory().available), *map(int, _cgroup_files("memory.max"))])
+    available = int(psutil.virtual_memory().available)
+    return min(available, cgroups.limits().memory or available)
 
 
 def describe_host() -> dict[str, Any]:

@@ -56,9 +56,9 @@ async def describe(connection: Connection) -> TargetFacts:
         "timeout": spec.timeout,
         "shared": spec.shared,
         "cache": spec.cache and spec.cache.model_dump(mode="json"),
-        "provider_cache": spec.provider_cache,
+        "provider_cache": bool(spec.provider_cache),
         "prices": spec.prices,
-        "bypasses_cache": spec.provider_cache and spec.bypasses_provider_cache,
+        "bypasses_cache": bool(spec.provider_cache) and spec.bypasses_provider_cache,
         "prestaged": spec.cache.prestage if spec.cache else spec.prestages_in_provider_cache,
     }
     return TargetFacts.model_validate(common | await connection.call(target.describe))
@@ -127,11 +127,16 @@ async def check_round_trip(
     return written - start, read - read_start
 
 
-async def about_versions(connection: Connection) -> str | None:
-    """After a write: a warning if the clean-up will not free the space."""
-    keeps, label = await connection.call(connection.target.keeps_versions), connection.spec.label
+async def notes_on_writes(connection: Connection) -> list[str]:
+    """What the first write has shown that the user should know."""
+    label = connection.spec.label
+    if connection.target.renames is False:
+        return [
+            f"{label} has no rename, so each file is written in place: under its own name, from start to end, by one "
+            "writer. It is committed when its fsync and close return."
+        ]
+    keeps = await connection.call(connection.target.keeps_versions)
+    stays = f"all that iobench deletes under {label} stays as old versions"
     if keeps is None:
-        return f"The bucket may be versioned: if so, all that iobench deletes under {label} stays as old versions."
-    return (
-        f"The bucket is versioned, so all that iobench deletes under {label} stays as old versions." if keeps else None
-    )
+        return [f"The bucket may be versioned, which this login cannot look up. If so, {stays}."]
+    return [f"The bucket is versioned, so {stays}."] if keeps else []

@@ -73,7 +73,7 @@ def analysed_again(folder: str) -> Result | None:
             return None
         # What happened after the measurement was saved.
         raw.summary.probes, raw.summary.kept = saved.record.probes, saved.record.kept
-        raw.summary.left_behind = [_KILLED] if saved.record.heartbeat else saved.record.left_behind
+        raw.summary.left_behind = saved.record.left_behind or ([_KILLED] if saved.record.heartbeat else [])
     summary = summarize(raw, pattern or Meaning())
     if pattern is None:
         summary.analysis = "partial"

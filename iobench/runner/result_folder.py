@@ -25,6 +25,8 @@ class ResultFolder:
         self._unfinished: Summary | None = None
         self._save_measurement: Callable[[], None] | None = None
         self._added: list[str] = []
+        self._left_behind: list[str] = []
+        self._saved: Summary | None = None
         # Why each of its parts, such as "summary" or "report", is not saved.
         self._failures: dict[str, IobenchError] = {}
 
@@ -52,7 +54,19 @@ class ResultFolder:
         """Save what is known so far, in case the command is killed."""
         if beating := self._beating:
             self._unfinished = unfinished
-            self._attempt("summary", lambda: beating.update(unfinished))
+            self._attempt("summary", lambda: beating.update(unfinished.model_copy(update=self._what_is_left)))
+
+    def note_left_behind(self, left: list[str]) -> None:
+        """Put it in the summary at once, in case the command is killed."""
+        self._left_behind = left
+        if self._beating and self._unfinished:
+            self.update(self._unfinished)
+        elif self._saved:
+            self._attempt("summary", self._result(self._saved).save)
+
+    @property
+    def _what_is_left(self) -> dict[str, list[str]]:
+        return {"left_behind": self._left_behind}
 
     def add_file(self, name: str, write: Callable[[BinaryIO], object]) -> None:
         def save() -> None:
@@ -72,6 +86,7 @@ class ResultFolder:
         if self._save_measurement:
             self.save_measurement(self._save_measurement)
         self._failures.pop("summary", None)
+        self._saved = summary
         result = self._result(summary)
         self._attempt("summary", result.save)
         if with_report and not self._attempt("report", lambda: output.save_report(result)):
@@ -87,6 +102,7 @@ class ResultFolder:
     def discard(self) -> None:
         """Take back the files that it began with, and the folder unless that was the user's."""
         self._stop_beating()
+        self._saved = None
         with contextlib.suppress(OSError):
             for name in (SUMMARY_FILE, LOG_FILE, *self._added):
                 (self.path / name).unlink(missing_ok=True)
@@ -103,7 +119,9 @@ class ResultFolder:
 
     def _result(self, summary: Summary) -> Result:
         not_saved = [f"iobench {failure}." for failure in self._failures.values()]
-        return Result.of(self.path, summary.model_copy(update={"problems": summary.problems + not_saved}))
+        return Result.of(
+            self.path, summary.model_copy(update={"problems": summary.problems + not_saved} | self._what_is_left)
+        )
 
     def _attempt(self, what: str, save: Callable[[], None]) -> bool:
         try:

@@ -139,7 +139,7 @@ async def _remove_leftovers(session: Session, earlier: Earlier) -> None:
         for workspace in sorted(found, key=lambda one: one.marker.get("levels_made", 0)):
             if _is_left_by(workspace, earlier.summary):
                 session.progress.note(f"Removing {workspace.url}, which the earlier attempt left")
-                session.left_behind += filter(None, [(await workspace.remove()).problem])
+                session.site.leftovers.settle(workspace.url, (await workspace.remove()).problem)
 
 
 async def resume_contract(session: Session, path: str, only: Sequence[str], keep_going: bool) -> Result | None:

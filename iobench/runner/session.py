@@ -14,6 +14,7 @@ import uvloop
 from iobench.base.errors import CorruptionError, InputError, Interrupted, IobenchError, RunError
 from iobench.base.faults import explain
 from iobench.base.log import log, logging_to_folder
+from iobench.base.open_files import raise_soft_limit
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
 from iobench.patterns.pattern import Pattern
@@ -52,14 +53,13 @@ class Session:
         self._pool = Pool(hosts, "iobench.runner.worker")
         self._keep = keep
         self._kept: list[str] = []
-        self.left_behind: list[str] = []
         self._uploads_possible = False
         self.folder: ResultFolder | None = None
         # The folders of a contract's or a sweep's runs.
         self._inner_folders: list[ResultFolder] = []
         self._open_log = contextlib.ExitStack()
         self._dataset: dict[str, Any] | None = None
-        self._cleaning: asyncio.Future[tuple[list[str], list[str]]] | None = None
+        self._cleaning: asyncio.Future[list[str]] | None = None
         self._first_signal: float | None = None
         self._interruption: Interrupted | None = None
         self.provenance = output.provenance()
@@ -70,6 +70,10 @@ class Session:
         self._first_signal = self._first_signal or time.monotonic()
         if self._cleaning and number == signal.SIGINT and time.monotonic() - self._first_signal > _SAME_SIGNAL:
             self._cleaning.cancel()
+
+    @property
+    def left_behind(self) -> list[str]:
+        return self.site.leftovers.sentences
 
     @property
     def _folders(self) -> list[ResultFolder]:
@@ -88,6 +92,7 @@ class Session:
     def use(self, folder: ResultFolder) -> None:
         """On task 0, take this as the command's result folder."""
         self.folder = folder
+        self.site.leftovers.on_change = folder.note_left_behind
         self._open_log.enter_context(logging_to_folder(folder.path))
         log.info("%s, with %s", self.provenance["command"], self.provenance["versions"])
 
@@ -179,15 +184,12 @@ class Session:
     async def finish(self, summary: Summary | None) -> Result | None:
         """Clean up, then save the command's summary with what is kept and left, and its report."""
         await self.drop_datasets()
-        self.left_behind += [
-            f"Any folders that task {task} made from {self.hosts.names[task]} are left" for task in self.hosts.lost
-        ]
         if self.folder is None:
             return None
         if summary is None:
             self.folder.discard()
             raise self.hosts.reason or RunError("the run gave no result")
-        summary.kept, summary.left_behind = self._kept, self.left_behind
+        summary.kept = self._kept
         inner_failures = filter(None, (folder.failure for folder in self._inner_folders))
         summary.problems += [f"iobench {failure}." for failure in inner_failures]
         log.info("The %s ends as %s", summary.kind, summary.status)
@@ -197,7 +199,6 @@ class Session:
         # No task may delete a folder while another's workers still write in it.
         await self.hosts.gather(None)
         kept: list[str] = []
-        left: list[str] = []
         if workspaces:
             with self.progress.stage("Cleaning up"):
                 self._cleaning = asyncio.ensure_future(
@@ -205,15 +206,12 @@ class Session:
                 )
                 await asyncio.wait([self._cleaning])
             if self._cleaning.cancelled():
-                left = [f"{made.url} is left: the clean-up was interrupted" for made in self.site.made]
-                self.site.made.clear()
+                self.site.abandon()
             else:
-                kept, left = self._cleaning.result()
-        for their_kept, their_left in (await self.hosts.gather((kept, left))).values():
-            for problem in their_left:
-                log.warning("%s", problem)
-            self._kept += their_kept
-            self.left_behind += their_left
+                kept = self._cleaning.result()
+        for theirs in (await self.hosts.gather(kept)).values():
+            self._kept += theirs
+        await self.site.leftovers.compare_notes()
 
     async def close(self) -> None:
         await self._pool.close()
@@ -253,4 +251,5 @@ def in_session(
             finally:
                 await session.close()
 
+    raise_soft_limit()
     return uvloop.run(main())

@@ -7,9 +7,10 @@ from iobench.patterns.pattern import Pattern
 from iobench.results.parts import TargetFacts
 from iobench.results.result import Result
 from iobench.results.summary import RunSummary
-from iobench.runner import planning, preflight
+from iobench.runner import conditions, planning, preflight
 from iobench.runner.session import Session
 from iobench.runner.validation import validate_contract
+from iobench.runner.workspace import Workspace
 
 
 async def run_pattern(session: Session, pattern: Pattern, out: str | None, notes: list[str]) -> Result | None:
@@ -45,27 +46,29 @@ async def inspect_data(session: Session, pattern: Pattern) -> Pattern:
     return await session.hosts.on_root(look)
 
 
-async def check_target(session: Session, spec: TargetSpec) -> TargetFacts:
-    """The target's facts, after a write and a read from every task."""
+async def check_target(session: Session, spec: TargetSpec) -> tuple[TargetFacts, list[str]]:
+    """The target's facts after a write and a read from every task, and what may spoil a trial."""
     hosts, site = session.hosts, session.site
+    new: list[Workspace] = []
+    warnings: list[str] = []
 
-    async def make() -> str | None:
-        connection = await site.connection(spec)
-        makes = connection.target.stores_bytes and site.makes_folders_in(spec)
-        return (await site.make(spec, "run")).folder if makes else None
+    async def choose_name() -> str | None:
+        if (await site.connection(spec)).target.stores_bytes and site.makes_folders_in(spec):
+            new.append(await site.new_folder(spec, "run"))
+        return new[0].folder if new else None
 
     async def check(folder: str | None) -> TargetFacts:
-        connection = await site.connection(spec)
-        facts = await preflight.describe(connection)
+        facts = await preflight.describe(await site.connection(spec))
         if folder:
-            await preflight.check_is_shared(connection, folder, hosts.names[site.maker_of(spec)])
-            await preflight.check_endpoints(await site.other_endpoints(spec), folder)
-            facts.write_time, facts.read_time = await preflight.check_round_trip(connection, folder, hosts.rank)
+            warnings.extend(await site.try_folder(spec, folder, facts))
         return facts
 
     try:
-        folders = await hosts.each(make())
-        facts = (await hosts.each(check(folders[site.maker_of(spec)])))[0]
+        folders = await hosts.each(choose_name())
+        await site.make(new)
+        facts = await hosts.each(check(folders[site.maker_of(spec)]))
     finally:
         await session.drop_datasets()
-    return facts
+    if cache := facts[0].hidden_cache:
+        warnings.append(f"Reads may come from {cache.name}, so whether they are cold is unknown. {cache.remedy}")
+    return facts[0], warnings + await conditions.of_all_hosts(hosts, [facts[hosts.rank]])

@@ -11,7 +11,9 @@ from iobench.engine.payload import derive_seed
 from iobench.engine.runtime import Runtime
 from iobench.engine.target_spec import TargetSpec
 from iobench.patterns.pattern import GeneratedData
+from iobench.results.parts import TargetFacts
 from iobench.runner import preflight
+from iobench.runner.leftovers import Leftovers
 from iobench.runner.workspace import HEARTBEAT, MARKER_FORMAT, PREFIX, Workspace
 
 _SPOT_CHECKS = 16
@@ -27,6 +29,7 @@ class Site:
         self._runtime = Runtime()
         self._connections: list[Connection] = []
         self.made: list[Workspace] = []
+        self.leftovers = Leftovers(hosts)
         self._beating = asyncio.create_task(self._beat())
         self._marking = asyncio.Lock()
 
@@ -48,22 +51,52 @@ class Site:
     def maker_of(self, spec: TargetSpec) -> int:
         return 0 if spec.shared else self._hosts.names.index(self._hosts.name)
 
-    async def make(self, spec: TargetSpec, kind: str, label: str | None = None, **facts: Any) -> Workspace:
-        workspace = Workspace.new(await self.connection(spec), kind, label, **facts)
+    async def new_folder(self, spec: TargetSpec, kind: str, label: str | None = None, **facts: Any) -> Workspace:
+        """For `make`."""
+        return Workspace.new(await self.connection(spec), kind, label, **facts)
+
+    async def new_dataset(self, spec: TargetSpec, data: GeneratedData) -> Workspace:
+        return await self.new_folder(spec, "dataset", _fingerprint(data), identity=data.identity, ready=False)
+
+    async def make(self, workspaces: list[Workspace]) -> None:
+        """All tasks call it, each with its own. Nothing is written before the result names them all."""
+        unmade = list(workspaces)
+
+        async def create() -> None:
+            while unmade:
+                await self._create(unmade.pop(0))
+
+        try:
+            await self.leftovers.announce([workspace.url for workspace in workspaces])
+            await self._hosts.each(create())
+        finally:
+            for workspace in unmade:
+                self.leftovers.settle(workspace.url, None)
+
+    async def _create(self, workspace: Workspace) -> None:
         # Listed first, so that a folder which is only half made is removed too.
         self.made.append(workspace)
         try:
             await workspace.create()
         except StorageError:
             self.made.remove(workspace)
-            # No marker could be written, so at most an empty folder exists.
+            problem = None
+            # No marker could be written, so at most a folder with its beginning exists.
             if "levels_made" in workspace.marker and workspace.connection.spec.scheme == "file":
-                await workspace.remove()
+                problem = (await workspace.remove()).problem
+            self.leftovers.settle(workspace.url, problem)
             raise
-        return workspace
 
-    async def make_dataset(self, spec: TargetSpec, data: GeneratedData) -> Workspace:
-        return await self.make(spec, "dataset", _fingerprint(data), identity=data.identity, ready=False)
+    async def try_folder(self, spec: TargetSpec, folder: str, facts: TargetFacts, patience: float = 0.0) -> list[str]:
+        """Write and read in a folder that one of the tasks has made. Adds to `facts`, and returns any notes."""
+        hosts, maker, connection = self._hosts, self.maker_of(spec), await self.connection(spec)
+        if maker != hosts.rank:
+            await preflight.check_is_shared(connection, folder, hosts.names[maker], patience)
+        await preflight.check_endpoints(await self.other_endpoints(spec), folder, patience)
+        facts.write_time, facts.read_time = await preflight.check_round_trip(connection, folder, hosts.rank, patience)
+        if (renames := connection.target.renames) is not None:
+            facts.commit = "rename" if renames else "in place"
+        return await preflight.notes_on_writes(connection) if hosts.is_root else []
 
     async def find_dataset(self, spec: TargetSpec, data: GeneratedData) -> Workspace | None:
         """A whole copy of the data: one that this command made, or one that an earlier one kept."""
@@ -90,27 +123,32 @@ class Site:
         async with self._marking:
             await workspace.save(**changes)
 
-    async def release(
-        self, workspaces: list[Workspace], keep: bool, uploads_possible: bool
-    ) -> tuple[list[str], list[str]]:
-        """Remove folders, or with `keep` leave the finished datasets. Returns what is kept, and any problems."""
-        kept, problems = [], []
+    async def release(self, workspaces: list[Workspace], keep: bool, uploads_possible: bool) -> list[str]:
+        """Remove folders, or with `keep` leave the finished datasets. Returns what is kept."""
+        kept = []
         for connection in self._connections:
             connection.is_hurried = self._hosts.reason is not None
         async with self._marking:
             for workspace in sorted(workspaces, key=lambda made: made.marker.get("levels_made", 0)):
+                problem = None
                 if keep and workspace.marker.get("ready"):
                     try:
                         await workspace.save(owner=None)
                         kept.append(workspace.url)
                     except StorageError as error:
-                        problems.append(f"{workspace.url} is left, but not marked as kept: {error}")
+                        problem = f"{workspace.url} is left, but not marked as kept: {error}"
                 else:
-                    removal = await workspace.remove(uploads_possible)
-                    problems += filter(None, [removal.problem])
+                    problem = (await workspace.remove(uploads_possible)).problem
                 self.made.remove(workspace)
                 self._pass_on_levels(workspace)
-        return kept, problems
+                self.leftovers.settle(workspace.url, problem)
+        return kept
+
+    def abandon(self) -> None:
+        """Leave all that is not yet removed."""
+        while self.made:
+            url = self.made.pop(0).url
+            self.leftovers.settle(url, f"{url} is left: the clean-up was interrupted")
 
     def _pass_on_levels(self, gone: Workspace) -> None:
         """The last of this command's folders in a target removes the target, if the command made it."""

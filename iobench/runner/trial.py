@@ -11,8 +11,6 @@ from iobench.cluster.pool import Pool
 from iobench.cluster.pulse import Pulse
 from iobench.engine.layout import Task
 from iobench.engine.target import Target
-from iobench.engine.target_registry import target_at
-from iobench.engine.target_spec import TargetSpec
 from iobench.patterns.pattern import Pattern, PlaceSpec
 from iobench.patterns.registry import definitions_for
 from iobench.results.measurement import Measurement
@@ -20,8 +18,9 @@ from iobench.results.network import HostNetwork
 from iobench.results.parts import HostFacts, TargetFacts
 from iobench.results.raw import RawRun
 from iobench.results.summary import RunSummary
-from iobench.runner import network, planning, preflight, preparation
-from iobench.runner.assignment import Address, Assignment
+from iobench.runner import conditions, network, planning, preflight, preparation
+from iobench.runner.assignment import Assignment
+from iobench.runner.folders import Folders, cache_target
 from iobench.runner.output import Provenance
 from iobench.runner.probe_runs import ProbeRuns, room_for_probes
 from iobench.runner.probing import Prober
@@ -62,6 +61,8 @@ class Trial:
         log.debug("Plan: %s", self._plan.metrics)
         await self._note_clients()
         await self._lay_out()
+        for warning in await conditions.of_all_hosts(hosts, self._targets.values()):
+            self._note(warning)
         kept = await self._kept_dataset()
         await hosts.each(self._check_room(kept))
         await self._make_folders(kept)
@@ -152,46 +153,22 @@ class Trial:
             whole = place.target.shared or place.role == "dataset"
             needs.append((self._targets[name], size if whole else round(size * on_host)))
             if cache := place.target.cache:
-                facts = await preflight.describe(await self._site.connection(_cache_target(place.target)))
+                facts = await preflight.describe(await self._site.connection(cache_target(place.target)))
                 needs.append((facts, min(cache.capacity, int(plan.metrics.get("dataset.bytes", cache.capacity)))))
         planning.check_room(needs, self._rig.memory_needed(self.pattern, plan))
         # Workers take a moment to start, and can do so while the folders are made.
         await self._pool.grow(len(layout.workers_of(self._hosts.rank)))
 
     async def _make_folders(self, kept: str | None) -> None:
-        site, hosts, patience = self._site, self._hosts, self.pattern.patience_for_new_objects()
-
-        async def make() -> dict[tuple[str, str], str]:
-            made = {}
-            for name, (spec, role) in self._places.items():
-                stores = (await site.connection(spec)).target.stores_bytes
-                if stores and role != "read-only" and site.makes_folders_in(spec):
-                    uses = [kept] if kept and role == "dataset" else []
-                    made["run", name] = (await site.make(spec, "run", uses=uses)).name
-                    if role == "dataset" and (data := self.pattern.generated_data()):
-                        made["dataset", name] = kept or (await site.make_dataset(spec, data)).name
-                if spec.cache and hosts.leads_host:
-                    made["cache", name] = (await site.make(_cache_target(spec), "cache")).name
-            return made
-
-        async def check(made: dict[int, dict[tuple[str, str], str]]) -> None:
-            for name, (spec, role) in self._places.items():
-                maker, connection = site.maker_of(spec), await site.connection(spec)
-                if folder := made[maker].get(("run", name)):
-                    self._rig.scratch[name] = Address(spec, f"{folder}/", True)
-                    if maker != hosts.rank:
-                        await preflight.check_is_shared(connection, f"{folder}/", hosts.names[maker], patience)
-                    await preflight.check_endpoints(await site.other_endpoints(spec), f"{folder}/", patience)
-                    times = await preflight.check_round_trip(connection, f"{folder}/", hosts.rank, patience)
-                    self._targets[name].write_time, self._targets[name].read_time = times
-                    if hosts.is_root and (note := await preflight.about_versions(connection)):
-                        self._note(note)
-                folder = made[maker].get(("dataset", name), folder)
-                on_host = made[hosts.names.index(hosts.name)]
-                cache = f"{spec.cache.directory}/{on_host['cache', name]}" if spec.cache else None
-                self._rig.addresses[name] = Address(spec, f"{folder}/" if folder else "", role == "work", cache)
-
-        await hosts.each(check(await hosts.each(make())))
+        folders = Folders(self.pattern, self._places, self._hosts, self._site)
+        await folders.make(kept)
+        await self._hosts.each(folders.check(self._targets))
+        self._places = await folders.with_what_was_learnt()
+        # The storage may have turned out unable to do what the pattern needs.
+        planning.make_plan(self.pattern, self._places)
+        self._rig.addresses, self._rig.scratch = folders.addresses(), folders.scratch()
+        for note in folders.notes:
+            self._note(note)
 
     async def _prepare(self, kept: str | None) -> bool:
         """Write the dataset, unless one was kept. Returns whether any request was sent twice."""
@@ -305,8 +282,3 @@ class Trial:
     def own_folders(self) -> list[Workspace]:
         """All but finished datasets, which later trials of the same command may use."""
         return [made for made in self._site.made if not made.marker.get("ready")]
-
-
-def _cache_target(spec: TargetSpec) -> TargetSpec:
-    assert spec.cache
-    return target_at(spec.cache.directory, shared=False, **spec.patience)

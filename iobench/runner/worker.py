@@ -1,10 +1,8 @@
 """A worker process: it opens an assignment's targets, runs its lanes, and sends back what they measured."""
 
 import asyncio
-import contextlib
 import gc
 import os
-import resource
 import signal
 import socket
 import sys
@@ -168,7 +166,4 @@ def main() -> None:
     die_with_parent()
     if os.getppid() != parent:
         return
-    with contextlib.suppress(ValueError, OSError):
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     uvloop.run(_main(descriptor))

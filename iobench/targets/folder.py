@@ -24,11 +24,15 @@ from iobench.engine.target import Listing, Read, Target, Upload
 from iobench.engine.target_spec import TargetSpec
 from iobench.engine.threads import allow_silence, show_progress
 from iobench.targets import mounts
+from iobench.targets.folder_writes import NO_RENAME, UNFINISHED, RenamingWrites, WritesInPlace, sync_folder
 from iobench.targets.open_files import OpenFiles
 from iobench.targets.os_errors import explained, storage_error
+from iobench.targets.own_caches import own_cache
 from iobench.targets.page_cache import resident_bytes
 
-UNFINISHED = ".unfinished"
+# Mounts of object stores claim more room than this, which means nothing.
+_BOUNDLESS = 2**60
+_MOUNTPOINT = "mountpoint-s3"
 _PAGE = 1000
 _MOST_OPEN_PER_READER = 1024
 # fsync reports no progress. It may take as long as this rate needs for the file.
@@ -42,28 +46,40 @@ class FolderSpec(TargetSpec):
     applies_to = "folders"
 
     direct: bool = False
+    rename: bool | None = None
+    own_cache: bool | None = None
 
     @property
     def reads_through_page_cache(self) -> bool:
         return not self.direct
 
 
+class NoRename(StorageError):
+    """The mount cannot rename a file, and the user has not said that it can."""
+
+
 class FolderTarget(Target):
     spec_class = FolderSpec
     spec: FolderSpec
     blocking = True
-    parts = "parallel"
     default_part_size = 4 * MIB
-    writes_in_place = True
     needs_flushing = True
 
     def __init__(self, spec: FolderSpec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
         self._readers = 0
-        self._writing: dict[tuple[str, int, bool], int] = {}
-        self._folders: set[str] = set()
+        self._set_renaming(spec.rename is not False)
         self.page_cached = not spec.direct
         self.aligns_reads = spec.direct
+
+    def _set_renaming(self, renames: bool) -> None:
+        """A mount without rename is taken to accept nothing but whole files, written in order."""
+        self._writes = (RenamingWrites if renames else WritesInPlace)(self.spec.url, self.open_file, self.spec.direct)
+        self.renames = self.writes_in_place = renames
+        self.parts = "parallel" if renames else "in-order"
+
+    def learnt(self) -> dict[str, Any]:
+        return {} if self.renames else {"rename": False}
 
     def path(self, key: str) -> str:
         return f"{self.spec.url}/{key}"
@@ -93,16 +109,20 @@ class FolderTarget(Target):
         self.page_cached = self.in_memory or not self.spec.direct
 
     async def close(self) -> None:
-        while self._writing:
-            with contextlib.suppress(OSError):
-                os.close(self._writing.popitem()[1])
+        self._writes.close()
 
     async def describe(self) -> dict[str, Any]:
         with explained(self.spec.url):
             existing = mounts.nearest_existing(self.spec.url)
             mount = mounts.mount_of(existing)
-            facts = {"direct": self.spec.direct, "free_bytes": shutil.disk_usage(existing).free}
-            return mount | mounts.striping(mount["kind"], existing) | facts | {"device": os.stat(existing).st_dev}
+            free = shutil.disk_usage(existing).free
+            facts = {
+                "direct": self.spec.direct,
+                "free_bytes": free if 0 <= free < _BOUNDLESS else None,
+                "device": os.stat(existing).st_dev,
+                "hidden_cache": own_cache(mount.get("file_system", ""), self.spec.direct, self.spec.own_cache),
+            }
+            return mount | mounts.striping(mount["kind"], existing) | facts
 
     def start_session(self, random_access: bool) -> Any:
         self._readers += 1
@@ -197,35 +217,35 @@ class FolderTarget(Target):
         await self._put(Upload(key, len(data), max(1, len(data)), "", is_durable=False), data)
 
     async def _put(self, upload: Upload, data: memoryview) -> None:
-        key = upload.key
         if self.spec.direct and len(data) >= ALIGNMENT and not isinstance(data.obj, mmap.mmap):
             aligned = memoryview(mmap.mmap(-1, len(data)))
             aligned[:] = data
             data = aligned
-        with explained(self.path(key)):
-            self._make_parents(key)
-            self._descriptor(upload, False, os.O_CREAT | os.O_TRUNC)
+        with explained(self.path(upload.key)):
+            self._writes.begin_alone(upload)
         await self.put_part(upload, 0, data)
         await self.flush_upload(upload)
-        await self.finish_upload(upload, [])
+        try:
+            await self.finish_upload(upload, [])
+        except NoRename:
+            await self._go_without_rename(upload.key)
+            await self._put(upload, data)
+
+    async def _go_without_rename(self, key: str) -> None:
+        await self.delete([key + UNFINISHED])
+        # The folder may have gone with its only file.
+        with explained(self.path(key)):
+            os.makedirs(os.path.dirname(self.path(key)), exist_ok=True)
+        self._set_renaming(False)
 
     async def begin_upload(self, key: str, size: int) -> str:
         with explained(self.path(key)):
-            self._make_parents(key)
-            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-            os.close(self.open_file(key + UNFINISHED, flags, direct=False))
+            self._writes.begin(key)
         return ""
 
     async def put_part(self, upload: Upload, index: int, data: memoryview) -> str:
-        offset = index * upload.part_size
-        # O_DIRECT cannot write a file's last, short block, so that one goes through the page cache.
-        aligned = len(data) - len(data) % ALIGNMENT if self.spec.direct and offset % ALIGNMENT == 0 else 0
         try:
-            written = 0
-            while written < len(data):
-                direct = written < aligned
-                piece = data[written : min(written + GIB, aligned if direct else len(data))]
-                written += os.pwrite(self._descriptor(upload, direct), piece, offset + written)
+            self._writes.write(upload, index * upload.part_size, data)
         except OSError as error:
             raise storage_error(error, self.path(upload.key)) from error
         return ""
@@ -234,22 +254,21 @@ class FolderTarget(Target):
         allow_silence(upload.size / SLOWEST_FLUSH)
         # A second fsync would succeed without the lost pages, so this is never tried again.
         with explained(self.path(upload.key), final=True):
-            descriptors = [self._writing.pop((upload.key, upload.writer, direct), None) for direct in (False, True)]
-            for descriptor in descriptors:
-                if descriptor is not None:
-                    try:
-                        if upload.is_durable:
-                            os.fsync(descriptor)
-                    finally:
-                        # NFS and quota errors can first show here.
-                        os.close(descriptor)
+            self._writes.flush(upload)
 
     async def finish_upload(self, upload: Upload, receipts: Sequence[str]) -> None:
         path = self.path(upload.key)
         with explained(path):
-            os.rename(path + UNFINISHED, path)
+            try:
+                self._writes.rename(upload.key)
+            except OSError as error:
+                if error.errno in NO_RENAME and self.spec.rename is None:
+                    raise NoRename(
+                        f"{path} cannot be renamed; set target.rename to false, with the native client"
+                    ) from error
+                raise
             if upload.is_durable:
-                _sync_folder(os.path.dirname(path))
+                sync_folder(os.path.dirname(path))
 
     async def size(self, key: str) -> int | None:
         try:
@@ -294,7 +313,10 @@ class FolderTarget(Target):
             except FileNotFoundError:
                 pass
             except OSError as error:
-                failures.append(storage_error(error, self.path(key)))
+                failure = storage_error(error, self.path(key))
+                if error.errno == errno.EPERM:
+                    failure = StorageError(f"{failure}, and mount Mountpoint for S3 with --allow-delete")
+                failures.append(failure)
         if failures:
             raise failures[0]
 
@@ -318,9 +340,9 @@ class FolderTarget(Target):
 
     async def remove_folder(self, folder: str, levels_above: int = 0) -> None:
         path = self.path(folder).rstrip("/")
-        self._folders.discard(path)
+        self._writes.forget_folder(path)
         with explained(path), contextlib.suppress(FileNotFoundError):
-            os.rmdir(path)
+            _remove_empty_folder(path)
         with contextlib.suppress(OSError):
             for _ in range(levels_above):
                 os.rmdir(path := os.path.dirname(path))
@@ -331,25 +353,6 @@ class FolderTarget(Target):
         with explained(self.path(key)):
             return resident_bytes(self.path(key), evict)
 
-    def _descriptor(self, upload: Upload, direct: bool, flags: int = 0) -> int:
-        name = (upload.key, upload.writer, direct)
-        if (descriptor := self._writing.get(name)) is None:
-            opened = self.open_file(upload.key + UNFINISHED, flags | os.O_WRONLY | os.O_NOFOLLOW, direct)
-            if (descriptor := self._writing.setdefault(name, opened)) != opened:
-                os.close(opened)
-        return descriptor
-
-    def _make_parents(self, key: str) -> None:
-        """Make the folders between the run's own folder and a file. That one is never made again."""
-        parts = key.split("/")
-        for depth in range(2, len(parts)):
-            folder = self.path("/".join(parts[:depth]))
-            if folder not in self._folders:
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(folder)
-                    _sync_folder(os.path.dirname(folder))
-                self._folders.add(folder)
-
 
 def _reserve(descriptor: int, size: int) -> None:
     if size and _fallocate(descriptor, 0, 0, size):
@@ -358,20 +361,17 @@ def _reserve(descriptor: int, size: int) -> None:
             raise OSError(number, os.strerror(number))
 
 
+def _remove_empty_folder(path: str) -> None:
+    try:
+        os.rmdir(path)
+    except PermissionError as error:
+        # Mountpoint refuses this for a folder that has held files. In the bucket it is gone with the last of them.
+        if error.errno != errno.EPERM or os.listdir(path) or mounts.mount_of(path).get("mount_source") != _MOUNTPOINT:
+            raise
+
+
 def _device_of(entry: os.DirEntry[str]) -> int | None:
     try:
         return entry.stat(follow_symlinks=False).st_dev
     except FileNotFoundError:
         return None
-
-
-def _sync_folder(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        # Some FUSE and SMB mounts cannot sync a folder. Their renames go straight to the server.
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-            raise
-    finally:
-        os.close(descriptor)

@@ -14,7 +14,8 @@ from iobench.engine.payload import Blob
 from iobench.engine.runtime import MOST_IN_FLIGHT, Runtime
 from iobench.engine.target import Listing, Read, Target, Upload
 from iobench.engine.threads import no_answer
-from iobench.targets.folder import SLOWEST_FLUSH, UNFINISHED, FolderSpec, FolderTarget
+from iobench.targets.folder import SLOWEST_FLUSH, FolderSpec, FolderTarget
+from iobench.targets.folder_writes import UNFINISHED
 from iobench.targets.os_errors import explained
 
 T = TypeVar("T")
@@ -28,6 +29,13 @@ class AiofilesSpec(FolderSpec):
             raise ValueError("O_DIRECT needs a folder and the native client; remove one of the two")
         return direct
 
+    @field_validator("rename")
+    @classmethod
+    def _need_rename(cls, rename: bool | None) -> bool | None:
+        if rename is False:
+            raise ValueError("aiofiles opens a file once for each part, which needs rename; use the native client")
+        return rename
+
 
 class AiofilesTarget(Target):
     """Bytes move through aiofiles. Names, folders and durability are the native client's."""
@@ -36,6 +44,7 @@ class AiofilesTarget(Target):
     spec_class = AiofilesSpec
     parts = "parallel"
     page_cached = True
+    renames = True
     needs_flushing = True
     default_part_size = FolderTarget.default_part_size
 

@@ -5,6 +5,7 @@ import errno
 from collections.abc import Iterator
 
 from iobench.base.errors import NotFoundError, StorageError, TransientError
+from iobench.base.open_files import OUT_OF_FILES, too_many
 
 _FIXES = {
     errno.ENOSPC: "the storage is full; free some space, or make the pattern smaller",
@@ -14,7 +15,6 @@ _FIXES = {
     errno.EACCES: "permission denied; choose a folder that this user may read and write",
     errno.EPERM: "not permitted; choose a folder that this user may read and write",
     errno.ENOTDIR: "a part of the path is a file; give a folder",
-    errno.EMFILE: "too many open files; raise `ulimit -n`, or lower readers",
     errno.ENOTCONN: "the mount is disconnected; mount it again",
 }
 
@@ -24,6 +24,8 @@ def storage_error(error: OSError, path: str) -> StorageError:
         return NotFoundError(f"{path} does not exist; check the path, and that nothing else removes files there")
     if error.errno == errno.ESTALE:
         return TransientError(f"{path}: stale file handle; check the file server", "stale handle")
+    if error.errno in OUT_OF_FILES:
+        return StorageError(f"{path}: {too_many()}")
     return StorageError(f"{path}: {_FIXES.get(error.errno or 0, f'{error.strerror}; check the storage')}")
 
 

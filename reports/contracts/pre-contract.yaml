@@ -12,12 +12,17 @@ x-loader: &loader
   step_time: 200ms
   readers: 8
 tests:
+  - name: Reads past the provider's cache
+    description: One pass over a dataset, with any cache in front of the store told to stand aside.
+    run: {<<: *loader, epochs: 1}
+    set: {target.provider_cache: bypass}
+    require:
+      cold.gpu.utilization: ">= 90%"
   - name: Cold and warm reads
-    description: The first pass over a dataset, and the passes after it.
+    description: The first pass over a dataset fills any cache, and the passes after it are judged.
     run: {<<: *loader, epochs: 3}
     set: {target.provider_cache: true}
     require:
-      cold.gpu.utilization: ">= 90%"
       warm.gpu.utilization: ">= 95%"
       requests.errors: "<= 0"
   - name: Saving while reading

@@ -21,7 +21,7 @@ def _cached_flows(run: Run) -> dict[Flow, float]:
     return {flow: share for flow, share in shares.items() if share >= MUCH_IN_RAM}
 
 
-def _doubts(case: Case, cached: list[Flow]) -> list[str]:
+def doubts_about(case: Case, cached: list[Flow]) -> list[str]:
     run = case.run
     restores = [flow for flow in cached if flow.activity in run.activities(Role.RESTORE)]
     doubts = case.own_metrics_over(span for flow in restores for span in run.spans(Role.RESTORE, place=flow.place))
@@ -50,7 +50,7 @@ def _there_from_the_start(case: Case) -> Finding | None:
         f"{cached[worst]:.0%} of the data on {where} was in this host's memory when reading began.",
         remedy,
         fixed_severity="warning",
-        doubts=_doubts(case, list(cached)),
+        doubts=doubts_about(case, list(cached)),
     )
 
 

@@ -8,7 +8,7 @@ from iobench.base.units import KIB, format_time
 from iobench.engine.gpu import Gpu
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import together
-from iobench.patterns.consistency.ledger import Check, book_pass, book_violation
+from iobench.patterns.consistency.ledger import Check, book_pass, book_refusal, book_violation
 
 # Gives None if all is as it should be, and otherwise what it found.
 Look = Callable[[], Awaitable[str | None]]
@@ -56,8 +56,10 @@ class Visibility:
             own, theirs = self._pair(name, _LATER_SIZE, 2)
             in_place = partial(storage.write_at, own, 0, own.size)
             await self._change(in_place, "wrote into", theirs, {Check.IN_PLACE: partial(self._has, theirs)})
-        if self._has_paths:
+        if self._has_paths and storage.target.renames:
             await self._watch_renames(name, theirs)
+        elif self._has_paths:
+            book_refusal(self._gpu, Check.RENAME, "The mount has no rename.")
         looks = {Check.DELETE: partial(self._is_gone, theirs), Check.UNLISTED: partial(self._is_listed, theirs, False)}
         await self._change(partial(storage.delete, own.key), "deleted", theirs, looks)
 

@@ -20,6 +20,7 @@ _TARGET_DETAILS = (
     "provider_cache",
     "bypasses_cache",
     "prestaged",
+    "commit",
 )
 _MOST_HOSTS_NAMED = 4
 

@@ -4,6 +4,7 @@ import re
 import ssl
 
 from iobench.base.errors import NotFoundError, StorageError, TransientError
+from iobench.base.open_files import OUT_OF_FILES, too_many
 
 _KEYS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 _FIXES = {
@@ -59,6 +60,8 @@ def refusal(where: str, status: int, code: str, message: str = "", region: str =
 def broken_connection(endpoint: str, error: BaseException) -> StorageError:
     """The error for an attempt that got no whole answer."""
     text = " ".join(str(error).split())[:200] or type(error).__name__
+    if isinstance(error, OSError) and error.errno in OUT_OF_FILES:
+        return StorageError(f"cannot connect to {endpoint}: {too_many()}")
     if isinstance(error, ssl.SSLCertVerificationError) or "CERTIFICATE_VERIFY_FAILED" in text:
         return StorageError(f"{endpoint} has a certificate that is not trusted here; point AWS_CA_BUNDLE at its CA")
     if "WRONG_VERSION_NUMBER" in text or "RECORD_LAYER_FAILURE" in text:

@@ -9,15 +9,22 @@ from pydantic import Field, field_serializer, field_validator
 
 from iobench.base.redact import HIDDEN, remember_secrets_in
 from iobench.base.section import KeyProblem, choice
-from iobench.base.units import GIB, MIB
+from iobench.base.units import GIB, MIB, format_size
 from iobench.base.urls import expand_variables
 from iobench.engine.target_spec import TargetSpec
+from iobench.results.parts import HiddenCache
 
 SMALLEST_PART, LARGEST_PART, MOST_PARTS = 5 * MIB, 5 * GIB, 10_000
 _HARMLESS_HEADERS = {"cache-control", "x-amz-storage-class", "x-amz-request-payer", "user-agent"}
 _OWN_HEADERS = {"host", "range", "content-length", "transfer-encoding", "authorization", "expect", "x-amz-date"}
 # Every worker builds a client for each, which takes a moment and some memory.
 _MOST_ENDPOINTS = 64
+_LARGEST_PAST_LOTA = 4_000_000
+_PROVIDERS_CACHE = HiddenCache(
+    name="the provider's cache",
+    remedy="For cold reads, set `target.provider_cache: bypass`, which sends `Cache-Control: no-store`. "
+    "To measure the cache itself, set `target.prestage: true`.",
+)
 
 
 def _checked_endpoint(written: str) -> str:
@@ -56,11 +63,39 @@ class S3Spec(TargetSpec):
 
     @property
     def bypasses_provider_cache(self) -> bool:
-        return any(name.lower() == "cache-control" and "no-store" in value for name, value in self.headers.items())
+        sent = self.headers_to_send.items()
+        return any(name.lower() == "cache-control" and "no-store" in value.lower() for name, value in sent)
+
+    @property
+    def headers_to_send(self) -> dict[str, str]:
+        if self.provider_cache != "bypass":
+            return self.headers
+        others = {name: value for name, value in self.headers.items() if name.lower() != "cache-control"}
+        return others | {"Cache-Control": "no-store"}
+
+    @property
+    def hidden_cache(self) -> HiddenCache | None:
+        """With pre-staging, the user has asked for the cache, and no read is called cold."""
+        is_unknown = self.provider_cache and not (self.bypasses_provider_cache or self.prestage)
+        return _PROVIDERS_CACHE if is_unknown else None
+
+    def notes_on_reading(self, mean_object_size: float) -> list[str]:
+        notes = []
+        uses_cache = (self.provider_cache or self.prestage) and not self.bypasses_provider_cache
+        if uses_cache and mean_object_size <= _LARGEST_PAST_LOTA:
+            notes.append(
+                f"CoreWeave's LOTA caches no object of 4 MB or less, and these have {format_size(mean_object_size)} on "
+                "average. Behind it, every epoch comes from the store itself, warm or not."
+            )
+        if self.prestages_in_provider_cache:
+            notes.append(
+                "On CoreWeave, pre-staging counts as an access, which moves objects to the hot price tier."
+            )
+        return notes
 
     @property
     def prestages_in_provider_cache(self) -> bool:
-        return self.prestage
+        return self.prestage and self.provider_cache != "bypass"
 
     @field_validator("region")
     @classmethod

@@ -102,7 +102,8 @@ class S3fsTarget(Target):
 
     async def describe(self) -> dict[str, Any]:
         endpoints = ", ".join(self.spec.by_endpoint()) or self.endpoint
-        return {"kind": "S3", "endpoint": endpoints, "region": self.s3.meta.region_name}
+        region = self.s3.meta.region_name
+        return {"kind": "S3", "endpoint": endpoints, "region": region, "hidden_cache": self.spec.hidden_cache}
 
     @contextlib.contextmanager
     def explained(self, key: str) -> Iterator[None]:
@@ -236,7 +237,7 @@ class S3fsTarget(Target):
 
     async def prestage(self, key: str, blob: Blob) -> None:
         """The request that makes CoreWeave's LOTA fetch an object."""
-        if self.spec.prestage:
+        if self.spec.prestages_in_provider_cache:
             await self._on_object("head_object", key, Range="bytes=0-0")
 
     async def list(self, folder: str, starting_with: str = "", more: Any = None) -> Listing:

@@ -1,0 +1,27 @@
+"""`hidden-cache`: reads may have come from a cache that iobench can neither empty nor look into."""
+
+from iobench.analysis.case import Case, Finding
+from iobench.analysis.findings.page_cache import doubts_about
+from iobench.analysis.meaning import Turn, in_turn
+from iobench.results.measurement import Role
+
+
+@in_turn(Turn.CACHES)
+def hidden_cache(case: Case) -> Finding | None:
+    run = case.run
+    hidden = {name: target for name, target in run.targets.items() if target.hidden_cache}
+    # A drain is meant to find its data at hand.
+    drains = run.activities(Role.DRAIN)
+    flows = [flow for flow in run.flows("read") if flow.place in hidden and flow.activity not in drains]
+    if not flows:
+        return None
+    target = hidden[flows[0].place]
+    assert target.hidden_cache
+    return Finding(
+        "hidden-cache",
+        "Whether the reads were cold is unknown",
+        f"Reads of {target.url} pass through {target.hidden_cache.name}. It may hold what was just written or read "
+        "before, and iobench can neither empty it nor look into it.",
+        target.hidden_cache.remedy,
+        doubts=doubts_about(case, flows),
+    )
