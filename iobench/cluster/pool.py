@@ -32,6 +32,8 @@ _STOP_PATIENCE = 10.0
 _EXIT_PATIENCE = 3.0
 # A silent host or worker also makes all GPUs wait. Its own deadline must pass first, to name the true cause.
 _DEADLOCK_MARGIN = 2.0
+# In seconds. One turn of a worker's loop may serve every stream of requests that it has, at about a tenth of this each.
+_FOR_A_STREAM = 0.001
 
 
 @dataclass
@@ -59,6 +61,7 @@ class Pool:
         self._task_progress: dict[int, Pulse] = {}
         self._last_change = (Pulse(), 0.0)
         self._closing = False
+        self._longest_turn = 0.0
         hosts.handlers["progress"] = self._on_task_progress
 
     async def grow(self, count: int) -> None:
@@ -83,8 +86,12 @@ class Pool:
             self._processes.append(process)
             process.channel = await Channel.over(ours, partial(self._on_message, slot), partial(self._on_exit, slot))
 
-    async def run(self, assignment: Any, layout: Layout, on_progress: OnProgress) -> Measurement:
-        """Run an assignment on all tasks. Task 0 gets all that was measured, also where `hosts.reason` cut it short."""
+    async def run(self, assignment: Any, layout: Layout, on_progress: OnProgress, in_flight: int = 1) -> Measurement:
+        """Run an assignment on all tasks. Task 0 gets all that was measured, also where `hosts.reason` cut it short.
+
+        A GPU may have `in_flight` requests under way.
+        """
+        self._longest_turn = max(len(worker.gpus) for worker in layout.workers) * (1 + in_flight) * _FOR_A_STREAM
         hosts, workers = self._hosts, layout.workers_of(self._hosts.rank)
         self._assignment += 1
         self._progress, self._task_progress = {}, {}
@@ -159,7 +166,7 @@ class Pool:
             for slot in messages:
                 # If this process stood still itself, as after Ctrl-Z, the silence is not the worker's.
                 self._processes[slot].heard += max(0.0, now - before - 1)
-                self._check_pulse(slot, overdue=now > (stopped_at or now) + _STOP_PATIENCE)
+                self._check_pulse(slot, overdue=now > (stopped_at or now) + _STOP_PATIENCE + self._longest_turn)
             if on_progress:
                 self._report(on_progress)
         return [answer.result() for answer in answers]
@@ -167,7 +174,7 @@ class Pool:
     def _check_pulse(self, slot: int, overdue: bool) -> None:
         process = self._processes[slot]
         silence = time.monotonic() - process.heard
-        if process.answer and not process.answer.done() and (overdue or silence > patience()):
+        if process.answer and not process.answer.done() and (overdue or silence > patience() + self._longest_turn):
             self._hosts.stop(
                 RunError(f"worker {slot} (pid {process.handle.pid}) hung: no word for {format_time(silence)}")
             )
@@ -180,7 +187,7 @@ class Pool:
         on_progress(pulse)
         if pulse.busy or pulse != self._last_change[0] or not self._hosts.is_root:
             self._last_change = (pulse, now)
-        elif now - self._last_change[1] > patience() + _DEADLOCK_MARGIN:
+        elif now - self._last_change[1] > patience() + self._longest_turn + _DEADLOCK_MARGIN:
             done = [self._hosts.names[task] for task, own in self._task_progress.items() if own.finished]
             missing = f", and GPUs on {', '.join(dict.fromkeys(done))} ended without coming" if done else ""
             self._hosts.stop(

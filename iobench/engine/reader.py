@@ -16,7 +16,7 @@ from iobench.engine.connection import Connection
 from iobench.engine.payload import Blob, Payload
 from iobench.engine.recorder import Recorder, Volley
 from iobench.engine.tap import Tap
-from iobench.engine.target import SMALL_READ, Read
+from iobench.engine.target import LARGEST_KEPT, SMALL_READ, Read
 from iobench.engine.threads import current
 from iobench.results.measurement import HELD_BACK, RETRYING, Flow
 
@@ -85,18 +85,21 @@ class Reader:
         await self._connection.run(work)
 
     async def read_long(self, blob: Blob, offset: int, length: int, ranged: bool = True) -> None:
-        """Like `read`, but where bytes are dropped it takes no memory for them."""
-        buffers = self._runtime.buffers
-        is_sparse = self.drops_bytes and length > SMALL_READ
+        """One read, which names no range if it is of a whole object and `ranged` is false."""
+        buffers, is_sparse = self._runtime.buffers, self._is_sparse(length)
         buffer = buffers.take_sparse(length) if is_sparse else buffers.take(length)
         await self._connection.run(self._read_one(blob, offset, length, buffer, ranged=ranged))
         if not is_sparse:
             buffers.give(buffer)
 
     async def download(self, blob: Blob, ranged: bool = False, tap: Tap | None = None) -> None:
-        """Read a whole object in one request. Its buffer is not reused, so only the pages that it touches count."""
-        buffer = self._runtime.buffers.take_once(blob.size)
+        """Read a whole object in one request. Its buffer is not reused."""
+        buffers = self._runtime.buffers
+        buffer = buffers.take_sparse(blob.size) if self._is_sparse(blob.size) else buffers.take_once(blob.size)
         await self._connection.run(self._read_one(blob, 0, blob.size, buffer, ranged=ranged, tap=tap))
+
+    def _is_sparse(self, length: int) -> bool:
+        return self.drops_bytes and length > LARGEST_KEPT
 
     @contextlib.asynccontextmanager
     async def stream(self, blob: Blob) -> AsyncIterator[Tap]:
@@ -184,6 +187,9 @@ class Reader:
         buffer, taken_for = memoryview(b""), -1
         for blob, offset, length in ranges:
             if length != taken_for:
+                if self._is_sparse(length):
+                    await self._read_one(blob, offset, length, buffers.take_sparse(length))
+                    continue
                 buffer, taken_for = buffers.exchange(buffer, length), length
             await self._carry_out(self._new_read(blob, offset, length, buffer), self._runtime.now())
         if buffer:

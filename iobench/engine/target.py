@@ -16,6 +16,8 @@ from iobench.engine.target_spec import OptionsSpec, TargetSpec
 
 # Up to this, keeping all of a read's bytes costs less than picking out those that are checked.
 SMALL_READ = 256 * KIB
+# Where bytes are dropped, a longer read gets address space for them, and no memory.
+LARGEST_KEPT = MIB
 
 
 @dataclass(slots=True)
@@ -187,6 +189,9 @@ class Target(ABC):
     def drops_bytes(self, verify: str) -> bool:
         """Whether a read needs memory only for the few bytes that are checked."""
         return self.drops_unchecked_bytes and verify != "full" and not self.spec.cache
+
+    def memory_of_read(self, length: int, verify: str) -> int:
+        return 0 if self.drops_bytes(verify) and length > LARGEST_KEPT else length
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if self.parts == "none":

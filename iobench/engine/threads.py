@@ -12,7 +12,7 @@ from collections.abc import Callable, Coroutine
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from iobench.base.errors import StorageError
+from iobench.base.errors import RunError, StorageError
 from iobench.base.units import format_time
 
 T = TypeVar("T")
@@ -85,11 +85,12 @@ class Threads:
             return work()
         loop = asyncio.get_running_loop()
         errand = Errand(work, loop.create_future(), timeout, label)
+        inbox = self._idle.pop() if self._idle else self._start(loop)
         self._running.add(errand)
         if not self._watching:
             self._watching = True
             loop.call_later(min(1.0, timeout / 4), self._watch, loop)
-        (self._idle.pop() if self._idle else self._start(loop)).put(errand)
+        inbox.put(errand)
         try:
             result: T = await asyncio.shield(errand.future)
         except asyncio.CancelledError:
@@ -108,7 +109,13 @@ class Threads:
 
     def _start(self, loop: asyncio.AbstractEventLoop) -> "SimpleQueue[Errand | None]":
         inbox: SimpleQueue[Errand | None] = SimpleQueue()
-        threading.Thread(target=self._serve, args=(loop, inbox), daemon=True).start()
+        try:
+            threading.Thread(target=self._serve, args=(loop, inbox), daemon=True).start()
+        except RuntimeError as error:
+            raise RunError(
+                f"this host allows no more than {threading.active_count():,} threads in a worker, and each request "
+                "in flight needs one; lower gpus, readers or concurrency, or raise `ulimit -u`"
+            ) from error
         return inbox
 
     def _serve(self, loop: asyncio.AbstractEventLoop, inbox: "SimpleQueue[Errand | None]") -> None:

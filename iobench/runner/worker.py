@@ -31,6 +31,9 @@ from iobench.runner.monitor import Monitor
 from iobench.targets.cached import CachedTarget
 from iobench.targets.spread import SpreadTarget
 
+# New objects between two collections of garbage: Python's default, or with many lanes about what one step makes.
+_FEWEST_BETWEEN_COLLECTIONS, _OBJECTS_A_LANE = 700, 10
+
 
 class WorkerProcess:
     channel: Channel
@@ -67,6 +70,7 @@ class WorkerProcess:
         self._runtime.buffers.release()
         # What exists by now lives for the whole assignment. Scanning it again would stall the loop.
         gc.freeze()
+        gc.set_threshold(max(_FEWEST_BETWEEN_COLLECTIONS, _OBJECTS_A_LANE * len(worker.gpus)))
         gc.enable()
         self.channel.send("answer", None)
         recorder = Recorder(worker.gpus, await go, self._runtime.endpoint_attempts)
