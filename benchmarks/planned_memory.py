@@ -55,7 +55,12 @@ def peak_of(command, folder):
 
 
 def compare(iobench, name, target, settings):
-    arguments = [name, "--target", str(iobench.write(target)), *(f"--set={key}={value}" for key, value in settings.items())]
+    arguments = [
+        name,
+        "--target",
+        str(iobench.write(target)),
+        *(f"--set={key}={value}" for key, value in settings.items()),
+    ]
     planned = iobench("plan", *arguments, "--json").metrics["plan.memory"]
     return planned, peak_of([*PROGRAM, "run", *arguments], iobench.folder)
 

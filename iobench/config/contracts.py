@@ -205,6 +205,10 @@ def _load_tests(
     if target_is_forced and source.target and any(_MOVES_TARGET.fullmatch(plain_key(s.key)) for s in settings):
         settings.append(source.target)
     # A test of one node alone keeps that node's GPUs, however many the whole trial has.
+    if not any(_MOVES_TARGET.fullmatch(plain_key(setting.key)) for setting in settings):
+        # A whole target that is given as a setting must not undo the keys that the test sets on it.
+        settings[:0] = [flag for flag in flags if plain_key(flag.key) == "target"]
+        flags = tuple(flag for flag in flags if plain_key(flag.key) != "target")
     keeps_gpus = source.recipe or any(overrides.get(keys, "hosts") is not None for keys in (test.set, test.run))
     source = source.with_settings(*settings, *(flag for flag in flags if not (keeps_gpus and flag.key == "gpus")))
     groups = source.groups()

@@ -216,7 +216,9 @@ class Trial:
                 progress.tell(lambda watcher: watcher.update(pulse.figures))
 
             progress.tell(lambda watcher: watcher.begin(self.pattern.name, list(self._targets.values())))
-            running = self._pool.run(assignment, self._rig.layout(self.pattern), on_progress, plan.workload.in_flight)
+            running = self._pool.run(
+                assignment, self._rig.layout(self.pattern), on_progress, plan.workload.in_flight or 1
+            )
             self._measurement, of_network = await network.watched(running, self._hosts.leads_host)
             progress.tell(lambda watcher: watcher.end())
         await self._note_networks(of_network)

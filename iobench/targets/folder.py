@@ -64,6 +64,8 @@ class FolderTarget(Target):
     blocking = True
     default_part_size = 4 * MIB
     needs_flushing = True
+    # True on Mountpoint for S3.
+    is_mountpoint = False
 
     def __init__(self, spec: FolderSpec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
@@ -105,7 +107,8 @@ class FolderTarget(Target):
             raise
 
     async def open(self) -> None:
-        self.in_memory = mounts.mount_of(self.spec.url)["kind"] == "RAM"
+        mount = mounts.mount_of(self.spec.url)
+        self.in_memory, self.is_mountpoint = mount["kind"] == "RAM", mount.get("mount_source") == _MOUNTPOINT
         self.page_cached = self.in_memory or not self.spec.direct
 
     async def close(self) -> None:
@@ -314,8 +317,8 @@ class FolderTarget(Target):
                 pass
             except OSError as error:
                 failure = storage_error(error, self.path(key))
-                if error.errno == errno.EPERM:
-                    failure = StorageError(f"{failure}, and mount Mountpoint for S3 with --allow-delete")
+                if error.errno == errno.EPERM and self.is_mountpoint:
+                    failure = StorageError(f"{self.path(key)} cannot be deleted; mount the bucket with --allow-delete")
                 failures.append(failure)
         if failures:
             raise failures[0]
@@ -342,7 +345,12 @@ class FolderTarget(Target):
         path = self.path(folder).rstrip("/")
         self._writes.forget_folder(path)
         with explained(path), contextlib.suppress(FileNotFoundError):
-            _remove_empty_folder(path)
+            try:
+                os.rmdir(path)
+            except PermissionError:
+                # Mountpoint refuses this for a folder that has held files. In the bucket it went with the last of them.
+                if not self.is_mountpoint or os.listdir(path):
+                    raise
         with contextlib.suppress(OSError):
             for _ in range(levels_above):
                 os.rmdir(path := os.path.dirname(path))
@@ -359,15 +367,6 @@ def _reserve(descriptor: int, size: int) -> None:
         number = ctypes.get_errno()
         if number not in (errno.EOPNOTSUPP, errno.ENOSYS):
             raise OSError(number, os.strerror(number))
-
-
-def _remove_empty_folder(path: str) -> None:
-    try:
-        os.rmdir(path)
-    except PermissionError as error:
-        # Mountpoint refuses this for a folder that has held files. In the bucket it is gone with the last of them.
-        if error.errno != errno.EPERM or os.listdir(path) or mounts.mount_of(path).get("mount_source") != _MOUNTPOINT:
-            raise
 
 
 def _device_of(entry: os.DirEntry[str]) -> int | None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import aiofiles
 from pydantic import field_validator
 
+from iobench.base.errors import StorageError
 from iobench.engine.connection import Connection
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import MOST_IN_FLIGHT, Runtime
@@ -132,6 +133,8 @@ class AiofilesTarget(Target):
         return self._folder.path(key)
 
     async def begin_upload(self, key: str, size: int) -> str:
+        if self._folder.is_mountpoint:
+            raise StorageError(f"{self.spec.url} lets a file be opened only once for writing; use the native client")
         return await self._in_thread(self._folder.begin_upload(key, size))
 
     async def finish_upload(self, upload: Upload, receipts: Sequence[str]) -> None:

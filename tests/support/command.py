@@ -69,7 +69,10 @@ class Command:
         return self("run", self.write(pattern), "--json", *arguments, **options)
 
     def start(self, pattern, *arguments, launcher=(), **options):
-        command = [*launcher, *self.program, "run", self.write(pattern), "--json", *map(str, arguments)]
+        return self.begin("run", self.write(pattern), "--json", *arguments, launcher=launcher, **options)
+
+    def begin(self, *arguments, launcher=(), **options):
+        command = [*launcher, *self.program, *map(str, arguments)]
         return subprocess.Popen(
             command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
         )

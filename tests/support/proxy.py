@@ -47,7 +47,11 @@ class Fault:
     delay: float = 0.0
     status: int | None = None
     code: str = ""
+    # These are added to the answer, be it the store's or a planted one.
     headers: dict = field(default_factory=dict)
+    body: bytes | None = None
+    # Say no "100 Continue". A planted answer then comes before the request's body, and ends the connection.
+    is_early: bool = False
     reset: bool = False
     # After passing the request on, drop the answer.
     lose_answer: bool = False
@@ -97,6 +101,7 @@ class Proxy:
     def reset_counts(self):
         self.bytes_down = self.bytes_up = self.faults = 0
         self.attempts = Counter()
+        self.bytes_after_refusals = []
 
     def close(self):
         async def stop():
@@ -146,7 +151,7 @@ class Proxy:
             request.number = self.attempts[method]
         fault = self.rule(request) or Fault()
         self.faults += bool(fault.status or fault.reset or fault.lose_answer)
-        if request.headers.get("expect"):
+        if request.headers.get("expect") and not fault.is_early:
             writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         await self.requests.carry(request.is_data)
         if pause := fault.delay + self.delay:
@@ -155,6 +160,13 @@ class Proxy:
         if fault.reset:
             writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             writer.transport.abort()
+            return False
+        if fault.status and fault.is_early:
+            writer.write(_refusal(fault, method))
+            came = b""
+            with contextlib.suppress(ConnectionResetError):
+                came = await reader.read(CHUNK)
+            self.bytes_after_refusals.append(len(came))
             return False
         if fault.status:
             await reader.readexactly(length)
@@ -177,7 +189,7 @@ class Proxy:
             answer = re.sub(rb"(?im)^content-range:.*\r\n", b"", answer.replace(b" 206 ", b" 200 ", 1))
         succeeded = request.is_data and answer.split(b" ")[1].startswith(b"2")
         self.bytes_up += length * succeeded
-        writer.write(answer)
+        writer.write(answer[:-2] + _lines(fault.headers).encode() + b"\r\n")
         if method != "HEAD" and not await self._relay(from_store, writer, _headers(answer), fault, succeeded):
             return False
         return _headers(answer).get("connection") != "close"
@@ -219,9 +231,13 @@ async def _body(reader, length):
         yield chunk
 
 
+def _lines(headers):
+    return "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+
+
 def _refusal(fault, method):
     body = f"<?xml version='1.0'?><Error><Code>{fault.code}</Code><Message>planted</Message></Error>".encode()
-    extra = "".join(f"{name}: {value}\r\n" for name, value in fault.headers.items())
+    body, extra = fault.body or body, _lines(fault.headers)
     head = f"HTTP/1.1 {fault.status} Planted\r\ncontent-length: {len(body)}\r\n{extra}\r\n".encode()
     return head if method == "HEAD" else head + body
 

@@ -88,9 +88,7 @@ class S3Spec(TargetSpec):
                 "average. Behind it, every epoch comes from the store itself, warm or not."
             )
         if self.prestages_in_provider_cache:
-            notes.append(
-                "On CoreWeave, pre-staging counts as an access, which moves objects to the hot price tier."
-            )
+            notes.append("On CoreWeave, pre-staging counts as an access, which moves objects to the hot price tier.")
         return notes
 
     @property

@@ -1,0 +1,40 @@
+"""FUSE mounts of the tests' own."""
+
+import contextlib
+import os
+import subprocess
+import sys
+
+from tests.support.namespaces import wait_until
+from tests.support.needs import need_privilege, need_programs
+from tests.support.servers import ACCESS_KEY, SECRET_KEY
+
+
+@contextlib.contextmanager
+def _mounted(command, point, **options):
+    need_privilege(os.geteuid() == 0 and os.access("/dev/fuse", os.W_OK), "FUSE")
+    point.mkdir()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options) as process:
+        try:
+            wait_until(lambda: point.is_mount() or process.poll() is not None, "a FUSE mount")
+            assert process.poll() is None
+            yield point
+        finally:
+            process.kill()
+            subprocess.run(["umount", "-l", point], capture_output=True, check=False)
+
+
+def like_mountpoint(folder, *allowed, subtype=""):
+    """Its objects lie in `folder`/bucket."""
+    (folder / "bucket").mkdir()
+    program = [sys.executable, os.path.join(os.path.dirname(__file__), "object_mount.py")]
+    return _mounted([*program, folder / "bucket", folder / "mount", subtype, *allowed], folder / "mount")
+
+
+def s3fs_fuse(folder, bucket):
+    need_programs("s3fs")
+    options = f"url={bucket.server.url},use_path_request_style,dbglevel=crit"
+    keys = {"AWSACCESSKEYID": ACCESS_KEY, "AWSSECRETACCESSKEY": SECRET_KEY}
+    return _mounted(
+        ["s3fs", bucket.name, folder / "mount", "-f", "-o", options], folder / "mount", env=os.environ | keys
+    )
