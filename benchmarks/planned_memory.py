@@ -10,7 +10,6 @@ from tests.support.command import PROGRAM
 
 MIB = 2**20
 FEW_SHARDS = {"dataset.shards": 64, "duration": 8}
-ONE_EPOCH = {"dataset.shards": 128}
 # Each is made shorter, in ways that leave its requests and its readers as they are.
 SHORTER = {
     "checkpoint-burst": {"count": 1, "size_per_gpu": "512MiB", "interval": 1},
@@ -21,11 +20,11 @@ SHORTER = {
     "hf-datasets": FEW_SHARDS,
     "import-torch": {},
     "limits": {},
-    "litdata": ONE_EPOCH,
+    "litdata": {"dataset.shards": 256},
     "llama3-8b": {"scale": 0.04, "count": 1},
     "megatron-tokens": {"dataset.samples_per_shard": 8192, "steps": 5},
-    "model-load": {"scale": 0.1},
-    "mosaic-streaming": ONE_EPOCH,
+    "model-load": {"scale": 0.05},
+    "mosaic-streaming": {"dataset.shards": 128},
     "quickstart": {},
     "resnet50-h100": {"dataset.shards": 8, "epochs": 1},
     "retinanet-b200": {"dataset.shards": 2400, "epochs": 1},

@@ -17,6 +17,16 @@ ALIGNMENT = 4096
 _SLACK = 2 * ALIGNMENT
 # Buffers that would not fill a huge page are cut from one mapping. The smallest gain nothing by that.
 _SMALLEST, _SHARED_MAPPING = 64 * KIB, 8 * MIB
+_HUGE_PAGE = 2 * MIB
+
+
+def _size_class(length: int) -> int:
+    return max(_SMALLEST, 1 << (length - 1).bit_length())
+
+
+def resident_size(length: int) -> int:
+    """The memory that a pool's buffer takes once so many of its bytes have been used."""
+    return length if length <= _SMALLEST else min(_size_class(length), length + -length % _HUGE_PAGE)
 
 
 class BufferPool:
@@ -26,7 +36,7 @@ class BufferPool:
         self._free: defaultdict[int, list[memoryview]] = defaultdict(list)
 
     def take(self, length: int) -> memoryview:
-        capacity = max(_SMALLEST, 1 << (length - 1).bit_length()) + _SLACK
+        capacity = _size_class(length) + _SLACK
         try:
             return self._free[capacity].pop()
         except IndexError:

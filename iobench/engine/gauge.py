@@ -122,7 +122,9 @@ class Gauge:
         made = [] if self.existing else self._new_objects(stride, wanted)
         async with gpu.span(FILLING, place=self._place, number=self._number):
             writer = gpu.storage_for(FILLING, self._place)
-            await for_each(made, lambda blob: writer.write(blob, part_size=blob.size), _OBJECTS_AT_ONCE)
+            # Larger objects go fewer at a time, so that their buffers take no more memory.
+            at_once = max(1, _OBJECTS_AT_ONCE * _OBJECT_SIZE // max(_OBJECT_SIZE, stride))
+            await for_each(made, lambda blob: writer.write(blob, part_size=blob.size), at_once)
         if not wanted:
             return [], []
         blobs, reader = made or self.existing, gpu.storage_for(kind, self._place)

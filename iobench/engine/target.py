@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from iobench.base.errors import StorageError
 from iobench.base.units import KIB, MIB
 from iobench.engine.blocks import Descriptors, OnOpen, Queue
+from iobench.engine.buffers import resident_size
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import Runtime
 from iobench.engine.tap import Tap
@@ -120,6 +121,8 @@ class Target(ABC):
     process_local: bool = False
     # "none": only `put`. "in-order": parts, one after another. "parallel": parts from any process.
     parts: str = "none"
+    # The memory that its libraries take in each process.
+    client_bytes: int = 0
     default_part_size: int = 16 * MIB
     # True if an unfinished upload outlives its process and is not listed among the objects.
     hides_uploads: bool = False
@@ -191,7 +194,7 @@ class Target(ABC):
         return self.drops_unchecked_bytes and verify != "full" and not self.spec.cache
 
     def memory_of_read(self, length: int, verify: str) -> int:
-        return 0 if self.drops_bytes(verify) and length > LARGEST_KEPT else length
+        return 0 if self.drops_bytes(verify) and length > LARGEST_KEPT else resident_size(length)
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if self.parts == "none":

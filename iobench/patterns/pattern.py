@@ -98,6 +98,9 @@ class Plan:
     facts: dict[str, Any] = field(default_factory=dict)
     assumptions: list[str] = field(default_factory=list)
     survey: Survey | None = None
+    # The runner adds these, for each process: its storage client's memory, and its buffers while it prepares data.
+    client_bytes: int = 0
+    preparing_bytes: int = 0
 
 
 class Variant(NamedTuple):

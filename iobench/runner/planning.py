@@ -3,6 +3,7 @@
 import math
 import os
 import platform
+import resource
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,16 +14,14 @@ from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import parse_requirement
 from iobench.analysis.needs import Goal
 from iobench.base.errors import RunError
-from iobench.base.units import MIB, ceil_div, format_size
+from iobench.base.open_files import too_many
+from iobench.base.units import ceil_div, format_size
 from iobench.engine.runtime import Runtime
 from iobench.engine.target_registry import make_target
 from iobench.patterns.pattern import Pattern, PlaceSpec, Plan
 from iobench.patterns.registry import definitions_for
 from iobench.results.parts import TargetFacts
-from iobench.runner import cgroups
-
-# A worker before it has any buffers: Python, NumPy and an S3 client.
-WORKER_MEMORY = 128 * MIB
+from iobench.runner import cgroups, memory, preparation
 
 
 def make_plan(pattern: Pattern, places: Mapping[str, PlaceSpec] | None = None) -> Plan:
@@ -35,6 +34,9 @@ def make_plan(pattern: Pattern, places: Mapping[str, PlaceSpec] | None = None) -
     plan.stored = {name: size for name, size in plan.stored.items() if targets[name].stores_bytes}
     if not any(target.stores_bytes for target in targets.values()):
         plan.buffer_bytes_per_gpu = 0
+    plan.client_bytes = max(target.client_bytes for target in targets.values())
+    if data and targets["target"].stores_bytes:
+        plan.preparing_bytes = preparation.buffer_bytes(data, targets["target"])
     if (objects := pattern.read_data()) and "target" in places:
         plan.assumptions += places["target"].target.notes_on_reading(objects.total_bytes / max(1, objects.count))
     readers = plan.workload.loader.readers if plan.workload.loader else 1
@@ -44,7 +46,7 @@ def make_plan(pattern: Pattern, places: Mapping[str, PlaceSpec] | None = None) -
     workers = min(processes_for(pattern, tasks_on_host=1), pattern.gpus * pattern.most_parts())
     plan.metrics |= {
         "plan.space": sum(plan.stored.values()),
-        "plan.memory": memory_needed(plan, pattern.gpus, workers),
+        "plan.memory": memory.peak(plan, pattern.gpus, pattern.gpus, workers),
         "plan.time": plan.seconds,
     }
     return plan
@@ -72,10 +74,6 @@ def processes_for(pattern: Pattern, tasks_on_host: int) -> int:
     return max(1, min(own, int(_core_limit()) // tasks_on_host))
 
 
-def memory_needed(plan: Plan, gpus: int, workers: int) -> int:
-    return workers * WORKER_MEMORY + gpus * plan.buffer_bytes_per_gpu
-
-
 def _core_limit() -> float:
     return max(1.0, min(os.cpu_count() or 1, cgroups.limits().cores or math.inf))
 
@@ -94,7 +92,7 @@ def describe_host() -> dict[str, Any]:
     }
 
 
-def check_room(needs: Sequence[tuple[TargetFacts, int]], memory: int) -> None:
+def check_room(needs: Sequence[tuple[TargetFacts, int]], peak: int) -> None:
     """`needs` pairs a target's facts with the bytes to be written there. Folders on one device add up."""
     by_device: Counter[object] = Counter()
     for facts, size in needs:
@@ -108,8 +106,15 @@ def check_room(needs: Sequence[tuple[TargetFacts, int]], memory: int) -> None:
                 f"{format_size(facts.free_bytes)} free; make the pattern smaller, or choose another target"
             )
     in_ram = sum(size for facts, size in needs if facts.in_ram)
-    if memory + in_ram > (available := available_memory()):
+    if peak + in_ram > (available := available_memory()):
         raise RunError(
-            f"the run needs {format_size(memory + in_ram)} of memory on this host, which has {format_size(available)}; "
+            f"the run needs {format_size(peak + in_ram)} of memory on this host, which has {format_size(available)}; "
             "lower gpus, readers or request_size, or use more hosts"
         )
+
+
+def check_open_files(plan: Plan, gpus_of_worker: int) -> None:
+    """The plain loader's readers all start at once, each with a file or a connection."""
+    loader, limit = plan.workload.loader, resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if loader and not loader.library and (readers := gpus_of_worker * loader.readers) > limit:
+        raise RunError(f"one worker would have {readers:,} readers, and so {too_many()}, or use more hosts")

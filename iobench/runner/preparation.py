@@ -1,8 +1,10 @@
 """The workers' assignments before the measurement: writing a dataset, and pre-staging it in a cache."""
 
+from iobench.engine.buffers import resident_size
 from iobench.engine.gpu import Gpu
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import for_each
+from iobench.engine.target import Target
 from iobench.patterns.pattern import ObjectSet
 
 _OBJECTS_AT_ONCE = 4
@@ -16,9 +18,19 @@ def _own_indexes(gpu: Gpu, data: ObjectSet, on_every_host: bool) -> range:
     return range(gpu.rank - team.start, data.count, len(team))
 
 
+def _at_once(data: ObjectSet) -> int:
+    return _SMALL_OBJECTS_AT_ONCE if data.total_bytes < _SMALL * data.count else _OBJECTS_AT_ONCE
+
+
+def buffer_bytes(data: ObjectSet, target: Target) -> int:
+    """Of one worker, while it writes a dataset."""
+    size = data.total_bytes // data.count
+    return _at_once(data) * resident_size(min(size, target.part_size(size)))
+
+
 async def write_dataset(data: ObjectSet, on_every_host: bool, gpu: Gpu) -> None:
     storage, own = gpu.storage_for(), _own_indexes(gpu, data, on_every_host)
-    at_once = _SMALL_OBJECTS_AT_ONCE if data.total_bytes < _SMALL * data.count else _OBJECTS_AT_ONCE
+    at_once = _at_once(data)
 
     async def write(blob: Blob) -> None:
         await storage.write(blob, writers=max(1, at_once // len(own)))

@@ -6,7 +6,7 @@ from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
 from iobench.engine.layout import Layout, Task
 from iobench.patterns.pattern import Pattern, Plan
-from iobench.runner import planning
+from iobench.runner import memory
 from iobench.runner.assignment import Address, Assignment
 from iobench.runner.progress import Progress
 
@@ -35,7 +35,7 @@ class Rig:
     def memory_needed(self, pattern: Pattern, plan: Plan) -> int:
         layout, host = self.layout(pattern), self.hosts.name
         workers = sum(worker.host == host for worker in layout.workers)
-        return planning.memory_needed(plan, len(layout.host_gpus.get(host, ())), workers)
+        return memory.peak(plan, pattern.gpus, len(layout.host_gpus.get(host, ())), workers)
 
     def assignment(self, pattern: Pattern, places: dict[str, Address], time_limit: float | None = None) -> Assignment:
         evict = pattern.page_cache == "evict"

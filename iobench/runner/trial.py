@@ -156,6 +156,8 @@ class Trial:
                 facts = await preflight.describe(await self._site.connection(cache_target(place.target)))
                 needs.append((facts, min(cache.capacity, int(plan.metrics.get("dataset.bytes", cache.capacity)))))
         planning.check_room(needs, self._rig.memory_needed(self.pattern, plan))
+        if not self._targets[next(iter(self._places))].does_no_io:
+            planning.check_open_files(plan, max(len(worker.gpus) // worker.parts for worker in layout.workers))
         # Workers take a moment to start, and can do so while the folders are made.
         await self._pool.grow(len(layout.workers_of(self._hosts.rank)))
 

@@ -36,7 +36,7 @@ class PlainFiles(Files):
             fetched=fetched,
             read_requests=max(restorers, ceil_div(fetched, keys.request_size)),
             write_buffers=min(largest, keys.writers * part) // (gpus if keys.layout == "rank-zero" else 1),
-            read_buffers=min(max(self.sizes), keys.writers * keys.request_size),
+            read_buffers=min(max(self.sizes), keys.writers * target.memory_of_read(keys.request_size, verify)),
         )
 
     def _blob(self, gpu: Gpu, saved: Saved, rank: int) -> Blob:

@@ -104,7 +104,7 @@ class ModelLoad(Pattern):
             self._plan_library(plan, self.library, weights, target)
         else:
             plan.metrics["read.requests"] = self.gpus * ceil_div(size, self.gpus_per_replica * self.request_size)
-            plan.buffer_bytes_per_gpu = min(size, self.readers * self.request_size)
+            plan.buffer_bytes_per_gpu = min(size, self.readers * target.memory_of_read(self.request_size, self.verify))
             plan.workload = Workload(in_flight=self.readers)
             plan.assumptions.append(
                 f"With no `library`, each GPU reads with {counted(self.readers, 'request')} at once."

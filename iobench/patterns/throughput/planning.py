@@ -5,15 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from iobench.base.errors import InputError
-from iobench.base.units import GIB, MIB, ceil_div, format_size, format_time
+from iobench.base.units import GIB, ceil_div, format_size, format_time
 from iobench.engine.target import Target
 from iobench.patterns.pattern import Plan
 from iobench.patterns.throughput.load import MOST_GROWTH, Load
 from iobench.patterns.throughput.sizes import SizeRange, largest
 from iobench.results.workload import Workload
 
-# A read whose bytes are dropped still touches a few pages, and its socket has buffers.
-_OF_A_DROPPED_READ = MIB // 4
 # The kernel moves under 2 GiB in one request.
 _LONGEST_QUEUED = GIB
 
@@ -48,8 +46,8 @@ def _stored(load: Load, is_rewritten: bool) -> int:
 
 def _buffers(load: Load, target: Target, verify: str) -> int:
     if load.moves == "blocks":
-        return load.keys.concurrency * load.longest
-    reading = min(load.longest, _OF_A_DROPPED_READ) if target.drops_bytes(verify) else load.longest
+        return load.keys.concurrency * target.memory_of_read(load.longest, verify)
+    reading = target.memory_of_read(load.longest, verify)
     return load.keys.concurrency * max(reading if load.reads else 0, _part_size(load, target) if load.writes else 0)
 
 

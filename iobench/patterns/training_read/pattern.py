@@ -242,7 +242,7 @@ class TrainingRead(Pattern):
         if traffic.amplification:
             plan.metrics["read.amplification"] = traffic.amplification
         plan.seconds = self.duration or steps * self.step_time
-        plan.buffer_bytes_per_gpu = self.readers * traffic.memory(target.drops_bytes(self.verify))
+        plan.buffer_bytes_per_gpu = self.readers * traffic.memory(target, self.verify)
         plan.assumptions += self._assumptions(traffic, target)
         if not self.dataset.url:
             plan.stored["target"] = data.total_bytes

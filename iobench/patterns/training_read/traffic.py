@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from iobench.base.units import MIB
+from iobench.engine.target import Target
 from iobench.patterns.training_read.prefetcher import Loading
 from iobench.results.workload import Loader
-
-# A check of a few bytes touches up to four huge pages of a buffer.
-_TOUCHED = 8 * MIB
 
 
 @dataclass(frozen=True)
@@ -30,16 +27,12 @@ class Traffic:
     amplification: float | None = None
     # True if a response is used as it arrives.
     streams: bool = False
-    # True if each request brings a whole object, whose bytes a target may be able to drop as they come.
-    reads_whole_objects: bool = False
     # Where readers are dealt whole shards: how many of a GPU's get any.
     busy_readers: int = 0
     shares_shards: bool = False
 
-    def memory(self, target_drops_bytes: bool) -> int:
-        if self.reads_whole_objects and target_drops_bytes:
-            return min(self.buffer_bytes, self.requests_at_once * _TOUCHED)
-        return self.buffer_bytes
+    def memory(self, target: Target, verify: str) -> int:
+        return self.requests_at_once * target.memory_of_read(self.buffer_bytes // self.requests_at_once, verify)
 
     def described(self, loader: Loader, loading: Loading) -> Loader:
         """The loader, with all that the analysis may know of it."""

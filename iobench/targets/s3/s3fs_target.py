@@ -32,6 +32,7 @@ class S3fsTarget(Target):
     parts = "parallel"
     hides_uploads = True
     streams = True
+    client_bytes = 42 * MIB
 
     def __init__(self, spec: S3Spec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)

@@ -136,7 +136,6 @@ class Litdata(Library):
             mean_at_once=of_reader / groups,
             fetches_ahead=ahead,
             amplification=data.total_bytes / (data.samples * data.streamed_bytes),
-            reads_whole_objects=not loading.is_folder,
         )
 
     def assumptions(self, loading: Loading) -> list[str]:

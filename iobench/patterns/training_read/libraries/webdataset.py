@@ -47,4 +47,4 @@ class WebDataset(WholeShards):
         traffic = super().traffic(loading, steps)
         if loading.is_folder:
             return traffic
-        return replace(traffic, head_start=0, batches_a_request=1.0, streams=True, reads_whole_objects=True)
+        return replace(traffic, head_start=0, batches_a_request=1.0, streams=True)

@@ -1,0 +1,18 @@
+"""The memory that a run takes on one host at its peak: all its processes' resident pages together."""
+
+from iobench.base.units import KIB, MIB
+from iobench.patterns.pattern import Plan
+
+# Measured with Python 3.11 on x86-64, before any buffers. The task has Arrow loaded by the time it saves.
+_TASK, _WORKER = 150 * MIB, 56 * MIB
+# A GPU's tasks, tallies and timeline in its worker, and those of each request that it can have under way.
+_GPU, _REQUEST = 12 * KIB, 6 * KIB
+# Task 0 merges every GPU's timeline, of all hosts.
+_GPU_IN_RESULT = 8 * KIB
+
+
+def peak(plan: Plan, all_gpus: int, gpus: int, workers: int) -> int:
+    """`gpus` and `workers` are this host's. Data is prepared before the run, so those buffers do not add up."""
+    processes = _TASK + workers * _WORKER + (1 + workers) * plan.client_bytes
+    bookkeeping = all_gpus * _GPU_IN_RESULT + gpus * (_GPU + _REQUEST * (plan.workload.in_flight or 1))
+    return processes + bookkeeping + max(gpus * plan.buffer_bytes_per_gpu, workers * plan.preparing_bytes)
