@@ -45,7 +45,7 @@ lint: $(VENV)/.extra-lint
 nightly: $(VENV)/.base
 	$(BIN)/iobench nightly --minio $(ARGS)
 
-bench: $(VENV)/.extra-test $(VENV)/.extra-bench $(VENV)/.libraries
+bench: $(VENV)/.extra-test $(VENV)/.extra-bench $(VENV)/.extra-mpi $(VENV)/.libraries
 	$(BIN)/python -m benchmarks $(ARGS)
 
 example: $(VENV)/.extra-test

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import accuracy, checkpoints, libraries, library_costs, recipes, speed
+from benchmarks import accuracy, checkpoints, libraries, library_costs, planned_memory, recipes, scale, speed
 from tests.support import servers
 from tests.support.command import Command
 
@@ -37,11 +37,15 @@ def print_speed(rounds):
 
 @click.command()
 @click.argument(
-    "groups", nargs=-1, type=click.Choice([*GROUPS, "accuracy", "libraries", "checkpoints", "library-costs"])
+    "groups",
+    nargs=-1,
+    type=click.Choice(
+        [*GROUPS, "accuracy", "libraries", "checkpoints", "library-costs", "hosts", "gpus", "planned-memory"]
+    ),
 )
 @click.option("--rounds", default=5, show_default=True)
 def main(groups, rounds):
-    """Needs fio, minio, s5cmd and PyTorch, two idle cores, and 6 GiB each in /dev/shm and the temporary folder."""
+    """Needs fio, minio, s5cmd, MPICH and PyTorch, two idle cores, 6 GiB in /dev/shm and 40 GiB for temporary files."""
     servers.isolate_environment()
     with contextlib.ExitStack() as stack:
         ram, disk = (Path(stack.enter_context(tempfile.TemporaryDirectory(dir=at))) for at in ("/dev/shm", None))
@@ -64,6 +68,12 @@ def main(groups, rounds):
             library_costs.print_table(iobench, ram)
         if "checkpoints" in groups or not groups:
             checkpoints.print_table(iobench, ram)
+        if "hosts" in groups or not groups:
+            scale.print_hosts(iobench)
+        if "gpus" in groups or not groups:
+            scale.print_gpus(iobench)
+        if "planned-memory" in groups or not groups:
+            planned_memory.print_table(iobench, disk)
 
 
 main()

@@ -54,6 +54,8 @@ def peak_of(command, folder):
 
 
 def compare(iobench, name, target, settings):
+    """Without probes: whether they run depends on the storage, and they have a limit of their own."""
+    settings = settings | {"probes": "false"}
     arguments = [
         name,
         "--target",

@@ -49,8 +49,22 @@ def file_reads(iobench, folder, size, direct=False, verify="none"):
     return iobench.run(pattern, "--keep", launcher=ON_CLIENT_CORE).metrics["read.throughput"] / 1e9
 
 
+def samples(iobench, ram, disk):
+    """`training-read` at its defaults, with no compute to wait for."""
+    for size, goal in ((16 * KIB, 0.6), (128 * KIB, 0.85)):
+        dataset = {"shards": 16, "samples_per_shard": 64 * MIB // size, "sample_size": size}
+        pattern = {"pattern": "training-read", "dataset": dataset, "order": "random-samples", "step_time": 0}
+        folder = ram / f"samples-{size}"
+        pattern |= {"duration": SECONDS, "target": str(folder), "probes": False}
+        ours = iobench.run(pattern, "--keep", launcher=ON_CLIENT_CORE).metrics["read.throughput"] / 1e9
+        yield Row(
+            f"`training-read` in RAM, random {size // KIB} KiB samples", "fio", goal, ours, fio_reads(folder, size)
+        )
+        shutil.rmtree(folder)
+
+
 def fio_reads(folder, size, direct=False):
-    files = ":".join(map(str, folder.glob("iobench-dataset-*/object-*")))
+    files = ":".join(map(str, folder.glob("iobench-dataset-*/[os]*")))
     options = [f"--filename={files}", "--readonly", "--rw=randread", f"--bs={size}", f"--direct={int(direct)}"]
     return fio("read", *options, "--time_based", f"--runtime={SECONDS}", "--invalidate=0")
 
@@ -134,7 +148,7 @@ def s3(iobench, ram, disk):
 
     unit = "GB per CPU-second"
     gets = {
-        False: {8 * MIB: {"s3fs": 2.5, "s5cmd": 1.5}, 110 * KIB: {"s3fs": 7}},
+        False: {8 * MIB: {"s3fs": 2.5, "s5cmd": 1.5}, 110 * KIB: {"s3fs": 7, "bare": 0.5}},
         True: {8 * MIB: {"obstore": 0.95}, 110 * KIB: {"obstore": 0.95}},
     }
     for secure, sizes in gets.items():
@@ -143,14 +157,14 @@ def s3(iobench, ram, disk):
                 work = f"S3 GET of {'8 MiB' if size > MIB else '110 KiB'}{' over TLS' * secure}"
                 rate = ours("get", objects=32, object_size=size, concurrency=16)
                 keys = [key for key, (found, _) in bucket.objects().items() if found == size]
-                for client, goal in (peers | {"bare": None}).items():
+                for client, goal in (peers | {"bare": peers.get("bare")}).items():
                     name = "bare socket loop" if client == "bare" else client
                     yield Row(work, name, goal, rate, peer(client, "get", size, keys), unit)
             if not secure:
                 rate = ours("put", operation="write", objects=1, object_size="128MiB", concurrency=4)
                 yield Row("S3 multipart upload", "s3fs", 4, rate, peer("s3fs", "put", 16 * MIB, ["peer"]), unit)
                 yield Row(
-                    "S3 multipart upload", "bare socket loop", None, rate, peer("bare", "put", 16 * MIB, "abcd"), unit
+                    "S3 multipart upload", "bare socket loop", 0.5, rate, peer("bare", "put", 16 * MIB, "abcd"), unit
                 )
 
 
@@ -218,4 +232,4 @@ def start_up(iobench, ram, disk):
     yield Row("`iobench --help`", "0.3 s", 1, time.monotonic() - start, 0.3, "s", at_most=True)
 
 
-GROUPS = {"files": files, "s3": s3, "steps": steps, "memory": memory, "start": start_up}
+GROUPS = {"samples": samples, "files": files, "s3": s3, "steps": steps, "memory": memory, "start": start_up}

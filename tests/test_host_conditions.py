@@ -180,7 +180,7 @@ def test_a_killed_run_lists_just_what_it_left(iobench, tmp_path, bucket, proxy, 
 def test_a_killed_contract_lists_each_hosts_own_folders(iobench, tmp_path, hosts):
     for name in ("local", "of-0", "of-1"):
         (tmp_path / name).mkdir()
-    pattern = small("training-read", target={"url": "local", "shared": False})
+    pattern = small("training-read", target={"url": "local", "shared": False}, require={"steps": ">= 1"})
     tests = [{"name": "short", "run": pattern}, {"name": "long", "run": pattern | {"epochs": 10_000}}]
     contract = iobench.write({"repeats": 1, "tests": tests})
     launcher = hosts("mount --bind of-0 local", "mount --bind of-1 local")
@@ -191,3 +191,26 @@ def test_a_killed_contract_lists_each_hosts_own_folders(iobench, tmp_path, hosts
     left = json.loads((tmp_path / "result/summary.json").read_text())["left_behind"]
     there = [(f"node-{path.parent.name[-1]},", path.name) for path in tmp_path.glob("of-?/*")]
     assert sorted((text.split()[7], Path(text.split()[0]).name) for text in left) == sorted(there)
+
+
+def test_a_run_too_large_for_the_host_is_refused_beforehand_with_the_cause(iobench, tmp_path):
+    dataset = {"shards": 2**20, "samples_per_shard": 1000, "sample_size": 8}
+    pattern = {"pattern": "training-read", "gpus": 262_144, "dataset": dataset, "steps": 2, "step_time": 60}
+    assert "of memory on this host" in iobench.run(pattern | {"target": "null://", "readers": 4096}, expect=3).complaint
+    few = pattern | {"target": "data", "gpus": 1024, "processes": 1, "request_size": "4KiB"}
+    outcome = iobench.run(few, launcher=with_files("-n 1024"), expect=3)
+    assert "4,096 readers" in outcome.complaint and not (tmp_path / "data").exists()
+
+
+def test_a_worker_with_many_gpus_gets_longer_than_the_usual_deadline(iobench):
+    dataset = {"shards": 2**16, "samples_per_shard": 1000, "sample_size": "128KiB"}
+    pattern = {
+        "pattern": "training-read",
+        "gpus": 4096,
+        "readers": 16,
+        "dataset": dataset,
+        "steps": 16,
+        "step_time": 0.01,
+    }
+    pattern |= {"target": "null://", "processes": 1, "probes": False}
+    assert iobench.run(pattern, env=os.environ | {"IOBENCH_HOST_TIMEOUT": "2s"}).metrics["steps"] == 16
