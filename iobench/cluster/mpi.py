@@ -1,6 +1,5 @@
 """Messages and reductions between tasks, over MPI. One thread makes every MPI call, and none of them blocks."""
 
-import contextlib
 import pickle
 import signal
 import threading
@@ -8,9 +7,9 @@ import time
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
+from iobench.base.doorbell import Doorbell
 from iobench.base.errors import InputError
 from iobench.cluster.launchers import launched
 
@@ -66,7 +65,7 @@ class MpiLink:
         self._sending: list[tuple[Any, bytes]] = []
         self._receiving: defaultdict[int, deque[tuple[Any, bytearray]]] = defaultdict(deque)
         self._status = MPI.Status()
-        self._wake: SimpleQueue[None] = SimpleQueue()
+        self._doorbell = Doorbell()
         self._leaving = False
         self._closing_at: float | None = None
         self.heard = dict.fromkeys(range(1, self.size) if self.rank == 0 else [0], time.monotonic())
@@ -80,16 +79,12 @@ class MpiLink:
 
     def send(self, task: int, message: Any) -> None:
         self._outbox.append((task, pickle.dumps(message, pickle.HIGHEST_PROTOCOL)))
-        self._wake_up()
+        self._doorbell.ring()
 
     def find_maxima(self, series: int, numbers: Sequence[float], on_end: OnMaxima) -> None:
         """The largest of each number, over all tasks. Those of one series end in their order."""
         self._to_reduce.append((series, numbers, on_end))
-        self._wake_up()
-
-    def _wake_up(self) -> None:
-        if self._wake.empty():
-            self._wake.put(None)
+        self._doorbell.ring()
 
     def take_leave(self, patience: float) -> bool:
         """Whether all peers said goodbye too. MPICH fails to finalize with even a heartbeat unread."""
@@ -127,8 +122,7 @@ class MpiLink:
                     # A peer died. Its silence will name it, so the rest of the traffic must go on.
                     self._sending.clear()
             pause = min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, _SHARE_OF_QUIET * (now - last_news)))
-            with contextlib.suppress(Empty):
-                self._wake.get(timeout=pause)
+            self._doorbell.wait(pause)
 
     def _move_sends(self) -> bool:
         """Each of these three returns whether more is likely to happen soon."""

@@ -10,8 +10,8 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from queue import Empty, SimpleQueue
 
+from iobench.base.doorbell import Doorbell
 from iobench.engine.blocks import Blocks
 from iobench.engine.gpu import Gpu
 from iobench.engine.permutation import Permutation
@@ -74,7 +74,7 @@ class SampleReader:
     def __init__(self, prefetcher: Prefetcher, arrivals: Arrivals, storage: Storage) -> None:
         self._prefetcher, self._arrivals, self._storage = prefetcher, arrivals, storage
         self._loading, self._runtime = prefetcher.loading, storage.target.runtime
-        self._asks: SimpleQueue[None] = SimpleQueue()
+        self._asks = Doorbell()
         self._located_together = self._loading.batch_size
         # The step that its next batch is for.
         self._step = 0
@@ -97,8 +97,7 @@ class SampleReader:
     def _on_ask(self, reads: InARow) -> None:
         if self._prefetcher.stopped:
             reads.deadline = 0.0
-        if self._asks.empty():
-            self._asks.put(None)
+        self._asks.ring()
 
     async def _read_while_asked(self, reads: InARow, located: Iterator[Blocks], stop: int) -> None:
         batch_size, readers, prefetcher = self._loading.batch_size, self._loading.readers, self._prefetcher
@@ -117,11 +116,7 @@ class SampleReader:
 
     def _is_asked_for_soon(self) -> bool:
         while self._step > self._prefetcher.furthest:
-            if self._prefetcher.stopped:
-                return False
-            try:
-                self._asks.get(timeout=_LINGER)
-            except Empty:
+            if self._prefetcher.stopped or not self._asks.wait(_LINGER):
                 return False
         return True
 
