@@ -1,6 +1,5 @@
 """What many hosts cost task 0, and many GPUs one host."""
 
-import contextlib
 import json
 import os
 import re
@@ -9,7 +8,6 @@ import urllib.request
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from benchmarks import outside, planned_memory
 from tests.support import servers
@@ -82,9 +80,9 @@ def cost_of_task_0(iobench, tasks):
         time.sleep(STEPPING)
         stepped = meter.read()
         after, waited_again = stop_and_wait()
-        for member in outside.family(launcher.pid):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
+        worker.resume()
+        root.terminate()
+        launcher.communicate()
     cpu, seconds = stepped / (after - before)
     waiting_cpu, waiting_seconds = waited + waited_again
     return cpu, seconds, waiting_cpu / waiting_seconds

@@ -9,7 +9,6 @@ prices:                # the list price of the hot tier, with no charge for requ
   date: 2026-12
   source: docs.coreweave.com/docs/pricing/pricing-storage
   per_gb_month: 0.06
-# Data that was just written may be cached already. For a figure that is surely cold:
-# headers: {Cache-Control: no-store}
-# For one that is warm from the start:
+# Data that was just written may be cached already, so as it stands a pass on reads is inconclusive.
+# For cold figures, change provider_cache to bypass. For figures that are warm from the start:
 # prestage: true
