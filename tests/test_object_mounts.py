@@ -34,6 +34,18 @@ def test_a_dataset_is_kept_reused_and_cleaned_without_rename(iobench, tmp_path, 
     assert tree(tmp_path / "bucket") == {}
 
 
+@pytest.mark.parametrize("harm", ["unlink", "cut"])
+def test_a_folder_whose_marker_was_being_rewritten_is_still_cleaned(iobench, tmp_path, harm):
+    with mounts.like_mountpoint(tmp_path, "allow-delete") as mount:
+        iobench.run(small("training-read", target=str(mount)), "--keep")
+        (marker,) = tmp_path.glob("bucket/*/.iobench-marker.json")
+        marker.write_text("{")
+        if harm == "unlink":
+            marker.unlink()
+        iobench("clean", mount)
+    assert tree(tmp_path / "bucket") == {}
+
+
 def test_what_needs_more_than_whole_files_is_refused_or_called_not_offered(iobench, tmp_path):
     with mounts.like_mountpoint(tmp_path, "allow-delete", "allow-overwrite") as mount:
         shared = {"pattern": "checkpoint", "gpus": 2, "size_per_gpu": 9 * MIB, "layout": "shared-file"}

@@ -198,7 +198,8 @@ def test_behind_a_providers_cache_a_cold_pass_needs_no_store(tmp_path, bucket, p
     target = bucket.target(proxy.url, provider_cache=True) | keys
     summary = api.run(small("training-read", target=target, require=CLAUSES), out=tmp_path / "result").summary
     assert " ".join(check["verdict"] for check in summary["checks"]).replace("inconclusive", "?") == verdicts
-    assert {"cache-control" in request.headers for request in seen} == {sends_no_store}
+    sent = {(request.method, "cache-control" in request.headers) for request in seen if request.is_data}
+    assert sent == {("GET", sends_no_store), ("PUT", "headers" in keys)}
     assert ("hidden-cache" in [finding["id"] for finding in summary["findings"]]) == (not keys)
     assert summary["headline"][0].startswith("First epoch, which may not have been cold") == (not keys)
     said = " ".join(summary["assumptions"])
@@ -214,6 +215,17 @@ def test_with_the_cache_bypassed_a_missed_warm_clause_is_inconclusive(tmp_path, 
         "inconclusive",
         "the cache was bypassed, so warm reads may be faster",
     )
+
+
+def test_a_node_local_cache_is_never_bypassed(tmp_path, bucket):
+    target = bucket.target(provider_cache="bypass", cache={"directory": str(tmp_path / "cache"), "capacity": "99MB"})
+    metrics = api.run(small("training-read", target=target), out=tmp_path / "result").metrics
+    assert (metrics["cold.read.bytes"], metrics["warm.read.bytes"]) == (1_200_000, 1_200_000)
+
+
+def test_lota_is_known_by_its_endpoint_too():
+    spec = target_at("s3://bucket")
+    assert spec.hidden_cache("http://cwlota.com") and not spec.hidden_cache("https://cwobject.com")
 
 
 def test_large_objects_get_no_note_on_what_lota_leaves_out():

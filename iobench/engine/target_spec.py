@@ -118,7 +118,7 @@ class TargetSpec(Section):
 
     @property
     def bypasses_provider_cache(self) -> bool:
-        return self.provider_cache == "bypass"
+        return False
 
     @property
     def prestages_in_provider_cache(self) -> bool:

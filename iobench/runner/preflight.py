@@ -58,7 +58,7 @@ async def describe(connection: Connection) -> TargetFacts:
         "cache": spec.cache and spec.cache.model_dump(mode="json"),
         "provider_cache": bool(spec.provider_cache),
         "prices": spec.prices,
-        "bypasses_cache": bool(spec.provider_cache) and spec.bypasses_provider_cache,
+        "bypasses_cache": bool(spec.provider_cache) and spec.bypasses_provider_cache and not spec.cache,
         "prestaged": spec.cache.prestage if spec.cache else spec.prestages_in_provider_cache,
     }
     return TargetFacts.model_validate(common | await connection.call(target.describe))

@@ -93,6 +93,8 @@ class Session:
         """On task 0, take this as the command's result folder."""
         self.folder = folder
         self.site.leftovers.on_change = folder.note_left_behind
+        if self.left_behind:
+            folder.note_left_behind(self.left_behind)
         self._open_log.enter_context(logging_to_folder(folder.path))
         log.info("%s, with %s", self.provenance["command"], self.provenance["versions"])
 

@@ -21,12 +21,21 @@ from iobench.engine.runtime import for_each
 from iobench.engine.storage import UPLOAD_NOTES
 
 MARKER = ".iobench-marker.json"
+# Without rename, a marker is broken while it is rewritten. This copy is written first, and stands in for it then.
+SPARE_MARKER = ".iobench-marker-spare.json"
 MARKER_FORMAT = 1
 PREFIX = "iobench-"
 HEARTBEAT = 60.0
 _NAME = re.compile(r"iobench-(run|cache|dataset)-[0-9a-zT]+-[0-9a-f]{12}")
 _LARGEST_MARKER = 2**20
 _DELETE_PASSES = 3
+
+
+async def _read_marker(connection: Connection, key: str) -> Any:
+    try:
+        return json.loads(await connection.get(key, _LARGEST_MARKER) or b"null")
+    except (ValueError, RecursionError):
+        return None
 
 
 @dataclass
@@ -55,9 +64,9 @@ class Workspace:
         async for page in connection.pages("", starting_with):
             for name in filter(_NAME.fullmatch, page.folders):
                 try:
-                    marker = json.loads(await connection.get(f"{name}/{MARKER}", _LARGEST_MARKER) or b"null")
-                except (ValueError, RecursionError):
-                    continue
+                    marker = await _read_marker(connection, f"{name}/{MARKER}")
+                    if marker is None and connection.target.renames is not None:
+                        marker = await _read_marker(connection, f"{name}/{SPARE_MARKER}")
                 except StorageError as error:
                     # Perhaps another user's. It is never used or removed, but `clean` says that it is there.
                     found.append(cls(connection, name, {"unreadable": str(error)}))
@@ -73,6 +82,11 @@ class Workspace:
     @property
     def url(self) -> str:
         return f"{self.connection.spec.label}/{self.name}"
+
+    @property
+    def _markers(self) -> list[str]:
+        names = [MARKER] if self.connection.target.renames is None else [SPARE_MARKER, MARKER]
+        return [self.folder + name for name in names]
 
     def is_in_use(self, stale_after: float) -> bool:
         """A process of this machine can be looked up. For any other, the marker's heartbeat must do."""
@@ -90,12 +104,15 @@ class Workspace:
     async def save(self, **changes: Any) -> None:
         self.marker |= changes | {"heartbeat": time.time()}
         note = memoryview(json.dumps(self.marker).encode())
-        await self.connection.call(lambda: self.connection.target.put(self.folder + MARKER, note))
+        target = self.connection.target
+        if target.renames is False:
+            await self.connection.call(lambda: target.put(self.folder + SPARE_MARKER, note))
+        await self.connection.call(lambda: target.put(self.folder + MARKER, note))
 
     async def count(self, folder: str | None = None) -> int:
         folder, found = folder or self.folder, 0
         async for page in self.connection.pages(folder):
-            found += len(page.objects.keys() - {MARKER})
+            found += len(page.objects.keys() - {MARKER, SPARE_MARKER})
             for name in page.folders:
                 found += await self.count(f"{folder}{name}/")
         return found
@@ -115,7 +132,7 @@ class Workspace:
                 raise StorageError(removal.problem or "objects keep appearing in it")
             if not_aborted:
                 raise StorageError(f"each of its {UPLOAD_NOTES} names an upload that may be unfinished: {not_aborted}")
-            await call(lambda: target.delete([self.folder + MARKER]))
+            await call(lambda: target.delete(self._markers))
             await call(lambda: target.remove_folder(self.folder, self.marker.get("levels_made", 0)))
             log.info("Removed %s, with %s", self.url, counted(removal.objects, "object"))
         except StorageError as error:
@@ -141,7 +158,7 @@ class Workspace:
         """Delete all but the marker and the `spared` folder. Returns whether there was anything."""
         target, call, held = self.connection.target, self.connection.call, False
         async for page in self.connection.pages(folder):
-            keys = [folder + name for name in page.objects if folder + name != self.folder + MARKER]
+            keys = [folder + name for name in page.objects if folder + name not in self._markers]
             held = held or bool(keys)
             try:
                 if keys:

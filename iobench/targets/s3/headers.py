@@ -1,7 +1,8 @@
 """Which of the user's headers a request carries."""
 
-from collections.abc import Mapping
 from typing import Any
+
+from iobench.targets.s3.keys import S3Spec
 
 _OPERATIONS = (
     "AbortMultipartUpload",
@@ -26,14 +27,18 @@ class Headers:
     Any other goes with every request.
     """
 
-    def __init__(self, given: Mapping[str, str], service_model: Any) -> None:
-        self._given = given
-        self._of_operation = {name: _own_headers(service_model, name) for name in _OPERATIONS if given}
+    def __init__(self, spec: S3Spec, service_model: Any) -> None:
+        self._given, self._bypasses_cache = spec.headers, spec.provider_cache == "bypass"
+        self._of_operation = {name: _own_headers(service_model, name) for name in _OPERATIONS if spec.headers}
         self._own: set[str] = set().union(*self._of_operation.values())
 
     def of(self, operation: str) -> dict[str, str]:
         unwanted = self._own - self._of_operation.get(operation, set())
-        return {name: value for name, value in self._given.items() if name.lower() not in unwanted}
+        added = {}
+        # An upload would store this header with the object, and keep it out of caches for good.
+        if self._bypasses_cache and operation in ("GetObject", "HeadObject"):
+            unwanted, added = unwanted | {"cache-control"}, {"Cache-Control": "no-store"}
+        return {name: value for name, value in self._given.items() if name.lower() not in unwanted} | added
 
 
 def _own_headers(service_model: Any, operation: str) -> set[str]:

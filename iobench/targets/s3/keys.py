@@ -27,6 +27,10 @@ _PROVIDERS_CACHE = HiddenCache(
 )
 
 
+def _is_lota(endpoint: str) -> bool:
+    return urlsplit(endpoint).hostname == "cwlota.com"
+
+
 def _checked_endpoint(written: str) -> str:
     endpoint = expand_variables(written.strip())
     if set(endpoint) & set("@?#"):
@@ -63,26 +67,18 @@ class S3Spec(TargetSpec):
 
     @property
     def bypasses_provider_cache(self) -> bool:
-        sent = self.headers_to_send.items()
-        return any(name.lower() == "cache-control" and "no-store" in value.lower() for name, value in sent)
+        asked = (value.lower() for name, value in self.headers.items() if name.lower() == "cache-control")
+        return self.provider_cache == "bypass" or any("no-store" in value for value in asked)
 
-    @property
-    def headers_to_send(self) -> dict[str, str]:
-        if self.provider_cache != "bypass":
-            return self.headers
-        others = {name: value for name, value in self.headers.items() if name.lower() != "cache-control"}
-        return others | {"Cache-Control": "no-store"}
-
-    @property
-    def hidden_cache(self) -> HiddenCache | None:
+    def hidden_cache(self, endpoint: str) -> HiddenCache | None:
         """With pre-staging, the user has asked for the cache, and no read is called cold."""
-        is_unknown = self.provider_cache and not (self.bypasses_provider_cache or self.prestage)
-        return _PROVIDERS_CACHE if is_unknown else None
+        has_cache = self.provider_cache or _is_lota(endpoint)
+        return _PROVIDERS_CACHE if has_cache and not (self.bypasses_provider_cache or self.prestage) else None
 
     def notes_on_reading(self, mean_object_size: float) -> list[str]:
         notes = []
-        uses_cache = (self.provider_cache or self.prestage) and not self.bypasses_provider_cache
-        if uses_cache and mean_object_size <= _LARGEST_PAST_LOTA:
+        has_cache = self.provider_cache or self.prestage or _is_lota(self.first_endpoint or "")
+        if has_cache and not self.bypasses_provider_cache and mean_object_size <= _LARGEST_PAST_LOTA:
             notes.append(
                 f"CoreWeave's LOTA caches no object of 4 MB or less, and these have {format_size(mean_object_size)} on "
                 "average. Behind it, every epoch comes from the store itself, warm or not."

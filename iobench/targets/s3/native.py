@@ -50,7 +50,7 @@ class NativeS3Target(S3fsTarget):
         await super().open()
         route = await self._servable_route()
         self._root = route.url.path + quote(self.prefix)
-        headers = Headers(self.spec.headers_to_send, self.s3.meta.service_model)
+        headers = Headers(self.spec, self.s3.meta.service_model)
         self._signers = {
             name: Signer(route.host_header, route.region, headers.of(name), route.service) for name in _METHODS
         }

@@ -35,7 +35,8 @@ class ConnectionPool:
     def drop(self, connection: Connection, error: BaseException) -> None:
         """After a request that got no whole answer."""
         connection.abort(None)
-        if isinstance(error, OSError):
+        # A sound server also closes connections that have served for a while.
+        if isinstance(error, TimeoutError) or (isinstance(error, OSError) and not connection.has_answered):
             self._addresses.shun(connection.address)
 
     def close(self) -> None:

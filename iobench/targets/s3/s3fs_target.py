@@ -104,7 +104,12 @@ class S3fsTarget(Target):
     async def describe(self) -> dict[str, Any]:
         endpoints = ", ".join(self.spec.by_endpoint()) or self.endpoint
         region = self.s3.meta.region_name
-        return {"kind": "S3", "endpoint": endpoints, "region": region, "hidden_cache": self.spec.hidden_cache}
+        return {
+            "kind": "S3",
+            "endpoint": endpoints,
+            "region": region,
+            "hidden_cache": self.spec.hidden_cache(self.endpoint),
+        }
 
     @contextlib.contextmanager
     def explained(self, key: str) -> Iterator[None]:

@@ -85,7 +85,7 @@ async def connect(spec: S3Spec, session: Any) -> tuple[Any, Any]:
     system.retries = 1
     client = await system.set_session()
 
-    headers = Headers(spec.headers_to_send, client.meta.service_model)
+    headers = Headers(spec, client.meta.service_model)
 
     def add_headers(request: Any, operation_name: str, **_: Any) -> None:
         for name, value in headers.of(operation_name).items():

@@ -44,7 +44,7 @@ class Connection(asyncio.BufferedProtocol):
         self._giving_up: asyncio.TimerHandle | None = None
         self._paused = False
         self.open = True
-        self.is_held = False
+        self.is_held = self.has_answered = False
         self.progress = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -214,6 +214,7 @@ class Connection(asyncio.BufferedProtocol):
         if error:
             finished.set_exception(error)
         else:
+            self.has_answered = True
             finished.set_result(response)
 
     def activity(self) -> tuple[int, int]:
