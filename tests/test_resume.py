@@ -209,3 +209,13 @@ def test_a_test_that_does_not_measure_the_target_says_so(iobench):
     reads = {"run": {"pattern": "training-read", "dataset": {"url": "/data"}}, "require": NO_ERRORS}
     text = call("validate", iobench.write({"tests": [reads]}), "--target", "s3://bucket", "--dry-run").out
     assert "reads its own `dataset.url`" in text
+
+
+def test_what_a_resume_cannot_remove_stays_in_the_result(iobench, tmp_path, bucket, proxy):
+    proxy.rule = lambda request: Fault(status=403, code="AccessDenied") if "dataset" in request.path and request.method == "DELETE" else None
+    test = {"run": small("throughput", target=bucket.target(proxy.url)), "require": {"requests.errors": "<= 0"}}
+    contract = iobench.write({"repeats": 1, "tests": [test]})
+    first = iobench("validate", contract, "--out", "result", "--json", expect=3).json["left_behind"]
+    iobench("validate", "--resume", "result", expect=3)
+    again = json.loads((tmp_path / "result/summary.json").read_text())["left_behind"]
+    assert [text.split()[0] for text in again] == [text.split()[0] for text in first] != []

@@ -13,7 +13,7 @@ from iobench.analysis.run import Run
 from iobench.analysis.rungs import rungs_table
 from iobench.base.section import KeyProblem, Size, Time, choice
 from iobench.base.units import GIB, MIB, format_size
-from iobench.engine.gauge import Gauge
+from iobench.engine.gauge import FEWEST_WAVES, Gauge
 from iobench.engine.gpu import Gpu
 from iobench.engine.ladders import find_limits
 from iobench.engine.target import Target
@@ -97,7 +97,8 @@ class StorageLimits(Pattern):
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         plan = Plan(stored={"target": self.gpus * self.size_per_gpu}, seconds=self.duration)
-        plan.buffer_bytes_per_gpu = self.size_per_gpu // 2
+        # The last rung has a few waves of requests in this room, and a buffer for each request of one wave.
+        plan.buffer_bytes_per_gpu = self.size_per_gpu // FEWEST_WAVES
         plan.workload = Workload(in_flight=_MOST_WORKERS_A_GPU, varies_load=True)
         if self.operation == "read":
             plan.assumptions.append(
