@@ -7,6 +7,7 @@ request instead of hundreds, which on a virtual disk can be several times as fas
 import contextlib
 import mmap
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -27,6 +28,14 @@ def _size_class(length: int) -> int:
 def resident_size(length: int) -> int:
     """The memory that a pool's buffer takes once so many of its bytes have been used."""
     return length if length <= _SMALLEST else min(_size_class(length), length + -length % _HUGE_PAGE)
+
+
+def resident_sizes(lengths: Iterable[int], at_once: int) -> int:
+    """Of the buffers for these lengths, used so many at a time. Those of one size class serve each other."""
+    by_class = defaultdict(list)
+    for length in lengths:
+        by_class[_size_class(length)].append(length)
+    return sum(min(at_once, len(alike)) * resident_size(max(alike)) for alike in by_class.values())
 
 
 class BufferPool:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 
 from iobench.base.section import Rate, Section, Size, TimeOrZero
 from iobench.base.units import MIB, format_size
+from iobench.engine.buffers import resident_sizes
 from iobench.engine.payload import Blob
 from iobench.engine.storage import Storage
 from iobench.patterns.checkpoint.archive import TAIL, Archive
@@ -70,8 +71,7 @@ class Upload(NamedTuple):
 
     @property
     def memory(self) -> int:
-        """Buffers come in sizes that double, so those of shorter parts add up to one more."""
-        return min(len(self.parts), self.at_once + 1) * max(length for _, length in self.parts)
+        return resident_sizes((length for _, length in self.parts), self.at_once)
 
 
 class Library(Section):
