@@ -212,7 +212,9 @@ def test_a_test_that_does_not_measure_the_target_says_so(iobench):
 
 
 def test_what_a_resume_cannot_remove_stays_in_the_result(iobench, tmp_path, bucket, proxy):
-    proxy.rule = lambda request: Fault(status=403, code="AccessDenied") if "dataset" in request.path and request.method == "DELETE" else None
+    proxy.rule = lambda request: (
+        Fault(status=403, code="AccessDenied") if "dataset" in request.path and request.method == "DELETE" else None
+    )
     test = {"run": small("throughput", target=bucket.target(proxy.url)), "require": {"requests.errors": "<= 0"}}
     contract = iobench.write({"repeats": 1, "tests": [test]})
     first = iobench("validate", contract, "--out", "result", "--json", expect=3).json["left_behind"]

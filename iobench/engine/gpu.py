@@ -187,13 +187,18 @@ class Gpu:
         self._announce(self._step, self._origin if self._step else self._now(), 1)
         await self.compute_prefetched(seconds)
 
-    async def compute_prefetched(self, seconds: float, epoch: int = 0, skip: float = 0.0) -> None:
-        """One step, which starts once `batch_arrived` was called for it on every GPU."""
+    async def compute_prefetched(
+        self, seconds: float, epoch: int = 0, skip: float = 0.0, may_hurry: bool = False
+    ) -> None:
+        """One step, which starts once `batch_arrived` was called for it on every GPU.
+
+        `may_hurry` says that no reader needs a turn of the loop between two steps.
+        """
         last_arrival = self._state.group.outcome_now(self._step, self.everyone)
         if last_arrival is None:
             last_arrival = await self._outcome(self._step, self.everyone)
         self._book_step(last_arrival, seconds, epoch, skip)
-        if self._step % _LATE_STEPS_A_TURN == 0 or self.step_ended > self._now():
+        if not may_hurry or self._step % _LATE_STEPS_A_TURN == 0 or self.step_ended > self._now():
             await self._sit_out_step()
 
     def phase(self, name: str | None = None) -> AbstractAsyncContextManager[Phase]:

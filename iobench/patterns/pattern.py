@@ -101,6 +101,8 @@ class Plan:
     # The runner adds these, for each process: its storage client's memory, and its buffers while it prepares data.
     client_bytes: int = 0
     preparing_bytes: int = 0
+    # No more workers than this have an object to prepare.
+    prepared_objects: int = 0
 
 
 class Variant(NamedTuple):

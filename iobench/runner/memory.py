@@ -15,4 +15,5 @@ def peak(plan: Plan, all_gpus: int, gpus: int, workers: int) -> int:
     """`gpus` and `workers` are this host's. Data is prepared before the run, so those buffers do not add up."""
     processes = _TASK + workers * _WORKER + (1 + workers) * plan.client_bytes
     bookkeeping = all_gpus * _GPU_IN_RESULT + gpus * (_GPU + _REQUEST * (plan.workload.in_flight or 1))
-    return processes + bookkeeping + max(gpus * plan.buffer_bytes_per_gpu, workers * plan.preparing_bytes)
+    preparing = min(workers, plan.prepared_objects) * plan.preparing_bytes
+    return processes + bookkeeping + max(gpus * plan.buffer_bytes_per_gpu, preparing)

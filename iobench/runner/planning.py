@@ -37,6 +37,7 @@ def make_plan(pattern: Pattern, places: Mapping[str, PlaceSpec] | None = None) -
     plan.client_bytes = max(target.client_bytes for target in targets.values())
     if data and targets["target"].stores_bytes:
         plan.preparing_bytes = preparation.buffer_bytes(data, targets["target"])
+        plan.prepared_objects = data.count
     if (objects := pattern.read_data()) and "target" in places:
         plan.assumptions += places["target"].target.notes_on_reading(objects.total_bytes / max(1, objects.count))
     readers = plan.workload.loader.readers if plan.workload.loader else 1

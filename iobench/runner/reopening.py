@@ -18,7 +18,7 @@ from iobench.results.raw import MEASUREMENT_FILE, RawRun, load_raw
 from iobench.results.result import SUMMARY_FILE, Result, load_result
 from iobench.results.summary import RunSummary
 
-_KILLED = "Its data may be left, as the run was killed before it cleaned up; `iobench clean TARGET` removes that"
+_KILLED = "Its data may be left, as the run was killed before it cleaned up"
 
 
 def analyse(raw: RawRun, meaning: Meaning, folder: Path) -> RunSummary:

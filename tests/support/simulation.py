@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -174,6 +175,18 @@ class _Wire:
 
     def __init__(self, rank, wires):
         self.rank, self.handlers, self._wires = rank, {}, wires
+        self.link, self._reducing = self, defaultdict(deque)
+
+    def find_maxima(self, series, numbers, on_end):
+        self._reducing[series].append((numbers, on_end))
+        asyncio.get_running_loop().call_soon(self._reduce, series)
+
+    def _reduce(self, series):
+        queues = [wire._reducing[series] for wire in self._wires]
+        if all(queues):
+            brought, callbacks = zip(*(queue.popleft() for queue in queues), strict=True)
+            for on_end in callbacks:
+                on_end(tuple(map(max, zip(*brought, strict=True))))
 
     def send(self, task, kind, *message):
         asyncio.get_running_loop().call_soon(self._wires[task].handlers[kind], *message)

@@ -312,7 +312,7 @@ class TrainingRead(Pattern):
                 for step, seconds in enumerate(self._step_times()):
                     pause = await loader.ask_for(step)
                     phase.paused += pause
-                    await gpu.compute_prefetched(seconds, step // loading.steps_per_epoch, pause)
+                    await gpu.compute_prefetched(seconds, step // loading.steps_per_epoch, pause, loader.is_in_threads)
                     gpu.advance(work_a_step)
                     if checkpointer and self.checkpoint:
                         await checkpointer.after_step(seconds)

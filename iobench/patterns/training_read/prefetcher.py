@@ -72,6 +72,7 @@ class Prefetcher(ABC):
         self._pauses: dict[int, float] = {}
         # By reader: what to call when a batch of its own is asked for, and at the stop.
         self._calls: dict[int, Callable[[], None]] = {}
+        self.is_in_threads = False
         self._ahead = loading.readers * loading.prefetch
         # The last step whose batch a reader may begin.
         self.furthest = self._ahead - 1
@@ -118,7 +119,7 @@ class Prefetcher(ABC):
     def calling(self, step: int, call: Callable[[], None]) -> Iterator[None]:
         """For the reader of this step, which waits in a thread."""
         reader = step % self.loading.readers
-        self._calls[reader] = call
+        self._calls[reader], self.is_in_threads = call, True
         try:
             yield
         finally:

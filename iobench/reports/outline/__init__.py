@@ -20,7 +20,7 @@ def _state(summary: Summary) -> list[str]:
         cause = f": {summary.error.rstrip('.')}" if summary.error else ""
         notes = [f"The {summary.kind} did not finish{cause}. Any figures here are partial.", *how_to_go_on, *notes]
     if summary.left_behind:
-        notes.append(f"Not cleaned up: {', '.join(summary.left_behind)}")
+        notes.append(f"Not cleaned up: {'; '.join(summary.left_behind)}. `iobench clean TARGET` removes such folders.")
     return notes
 
 
