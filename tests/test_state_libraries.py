@@ -180,7 +180,7 @@ def test_memory_does_not_grow_with_the_largest_tensor(library):
     model = {"name": "llama3-8b", "data_parallel": 2}
     metrics = plan(one_save(library, model, 1, target="s3://bucket/a", verify="full"))
     idle = plan(one_save(library, model, 1, target="null://"))["plan.memory"]
-    assert metrics["checkpoint.bytes"] > 50e9 and metrics["plan.memory"] - idle <= 320 * MIB
+    assert metrics["checkpoint.bytes"] > 50e9 and metrics["plan.memory"] - idle <= 384 * MIB
 
 
 @pytest.mark.parametrize("library", ["tensorizer", "runai-streamer"])

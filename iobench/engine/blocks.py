@@ -59,6 +59,8 @@ class Descriptors(Protocol):
 
     def __getitem__(self, key: str, /) -> int: ...
 
+    def __contains__(self, key: object, /) -> bool: ...
+
     def open_for(self, manner: Manner) -> None:
         """Before the first is opened. Otherwise they are opened for reading."""
 

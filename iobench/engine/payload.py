@@ -35,14 +35,16 @@ def spot_checks(
     seeds: NDArray[np.uint64], offsets: NDArray[np.int64], lengths: NDArray[np.int64]
 ) -> tuple[NDArray[np.integer], ...]:
     """`Payload.looks_right` for many reads at once: each one's middle and last word, and their XOR with its first."""
-    firsts, words = offsets.astype(np.uint64) // 8, np.maximum(1, lengths // 8).astype(np.uint64)
+    firsts, words = (offsets // 8).astype(np.uint64), np.maximum(1, lengths // 8).astype(np.uint64)
     middles = ((seeds & _SEED_BITS) + firsts * _SCATTER) % words
     expected = np.zeros_like(words)
-    for place in (np.zeros_like(words), middles, words - 1):
-        word = firsts + place
-        expected ^= _POOL.reshape(-1)[word % (_ROWS * _WORDS)] ^ ((seeds + word // _WORDS) * np.uint64(_ODD))
+    lasts = words - 1
+    for word in (firsts, firsts + middles, firsts + lasts):
+        # The pool's size is a power of two, and a mask is several times as quick as a remainder.
+        in_pool = (word & (_ROWS * _WORDS - 1)).view(np.int64)
+        expected ^= _POOL.reshape(-1).take(in_pool) ^ ((seeds + word // _WORDS) * np.uint64(_ODD))
     expected[(offsets % 8 != 0) | (lengths < 8)] = UNCHECKABLE
-    return middles, words - 1, expected
+    return middles, lasts, expected
 
 
 class Payload:

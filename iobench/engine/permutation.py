@@ -10,7 +10,8 @@ from iobench.engine.blocks import Ints
 from iobench.engine.payload import derive_seed
 
 _MASK = 2**64 - 1
-_TABLE_LIMIT = 4096
+# Up to this size a whole shuffle is worked out at once. It takes 128 KiB.
+_TABLE_LIMIT = 16384
 # A round is four times as quick from a table. With this many bits, the four tables take 256 KiB.
 _MOST_BITS_LOOKED_UP = 13
 

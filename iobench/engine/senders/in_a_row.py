@@ -55,13 +55,17 @@ class InARow:
     def load(self, blocks: Blocks) -> None:
         self.hand_in()
         self._blocks, self._first, self.left = blocks, 0, len(blocks.offsets)
-        keys = map([blob.key for blob in blocks.blobs].__getitem__, each(blocks.which))
+        keys = [blob.key for blob in blocks.blobs]
+        descriptors: Iterable[int] = map(self._files.__getitem__, map(keys.__getitem__, each(blocks.which)))
+        # Where all are open already, none is closed to make room for another.
+        if all(key in self._files for key in keys):
+            descriptors = each(np.array([self._files[key] for key in keys])[blocks.which])
         lengths: Iterable[int] = each(blocks.lengths)
         buffers: Iterable[list[memoryview]] = map(self._slot.__getitem__, each(blocks.lengths))
         if _is_constant(blocks.lengths):
             length = int(blocks.lengths[0])
             lengths, buffers = repeat(length), repeat(self._slot[length])
-        reads = map(os.preadv, map(self._files.__getitem__, keys), buffers, each(blocks.offsets))
+        reads = map(os.preadv, descriptors, buffers, each(blocks.offsets))
         self._rows = zip(reads, lengths, *checks_of(blocks, self._storage.verify), strict=False)
         self._checks = self._storage.verify != "none" and blocks.blobs[0].content is not None
 
@@ -139,7 +143,8 @@ class InARow:
     def _go_on_with(self, setback: Setback) -> None:
         assert self._blocks
         blocks, (row, start) = self._blocks, self._current()
-        # An error leaves the columns at different rows, so they are laid out anew.
-        self.load(blocks.after(row + 1))
+        self.hand_in()
         finish(self._storage.go_on_with(blocks.request(row), self._slot.buffer, start, setback))
+        # An error leaves the columns at different rows, and may have closed the files.
+        self.load(blocks.after(row + 1))
         self.finished = self._storage.finished
