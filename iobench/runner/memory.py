@@ -6,7 +6,7 @@ from iobench.patterns.pattern import Plan
 # Measured with Python 3.11 on x86-64, before any buffers. The task has Arrow loaded by the time it saves.
 _TASK, _WORKER = 150 * MIB, 56 * MIB
 # A GPU's tasks, tallies and timeline in its worker, and those of each request that it can have under way.
-_GPU, _REQUEST = 12 * KIB, 6 * KIB
+_GPU, _REQUEST = 12 * KIB, 4 * KIB
 # Task 0 merges every GPU's timeline, of all hosts.
 _GPU_IN_RESULT = 8 * KIB
 
