@@ -87,6 +87,7 @@ def test_a_pass_on_a_file_system_with_its_own_cache_is_inconclusive_until_that_i
     assert [check["verdict"] for check in sure["checks"]] == ["pass", "fail", "pass"]
     (finding,) = (finding for finding in unknown["findings"] if finding["id"] == "hidden-cache")
     assert "unknown" in finding["title"] and "--cache-size 0" in finding["remedy"]
+    assert finding["severity"] == "warning"
 
 
 @pytest.mark.parametrize(

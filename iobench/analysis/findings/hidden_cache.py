@@ -1,6 +1,7 @@
 """`hidden-cache`: reads may have come from a cache that iobench can neither empty nor look into."""
 
 from iobench.analysis.case import Case, Finding
+from iobench.analysis.catalogue import COLD
 from iobench.analysis.findings.page_cache import doubts_about
 from iobench.analysis.meaning import Turn, in_turn
 from iobench.results.measurement import Role
@@ -17,11 +18,15 @@ def hidden_cache(case: Case) -> Finding | None:
         return None
     target = hidden[flows[0].place]
     assert target.hidden_cache
+    doubts = tuple(doubts_about(case, flows))
+    # The terminal gives a warning's remedy, which the user then needs for a verdict.
+    blocks_a_clause = any(clause.name.removeprefix(COLD).startswith(doubts) for clause in run.requirements)
     return Finding(
         "hidden-cache",
         "Whether the reads were cold is unknown",
         f"Reads of {target.url} pass through {target.hidden_cache.name}. It may hold what was just written or read "
         "before, and iobench can neither empty it nor look into it.",
         target.hidden_cache.remedy,
-        doubts=doubts_about(case, flows),
+        fixed_severity="warning" if blocks_a_clause else None,
+        doubts=doubts,
     )
