@@ -51,7 +51,8 @@ def test_a_full_link_is_not_the_storages_failure(across):
 
 
 def test_a_loader_behind_a_full_link_loses_its_time_to_that(across):
-    summary, named = across(paced(TARGET, steps=40), megabits=32)
+    # In 40 steps, the four prefetched batches would be worth the two points at which `too-short` is named.
+    summary, named = across(paced(TARGET, steps=100), megabits=32)
     assert named["host-network"]["gpu_time_lost"] == approx(1 - summary["metrics"]["gpu.utilization"], abs=0.01)
     assert list(named) == ["host-network"] and summary["metrics"]["gpu.utilization"] < 0.6
 
