@@ -14,6 +14,10 @@ def raise_soft_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
+def file_limit() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
 def too_many() -> str:
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    limit = file_limit()
     return f"too many open files (the limit is {limit:,}); raise `ulimit -Hn`, or lower gpus, readers or concurrency"

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import ROUND_FLOOR, Context, Decimal
 
 from iobench.base.redact import redact
@@ -228,6 +228,12 @@ def format_number(number: float) -> str:
 def format_money(amount: float, currency: str | None = None) -> str:
     number = f"{amount:,.0f}" if amount >= _WHOLE_MONEY else f"{amount:.2f}"
     return f"{number} {currency}" if currency else number
+
+
+def some_of(names: Sequence[str], most: int = 4) -> str:
+    """The first few names, and how many more there are."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def counted(number: int, noun: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import resource
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import metadata
@@ -10,7 +9,8 @@ from typing import NamedTuple
 
 import psutil
 
-from iobench.base.units import counted, format_size
+from iobench.base.open_files import file_limit
+from iobench.base.units import counted, format_size, some_of
 from iobench.cluster.hosts import Hosts
 from iobench.engine.runtime import MOST_IN_FLIGHT
 from iobench.results.parts import TargetFacts
@@ -23,7 +23,6 @@ _NEARLY_ALL = 0.9
 # These options name the client or its server, and differ between hosts that are set up alike.
 _OF_ONE_HOST = {"addr", "clientaddr", "mountaddr", "mountport", "port", "localports", "user_id", "group_id", "fd"}
 _OF_ONE_HOST |= {"size", "nr_inodes", "lowerdir", "upperdir", "workdir"}
-_MOST_NAMED = 4
 
 
 class Conditions(NamedTuple):
@@ -51,7 +50,7 @@ def here(targets: Iterable[TargetFacts]) -> Conditions:
         os.cpu_count() or 1,
         psutil.virtual_memory().total,
         cgroups.limits(),
-        resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+        file_limit(),
         f"iobench {metadata.version('iobench')} on Python {'.'.join(platform.python_version_tuple()[:2])}",
         {target.url: _mount_of(target) for target in targets if target.mount_point},
     )
@@ -83,11 +82,6 @@ def _of_host(tasks: Sequence[Conditions]) -> Iterator[str]:
         )
 
 
-def _named(hosts: Sequence[str]) -> str:
-    more = len(hosts) - _MOST_NAMED
-    return ", ".join(hosts[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def _hosts_by_text(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     hosts = defaultdict(list)
     for host, text in dict.fromkeys(pairs):
@@ -97,7 +91,7 @@ def _hosts_by_text(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 
 def _differences(pairs: Iterable[tuple[str, str]]) -> str | None:
     alike = _hosts_by_text(pairs)
-    return "; ".join(f"{text} on {_named(hosts)}" for text, hosts in alike.items()) if len(alike) > 1 else None
+    return "; ".join(f"{text} on {some_of(hosts)}" for text, hosts in alike.items()) if len(alike) > 1 else None
 
 
 def warnings(tasks: Sequence[tuple[str, Conditions]]) -> list[str]:
@@ -106,7 +100,7 @@ def warnings(tasks: Sequence[tuple[str, Conditions]]) -> list[str]:
     for host, task in tasks:
         by_host[host].append(task)
     of_hosts = _hosts_by_text((host, text) for host, own in by_host.items() for text in _of_host(own))
-    found = [f"On {_named(hosts)}, {text}" for text, hosts in of_hosts.items()]
+    found = [f"On {some_of(hosts)}, {text}" for text, hosts in of_hosts.items()]
     if versions := _differences((host, task.version) for host, task in tasks):
         found.append(f"The hosts differ in version: {versions}. Install the same on all.")
     for url in tasks[0][1].mounts:

@@ -24,11 +24,10 @@ class Folders:
     """All tasks call its coroutines together."""
 
     def __init__(self, pattern: Pattern, places: dict[str, PlaceSpec], hosts: Hosts, site: Site) -> None:
-        self._pattern, self._places, self._hosts, self._site = pattern, places, hosts, site
+        self._pattern, self._places, self._hosts, self._site = pattern, dict(places), hosts, site
         self._new: dict[Purpose, Workspace] = {}
         # By the task that made them, or found them kept.
         self._names: dict[int, dict[Purpose, str]] = {}
-        self._learnt: dict[str, PlaceSpec] = {}
         # What the user should know of the storage.
         self.notes: list[str] = []
 
@@ -72,12 +71,12 @@ class Folders:
             for name, keys in of_task.items():
                 if keys:
                     place = self._places[name]
-                    self._learnt[name] = place._replace(target=place.target.model_copy(update=keys))
-        return self._places | self._learnt
+                    self._places[name] = place._replace(target=place.target.model_copy(update=keys))
+        return self._places
 
     def addresses(self) -> dict[str, Address]:
         on_host, found = self._names[self._hosts.names.index(self._hosts.name)], {}
-        for name, (spec, role) in (self._places | self._learnt).items():
+        for name, (spec, role) in self._places.items():
             cache = f"{spec.cache.directory}/{on_host['cache', name]}" if spec.cache else None
             found[name] = Address(
                 spec, self._folder("dataset", name) or self._folder("run", name), role == "work", cache
@@ -86,7 +85,7 @@ class Folders:
 
     def scratch(self) -> dict[str, Address]:
         """The run's own marked folder in each place that has one."""
-        places = (self._places | self._learnt).items()
+        places = self._places.items()
         return {
             name: Address(place.target, folder, True) for name, place in places if (folder := self._folder("run", name))
         }

@@ -49,6 +49,7 @@ class Monitor:
     def __init__(self, worker: Worker, recorder: Recorder) -> None:
         self._recorder = recorder
         self._health = WorkerHealth(worker.host, worker.gpus, worker.parts, len(os.sched_getaffinity(0)))
+        # This also opens its file, while there are descriptors to be had.
         self._health.peak_memory = _peak_memory()
         self._samples = [self._sample()]
         self._cpu_at_start = self._samples[0][1]

@@ -3,7 +3,6 @@
 import math
 import os
 import platform
-import resource
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import parse_requirement
 from iobench.analysis.needs import Goal
 from iobench.base.errors import RunError
-from iobench.base.open_files import too_many
+from iobench.base.open_files import file_limit, too_many
 from iobench.base.units import ceil_div, format_size
 from iobench.engine.runtime import Runtime
 from iobench.engine.target_registry import make_target
@@ -116,6 +115,6 @@ def check_room(needs: Sequence[tuple[TargetFacts, int]], peak: int) -> None:
 
 def check_open_files(plan: Plan, gpus_of_worker: int) -> None:
     """The plain loader's readers all start at once, each with a file or a connection."""
-    loader, limit = plan.workload.loader, resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    loader, limit = plan.workload.loader, file_limit()
     if loader and not loader.library and (readers := gpus_of_worker * loader.readers) > limit:
         raise RunError(f"one worker would have {readers:,} readers, and so {too_many()}, or use more hosts")

@@ -165,9 +165,10 @@ class Trial:
         folders = Folders(self.pattern, self._places, self._hosts, self._site)
         await folders.make(kept)
         await self._hosts.each(folders.check(self._targets))
-        self._places = await folders.with_what_was_learnt()
-        # The storage may have turned out unable to do what the pattern needs.
-        planning.make_plan(self.pattern, self._places)
+        if (places := await folders.with_what_was_learnt()) != self._places:
+            # The storage may have turned out unable to do what the pattern needs.
+            planning.make_plan(self.pattern, places)
+            self._places = places
         self._rig.addresses, self._rig.scratch = folders.addresses(), folders.scratch()
         for note in folders.notes:
             self._note(note)

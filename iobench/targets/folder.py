@@ -6,7 +6,6 @@ import errno
 import math
 import mmap
 import os
-import resource
 import shutil
 import stat
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from itertools import islice
 from typing import Any
 
 from iobench.base.errors import StorageError
+from iobench.base.open_files import file_limit
 from iobench.base.units import GIB, MIB
 from iobench.engine.blocks import Descriptors, OnOpen
 from iobench.engine.buffers import ALIGNMENT
@@ -88,7 +88,7 @@ class FolderTarget(Target):
 
     @cached_property
     def _file_limit(self) -> int:
-        return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        return file_limit()
 
     def _files_per_reader(self) -> int:
         return max(1, min(_MOST_OPEN_PER_READER, self._file_limit // 2 // max(1, self._readers)))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from iobench.analysis.case import Case, Finding
 from iobench.analysis.ceilings import steady_loss
 from iobench.analysis.meaning import Turn, in_turn
-from iobench.base.units import format_time
+from iobench.base.units import format_time, some_of
 from iobench.results.measurement import FAILED_ATTEMPTS, Tally, merged
 
 # A slow endpoint's attempts take this many times as long as a sound one's, at the median.
@@ -15,13 +15,7 @@ _CHANCE_DIFFERENCE = 0.002
 _FEWEST_ATTEMPTS = 8
 # An endpoint fails if this share of its attempts did, and this many times the share of the soundest one's.
 _FAILING, _FAILS_MORE = 0.1, 5
-_MOST_NAMED = 4
 _REMEDY = "Show the provider the figures of each endpoint. Until it is mended, leave it out of `target.endpoint`."
-
-
-def _named(endpoints: list[str]) -> str:
-    more = len(endpoints) - _MOST_NAMED
-    return ", ".join(endpoints[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _attempts(case: Case, operation: str) -> dict[str, Tally]:
@@ -54,7 +48,7 @@ def _slow(case: Case, operation: str) -> Finding | None:
     slow_time, sound_time = theirs.latency.quantile(0.5), sound.latency.quantile(0.5)
     finding = Finding(
         "slow-endpoint",
-        f"Requests are slow at {_named(slow)}",
+        f"Requests are slow at {some_of(slow)}",
         f"A {operation} there took {format_time(slow_time)} at the median, against {format_time(sound_time)} at the "
         f"others. That was {theirs.requests:,} of {theirs.requests + sound.requests:,} {operation}s.",
         _REMEDY,
@@ -83,7 +77,7 @@ def _failing(case: Case) -> Finding | None:
         return None
     finding = Finding(
         "slow-endpoint",
-        f"Requests fail at {_named(failing)}",
+        f"Requests fail at {some_of(failing)}",
         f"Up to {max(shares.values()):.0%} of the attempts there had to be sent again, against "
         f"{min(shares.values()):.0%} at the best endpoint.",
         _REMEDY,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from iobench.base.section import SIZES_THAT_COUNT
-from iobench.base.units import format_rate, format_size
+from iobench.base.units import format_rate, format_size, some_of
 from iobench.reports.verdict import target_text
 from iobench.results.document import Block, Bullets, Cell, Paragraph, ReportSection, Table
 from iobench.results.parts import HostFacts, TargetFacts
@@ -22,7 +22,6 @@ _TARGET_DETAILS = (
     "prestaged",
     "commit",
 )
-_MOST_HOSTS_NAMED = 4
 
 
 def _setting(key: str, value: Any) -> str:
@@ -95,11 +94,7 @@ def _hosts_table(hosts: Iterable[HostFacts]) -> Table:
     for host in hosts:
         counts = map(str, (host.gpus, host.processes, host.cores))
         groups.setdefault((*counts, format_size(host.memory), f"{host.kernel} {host.machine}"), []).append(host.name)
-    rows: list[list[Cell]] = []
-    for alike, names in groups.items():
-        named = ", ".join(names[:_MOST_HOSTS_NAMED])
-        others = len(names) - _MOST_HOSTS_NAMED
-        rows.append([f"{named} and {others:,} more" if others > 0 else named, *alike])
+    rows: list[list[Cell]] = [[some_of(names), *alike] for alike, names in groups.items()]
     return Table(["Hosts", "GPUs each", "Processes", "Cores", "Memory", "Kernel"], rows)
 
 
