@@ -67,10 +67,11 @@ def test_a_mount_that_deletes_nothing_stops_the_run_at_its_first_file(iobench, t
     assert [text.split()[0] for text in outcome.json["left_behind"]] == [str(mount / folder.name)]
 
 
-@pytest.mark.parametrize("name", ["training-read", "checkpoint"])
-def test_patterns_run_on_a_fuse_mount_of_minio(iobench, tmp_path, bucket, name):
+# s3fs-fuse 1.90 loses bytes of a file that several writers each open and sync, with or without iobench.
+@pytest.mark.parametrize(("name", "keys"), [("training-read", {}), ("checkpoint", {"layout": "per-gpu"})])
+def test_patterns_run_on_a_fuse_mount_of_minio(iobench, tmp_path, bucket, name, keys):
     with mounts.s3fs_fuse(tmp_path, bucket) as mount:
-        summary = iobench.run(small(name, target=str(mount / "trial"), verify="full")).json
+        summary = iobench.run(small(name, target=str(mount / "trial"), verify="full", **keys)).json
     assert moved(summary["metrics"]) == SMALL[name][1:]
     assert (summary["targets"][0]["kind"], summary["targets"][0]["commit"]) == ("FUSE (s3fs)", "rename")
     assert bucket.objects() == {}
