@@ -10,7 +10,8 @@ from iobench.analysis import comparison
 from iobench.base.errors import InputError
 from iobench.base.units import parse_share, parse_time
 from iobench.config.contracts import load_contract
-from iobench.config.patterns import PatternSource, Setting, open_pattern
+from iobench.config.overrides import Setting
+from iobench.config.patterns import PatternSource, open_pattern
 from iobench.results.result import Result
 from iobench.runner import goodput as goodput_model
 from iobench.runner.planning import make_plan, metrics_in_turn

@@ -9,7 +9,8 @@ from iobench.analysis.scaling import knee, project
 from iobench.analysis.summary import summarize
 from iobench.cli.main import invoke
 from iobench.config.contracts import load_contract
-from iobench.config.patterns import Setting, open_pattern
+from iobench.config.overrides import Setting
+from iobench.config.patterns import open_pattern
 from iobench.patterns.registry import installed_definitions
 from iobench.results.summary import Point, RunSummary
 from iobench.results.workload import Workload

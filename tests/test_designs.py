@@ -7,7 +7,8 @@ from pytest import approx
 
 from iobench import InputError, plan
 from iobench.cli import terminal
-from iobench.config.patterns import Setting, open_pattern
+from iobench.config.overrides import Setting
+from iobench.config.patterns import open_pattern
 from iobench.reports.outline import outline
 from iobench.reports.outline.designs import designs_section
 from iobench.results.parts import Goodput

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from iobench.config.patterns import Setting, open_pattern
+from iobench.config.overrides import Setting
+from iobench.config.patterns import open_pattern
 from tests.support.command import tree
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 from tests.support.simulation import Store, at_rate, simulate

@@ -11,7 +11,7 @@ from iobench.patterns.registry import installed_definitions, pattern_class, patt
 
 GENERAL = ("analysis", "reports", "runner")
 # The names of these patterns are everyday words too, so they count only as strings of their own.
-EVERYDAY = {name: rf"""== ["']{name}["']|`{name}`""" for name in ("throughput", "limits")}
+EVERYDAY = {name: rf"""== ["']{name}["']|`{name}`""" for name in ("throughput", "limits", "together")}
 # Any workload, and any profile, can stand still for saves. The released names of that stay.
 SHARED = re.compile(r"checkpoint[_-]stall")
 

@@ -9,7 +9,8 @@ import yaml
 from pytest import approx
 
 from iobench.config.contracts import load_contract
-from iobench.config.patterns import Setting, open_pattern
+from iobench.config.overrides import Setting
+from iobench.config.patterns import open_pattern
 from iobench.results.summary import RunSummary, SweepSummary
 from iobench.runner.sweep import _add_scaling, point_of
 from tests.support.files import call

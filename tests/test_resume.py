@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from iobench.config.contracts import load_contract
-from iobench.config.patterns import Setting
+from iobench.config.overrides import Setting
 from iobench.config.shipped import shipped
 from iobench.config.writing import to_yaml
 from tests.support.command import tree

@@ -8,7 +8,8 @@ import yaml
 from pytest import approx
 
 from iobench.base.units import parse_rate, parse_time
-from iobench.config.patterns import Setting, open_pattern
+from iobench.config.overrides import Setting
+from iobench.config.patterns import open_pattern
 from tests.support.planted import CAUSES, PAIRS, planted
 
 # Figures are shown with three digits.

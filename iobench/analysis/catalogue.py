@@ -1,5 +1,6 @@
 """The definitions of the general metrics, joined with a pattern's own. `require`, `compare` and reports read them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,6 +18,8 @@ METADATA_OPERATIONS = ("open", "stat", "miss", "list", "delete", "commit")
 COLD, WARM = "cold.", "warm."
 _BY_WARMTH = ("gpu.", "read.", "cache.", "page_cache.")
 ANY_PLACE, ANY_NAME = "PLACE", "NAME"
+# A name that ends in this is a member's scope, such as "team.NAME", before any metric. Its own definition is not used.
+ANY_METRIC = "METRIC"
 
 # None of these can fail a comparison by itself: `comparison.py` chooses among the general metrics.
 TIME = Metric("seconds", "lower", headline=False)
@@ -91,6 +94,8 @@ class Match(NamedTuple):
     # The name as it is defined, and what stands for its PLACE or NAME, if it has one.
     defined_as: str
     part: str | None
+    # The member's scope that stands before it, if any.
+    scope: str = ""
 
 
 class Catalogue:
@@ -98,6 +103,9 @@ class Catalogue:
         """`costs` tells the currencies of the job's money."""
         self.own = dict(own or {})
         self.definitions = GENERAL_METRICS | self.own
+        scopes = [name.removesuffix(f".{ANY_METRIC}") for name in self.own if name.endswith(f".{ANY_METRIC}")]
+        # One scope may begin with another, so the longest is tried first.
+        self.scopes = sorted(scopes, key=len, reverse=True)
         self.currencies: dict[str, str | None] = {}
         if costs:
             self.currencies = dict.fromkeys(_OF_GPU_TIME, costs.currency)
@@ -107,7 +115,20 @@ class Catalogue:
     def of(cls, summary: Summary) -> "Catalogue":
         return cls(summary.definitions, summary.costs)
 
+    def split(self, name: str) -> tuple[str, str]:
+        """A member's scope, which may be empty, and the name that the metric has within it."""
+        for scope in self.scopes:
+            form = re.escape(scope).replace(ANY_NAME, "[^.]+")
+            if found := re.fullmatch(rf"({form})\.(.+)", name):
+                return found[1], found[2]
+        return "", name
+
     def match(self, name: str) -> Match | None:
+        scope, inner = self.split(name)
+        found = self._match(inner)
+        return found._replace(scope=scope) if found else None
+
+    def _match(self, name: str) -> Match | None:
         family, _, rest = name.partition(".")
         part, _, last = rest.rpartition(".")
         for wildcard in (ANY_PLACE, ANY_NAME):
@@ -142,7 +163,7 @@ class Catalogue:
         """The whole spans that a metric is taken over, where its definition tells."""
         match = self.match(name)
         timing = self.definitions[match.defined_as].timing if match else None
-        if match is None or timing is None:
+        if match is None or timing is None or match.scope:
             return []
         names = [match.part if phase == ANY_NAME else phase for phase in timing.phases]
         found = [span for span in spans if span.whole and span.name in names]

@@ -49,9 +49,12 @@ class Requirement(NamedTuple):
 
 
 def spelling(written: str, catalogue: Catalogue) -> str:
-    """Any letter case will do, and `-` for `_`, but not in the name of a place or a phase."""
+    """Any letter case will do, and `-` for `_`, but not in the name of a place, a phase or a member."""
     parts = written.strip().split(".")
     plain = list(map(plain_key, parts))
+    if scope := catalogue.split(".".join(plain))[0]:
+        length = scope.count(".") + 1
+        return ".".join([plain[0], parts[1], *plain[2:length], spelling(".".join(parts[length:]), catalogue)])
     match = catalogue.match(".".join(plain))
     if match and match.part:
         return ".".join([plain[0], *parts[1:-1], plain[-1]])
@@ -69,8 +72,9 @@ def parse_requirement(
         known = {
             defined.replace(ANY_PLACE, place) for defined in catalogue.definitions for place in places or [ANY_PLACE]
         }
-        advice = nearest(name, known)
-        raise ValueError(f"unknown metric; {advice if advice.endswith('?') else 'docs/method.md lists them all'}")
+        scope, inner = catalogue.split(name)
+        advice = nearest(name, {f"{scope}.{one}" for one in known}) if scope else nearest(inner, known)
+        raise ValueError(f"unknown metric; {advice if advice.endswith('?') else 'docs/metrics.md lists them all'}")
     condition = re.fullmatch(r"\s*(>=|<=|==|=>|=<|[><=≥≤])\s*(.+?)\s*", str(text))
     if not condition:
         wrong = "there is no condition" if text is None else f"'{text}' is no condition"

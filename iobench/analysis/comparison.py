@@ -26,6 +26,7 @@ _ERRORS = "requests.errors"
 
 
 def _is_too_small(name: str, metric: Metric, change: float | None, old: Side, new: Side) -> bool:
+    (old, _), (new, name) = old.owner(name), new.owner(name)
     if name == _ERRORS:
         return False
     if metric.timing:

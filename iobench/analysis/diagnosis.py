@@ -1,6 +1,7 @@
 """Runs the general rules and a workload's own, in their turns, and names what cost GPU time."""
 
 import pkgutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -73,11 +74,11 @@ def _apply(rule: Rule, case: Case, meaning: Meaning) -> list[Finding]:
     return [finding]
 
 
-def diagnose(run: Run, meaning: Meaning, guard: Guard) -> Diagnosis:
+def diagnose(run: Run, meaning: Meaning, guard: Guard, first_rules: Sequence[Rule] = ()) -> Diagnosis:
     case, rules = Case(run), list(general_rules())
     diagnosis = Diagnosis(case)
     with guard.around("the pattern's own findings"), blamed_on(meaning):
-        rules = [*meaning.own_rules(), *rules]
+        rules = [*first_rules, *meaning.own_rules(), *rules]
     for rule in sorted(rules, key=turn_of):
         problems_before = len(guard.problems)
         with guard.around(f"the rule {getattr(rule, '__name__', rule)}"):

@@ -80,3 +80,11 @@ class Meaning:
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         """Internal. The sentences that the report opens with."""
         return general
+
+    def meaning_of_member(self, scope: str) -> "Meaning":
+        """Internal. Where the pattern is made of others: that of one of them."""
+        return Meaning()
+
+    def rules_for_member(self, scope: str, whole: Run) -> Sequence[Rule]:
+        """Internal. Rules that run on one member's case before its own, and may look at the other members."""
+        return ()

@@ -15,7 +15,7 @@ import numpy as np
 
 from iobench.analysis.catalogue import COLD, PERCENTILES, WARM, Catalogue, warmths, without_warmth
 from iobench.results.measurement import MAIN_PHASE, Flow, Role, Span, union
-from iobench.results.result import Result
+from iobench.results.result import SUMMARY_FILE, Result, load_result
 from iobench.results.summary import MeasuredSummary
 from iobench.results.tables import Columns
 
@@ -61,6 +61,16 @@ class RunNoise:
         self._result, self._summary, self._catalogue = result, result.record, catalogue
         self._loader = result.record.workload.loader
         self._spans = [span for span in result.record.spans if span.whole]
+
+    @cached_property
+    def _members(self) -> dict[str, "RunNoise"]:
+        folders = {member.scope: self._result.folder / member.scope for member in self._summary.members}
+        # A baseline may have been kept as its summary alone.
+        saved = {scope: load_result(folder) for scope, folder in folders.items() if (folder / SUMMARY_FILE).is_file()}
+        return {scope: RunNoise(result, self._catalogue) for scope, result in saved.items()}
+
+    def of_member(self, scope: str) -> "RunNoise | None":
+        return self._members.get(scope)
 
     @cached_property
     def _timeline(self) -> Columns:

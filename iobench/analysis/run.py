@@ -52,6 +52,8 @@ class Run:
     networks: dict[str, HostNetwork] = field(default_factory=dict)
     # Filled in turn with the general metrics, the pattern's own and the modelled ones.
     metrics: dict[str, float] = field(default_factory=dict)
+    # By scope, where the pattern is made of others. Their metrics are filled.
+    members: dict[str, "Run"] = field(default_factory=dict)
 
     @property
     def gpus(self) -> int:

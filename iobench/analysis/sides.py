@@ -24,8 +24,24 @@ class Side:
     runs: list[RunNoise]
     catalogue: Catalogue
 
+    def owner(self, name: str) -> tuple["Side", str]:
+        """The side that a metric belongs to, which may be a member's, and its name there."""
+        scope, inner = self.catalogue.split(name)
+        if not scope:
+            return self, name
+
+        def within(metrics: Mapping[str, float]) -> dict[str, float]:
+            split = {one: self.catalogue.split(one) for one in metrics if one.startswith(scope)}
+            return {own: metrics[one] for one, (theirs, own) in split.items() if theirs == scope}
+
+        runs = list(filter(None, (run.of_member(scope) for run in self.runs)))
+        return Side(within(self.metrics), {}, [], list(map(within, self.repeats)), runs, self.catalogue), inner
+
     def noise(self, name: str) -> Noise | None:
         """A few repeats can agree by luck, so the noise inside the runs is a floor under their spread."""
+        side, inner = self.owner(name)
+        if side is not self:
+            return side.noise(inner)
         values = [metrics[name] for metrics in self.repeats if name in metrics]
         inside = list(filter(None, (run.of(name) for run in self.runs)))
         found = list(filter(None, [noise_of(values)]))
@@ -51,6 +67,9 @@ class Side:
 
     def is_headline(self, name: str) -> bool:
         """Whether a metric can fail a comparison. Tails, maxima and small shares move too much on their own."""
+        side, inner = self.owner(name)
+        if side is not self:
+            return side.is_headline(inner)
         metric = self.catalogue.get(name)
         if metric is None or metric.better is None or COLD + name in self.metrics or WARM + name in self.metrics:
             return False

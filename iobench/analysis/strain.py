@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from iobench.analysis.run import Run
-from iobench.results.measurement import WorkerHealth, length_of
+from iobench.results.measurement import NEIGHBOURS_CPU, WorkerHealth, length_of
 from iobench.results.timeline import Floats, Timeline
 
 # The share of a core from which work queues for it.
@@ -56,7 +56,7 @@ def strain_over(run: Run, weights: Floats, in_flight_per_gpu: float = math.inf) 
         cpu, user, loop, queued = (
             float(load.total(name) @ weights) for name in ("cpu", "user_cpu", "loop_cpu", "loop_queued")
         )
-        on_host[worker.host].append((cpu, worker.cores))
+        on_host[worker.host].append((cpu + float(load.total(NEIGHBOURS_CPU) @ weights), worker.cores))
         in_flight = max(1.0, in_flight_per_gpu * len(worker.gpus) / worker.parts)
         used, late = f"a worker on {worker.host} used {cpu:.0%} of a core", _late_share(run, worker)
         strains += [

@@ -1,10 +1,12 @@
 """From a raw run to its summary: metrics, findings, verdicts, and what the report says of them."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 
 from pydantic import TypeAdapter
 
+from iobench.analysis import members as of_members
 from iobench.analysis import metrics as general
 from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import judge, parse_requirement
@@ -12,8 +14,8 @@ from iobench.analysis.diagnosis import diagnose, reported
 from iobench.analysis.guard import Guard
 from iobench.analysis.headline import NOTHING_MEASURED, general_headline, measured_anything
 from iobench.analysis.job import JobSpec
-from iobench.analysis.job_model import model_run
-from iobench.analysis.meaning import Meaning
+from iobench.analysis.job_model import JobModel, model_run
+from iobench.analysis.meaning import Meaning, Rule
 from iobench.analysis.run import Run
 from iobench.base.faults import blamed_on
 from iobench.results.document import ReportSection
@@ -73,14 +75,17 @@ def present(summary: MeasuredSummary, run: Run, meaning: Meaning, guard: Guard) 
         summary.own_sections = sections.validate_python(stored)
 
 
-def summarize(raw: RawRun, meaning: Meaning) -> RunSummary:
+def summarize(raw: RawRun, meaning: Meaning, first_rules: Sequence[Rule] = ()) -> RunSummary:
     """A fault in a hook or a rule costs only its own part, and is listed among the problems."""
     summary, run, guard = raw.summary.model_copy(), run_of(raw), Guard()
+    run.members = _measured_members(raw, meaning)
+    members = _summaries_of_members(raw, run, meaning)
     is_unchecked = False
-    if run.measurement.workers or run.measurement.traffic or run.measurement.steps:
+    if _has_begun(run):
         measure(run, meaning, guard)
-        model = model_run(run)
-        run.metrics |= model.metrics
+        # Each member has its own model and diagnosis, and their sum is no workload.
+        model = JobModel() if members else model_run(run)
+        run.metrics |= model.metrics | of_members.metrics(members)
         summary.metrics = run.metrics
         summary.modelled = [name for name in run.metrics if run.catalogue.source(name) == "modelled"]
         summary.per_gpu, summary.epochs = general.per_gpu(run), general.per_epoch(run)
@@ -88,12 +93,42 @@ def summarize(raw: RawRun, meaning: Meaning) -> RunSummary:
         summary.assumptions = summary.assumptions + model.assumptions
         summary.goodput, summary.costs = model.goodput, model.costs
         summary.retries, summary.spans = dict(run.measurement.retries), run.measurement.spans
-        if summary.is_complete:
-            diagnosis = diagnose(run, meaning, guard)
+        if members:
+            of_members.take_over(summary, members)
+        elif summary.is_complete:
+            diagnosis = diagnose(run, meaning, guard, first_rules)
             summary.findings = [reported(finding, model) for finding in diagnosis.findings]
             is_unchecked = diagnosis.is_unchecked
     present(summary, run, meaning, guard)
-    summary.checks = [judge(requirement, summary, is_unchecked) for requirement in run.requirements]
-    summary.problems = summary.problems + guard.problems
-    summary.analysis = "partial" if guard.problems else "whole"
+    judged = of_members.checks(members) if summary.is_complete else {}
+    summary.checks = [judged.get(one.name) or judge(one, summary, is_unchecked) for one in run.requirements]
+    problems = guard.problems + of_members.problems(members)
+    summary.problems = summary.problems + problems
+    summary.analysis = "partial" if problems else "whole"
     return summary
+
+
+def summarize_members(raw: RawRun, meaning: Meaning) -> dict[str, RunSummary]:
+    """By scope. `meaning` is that of the whole."""
+    whole = run_of(raw)
+    whole.members = _measured_members(raw, meaning)
+    return _summaries_of_members(raw, whole, meaning)
+
+
+def _has_begun(run: Run) -> bool:
+    return bool(run.measurement.workers or run.measurement.traffic or run.measurement.steps)
+
+
+def _measured_members(raw: RawRun, meaning: Meaning) -> dict[str, Run]:
+    runs = {scope: run for scope, member in raw.members.items() if _has_begun(run := run_of(member))}
+    for scope, run in runs.items():
+        # The member's own summary meets any fault again, and reports it.
+        measure(run, meaning.meaning_of_member(scope), Guard())
+    return runs
+
+
+def _summaries_of_members(raw: RawRun, whole: Run, meaning: Meaning) -> dict[str, RunSummary]:
+    return {
+        scope: summarize(member, meaning.meaning_of_member(scope), meaning.rules_for_member(scope, whole))
+        for scope, member in raw.members.items()
+    }

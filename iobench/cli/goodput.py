@@ -7,7 +7,7 @@ import click
 
 from iobench.base.units import parse_time
 from iobench.cli import options, terminal
-from iobench.config.patterns import Setting
+from iobench.config.overrides import Setting
 from iobench.reports.outline.goodput import outline
 from iobench.results.result import load_result
 from iobench.runner import goodput

@@ -8,8 +8,8 @@ import click
 
 from iobench.base.errors import InputError
 from iobench.base.units import parse_share
-from iobench.config.overrides import parse_setting, parse_value
-from iobench.config.patterns import PatternSource, Setting, open_pattern
+from iobench.config.overrides import Setting, parse_setting, parse_value
+from iobench.config.patterns import PatternSource, open_pattern
 from iobench.results.files import to_json
 
 target = click.option("--target", metavar="TARGET", help="A folder, URL, target file or shipped profile.")

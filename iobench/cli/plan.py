@@ -77,6 +77,10 @@ def _print(built: Pattern, plan: Plan) -> None:
     if plan.survey:
         terminal.say(str(plan.survey))
     catalogue = Catalogue(built.metric_definitions)
+    for member in next(iter(built.line_ups()), ()):
+        _print(member.pattern, make_plan(member.pattern))
+    if built.members():
+        terminal.say("In all", "bold")
     titles = _WORKLOAD | {name: metric.title for name, metric in catalogue.own.items() if metric.title} | _NEEDS
     rows = [
         [title, catalogue.shown(name, plan.metrics[name])] for name, title in titles.items() if plan.metrics.get(name)

@@ -2,16 +2,17 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from iobench.base.errors import IobenchError, RunError
 from iobench.base.log import log
@@ -22,8 +23,8 @@ from iobench.cluster.hosts import Hosts, patience
 from iobench.cluster.hub import Hub
 from iobench.cluster.pulse import Pulse, total
 from iobench.engine.group import Contribution
-from iobench.engine.layout import Layout
-from iobench.results.measurement import Measurement
+from iobench.engine.layout import Layout, Worker
+from iobench.results.measurement import Measurement, Stretch, joined
 
 OnProgress = Callable[[Pulse], None]
 _STARTUP_PATIENCE = 120.0
@@ -34,6 +35,21 @@ _EXIT_PATIENCE = 3.0
 _DEADLOCK_MARGIN = 2.0
 # In seconds. One turn of a worker's loop may serve every stream of requests that it has, at about a tenth of this each.
 _FOR_A_STREAM = 0.001
+
+
+class Crew(NamedTuple):
+    """The workers of one assignment. They share no process, clock or meeting with another crew."""
+
+    assignment: Any
+    layout: Layout
+    # The most requests that a GPU has under way.
+    in_flight: int = 1
+    # The seconds that it waits before it begins.
+    start: float = 0.0
+
+    @property
+    def longest_turn(self) -> float:
+        return max(len(worker.gpus) for worker in self.layout.workers) * (1 + self.in_flight) * _FOR_A_STREAM
 
 
 @dataclass
@@ -56,7 +72,8 @@ class Pool:
         self._hosts, self._module = hosts, module
         self._processes: list[_Process] = []
         self._assignment = 0
-        self._hub: Hub | None = None
+        # By slot.
+        self._hubs: list[Hub] = []
         self._progress: dict[int, Pulse] = {}
         self._task_progress: dict[int, Pulse] = {}
         self._last_change = (Pulse(), 0.0)
@@ -86,22 +103,29 @@ class Pool:
             self._processes.append(process)
             process.channel = await Channel.over(ours, partial(self._on_message, slot), partial(self._on_exit, slot))
 
-    async def run(self, assignment: Any, layout: Layout, on_progress: OnProgress, in_flight: int = 1) -> Measurement:
-        """Run an assignment on all tasks. Task 0 gets all that was measured, also where `hosts.reason` cut it short.
+    async def run(self, assignment: Any, layout: Layout, on_progress: OnProgress) -> Measurement:
+        (found,) = await self.run_at_once([Crew(assignment, layout)], on_progress)
+        return found
 
-        A GPU may have `in_flight` requests under way.
-        """
-        self._longest_turn = max(len(worker.gpus) for worker in layout.workers) * (1 + in_flight) * _FOR_A_STREAM
-        hosts, workers = self._hosts, layout.workers_of(self._hosts.rank)
+    async def run_at_once(self, crews: Sequence[Crew], on_progress: OnProgress) -> list[Measurement]:
+        """Run on all tasks. Task 0 gets all that each crew measured, also where `hosts.reason` cut it short."""
+        hosts = self._hosts
+        self._longest_turn = max(crew.longest_turn for crew in crews)
         self._assignment += 1
-        self._progress, self._task_progress = {}, {}
-        self._hub = hub = Hub(self._assignment, layout, hosts, self._tell_worker)
+        self._progress, self._task_progress, self._hubs = {}, {}, []
+        # For each of this task's processes in turn: its crew, and what it is there.
+        staff: list[tuple[Crew, Worker]] = []
+        hubs = []
+        for number, crew in enumerate(crews):
+            hubs.append(Hub(self._assignment, crew.layout, hosts, partial(self._tell_worker, len(staff)), number))
+            workers = crew.layout.workers_of(hosts.rank)
+            staff += [(crew, worker) for worker in workers]
+            self._hubs += [hubs[-1] for _ in workers]
 
         async def get_ready() -> None:
-            await self.grow(len(workers))
-            await self._ask(
-                {worker.slot: ("open", self._assignment, assignment, layout, worker) for worker in workers}, None
-            )
+            await self.grow(len(staff))
+            orders = [("open", self._assignment, crew.assignment, crew.layout, worker) for crew, worker in staff]
+            await self._ask(dict(enumerate(orders)), None)
 
         try:
             await hosts.each(get_ready())
@@ -109,22 +133,34 @@ class Pool:
             origin = time.monotonic()
             self._last_change = (Pulse(), origin)
             with PauseWatch(origin) as watch:
-                parts = await self._ask({worker.slot: ("go", origin) for worker in workers}, on_progress)
+                starts = [("go", origin + crew.start) for crew, _ in staff]
+                parts = await self._ask(dict(enumerate(starts)), on_progress)
             # A task with no GPUs, or whose GPUs are done, must keep up with the others' meetings.
             await hosts.gather(None)
         finally:
-            await hub.close()
+            for hub in hubs:
+                await hub.close()
+        found = []
+        for crew in crews:
+            own = [part for (theirs, _), part in zip(staff, parts, strict=True) if theirs is crew and part]
+            found.append(await self._merged(crew, own, watch.pauses))
+        moved = (one.timeline.total(flow.series).sum() for one in found for flow in one.traffic)
+        on_progress(total(self._task_progress.values())._replace(moved=sum(moved)))
+        return found
+
+    async def _merged(self, crew: Crew, parts: list[Measurement], own_pauses: list[Stretch]) -> Measurement:
+        hosts, layout = self._hosts, crew.layout
         found = Measurement.empty(layout.task_gpus.get(hosts.rank, range(0)))
+        for part in parts:
+            found.merge(part)
         # Workers meet through this process. One that works alone does not notice its pauses.
         if len(layout.workers) > 1:
-            found.pauses = watch.pauses
-        for part in filter(None, parts):
-            found.merge(part)
+            on_its_clock = ((max(0.0, start - crew.start), end - crew.start) for start, end in own_pauses)
+            until = found.elapsed if parts else math.inf
+            found.pauses = joined([*found.pauses, *(one for one in on_its_clock if one[1] > 0 and one[0] < until)])
         everything = Measurement.empty(range(layout.gpus))
         for part in (await hosts.gather(found, root_only=True)).values():
             everything.merge(part)
-        moved = (everything.timeline.total(flow.series).sum() for flow in everything.traffic)
-        on_progress(total(self._task_progress.values())._replace(moved=sum(moved)))
         return everything
 
     async def close(self) -> None:
@@ -198,8 +234,8 @@ class Pool:
         if assignment == self._assignment:
             self._task_progress[task] = progress
 
-    def _tell_worker(self, slot: int, contribution: Contribution) -> None:
-        self._processes[slot].channel.send("concluded", self._assignment, contribution)
+    def _tell_worker(self, first_slot: int, slot: int, contribution: Contribution) -> None:
+        self._processes[first_slot + slot].channel.send("concluded", self._assignment, contribution)
 
     def _on_message(self, slot: int, message: tuple[Any, ...]) -> None:
         if slot >= len(self._processes):
@@ -207,8 +243,8 @@ class Pool:
         process = self._processes[slot]
         process.heard = time.monotonic()
         match message:
-            case ("contribution", self._assignment, contribution) if self._hub:
-                self._hub.from_worker(contribution)
+            case ("contribution", self._assignment, contribution):
+                self._hubs[slot].from_worker(contribution)
             case ("progress", pulse):
                 self._progress[slot] = pulse
             case ("failed", IobenchError() as error):

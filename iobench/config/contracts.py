@@ -12,9 +12,10 @@ from pydantic import Field
 from iobench.base.errors import InputError
 from iobench.base.section import Count, Section, nearest, plain_key
 from iobench.base.units import counted
-from iobench.config import overrides
+from iobench.config import members, overrides
 from iobench.config.document import YamlDocument, read_text
-from iobench.config.patterns import PatternSource, Setting, checked_requirements, flatten, is_remark, open_pattern
+from iobench.config.overrides import Setting, flatten
+from iobench.config.patterns import PatternSource, checked_requirements, is_remark, open_within
 from iobench.config.recipes import recipe_in
 from iobench.config.shipped import locate
 from iobench.config.validation import validate
@@ -93,7 +94,8 @@ class Contract:
         tests = []
         for test in self.tests:
             run = keys_of(test.pattern, test.written, pins=True)
-            run |= {key: files[path] for key, path in test.pattern.input_files().items()}
+            for key, path in test.pattern.input_files().items():
+                overrides.set_value(YamlDocument(test.name, run), key, files[path], test.name)
             repeats = None if test.repeats == self.repeats else test.repeats
             require = run.pop("require", None)
             del run["name"]
@@ -165,22 +167,6 @@ def load_contract(
     )
 
 
-def _open(test: TestSpec, document: YamlDocument, path: tuple[str, ...]) -> PatternSource:
-    at = (*path, "run")
-    if isinstance(test.run, dict):
-        source = open_pattern(test.run)
-        source.document.folder = document.folder
-        source.document.origins = {keys[len(at) :]: line for keys, line in document.origins.items() if keys[:3] == at}
-        return source
-    if not isinstance(test.run, str):
-        raise document.error(at, "give a pattern file or a shipped pattern's name")
-    try:
-        locate("pattern", test.run, document.folder)
-    except InputError as error:
-        raise document.error(at, str(error)) from None
-    return open_pattern(test.run, document.folder)
-
-
 def _load_tests(
     spec: ContractSpec,
     test: TestSpec,
@@ -193,15 +179,13 @@ def _load_tests(
 
     A recipe keeps its own number of jobs, and gives a test for each of its groups.
     """
-    source = _open(test, document, path)
+    source = open_within(test.run, document, (*path, "run"))
     notes = source.notes
     if spec.target is not None and (target_is_forced or overrides.get(test.run, "target") is None):
         source = replace(source, target=Setting("target", spec.target, document.origin(("target",))))
-    takes_gpus = spec.gpus and not source.recipe and overrides.get(test.run, "gpus") is None
+    takes_gpus = spec.gpus and not source.recipe and not members.gives_gpus(test.run)
     settings = [Setting("gpus", spec.gpus, document.origin(("gpus",)))] if takes_gpus else []
-    for written, value in test.set.items():
-        origin = document.origin((*path, "set", written))
-        settings += [Setting(key, item, origin) for key, item in flatten({written: value}).items()]
+    settings += overrides.settings_in(test.set, document, (*path, "set"))
     if target_is_forced and source.target and any(_MOVES_TARGET.fullmatch(plain_key(s.key)) for s in settings):
         settings.append(source.target)
     # A test of one node alone keeps that node's GPUs, however many the whole trial has.

@@ -6,7 +6,8 @@ from iobench.base.errors import InputError
 from iobench.base.section import nearest, plain_key
 from iobench.base.urls import scheme_of
 from iobench.config import overrides
-from iobench.config.patterns import PatternSource, Setting
+from iobench.config.overrides import Setting
+from iobench.config.patterns import PatternSource
 from iobench.patterns.pattern import DEFAULT_TARGET, Pattern
 
 RECIPE = "recipe."
@@ -28,7 +29,8 @@ class Pair:
 
 
 def _is_for(recipe: PatternSource, setting: Setting) -> bool:
-    return setting.key.lower().startswith(RECIPE) or (recipe.recipe is not None and setting.is_for(recipe.recipe))
+    is_of_its_tool = recipe.recipe is not None and setting.is_for(recipe.recipe.tool)
+    return setting.key.lower().startswith(RECIPE) or is_of_its_tool
 
 
 def _on_target_of(job: PatternSource, recipe: PatternSource) -> PatternSource:

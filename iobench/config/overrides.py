@@ -5,6 +5,7 @@ import difflib
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,37 @@ _ALTERNATIVES = (
 _SHORTHANDS = {"target": "url", "model": "name", "library": "name"}
 # Mappings whose own keys hold dots.
 _FLAT = ("require", "headers")
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    value: Any
+    origin: str
+
+    @property
+    def may_hold_target(self) -> bool:
+        return bool({"target", "tiers"} & set(map(plain_key, self.key.split("."))))
+
+    def is_for(self, tool: str) -> bool:
+        return self.key.lower().startswith(f"{tool}.")
+
+
+def flatten(mapping: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys as dotted ones."""
+    flat: dict[str, Any] = {}
+    for key, value in mapping.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
+    return flat
+
+
+def settings_in(written: dict[str, Any], document: YamlDocument, at: KeyPath) -> list[Setting]:
+    """Those of a `set` in a file."""
+    return [
+        Setting(key, item, document.origin((*at, first)))
+        for first, value in written.items()
+        for key, item in flatten({first: value}).items()
+    ]
 
 
 def key_in(mapping: dict[str, Any], key: str) -> str:

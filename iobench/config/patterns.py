@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from iobench.analysis.catalogue import Catalogue
-from iobench.analysis.checks import parse_requirement
+from iobench.analysis.checks import parse_requirement, spelling
 from iobench.base.errors import InputError
-from iobench.base.section import nearest, plain_key
-from iobench.config import overrides
+from iobench.base.section import nearest
+from iobench.config import members, overrides
 from iobench.config.dlio.workload import Workload, dlio_key, is_dlio, unwrap
-from iobench.config.document import YamlDocument, read_text
+from iobench.config.document import KeyPath, YamlDocument, read_text
+from iobench.config.overrides import Setting, flatten
 from iobench.config.recipes import recipe_in
 from iobench.config.recipes.recipe import Group, Option, Recipe
 from iobench.config.shipped import locate
@@ -22,20 +23,6 @@ from iobench.engine.target_registry import AnyTarget
 from iobench.engine.target_spec import TargetSpec
 from iobench.patterns.pattern import Pattern
 from iobench.patterns.registry import definitions_for, pattern_class, pattern_names
-
-
-@dataclass(frozen=True)
-class Setting:
-    key: str
-    value: Any
-    origin: str
-
-    @property
-    def may_hold_target(self) -> bool:
-        return bool({"target", "tiers"} & set(map(plain_key, self.key.split("."))))
-
-    def is_for(self, recipe: Recipe) -> bool:
-        return self.key.lower().startswith(f"{recipe.tool}.")
 
 
 def _as_option(value: Any) -> str:
@@ -67,7 +54,9 @@ class PatternSource:
         if is_dlio(self.document.data):
             return self._workload().pattern
         document = copy.deepcopy(self.document)
-        _override(document, self.target, self.settings)
+        of_members = [setting for setting in self.settings if members.is_for_one(setting, document)]
+        _override(document, self.target, [setting for setting in self.settings if setting not in of_members])
+        members.write_out(document, of_members, open_within)
         return document
 
     @property
@@ -80,6 +69,7 @@ class PatternSource:
                 # Without the targets, which may name files that only the first host has.
                 settings = tuple(setting for setting in self.settings if not setting.may_hold_target)
                 return PatternSource(self.document, None, settings)._workload().notes()
+            return members.notes(self.document, open_within)
         return []
 
     def groups(self) -> dict[str, "PatternSource"]:
@@ -95,7 +85,7 @@ class PatternSource:
         changes = [
             Option(setting.key.partition(".")[2], _as_option(setting.value), setting.origin)
             for setting in self.settings
-            if setting.is_for(recipe)
+            if setting.is_for(recipe.tool)
         ]
         return recipe.groups(changes)
 
@@ -109,7 +99,7 @@ class PatternSource:
             )
         group = groups[self.group or 0]
         group.pattern.data = self.document.data | group.pattern.data
-        settings = [setting for setting in self.settings if not setting.is_for(recipe)]
+        settings = [setting for setting in self.settings if not setting.is_for(recipe.tool)]
         _override(group.pattern, self.target, settings)
         group.complete(setting.key for setting in settings)
         return group
@@ -156,6 +146,23 @@ def open_pattern(source: str | Path | Mapping[str, Any], folder: Path | None = N
     return PatternSource(document)
 
 
+def open_within(run: object, document: YamlDocument, at: KeyPath) -> PatternSource:
+    """A `run` inside another file: a pattern written in place, a file relative to that one, or a shipped name."""
+    if isinstance(run, dict):
+        source = open_pattern(run)
+        source.document.folder = document.folder
+        inside = {keys[len(at) :]: line for keys, line in document.origins.items() if keys[: len(at)] == at}
+        source.document.origins = {(): document.origin(at)} | inside
+        return source
+    if not isinstance(run, str):
+        raise document.error(at, "give a pattern file or a shipped pattern's name")
+    try:
+        locate("pattern", run, document.folder)
+    except InputError as error:
+        raise document.error(at, str(error)) from None
+    return open_pattern(run, document.folder)
+
+
 def _checked(document: YamlDocument) -> Pattern:
     data = {key: value for key, value in document.data.items() if not is_remark(key)}
     kind = overrides.get(data, "pattern")
@@ -172,25 +179,16 @@ def _checked(document: YamlDocument) -> Pattern:
         raise document.error(("pattern",), str(error)) from None
     if isinstance(require := overrides.get(data, "require"), dict):
         data[overrides.key_in(data, "require")] = flatten(require)
-    pattern = validate(section, data, document)
+    pattern = validate(section, data | members.built(document, open_within), document)
     if pattern.job and (problem := pattern.job.mfu_problem(pattern.gpus, getattr(pattern, "step_time", None))):
         raise document.error(("job",), problem)
-    return pattern.model_copy(
-        update={"require": checked_requirements(pattern.require, pattern, document, ("require",))}
-    )
+    required = checked_requirements(pattern.require, pattern, document, ("require",))
+    return pattern.model_copy(update={"require": members.requirements(pattern) | required})
 
 
 def is_remark(key: str) -> bool:
     """Top-level keys that hold anchors, or point an editor at the schema."""
     return key == "$schema" or str(key).lower().startswith("x-")
-
-
-def flatten(mapping: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys as dotted ones."""
-    flat: dict[str, Any] = {}
-    for key, value in mapping.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {f"{prefix}{key}": value}
-    return flat
 
 
 def checked_requirements(
@@ -199,7 +197,8 @@ def checked_requirements(
     checked, catalogue = {}, Catalogue(definitions_for(pattern, require))
     for name, text in require.items():
         try:
-            requirement = parse_requirement(name, text, catalogue, pattern.places())
+            scope, _ = catalogue.split(spelling(name, catalogue))
+            requirement = parse_requirement(name, text, catalogue, members.owner(pattern, scope).places())
         except ValueError as error:
             raise document.error((*path, name), str(error)) from None
         checked[requirement.name] = requirement.text

@@ -154,6 +154,11 @@ class Gpu:
         """Add to one of the measurement's sums."""
         self._state.recorder.add(name, amount)
 
+    def book_time(self, name: str, seconds: float) -> None:
+        """Add one value to the spread of a time, and to the sum of the same name."""
+        self._state.recorder.times[name].append(seconds)
+        self.book(name, seconds)
+
     def book_worst(self, name: str, value: float, description: str) -> None:
         """The measurement keeps the case with the largest value."""
         self._state.recorder.measurement.note_worst(name, value, description)

@@ -18,6 +18,18 @@ def portion(total: int, index: int, count: int) -> range:
     return range(start, start + each + (index < extra))
 
 
+def apportion(total: int, weights: Sequence[int]) -> list[int]:
+    """Whole numbers of at least 1 that add up to `total`, as nearly in proportion to the weights as can be."""
+    exact = [total * weight / sum(weights) for weight in weights]
+    counts = [max(1, int(share)) for share in exact]
+    places = range(len(weights))
+    while sum(counts) < total:
+        counts[max(places, key=lambda at: exact[at] - counts[at])] += 1
+    while sum(counts) > total:
+        counts[max((at for at in places if counts[at] > 1), key=lambda at: counts[at] - exact[at])] -= 1
+    return counts
+
+
 def overlap(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Coroutine, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from iobench.base.errors import CorruptionError, StorageError
+from iobench.base.errors import CorruptionError, NotFoundError, StorageError
 from iobench.base.units import MIB
 from iobench.engine.blocks import Descriptors
 from iobench.engine.buffers import ALIGNMENT
@@ -91,6 +91,20 @@ class Reader:
         await self._connection.run(self._read_one(blob, offset, length, buffer, ranged=ranged))
         if not is_sparse:
             buffers.give(buffer)
+
+    async def read_if_there(self, blob: Blob) -> bool:
+        """Read a whole object. One that is missing counts as a `miss`, and is no error."""
+        buffer, start = self._runtime.buffers.take(blob.size), self._runtime.now()
+        read = self._new_read(blob, 0, blob.size, buffer)
+        read.ranged, is_there = False, True
+        try:
+            await self._connection.run(self._carry_out(read, start, may_be_missing=True))
+        except NotFoundError:
+            self.finished, is_there = self._runtime.now(), False
+            row = (self._gpu, self.epoch, start, math.nan, self.finished, 0, read.key, 0)
+            self._recorder.rows[self._flow("miss")].append(row)
+        self._runtime.buffers.give(buffer)
+        return is_there
 
     async def download(self, blob: Blob, ranged: bool = False, tap: Tap | None = None) -> None:
         """Read a whole object in one request. Its buffer is not reused."""
@@ -214,12 +228,13 @@ class Reader:
             read.spots = blob.content.spots(offset, length) if blob.content and self.verify != "none" else _NO_BYTES
         return read
 
-    async def _carry_out(self, read: Read, start: float) -> memoryview:
+    async def _carry_out(self, read: Read, start: float, may_be_missing: bool = False) -> memoryview:
         blob, offset, length = read.blob, read.offset, read.length
         try:
             data = await self._connection.fetch(read, self._retried, start)
         except StorageError as error:
-            self._failed("read", read.key, start, error)
+            if not (may_be_missing and isinstance(error, NotFoundError)):
+                self._failed("read", read.key, start, error)
             raise
         self.finished = end = self._runtime.now()
         content = None if self.verify == "none" else blob.content

@@ -68,6 +68,7 @@ class Recorder:
         self.volleys: defaultdict[Flow, deque[Booked]] = defaultdict(deque)
         # By series of the timeline: a GPU, a start and an end, both since the origin.
         self.stretches: defaultdict[str, deque[tuple[int, float, float]]] = defaultdict(deque)
+        self.times: defaultdict[str, deque[float]] = defaultdict(deque)
         self._endpoint_attempts = deque() if endpoint_attempts is None else endpoint_attempts
         self._lock = threading.Lock()
         self._random = np.random.default_rng()
@@ -144,6 +145,8 @@ class Recorder:
         for flow, volleys in list(self.volleys.items()):
             if volleys:
                 self._flush_volleys(flow, _drain(volleys))
+        for name, times in list(self.times.items()):
+            self.measurement.times[name].add(np.array(_drain(times)))
         for name, stretches in list(self.stretches.items()):
             if stretches:
                 gpus, starts, ends = np.array(_drain(stretches)).T

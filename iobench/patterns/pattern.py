@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from pydantic import Field, WithJsonSchema, field_validator
 
 from iobench.analysis.case import Case
-from iobench.analysis.catalogue import ANY_PLACE, Catalogue
+from iobench.analysis.catalogue import ANY_METRIC, ANY_NAME, ANY_PLACE, Catalogue
 from iobench.analysis.job import JobSpec
 from iobench.analysis.meaning import Meaning
 from iobench.analysis.needs import Need
@@ -30,7 +30,7 @@ from iobench.results.metric import Metric
 from iobench.results.workload import Loader, Workload
 
 DEFAULT_TARGET = "./iobench-data"
-_METRIC_NAME = re.compile(rf"[a-z][a-z0-9_]*(\.([a-z0-9_]+|{ANY_PLACE}))*")
+_METRIC_NAME = re.compile(rf"[a-z][a-z0-9_]*(\.([a-z0-9_]+|{ANY_PLACE}|{ANY_NAME}|{ANY_METRIC}))*")
 MOST_GPUS = 262_144
 MOST_OBJECTS = 10**9
 Objects = Annotated[Count, Field(le=MOST_OBJECTS)]
@@ -117,6 +117,18 @@ class Variant(NamedTuple):
     writes_to: str | None = None
 
 
+class Member(NamedTuple):
+    """A pattern that runs as a part of another, with GPUs, workers and a result of its own."""
+
+    # Members of one name run on the same hosts.
+    name: str
+    # It stands before the names of its metrics.
+    scope: str
+    pattern: "Pattern"
+    # The seconds from its line-up's start to its own.
+    start: float = 0.0
+
+
 class NeedTest(NamedTuple):
     """A test of a contract, which holds the storage to a part of what the job needs."""
 
@@ -131,6 +143,8 @@ class Pattern(Section, Meaning):
     """A workload. Subclass it, add its keys as fields, and write `run`."""
 
     reads_others_writes: ClassVar[bool] = False
+    # Where it is made of other patterns: the key of their list. Each item has `name`, `run` and perhaps `set`.
+    members_key: ClassVar[str | None] = None
 
     pattern: str
     name: str = "pattern"
@@ -177,6 +191,13 @@ class Pattern(Section, Meaning):
     @abstractmethod
     async def run(self, gpu: Gpu) -> None:
         """What one GPU does."""
+
+    def line_ups(self) -> list[list[Member]]:
+        """What runs in place of `run`: each list's members at once, and the lists in turn. The first is the run."""
+        return []
+
+    def members(self) -> list[Member]:
+        return [member for line_up in self.line_ups() for member in line_up]
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         """`targets` are the pattern's places, unopened: ask them about part sizes, and nothing else."""

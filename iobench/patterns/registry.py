@@ -38,8 +38,9 @@ def installed_definitions() -> dict[str, Metric]:
 
 
 def definitions_for(pattern: Pattern, required: Iterable[str]) -> dict[str, Metric]:
-    """The pattern's own. A clause may be set for all of a contract's tests, so it may name another's metric too."""
-    own = Catalogue(pattern.metric_definitions)
+    """The pattern's own and its members'. A clause that is set for all of a contract's tests may name another's too."""
+    of_members = {name: one for member in pattern.members() for name, one in member.pattern.metric_definitions.items()}
+    own = Catalogue(of_members | dict(pattern.metric_definitions))
     if all(own.get(spelling(name, own)) for name in required):
         return own.own
     return installed_definitions() | own.own

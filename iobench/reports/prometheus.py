@@ -45,12 +45,13 @@ def _escape(label: str) -> str:
 
 
 def _family(name: str, catalogue: Catalogue) -> tuple[str, str, dict[str, str]]:
-    """A metric's family, help text and labels. Tiers and phases are named by users, so they become labels."""
-    match, labels = catalogue.match(name), {}
+    """A metric's family, help text and labels. Members, tiers and phases are named by users, so they become labels."""
+    scope, name = catalogue.split(name)
+    match, labels = catalogue.match(name), {"member": scope}
     general = plain = name
     if match and match.part:
         kind, _, last = match.defined_as.split(".")
-        labels, general, plain = {kind: match.part}, f"{kind}.NAME.{last}", f"{kind}.{last}"
+        labels, general, plain = labels | {kind: match.part}, f"{kind}.NAME.{last}", f"{kind}.{last}"
     family, metric = re.sub(r"[^A-Za-z0-9]+", "_", plain).strip("_"), catalogue.get(name)
     if metric and metric.unit in _UNITS_IN_NAMES and not family.endswith(metric.unit):
         family += f"_{metric.unit}"
@@ -83,7 +84,7 @@ def gauges_of(result: Result) -> Gauges:
         doubtful = check.verdict == "inconclusive"
         families.add("check_inconclusive", "1 if the measurement cannot carry a verdict.", own, doubtful)
     for labels, finding in scopes.findings(summary):
-        own = labels | {"finding": finding.id, "severity": finding.severity}
+        own = labels | {"finding": finding.id, "severity": finding.severity, "member": finding.member or ""}
         lost = finding.gpu_time_lost
         families.add("finding_gpu_time_lost_ratio", "The share of GPU time that a finding cost.", own, lost)
     if isinstance(summary, SweepSummary) and summary.is_search:

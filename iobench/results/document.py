@@ -161,7 +161,23 @@ class BarChart:
     type: Literal["bar-chart"] = "bar-chart"
 
 
-AnyChart = Chart | SpanChart | TrendChart | BarChart
+@dataclass
+class LineChart:
+    """Some amounts of one unit, along a common axis."""
+
+    name: str
+    caption: str
+    axis_title: str
+    along: list[float]
+    unit: UnitName
+    # By label. None leaves a gap.
+    lines: dict[str, list[float | None]]
+    # Stretches of the axis to shade, by label.
+    bands: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    type: Literal["line-chart"] = "line-chart"
+
+
+AnyChart = Chart | SpanChart | TrendChart | BarChart | LineChart
 Block = Annotated[Table | Paragraph | Bullets | FindingCard | AnyChart, Discriminator("type")]
 
 

@@ -18,5 +18,9 @@ class LiveFigures(NamedTuple):
     data_wait_time: float = 0.0
     save_wait_time: float = 0.0
 
+    def without_steps(self) -> "LiveFigures":
+        """The steps of patterns that run side by side do not add up."""
+        return self._replace(steps=0, compute_time=0.0, data_wait_time=0.0, save_wait_time=0.0)
+
     def plus(self, other: "LiveFigures") -> "LiveFigures":
         return LiveFigures._make(own + theirs for own, theirs in zip(self, other, strict=True))

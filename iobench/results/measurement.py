@@ -27,6 +27,8 @@ HELD_BACK = "held_back"
 RETRYING = "retrying"
 # Stands for the operation in the tally of an endpoint's attempts that were sent again.
 FAILED_ATTEMPTS = "failed"
+# The series of a worker's load that has the CPU time of other members' workers on its host.
+NEIGHBOURS_CPU = "neighbours_cpu"
 # In seconds. A time this long in which no request succeeded may be an outage.
 SHORTEST_OUTAGE = 2.0
 _MOST_SILENCES = 1000
@@ -256,6 +258,8 @@ class Measurement:
     endpoints: defaultdict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
     # By name, the largest of some values, with a description of that case.
     worst: dict[str, tuple[float, str]] = field(default_factory=dict)
+    # By name, the spread of a time that a pattern measures itself.
+    times: defaultdict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
 
     @classmethod
     def empty(cls, gpus: range) -> "Measurement":
@@ -303,6 +307,8 @@ class Measurement:
             self.endpoints[name].merge(tally)
         for subject, case in other.worst.items():
             self.note_worst(subject, *case)
+        for subject, spread in other.times.items():
+            self.times[subject].merge(spread)
 
     def note_worst(self, name: str, value: float, description: str) -> None:
         self.worst[name] = max((value, description), self.worst.get(name, (value, description)))

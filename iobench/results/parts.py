@@ -59,6 +59,21 @@ class ReportedFinding(Record):
     worst_case: Metrics = Field(default_factory=dict)
     """For metrics that the run flatters, what a long run would give. Modelled."""
     change: SettingChange | None = absent_if_none()
+    member: str | None = absent_if_none()
+    """In a run of several patterns, the name of the one that it is about."""
+
+
+class MemberFacts(Record):
+    """One of the patterns that a run is made of."""
+
+    name: str
+    scope: str = Field(pattern=r"^\w[\w.-]*$")
+    """It stands before the names of its metrics, and names the subfolder that has its whole result."""
+    line_up: int
+    """Members with the same number ran at once. The run's general metrics are the totals of number 0."""
+    start: float
+    """The seconds from its line-up's start to its own."""
+    gpus: int
 
 
 class Check(Record):

@@ -4,7 +4,7 @@ import gzip
 import json
 import zlib
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +49,8 @@ class RawRun:
     # The host of each GPU.
     gpu_hosts: list[str]
     measurement: Measurement
+    # By scope, the runs of the summary's members.
+    members: dict[str, "RawRun"] = field(default_factory=dict)
 
 
 class _StoredWorker(Record):
@@ -108,10 +110,14 @@ class _Stored(Record):
     # An endpoint, an operation and the attempts.
     endpoints: list[tuple[str, str, Tally]] = Field(default_factory=list)
     worst: dict[str, tuple[float, str]] = Field(default_factory=dict)
+    times: dict[str, Histogram] = Field(default_factory=dict)
 
 
 def save_raw(folder: Path, raw: RawRun) -> None:
     """The tables go first, so that a folder with the measurement's file has them too."""
+    for scope, member in raw.members.items():
+        (folder / scope).mkdir(exist_ok=True)
+        save_raw(folder / scope, member)
     found = raw.measurement
     save_tables(folder, found)
     stored = _Stored(
@@ -136,6 +142,7 @@ def save_raw(folder: Path, raw: RawRun) -> None:
         rungs=found.rungs,
         endpoints=[(endpoint, operation, tally) for (endpoint, operation), tally in found.endpoints.items()],
         worst=found.worst,
+        times=found.times,
     ).model_dump()
     for key in ("summary", "retries", "sums"):
         stored[key] = redact_all(stored[key])
@@ -210,4 +217,6 @@ def load_raw(folder: Path) -> RawRun:
     found.sums.update(((name, epoch), amount) for name, epoch, amount in stored.sums)
     found.steps.update(stored.steps)
     found.data_stall.update(stored.data_stall)
-    return RawRun(stored.summary, stored.planned, stored.gpu_hosts, found)
+    found.times.update(stored.times)
+    members = {member.scope: load_raw(folder / member.scope) for member in stored.summary.members}
+    return RawRun(stored.summary, stored.planned, stored.gpu_hosts, found, members)

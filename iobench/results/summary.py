@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, SerializerFunctionWrapHandler, model_serializer
 
+from iobench.base.errors import Interrupted, IobenchError
 from iobench.base.liveness import is_alive
 from iobench.results.costs import JobCosts
 from iobench.results.document import ReportSection
@@ -18,6 +19,7 @@ from iobench.results.parts import (
     GpuFigures,
     Heartbeat,
     HostFacts,
+    MemberFacts,
     Probe,
     ReportedFinding,
     Status,
@@ -75,6 +77,14 @@ class Summary(Record):
     left_behind: list[str] = Field(default_factory=list)
     """What could not be removed, in words."""
 
+    def end_with(self, reason: IobenchError | None) -> None:
+        """Say how the work ended. With no reason to stop, it is complete."""
+        if reason is None:
+            self.status, self.error = "complete", None
+        else:
+            self.status = "interrupted" if isinstance(reason, Interrupted) else "failed"
+            self.error = str(reason)
+
     @property
     def is_complete(self) -> bool:
         return self.status == "complete"
@@ -108,6 +118,8 @@ class MeasuredSummary(Summary):
     probes: list[Probe] = Field(default_factory=list)
     own_sections: list[ReportSection] = Field(default_factory=list)
     """The sections that the pattern adds to the report."""
+    members: list[MemberFacts] = Field(default_factory=list, exclude_if=lambda members: not members)
+    """Only where the pattern is made of others."""
 
 
 class RunSummary(MeasuredSummary):

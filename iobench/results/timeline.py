@@ -48,6 +48,15 @@ class Timeline:
                 values, width = _halved(values), width * 2
             self._series(name)[rows] += values
 
+    def add_shifted(self, name: str, other: "Timeline", series: str, first_gpu: int, by: float, until: float) -> None:
+        """Add a series whose clock began `by` seconds after this one's. Bins outside 0 to `until` are left out."""
+        rows, bins = np.nonzero(other.series[series])
+        starts = bins * other.width + by
+        inside = (starts >= 0) & (starts < until)
+        ends = np.minimum(starts + other.width, until)
+        amounts = other.series[series][rows, bins]
+        self.add(name, rows[inside] + first_gpu, starts[inside], ends[inside], amounts[inside])
+
     def total(self, name: str) -> Floats:
         """One series, summed over the GPUs."""
         return self.series[name].sum(axis=0) if name in self.series else np.zeros(BINS)

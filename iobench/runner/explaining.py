@@ -9,7 +9,7 @@ from iobench.results.result import Result
 from iobench.results.summary import ExplainedRung, ExplanationSummary, RunSummary
 from iobench.results.workload import Workload
 from iobench.runner import output, planning
-from iobench.runner.session import Session, end_with
+from iobench.runner.session import Session
 
 # In seconds: the least that a rung lasts, where the recipe sets no time.
 _SHORTEST_RUNG = 2.0
@@ -145,6 +145,6 @@ async def explain_gap(session: Session, pair: Pair, out: str | None) -> Result |
         **session.provenance,
     )
     output.gather_from(list(climb.runs.values()), summary)
-    end_with(summary, None if is_whole else hosts.reason)
+    summary.end_with(None if is_whole else hosts.reason)
     add_meaning(summary, climb.operation, climb.runs.get(_JOB))
     return await session.finish(summary)

@@ -11,8 +11,7 @@ from iobench.analysis.sample import Sample
 from iobench.analysis.saves import FullSizeSaves
 from iobench.base.errors import InputError
 from iobench.config.document import YamlDocument
-from iobench.config.overrides import set_value
-from iobench.config.patterns import Setting
+from iobench.config.overrides import Setting, set_value
 from iobench.config.validation import validate
 from iobench.results.result import Result
 from iobench.results.summary import MeasuredSummary, RunSummary

@@ -17,3 +17,8 @@ def peak(plan: Plan, all_gpus: int, gpus: int, workers: int) -> int:
     bookkeeping = all_gpus * _GPU_IN_RESULT + gpus * (_GPU + _REQUEST * (plan.workload.in_flight or 1))
     preparing = min(workers, plan.prepared_objects) * plan.preparing_bytes
     return processes + bookkeeping + max(gpus * plan.buffer_bytes_per_gpu, preparing)
+
+
+def side_by_side(peaks: list[int]) -> int:
+    """Of patterns that run at once. Each has its own workers, and all have the one task."""
+    return sum(peaks) - (len(peaks) - 1) * _TASK

@@ -28,6 +28,8 @@ def make_plan(pattern: Pattern, places: Mapping[str, PlaceSpec] | None = None) -
     places = places or pattern.places()
     targets = {name: make_target(place.target, Runtime()) for name, place in places.items()}
     plan = pattern.plan(targets)
+    if pattern.members():
+        return _with_members(plan, pattern)
     if (data := pattern.generated_data()) and "target" not in plan.stored:
         plan.stored["target"] = data.total_bytes
     plan.stored = {name: size for name, size in plan.stored.items() if targets[name].stores_bytes}
@@ -43,13 +45,38 @@ def make_plan(pattern: Pattern, places: Mapping[str, PlaceSpec] | None = None) -
     for place in places.values():
         if place.target.cache:
             plan.buffer_bytes_per_gpu += readers * place.target.cache.block_size
-    workers = min(processes_for(pattern, tasks_on_host=1), pattern.gpus * pattern.most_parts())
     plan.metrics |= {
         "plan.space": sum(plan.stored.values()),
-        "plan.memory": memory.peak(plan, pattern.gpus, pattern.gpus, workers),
+        "plan.memory": _peak_memory(pattern, plan),
         "plan.time": plan.seconds,
     }
     return plan
+
+
+def _with_members(plan: Plan, pattern: Pattern) -> Plan:
+    """The first line-up is taken to need the most space and memory."""
+    line_ups = [{member.scope: (member, make_plan(member.pattern)) for member in one} for one in pattern.line_ups()]
+    first = line_ups[0].values()
+    for member, own in first:
+        plan.stored |= {f"{member.name}.{place}": size for place, size in own.stored.items()}
+        plan.metrics |= {f"{member.scope}.{name}": value for name, value in own.metrics.items()}
+    for name in ("read.bytes", "write.bytes"):
+        if all(own.metrics.keys() & {"read.bytes", "write.bytes"} for _, own in first):
+            plan.metrics[name] = sum(own.metrics.get(name, 0) for _, own in first)
+    plan.seconds = sum(max(member.start + own.seconds for member, own in one.values()) for one in line_ups)
+    sharers = len(first)
+    peaks = [_peak_memory(member.pattern, own, sharers) for member, own in first]
+    plan.metrics |= {
+        "plan.space": sum(plan.stored.values()),
+        "plan.memory": memory.side_by_side(peaks),
+        "plan.time": plan.seconds,
+    }
+    return plan
+
+
+def _peak_memory(pattern: Pattern, plan: Plan, sharers: int = 1) -> int:
+    workers = min(processes_for(pattern, 1, sharers), pattern.gpus * pattern.most_parts())
+    return memory.peak(plan, pattern.gpus, pattern.gpus, workers)
 
 
 def metrics_in_turn(plans: Mapping[str, Plan]) -> dict[str, float]:
@@ -66,12 +93,13 @@ def goal_of(pattern: Pattern) -> Goal:
     return Goal.required_by(parse_requirement(name, text, catalogue) for name, text in pattern.require.items())
 
 
-def processes_for(pattern: Pattern, tasks_on_host: int) -> int:
+def processes_for(pattern: Pattern, tasks_on_host: int, sharers: int = 1) -> int:
+    """For one task. `sharers` patterns, this one among them, run on its host at once."""
     if pattern.processes != "auto":
         return ceil_div(pattern.processes, tasks_on_host)
     # A launcher may have given each task its own cores already.
     own = len(os.sched_getaffinity(0))
-    return max(1, min(own, int(_core_limit()) // tasks_on_host))
+    return max(1, min(own, int(_core_limit()) // tasks_on_host) // sharers)
 
 
 def _core_limit() -> float:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from iobench.analysis.summary import summarize_members
 from iobench.base.errors import CorruptionError, InputError, Interrupted, IobenchError, RunError
 from iobench.base.faults import explain
 from iobench.base.log import log, logging_to_folder
@@ -22,6 +23,7 @@ from iobench.results.raw import RawRun, save_raw
 from iobench.results.result import Result
 from iobench.results.summary import RunSummary, Summary
 from iobench.runner import output
+from iobench.runner.ensemble import Ensemble
 from iobench.runner.progress import Progress
 from iobench.runner.reopening import analyse
 from iobench.runner.result_folder import UNFINISHED, ResultFolder
@@ -32,15 +34,6 @@ from iobench.runner.workspace import Workspace
 T = TypeVar("T")
 # A launcher may deliver one Ctrl-C twice.
 _SAME_SIGNAL = 1.0
-
-
-def end_with(summary: Summary, reason: IobenchError | None) -> None:
-    """Say in the summary how the work ended. With no reason to stop, it is complete."""
-    if reason is None:
-        summary.status, summary.error = "complete", None
-    else:
-        summary.status = "interrupted" if isinstance(reason, Interrupted) else "failed"
-        summary.error = str(reason)
 
 
 class Session:
@@ -58,7 +51,7 @@ class Session:
         # The folders of a contract's or a sweep's runs.
         self._inner_folders: list[ResultFolder] = []
         self._open_log = contextlib.ExitStack()
-        self._dataset: dict[str, Any] | None = None
+        self._dataset: list[dict[str, Any]] = []
         self._cleaning: asyncio.Future[list[str]] | None = None
         self._first_signal: float | None = None
         self._interruption: Interrupted | None = None
@@ -129,13 +122,14 @@ class Session:
 
         One of several runs has an `inner` folder, and its dataset stays for as long as the next ones use the same.
         """
-        data = pattern.generated_data()
-        identity = data.identity if data else None
+        workloads = [member.pattern for member in pattern.members()] or [pattern]
+        identity = [data.identity for one in workloads if (data := one.generated_data())]
         if identity != self._dataset:
             await self.drop_datasets()
             self._dataset = identity
         folder = self._folder_of_run(pattern.name, inner)
-        trial = Trial(pattern, self.hosts, self.site, self._pool, self.progress)
+        parts = (pattern, self.hosts, self.site, self._pool, self.progress)
+        trial = Ensemble(*parts, self._start_afresh) if pattern.members() else Trial(*parts)
         raw = await self._measure(trial, folder, notes)
         await self._pool.close()
         self._uploads_possible |= trial.uploads_possible
@@ -149,24 +143,39 @@ class Session:
             self.progress.tell(lambda watcher: watcher.conclude(saved))
         elif folder and inner:
             folder.discard()
-        await self._release(trial.own_folders() if inner else list(self.site.made))
+        await (self._release_own() if inner else self.drop_datasets())
+        if folder and raw and summary and summary.analysis != "none":
+            self._save_members(folder, raw, trial.pattern)
         if folder and summary and inner:
             folder.save(summary, with_report=True)
         return summary
 
-    async def _measure(self, trial: Trial, folder: ResultFolder | None, notes: list[str]) -> RawRun | None:
+    def _save_members(self, folder: ResultFolder, raw: RawRun, pattern: Pattern) -> None:
+        for scope, summary in summarize_members(raw, pattern).items():
+            self._inner_folders.append(ResultFolder(folder.path / scope))
+            self._inner_folders[-1].save(summary, with_report=True)
+
+    async def _start_afresh(self, uploads_possible: bool) -> None:
+        self._uploads_possible |= uploads_possible
+        await self.drop_datasets()
+
+    async def _release_own(self) -> None:
+        """Remove all but finished datasets, which later trials of the same command may use."""
+        await self._release([made for made in self.site.made if not made.marker.get("ready")])
+
+    async def _measure(self, trial: Trial | Ensemble, folder: ResultFolder | None, notes: list[str]) -> RawRun | None:
         """Measure, save that, and then probe. What stops a probe takes nothing from a run that had finished."""
         hosts, raw = self.hosts, None
         is_measured = await self._stopping_on_error(trial.measure())
         if folder and not isinstance(hosts.reason, InputError):
             raw = trial.raw_run(notes, self.provenance)
-            end_with(raw.summary, None if trial.has_finished else hosts.reason)
+            raw.summary.end_with(None if trial.has_finished else hosts.reason)
             folder.save_measurement(partial(save_raw, folder.path, raw))
         if is_measured:
             await self._stopping_on_error(trial.probe(raw))
         if folder and raw and raw.summary.is_complete and isinstance(hosts.reason, CorruptionError):
             # Whenever it shows, no figure of this storage can be trusted.
-            end_with(raw.summary, hosts.reason)
+            raw.summary.end_with(hosts.reason)
             folder.save_measurement(partial(save_raw, folder.path, raw))
         return raw
 

@@ -11,14 +11,14 @@ from iobench.base.errors import InputError
 from iobench.base.redact import redact_command
 from iobench.base.section import plain_key
 from iobench.base.units import counted, format_rate
-from iobench.config.overrides import parse_value
-from iobench.config.patterns import PatternSource, Setting
+from iobench.config.overrides import Setting, parse_value
+from iobench.config.patterns import PatternSource
 from iobench.patterns.pattern import Pattern
 from iobench.results.parts import Check
 from iobench.results.result import Result
 from iobench.results.summary import Point, RunSummary, SweepSummary
 from iobench.runner import output, planning
-from iobench.runner.session import Session, end_with
+from iobench.runner.session import Session
 
 MOST_POINTS = 1000
 Settings = dict[str, str]
@@ -123,7 +123,7 @@ async def run_sweep(session: Session, sweep: Sweep, out: str | None) -> Result |
     if not sweep.vary:
         _add_most_gpus(summary, most_gpus if is_whole else None)
     if not is_whole:
-        end_with(summary, hosts.reason)
+        summary.end_with(hosts.reason)
     return await session.finish(summary)
 
 

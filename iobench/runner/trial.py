@@ -2,44 +2,76 @@
 
 import secrets
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
-from iobench.base.errors import InputError, RunError
+from iobench.base.errors import InputError
 from iobench.base.log import log
 from iobench.cluster.hosts import Hosts
-from iobench.cluster.pool import Pool
-from iobench.cluster.pulse import Pulse
+from iobench.cluster.pool import Crew, Pool
 from iobench.engine.layout import Task
 from iobench.engine.target import Target
-from iobench.patterns.pattern import Pattern, PlaceSpec
+from iobench.patterns.pattern import Pattern, PlaceSpec, Plan
 from iobench.patterns.registry import definitions_for
 from iobench.results.measurement import Measurement
 from iobench.results.network import HostNetwork
 from iobench.results.parts import HostFacts, TargetFacts
 from iobench.results.raw import RawRun
 from iobench.results.summary import RunSummary
-from iobench.runner import conditions, network, planning, preflight, preparation
+from iobench.runner import conditions, planning, preflight, preparation
 from iobench.runner.assignment import Assignment
 from iobench.runner.folders import Folders, cache_target
+from iobench.runner.measuring import Entry, measure_at_once
 from iobench.runner.output import Provenance
 from iobench.runner.probe_runs import ProbeRuns, room_for_probes
 from iobench.runner.probing import Prober
 from iobench.runner.progress import Progress
 from iobench.runner.rig import Rig
 from iobench.runner.site import Site
-from iobench.runner.workspace import Workspace
+
+
+class Seat(NamedTuple):
+    """The hosts that a pattern may use, and how many patterns run on them at once."""
+
+    hosts: list[str]
+    sharers: int
+
+
+def unanalysed(pattern: Pattern, plan: Plan, notes: list[str], provenance: Provenance) -> RawRun:
+    """All that is known of a run before it has touched a storage."""
+    found = [str(plan.survey)] if plan.survey else []
+    summary = RunSummary(
+        name=pattern.name,
+        status="failed",
+        gpus=pattern.gpus,
+        pattern=pattern.model_dump(mode="json", exclude_none=True),
+        definitions=definitions_for(pattern, pattern.require),
+        workload=plan.workload,
+        facts=plan.facts,
+        assumptions=found + plan.assumptions + notes,
+        **provenance,
+    )
+    return RawRun(summary, plan.metrics, [], Measurement.empty(range(pattern.gpus)))
 
 
 class Trial:
-    def __init__(self, pattern: Pattern, hosts: Hosts, site: Site, pool: Pool, progress: Progress) -> None:
+    def __init__(
+        self, pattern: Pattern, hosts: Hosts, site: Site, pool: Pool, progress: Progress, seat: Seat | None = None
+    ) -> None:
         self.pattern = pattern
+        seat = seat or Seat(list(dict.fromkeys(hosts.names)), 1)
+        self._own_hosts, self._sharers = seat.hosts[: pattern.hosts], seat.sharers
         self._hosts, self._site, self._pool, self._progress = hosts, site, pool, progress
         self._plan = planning.make_plan(pattern)
-        self._measurement = Measurement.empty(range(pattern.gpus))
+        self.measurement = Measurement.empty(range(pattern.gpus))
         self._gpu_hosts = [hosts.name] * pattern.gpus
         self._targets: dict[str, TargetFacts] = {}
         self._host_facts: list[HostFacts] = []
+        # The folder of a dataset that is there already, and its whole address.
+        self._kept: str | None = None
         self._reused: str | None = None
+        self._retried_in_preparing = False
         # True once every GPU has run to its end. Only task 0 can tell.
         self.has_finished = False
         # False once it is certain that no upload was begun and not finished.
@@ -49,8 +81,15 @@ class Trial:
 
     async def measure(self) -> None:
         """Raises the reason if the run ends early. `raw_run` has what was measured until then."""
+        await self.look()
+        await self._hosts.each(self._check_room())
+        await self.prepare()
+        await measure_at_once(self.pattern.name, [self.entry()], self._hosts, self._pool, self._progress)
+
+    async def look(self) -> None:
+        """Connect, plan and lay the GPUs out. Nothing is written yet."""
         hosts = self._hosts
-        self.pattern.check_hosts(min(self.pattern.hosts or hosts.size, len(set(hosts.names))))
+        self.pattern.check_hosts(len(self._own_hosts))
         await hosts.each(self._connect())
         self.pattern, self._rig.run_id = await hosts.on_root(self._inspect)
         await self._share_on_host()
@@ -63,13 +102,12 @@ class Trial:
         await self._lay_out()
         for warning in await conditions.of_all_hosts(hosts, self._targets.values()):
             self._note(warning)
-        kept = await self._kept_dataset()
-        await hosts.each(self._check_room(kept))
-        await self._make_folders(kept)
-        retried = await self._prepare(kept)
+        self._kept = await self._kept_dataset()
+
+    async def prepare(self) -> None:
+        await self._make_folders(self._kept)
+        self._retried_in_preparing = await self._prepare(self._kept)
         await self._prestage()
-        await self._run_pattern()
-        self.uploads_possible = retried or bool(self._measurement.retries)
 
     async def _connect(self) -> None:
         self._places = self.pattern.places()
@@ -108,13 +146,13 @@ class Trial:
 
     async def _lay_out(self) -> None:
         hosts = self._hosts
-        processes = planning.processes_for(self.pattern, hosts.names.count(hosts.name))
+        processes = planning.processes_for(self.pattern, hosts.names.count(hosts.name), self._sharers)
         for place in self._places.values():
             if (await self._site.connection(place.target)).target.process_local:
                 if hosts.size > 1 or self.pattern.processes not in ("auto", 1):
                     raise InputError(f"only one process can see {place.target.label}; set processes to 1")
                 processes = 1
-        if hosts.name not in list(dict.fromkeys(hosts.names))[: self.pattern.hosts]:
+        if hosts.name not in self._own_hosts:
             processes = 0
         found = await hosts.exchange((processes, planning.describe_host()))
         self._rig.tasks = [Task(hosts.names[rank], processes) for rank, (processes, _) in found.items()]
@@ -145,21 +183,25 @@ class Trial:
         found = await self._hosts.each(find())
         return None if None in found.values() else found[site.maker_of(spec)]
 
-    async def _check_room(self, kept: str | None) -> None:
+    async def room_needed(self) -> tuple[list[tuple[TargetFacts, int]], int]:
+        """The bytes to be written in each place, and this host's memory. Raises if too few files may be open."""
         plan, layout, needs = self._plan, self._rig.layout(self.pattern), []
         on_host = len(layout.host_gpus.get(self._hosts.name, ())) / layout.gpus
         for name, place in self._places.items():
-            size = 0 if kept and place.role == "dataset" else plan.stored.get(name, 0)
+            size = 0 if self._kept and place.role == "dataset" else plan.stored.get(name, 0)
             whole = place.target.shared or place.role == "dataset"
             needs.append((self._targets[name], size if whole else round(size * on_host)))
             if cache := place.target.cache:
                 facts = await preflight.describe(await self._site.connection(cache_target(place.target)))
                 needs.append((facts, min(cache.capacity, int(plan.metrics.get("dataset.bytes", cache.capacity)))))
-        planning.check_room(needs, self._rig.memory_needed(self.pattern, plan))
         if not self._targets[next(iter(self._places))].does_no_io:
             planning.check_open_files(plan, max(len(worker.gpus) // worker.parts for worker in layout.workers))
+        return needs, self._rig.memory_needed(self.pattern, plan)
+
+    async def _check_room(self) -> None:
+        planning.check_room(*await self.room_needed())
         # Workers take a moment to start, and can do so while the folders are made.
-        await self._pool.grow(len(layout.workers_of(self._hosts.rank)))
+        await self._pool.grow(len(self._rig.layout(self.pattern).workers_of(self._hosts.rank)))
 
     async def _make_folders(self, kept: str | None) -> None:
         folders = Folders(self.pattern, self._places, self._hosts, self._site)
@@ -207,26 +249,13 @@ class Trial:
             with self._progress.stage("Pre-staging", work=data.count * copies) as on_progress:
                 await self._pool.run(assignment, self._rig.one_lane_a_worker(), on_progress)
 
-    async def _run_pattern(self) -> None:
-        plan = self._plan
-        size = plan.metrics.get("read.bytes", 0) + plan.metrics.get("write.bytes", 0)
-        by_clock = plan.workload.loader and not plan.work
-        progress, assignment = self._progress, self._rig.assignment(self.pattern, self._rig.addresses)
-        with progress.stage("Measuring", plan.work, None if by_clock else size, plan.seconds) as show:
-
-            def on_progress(pulse: Pulse) -> None:
-                show(pulse)
-                progress.tell(lambda watcher: watcher.update(pulse.figures))
-
-            progress.tell(lambda watcher: watcher.begin(self.pattern.name, list(self._targets.values())))
-            running = self._pool.run(
-                assignment, self._rig.layout(self.pattern), on_progress, plan.workload.in_flight or 1
-            )
-            self._measurement, of_network = await network.watched(running, self._hosts.leads_host)
-            progress.tell(lambda watcher: watcher.end())
-        await self._note_networks(of_network)
-        found = self._measurement
+    def take(self, found: Measurement, networks: Mapping[str, HostNetwork]) -> None:
+        """`networks` are by host."""
+        self.measurement = found
+        for host in self._host_facts:
+            host.network = networks.get(host.name)
         self.has_finished = bool(found.traffic) and self._hosts.reason is None
+        self.uploads_possible = self._retried_in_preparing or bool(found.retries) or self._hosts.reason is not None
         log.info(
             "Measured for %.3f s, with %d errors and these retries: %s",
             found.elapsed,
@@ -235,38 +264,20 @@ class Trial:
         )
         for request in found.failed:
             log.warning("GPU %d could not %s %s: %s", request.gpu, request.operation, request.key, request.error)
-        await self._hosts.on_root(self._check_not_empty)
 
-    async def _note_networks(self, own: HostNetwork | None) -> None:
-        hosts = self._hosts
-        found = {
-            hosts.names[task]: theirs for task, theirs in (await hosts.gather(own, root_only=True)).items() if theirs
-        }
-        for host in self._host_facts:
-            host.network = found.get(host.name)
-
-    async def _check_not_empty(self) -> None:
-        if not self._measurement.traffic:
-            raise RunError("no request finished, so nothing was measured; give the run more time or more data")
+    def entry(self, start: float = 0.0) -> Entry:
+        """Once it is prepared."""
+        assignment, layout = self._rig.assignment(self.pattern, self._rig.addresses), self._rig.layout(self.pattern)
+        crew = Crew(assignment, layout, self._plan.workload.in_flight or 1, start)
+        return Entry(self.pattern.name, crew, self._plan, list(self._targets.values()), self.take)
 
     def raw_run(self, notes: list[str], provenance: Provenance) -> RawRun:
         """What has been measured so far. Its status is for the caller to set."""
-        found = [str(self._plan.survey)] if self._plan.survey else []
-        summary = RunSummary(
-            name=self.pattern.name,
-            status="failed",
-            gpus=self.pattern.gpus,
-            pattern=self.pattern.model_dump(mode="json", exclude_none=True),
-            definitions=definitions_for(self.pattern, self.pattern.require),
-            workload=self._plan.workload,
-            facts=self._plan.facts,
-            assumptions=found + self._plan.assumptions + notes,
-            targets=list(self._targets.values()),
-            hosts=self._host_facts,
-            reused_dataset=self._reused,
-            **provenance,
-        )
-        return RawRun(summary, self._plan.metrics, self._gpu_hosts, self._measurement)
+        raw = unanalysed(self.pattern, self._plan, notes, provenance)
+        raw.summary.targets, raw.summary.hosts = list(self._targets.values()), self._host_facts
+        raw.summary.reused_dataset = self._reused
+        raw.gpu_hosts, raw.measurement = self._gpu_hosts, self.measurement
+        return raw
 
     async def probe(self, raw: RawRun | None) -> None:
         """Adds the probes to `raw`, which only task 0 has."""
@@ -283,7 +294,3 @@ class Trial:
             # A probe may be stopped in the middle of an upload.
             self.uploads_possible = True
             await ProbeRuns(self.pattern, self._rig, prober).run(chosen)
-
-    def own_folders(self) -> list[Workspace]:
-        """All but finished datasets, which later trials of the same command may use."""
-        return [made for made in self._site.made if not made.marker.get("ready")]

@@ -15,7 +15,7 @@ from iobench.results.summary import ContractSummary
 from iobench.runner import output, planning
 from iobench.runner.contract_runs import ContractRuns, folders_of
 from iobench.runner.result_folder import UNFINISHED, ResultFolder
-from iobench.runner.session import Session, end_with
+from iobench.runner.session import Session
 
 
 def left_out_by(contract: Contract, only: Sequence[str]) -> list[str]:
@@ -100,8 +100,7 @@ async def run_tests(session: Session, state: ContractRuns, due: Collection[str],
     if isinstance(hosts.reason, InputError) and not state.runs and not state.resumed:
         return await session.finish(None)
     summary = state.summary()
-    end_with(
-        summary,
+    summary.end_with(
         None if state.is_whole else hosts.reason or RunError("a test that failed earlier has not been made again"),
     )
     return await session.finish(summary)

@@ -33,6 +33,8 @@ from iobench.targets.spread import SpreadTarget
 
 # New objects between two collections of garbage: Python's default, or with many lanes about what one step makes.
 _FEWEST_BETWEEN_COLLECTIONS, _OBJECTS_A_LANE = 700, 10
+# In seconds.
+_SIGN_OF_LIFE = 0.4
 
 
 class WorkerProcess:
@@ -86,8 +88,16 @@ class WorkerProcess:
             assignment.verify,
             assignment.evict,
         )
-        self.channel.send("answer", await self._measure(assignment, state))
+        is_due = time.monotonic() >= recorder.origin or await self._attempt(self._wait(recorder.origin), assignment)
+        recorder.measurement.cut_short = not is_due
+        self.channel.send("answer", await self._measure(assignment, state) if is_due else recorder.measurement)
         gc.unfreeze()
+
+    async def _wait(self, start: float) -> None:
+        """For a late start. The task must not take the worker for hung meanwhile."""
+        while (now := time.monotonic()) < start:
+            self.channel.send("progress", Pulse(busy=1))
+            await self._runtime.sleep_until(min(start, now + _SIGN_OF_LIFE))
 
     async def _open(self, assignment: Assignment, places: dict[str, Place]) -> None:
         for name, address in assignment.places.items():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from iobench.analysis.probes import NO_IO
 from iobench.analysis.summary import summarize
+from iobench.base.errors import NotFoundError
 from iobench.base.units import GIB
 from iobench.cluster.hub import Hub
 from iobench.config.patterns import open_pattern
@@ -28,7 +29,10 @@ from iobench.results.parts import TargetFacts
 from iobench.results.raw import RawRun
 from iobench.results.result import Result
 from iobench.results.summary import RunSummary
+from iobench.runner.ensemble import joined
+from iobench.runner.planning import make_plan
 from iobench.runner.probing import Prober
+from iobench.runner.trial import unanalysed
 from iobench.targets.null import NullTarget
 
 
@@ -55,6 +59,7 @@ class Store:
     most_in_flight: int = 0
     # Its clock goes on from a run to the probes.
     earlier: float = 0.0
+    has_only_what_was_put: bool = False
 
     def of(self, operation):
         return [entry for entry in self.log if entry[0] == operation]
@@ -123,6 +128,8 @@ class SimulatedTarget(NullTarget):
         if read.tap:
             await self._stream(read)
             return
+        if self.store.has_only_what_was_put and read.key not in self.store.objects:
+            raise NotFoundError(read.key)
         await self._take("read", read.key, read.length, read.offset)
         read.received += read.length
 
@@ -192,8 +199,10 @@ class _Wire:
         asyncio.get_running_loop().call_soon(self._wires[task].handlers[kind], *message)
 
 
-async def _run(pattern, stores, tasks, work):
+async def _run(pattern, stores, tasks, work, start=0.0):
     loop = asyncio.get_running_loop()
+    if start:
+        await asyncio.sleep(start)
     layout = Layout(pattern.gpus, tasks, pattern.most_parts())
     groups, wires, states = {}, [], []
     wires += [_Wire(rank, wires) for rank in range(len(tasks))]
@@ -212,7 +221,7 @@ async def _run(pattern, stores, tasks, work):
         evict = pattern.page_cache == "evict"
         states.append(
             WorkerState(
-                layout, worker, runtime, group, Recorder(worker.gpus, 0.0), places, pattern.seed, "", "none", evict
+                layout, worker, runtime, group, Recorder(worker.gpus, start), places, pattern.seed, "", "none", evict
             )
         )
     await together(work(Gpu(state, rank)) for state in states for rank in state.worker.gpus)
@@ -220,9 +229,7 @@ async def _run(pattern, stores, tasks, work):
     for state in states:
         state.recorder.flush()
         found.merge(state.recorder.measurement)
-    found.elapsed = loop.time()
-    for store in {id(store): store for store in stores.values()}.values():
-        store.earlier += found.elapsed
+    found.elapsed = loop.time() - start
     hosts = [layout.host_of(gpu) for gpu in range(pattern.gpus)]
     plan = pattern.plan(targets)
     summary = RunSummary(
@@ -238,12 +245,35 @@ async def _run(pattern, stores, tasks, work):
     return RawRun(summary, plan.metrics, hosts, found)
 
 
+def _on_a_new_clock(work, stores, overshoot):
+    with asyncio.Runner(loop_factory=partial(LateLoop, overshoot)) as runner:
+        found = runner.run(work)
+        for store in {id(store): store for store in stores.values()}.values():
+            store.earlier += runner.get_loop().time()
+    return found
+
+
+def _run_member(member, stores, tasks):
+    own = {place: stores[f"{member.name}.{place}"] for place in member.pattern.places()}
+    return _run(member.pattern, own, tasks, member.pattern.run, member.start)
+
+
 def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0, work=None):
     """`stores` is one Store for all places, or one for each."""
     stores = stores if isinstance(stores, dict) else dict.fromkeys(pattern.places(), stores)
     tasks = [Task(f"node-{host}", processes) for host in range(hosts)]
-    with asyncio.Runner(loop_factory=partial(LateLoop, overshoot)) as runner:
-        return runner.run(_run(pattern, stores, tasks, work or pattern.run))
+    if not pattern.members():
+        return _on_a_new_clock(_run(pattern, stores, tasks, work or pattern.run), stores, overshoot)
+    members = {}
+    for line_up in pattern.line_ups():
+        found = _on_a_new_clock(together(_run_member(one, stores, tasks) for one in line_up), stores, overshoot)
+        for member, raw in zip(line_up, found, strict=True):
+            places = member.pattern.places().items()
+            raw.summary.targets = [TargetFacts(name=name, url=at.target.url, client="native") for name, at in places]
+            members[member.scope] = raw
+    whole = unanalysed(pattern, make_plan(pattern), [], {})
+    whole.summary.end_with(None)
+    return joined(pattern, whole, members)
 
 
 def _probe(pattern, raw, stores, *layout):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from iobench.base.errors import InputError
 from iobench.base.faults import explain
 from iobench.base.log import log_error
-from iobench.results.document import AnyChart, BarChart, SpanChart, TrendChart
+from iobench.results.document import AnyChart, BarChart, LineChart, SpanChart, TrendChart
 from iobench.results.result import Result
 from iobench.results.summary import MeasuredSummary, Summary, SweepSummary
 
@@ -35,12 +35,14 @@ def _quiet() -> Iterator[None]:
 
 
 def _figure(chart: AnyChart, result: Result | None) -> "Figure | None":
-    from iobench.reports.charts import across, judged, over_time, totals
+    from iobench.reports.charts import across, judged, lines, over_time, totals
 
     if isinstance(chart, TrendChart):
         return across.trend(chart)
     if isinstance(chart, BarChart):
         return across.bars(chart)
+    if isinstance(chart, LineChart):
+        return lines.figure_of(chart)
     assert result
     summary = result.record
     if isinstance(summary, MeasuredSummary):

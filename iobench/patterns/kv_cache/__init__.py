@@ -1,0 +1,1 @@
+"""Inference servers that keep the KV caches of prompts on the storage."""

@@ -1,0 +1,1 @@
+"""Several jobs on one storage, and what they do to each other."""

@@ -1,0 +1,60 @@
+"""`noisy-neighbour`: a job was slower while another used the storage."""
+
+from iobench.analysis.case import NOTABLE, Case, Finding
+from iobench.base.units import format_rate, format_time
+from iobench.patterns.together.company import Company, Job
+from iobench.patterns.together.harm import Harm, main_harm
+from iobench.patterns.together.report import change_in_words, culprits
+
+
+def _lost(case: Case, job: Job, harm: Harm) -> tuple[float, float]:
+    """The shares of its time that the job waited and saved for longer than it does undisturbed."""
+    if not case.paced:
+        return case.all_waiting * harm.slowdown, 0.0
+    times = case.times
+    if job.alone is None:
+        return harm.slowdown, 0.0
+    usual = job.alone.step_times()
+    # A job that ends by the clock makes fewer steps when it is held up.
+    scale = times.compute / usual.compute if usual.compute else 1.0
+    return (times.waiting - scale * usual.waiting) / times.total, (times.saving - scale * usual.saving) / times.total
+
+
+def _when(job: Job, culprit: Job) -> str:
+    own_end = job.start + job.run.measurement.elapsed
+    shared = [(start, end) for start, end in culprit.active if start < own_end and end > job.start]
+    since, until = max(job.start, shared[0][0]), min(own_end, shared[-1][1])
+    often = f", in {len(shared):,} bursts" if len(shared) > 1 else ""
+    return (
+        f"{culprit.name} moved {format_rate(culprit.rate)} beside it between {format_time(since)} and "
+        f"{format_time(until)}{often}."
+    )
+
+
+def noisy_neighbour(company: Company, name: str, case: Case) -> Finding | None:
+    job = company.jobs[name]
+    harm = main_harm(company, job)
+    if harm is None or not harm.blame or case.is_closed:
+        return None
+    waiting, saving = _lost(case, job, harm)
+    is_the_clients = case.has_named("client-bound") and case.waiting + case.saving < NOTABLE <= waiting + saving
+    if is_the_clients:
+        return None
+    culprit = company.jobs[next(iter(harm.blame))]
+    evidence = f"{harm.title}: {change_in_words(job, harm)}. {_when(job, culprit)}"
+    remedy = (
+        f"Contract for the jobs' demands together, cap the rate of {culprit.name}, run it at another time, or give it "
+        "a storage of its own."
+    )
+    if not culprit.storages & job.storages:
+        evidence += " Their targets differ, so they share a host, a network or what lies behind the targets."
+        remedy = "Run the jobs on hosts of their own, and ask the provider what the two targets have in common."
+    finding = Finding("noisy-neighbour", f"It is slowed by {culprits(harm)}", evidence, remedy, waiting, saving=saving)
+    finding.matters()
+    # What is left to explain should be judged by the requests that no neighbour disturbed, if there are any.
+    disturbed = [
+        (start - job.start, end - job.start) for other in harm.blame for start, end in company.jobs[other].active
+    ]
+    if not all(request.overlaps(disturbed) for request in case.sample):
+        finding.explains = lambda request: request.overlaps(disturbed)
+    return finding

@@ -1,0 +1,117 @@
+"""`together`: several patterns at once, each as a job with its own GPUs, steps and metrics."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.meaning import Meaning, Rule
+from iobench.analysis.run import Run
+from iobench.base.section import KeyProblem
+from iobench.engine.connection import Connection
+from iobench.engine.gpu import Gpu
+from iobench.engine.target import Target
+from iobench.patterns.pattern import Member, Pattern, PlaceSpec, Plan
+from iobench.patterns.together import metrics, report
+from iobench.patterns.together.company import Company, scope_alone, scope_of
+from iobench.patterns.together.findings import noisy_neighbour
+from iobench.patterns.together.keys import JobEntry
+from iobench.results.document import ReportSection
+from iobench.results.workload import Workload
+
+# Each job has worker processes of its own, and a column in the report.
+_MOST_JOBS = 16
+
+
+class Together(Pattern):
+    members_key = "jobs"
+    metric_definitions = metrics.DEFINITIONS
+
+    jobs: Annotated[list[JobEntry], Field(min_length=1, max_length=_MOST_JOBS)]
+    alone: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        names = [job.name.lower() for job in self.jobs]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise KeyProblem("jobs", f"two jobs are named '{twice}'; give each a name of its own")
+        if self.job:
+            raise KeyProblem("job", "each of the jobs has its own price and size; move this into a job's `run`")
+        # The class is frozen, and this key follows from the jobs.
+        self.__dict__["gpus"] = sum(job.run.gpus for job in self.jobs)
+        return self
+
+    def _member(self, job: JobEntry, scope: str, start: float, own_clauses: dict[str, str]) -> Member:
+        whole, known = Catalogue(self.metric_definitions), Catalogue(job.run.metric_definitions)
+        clauses = dict(own_clauses)
+        for name, text in self.require.items():
+            within, inner = whole.split(name)
+            if within == scope and known.get(inner):
+                clauses[inner] = text
+        return Member(job.name, scope, job.run.model_copy(update={"name": job.name, "require": clauses}), start)
+
+    def line_ups(self) -> list[list[Member]]:
+        # The jobs run alone afterwards, so that no cache that they have warmed can hide what they do to each other.
+        at_once = [self._member(job, scope_of(job.name), job.start, job.run.require) for job in self.jobs]
+        in_turn = [[self._member(job, scope_alone(job.name), 0.0, {})] for job in self.jobs if self.alone]
+        return [at_once, *in_turn]
+
+    async def run(self, gpu: Gpu) -> None:
+        raise TypeError("each job runs its own pattern")
+
+    def places(self) -> dict[str, PlaceSpec]:
+        return {f"{job.name}.{name}": place for job in self.jobs for name, place in job.run.places().items()}
+
+    def gpus_per_group(self) -> int:
+        return self.gpus
+
+    def input_files(self) -> dict[str, Path]:
+        return {
+            f"jobs.{index}.run.{key}": path
+            for index, job in enumerate(self.jobs)
+            for key, path in job.run.input_files().items()
+        }
+
+    async def inspect(self, connections: Mapping[str, Connection]) -> Pattern:
+        jobs = []
+        for job in self.jobs:
+            own = {name: connections[key] for name in job.run.places() if (key := f"{job.name}.{name}") in connections}
+            jobs.append(job.model_copy(update={"run": await job.run.inspect(own)}))
+        return self.model_copy(update={"jobs": jobs})
+
+    def plan(self, targets: Mapping[str, Target]) -> Plan:
+        plan = Plan(workload=Workload(varies_load=True, has_unlike_gpus=True))
+        if len(self.jobs) > 2:
+            plan.assumptions.append(
+                "Where several jobs ran beside one that slowed, its loss is split by their bytes a second."
+            )
+        if self.alone:
+            plan.assumptions.append(
+                "Each job runs alone afterwards, on data that is written anew. An existing or kept dataset is read "
+                "twice, and a server's cache that holds it by then overstates what the others cost."
+            )
+        if "target" in self.model_fields_set and all(job.run.target != self.target for job in self.jobs):
+            plan.assumptions.append(f"Every job names a target of its own, so {self.target.label} is not used.")
+        return plan
+
+    def _company(self, run: Run) -> Company:
+        return Company(run, {job.name: job.start for job in self.jobs})
+
+    def meaning_of_member(self, scope: str) -> Meaning:
+        return next(member.pattern for member in self.members() if member.scope == scope)
+
+    def rules_for_member(self, scope: str, whole: Run) -> Sequence[Rule]:
+        company = self._company(whole)
+        return [partial(noisy_neighbour, company, name) for name in company.jobs if scope_of(name) == scope]
+
+    def own_metrics(self, run: Run) -> Mapping[str, float]:
+        return metrics.of(self._company(run))
+
+    def own_headline(self, run: Run, general: list[str]) -> list[str]:
+        return report.headline(self._company(run))
+
+    def own_sections(self, run: Run) -> Sequence[ReportSection]:
+        return report.sections(self._company(run))

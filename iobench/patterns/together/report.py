@@ -1,0 +1,132 @@
+"""Who hurt whom, in words, tables and a chart."""
+
+from collections import defaultdict
+from itertools import pairwise
+
+import numpy as np
+
+from iobench.base.units import format_rate, format_share, format_time, some_of
+from iobench.patterns.together.company import Company, Job, scope_of
+from iobench.patterns.together.harm import Harm, harms, key_figures, main_harm, share_inside
+from iobench.results.document import Block, Cell, LineChart, Link, ReportSection, Table
+from iobench.results.measurement import Stretch, length_of
+
+# A smaller share of the blame is not worth a name.
+_WORTH_NAMING = 0.1
+# A set of active jobs that lasted for less of the run than this has too few requests for a row.
+_WORTH_A_ROW = 0.02
+_MOST_POINTS, _STEPS_A_POINT = 100, 4
+
+
+def culprits(harm: Harm) -> str:
+    named = {name: share for name, share in harm.blame.items() if share >= _WORTH_NAMING} or harm.blame
+    if len(named) == 1:
+        return next(iter(named))
+    return " and ".join(f"{name} (about {share:.0%} of it)" for name, share in named.items())
+
+
+def change_in_words(job: Job, harm: Harm) -> str:
+    shared, undisturbed = (job.run.catalogue.shown(harm.metric, value) for value in (harm.shared, harm.undisturbed))
+    return f"{shared}, against {undisturbed} {'alone' if harm.is_from_alone else 'while no other job was active'}"
+
+
+def _sentence(company: Company, job: Job) -> str:
+    harm = main_harm(company, job)
+    if harm is None:
+        shown = (f"{title}: {job.run.shown(name)}." for name, title in key_figures(job).items())
+        return f"{job.name} ran beside the others. {next(shown, 'It has no key figure.')}"
+    figure = f"{harm.title}: {change_in_words(job, harm)}."
+    if harm.blame:
+        return f"{job.name} lost {format_share(harm.slowdown)} of its speed to {culprits(harm)}. {figure}"
+    if harm.is_beyond_chance:
+        return f"{job.name} was slower, but no other job did enough at the time to explain it. {figure}"
+    return f"{job.name} lost nothing beyond chance. {figure}"
+
+
+def headline(company: Company) -> list[str]:
+    lines = [_sentence(company, job) for job in company.jobs.values()]
+    if unknown := [job.name for job in company.jobs.values() if not job.alone and not main_harm(company, job)]:
+        lines.append(
+            f"What the others cost {some_of(unknown)} is not known. A whole run with `alone: true` measures it."
+        )
+    return lines
+
+
+def _jobs_table(company: Company) -> Table:
+    rows: list[list[Cell]] = []
+    for job in company.jobs.values():
+        known = {harm.metric: harm for harm in harms(company, job)}
+        for name, title in key_figures(job).items():
+            compared = ["–", "–", ""]
+            if harm := known.get(name):
+                lost = format_share(harm.slowdown) if harm.is_beyond_chance else "–"
+                compared = [job.run.catalogue.shown(name, harm.undisturbed), lost, culprits(harm) if harm.blame else ""]
+            rows.append([Link(job.name, scope_of(job.name)), title, job.run.shown(name), *compared])
+    note = "Each job's own report is in the folder jobs.NAME. A loss that chance may explain is not shown."
+    return Table(["Job", "Figure", "Together", "Undisturbed", "Speed lost", "To"], rows, note)
+
+
+def _by_active_jobs(company: Company) -> dict[tuple[str, ...], list[Stretch]]:
+    """The run's time, by the jobs that were active in it, in the order in which those sets first came."""
+    edges = sorted({edge for job in company.jobs.values() for stretch in job.active for edge in stretch})
+    edges_of = {name: np.array(job.active).reshape(-1) for name, job in company.jobs.items()}
+    found = defaultdict(list)
+    for start, end in pairwise(edges):
+        # A job's starts and ends alternate, so an odd number of them before a moment means that it is active.
+        active = tuple(name for name, own in edges_of.items() if np.searchsorted(own, start, side="right") % 2)
+        found[active].append((start, end))
+    return {names: own for names, own in found.items() if names and length_of(own) >= _WORTH_A_ROW * company.end}
+
+
+def _busy_share(job: Job, stretches: list[Stretch]) -> float | None:
+    inside = np.minimum(job.seconds_in(stretches), job.stepping)
+    seconds = float(inside.sum())
+    return max(0.0, 1 - share_inside(job.stalled, inside, job.stepping) / seconds) if seconds else None
+
+
+def _doing(job: Job, stretches: list[Stretch]) -> str:
+    moved = share_inside(job.moved, job.seconds_in(stretches), job.seconds_in(job.active))
+    rate = format_rate(moved / length_of(stretches))
+    busy = _busy_share(job, stretches) if job.has_steps else None
+    return rate if busy is None else f"{rate}, {busy:.0%} busy"
+
+
+def _periods_table(company: Company) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            format_time(stretches[0][0]),
+            format_time(length_of(stretches)),
+            *(_doing(job, stretches) if name in names else "–" for name, job in company.jobs.items()),
+        ]
+        for names, stretches in _by_active_jobs(company).items()
+    ]
+    note = "A row has all the time in which just these jobs were active. A loader's queue delays its stalls."
+    return Table(["First at", "Lasted", *company.jobs], rows, note)
+
+
+def _busy_chart(company: Company) -> list[Block]:
+    stepping = [job for job in company.jobs.values() if job.has_steps]
+    if not stepping:
+        return []
+    # A point of less than a few steps would show only the rhythm of the batches.
+    step = max(times.total / times.steps for times in (job.run.step_times() for job in stepping))
+    points = int(np.clip(company.end / (_STEPS_A_POINT * step), 2, _MOST_POINTS))
+    windows = list(pairwise(np.linspace(0, company.end, points + 1).tolist()))
+    return [
+        LineChart(
+            "busy-over-time",
+            "The share of time that each training job's GPUs computed. The bars show when each job was active.",
+            "Time, seconds",
+            [(start + end) / 2 for start, end in windows],
+            "ratio",
+            {f"{job.name}: GPUs busy": [_busy_share(job, [window]) for window in windows] for job in stepping},
+            {f"{name} active": job.active for name, job in company.jobs.items()},
+        )
+    ]
+
+
+def sections(company: Company) -> list[ReportSection]:
+    return [
+        ReportSection("Who hurt whom", [_jobs_table(company)]),
+        ReportSection("Over time", [*_busy_chart(company), _periods_table(company)]),
+    ]

@@ -1,0 +1,255 @@
+"""`together`: hand-worked shares on the virtual clock and behind a real link, and its place among the commands."""
+
+import shutil
+import signal
+
+import pytest
+import yaml
+
+import iobench as api
+from iobench.base.errors import InputError
+from iobench.config.patterns import open_pattern
+from iobench.engine.layout import apportion
+from iobench.runner.ensemble import seats_of
+from tests.support.command import finish
+from tests.support.simulation import Store, at_rate, shared_link, simulate
+from tests.support.workloads import SMALL, paced, small
+
+
+def loader(steps=200, gpus=1):
+    """Each GPU needs 4 MB/s."""
+    keys = paced(None, gpus, steps)
+    del keys["target"]
+    return keys
+
+
+def jobs(alone=False, starts=None, **runs):
+    listed = [{"name": name, "run": run, "start": (starts or {}).get(name, 0)} for name, run in runs.items()]
+    return {"pattern": "together", "alone": alone, "jobs": listed}
+
+
+def weights(size, **keys):
+    return {"pattern": "model-load", "size": size, "request_size": 200_000, "readers": 2} | keys
+
+
+def neighbours(summary):
+    return {one["member"]: one for one in summary["findings"] if one["id"] == "noisy-neighbour"}
+
+
+@pytest.mark.parametrize(("rate", "gpus", "hosts"), [(4.4e6, 1, 1), (10e6, 2, 2)])
+def test_two_equal_loaders_halve_a_link_that_feeds_one(rate, gpus, hosts):
+    summary = simulate(jobs(True, a=loader(400, gpus), b=loader(400, gpus)), Store(shared_link(rate)), 1, hosts)
+    found, share = summary["metrics"], rate / 2 / (4e6 * gpus)
+    for name, other in ("ab", "ba"):
+        assert found[f"jobs.{name}.alone.gpu.utilization"] > 0.97
+        assert found[f"jobs.{name}.gpu.utilization"] == pytest.approx(share, abs=0.01)
+        assert found[f"jobs.{name}.interference.{other}.slowdown"] == pytest.approx(1 - share, abs=0.02)
+        assert neighbours(summary)[name]["gpu_time_lost"] == pytest.approx(1 - share, abs=0.02)
+    assert found["read.bytes"] == 2 * found["jobs.a.read.bytes"] == 2 * gpus * 80e6
+    assert [gpu["rank"] for gpu in summary["per_gpu"]] == list(range(2 * gpus))
+    assert "gpu.utilization" not in found
+
+
+def test_a_late_job_is_blamed_for_its_own_time_only_and_without_a_run_alone():
+    # For 5 s each gets half of 4 MB/s, so the loader waits 2.5 s beside its 20 s of compute.
+    store = Store(shared_link(4.05e6))
+    summary = simulate(jobs(starts={"load": 5}, train=loader(400), load=weights(10e6)), store)
+    found = summary["metrics"]
+    assert min(entry[4] for entry in store.log if "weights" in entry[1]) == pytest.approx(5)
+    assert found["jobs.load.model_load.time"] == pytest.approx(5, abs=0.2)
+    assert found["jobs.train.interference.load.slowdown"] == pytest.approx(2.5 / 22.5, abs=0.02)
+    assert "between 5 s and 9.9" in neighbours(summary)["train"]["evidence"] and "load" not in neighbours(summary)
+    assert [one["id"] for one in summary["findings"] if one["severity"] != "info"] == ["noisy-neighbour"]
+    assert "What the others cost load is not known" in summary["headline"][-1]
+    before, during = summary["own_sections"][1]["blocks"][-1]["rows"]
+    assert before[3] == "–" and 50 <= int(during[2].split()[2].rstrip("%")) <= 56
+
+
+def test_blame_goes_to_those_that_were_there_in_proportion():
+    pattern = jobs(
+        True,
+        {"long": 2, "short": 14, "after": 40},
+        train=loader(400),
+        long=weights(12e6),
+        short=weights(4e6),
+        after=weights(8e6),
+    )
+    summary = simulate(pattern, Store(shared_link(4.05e6)))
+    long, short, after = (
+        summary["metrics"][f"jobs.train.interference.{n}.slowdown"] for n in ("long", "short", "after")
+    )
+    assert (long / (long + short), after) == (pytest.approx(0.75, abs=0.04), 0)
+    assert set(neighbours(summary)) == {"train", "long", "short"}
+
+
+def test_jobs_on_storages_of_their_own_hurt_no_one_and_a_slow_one_is_not_blamed_on_the_other():
+    pattern = jobs(True, a=loader() | {"target": "/a"}, b=loader() | {"target": "/b"})
+    summary = simulate(pattern, {"a.target": Store(shared_link(5e6)), "b.target": Store(shared_link(2e6))})
+    assert summary["metrics"]["jobs.b.gpu.utilization"] == pytest.approx(0.5, abs=0.01)
+    assert neighbours(summary) == {} and {one["member"] for one in summary["findings"]} == {"b"}
+
+
+def test_a_trickle_is_not_blamed_for_a_storage_that_was_faster_later():
+    def seconds(operation, key, size, now):
+        return size / (1e8 if now < 5 else 1e9)
+
+    summary = simulate(jobs(True, train=loader(100), load=weights(2e8)), Store(seconds))
+    assert summary["metrics"]["jobs.load.interference.slowdown"] == pytest.approx(0.9)
+    assert neighbours(summary) == {} and "no other job did enough" in summary["headline"][1]
+
+
+def test_clauses_are_judged_by_the_job_that_they_name():
+    shrunk = weights(8e6, scale=0.5, require={"model_load.time": "<= 1min"})
+    require = {
+        "Jobs.Big-1.GPU.Utilization": ">= 99%",
+        "jobs.Big-1.alone.gpu.utilization": ">= 97%",
+        "jobs.Big-1.interference.slowdown": "<= 1%",
+        "jobs.Big-1.read.latency_p999": "<= 1min",
+        "requests.errors": "<= 0",
+    }
+    summary = simulate(jobs(True, load=shrunk, **{"Big-1": loader()}) | {"require": require}, Store(shared_link(4.1e6)))
+    assert {check["metric"]: check["verdict"] for check in summary["checks"]} == {
+        "jobs.load.model_load.time": "inconclusive",
+        "jobs.Big-1.gpu.utilization": "fail",
+        "jobs.Big-1.alone.gpu.utilization": "pass",
+        "jobs.Big-1.interference.slowdown": "fail",
+        "jobs.Big-1.read.latency_p999": "inconclusive",
+        "requests.errors": "pass",
+    }
+
+
+def test_a_job_keeps_the_figures_that_it_has_by_itself():
+    keys = small("checkpoint", seed=0)
+    by_itself = simulate(keys, Store(at_rate(1e8)))["metrics"]
+    found = simulate(jobs(starts={"a": 3}, a=keys, b=loader(20)), Store(at_rate(1e8)))["metrics"]
+    assert {name: found[f"jobs.a.{name}"] for name in by_itself} == pytest.approx(by_itself, rel=0.011)
+
+
+def test_jobs_come_from_files_and_take_settings(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/t.jsonl").write_text('{"timestamp": 0, "input_length": 9, "hash_ids": [1]}')
+    (tmp_path / "in/kv.yaml").write_text("pattern: kv-cache\ntrace: t.jsonl\ntarget: /replaced\n")
+    listed = [
+        {"name": "a", "run": "quickstart", "set": {"dataset.shards": 8}},
+        {"name": "b", "run": "in/kv.yaml"},
+        {"name": "c", "run": loader() | {"target": "/own"}},
+    ]
+    (file := tmp_path / "all.yaml").write_text(
+        yaml.safe_dump({"pattern": "together", "target": "/all", "jobs": listed})
+    )
+    pattern = open_pattern(file).build()
+    assert [(job.run.target.url, job.run.seed) for job in pattern.jobs] == [("/all", 0), ("/all", 1), ("/own", 2)]
+    found = api.plan(file, {"jobs.a.dataset.samples_per_shard": 800, "jobs.c.run.step_time": "25ms", "gpus": 12})
+    assert (found["jobs.a.dataset.samples"], found["jobs.a.steps"], found["jobs.c.read.demand_per_gpu"]) == (
+        6400,
+        25,
+        8e6,
+    )
+    assert found["plan.space"] == sum(found[f"jobs.{name}.plan.space"] for name in "abc")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("jobs:\n- {name: a, run: quickstart}\n- {name: A, run: quickstart}", "two jobs are named"),
+        ("jobs:\n- {name: a.b, run: quickstart}", "all.yaml:3: jobs.0.name: .*letters"),
+        ("jobs:\n- {name: a, run: quikstart}", "all.yaml:3: .*did you mean 'quickstart'"),
+        ("jobs:\n- {name: a, run: all.yaml}", "give one workload"),
+        ("jobs:\n- {name: a}", "run: this key is required"),
+        ("jobs:\n- quickstart", "expected a mapping"),
+        ("jobs: []", "at least 1"),
+        ("jobs:\n- name: a\n  run:\n    pattern: shuffle\n    rouns: 2", "all.yaml:6: .*did you mean 'rounds'"),
+        ("jobs:\n- {name: a, run: quickstart, set: {readers: many}}", "all.yaml:3: readers"),
+        ("jobs:\n- {name: a, run: quickstart}\nrequire: {jobs.b.steps: '> 1'}", "nothing runs as 'jobs.b'"),
+        ("jobs:\n- {name: a, run: quickstart}\nrequire: {jobs.a.alone.steps: '> 1'}", "nothing runs as"),
+        ("jobs:\n- {name: a, run: quickstart}\nrequire: {jobs.a.step: '> 1'}", "did you mean 'jobs.a.steps'"),
+        ("gpus: 1\njobs:\n- {name: a, run: shuffle}\n- {name: b, run: shuffle}", "this is the total"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, cause):
+    (file := tmp_path / "all.yaml").write_text(f"pattern: together\n{text}\n")
+    with pytest.raises(InputError, match=cause):
+        api.plan(file)
+
+
+def test_hosts_are_dealt_by_gpus_where_there_are_enough():
+    members = open_pattern(jobs(a=loader(gpus=6), b=loader(gpus=2))).build().members()
+    assert seats_of(members, list("wxyz")) == {"a": (["w", "x", "y"], 1), "b": (["z"], 1)}
+    assert seats_of(members, ["w"]) == {"a": (["w"], 2), "b": (["w"], 2)}
+    assert (apportion(3, [100, 1, 1]), apportion(8, [4, 2, 2]), apportion(7, [1, 2])) == ([1, 1, 1], [4, 2, 2], [2, 5])
+
+
+MIXED = jobs(True, {"save": "200ms"}, train=small("training-read"), save=small("checkpoint"))
+
+
+def assert_whole(found):
+    for job, pattern in (("train", "training-read"), ("save", "checkpoint")):
+        for scope in (f"jobs.{job}", f"jobs.{job}.alone"):
+            assert (found[f"{scope}.read.bytes"], found[f"{scope}.write.bytes"]) == SMALL[pattern][1:]
+    assert found["read.bytes"] == SMALL["training-read"][1] + SMALL["checkpoint"][1]
+
+
+def test_a_real_run_is_saved_whole_and_can_be_analysed_again(iobench, tmp_path):
+    summary = iobench.run(MIXED, "--target", tmp_path / "trial", "--out", "out").json
+    assert_whole(summary["metrics"])
+    assert not (tmp_path / "trial").exists() and summary["gpus"] == 6
+    assert api.load_result(tmp_path / "out/jobs.save").metrics["write.bytes"] == SMALL["checkpoint"][2]
+    assert "./jobs.train/report.html" in (tmp_path / "out/report.html").read_text()
+    exported = iobench("report", "out", "--format", "prometheus").out
+    assert 'member="jobs.save.alone"' in exported and "iobench_jobs" not in exported
+    (tmp_path / "out/summary.json").unlink()
+    again = iobench("report", "out", "--format", "json").json
+    assert again["metrics"] == pytest.approx(summary["metrics"]) and again["headline"] == summary["headline"]
+
+
+@pytest.mark.parametrize("tasks", [1, 3])
+def test_it_runs_under_mpi_on_hosts_that_are_shared_or_dealt(iobench, tmp_path, hosts, tasks, without_html):
+    launcher = hosts(*[""] * tasks) if tasks > 1 else ["mpiexec", "-n", "2"]
+    summary = iobench.run(MIXED, "--target", tmp_path / "trial", launcher=launcher).json
+    assert_whole(summary["metrics"])
+    of_train, of_save = ({gpu["host"] for gpu in summary["per_gpu"][at : at + 3]} for at in (0, 3))
+    assert len(of_train | of_save) == tasks and (tasks == 1 or not of_train & of_save)
+
+
+def test_a_stop_before_a_late_job_begins_keeps_what_was_measured(iobench, tmp_path, without_html):
+    pattern = jobs(starts={"late": "10min"}, train=loader(2000), late=weights(1e6)) | {"target": "null://"}
+    process = iobench.start(pattern, "--out", "out")
+    next(line for line in process.stderr if line.startswith("Measuring: "))
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == 130
+    result = api.load_result(tmp_path / "out")
+    assert result.summary["status"] == "interrupted" and result.summary["problems"] == []
+    assert result.metrics["jobs.train.steps"] > 0 and "jobs.late.read.bytes" not in result.metrics
+
+
+def test_a_contract_holds_it_and_is_written_out_without_secrets(iobench, tmp_path, bucket, without_html):
+    (tmp_path / "t.jsonl").write_text('{"timestamp": 0, "input_length": 9, "hash_ids": [1]}')
+    target = bucket.target(headers={"x-api-key": "very-secret-value"})
+    run = jobs(a=weights(1e6) | {"target": target}, b={"pattern": "kv-cache", "trace": "t.jsonl", "scale": 0.001})
+    contract = {"gpus": 4, "tests": [{"name": "t", "run": run, "require": {"jobs.a.read.bytes": ">= 2MB"}}]}
+    summary = iobench("validate", iobench.write(contract), "--out", "out", "--json").json
+    assert summary["metrics"]["tests.t.jobs.a.read.bytes"] == 2e6
+    saved = [path.read_bytes() for path in (tmp_path / "out").rglob("*.*") if path.is_file()]
+    assert not any(b"very-secret-value" in content for content in saved)
+    (tmp_path / "t.jsonl").unlink()
+    (a, b) = (
+        job["run"] for job in yaml.safe_load((tmp_path / "out/contract.yaml").read_text())["tests"][0]["run"]["jobs"]
+    )
+    assert (a["gpus"], b["gpus"]) == (2, 2) and (tmp_path / "out" / b["trace"]).is_file()
+
+
+@pytest.mark.paced
+def test_behind_a_real_link_each_has_its_share_and_compare_sees_it(iobench, tmp_path, bucket, proxy, without_html):
+    pattern = jobs(True, a=loader(80), b=loader(80)) | {"target": bucket.target(proxy.url)}
+    proxy.down.rate = 4.8e6
+    summary = iobench.run(pattern, "--out", "new").json
+    for name in "ab":
+        assert summary["metrics"][f"jobs.{name}.alone.gpu.utilization"] > 0.97
+        assert summary["metrics"][f"jobs.{name}.gpu.utilization"] == pytest.approx(4.8 / 2 / 4, abs=0.05)
+    assert set(neighbours(summary)) == {"a", "b"}
+    proxy.down.rate = None
+    iobench.run(pattern, "--set", "alone=false", "--out", "old")
+    changes = iobench("compare", "old", "new", "--json", expect=1).json["changes"]
+    assert "jobs.a.gpu.utilization" in [one["metric"] for one in changes if one["verdict"] == "regression"]
+    shutil.rmtree(tmp_path / "old/jobs.a")
+    iobench("compare", "old", "old")
