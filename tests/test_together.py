@@ -11,6 +11,7 @@ from iobench.base.errors import InputError
 from iobench.config.patterns import open_pattern
 from iobench.engine.layout import apportion
 from iobench.runner.ensemble import seats_of
+from iobench.runner.reopening import analysed_again
 from tests.support.command import finish
 from tests.support.simulation import Store, at_rate, shared_link, simulate
 from tests.support.workloads import SMALL, paced, small
@@ -130,7 +131,7 @@ def test_jobs_come_from_files_and_take_settings(tmp_path):
     (tmp_path / "in/t.jsonl").write_text('{"timestamp": 0, "input_length": 9, "hash_ids": [1]}')
     (tmp_path / "in/kv.yaml").write_text("pattern: kv-cache\ntrace: t.jsonl\ntarget: /replaced\n")
     listed = [
-        {"name": "a", "run": "quickstart", "set": {"dataset.shards": 8}},
+        {"name": "a", "run": "quickstart", "set": {"dataset.shards": 8, "checkpoint.every": 5}},
         {"name": "b", "run": "in/kv.yaml"},
         {"name": "c", "run": loader() | {"target": "/own"}},
     ]
@@ -198,8 +199,8 @@ def test_a_real_run_is_saved_whole_and_can_be_analysed_again(iobench, tmp_path):
     exported = iobench("report", "out", "--format", "prometheus").out
     assert 'member="jobs.save.alone"' in exported and "iobench_jobs" not in exported
     (tmp_path / "out/summary.json").unlink()
-    again = iobench("report", "out", "--format", "json").json
-    assert again["metrics"] == pytest.approx(summary["metrics"]) and again["headline"] == summary["headline"]
+    again = analysed_again(str(tmp_path / "out"))
+    assert again.metrics == pytest.approx(summary["metrics"]) and again.summary["headline"] == summary["headline"]
 
 
 @pytest.mark.parametrize("tasks", [1, 3])

@@ -137,7 +137,7 @@ def _cold_and_warm(run: Run) -> Metrics:
 
 def _rated_time(run: Run, flows: list[Flow]) -> float:
     """The time that a rate is taken over. It is 0 where a rate would mean nothing."""
-    return 0.0 if run.workload.varies_load else run.active_time(flows)
+    return 0.0 if run.workload.varies_load and not run.workload.is_on_demand else run.active_time(flows)
 
 
 def _gpus_with(run: Run, flows: list[Flow]) -> int:

@@ -11,26 +11,37 @@ import click
 
 from iobench.base.redact import redact
 
-# Name: module, and the line that `--help` shows.
-_COMMANDS = {
-    "run": ("run", "Run a pattern, print the verdict and write a result folder."),
-    "plan": ("plan", "Show what a run would need. Touches no storage."),
-    "list": ("listing", "List the shipped patterns, targets and contracts."),
-    "check": ("check", "Check that a target can be reached, written and read back."),
-    "clean": ("clean", "Remove what iobench left in a target, and nothing else."),
-    "needs": ("needs", "Work out what a job needs from storage, and write it as a contract."),
-    "validate": ("validate", "Run a contract's tests and judge each clause."),
-    "explain": ("explain", "Show where throughput goes between a provider's recipe and your job."),
-    "sweep": ("sweep", "Run a pattern over a grid, or find the most GPUs it feeds."),
-    "goodput": ("goodput", "Model goodput and the best checkpoint interval."),
-    "report": ("report", "Render a saved result as HTML, Markdown, JUnit, CSV or metrics."),
-    "compare": ("compare", "Show what changed between two results; fail on a regression."),
-    "rank": ("rank", "Put two or more providers' results on one page."),
-    "nightly": ("nightly", "Run a contract, compare it with earlier nights, and draw the trend."),
-    "profile": ("profile", "Record a real job's I/O, and write a pattern that replays it."),
-    "convert": ("convert", "Write a DLIO workload, or a recipe of fio or warp, as a pattern."),
-    "schema": ("schema", "Print the JSON Schema of patterns, contracts, targets or results."),
+# By task, each command's module and the line that `--help` shows.
+_TASKS = {
+    "Test my storage": {
+        "check": ("check", "Check that a target can be reached, written and read back."),
+        "list": ("listing", "List the shipped patterns, targets and contracts."),
+        "plan": ("plan", "Show what a run would need. Touches no storage."),
+        "run": ("run", "Run a pattern, print the verdict and write a result folder."),
+        "clean": ("clean", "Remove what iobench left in a target, and nothing else."),
+    },
+    "Predict my job": {
+        "profile": ("profile", "Record a real job's I/O, and write a pattern that replays it."),
+        "convert": ("convert", "Write a DLIO workload, or a recipe of fio or warp, as a pattern."),
+        "sweep": ("sweep", "Run a pattern over a grid, or find the most GPUs it feeds."),
+    },
+    "Choose a checkpoint design (start with `iobench run checkpoint-design`)": {
+        "goodput": ("goodput", "Model goodput and the best checkpoint interval."),
+    },
+    "Validate a provider": {
+        "needs": ("needs", "Work out what a job needs from storage, and write it as a contract."),
+        "validate": ("validate", "Run a contract's tests and judge each clause."),
+        "explain": ("explain", "Show where throughput goes between a provider's recipe and your job."),
+        "rank": ("rank", "Put two or more providers' results on one page."),
+    },
+    "Share results and keep watch": {
+        "report": ("report", "Render a saved result as HTML, Markdown, JUnit, CSV or metrics."),
+        "compare": ("compare", "Show what changed between two results; fail on a regression."),
+        "nightly": ("nightly", "Run a contract, compare it with earlier nights, and draw the trend."),
+        "schema": ("schema", "Print the JSON Schema of patterns, contracts, targets or results."),
+    },
 }
+_COMMANDS = {name: command for commands in _TASKS.values() for name, command in commands.items()}
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
@@ -66,8 +77,10 @@ class _LazyGroup(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
+        longest = max(map(len, _COMMANDS))
+        for task, commands in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(longest), line) for name, (_, line) in commands.items()])
 
 
 @click.group(cls=_LazyGroup, params=[_VERBOSE], context_settings={"help_option_names": ["-h", "--help"]})

@@ -120,6 +120,8 @@ class Workload:
     opens_inside_reads: bool = True
     # True if it changes its own load as it goes, so that a rate or a latency over the whole run means nothing.
     varies_load: bool = False
+    # True if that load is the job's own, as where requests arrive by a clock. Its rates and latencies then hold.
+    is_on_demand: bool = False
     # The library that is imitated, where there is no loader and no save to name it.
     library: str | None = None
     # True if it moves only a part of the job's bytes, so that its times are shorter than the job's.

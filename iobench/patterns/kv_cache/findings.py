@@ -35,7 +35,7 @@ def loses_to_recomputing(case: Case, scale: float) -> Finding | None:
     return Finding(
         "recompute-is-faster",
         "Computing a prefix again is faster than fetching it",
-        f"A GPU fetched at {shown('kv.fetch_rate')}, and breaks even at {shown('kv.break_even_bandwidth')}.",
+        f"A GPU fetched at {shown('kv.fetch_rate')}, and the modelled break-even is {shown('kv.break_even_bandwidth')}.",
         "Raise `readers` or `chunk_tokens`, put a `ram` tier in front, or keep this model's cache on faster storage.",
         fixed_severity="critical" if metrics["kv.gpu_time_saved"] < 0 else "warning",
     )

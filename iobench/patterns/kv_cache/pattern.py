@@ -153,7 +153,9 @@ class KvCache(Pattern):
         reading = min(self.readers, ahead.longest_prompt) * target.memory_of_read(size, self.verify)
         writing = min(self.writers, ahead.longest_prompt) * size
         plan.buffer_bytes_per_gpu = reading + writing + ahead.held * _BYTES_IN_INDEX
-        plan.workload = Workload(in_flight=self.readers + self.writers, varies_load=True, is_shrunk=self.scale != 1)
+        plan.workload = Workload(
+            in_flight=self.readers + self.writers, varies_load=True, is_on_demand=True, is_shrunk=self.scale != 1
+        )
         return plan
 
     def _assumptions(self, target: Target) -> list[str]:

@@ -11,9 +11,8 @@ def _verdict(run: Run, scale: float) -> str:
     rate, needed = run.metrics.get("kv.fetch_rate"), run.metrics.get("kv.break_even_bandwidth", 0.0)
     if rate is None or run.does_no_io:
         return "No fetch from a storage was timed, so whether it beats recomputing is not known."
-    figures = (
-        f"A GPU fetched at {run.shown('kv.fetch_rate')}, and breaks even at {run.shown('kv.break_even_bandwidth')}."
-    )
+    fetch_rate, break_even = run.shown("kv.fetch_rate"), run.shown("kv.break_even_bandwidth")
+    figures = f"A GPU fetched at {fetch_rate}, and the modelled break-even is {break_even}."
     if rate >= needed:
         return f"Fetching beats recomputing. {figures}"
     if rate < needed * scale:
@@ -33,8 +32,8 @@ def headline(run: Run, scale: float) -> list[str]:
         saved = metrics["kv.gpu_time_saved"]
         most, without = (format_number(metrics[f"kv.{name}max_request_rate"]) for name in ("", "recompute_"))
         lines.append(
-            f"Modelled: the cache {'saves' if saved >= 0 else 'adds'} {format_share(abs(saved))} of the GPU time for "
-            f"prompts. {counted(run.gpus, 'GPU')} can take up to {most} requests a second with it, and {without} "
+            f"Modelled: with the cache, prompts take {format_share(abs(saved))} {'less' if saved >= 0 else 'more'} GPU "
+            f"time. {counted(run.gpus, 'GPU')} can take up to {most} requests a second with it, and {without} "
             "without."
         )
     return lines
@@ -57,7 +56,7 @@ def sections(run: Run) -> list[ReportSection]:
     columns = {"Mean": "mean", **{name: name for name in SHOWN_PERCENTILES}, "Slowest": "max"}
     ways = [("With the cache", "kv.ttft_", run.metrics), ("Recomputing (modelled)", "kv.recompute_ttft_", run.metrics)]
     times = run.catalogue.table("", columns, ways)
-    times.note = "Fetches are measured. Computing is a wait that follows from `prefill_speed`."
+    times.note = "Fetches are measured. Computing is a wait that follows from the prefill speed."
     chunks, late = run.metrics["kv.chunks"], run.metrics["kv.late_chunks"]
     sources = {
         "RAM": run.metrics["kv.ram_hit_chunks"],

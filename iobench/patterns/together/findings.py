@@ -49,7 +49,7 @@ def noisy_neighbour(company: Company, name: str, case: Case) -> Finding | None:
     if not culprit.storages & job.storages:
         evidence += " Their targets differ, so they share a host, a network or what lies behind the targets."
         remedy = "Run the jobs on hosts of their own, and ask the provider what the two targets have in common."
-    finding = Finding("noisy-neighbour", f"It is slowed by {culprits(harm)}", evidence, remedy, waiting, saving=saving)
+    finding = Finding("noisy-neighbour", f"Slowed by {culprits(harm)}", evidence, remedy, waiting, saving=saving)
     finding.matters()
     # What is left to explain should be judged by the requests that no neighbour disturbed, if there are any.
     disturbed = [

@@ -203,16 +203,19 @@ def fill(document: Document, summary: MeasuredSummary) -> None:
         # Such a run saves often only to be quick, and a terminal's room is better spent on the job's designs.
         section.on_terminal = bool(summary.workload.loader or not summary.goodput)
     is_diagnosed = summary.is_complete and summary.analysis == "whole"
+    # The general sections say little of these, so their own come first.
+    leads_with_own = bool(summary.members or summary.workload.is_on_demand)
     document.sections = [
         ReportSection("Findings", finding_cards(summary.findings, summary.costs, is_diagnosed)),
         *_profile_tables(summary),
         ReportSection("Checks", [checks_table(summary.checks, catalogue)]),
         *costs_section(summary.costs),
+        *(summary.own_sections if leads_with_own else ()),
         *of_the_run,
         endpoints_section(summary.endpoints, catalogue),
         _stalls(summary, catalogue),
         _latency(summary.metrics),
-        *summary.own_sections,
+        *(() if leads_with_own else summary.own_sections),
         *_goodput(summary),
         _cache_and_epochs(summary, catalogue),
         networks_section(summary.hosts),
