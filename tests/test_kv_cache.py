@@ -147,8 +147,16 @@ def test_smaller_chunks_give_no_verdict_that_their_size_could_change(tmp_path):
     pattern = with_trace(tmp_path, line(0, range(12)), line(2, range(12)), scale=0.1, require={"kv.ttft_max": "<= 2s"})
     summary = simulate(pattern, reads_at(500_000))
     assert "only a run with `scale: 1` can tell" in summary["headline"][0] and ids_of(summary) == []
-    assert summary["checks"][0]["verdict"] == "inconclusive"
-    assert ids_of(simulate(pattern, reads_at(50_000))) == ["recompute-is-faster"]
+    assert summary["checks"][0]["verdict"] == "inconclusive" and "kv.gpu_time_saved" not in summary["metrics"]
+    assert ids_of(simulate(pattern, reads_at(50_000)))[0] == "recompute-is-faster"
+    assert simulate(pattern, reads_at(2e6))["metrics"]["kv.gpu_time_saved"] == pytest.approx(1 - 1.8 / 2.4)
+
+
+def test_chunks_that_another_gpu_still_computes_are_not_blamed_on_the_writes():
+    busy = {"requests_per_second": 8, "at_once": 2}
+    summary = simulate({"pattern": "kv-cache", "gpus": 4, "prefill_speed": 1500, "conversations": busy}, reads_at(1e12))
+    assert summary["metrics"]["kv.late_chunks"] > 50 and "late-writes" not in ids_of(summary)
+    assert summary["metrics"]["read.latency_max"] == pytest.approx(2**25 / 1e12)
 
 
 def test_the_generator_is_seeded_and_keeps_its_rate():

@@ -8,6 +8,8 @@ import yaml
 
 import iobench as api
 from iobench.base.errors import InputError
+from iobench.config.contracts import load_contract
+from iobench.config.overrides import Setting
 from iobench.config.patterns import open_pattern
 from iobench.engine.layout import apportion
 from iobench.runner.ensemble import seats_of
@@ -171,6 +173,30 @@ def test_a_mistake_is_named(tmp_path, text, cause):
     (file := tmp_path / "all.yaml").write_text(f"pattern: together\n{text}\n")
     with pytest.raises(InputError, match=cause):
         api.plan(file)
+
+
+@pytest.mark.parametrize(("total", "counts"), [(4, [1, 1, 2]), (12, [7, 3, 2]), (16, [8, 4, 4])])
+def test_a_total_of_gpus_is_shared_out_in_whole_groups(total, counts):
+    pattern = open_pattern("shared-storage").with_settings(Setting("gpus", total, "--gpus")).build()
+    assert [job.run.gpus for job in pattern.jobs] == counts
+    assert open_pattern(jobs(a=loader(gpus=6), b=loader(gpus=2))).build().gpus_per_group() == 4
+
+
+def test_a_saved_contract_follows_another_target_but_for_jobs_that_named_their_own():
+    tiers = [{"name": "far", "target": "/tier"}]
+    run = jobs(a=loader(), b=loader() | {"target": "/own"}, c=small("checkpoint", tiers=tiers))
+    first = load_contract({"target": "/north", "tests": [{"run": run, "require": {"requests.errors": "<= 0"}}]})
+    again = load_contract(first.written_out({}), Setting("target", "/south", "--target"))
+    assert [place.target.url for place in again.tests[0].pattern.places().values()] == ["/south", "/own", "/tier"]
+
+
+def test_a_difference_that_chance_explains_is_no_loss():
+    def seconds(operation, key, size, now):
+        return size / (1e8 if now < 0.015 else 2e8)
+
+    found = simulate(jobs(True, a=weights(2e6), b=weights(2e6)), Store(seconds))["metrics"]
+    assert found["jobs.a.model_load.time"] > 1.3 * found["jobs.b.alone.model_load.time"]
+    assert found["jobs.a.interference.slowdown"] == found["jobs.b.interference.slowdown"] == 0
 
 
 def test_hosts_are_dealt_by_gpus_where_there_are_enough():

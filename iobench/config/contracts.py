@@ -96,6 +96,7 @@ class Contract:
             run = keys_of(test.pattern, test.written, pins=True)
             for key, path in test.pattern.input_files().items():
                 overrides.set_value(YamlDocument(test.name, run), key, files[path], test.name)
+            members.hand_back_targets(run)
             repeats = None if test.repeats == self.repeats else test.repeats
             require = run.pop("require", None)
             del run["name"]

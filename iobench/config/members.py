@@ -44,6 +44,19 @@ def _items(document: YamlDocument) -> Iterator[tuple[Item, KeyPath]]:
                 yield item, (key, str(index))
 
 
+def _holder_of_target(run: object) -> Item:
+    """The keys that have the target which `--target` would replace, if the pattern is written in place."""
+    return overrides.main_target_holder(YamlDocument("", run))[0] if isinstance(run, dict) else {}
+
+
+def hand_back_targets(keys: Item) -> None:
+    """In a pattern that is to be saved, let the members on its own target follow a later `--target` again."""
+    for item, _ in _items(YamlDocument("", keys)):
+        holder = _holder_of_target(item["run"])
+        if "target" in holder and holder["target"] == keys.get("target"):
+            del holder["target"]
+
+
 def gives_gpus(keys: Any) -> bool:
     """Whether a pattern that is written in place says how many GPUs it, or one of its members, has."""
     inner = (overrides.get(item, key) for item, _ in _items(YamlDocument("", keys)) for key in ("run", "set"))
@@ -77,7 +90,8 @@ def _source(item: Item, at: KeyPath, document: YamlDocument, open_within: Opener
 
     def handed_down(key: str) -> Setting | None:
         value = overrides.get(document.data, key)
-        is_used = value is not None and overrides.get(run, key) is None
+        holder = _holder_of_target(run) if key == "target" else run
+        is_used = value is not None and overrides.get(holder, key) is None
         return Setting(key, value, document.origin((key,))) if is_used else None
 
     settings = list(filter(None, map(handed_down, _HANDED_DOWN)))
@@ -97,9 +111,17 @@ def _share_gpus(document: YamlDocument, sources: list["PatternSource"]) -> list[
         return sources
     origin = document.origin(("gpus",))
     total = validate(Count, given, YamlDocument(origin, given))
-    if total < len(sources):
-        raise document.error(("gpus",), f"this is the total, and each of the {len(sources)} needs one; raise it")
-    counts = apportion(total, [source.build().gpus for source in sources])
+    patterns = [source.build() for source in sources]
+    groups = [pattern.gpus_per_group() for pattern in patterns]
+    if total < sum(groups):
+        raise document.error(("gpus",), f"this is the total, and they need {sum(groups):,} at least; raise it")
+    counts = apportion(total, [pattern.gpus for pattern in patterns])
+    counts = [max(group, gpus - gpus % group) for gpus, group in zip(counts, groups, strict=True)]
+    # What whole groups leave over, or take too much, falls to the largest that can have any number.
+    flexible = max(range(len(counts)), key=lambda at: (groups[at] == 1, counts[at]))
+    counts[flexible] += total - sum(counts)
+    if counts[flexible] < 1:
+        raise document.error(("gpus",), "this total cannot be shared out in whole groups; raise it")
     return [source.with_settings(Setting("gpus", gpus, origin)) for source, gpus in zip(sources, counts, strict=True)]
 
 

@@ -4,7 +4,8 @@ from iobench.analysis.case import Case, Finding
 from iobench.analysis.findings.client import CLIENT_TITLE, more_cores
 from iobench.analysis.meaning import Turn, in_turn
 from iobench.analysis.strain import Strain, strain_over
-from iobench.base.units import format_share
+from iobench.base.units import format_number, format_share, format_time
+from iobench.patterns.kv_cache import sums
 
 # A queue is long from this share of what its server can do, and grows without end from 1.
 _NEARLY_FULL = 0.9
@@ -35,22 +36,23 @@ def loses_to_recomputing(case: Case, scale: float) -> Finding | None:
     return Finding(
         "recompute-is-faster",
         "Computing a prefix again is faster than fetching it",
-        f"A GPU fetched at {shown('kv.fetch_rate')}, and the modelled break-even is {shown('kv.break_even_bandwidth')}.",
+        f"A GPU fetched at {shown('kv.fetch_rate')}. The modelled break-even is {shown('kv.break_even_bandwidth')}.",
         "Raise `readers` or `chunk_tokens`, put a `ram` tier in front, or keep this model's cache on faster storage.",
-        fixed_severity="critical" if metrics["kv.gpu_time_saved"] < 0 else "warning",
+        fixed_severity="critical" if metrics["kv.ttft_mean"] > metrics["kv.recompute_ttft_mean"] else "warning",
     )
 
 
-def overload(case: Case, scale: float) -> Finding | None:
+def overload(case: Case) -> Finding | None:
     metrics, shown = case.metrics, case.run.shown
-    offered, most = metrics.get("kv.request_rate"), metrics.get("kv.max_request_rate")
-    if not (offered and most) or offered < _NEARLY_FULL * most or scale != 1:
+    offered, serving = metrics.get("kv.request_rate"), metrics["kv.ttft_mean"] - metrics["kv.queue_time"]
+    if not offered or offered * serving < _NEARLY_FULL * case.run.gpus:
         return None
+    most = case.run.gpus / serving
     is_the_fetching = offered < _NEARLY_FULL * metrics["kv.recompute_max_request_rate"]
     return Finding(
         "request-overload",
         "Requests come faster than the GPUs can serve them" if offered >= most else "The GPUs are nearly full",
-        f"Requests came at {shown('kv.request_rate')}, and the GPUs can take {shown('kv.max_request_rate')}. A "
+        f"Requests came at {shown('kv.request_rate')}, and the GPUs could take {format_number(most)}/s. A "
         f"request waited {shown('kv.queue_time')} for its turn on average, and a longer run would wait longer.",
         "Without the cache they would keep up: fetch faster, or not at all."
         if is_the_fetching
@@ -63,11 +65,16 @@ def late_writes(case: Case) -> Finding | None:
     late, hits = case.metrics.get("kv.late_chunks", 0), case.metrics.get("kv.hit_chunks", 0)
     if late < max(_FEWEST_FETCHED, _MANY_LATE * (late + hits)):
         return None
+    found = case.run.measurement
+    writing = found.sum_of(sums.WRITING) / max(1, found.times[sums.WRITING].count)
+    # A chunk is also late while its request waits and computes, which is no fault of the writes.
+    if writing < case.metrics["kv.ttft_mean"]:
+        return None
     return Finding(
         "late-writes",
         "Chunks were wanted before they had been written",
-        f"{late:,} chunks, {format_share(late / (late + hits))} of the possible hits, were computed again. A write "
-        f"took {case.run.shown('write.latency_p50')} at the median, after its prompt was computed and its turn came.",
+        f"{late:,} chunks, {format_share(late / (late + hits))} of the possible hits, were computed again. A chunk "
+        f"reached the storage {format_time(writing)} after it was computed, on average.",
         "Raise `writers`, put a `ram` tier in front, or ask for more write bandwidth.",
         fixed_severity="warning",
     )

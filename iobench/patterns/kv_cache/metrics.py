@@ -68,16 +68,16 @@ def _against_recomputing(run: Run, sizes: Sizes, requests: int) -> dict[str, flo
     recomputing = sum_of(sums.TOKENS) / sizes.prefill_speed
     fetching = sum_of(sums.FETCHING) * sizes.chunk_bytes / sizes.scaled_bytes
     serving = fetching + (sum_of(sums.TOKENS) - sum_of(sums.CACHED_TOKENS)) / sizes.prefill_speed
-    found = {
-        "kv.gpu_time_saved": 1 - serving / recomputing,
-        "kv.recompute_max_request_rate": run.gpus * requests / recomputing,
-    }
-    if serving:
-        found["kv.max_request_rate"] = run.gpus * requests / serving
+    found = {"kv.recompute_max_request_rate": run.gpus * requests / recomputing}
+    is_known = True
     if fetched := sum_of(sums.STORAGE_HITS) * sizes.chunk_bytes:
-        found["kv.break_even_bandwidth"] = fetched * sizes.prefill_speed / sum_of(sums.FETCHED_TOKENS)
+        found["kv.break_even_bandwidth"] = break_even = fetched * sizes.prefill_speed / sum_of(sums.FETCHED_TOKENS)
         if fetching:
             found["kv.fetch_rate"] = fetched / fetching
+        # That assumption multiplies a small chunk's fixed wait too, so it can prove a gain but never size a loss.
+        is_known = not run.does_no_io and (sizes.scaled_bytes == sizes.chunk_bytes or fetched >= break_even * fetching)
+    if is_known and serving:
+        found |= {"kv.gpu_time_saved": 1 - serving / recomputing, "kv.max_request_rate": run.gpus * requests / serving}
     return found
 
 

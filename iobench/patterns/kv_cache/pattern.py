@@ -190,8 +190,8 @@ class KvCache(Pattern):
         return metrics.of(run, self._sizes)
 
     def own_rules(self) -> Sequence[Rule]:
-        by_scale = [partial(rule, scale=self.scale) for rule in (findings.loses_to_recomputing, findings.overload)]
-        return (findings.client_bound, *by_scale, findings.late_writes, findings.few_fetches)
+        loses = partial(findings.loses_to_recomputing, scale=self.scale)
+        return (findings.client_bound, loses, findings.overload, findings.late_writes, findings.few_fetches)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         return report.headline(run, self.scale) if "kv.requests" in run.metrics else general

@@ -61,7 +61,7 @@ def sections(run: Run) -> list[ReportSection]:
     sources = {
         "RAM": run.metrics["kv.ram_hit_chunks"],
         "The storage": run.metrics["kv.storage_hit_chunks"],
-        "Computed, as not yet written": late,
+        "Computed, as not yet stored": late,
         "Computed, as new or evicted": chunks - run.metrics["kv.hit_chunks"] - late,
     }
     rows: list[list[Cell]] = [[name, f"{count:,}", format_share(count / chunks)] for name, count in sources.items()]

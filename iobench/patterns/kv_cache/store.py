@@ -9,6 +9,7 @@ from iobench.base.errors import NotFoundError
 from iobench.engine.gpu import Gpu
 from iobench.engine.payload import Blob
 from iobench.engine.runtime import for_each
+from iobench.patterns.kv_cache import sums
 from iobench.patterns.kv_cache.index import Copy
 
 # Few enough files in a folder for any file system, and enough prefixes for an object store.
@@ -69,7 +70,7 @@ class ChunkStore:
 
     def write_later(self, copy: Copy) -> None:
         self._unwritten[copy] = True
-        self._errands.put_nowait(partial(self._write, copy))
+        self._errands.put_nowait(partial(self._write, copy, self._gpu.now()))
 
     def delete_later(self, copy: Copy) -> None:
         if copy in self._unwritten:
@@ -77,10 +78,11 @@ class ChunkStore:
         else:
             self._errands.put_nowait(partial(self._storage.delete, self._blob(copy).key))
 
-    async def _write(self, copy: Copy) -> None:
+    async def _write(self, copy: Copy, computed: float) -> None:
         blob = self._blob(copy)
         if self._unwritten[copy]:
             await self._storage.write(blob, part_size=blob.size)
+            self._gpu.book_time(sums.WRITING, self._gpu.now() - computed)
             if self._evicts:
                 await self._storage.page_cache([blob], evict=True)
             if not self._unwritten[copy]:

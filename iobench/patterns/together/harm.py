@@ -10,7 +10,7 @@ from iobench.results.timeline import Floats
 
 # One time or rate differs by less from run to run, with no neighbour at all.
 _BY_CHANCE = 0.1
-# In seconds. A pause of the scheduler explains a smaller change of a phase's time.
+# In seconds. A pause of the scheduler explains a smaller change of a phase's time, or of all requests' times.
 _SMALLEST_CHANGE = 0.25
 # Without a run alone, a job's own undisturbed time stands for one, if it has this many steps and seconds.
 _FEWEST_STEPS, _FEWEST_SECONDS = 10, 1.0
@@ -81,7 +81,7 @@ def _could_hurt(suspects: list[Job], job: Job) -> bool:
 def _blame(company: Company, job: Job, exposure: Floats, seconds_lost: float) -> dict[str, float]:
     """Jobs on the same storage come first. Only where none of those was active can it be one on another."""
     width, others = job.run.measurement.timeline.width, company.beside(job)
-    others = [other for other in others if job.seconds_in(other.active) @ exposure > 0]
+    others = [other for other in others if not other.run.does_no_io and job.seconds_in(other.active) @ exposure > 0]
     for suspects in ([other for other in others if other.storages & job.storages], others):
         at_once = job.seconds_in(stretch for other in suspects for stretch in other.active) / width
         if not (suspects and _could_hurt(suspects, job)) or float(exposure @ at_once) < _IN_COMPANY * seconds_lost:
@@ -108,7 +108,8 @@ def _harm(company: Company, job: Job, name: str, title: str) -> Harm | None:
     if name == UTILIZATION:
         is_beyond_chance, seconds_lost = slowdown >= NOTABLE, slowdown * job.run.step_times().total
     else:
-        is_too_small = metric.timing is not None and shared - undisturbed < _SMALLEST_CHANGE
+        in_requests = job.run.total(job.run.measurement.traffic).seconds
+        is_too_small = (shared - undisturbed if metric.timing else slowdown * in_requests) < _SMALLEST_CHANGE
         is_beyond_chance, seconds_lost = slowdown >= _BY_CHANCE and not is_too_small, slowdown * float(exposure.sum())
     blame = _blame(company, job, exposure, seconds_lost) if is_beyond_chance else {}
     return Harm(name, title, shared, undisturbed, job.alone is not None, slowdown, is_beyond_chance, blame)

@@ -18,8 +18,9 @@ def of(company: Company) -> dict[str, float]:
     found = {}
     for name, job in company.jobs.items():
         if harm := main_harm(company, job):
-            found[f"{scope_of(name)}.{_SLOWDOWN}"] = max(0.0, harm.slowdown)
+            slowdown = harm.slowdown if harm.is_beyond_chance else 0.0
+            found[f"{scope_of(name)}.{_SLOWDOWN}"] = slowdown
             for other in company.beside(job):
                 share = harm.blame.get(other.name, 0.0)
-                found[f"{scope_of(name)}.interference.{other.name}.slowdown"] = max(0.0, harm.slowdown) * share
+                found[f"{scope_of(name)}.interference.{other.name}.slowdown"] = slowdown * share
     return found

@@ -1,5 +1,6 @@
 """`together`: several patterns at once, each as a job with its own GPUs, steps and metrics."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -66,7 +67,18 @@ class Together(Pattern):
         return {f"{job.name}.{name}": place for job in self.jobs for name, place in job.run.places().items()}
 
     def gpus_per_group(self) -> int:
-        return self.gpus
+        """The fewest GPUs that keep the jobs' proportions."""
+        return self.gpus // math.gcd(*(job.run.gpus // job.run.gpus_per_group() for job in self.jobs))
+
+    @property
+    def _leaves_its_target_unused(self) -> bool:
+        is_given = "target" in self.model_fields_set
+        return is_given and all(place.target.url != self.target.url for place in self.places().values())
+
+    def caution(self) -> str | None:
+        if not self._leaves_its_target_unused:
+            return None
+        return f"does not use {self.target.label}, since each of its jobs names a target of its own."
 
     def input_files(self) -> dict[str, Path]:
         return {
@@ -93,7 +105,7 @@ class Together(Pattern):
                 "Each job runs alone afterwards, on data that is written anew. An existing or kept dataset is read "
                 "twice, and a server's cache that holds it by then overstates what the others cost."
             )
-        if "target" in self.model_fields_set and all(job.run.target != self.target for job in self.jobs):
+        if self._leaves_its_target_unused:
             plan.assumptions.append(f"Every job names a target of its own, so {self.target.label} is not used.")
         return plan
 

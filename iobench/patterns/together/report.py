@@ -31,6 +31,8 @@ def change_in_words(job: Job, harm: Harm) -> str:
 
 
 def _sentence(company: Company, job: Job) -> str:
+    if job.run.measurement.cut_short:
+        return f"{job.name} did not run to its end."
     harm = main_harm(company, job)
     if harm is None:
         shown = (f"{title}: {job.run.shown(name)}." for name, title in key_figures(job).items())
@@ -45,7 +47,8 @@ def _sentence(company: Company, job: Job) -> str:
 
 def headline(company: Company) -> list[str]:
     lines = [_sentence(company, job) for job in company.jobs.values()]
-    if unknown := [job.name for job in company.jobs.values() if not job.alone and not main_harm(company, job)]:
+    ended = [job for job in company.jobs.values() if not job.run.measurement.cut_short]
+    if unknown := [job.name for job in ended if not job.alone and not main_harm(company, job)]:
         lines.append(
             f"What the others cost {some_of(unknown)} is not known. A whole run with `alone: true` measures it."
         )
