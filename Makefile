@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 # Every run starts several processes, and each would compile iobench anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo libraries test lint nightly bench example schema
+.PHONY: demo libraries test lint nightly bench example schema reference
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -50,6 +50,9 @@ bench: $(VENV)/.extra-test $(VENV)/.extra-bench $(VENV)/.extra-mpi $(VENV)/.libr
 
 example: $(VENV)/.extra-test
 	$(BIN)/python -m scripts.example_report
+
+reference: $(VENV)/.base
+	$(BIN)/python -m scripts.reference
 
 schema: $(VENV)/.base
 	for kind in pattern contract target result; do $(BIN)/iobench schema $$kind > docs/schema/$$kind.json; done

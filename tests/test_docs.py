@@ -1,4 +1,4 @@
-"""The manual's commands run, its files load, and it names every key and metric.
+"""The manual's commands run, its files load, and its tables have every key and metric.
 
 A block marked `sh` is run. One marked `text` needs a cluster, or a job or file of the reader's own.
 """
@@ -11,20 +11,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from iobench.analysis.catalogue import GENERAL_METRICS
-from iobench.analysis.job import JobSpec
-from iobench.analysis.models import ModelSpec
-from iobench.cli.main import invoke
-from iobench.engine.target_registry import built_in_keys
-from iobench.engine.target_spec import CacheSpec
-from iobench.patterns.checkpoint.keys import TierSpec
-from iobench.patterns.checkpoint.libraries import FOLDER as SAVING_LIBRARIES
-from iobench.patterns.datasets.spec import DatasetSpec
-from iobench.patterns.model_load.libraries import FOLDER as LOADING_LIBRARIES
-from iobench.patterns.registry import installed_definitions, pattern_class, pattern_names
+from iobench.cli.main import cli, invoke
+from scripts import reference
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+README = PAGES[ROOT / "README.md"]
 MANUAL = "\n".join(PAGES.values())
 SCRIPT, *PLUGIN_EXCERPTS = re.findall(r"(?s)```python\n(.*?)```", PAGES[ROOT / "docs/architecture.md"])
 
@@ -36,12 +28,35 @@ def blocks(language):
     return [pytest.param(text, id=name) for name, text in found]
 
 
-@pytest.mark.parametrize("commands", blocks("sh"))
-def test_commands_run_as_written(commands, tmp_path):
-    done = subprocess.run(["sh", "-e", "-c", commands], cwd=tmp_path, capture_output=True, text=True, check=False)
+def run_lines(commands, folder):
     # Exit 1 is a requirement that a busy machine missed, and no fault of the command.
-    assert done.returncode == 0 or re.search("FAIL|INCONCLUSIVE", done.stdout), done.stderr
-    assert not (tmp_path / "trial").exists() and not (tmp_path / "iobench-data").exists()
+    lenient = 'iobench() { command iobench "$@" || test $? = 1; }\n'
+    done = subprocess.run(
+        ["sh", "-e", "-c", lenient + commands], cwd=folder, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert not (folder / "trial").exists() and not (folder / "iobench-data").exists()
+    return done.stdout
+
+
+@pytest.mark.parametrize("commands", [block for block in blocks("sh") if block.id != "README"])
+def test_commands_run_as_written(commands, tmp_path):
+    run_lines(commands, tmp_path)
+
+
+def test_the_readmes_four_tasks_work_one_after_another(tmp_path):
+    answers = ["Bandwidth", "of the time", "Best choice", "Providers"]
+    for commands, answer in zip(re.findall(r"(?s)```sh\n(.*?)```", README), answers, strict=True):
+        assert answer in run_lines(commands, tmp_path)
+
+
+def test_commands_that_need_a_cluster_have_only_real_options():
+    shown = "".join(block.values[0] for block in blocks("text"))
+    found = re.findall(r"(?m)^(?:(?:mpiexec|srun) [^'\n]*)?iobench ([a-z]+)(.*)", shown)
+    assert len(found) > 20
+    for name, arguments in found:
+        known = {flag for option in cli.get_command(None, name).params for flag in option.opts}
+        assert set(re.findall(r"--[a-z-]+", arguments.partition(" -- ")[0])) <= known, name + arguments
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
@@ -81,35 +96,44 @@ def test_links_lead_somewhere():
             ], anchor
 
 
-def test_every_key_is_in_the_manual():
-    sections = [
-        *built_in_keys(),
-        CacheSpec,
-        JobSpec,
-        ModelSpec,
-        DatasetSpec,
-        TierSpec,
-        *SAVING_LIBRARIES.libraries.values(),
-        *LOADING_LIBRARIES.libraries.values(),
-        *(pattern_class(n)[1] for n in pattern_names()),
-    ]
-    keys = {key for section in sections for key in section.model_fields}
-    assert {key for key in keys if not re.search(rf"[`. ]{key}[`:]", MANUAL)} == set()
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)
+def test_the_generated_tables_are_current(path):
+    assert reference.with_current_tables(PAGES[path]) == PAGES[path], "run `make reference`"
 
 
-def test_every_metric_is_in_the_method():
-    method = PAGES[ROOT / "docs/method.md"]
-    # The page gives one member of each family that differs only in its operation, phase or percentile.
-    families = (
-        (r"^write\.", "read."),
-        (r"^tier\.PLACE(?=\.(durable|write|copy)_time)", "tier.NAME"),
-        (r"^tier\.PLACE", ""),
-        (r"^(stat|miss|list|delete|commit)\.", "open."),
-        (r"^files\.(?!load)[a-z]+", "files.create"),
-        (r"_(p\d+|max)$", "_p50"),
-    )
-    for name in GENERAL_METRICS | installed_definitions():
-        member = name
-        for pattern, replacement in families:
-            member = re.sub(pattern, replacement, member)
-        assert f"`{name}`" in method or f"`{member}`" in method, name
+def asked_for(kind):
+    marks = reference.MARKED.finditer(MANUAL)
+    return [name.partition(":")[0] for mark in marks if mark[2] == kind for name in mark[3].split()]
+
+
+def test_every_key_is_in_a_table():
+    assert set(asked_for("keys")) == set(reference.KEYS)
+    missing = {
+        (kind.__module__, key)
+        for kind in reference.sections()
+        for key in reference.own_fields(kind)
+        if key not in reference.KEYS.get(kind.__name__, ())
+    }
+    # A library's name selects it. Its CPU times were measured, and stand in a table with their method.
+    measured = PAGES[ROOT / "docs/checkpoint-libraries.md"]
+    of_libraries = re.compile(r"librar|distributed")
+    assert {
+        (module, key)
+        for module, key in missing
+        if not (of_libraries.search(module) and (key == "name" or f"| `{key}` |" in measured))
+    } == set()
+
+
+def test_every_metric_is_in_one_row_of_a_table():
+    rows = [reference.metrics_like(forms) for table in asked_for("metrics") for forms in reference.METRICS[table]]
+    assert all(rows) and sorted(name for row in rows for name in row) == sorted(reference.all_metrics())
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)
+def test_a_page_opens_with_its_question(path):
+    assert "?" in " ".join(PAGES[path].split("\n\n")[1:2])
+
+
+def test_the_help_has_the_readmes_four_tasks(iobench):
+    tasks = re.findall(r"(?m)^## (.*)", README)[:4]
+    assert re.findall(r"(?m)^([A-Z][a-z ]+?)(?: \(.*\))?:$", iobench("--help").out)[1:5] == tasks

@@ -42,23 +42,29 @@ class SettingChange(Record):
 
 class ReportedFinding(Record):
     id: str
+    """The kind of finding, such as bandwidth-limit."""
     severity: Severity
+    """One of critical, warning and info."""
     title: str
+    """The finding in a few words."""
     gpu_time_lost: float
     """A share of GPU time. In a pattern without steps, a share of the run's time."""
     job_interval: float | None = absent_if_none()
     """If present, that share and the severity are modelled for a job that saves this often."""
     mfu_points_lost: float | None = None
-    """Modelled for the job."""
+    """The points of MFU that it costs the job. Modelled."""
     cost_per_day: float | None = None
-    """Modelled for the job."""
+    """The money that it costs the job. Modelled."""
     evidence: str
+    """The figures that it rests on."""
     remedy: str
+    """What to do about it."""
     doubts: list[str] = Field(default_factory=list)
     """The beginnings of the names of the metrics that this finding puts in doubt."""
     worst_case: Metrics = Field(default_factory=dict)
     """For metrics that the run flatters, what a long run would give. Modelled."""
     change: SettingChange | None = absent_if_none()
+    """Settings that would help, with the utilization that they will give."""
     member: str | None = absent_if_none()
     """In a run of several patterns, the name of the one that it is about."""
 
@@ -80,12 +86,15 @@ class Check(Record):
     test: str | None = absent_if_none()
     """In a contract, the test's name. In a sweep, the point's folder."""
     metric: str
+    """The name of the clause's metric."""
     require: str
+    """Its condition, as it was written."""
     value: Figure | None
     """Null if it was not measured. In a contract, the median of the repeats."""
     values: list[Figure] | None = absent_if_none()
     """In a contract, each repeat's value."""
     verdict: Verdict
+    """One of pass, fail and inconclusive."""
     reason: str | None = None
     """Why it is inconclusive."""
 

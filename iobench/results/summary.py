@@ -41,37 +41,49 @@ class Summary(Record):
     """The keys that every kind of result has."""
 
     started: str | None = absent_if_none()
-    """In UTC, as ISO 8601."""
+    """When the command began, in UTC, as ISO 8601."""
     command: str | None = absent_if_none()
     """The command that repeats it, without secrets."""
     versions: dict[str, str] = Field(default_factory=dict)
+    """The versions of iobench, of Python and of the libraries that moved the bytes."""
     format: int = FORMAT
+    """The number of this file's format."""
     kind: str
+    """One of run, profile, contract, sweep and explanation."""
     name: str
+    """The pattern's or the contract's name."""
     status: Status
-    """It says failed until the command has finished. The heartbeat tells running from killed."""
+    """One of complete, failed and interrupted. It says failed until the command has finished."""
     error: str | None = None
     """Why it is not complete."""
     heartbeat: Heartbeat | None = None
-    """Null once the command has finished."""
+    """The sign of life of a command that is still running. It is null once the command has finished."""
     problems: list[str] = Field(default_factory=list)
     """What went wrong after the measurement, such as a rule that failed or a file that could not be saved."""
     headline: list[str] = Field(default_factory=list)
+    """The sentences that the report opens with."""
     metrics: Metrics = Field(default_factory=dict)
+    """Every figure, by its metric's name. One that is not known is absent."""
     definitions: dict[str, Metric] = Field(default_factory=dict)
-    """Of the metrics that the pattern adds to the general ones."""
+    """The unit, the better direction and the source of each metric that the pattern adds to the general ones."""
     per_gpu: list[GpuFigures] = Field(default_factory=list)
+    """Each GPU's rank, host and own metrics."""
     epochs: list[EpochFigures] = Field(default_factory=list)
+    """Each epoch's number, start and own metrics."""
     findings: list[ReportedFinding] = Field(default_factory=list)
-    """The costliest first."""
+    """What cost time or puts a figure in doubt. The costliest comes first."""
     checks: list[Check] = Field(default_factory=list)
+    """The verdict on each clause."""
     costs: JobCosts | None = absent_if_none()
-    """In a contract, those of the tests with the worst stalls and the worst saves, together."""
+    """The job's lost GPU time and the storage's bill. A contract joins its tests with the worst stalls and saves."""
     assumptions: list[str] = Field(default_factory=list)
+    """What the figures take for granted, in words."""
     pattern: dict[str, Any] | None = absent_if_none()
     """The pattern's keys with their defaults, without secrets."""
     targets: list[TargetFacts] = Field(default_factory=list)
+    """Each storage as it really was, with its kind, its client and its mount options."""
     hosts: list[HostFacts] = Field(default_factory=list)
+    """Each host's GPUs, cores, memory and network counters."""
     kept: list[str] = Field(default_factory=list)
     """The datasets that were left for later runs."""
     left_behind: list[str] = Field(default_factory=list)
@@ -102,24 +114,29 @@ class MeasuredSummary(Summary):
     """The keys of a result that is one measurement."""
 
     gpus: int | None = absent_if_none()
+    """The number of GPUs."""
     facts: dict[str, Any] = Field(default_factory=dict)
     """The pattern's description of itself, for people and scripts."""
     workload: Workload = Field(default_factory=Workload)
+    """What the analysis knows of the workload, such as its loader and its tiers."""
     analysis: Literal["whole", "partial", "none"] = "none"
-    """Unless it is whole, `iobench report` analyses a run's saved measurement again."""
+    """One of whole, partial and none. Unless it is whole, `iobench report` analyses the saved measurement again."""
     modelled: list[str] = Field(default_factory=list)
     """The names of the metrics that are not measured."""
     goodput: Goodput | None = None
+    """The modelled goodput, with the ranked designs. It needs saves and a failure rate."""
     retries: dict[str, int] = Field(default_factory=dict)
     """Attempts that were sent again, by reason."""
     endpoints: list[EndpointFigures] = Field(default_factory=list)
-    """Only where a target has several."""
+    """Each endpoint's own metrics, where a target has several."""
     spans: list[Span] = Field(default_factory=list)
+    """Each phase, save, drain and restore, with its start and end in seconds since the run began."""
     probes: list[Probe] = Field(default_factory=list)
+    """The experiments that followed the run, with their metrics."""
     own_sections: list[ReportSection] = Field(default_factory=list)
     """The sections that the pattern adds to the report."""
     members: list[MemberFacts] = Field(default_factory=list, exclude_if=lambda members: not members)
-    """Only where the pattern is made of others."""
+    """Where the pattern is made of others: each one's name, start, GPUs and subfolder."""
 
 
 class RunSummary(MeasuredSummary):
@@ -127,6 +144,7 @@ class RunSummary(MeasuredSummary):
 
     kind: Literal["run"] = "run"
     reused_dataset: str | None = None
+    """The address of a kept dataset that the run read again."""
 
 
 class ProfileSummary(MeasuredSummary):
@@ -134,7 +152,9 @@ class ProfileSummary(MeasuredSummary):
 
     kind: Literal["profile"] = "profile"
     sections: list[TitledTable] = Field(default_factory=list)
+    """In a profile, the tables of its report."""
     profile: ProfileFigures | None = absent_if_none()
+    """In a profile, the numbers behind those tables."""
 
 
 class Repeat(Record):
@@ -184,12 +204,17 @@ class ContractSummary(Summary):
 
     kind: Literal["contract"] = "contract"
     description: str | None = None
+    """The contract's own description."""
     repeats: int = 1
+    """How often its tests run, unless one says otherwise."""
     tests: list[TestSummary] = Field(default_factory=list)
+    """Each test's pattern, its medians, its findings, and the folder and metrics of each repeat."""
     skipped: list[str] = Field(default_factory=list)
     """The names of the tests that --only left out."""
     resumed: list[Resumption] = Field(default_factory=list)
+    """Each time that the contract was resumed."""
     earlier_attempts: list[Attempt] = Field(default_factory=list)
+    """The runs that did not finish, and were made again."""
 
 
 class Point(Record):
@@ -228,11 +253,15 @@ class SweepSummary(Summary):
 
     kind: Literal["sweep"] = "sweep"
     varied: list[str] = Field(default_factory=list)
+    """In a sweep, the keys that changed."""
     plotted: str | None = None
+    """The metric that its chart shows."""
     points: list[Point] = Field(default_factory=list)
+    """Each run's settings, folder, metrics and checks."""
     scaling: Scaling | None = None
+    """What a sweep over GPUs says of the job's size."""
     max_gpus: int | None = None
-    """Only in a search for the most GPUs. Null if that did not finish."""
+    """The answer of a search for the most GPUs. It is null if the search did not finish."""
 
     @property
     def is_search(self) -> bool:
@@ -268,7 +297,9 @@ class ExplanationSummary(Summary):
 
     kind: Literal["explanation"] = "explanation"
     recipe: str | None = None
+    """In an explanation, the recipe's name."""
     rungs: list[ExplainedRung] = Field(default_factory=list)
+    """Each step from the recipe to the job, with its throughput and its folder."""
 
 
 AnySummary = Annotated[

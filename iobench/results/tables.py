@@ -14,7 +14,7 @@ from iobench.results.measurement import Measurement, Request
 from iobench.results.summary import FORMAT
 
 Columns = dict[str, NDArray[Any]]
-_COLUMNS = {
+COLUMNS = {
     "timeline": {"series": "string", "gpu": "int32", "start": "float64", "seconds": "float64", "value": "float64"},
     "histograms": {
         "operation": "string",
@@ -39,7 +39,7 @@ _COLUMNS = {
         "error": "string",
     },
 }
-TABLE_FILES = tuple(f"{name}.parquet" for name in _COLUMNS)
+TABLE_FILES = tuple(f"{name}.parquet" for name in COLUMNS)
 
 
 def load_table(folder: Path, name: str) -> Columns:
@@ -47,12 +47,12 @@ def load_table(folder: Path, name: str) -> Columns:
 
     path = folder / f"{name}.parquet"
     if not path.exists():
-        return {column: np.array([]) for column in _COLUMNS[name]}
+        return {column: np.array([]) for column in COLUMNS[name]}
     try:
         with path.open("rb") as file:
             # One of Arrow's threads that still holds the file when a script ends would abort the process.
-            table = pyarrow.parquet.ParquetFile(file, pre_buffer=False).read(list(_COLUMNS[name]), use_threads=False)
-        return {column: table[column].to_numpy() for column in _COLUMNS[name]}
+            table = pyarrow.parquet.ParquetFile(file, pre_buffer=False).read(list(COLUMNS[name]), use_threads=False)
+        return {column: table[column].to_numpy() for column in COLUMNS[name]}
     except (OSError, KeyError, pyarrow.ArrowException) as error:
         raise InputError(f"{path} is damaged ({error}); copy the result folder again") from error
 
@@ -66,7 +66,7 @@ def save_tables(folder: Path, found: Measurement) -> None:
         ("histograms", _histograms(found)),
         ("requests", _requests(found)),
     ):
-        schema = pyarrow.schema(_COLUMNS[name].items(), metadata={"iobench.format": str(FORMAT)})
+        schema = pyarrow.schema(COLUMNS[name].items(), metadata={"iobench.format": str(FORMAT)})
         table = pyarrow.table(columns or [[]] * len(schema), schema=schema)
         with replacing(folder / f"{name}.parquet") as file:
             pyarrow.parquet.write_table(table, file, compression="zstd")

@@ -78,7 +78,7 @@ class Together(Pattern):
     def caution(self) -> str | None:
         if not self._leaves_its_target_unused:
             return None
-        return f"does not use {self.target.label}, since each of its jobs names a target of its own."
+        return f"does not use {self.target.label}, since each of its jobs names a target of its own"
 
     def input_files(self) -> dict[str, Path]:
         return {

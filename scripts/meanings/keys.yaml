@@ -1,0 +1,289 @@
+# By the class that declares them, what each key of a user's file means.
+Pattern:
+  pattern: The kind of workload, which is one of those on this page
+  name: What reports call the run. By default it is the file's name
+  description: A sentence for the report
+  gpus: The simulated GPUs, over all hosts
+  hosts: Use only the first so many hosts of a launch
+  processes: The worker processes on each host, where `auto` is one for each core. One GPU spreads over no more of them than it has requests in flight
+  target: The storage to test, as [Targets](targets.md) describes. By default it is `./iobench-data`
+  seed: It decides orders, sizes and a dataset's bytes, so that a run can be repeated
+  verify: How much of each read is checked. `full` checks every byte, `sampled` three words of 8 bytes, and `none` nothing
+  page_cache: "`evict` empties the hosts' [page caches](method.md#the-page-cache) before reading, and `keep` does not"
+  probes: Whether short [experiments](findings.md#probes) follow a run that stalled or missed a clause on speed
+  job: The size and price of your real job, for [MFU, goodput and money](checkpoints.md#the-job)
+  require: The conditions that the run must meet, by [metric](metrics.md) and in quotes
+TrainingRead:
+  dataset: What the GPUs read. Its keys follow below
+  library: The [loader library](libraries.md) whose requests are sent
+  order: "`shuffled-shards` and `sequential` read through whole shards. `random-samples` sends one ranged read for each sample"
+  request_size: The size of one read through a shard. A library decides this itself
+  batch_size: The samples that each GPU takes for a step
+  step_time: How long a step computes. With 0, the GPUs read as fast as they can
+  step_time_stdev: How much that time varies. All GPUs draw the same time for a step
+  decode_time: A reader's [CPU time for each sample](libraries.md#decoding)
+  readers: The loader's workers for each GPU. Each builds whole batches, with one request at a time
+  prefetch: The batches that each reader may be ahead
+  epochs: The passes over the dataset, by default one. The loader starts anew for each, and the wait for that counts as a stall
+  steps: End after so many steps instead. The loader then reads on from one epoch into the next
+  duration: The same, but end after this time
+  checkpoint: Also save, with the [checkpoint keys](checkpoints.md#keys)
+  mlperf: Also report MLPerf's utilization, and whether the dataset meets its [size rule](dlio.md)
+DatasetSpec:
+  shards: The files of a dataset that iobench generates. It needs this and `sample_size`
+  samples_per_shard: The samples in each, by default one
+  sample_size: The mean size of a sample
+  sample_size_stdev: How much the sizes vary. They are normal, cut off at 1 byte and at twice the mean, and their total is exact
+  format: "`raw`, `tar` or `parquet`. The last two are real files that other programs can open. The default is `tar` for WebDataset, `parquet` for Hugging Face datasets, and otherwise `raw`"
+  url: Read [a dataset that exists](datasets.md) instead
+  columns: The Parquet columns that the job reads, by default all
+Checkpoint:
+  count: The number of saves
+  interval: The compute time before each save
+CheckpointInTraining:
+  every: Inside `training-read`, the steps between saves. It takes the place of `count` and `interval`
+  target: Inside `training-read`, where to save, if not to the dataset's target
+CheckpointKeys:
+  model: The [model](#models) whose state is saved. Give this, `size_per_gpu` or `size`
+  size_per_gpu: What each GPU saves
+  size: What the simulated GPUs save together. It is split evenly
+  library: Send what [your library](checkpoint-libraries.md) sends. Without one, the times are those of raw transfers, which no real library reaches
+  scale: Save only this share of the bytes, for [a smaller trial](#a-smaller-trial)
+  layout: "`per-gpu` gives each GPU a file. With `shared-file`, all write into one file or multipart object. With `rank-zero`, the first GPU writes for all"
+  mode: "`sync` stops training for the whole save. `async` stops it only for any unfinished save and for the copy to host memory"
+  staging_rate: The assumed speed of that copy. A `library` adds its own work, which takes several times as long
+  background_slowdown: The share of their speed that steps are assumed to lose during a background save. PyTorch has reported a fall from 700 to 320 tokens a second, which is 54%
+  keep: The checkpoints that stay on a tier
+  restore: Whether to restore from every tier after the last save
+  restore_gpus: Restore from shared tiers on another number of GPUs, up to 16 times as many or as few. Where `gpus` stands for a larger job, that job is resized in proportion
+  writers: Without a `library`, the requests that each GPU has in flight
+  request_size: Without a `library`, the size of a restore's reads
+  tiers: The storages that a save passes through, fastest first. By default there is only `target`
+  backlog: The old checkpoints that may wait for a drain, before a new save has to wait for room
+TierSpec:
+  name: What reports and metrics call the tier
+  target: Its storage
+  every: The tier gets one save in so many
+  keep: Its own number of checkpoints to keep
+  survives_node_loss: "`false` marks a disk that each node has to itself, and loses when it fails"
+  replicas: The [copies on other hosts](#replicas) of each save
+  copy_rate: The speed of the link that those copies take
+ModelSpec:
+  name: One of the named models. Any other key then changes it, and none is required
+  hidden_size: The width of the model
+  ffn_size: The width of its feed-forward layers
+  layers: The number of layers
+  heads: The attention heads
+  kv_heads: The heads for keys and values, by default as many
+  vocabulary: The number of tokens that it knows
+  precision: "That of the weights: `fp64`, `fp32`, `bf16`, `fp16`, `fp8` or `int8`"
+  optimizer_bytes: The optimizer's state for each parameter
+  tensor_parallel: The GPUs that split each layer
+  pipeline_parallel: The stages that split the layers
+  data_parallel: The replicas of the model, by default one
+  zero_stage: How much of the state the replicas split between them, as the next table shows
+JobSpec:
+  gpus: The real job's GPUs. By default they are those of the model, or else those of the run. If they are more, results give the figures [both if the storage grows with the job and if it does not](money.md#a-job-that-is-larger-than-the-trial)
+  price_per_gpu_hour: It gives the [cost of lost GPU time](money.md#lost-gpu-time)
+  currency: A code such as `USD`
+  failures_per_1000_node_days: Goodput needs this or `mttf`. The shipped patterns have 6.5, a figure from Meta, which stops a job of 1,024 GPUs every 29 hours
+  gpus_per_node: It turns GPUs into nodes, for that rate and for the copies to `replicas`
+  mttf: The whole job's mean time to failure. Published figures for 1,024 GPUs run from 8 to 88 hours
+  restart: The time from a failure until the restore begins
+  node_loss_share: The share of failures that lose a node's local copies
+  interval: The compute time between saves. By default it is the best one
+  mfu: The job's MFU with perfect storage
+  tokens_per_step: Derive the MFU from this, `model` and `gpu` instead. One over 100% is refused
+  model: The job's [model](#models)
+  gpu: The kind of GPU, from the next table
+  peak_tflops: The peak speed of a GPU that is not in that table
+  sequence_length: The tokens of one sequence
+  step_time: The real job's step time, if it is not the pattern's
+Shuffle:
+  size_per_gpu: What each GPU writes in a round
+  partitions_per_gpu: The partitions that each GPU reads back
+  layout: "`indexed` has one file for each writer, which is read in ranges. `file-per-partition` has a file for each block"
+  rounds: How often it all happens
+  concurrency: The requests that each GPU has in flight
+Throughput:
+  duration: End after this time, or after `laps` if that comes first. An object that is under way is finished
+  warmup: A time before `duration` that is left out of all rates and times. Retries and the network's counters include it
+  teams: A list of loads that run at the same time, each on GPUs of its own. A team's keys replace the pattern's, apart from the times
+Team:
+  gpus: The GPUs of one team
+LoadKeys:
+  operation: "`read`, `write` or `mixed`"
+  mix: The share of each operation. It implies `mixed`
+  moves: "`blocks` are parts of files that stay open, and are written in place. `objects` are read, written or replaced whole"
+  access: "`sequential` goes in order. `random` takes every block once a lap, in shuffled order. `uniform` takes any block at any time"
+  objects: Their number in all. By default there is one for each request in flight, or four in a mix of whole objects
+  object_size: A size, or a range such as `1MiB-16MiB`
+  request_size: The size of a block, by default 8 MiB. It may be a range, whose sizes are multiples of the smallest. By default objects are read whole, and written in parts of `part_size`
+  concurrency: The requests that each GPU has in flight
+  laps: The passes over the data. Without `duration`, there is one
+  rate: A pace for each GPU, such as `100 MB/s`. A GPU that falls behind catches up
+  requests_per_second: The same in requests, such as `500/s`
+  durable: "`false` never waits for fsync, and the result says so"
+  sharing: Only for blocks, like the keys below. With `split`, the GPUs divide all blocks between them. With `own`, each has objects of its own, by default one. With `same`, each goes through all
+  lay_out: With `written`, the files are written before the run and then overwritten. For writes alone, they can also start `reserved` or `empty`
+  fsync_every: Call fsync after so many writes of a stream, and not just at the end
+  sync_writes: Open the files with O_SYNC
+  fresh_bytes: "`false` changes only one word of each page from write to write, as fio does. That costs less CPU"
+  buffers: "`malloc` gives buffers like [fio's](performance.md#beside-fio-on-one-job-file), and `pages` gives the same, but aligned"
+Mix:
+  read: The share of reads
+  write: The share of writes
+  stat: The share of look-ups
+  delete: The share of deletes
+SizeRange:
+  min: The smallest size, where a range is written as a mapping
+  max: The largest
+  spread: "`even`, or `log` for as many sizes in each doubling"
+Consistency:
+  gpus: There must be at least two
+  rounds: How often each check is made
+  duration: No new round begins after this time
+  patience: How long to wait for a change to show, also in the checks before the run
+StorageLimits:
+  operation: "`read` or `write`"
+  size_per_gpu: The most that it stores at once. More allows larger requests, and more of them in flight
+  duration: About how long it may take. It ends sooner once it has found the limits
+SmallFiles:
+  files: Their number in all
+  file_size: The size of each
+  missing_share: The share of all look-ups that ask for names which do not exist
+  concurrency: The requests that each GPU has in flight
+  files_per_folder: How many files share a folder
+  every_gpu_reads_all: Each GPU reads every file, as when all ranks import the same library
+ModelLoad:
+  model: The [model](checkpoints.md#models) whose weights are loaded. Give this or `size`
+  size: The bytes of the weights
+  library: Send what [your library](checkpoint-libraries.md#model-loads) sends
+  scale: Load only this share of the bytes. Such a run [cannot pass a clause on time](checkpoints.md#a-smaller-trial)
+  gpus_per_replica: The GPUs that split one copy of the weights
+  request_size: Without a `library`, the size of a read
+  readers: Without a `library`, the requests that each GPU has in flight
+Replay:
+  trace: The recording, relative to the pattern file. One over 32 MiB must be at the same path on every host
+  think_scale: It multiplies the time between requests. Give 0.5 for a job that computes twice as fast, or 0 for none at all
+KvCache:
+  model: The model that is served, by default `llama3-8b`. It may be `deepseek-v3`, or [any other name or shape](checkpoints.md#models)
+  prefill_speed: The tokens of a prompt that one GPU computes in a second. By default it is that of an H100 at 50% of its peak, with two FLOP for each parameter
+  chunk_tokens: The tokens of one stored object. By default it is `block_tokens` for a trace, and otherwise 256, as in LMCache. vLLM and SGLang use 16 to 64
+  trace: A [file of requests](#your-own-requests), relative to the pattern file
+  block_tokens: The tokens that one of the trace's ids stands for
+  conversations: Without a trace, what the generator makes
+  duration: Requests arrive for this long. By default that is 20 s, or the whole trace
+  requests: Stop after so many requests
+  speedup: Requests arrive this many times as fast
+  ram: The size of each GPU's tier in RAM, in front of the storage
+  capacity: The most that the storage keeps. Beyond it, the chunk that was used longest ago is deleted
+  scale: Move only this share of each chunk's bytes. `ram` and `capacity` stay those of the full size, so the hits do not change
+  readers: The chunks that a GPU fetches at once
+  writers: The chunks that a GPU writes at once
+ServedModel:
+  bytes_per_token: What one token takes in the cache. By default it is 2 × layers × KV heads × head size × the bytes of `precision`
+  values_per_layer: For a model that caches a compressed latent, the values that it keeps for each token and layer
+  active_parameters: For a mixture of experts, the parameters that one token passes through
+Conversations:
+  requests_per_second: The mean rate for all GPUs together. Requests come at random
+  at_once: The conversations that are open at any time
+  turns: The requests of one conversation
+  system_tokens: The length of the prefix that all conversations share
+  tokens_per_turn: The mean number of tokens that each turn adds to the prompt
+Together:
+  jobs: The list of up to 16 jobs
+  alone: Also run each job by itself, to measure what the others cost it
+JobEntry:
+  name: It becomes a part of the job's metrics' names, so it has only letters, digits, `-` and `_`
+  run: A shipped pattern's name, a file relative to this one, or a pattern written in place
+  set: Keys to change in that pattern, as `--set` would
+  start: How long after the run's start the job begins
+TargetSpec:
+  url: A folder, `s3://bucket/prefix`, or any other fsspec URL. `null://` does no I/O, and so shows what iobench itself can do
+  client: By default iobench's own, `native`. `s3fs` on S3 and `aiofiles` on folders show what an ordinary Python loader would get. `io_uring` is for [deep queues](#deep-queues) on folders
+  part_size: The size of each part of a large write, by default 16 MiB on S3 and 4 MiB on folders. On S3 it grows to keep an object within 10,000 parts
+  retry_time: For how long a [passing fault](faults.md) is retried, with pauses of 0.1 to 1 s. It is 2 min, unless you give `retries`
+  retries: Retry so many times instead, with pauses of up to 10 s. With both keys, the first to run out decides
+  timeout: An attempt ends after this long without progress
+  shared: "`false` marks a storage that each host has to itself"
+  cache: A [node-local cache](#a-node-local-cache) in front of the storage
+  provider_cache: "`true` reports [cold and warm epochs](#a-providers-cache) apart. `bypass` asks the provider's cache to stand aside"
+  prices: They give [the storage's bill](money.md#the-storages-bill)
+  instance_credentials: Only `true` lets a client ask the cloud's instance-metadata service for credentials
+FolderSpec:
+  direct: Use O_DIRECT, which reads and writes past the page cache
+  rename: "`false` [writes files in place](#a-mount-without-rename). By default iobench finds this out at its first write"
+  own_cache: Whether the mount has [a cache of its own](#a-file-systems-own-cache) that serves reads. By default that follows from the file system
+UringSpec:
+  queue_buffered: With `io_uring`, `false` sends requests without O_DIRECT one at a time, as libaio does
+S3Spec:
+  endpoint: The store's address, or [a list of them](#several-endpoints). By default it comes from the AWS variables and files, as the next two do
+  region: The region that requests are signed for
+  addressing: Whether the bucket's name goes into the `path`, or into a `virtual` host
+  headers: They are sent and signed with every request. One of S3's own, such as an encryption header, goes only with the requests that take it
+  anonymous: Send unsigned requests, for a public dataset
+  prestage: Send LOTA's pre-stage request for each object, before the run
+OptionsSpec:
+  options: The settings of the fsspec backend
+CacheSpec:
+  directory: The local folder that holds the cache
+  capacity: The most that its blocks take. The index comes on top
+  block_size: How much is fetched and kept as one piece
+  min_object_size: Smaller objects are not cached
+  prestage: Fill the cache on every host before the run
+Prices:
+  currency: A code such as `USD`
+  date: When the prices were noted. The report repeats it
+  source: Where they were noted
+  per_gb_month: For space. A GB is 2³⁰ bytes, and a month is 730 hours
+  per_1000_gets: For reads
+  per_1000_puts: For writes. Each part of an upload is a PUT, and so are its start and its end
+  per_1000_heads: For look-ups, by default as for reads
+  per_1000_lists: For listings, by default as for writes
+  per_1000_deletes: For deletes
+  per_gb_read: For the bytes that are read
+  per_gb_written: For the bytes that are written
+ContractSpec:
+  contract: Its name, by default the file's
+  description: A paragraph for the report
+  target: The storage of every test that does not write its own in the contract
+  gpus: The same for the number of GPUs
+  repeats: How often each test runs
+  tests: The list of tests
+TestSpec:
+  run: A shipped pattern's name, a file relative to the contract, or a pattern written in place
+  name: What the report calls the test, by default the pattern's name
+  description: A sentence for the report
+  set: Keys to change in the pattern, as `--set` would
+  repeats: The test's own number of repeats
+  require: Its clauses, beside those of its pattern
+WebDatasetOnS3fs:
+  block_size: "`webdataset-s3fs`: s3fs's `default_block_size`"
+HfDatasets:
+  block_size: "`hf-datasets`: the same"
+MosaicStreaming:
+  predownload: "`mosaic-streaming`: the samples that each reader downloads ahead, by default eight batches"
+  shuffle: "`mosaic-streaming`: mix the samples of many shards"
+  shuffle_block_size: "`mosaic-streaming`: how many samples are mixed. By default it is 4 million over the number of hosts, and at least 262,144"
+  cache_limit: "`mosaic-streaming`: the size of the local cache, by default unlimited"
+Litdata:
+  max_pre_download: "`litdata`: the chunks that each reader downloads ahead. The library widens that by itself, to between 4 and 32"
+  max_cache_size: "`litdata`: the size of the local cache, by default unlimited"
+S3TorchConnector:
+  part_size: "`s3torchconnector`: the size of one GET"
+DistributedCheckpoint:
+  thread_count: "Both kinds of `dcp`: the files that each rank writes at once"
+Dcp:
+  block_size: "`dcp`: s3fs's `default_block_size`"
+  flat_state: "`dcp`: each tensor is a top-level key of the state. A load sorts those keys, and so jumps about in the files. Set `false` if your tensors are nested under one key"
+DcpS3TorchConnector:
+  part_size: "`dcp-s3torchconnector`: the size of one request"
+TorchSave:
+  block_size: "`torch-save`: s3fs's `default_block_size`"
+Tensorizer:
+  num_readers: "`tensorizer`: its readers, by default 2 on S3 and 8 on a folder"
+RunaiStreamer:
+  concurrency: "`runai-streamer`: its clients on S3"
+  chunk_size: "`runai-streamer`: the size of one request"
+  queue_depth: "`runai-streamer`: the requests that a host has in flight on a folder"
