@@ -21,13 +21,13 @@ def _lost(case: Case, job: Job, harm: Harm) -> tuple[float, float]:
 
 
 def _when(job: Job, culprit: Job) -> str:
-    own_end = job.start + job.run.measurement.elapsed
-    shared = [(start, end) for start, end in culprit.active if start < own_end and end > job.start]
-    since, until = max(job.start, shared[0][0]), min(own_end, shared[-1][1])
+    own_start, own_end = job.active[0][0], job.start + job.run.measurement.elapsed
+    shared = [(start, end) for start, end in culprit.active if start < own_end and end > own_start]
+    since, until = max(own_start, shared[0][0]), min(own_end, shared[-1][1])
     often = f", in {len(shared):,} bursts" if len(shared) > 1 else ""
     return (
-        f"{culprit.name} moved {format_rate(culprit.rate)} beside it between {format_time(since)} and "
-        f"{format_time(until)}{often}."
+        f"{culprit.name}, which moves {format_rate(culprit.rate)} on average, was active beside it between "
+        f"{format_time(since)} and {format_time(until)}{often}."
     )
 
 
