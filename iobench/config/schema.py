@@ -53,7 +53,8 @@ def _definitions(sections: list[type[Section]]) -> Schema:
     target["properties"]["headers"]["additionalProperties"] = {"type": ["string", "number", "boolean"]}
     # `required` and `properties` do not apply to a string, which stands for the url or the name.
     target["type"] = ["string", "object"]
-    for model in filter(None, (found.get(kind.__name__) for kind in (ModelSpec, *ModelSpec.__subclasses__()))):
+    models: list[type[ModelSpec]] = [ModelSpec, *ModelSpec.__subclasses__()]
+    for model in (found[kind.__name__] for kind in models if kind.__name__ in found):
         model["type"], model["examples"] = ["string", "object"], list(NAMED_MODELS)
         model["anyOf"] = [{"required": ["name"]}, {"required": model.pop("required")}]
     return found
