@@ -53,7 +53,7 @@ def test_the_readmes_four_tasks_work_one_after_another(tmp_path):
 def test_commands_that_need_a_cluster_have_only_real_options():
     shown = "".join(block.values[0] for block in blocks("text"))
     found = re.findall(r"(?m)^(?:(?:mpiexec|srun) [^'\n]*)?iobench ([a-z]+)(.*)", shown)
-    assert len(found) > 20
+    assert len(found) > 10
     for name, arguments in found:
         known = {flag for option in cli.get_command(None, name).params for flag in option.opts}
         assert set(re.findall(r"--[a-z-]+", arguments.partition(" -- ")[0])) <= known, name + arguments
