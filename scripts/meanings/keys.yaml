@@ -170,7 +170,7 @@ KvCache:
   model: The model that is served, by default `llama3-8b`. It may be `deepseek-v3`, or [any other name or shape](checkpoints.md#models)
   prefill_speed: The tokens of a prompt that one GPU computes in a second. By default it is that of an H100 at 50% of its peak, with two FLOP for each parameter
   chunk_tokens: The tokens of one stored object. By default it is `block_tokens` for a trace, and otherwise 256, as in LMCache. vLLM and SGLang use 16 to 64
-  trace: A [file of requests](#your-own-requests), relative to the pattern file
+  trace: A [file of requests](#your-own-requests). It is looked for beside the pattern file, and then in the current folder
   block_tokens: The tokens that one of the trace's ids stands for
   conversations: Without a trace, what the generator makes
   duration: Requests arrive for this long. By default that is 20 s, or the whole trace

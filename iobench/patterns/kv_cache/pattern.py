@@ -44,6 +44,14 @@ _LARGEST_CHUNK = 2 * GIB
 _BYTES_IN_INDEX = 300
 
 
+def _find_trace(path: Path, folder: Path) -> Path:
+    """Beside the pattern's file, or else in the current folder, as where `--set` gives it to a shipped pattern."""
+    for candidate in (folder / path, path):
+        if candidate.is_file():
+            return candidate.absolute()
+    raise KeyProblem("trace", f"{path} is not a file; check the path")
+
+
 class KvCache(Pattern):
     reads_others_writes = True
     metric_definitions = metrics.DEFINITIONS
@@ -75,9 +83,7 @@ class KvCache(Pattern):
         if self.trace and self.conversations:
             raise KeyProblem("conversations", "the trace gives the requests already; remove one of the two")
         if self.trace:
-            self._trace_path = (Path(context.get("folder", ".")) / Path(self.trace).expanduser()).absolute()
-            if not self._trace_path.is_file():
-                raise KeyProblem("trace", f"{self._trace_path} is not a file; check the path")
+            self._trace_path = _find_trace(Path(self.trace).expanduser(), Path(context.get("folder", ".")))
         else:
             self._check_generated(self.conversations or Conversations())
         self._forecast = forecast(self._requests(), self._serving.capacity, self._chunk_tokens)
