@@ -17,7 +17,7 @@ from iobench.results.result import Result
 from iobench.results.summary import SERIES_OF_RUNS
 
 # In seconds. A pause of the scheduler or the disk explains a smaller change. A phase that ran once gets twice this.
-_SMALLEST_CHANGE = 0.25
+SMALLEST_CHANGE = 0.25
 # So that a change of exactly the tolerance is within it, however it was rounded.
 _ROUNDING = 1e-12
 # On the log scale. A wider band says no more, and its exponential could overflow.
@@ -30,10 +30,10 @@ def _is_too_small(name: str, metric: Metric, change: float | None, old: Side, ne
     if name == _ERRORS:
         return False
     if metric.timing:
-        floor = 2 * _SMALLEST_CHANGE if old.ran_once(name) or new.ran_once(name) else _SMALLEST_CHANGE
+        floor = 2 * SMALLEST_CHANGE if old.ran_once(name) or new.ran_once(name) else SMALLEST_CHANGE
         return abs(new.metrics[name] - old.metrics[name]) < floor
     longer = max(side.metrics.get("elapsed", math.inf) for side in (old, new))
-    return abs(1.0 if change is None else change) * longer < _SMALLEST_CHANGE
+    return abs(1.0 if change is None else change) * longer < SMALLEST_CHANGE
 
 
 def _relative_change(before: float, after: float) -> float | None:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from iobench.analysis.run import Run
 from iobench.results.measurement import Role, Stretch, length_of, union
 from iobench.results.parts import TargetFacts
@@ -25,6 +27,12 @@ def _storage_of(target: TargetFacts) -> object:
     if target.device is not None:
         return target.device
     return target.endpoint or target.region or target.url
+
+
+def share_inside(amounts: Floats, inside: Floats, whole: Floats) -> float:
+    """How much of the amounts falls into `inside`, where each is spread evenly over its bin's `whole` seconds."""
+    shares = np.divide(np.minimum(inside, whole), whole, out=np.zeros_like(whole), where=whole > 0)
+    return float(amounts @ shares)
 
 
 @dataclass
@@ -80,6 +88,12 @@ class Job:
         end = max((span.end for span in run.spans(Role.MAIN)), default=begin + run.step_times().total)
         stepping: Floats = run.seconds_inside([(begin, end)]) - run.measurement.timeline.total("evicting")
         return stepping.clip(min=0)
+
+    def busy_share(self, seconds: Floats) -> float | None:
+        """Its GPUs' utilization in these seconds of each bin. None if it made no step in them."""
+        inside = np.minimum(seconds, self.stepping)
+        in_all = float(inside.sum())
+        return max(0.0, 1 - share_inside(self.stalled, inside, self.stepping) / in_all) if in_all else None
 
 
 class Company:

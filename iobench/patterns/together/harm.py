@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from iobench.analysis.case import NOTABLE
+from iobench.analysis.comparison import SMALLEST_CHANGE
+from iobench.analysis.findings.brevity import FEWEST_STEPS
 from iobench.patterns.together.company import UTILIZATION, Company, Job
 from iobench.results.timeline import Floats
 
 # One time or rate differs by less from run to run, with no neighbour at all.
 _BY_CHANCE = 0.1
-# In seconds. A pause of the scheduler explains a smaller change of a phase's time, or of all requests' times.
-_SMALLEST_CHANGE = 0.25
-# Without a run alone, a job's own undisturbed time stands for one, if it has this many steps and seconds.
-_FEWEST_STEPS, _FEWEST_SECONDS = 10, 1.0
+# Without a run alone, a job's own undisturbed time stands for one, if it has enough steps and this many seconds.
+_FEWEST_SECONDS = 1.0
 # The other jobs are blamed only if this share of the loss fits into the time in which one of them was active.
 _IN_COMPANY = 0.5
 # Others that move less than this share of a job's bytes, and make fewer requests too, cannot have crowded it out.
@@ -48,20 +48,14 @@ def key_figures(job: Job) -> dict[str, str]:
     return found or {name: title for name, title in rates.items() if run.metrics.get(name)}
 
 
-def share_inside(amounts: Floats, inside: Floats, whole: Floats) -> float:
-    """How much of the amounts falls into `inside`, where each is spread evenly over its bin's `whole` seconds."""
-    shares = np.divide(np.minimum(inside, whole), whole, out=np.zeros_like(whole), where=whole > 0)
-    return float(amounts @ shares)
-
-
 def _utilization_in_peace(company: Company, job: Job) -> float | None:
     disturbed = job.seconds_in(stretch for other in company.beside(job) for stretch in other.active)
     in_peace = (job.stepping - disturbed).clip(min=0)
     times, seconds = job.run.step_times(), float(in_peace.sum())
     # A job's own saves come when they will, so no part of its run stands for the whole.
-    if times.saving or seconds < max(_FEWEST_SECONDS, _FEWEST_STEPS * times.compute / times.steps):
+    if times.saving or seconds < max(_FEWEST_SECONDS, FEWEST_STEPS * times.compute / times.steps):
         return None
-    return max(0.0, 1 - share_inside(job.stalled, in_peace, job.stepping) / seconds)
+    return job.busy_share(in_peace)
 
 
 def _exposure(job: Job, metric: str) -> Floats:
@@ -109,7 +103,7 @@ def _harm(company: Company, job: Job, name: str, title: str) -> Harm | None:
         is_beyond_chance, seconds_lost = slowdown >= NOTABLE, slowdown * job.run.step_times().total
     else:
         in_requests = job.run.total(job.run.measurement.traffic).seconds
-        is_too_small = (shared - undisturbed if metric.timing else slowdown * in_requests) < _SMALLEST_CHANGE
+        is_too_small = (shared - undisturbed if metric.timing else slowdown * in_requests) < SMALLEST_CHANGE
         is_beyond_chance, seconds_lost = slowdown >= _BY_CHANCE and not is_too_small, slowdown * float(exposure.sum())
     blame = _blame(company, job, exposure, seconds_lost) if is_beyond_chance else {}
     return Harm(name, title, shared, undisturbed, job.alone is not None, slowdown, is_beyond_chance, blame)

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from iobench.base.units import format_rate, format_share, format_time, some_of
-from iobench.patterns.together.company import Company, Job, scope_of
-from iobench.patterns.together.harm import Harm, harms, key_figures, main_harm, share_inside
+from iobench.patterns.together.company import Company, Job, scope_of, share_inside
+from iobench.patterns.together.harm import Harm, harms, key_figures, main_harm
 from iobench.results.document import Block, Cell, LineChart, Link, ReportSection, Table
 from iobench.results.measurement import Stretch, length_of
 
@@ -81,16 +81,10 @@ def _by_active_jobs(company: Company) -> dict[tuple[str, ...], list[Stretch]]:
     return {names: own for names, own in found.items() if names and length_of(own) >= _WORTH_A_ROW * company.end}
 
 
-def _busy_share(job: Job, stretches: list[Stretch]) -> float | None:
-    inside = np.minimum(job.seconds_in(stretches), job.stepping)
-    seconds = float(inside.sum())
-    return max(0.0, 1 - share_inside(job.stalled, inside, job.stepping) / seconds) if seconds else None
-
-
 def _doing(job: Job, stretches: list[Stretch]) -> str:
     moved = share_inside(job.moved, job.seconds_in(stretches), job.seconds_in(job.active))
     rate = format_rate(moved / length_of(stretches))
-    busy = _busy_share(job, stretches) if job.has_steps else None
+    busy = job.busy_share(job.seconds_in(stretches)) if job.has_steps else None
     return rate if busy is None else f"{rate}, {busy:.0%} busy"
 
 
@@ -122,7 +116,10 @@ def _busy_chart(company: Company) -> list[Block]:
             "Time, seconds",
             [(start + end) / 2 for start, end in windows],
             "ratio",
-            {f"{job.name}: GPUs busy": [_busy_share(job, [window]) for window in windows] for job in stepping},
+            {
+                f"{job.name}: GPUs busy": [job.busy_share(job.seconds_in([window])) for window in windows]
+                for job in stepping
+            },
             {f"{name} active": job.active for name, job in company.jobs.items()},
         )
     ]
