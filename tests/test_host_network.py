@@ -15,7 +15,7 @@ from tests.support.workloads import paced
 pytestmark = [pytest.mark.paced, pytest.mark.usefixtures("without_html")]
 TARGET = {"url": "s3://trial", "endpoint": "http://10.77.2.1:9000"}
 FLAT_OUT = {"pattern": "throughput", "objects": 4, "object_size": "1MB", "duration": 2.5, "probes": False}
-READS = FLAT_OUT | {"target": TARGET, "require": {"read.throughput": ">= 1 GB/s"}}
+READS = FLAT_OUT | {"target": TARGET, "duration": 4, "require": {"read.throughput": ">= 1 GB/s"}}
 WRITES = FLAT_OUT | {"target": TARGET, "operation": "write"}
 
 
@@ -46,7 +46,8 @@ def test_a_full_link_is_not_the_storages_failure(across):
     (link,) = summary["hosts"][0]["network"]["links"]
     assert (link["name"], link["speed"]) == ("eth0", 1e7)
     assert link["received"] == approx(summary["metrics"]["read.bytes"], rel=0.03)
-    assert "is full" in named["host-network"]["title"] and "bandwidth-limit" not in named
+    assert "host-network" in named and "bandwidth-limit" not in named, summary["hosts"][0]["network"]
+    assert "is full" in named["host-network"]["title"]
     assert summary["checks"][0]["verdict"] == "inconclusive"
 
 

@@ -14,8 +14,9 @@ from tests.support.namespaces import call
 
 MAKE_TAP, TAP_WITHOUT_HEADER = 0x400454CA, 0x0002 | 0x1000
 ETHTOOL, GET_SETTINGS, SET_SETTINGS = 0x8946, 1, 2
-# Sleeps end late, so the cable may catch up by this many seconds.
-CATCH_UP = 0.02
+# In seconds. A busy machine holds the cable's threads up, and a real cable would have carried on. So it may catch up by
+# this much, which is half of the time between two of iobench's looks at a link.
+CATCH_UP = 0.1
 
 
 def _tap(name, megabits):
