@@ -143,6 +143,24 @@ def test_a_chunks_size_follows_from_the_model(model, size):
     assert api.plan("kv-cache", {"model": model, "chunk_tokens": 64})["kv.chunk_bytes"] == 64 * size
 
 
+def test_a_misspelt_model_is_offered_those_that_are_only_served():
+    with pytest.raises(InputError, match="did you mean 'deepseek-v3'"):
+        api.plan("kv-cache", {"model": "deepsek-v3"})
+
+
+def test_the_default_prefill_speed_is_half_of_an_h100s_peak():
+    # Meta gives 8.03 billion parameters, and NVIDIA 989 dense TFLOPS in bf16.
+    assert api.plan("kv-cache")["kv.prefill_speed"] == pytest.approx(0.5 * 989e12 / (2 * 8.03e9), rel=0.001)
+
+
+def test_percentiles_of_the_time_to_first_token(tmp_path):
+    # A hundred prompts with nothing in common, far apart. The nth has n chunks, and so takes n / 10 s.
+    lines = [line(20 * n, range(100 * n, 101 * n)) for n in range(1, 101)]
+    found = simulate(with_trace(tmp_path, *lines), reads_at(1e9))["metrics"]
+    for prefix in ("kv.ttft", "kv.recompute_ttft"):
+        assert [found[f"{prefix}_p{n}"] for n in (50, 90, 99)] == pytest.approx([5, 9, 9.9], rel=0.01)
+
+
 def test_smaller_chunks_give_no_verdict_that_their_size_could_change(tmp_path):
     pattern = with_trace(tmp_path, line(0, range(12)), line(2, range(12)), scale=0.1, require={"kv.ttft_max": "<= 2s"})
     summary = simulate(pattern, reads_at(500_000))

@@ -3,6 +3,7 @@
 import shutil
 import signal
 
+import numpy as np
 import pytest
 import yaml
 
@@ -15,6 +16,7 @@ from iobench.engine.layout import apportion
 from iobench.runner.ensemble import seats_of
 from iobench.runner.reopening import analysed_again
 from tests.support.command import finish
+from tests.support.proxy import Fault
 from tests.support.simulation import Store, at_rate, shared_link, simulate
 from tests.support.workloads import SMALL, paced, small
 
@@ -66,6 +68,11 @@ def test_a_late_job_is_blamed_for_its_own_time_only_and_without_a_run_alone():
     assert "What the others cost load is not known" in summary["headline"][-1]
     before, during = summary["own_sections"][1]["blocks"][-1]["rows"]
     assert before[3] == "–" and 50 <= int(during[2].split()[2].rstrip("%")) <= 56
+    rates = [float(cell.split()[0]) for cell in (before[2], *during[2:])]
+    assert rates == pytest.approx([4, 2, 2], rel=0.05)
+    chart = summary["own_sections"][1]["blocks"][0]
+    (busy,) = chart["lines"].values()
+    assert np.interp([3, 8, 15], chart["along"], busy) == pytest.approx([1, 0.5, 1], abs=0.03)
 
 
 def test_blame_goes_to_those_that_were_there_in_proportion():
@@ -119,6 +126,18 @@ def test_clauses_are_judged_by_the_job_that_they_name():
         "jobs.Big-1.read.latency_p999": "inconclusive",
         "requests.errors": "pass",
     }
+
+
+def test_a_clause_that_names_no_job_says_how_to():
+    pattern = jobs(load=weights(8e6), train=loader()) | {"require": {"gpu.utilization": ">= 1%"}}
+    (check,) = simulate(pattern, Store(shared_link(4.1e6)))["checks"]
+    assert check["verdict"] == "inconclusive" and check["reason"].endswith("as jobs.train.gpu.utilization")
+
+
+def test_the_planned_time_is_that_of_the_last_to_end_and_of_each_alone():
+    steps = {"pattern": "training-read", "dataset": paced("")["dataset"], "batch_size": 1, "step_time": 0.1}
+    pattern = jobs(True, {"short": 8}, long=steps | {"steps": 100}, short=steps | {"steps": 30})
+    assert api.plan(pattern | {"target": "null://"})["plan.time"] == pytest.approx((8 + 3) + 10 + 3)
 
 
 def test_a_job_keeps_the_figures_that_it_has_by_itself():
@@ -224,6 +243,8 @@ def test_a_real_run_is_saved_whole_and_can_be_analysed_again(iobench, tmp_path):
     assert "./jobs.train/report.html" in (tmp_path / "out/report.html").read_text()
     exported = iobench("report", "out", "--format", "prometheus").out
     assert 'member="jobs.save.alone"' in exported and "iobench_jobs" not in exported
+    assert "subfolders: jobs.train, jobs.save" in iobench("goodput", "out", "--mttf", "8h", expect=2).err
+    assert "each of its jobs has its own need" in iobench("needs", "shared-storage", expect=2).err
     (tmp_path / "out/summary.json").unlink()
     again = analysed_again(str(tmp_path / "out"))
     assert again.metrics == pytest.approx(summary["metrics"]) and again.summary["headline"] == summary["headline"]
@@ -247,6 +268,12 @@ def test_a_stop_before_a_late_job_begins_keeps_what_was_measured(iobench, tmp_pa
     result = api.load_result(tmp_path / "out")
     assert result.summary["status"] == "interrupted" and result.summary["problems"] == []
     assert result.metrics["jobs.train.steps"] > 0 and "jobs.late.read.bytes" not in result.metrics
+
+
+def test_an_error_names_its_job(iobench, bucket, proxy, without_html):
+    proxy.rule = lambda request: Fault(status=403) if request.method == "GET" and "weights" in request.path else None
+    pattern = jobs(train=loader(), load=weights(1e6)) | {"target": bucket.target(proxy.url)}
+    assert iobench.run(pattern, expect=3).json["error"].startswith("load: ")
 
 
 def test_a_contract_holds_it_and_is_written_out_without_secrets(iobench, tmp_path, bucket, without_html):

@@ -10,7 +10,7 @@ from iobench.analysis.catalogue import ANY_PLACE, COLD, PERCENTILES, WARM, Catal
 from iobench.base.section import nearest, plain_key
 from iobench.results.metric import Metric
 from iobench.results.parts import Check, ReportedFinding, Verdict
-from iobench.results.summary import MeasuredSummary, Summary
+from iobench.results.summary import MeasuredSummary, RunSummary, Summary
 
 _RELATIONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 _SPELLINGS = {"≥": ">=", "≤": "<=", "=>": ">=", "=<": "<=", "=": "=="}
@@ -110,13 +110,21 @@ def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool)
     return None
 
 
+def _not_measured(name: str, summary: Summary) -> str:
+    members = summary.members if isinstance(summary, RunSummary) else []
+    scoped = (f"{member.scope}.{name}" for member in members)
+    if of_a_member := next((one for one in scoped if one in summary.metrics), None):
+        return f"it is measured only for each job, as {of_a_member}"
+    return "this run does not measure it"
+
+
 def _doubt(requirement: Requirement, value: float | None, summary: Summary, is_unchecked: bool) -> str | None:
     if not summary.is_complete:
         may_be_a_pause = requirement.is_of_speed and "client.paused_time" in summary.metrics
         is_decided = value is not None and requirement.is_broken_for_good(value) and not may_be_a_pause
         return None if is_decided else f"the run did not finish ({summary.status})"
     if value is None:
-        return "this run does not measure it"
+        return _not_measured(requirement.name, summary)
     if few := _too_few_requests(requirement.name, summary.metrics):
         return few
     is_shrunk = isinstance(summary, MeasuredSummary) and summary.workload.is_shrunk

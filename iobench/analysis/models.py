@@ -1,6 +1,7 @@
 """Transformer shapes, and how much of its state each rank of a job saves."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -26,6 +27,8 @@ PRECISION_BYTES = {"fp64": 8, "fp32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8":
 class ModelSpec(Section):
     """A named model, a shape, or a name with some of its values changed."""
 
+    named: ClassVar[Mapping[str, Mapping[str, object]]] = NAMED_MODELS
+
     name: str | None = None
     hidden_size: Count
     ffn_size: Count
@@ -47,10 +50,10 @@ class ModelSpec(Section):
     @classmethod
     def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:
         name = str(values.get("name") or "").strip().lower().replace("_", "-")
-        if name in NAMED_MODELS:
-            return {**NAMED_MODELS[name], **values, "name": name}
+        if name in cls.named:
+            return {**cls.named[name], **values, "name": name}
         if name and "hidden_size" not in values:
-            raise KeyProblem("name", f"'{name}' is not a known model; {nearest(name, NAMED_MODELS)}")
+            raise KeyProblem("name", f"'{name}' is not a known model; {nearest(name, cls.named)}")
         return values
 
     @model_validator(mode="after")

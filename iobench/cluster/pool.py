@@ -46,6 +46,8 @@ class Crew(NamedTuple):
     in_flight: int = 1
     # The seconds that it waits before it begins.
     start: float = 0.0
+    # Its errors begin with this, where several crews run at once.
+    name: str = ""
 
     @property
     def longest_turn(self) -> float:
@@ -74,6 +76,7 @@ class Pool:
         self._assignment = 0
         # By slot.
         self._hubs: list[Hub] = []
+        self._crew_names: dict[int, str] = {}
         self._progress: dict[int, Pulse] = {}
         self._task_progress: dict[int, Pulse] = {}
         self._last_change = (Pulse(), 0.0)
@@ -121,6 +124,7 @@ class Pool:
             workers = crew.layout.workers_of(hosts.rank)
             staff += [(crew, worker) for worker in workers]
             self._hubs += [hubs[-1] for _ in workers]
+        self._crew_names = {slot: crew.name for slot, (crew, _) in enumerate(staff) if len(crews) > 1}
 
         async def get_ready() -> None:
             await self.grow(len(staff))
@@ -211,11 +215,15 @@ class Pool:
         process = self._processes[slot]
         silence = time.monotonic() - process.heard
         if process.answer and not process.answer.done() and (overdue or silence > patience() + self._longest_turn):
-            self._hosts.stop(
-                RunError(f"worker {slot} (pid {process.handle.pid}) hung: no word for {format_time(silence)}")
-            )
+            hung = RunError(f"worker {slot} (pid {process.handle.pid}) hung: no word for {format_time(silence)}")
+            self._stop_for(slot, hung)
             process.handle.kill()
             process.settle(None)
+
+    def _stop_for(self, slot: int, error: IobenchError) -> None:
+        if name := self._crew_names.get(slot):
+            error.args = (f"{name}: {error}",)
+        self._hosts.stop(error)
 
     def _report(self, on_progress: OnProgress) -> None:
         self._hosts.send(0, "progress", self._assignment, self._hosts.rank, total(self._progress.values()))
@@ -248,7 +256,7 @@ class Pool:
             case ("progress", pulse):
                 self._progress[slot] = pulse
             case ("failed", IobenchError() as error):
-                self._hosts.stop(error)
+                self._stop_for(slot, error)
             case ("answer", value):
                 process.settle(value)
 
@@ -262,5 +270,5 @@ class Pool:
         code = process.handle.returncode or 0
         how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
         advice = "; if memory ran out, lower readers or request_size" if code == -signal.SIGKILL else ""
-        self._hosts.stop(RunError(f"worker {slot} (pid {process.handle.pid}) {how}{advice}"))
+        self._stop_for(slot, RunError(f"worker {slot} (pid {process.handle.pid}) {how}{advice}"))
         process.settle(None)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from iobench.analysis.models import NAMED_MODELS, ModelSpec
+from iobench.analysis.models import ModelSpec
 from iobench.base.section import Section
 from iobench.config.contracts import ContractSpec
 from iobench.engine.target_registry import built_in_keys
@@ -54,8 +54,9 @@ def _definitions(sections: list[type[Section]]) -> Schema:
     # `required` and `properties` do not apply to a string, which stands for the url or the name.
     target["type"] = ["string", "object"]
     models: list[type[ModelSpec]] = [ModelSpec, *ModelSpec.__subclasses__()]
-    for model in (found[kind.__name__] for kind in models if kind.__name__ in found):
-        model["type"], model["examples"] = ["string", "object"], list(NAMED_MODELS)
+    for kind in (kind for kind in models if kind.__name__ in found):
+        model = found[kind.__name__]
+        model["type"], model["examples"] = ["string", "object"], list(kind.named)
         model["anyOf"] = [{"required": ["name"]}, {"required": model.pop("required")}]
     return found
 

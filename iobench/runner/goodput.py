@@ -32,6 +32,9 @@ def model_goodput(result: Result | None, save: float | None, settings: Iterable[
     if not isinstance(summary, MeasuredSummary):
         summary = RunSummary(name="", status="complete")
     workload, gpus = summary.workload, summary.gpus or 1
+    if isinstance(summary, RunSummary) and summary.members:
+        folders = ", ".join(member.scope for member in summary.members if member.line_up == 0)
+        raise InputError(f"that result is of several jobs; give one of its subfolders: {folders}")
     if save is None and workload.saving is None:
         raise InputError("there is no save time; give the result of a run that saves, or --save")
     if job.time_to_failure(gpus) is None:

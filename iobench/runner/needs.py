@@ -32,6 +32,8 @@ class Part:
 
 
 def _check(pattern: Pattern, workload: Workload) -> None:
+    if pattern.members():
+        raise InputError(f"{pattern.name}: each of its {pattern.members_key} has its own need; give one's pattern")
     if workload.loader is None and workload.saving is None:
         raise InputError(
             f"{pattern.name}: no need follows from {pattern.pattern}; give a pattern with a loader or saves"

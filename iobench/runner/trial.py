@@ -268,7 +268,7 @@ class Trial:
     def entry(self, start: float = 0.0) -> Entry:
         """Once it is prepared."""
         assignment, layout = self._rig.assignment(self.pattern, self._rig.addresses), self._rig.layout(self.pattern)
-        crew = Crew(assignment, layout, self._plan.workload.in_flight or 1, start)
+        crew = Crew(assignment, layout, self._plan.workload.in_flight or 1, start, self.pattern.name)
         return Entry(self.pattern.name, crew, self._plan, list(self._targets.values()), self.take)
 
     def raw_run(self, notes: list[str], provenance: Provenance) -> RawRun:

@@ -57,6 +57,7 @@ class Forecast:
     computed_tokens: int = 0
     # In chunks.
     longest_prompt: int = 0
+    longest_prefix: int = 0
     held: int = 0
 
 
@@ -71,5 +72,6 @@ def forecast(requests: Iterable[Request], capacity: int | None, chunk_tokens: in
         found.writes += sum(is_new)
         found.computed_tokens += max(0, request.tokens - hits * chunk_tokens)
         found.longest_prompt = max(found.longest_prompt, len(is_new))
+        found.longest_prefix = max(found.longest_prefix, hits)
     found.held = len(index)
     return found

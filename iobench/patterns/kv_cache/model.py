@@ -1,11 +1,11 @@
 """A model as it is served: the bytes that a token leaves in the cache, and the work of computing it."""
 
-from iobench.analysis.models import PRECISION_BYTES, ModelSpec
-from iobench.base.section import Count, Size, plain_key
+from iobench.analysis.models import NAMED_MODELS, PRECISION_BYTES, ModelSpec
+from iobench.base.section import Count, Size
 
-_AS_SERVED: dict[str, dict[str, object]] = {
+_AS_SERVED: dict[str, dict[str, int]] = {
     # MLPerf Storage's shape has 128 heads, which would halve the cache of Meta's own model.
-    "llama3-70b": {"heads": 64},
+    "llama3-70b": {**NAMED_MODELS["llama3-70b"], "heads": 64},
     # It keeps a latent of 576 values for each layer, and a token passes through only some of its experts.
     "deepseek-v3": {
         "hidden_size": 7168,
@@ -21,14 +21,11 @@ _AS_SERVED: dict[str, dict[str, object]] = {
 class ServedModel(ModelSpec):
     """A named model, a shape, or a name with some of its values changed."""
 
+    named = NAMED_MODELS | _AS_SERVED
+
     values_per_layer: Count | None = None
     bytes_per_token: Size | None = None
     active_parameters: Count | None = None
-
-    @classmethod
-    def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:
-        name = plain_key(values.get("name")).replace("_", "-")
-        return super().with_defaults(_AS_SERVED.get(name, {}) | values)
 
     @property
     def cached_bytes(self) -> int:
