@@ -211,6 +211,12 @@ def test_a_trace_as_windows_saves_it_and_with_dates_for_times_is_the_same(tmp_pa
     assert api.plan(pattern) == clean and clean["plan.time"] == 3
 
 
+def test_a_sweep_shows_the_time_to_first_token(iobench, tmp_path, without_html):
+    pattern = iobench.write(with_trace(tmp_path, line(0, [0]), target="null://"))
+    shown = iobench("sweep", pattern, "--vary", "prefill_speed=1000,500").out
+    assert "100 ms" in shown and "200 ms" in shown
+
+
 def test_on_minio_the_bytes_are_the_proxys(iobench, tmp_path, bucket, proxy):
     lines = [line(0.02 * number, ids) for number, ids in enumerate(prompts(7, requests=60))]
     pattern = with_trace(tmp_path, *lines, gpus=2, processes=2, prefill_speed=50_000, capacity="4MB", verify="full")

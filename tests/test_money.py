@@ -72,7 +72,7 @@ def test_a_trial_that_is_fed_says_what_happens_if_the_storage_does_not_grow():
     names = ("job.lost_cost_per_day", "job.utilization_unscaled", "job.lost_cost_per_day_unscaled")
     assert [run["metrics"][name] for name in names] == approx([0, 4 / 1024, WHOLE * 1020 / 1024], abs=1e-6)
     text = text_of(run)
-    assert "costs 0.00 a day if the storage grows with the job, and 48,960 if it does not" in text
+    assert "costs 0.00 a day if the storage grows with the job, and 48,960 if it gives no more than this trial" in text
     assert "For 1,024 GPUs, the provider must guarantee at least 10.2 GB/s of reads in all" in text
 
 

@@ -72,7 +72,9 @@ def test_a_late_job_is_blamed_for_its_own_time_only_and_without_a_run_alone():
     assert rates == pytest.approx([4, 2, 2], rel=0.05)
     chart = summary["own_sections"][1]["blocks"][0]
     (busy,) = chart["lines"].values()
-    assert np.interp([3, 8, 15], chart["along"], busy) == pytest.approx([1, 0.5, 1], abs=0.03)
+    periods = (np.linspace(start, start + 4) for start in (0.5, 5.5, 11))
+    means = [np.interp(moments, chart["along"], busy).mean() for moments in periods]
+    assert means == pytest.approx([1, 0.5, 1], abs=0.02)
 
 
 def test_blame_goes_to_those_that_were_there_in_proportion():

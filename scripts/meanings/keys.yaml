@@ -1,7 +1,7 @@
 # By the class that declares them, what each key of a user's file means.
 Pattern:
   pattern: The kind of workload, which is one of those on this page
-  name: What reports call the run. By default it is the file's name
+  name: What reports call the run. In a file, the default is the file's name instead
   description: A sentence for the report
   gpus: The simulated GPUs, over all hosts
   hosts: Use only the first so many hosts of a launch

@@ -22,7 +22,7 @@ def culprits(harm: Harm) -> str:
     named = {name: share for name, share in harm.blame.items() if share >= _WORTH_NAMING} or harm.blame
     if len(named) == 1:
         return next(iter(named))
-    return " and ".join(f"{name} (about {share:.0%} of it)" for name, share in named.items())
+    return " and ".join(f"{name} (about {share:.0%} of the loss)" for name, share in named.items())
 
 
 def change_in_words(job: Job, harm: Harm) -> str:
@@ -97,7 +97,10 @@ def _periods_table(company: Company) -> Table:
         ]
         for names, stretches in _by_active_jobs(company).items()
     ]
-    note = "A row has all the time in which just these jobs were active. A loader's queue delays its stalls."
+    note = (
+        "A row has all the time in which just these jobs were active, which may be in several pieces. A request's "
+        "bytes are spread evenly over its time, so the rates are approximate. A loader's queue delays its stalls."
+    )
     return Table(["First at", "Lasted", *company.jobs], rows, note)
 
 

@@ -36,7 +36,8 @@ def cost_headline(costs: JobCosts | None) -> list[str]:
     if costs.unscaled is None:
         return [f"Modelled for {job}, {lost}."]
     unscaled = lost_text(costs, costs.unscaled.lost)
-    return [f"Modelled for {job}, {lost} if the storage grows with the job, and {unscaled} if it does not."]
+    at_worst = f"{unscaled} if it gives no more than this trial drew"
+    return [f"Modelled for {job}, {lost} if the storage grows with the job, and {at_worst}."]
 
 
 def _lost_table(costs: JobCosts) -> Table:

@@ -16,7 +16,9 @@ def _columns(summary: SweepSummary, catalogue: Catalogue) -> list[str]:
         for point in summary.points:
             names += [prefix + name if prefix + name in point.metrics else name for prefix in warmths(point.metrics)]
     for point in summary.points:
-        names += list(own_key_figures(point.metrics, catalogue))[:1]
+        own = own_key_figures(point.metrics, catalogue)
+        # A figure that can be better or worse says more than a count.
+        names += sorted(own, key=lambda name: catalogue.own[name].better is None)[:1]
     return [name for name in dict.fromkeys(names) if any(point.metrics.get(name) for point in summary.points)]
 
 
