@@ -27,6 +27,11 @@ def medians(measure):
     return {key: median(one[key] for one in found) for key in found[0]}
 
 
+def rate(size, seconds):
+    """The time is a difference of noisy ones, and can come out at or below zero."""
+    return format_rate(size / seconds) if seconds > 0 else "too quick to measure"
+
+
 def beyond_the_requests(iobench, endpoint, library, model, url, target):
     """The connector works while its requests run, so its own thread is timed. The others stop for each request."""
     real = run_state_job(endpoint, library, model, url, ["save", "async", "restore"])
@@ -47,14 +52,7 @@ def save_rows(iobench, server, bucket, folder):
             )
             for operation, least in tiny.items():
                 each = format_time((many[operation] - least) / MORE_TENSORS)
-                yield (
-                    library,
-                    place,
-                    operation,
-                    format_time(least),
-                    each,
-                    format_rate(size / (large[operation] - least)),
-                )
+                yield library, place, operation, format_time(least), each, rate(size, large[operation] - least)
 
 
 def load_rows(server, bucket, folder):
@@ -70,7 +68,7 @@ def load_rows(server, bucket, folder):
     for library in ("tensorizer", "runai-streamer", "safetensors"):
         tiny, large = load(library, TINY), load(library, LARGE)
         place = "a folder" if library == "safetensors" else "S3"
-        yield library, place, "load", format_time(tiny["seconds"]), "", format_rate(size / (large["cpu"] - tiny["cpu"]))
+        yield library, place, "load", format_time(tiny["seconds"]), "", rate(size, large["cpu"] - tiny["cpu"])
 
 
 def print_table(iobench, ram):
