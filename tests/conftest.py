@@ -85,6 +85,7 @@ def moosefs(tmp_path_factory):
 
 @pytest.fixture
 def small_disk(tmp_path):
+    need_programs("mount", "umount")
     (disk := tmp_path / "disk").mkdir()
     mounted = subprocess.run(
         ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk], capture_output=True, check=False
@@ -107,6 +108,7 @@ def mpi(monkeypatch):
 @pytest.fixture
 def hosts(tmp_path, mpi):
     """Gives a launcher for tasks named node-0, node-1 and so on. Each first runs its own shell command."""
+    need_programs("unshare", "hostname", "mount")
     need_privilege(subprocess.run(["unshare", "-um", "true"], check=False).returncode == 0, "UTS and mount namespaces")
 
     def launcher(*setups, start=("mpiexec",), prefixes=None):

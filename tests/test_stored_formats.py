@@ -16,6 +16,7 @@ from iobench.reports import FORMATS
 from tests.support import scenarios
 from tests.support.command import tree
 from tests.support.files import call
+from tests.support.needs import need_modules
 from tests.support.plugins import with_package
 from tests.support.workloads import moved
 
@@ -150,8 +151,18 @@ def keys_in(value, path=""):
 def test_a_summary_keeps_every_released_key(tmp_path):
     released = api.load_result(RESULT).summary
     summary = api.run(released["pattern"], out=tmp_path).summary
-    # That metric needs time away from saves, which so short a run may not have.
-    assert keys_in(released) - keys_in(summary) <= {".metrics.checkpoint.loader_stall"} and summary["format"] == 1
+    # The metric needs time away from saves, which so short a run may not have. The version needs the `mpi` extra.
+    optional = {".metrics.checkpoint.loader_stall", ".versions.mpi4py"}
+    assert keys_in(released) - keys_in(summary) <= optional
+    assert summary["format"] == 1
+
+
+def test_a_summary_keeps_the_version_of_mpi4py_where_that_is_installed(tmp_path, without_html):
+    need_modules("mpi4py")
+    import mpi4py
+
+    summary = api.run(api.load_result(RESULT).summary["pattern"], out=tmp_path).summary
+    assert summary["versions"]["mpi4py"] == mpi4py.__version__
 
 
 def test_the_released_plugin_and_script_run_unchanged(iobench, tmp_path):

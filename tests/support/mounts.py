@@ -4,15 +4,17 @@ import contextlib
 import os
 import subprocess
 import sys
+from ctypes.util import find_library
 
 from tests.support.namespaces import wait_until
-from tests.support.needs import need_privilege, need_programs
+from tests.support.needs import need, need_privilege, need_programs
 from tests.support.servers import ACCESS_KEY, SECRET_KEY
 
 
 @contextlib.contextmanager
 def _mounted(command, point, **options):
     need_privilege(os.geteuid() == 0 and os.access("/dev/fuse", os.W_OK), "FUSE")
+    need_programs("umount")
     point.mkdir()
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options) as process:
         try:
@@ -26,6 +28,7 @@ def _mounted(command, point, **options):
 
 def like_mountpoint(folder, *allowed, subtype=""):
     """Its objects lie in `folder`/bucket."""
+    need(find_library("fuse") or find_library("fuse3"), "libfuse")
     (folder / "bucket").mkdir()
     program = [sys.executable, os.path.join(os.path.dirname(__file__), "object_mount.py")]
     return _mounted([*program, folder / "bucket", folder / "mount", subtype, *allowed], folder / "mount")
