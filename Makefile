@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL ?= $(BIN)/python -m pip install
+PYTEST = $(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 comma := ,
 export PATH := $(BIN):$(PATH)
 # Every run starts several processes, and each would compile iobench anew.
@@ -10,7 +11,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo libraries test lint nightly bench example schema reference
 
+# An environment that is half made, or has too old a Python, would fail the next try too.
+.DELETE_ON_ERROR:
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("iobench needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
@@ -32,9 +36,9 @@ demo: $(VENV)/.base
 	$(BIN)/iobench run quickstart
 
 # Tests that check a result against a link's speed mostly wait, and run afterwards on the idle cores.
+# They run after a failure too, so that one run shows every failure.
 test: $(VENV)/.extra-test
-	$(BIN)/pytest -q -n 3 --dist worksteal -m "not paced"
-	$(BIN)/pytest -q -n 3 --dist worksteal -m paced
+	$(PYTEST) -m "not paced"; unpaced=$$?; $(PYTEST) -m paced && exit $$unpaced
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

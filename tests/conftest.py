@@ -19,6 +19,7 @@ servers.isolate_environment()
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
+pytest_plugins = ["tests.support.passed"]
 
 
 def pytest_collection_modifyitems(items):
