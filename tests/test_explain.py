@@ -27,15 +27,17 @@ def rates(summary):
 
 @pytest.mark.paced
 def test_the_rungs_of_a_loader_match_the_values_worked_by_hand(iobench, tmp_path, bucket, proxy):
-    # A GET waits 100 ms, and all share 24 MB/s.
-    proxy.rule = lambda request: Fault(delay=0.1) if request.is_data and request.method == "GET" else None
+    # A GET waits 200 ms, and all share 24 MB/s. Busy cores add up to 15 ms, which must stay within the tolerance.
+    proxy.rule = lambda request: Fault(delay=0.2) if request.is_data and request.method == "GET" else None
     proxy.down.rate = 24e6
-    job = iobench.write(LOADER | {"target": bucket.target(proxy.url)})
-    summary = iobench("explain", write(WARP % "get"), job, "--json", "--out", "result").json
-    one_stream = 100e3 / (0.1 + 100e3 / 24e6)
+    loader = LOADER | {"dataset": LOADER["dataset"] | {"sample_size": "200KB"}, "step_time": "800ms", "steps": 10}
+    job = iobench.write(loader | {"target": bucket.target(proxy.url)})
+    flags = sets("warp.duration=6s", "warp.obj.size=1MB")
+    summary = iobench("explain", write(WARP % "get"), job, *flags, "--json", "--out", "result").json
+    one_stream = 200e3 / (0.2 + 200e3 / 24e6)
     by_hand = {"recipe": 24e6, "cold_data": 24e6, "request_size": 16 * one_stream, "in_flight": 4 * one_stream}
     # The steps need 2 MB/s, and begin once the first batch of four requests is there.
-    by_hand |= {"library": 4 * one_stream, "step_barrier": 16e6 / (20 * 0.4 + 4 * 0.104)}
+    by_hand |= {"library": 4 * one_stream, "step_barrier": 16e6 / (10 * 0.8 + 4 * 0.208)}
     assert rates(summary) == approx(by_hand, rel=0.1) and list(rates(summary)) == list(by_hand)
     lost = sum(rung["lost"] or 0 for rung in summary["rungs"])
     assert lost == approx(rates(summary)["recipe"] - rates(summary)["step_barrier"])

@@ -99,12 +99,13 @@ def test_small_direct_reads_that_iobench_holds_back_do_not_fail_a_clause(tmp_pat
 
 
 def test_a_ram_tier_hides_the_link_that_a_synchronous_save_waits_for(bucket, proxy, tmp_path, ram):
-    proxy.up.rate = 10e6
-    pattern = {"pattern": "checkpoint", "gpus": 2, "size_per_gpu": "10MB", "count": 2, "interval": 2.3, "probes": False}
+    # The link is slow enough that a quarter of a second lost on busy cores stays within the tolerance.
+    proxy.up.rate = 5e6
+    pattern = {"pattern": "checkpoint", "gpus": 2, "size_per_gpu": "10MB", "count": 2, "interval": 4.6, "probes": False}
     target = bucket.target(proxy.url, part_size="5MiB")
     direct = api.run(pattern | {"target": target, "interval": 0}, out=tmp_path / "direct").metrics
-    assert direct["checkpoint.blocked_time"] == approx(2, rel=0.1)
+    assert direct["checkpoint.blocked_time"] == approx(4, rel=0.1)
     tiers = [{"name": "ram", "target": str(ram), "survives_node_loss": False}, {"name": "object", "target": target}]
     tiered = api.run(pattern | {"tiers": tiers}, out=tmp_path / "tiered").metrics
     assert tiered["checkpoint.blocked_time"] < 2 / 8
-    assert tiered["tier.object.write_time"] == approx(2, rel=0.1)
+    assert tiered["tier.object.write_time"] == approx(4, rel=0.1)
