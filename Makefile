@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL ?= $(BIN)/python -m pip install
-PYTEST = $(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+PYTEST = $(BIN)/pytest -q -n 3 --dist worksteal
 comma := ,
 export PATH := $(BIN):$(PATH)
 # Every run starts several processes, and each would compile iobench anew.
