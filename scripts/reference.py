@@ -4,6 +4,7 @@ Names, defaults, units and types come from the code. The sentences are in `scrip
 the docstrings of its fields. A page asks for a table with `<!-- table: KIND NAME… -->`, and `<!-- end -->` closes it.
 """
 
+import inspect
 import re
 from collections import defaultdict
 from fnmatch import fnmatchcase
@@ -63,7 +64,7 @@ def sections():
 
 
 def own_fields(kind):
-    return {key: field for key, field in kind.model_fields.items() if key in vars(kind).get("__annotations__", {})}
+    return {key: field for key, field in kind.model_fields.items() if key in inspect.get_annotations(kind)}
 
 
 def default_of(field):

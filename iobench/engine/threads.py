@@ -92,7 +92,8 @@ class Threads:
             loop.call_later(min(1.0, timeout / 4), self._watch, loop)
         inbox.put(errand)
         try:
-            result: T = await asyncio.shield(errand.future)
+            # Not asyncio.shield: since Python 3.14 it prints the traceback of an error that follows a cancellation.
+            await asyncio.wait([errand.future])
         except asyncio.CancelledError:
             # The thread may still be writing. Clean-up must not start behind its back.
             errand.cancelled = True
@@ -101,6 +102,7 @@ class Threads:
             raise
         finally:
             self._running.discard(errand)
+        result: T = errand.future.result()
         return result
 
     def close(self) -> None:

@@ -40,7 +40,7 @@ class BlockStore:
         with explained(folder):
             os.makedirs(f"{folder}/blocks", exist_ok=True)
             self._claims = os.open(f"{folder}/claims", os.O_RDWR | os.O_CREAT, 0o600)
-            self._index = sqlite3.connect(f"{folder}/index", 60, isolation_level=None, check_same_thread=False)
+            self._index = sqlite3.connect(f"{folder}/index", timeout=60, isolation_level=None, check_same_thread=False)
         with self._exclusive():
             self._index.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF; {_SCHEMA}")
 

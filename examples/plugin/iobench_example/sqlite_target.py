@@ -15,7 +15,7 @@ class SqliteTarget(Target):
     def _query(self, statement: str, *values: object) -> Any:
         path = self.spec.url.removeprefix("sqlite://")
         try:
-            with contextlib.closing(sqlite3.connect(path, self.spec.timeout, isolation_level=None)) as database:
+            with contextlib.closing(sqlite3.connect(path, timeout=self.spec.timeout, isolation_level=None)) as database:
                 return database.execute(statement, values).fetchall()
         except sqlite3.Error as error:
             raise StorageError(f"{path}: {error}; check the path") from error
