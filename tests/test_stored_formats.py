@@ -165,6 +165,7 @@ def test_a_summary_keeps_the_version_of_mpi4py_where_that_is_installed(tmp_path,
     assert summary["versions"]["mpi4py"] == mpi4py.__version__
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="the released plugin calls sqlite3 in a way that 3.15 removed")
 def test_the_released_plugin_and_script_run_unchanged(iobench, tmp_path):
     environment = with_package(tmp_path, FIXTURES / "plugin-1")
     pattern = {
