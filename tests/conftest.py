@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from tests.support import namespaces, servers
 from tests.support.command import PROGRAM_WITHOUT_HTML, Command
+from tests.support.forks import fork_workers
 from tests.support.needs import need, need_privilege, need_programs
 from tests.support.proxy import Proxy
 
@@ -19,11 +20,10 @@ servers.isolate_environment()
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
-pytest_plugins = ["tests.support.passed"]
 
 
 def pytest_collection_modifyitems(items):
-    """Tests that depend on a link's speed run last, and `make test` gives them the machine alone."""
+    """Tests that depend on a link's speed run last, and `make test-system` gives them the machine alone."""
     items.sort(key=lambda item: item.get_closest_marker("paced") is not None)
 
 
@@ -75,7 +75,22 @@ def without_html(monkeypatch, iobench):
 
 @pytest.fixture
 def iobench(tmp_path):
-    return Command(tmp_path)
+    """Set `forked` to False where the start-up, or the memory of a process, is under test."""
+    return Command(tmp_path, forked=True)
+
+
+@pytest.fixture(scope="module")
+def shared_iobench(tmp_path_factory):
+    """For a run that the tests of a module share."""
+    return Command(tmp_path_factory.mktemp("shared"), forked=True)
+
+
+@pytest.fixture(scope="module")
+def forked_workers():
+    """For the runs that a test makes in its own process."""
+    with pytest.MonkeyPatch.context() as patch:
+        fork_workers(patch.setattr)
+        yield
 
 
 @pytest.fixture(scope="session")

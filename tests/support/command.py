@@ -1,6 +1,7 @@
 """Runs the iobench command as a user would."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from itertools import count
 from pathlib import Path
 
 import yaml
+
+from tests.support.forks import Fork, can_fork
 
 PROGRAM = [sys.executable, "-m", "iobench"]
 PROGRAM_WITHOUT_HTML = [
@@ -38,26 +41,26 @@ class Outcome:
 
 
 class Command:
-    def __init__(self, folder):
+    """With `forked`, a command skips Python's start-up, unless its launcher, options or environment need a real one."""
+
+    def __init__(self, folder, forked=False):
         self.folder = Path(folder)
+        self.forked = forked
         self.program = PROGRAM
         self._numbers = count(1)
 
-    def __call__(self, *arguments, expect=0, launcher=(), **options):
+    def __call__(self, *arguments, expect=0, input=None, timeout=None, **options):
         """`expect` is the exit code, or None for any."""
-        done = subprocess.run(
-            [*launcher, *self.program, *map(str, arguments)],
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-            check=False,
-            **options,
-        )
-        assert "Traceback" not in done.stderr, done.stderr
-        assert expect in (None, done.returncode), (
-            f"exit {done.returncode}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
-        )
-        return Outcome(done.returncode, done.stdout, done.stderr)
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        with self.begin(*arguments, with_workers=True, **options) as process:
+            try:
+                out, err = process.communicate(input, timeout)
+            finally:
+                process.kill()
+        assert "Traceback" not in err, err
+        assert expect in (None, process.returncode), f"exit {process.returncode}\n{out[-3000:]}\n{err[-3000:]}"
+        return Outcome(process.returncode, out, err)
 
     def write(self, content, name=None):
         path = self.folder / (name or f"pattern-{next(self._numbers)}.yaml")
@@ -71,11 +74,15 @@ class Command:
     def start(self, pattern, *arguments, launcher=(), **options):
         return self.begin("run", self.write(pattern), "--json", *arguments, launcher=launcher, **options)
 
-    def begin(self, *arguments, launcher=(), **options):
+    def begin(self, *arguments, launcher=(), with_workers=False, **options):
+        """Unless they are forked too, the workers are the process's children, where a test can find them."""
         command = [*launcher, *self.program, *map(str, arguments)]
-        return subprocess.Popen(
-            command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
-        )
+        common = {"cwd": self.folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        # The profiler hands its job the environment that the kernel gave it.
+        is_plain = not launcher and "profile" not in arguments and options.keys() <= {"env", "start_new_session"}
+        if self.forked and is_plain and can_fork(options.get("env", os.environ)):
+            return Fork(command, with_workers=with_workers, **common, **options)
+        return subprocess.Popen(command, **common, **options)
 
 
 def finish(process, timeout=90):

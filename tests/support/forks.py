@@ -1,0 +1,164 @@
+"""Starts Python programs as forks of a server that has imported iobench. Importing is most of a small run's cost.
+
+The server runs nothing itself, so a fork inherits no state from a test, or from the command whose worker it is.
+"""
+
+import functools
+import gc
+import importlib
+import json
+import os
+import pkgutil
+import runpy
+import select
+import signal
+import socket
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+# Python, the loader or a library reads these only as it starts.
+_READ_AT_START = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "HOME", "XDG_", "MPL", "MATPLOTLIB", "FSSPEC_")
+_APPLIED_TO_A_FORK = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+_AT_START = dict(os.environ)
+_NOT_IMPORTED = ("__main__", ".profiler", ".mpi", "wandb")
+_inherited_server = None
+
+
+def can_fork(environment):
+    names = {name for name in (*environment, *_AT_START) if name.startswith(_READ_AT_START)}
+    return all(environment.get(name) == _AT_START.get(name) for name in names.difference(_APPLIED_TO_A_FORK))
+
+
+@functools.cache
+def _server():
+    """It ends once nobody holds this socket."""
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with theirs:
+        environment = _AT_START | {"OPENBLAS_NUM_THREADS": "1"}
+        command = [sys.executable, "-P", __file__]
+        return ours, subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL, env=environment)
+
+
+class Fork(subprocess.Popen):
+    """For `python -m` and `python -c`. With `with_workers`, an iobench command's workers are forks too."""
+
+    def __init__(self, command, *, with_workers=False, env=None, cwd=None, start_new_session=False, **streams):
+        self._order = {
+            "words": [str(word) for word in command[1:] if word != "-P"],
+            "environment": {name: str(value) for name, value in (env or os.environ).items()},
+            "folder": os.path.abspath(cwd or "."),
+            "with_workers": with_workers,
+            "new_session": start_new_session,
+        }
+        super().__init__(command, **streams)
+
+    def _execute_child(self, args, executable, preexec_fn, close_fds, pass_fds, *others):
+        pipes = others[5:11]
+        standard = [number if end == -1 else end for number, end in enumerate((pipes[0], pipes[3], pipes[5]))]
+        server = _inherited_server or _server()[0]
+        self._news, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            descriptors = [theirs.fileno(), server.fileno(), *standard, *pass_fds]
+            socket.send_fds(server, [json.dumps(self._order).encode()], descriptors)
+        self._close_pipe_fds(*pipes)
+        self.pid = int(self._news.recv(32))
+
+    def _has_ended(self, timeout):
+        if self.returncode is None and select.select([self._news], [], [], timeout)[0]:
+            with self._news:
+                self.returncode = int(self._news.recv(32))
+        return self.returncode is not None
+
+    def poll(self):
+        self._has_ended(0)
+        return self.returncode
+
+    def wait(self, timeout=None):
+        if not self._has_ended(timeout and max(timeout, 0)):
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.returncode
+
+
+def _start_worker(command, **options):
+    return (Fork if can_fork(options["env"]) else subprocess.Popen)(command, **options)
+
+
+def fork_workers(assign=setattr):
+    """Such a worker is no child of the command that it works for."""
+    from iobench.cluster import pool
+
+    assign(pool, "subprocess", types.SimpleNamespace(**vars(subprocess) | {"Popen": _start_worker}))
+
+
+def _import_everything():
+    import iobench
+
+    gc.disable()
+    for module in pkgutil.walk_packages(iobench.__path__, "iobench."):
+        if not any(part in module.name for part in _NOT_IMPORTED):
+            importlib.import_module(module.name)
+    for name in ("pyarrow.parquet", "matplotlib.backends.backend_svg"):
+        importlib.import_module(name)
+    gc.freeze()
+    gc.enable()
+
+
+def _serve():
+    """Returns in each fork. A process in between tells the client the fork's id, and then its exit code."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with socket.socket(fileno=os.dup(0)) as orders:
+        while True:
+            order, descriptors, *_ = socket.recv_fds(orders, 2**20, 8)
+            if not order:
+                os._exit(0)
+            if not os.fork():
+                break
+            for descriptor in descriptors:
+                os.close(descriptor)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    with socket.socket(fileno=descriptors.pop(0)) as news:
+        if not (pid := os.fork()):
+            return json.loads(order), descriptors
+        try:
+            for descriptor in descriptors:
+                os.close(descriptor)
+            news.send(b"%d" % pid)
+            news.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        finally:
+            os._exit(0)
+
+
+def _become(order, descriptors):
+    global _inherited_server
+    _inherited_server = socket.socket(fileno=descriptors[0])
+    for number, descriptor in enumerate(descriptors[1:4]):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    # The server's streams remember what kind of file they were opened on.
+    sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
+    sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+    if order["new_session"]:
+        os.setsid()
+    os.chdir(order["folder"])
+    os.environ.clear()
+    os.environ.update(order["environment"])
+    sys.path[:0] = [str(Path(path).absolute()) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
+    if order["with_workers"]:
+        fork_workers()
+    flag, program, *arguments = order["words"]
+    if passed := descriptors[4:]:
+        # A worker is told its socket and its parent.
+        arguments = [str(passed[0]), str(os.getppid())]
+    sys.argv = [flag, *arguments]
+    if flag == "-m":
+        runpy.run_module(program, run_name="__main__")
+    else:
+        exec(program, {"__name__": "__main__"})
+
+
+if __name__ == "__main__":
+    _import_everything()
+    _become(*_serve())
