@@ -12,7 +12,7 @@ import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import uvloop
 
@@ -29,6 +29,10 @@ class Request:
     headers: dict
     # Counts the data requests of this method, from 1.
     number: int = 0
+
+    @property
+    def query(self):
+        return parse_qs(urlsplit(self.path).query, keep_blank_values=True)
 
     @property
     def is_data(self):

@@ -1,6 +1,6 @@
 """Small patterns whose bytes are known by hand."""
 
-MIB = 2**20
+MB, MIB = 10**6, 2**20
 COMMON = {"gpus": 3, "verify": "full", "probes": False}
 # Pattern, bytes read, bytes written.
 SMALL = {
@@ -44,3 +44,16 @@ def paced(target, gpus=2, steps=80, **keys):
     dataset = {"shards": gpus * 4, "samples_per_shard": steps // 4, "sample_size": 200_000}
     loader = {"request_size": 200_000, "batch_size": 1, "step_time": "50ms", "readers": 2, "probes": False}
     return {"pattern": "training-read", "gpus": gpus, "target": target, "dataset": dataset} | loader | keys
+
+
+def streaming(target, **keys):
+    """One shard, which is far larger than the sockets' buffers."""
+    dataset = {"shards": 1, "samples_per_shard": 40, "sample_size": MB, "format": "raw"}
+    usual = {"batch_size": 1, "step_time": "1ms", "readers": 1, "processes": 1, "verify": "full", "probes": False}
+    return {"pattern": "training-read", "library": "webdataset", "dataset": dataset, "target": target} | usual | keys
+
+
+SAMPLES = {"pattern": "training-read", "order": "random-samples", "batch_size": 8, "step_time": 0, "probes": False}
+SAMPLES["dataset"] = {"shards": 4, "samples_per_shard": 200, "sample_size": 4096}
+SAVE = {"pattern": "checkpoint", "size_per_gpu": "11MiB", "count": 1, "interval": 0, "processes": 1, "probes": False}
+BLOCKS = {"pattern": "throughput", "object_size": "4MiB", "request_size": "4KiB", "probes": False}
