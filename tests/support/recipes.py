@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import yaml
+
 FIO = {
     "together": """
 [global]
@@ -113,3 +115,73 @@ def real_fio(file, folder, launcher=()):
     command = [*launcher, "fio", "--output-format=json", "--group_reporting", str(file)]
     out = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
     return json.loads(out[out.index("{") :])["jobs"]
+
+
+def job(*lines):
+    return "\n".join(["[job]", "size=64m", *lines, ""])
+
+
+AGAINST_FIO = """
+[global]
+size=3m
+[units]
+size=2mib
+bs=10kib
+[other base]
+stonewall
+kb_base=1000
+size=2mib
+bs=10k
+[remainder]
+stonewall
+size=10m
+bs=3m
+[loops]
+stonewall
+bs=0x8000
+loops=3
+[files]
+stonewall
+nrfiles=3
+rw=randwrite
+bs=64k
+[size of writes]
+stonewall
+rw=write
+bs=8k,64k
+[more than the files]
+stonewall
+filesize=1m
+[sizes of files]
+stonewall
+nrfiles=2
+filesize=2m
+bs=64k
+[more than the file]
+stonewall
+io_size=6m
+bs=64k
+[few]
+stonewall
+number_ios=100
+rw=randread
+norandommap
+[one file]
+stonewall
+filename=common
+numjobs=3
+bs=128k
+[global]
+bs=16k
+[reader]
+stonewall
+numjobs=2
+[writer]
+rw=write
+bs=1m
+end_fsync=1
+"""
+
+
+def warp(benchmark, params=None, **sections):
+    return yaml.safe_dump({"warp": {"api": "v1", "benchmark": benchmark, "params": params or {}, **sections}})

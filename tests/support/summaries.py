@@ -2,6 +2,7 @@
 
 from iobench.results.files import to_json
 from iobench.results.result import load_result
+from iobench.results.summary import Point, SweepSummary
 from iobench.runner.reopening import with_meaning
 
 
@@ -20,3 +21,11 @@ def finding(id_, **keys):
 def save_summary(folder, summary):
     (folder / "summary.json").write_text(to_json(summary))
     return with_meaning(load_result(folder))
+
+
+def sweep_of(key, rates):
+    points = [
+        Point(settings={key: text}, folder="", status="complete", gpus=1, metrics={"read.throughput": rate})
+        for text, rate in rates.items()
+    ]
+    return SweepSummary(name="", status="complete", varied=[key], plotted="read.throughput", points=points)

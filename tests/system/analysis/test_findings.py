@@ -1,4 +1,4 @@
-"""Causes planted on a real server, read through the real client. The rules' finer points are in test_diagnosis.py."""
+"""Causes planted on a real server, read through the real client. The rules' finer points are among the unit tests."""
 
 import re
 

@@ -1,22 +1,15 @@
-"""Charts keep their labels apart, their colours alike, and their axes to scale."""
+"""Charts keep their colours alike, and their axes to scale."""
 
-import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 from pytest import approx
 
 from iobench.config.patterns import open_pattern
-from iobench.reports import render
 from iobench.reports.charts import canvas, judged, over_time, totals
-from iobench.results.measurement import Flow, Measurement
-from iobench.results.result import Result
-from iobench.results.summary import Point, RunSummary, SweepSummary
-from iobench.results.tables import save_tables
 from iobench.runner.sweep import _mark_knees
-from tests.support.browser import Browser
-from tests.support.needs import need_programs
 from tests.support.simulation import limited
 from tests.support.stored import saved_run
+from tests.support.summaries import sweep_of
 from tests.support.workloads import small
 
 
@@ -41,14 +34,6 @@ def test_a_flow_has_one_colour_in_every_chart(tmp_path):
     assert (bars["Save"], bars["Restore"]) == (expected["Saves"], expected["Restore"])
 
 
-def sweep_of(key, rates):
-    points = [
-        Point(settings={key: text}, folder="", status="complete", gpus=1, metrics={"read.throughput": rate})
-        for text, rate in rates.items()
-    ]
-    return SweepSummary(name="", status="complete", varied=[key], plotted="read.throughput", points=points)
-
-
 @pytest.mark.parametrize(
     ("key", "places"),
     [
@@ -67,20 +52,3 @@ def test_the_knee_is_the_lowest_value_that_gains_no_more_in_whatever_order_they_
     sweep = sweep_of("request_size", {"8MiB": 100.0, "4KiB": 10.0, "1MiB": 99.0})
     _mark_knees(sweep, "read.throughput")
     assert [point.knee for point in sweep.points] == [False, False, True]
-
-
-def test_no_tick_label_overprints_another(tmp_path):
-    need_programs("chromium")
-    # A billion requests squeeze the lowest percentiles together.
-    found = Measurement.empty(range(1))
-    latency = found.traffic[Flow("read", "load", "target")].by_gpu[0].latency
-    latency.add(np.array([1e-6, 1e-3, 5000.0]))
-    latency.counts = {bin_: 10**9 if bin_ == min(latency.counts) else 1 for bin_ in latency.counts}
-    save_tables(tmp_path, found)
-    run = RunSummary(name="", status="complete", metrics={"read.requests": 10**9})
-    crowded = sweep_of("gpus", {str(gpus): 1.0 for gpus in (1, 2, 4, 8, 16, 1000, 1024)})
-    with Browser() as browser:
-        for summary, name in ((run, "latency"), (crowded, "sweep")):
-            (tmp_path / "page.html").write_text(render(Result.of(tmp_path, summary), "html"))
-            chart = browser.open(tmp_path / "page.html").charts[name]
-            assert chart["crowded"] == [] and {"p50", "1"} & set(chart["text"])

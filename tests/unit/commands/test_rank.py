@@ -10,10 +10,10 @@ from pytest import approx
 from iobench.config.contracts import load_contract
 from iobench.config.patterns import open_pattern
 from tests.support.files import call, in_empty_folder, refused  # noqa: F401
+from tests.support.paths import FIXTURES
 from tests.support.simulation import shared_link
 from tests.support.stored import saved_contract, saved_run
 
-FIXTURES = Path(__file__).parent / "fixtures"
 MTTF = 8 * 3600
 JOB = {"gpus": 1000, "price_per_gpu_hour": 2, "currency": "USD", "mttf": MTTF, "restart": 0, "interval": 1000}
 # Two GPUs take 20 MB/s, in 20 requests a second.

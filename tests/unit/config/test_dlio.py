@@ -1,4 +1,4 @@
-"""DLIO workload files: what they plan, what they say they leave out, and that they run."""
+"""DLIO workload files: what they plan, and what they say they leave out."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -9,19 +9,9 @@ import yaml
 from iobench.config.overrides import Setting
 from iobench.config.patterns import open_pattern
 from tests.support.command import tree
+from tests.support.dlio import PARAMETERS, RECORDS, TOKENS, TRANSFORMER, VOLUMES, notes
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 from tests.support.simulation import Store, at_rate, simulate
-
-FILES = Path(__file__).parent / "fixtures" / "dlio"
-VOLUMES, RECORDS, TRANSFORMER, TOKENS = (
-    FILES / f"{name}.yaml" for name in ["volumes", "records", "transformer", "tokens"]
-)
-# 2Vh + h + L(2h + h(h + 2kv) + h² + 3hf)
-PARAMETERS = 2 * 1000 * 64 + 64 + 4 * (2 * 64 + 64 * (64 + 2 * 16) + 64 * 64 + 3 * 64 * 256)
-
-
-def notes(plan):
-    return "\n".join(plan["assumptions"])
 
 
 def test_training_keys_carry_over():
@@ -244,27 +234,6 @@ def test_the_files_storage_and_keys_are_never_used_or_shown(tmp_path):
         assert "secret_access_key" in outcome.out
         assert "typed-" not in outcome.out + outcome.err
         assert "precious" not in outcome.out + outcome.err
-
-
-def test_a_training_file_runs_and_leaves_its_data_folder_alone(iobench, tmp_path):
-    write("irreplaceable", "precious/volumes/img_0.npz")
-    before = tree(tmp_path / "precious")
-    flags = sets("dataset.shards=12", "probes=false", "processes=1")
-    summary = iobench("run", VOLUMES, "--gpus", 2, "--json", *flags, expect=None).json
-    assert summary["status"] == "complete"
-    metrics = summary["metrics"]
-    assert (metrics["read.bytes"], metrics["checkpoint.bytes"]) == (4 * 12 * 200_000, 100_001)
-    assert metrics["checkpoint.count"] == 2
-    assert 0 < metrics["mlperf.au"] <= 1
-    assert metrics["mlperf.size_rule_met"] == 0
-    assert [check["metric"] for check in summary["checks"]] == ["mlperf.au"]
-    assert "record_length_bytes_resize" in notes(summary)
-    assert tree(tmp_path / "precious") == before
-
-
-def test_a_checkpoint_file_runs_scaled_down(iobench):
-    metrics = iobench("run", TRANSFORMER, "--json", *sets("scale=0.5", "processes=1")).metrics
-    assert metrics["restore.bytes"] == metrics["checkpoint.bytes"] == pytest.approx(7 * PARAMETERS, abs=8)
 
 
 @pytest.mark.parametrize(("source", "size"), [(TRANSFORMER, "size"), (VOLUMES, "checkpoint.size")])

@@ -3,10 +3,7 @@
 import csv
 import io
 import json
-import os
 import re
-import subprocess
-import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -253,20 +250,6 @@ def test_one_straggler_among_1024_gpus_shows_in_a_small_report(tmp_path):
     assert np.allclose(over_time.throughput(result, result.record).axes[0].patches[0].get_data().values, 1024e6)
     text = render(result, "html")
     assert 'data-chart="stalls"' in text and len(text) < 200_000
-
-
-def test_importing_reports_loads_no_plotting():
-    code = "import sys, iobench.reports.markdown; print({'matplotlib', 'jinja2'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
-
-
-def test_html_needs_no_home_and_ignores_matplotlibrc(iobench, tmp_path):
-    save_summary(tmp_path, run("名前"))
-    (tmp_path / "matplotlibrc").write_text("text.usetex: True\nno.such.key: 1\n")
-    kept = {key: value for key, value in os.environ.items() if not key.startswith(("XDG_", "MPL"))}
-    outcome = iobench("report", ".", "--format", "html", env=kept | {"HOME": str(tmp_path / "matplotlibrc")})
-    assert outcome.err == ""
-    assert 'data-chart="gpu-time"' in outcome.out
 
 
 @pytest.fixture

@@ -1,151 +1,23 @@
-"""fio's job files: beside real fio, as people write them, and where they name what must not be touched."""
+"""fio's job files: as people write them, and the patterns that they become."""
 
 import contextlib
-import os
 import random
-import re
-import stat
 
-import numpy as np
 import pytest
 import yaml
-from pytest import approx
 
 import iobench as api
 from iobench.base.errors import InputError
 from iobench.config.patterns import open_pattern
-from iobench.engine.buffers import BufferPool
 from iobench.runner.planning import make_plan
-from tests.support.command import tree
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
-from tests.support.needs import need_programs
-from tests.support.recipes import FIO, real_fio, with_options
+from tests.support.recipes import AGAINST_FIO, FIO, job
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 
 def keys(text, *flags):
     return planned(write(text, "job.fio"), *flags)["pattern"]
-
-
-def job(*lines):
-    return "\n".join(["[job]", "size=64m", *lines, ""])
-
-
-def both(iobench, tmp_path, text):
-    """For each group: iobench's metrics, and fio's report."""
-    need_programs("fio")
-    file = write(text, "job.fio")
-    summary = iobench("run", file, "--json", "--target", "./trial").json
-    ours = [test["metrics"] for test in summary.get("tests", [summary])]
-    return list(zip(ours, real_fio(tmp_path / file, tmp_path / "fio"), strict=True))
-
-
-@pytest.mark.parametrize("provider", FIO)
-@pytest.mark.usefixtures("without_html")
-def test_a_providers_recipe_sends_what_fio_sends(iobench, tmp_path, provider):
-    size = "32m" if provider == "nebius" else "4m"
-    once = with_options(FIO[provider], size=size, filesize=size, time_based=0, ramp_time=0)
-    for ours, theirs in both(iobench, tmp_path, once):
-        for operation in ("read", "write"):
-            # Both draw their sizes at random from a range, so there the counts agree only that closely.
-            assert ours[f"{operation}.requests"] == approx(
-                theirs[operation]["total_ios"], rel=0.1 * (provider == "nebius")
-            )
-            assert ours[f"{operation}.bytes"] == approx(
-                theirs[operation]["io_bytes"], rel=0.02 * (provider == "nebius")
-            )
-
-
-AGAINST_FIO = """
-[global]
-size=3m
-[units]
-size=2mib
-bs=10kib
-[other base]
-stonewall
-kb_base=1000
-size=2mib
-bs=10k
-[remainder]
-stonewall
-size=10m
-bs=3m
-[loops]
-stonewall
-bs=0x8000
-loops=3
-[files]
-stonewall
-nrfiles=3
-rw=randwrite
-bs=64k
-[size of writes]
-stonewall
-rw=write
-bs=8k,64k
-[more than the files]
-stonewall
-filesize=1m
-[sizes of files]
-stonewall
-nrfiles=2
-filesize=2m
-bs=64k
-[more than the file]
-stonewall
-io_size=6m
-bs=64k
-[few]
-stonewall
-number_ios=100
-rw=randread
-norandommap
-[one file]
-stonewall
-filename=common
-numjobs=3
-bs=128k
-[global]
-bs=16k
-[reader]
-stonewall
-numjobs=2
-[writer]
-rw=write
-bs=1m
-end_fsync=1
-"""
-
-
-@pytest.mark.usefixtures("without_html")
-def test_sections_units_and_amounts_mean_what_they_do_to_fio(iobench, tmp_path):
-    groups = both(iobench, tmp_path, AGAINST_FIO)
-    counts = [(ours[f"{kind}.requests"], ours[f"{kind}.bytes"]) for ours, _ in groups for kind in ("read", "write")]
-    assert counts == [
-        (fio[kind]["total_ios"], fio[kind]["io_bytes"]) for _, fio in groups for kind in ("read", "write")
-    ]
-
-
-@pytest.mark.parametrize("engine", ["psync", "io_uring"])
-@pytest.mark.usefixtures("without_html")
-def test_a_mix_has_fios_shares(iobench, tmp_path, engine):
-    text = job("rw=randrw", "rwmixwrite=30", f"ioengine={engine}", "iodepth=8", "size=32m")
-    ((ours, theirs),) = both(iobench, tmp_path, text)
-    assert ours["read.requests"] + ours["write.requests"] == theirs["read"]["total_ios"] + theirs["write"]["total_ios"]
-    assert ours["write.requests"] / 8192 == approx(theirs["write"]["total_ios"] / 8192, abs=0.02)
-
-
-@pytest.mark.parametrize("line", ["direct=0", "direct=1", "mem=mmap"])
-def test_buffers_begin_where_fios_do_in_a_page(tmp_path, line):
-    need_programs("fio", "strace")
-    file = write(job("size=4m", "bs=256k", "ioengine=libaio", "iodepth=8", line), "job.fio")
-    real_fio(tmp_path / file, tmp_path / "fio", ["strace", "-f", "-o", str(tmp_path / "calls"), "-e", "io_submit"])
-    theirs = re.findall(r"aio_buf=(0x\w+)", (tmp_path / "calls").read_text())
-    (load,) = open_pattern(file).build().loads
-    ours = BufferPool.take_plain(load.longest, 8, load.manner(8, is_direct=line == "direct=1").buffer_offset)
-    assert {np.frombuffer(one, np.uint8).ctypes.data % 4096 for one in ours} == {int(one, 16) % 4096 for one in theirs}
 
 
 def test_a_recipe_at_its_full_size_is_planned_as_written():
@@ -155,35 +27,6 @@ def test_a_recipe_at_its_full_size_is_planned_as_written():
     assert [iops[key] for key in shape] == [16, 128, 4 * GIB, 4 * KIB, 5, 60, "read", "random"]
     assert (bandwidth["durable"], iops["target"]["client"], iops["target"]["direct"]) == (False, "io_uring", True)
     assert api.plan("job.fio")["plan.time"] == 130
-
-
-@pytest.mark.usefixtures("without_html")
-def test_what_a_recipe_names_is_left_untouched(iobench, tmp_path):
-    (own := tmp_path / "own").mkdir()
-    (own / "data").write_bytes(b"precious" * 1000)
-    # Opening this would never return, as opening a disk would destroy it.
-    os.mkfifo(tmp_path / "device")
-    before = tree(own)
-    text = f"""
-        [global]
-        size=1m
-        rw=randwrite
-        unlink=1
-        exec_prerun=touch {own}/ran
-        exec_postrun=rm -r {own}
-        write_bw_log={own}/log
-        [file]
-        directory={own}
-        filename=data
-        [device]
-        stonewall
-        filename={tmp_path}/device
-    """
-    outcome = iobench("run", write(text, "job.fio"), "--target", "./trial")
-    assert tree(own) == before and stat.S_ISFIFO((tmp_path / "device").stat().st_mode)
-    assert not (tmp_path / "trial").exists()
-    assert "never used: directory, filename" in outcome.err and "never run: exec_postrun, exec_prerun" in outcome.err
-    assert outcome.out.count("were not durable") == 2
 
 
 def test_a_device_is_not_asked_for_its_size():
@@ -305,15 +148,6 @@ def test_a_contract_gives_each_group_the_clauses_that_it_can_meet():
         ("together: write", ["requests.errors", "write.throughput"], 80 * GIB),
     ]
     assert "'together: write' does not wait for fsync" in call("validate", "recipes/contract.yaml", "--dry-run").out
-
-
-@pytest.mark.usefixtures("without_html")
-def test_the_contract_in_a_recipes_result_repeats_it(iobench, tmp_path):
-    text = "[global]\nsize=1m\nrw=write\n[loose]\n[flushed]\nend_fsync=1\n[mix]\nstonewall\nrw=randrw\nbsrange=4k-16k\n"
-    first = iobench("run", write(text, "job.fio"), "--json", "--out", "result").json
-    again = iobench("validate", "result/contract.yaml", "--json").json
-    assert [team["durable"] for team in again["tests"][0]["pattern"]["teams"]] == [False, True]
-    assert [test["pattern"] for test in again["tests"]] == [test["pattern"] for test in first["tests"]]
 
 
 PIECES = [

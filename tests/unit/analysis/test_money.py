@@ -5,7 +5,6 @@ import math
 import pytest
 from pytest import approx
 
-import iobench as api
 from iobench.analysis.joint_costs import joint_costs, median_costs
 from iobench.config.patterns import load_target
 from iobench.reports import markdown
@@ -14,7 +13,6 @@ from iobench.results.costs import JobCosts
 from iobench.results.summary import RunSummary
 from tests.support.files import call
 from tests.support.simulation import Store, shared_link, simulate
-from tests.support.workloads import small
 
 GIB, DAY, MTTF = 2**30, 86_400, 7.9 * 3600
 # 1,024 GPUs at 2 an hour.
@@ -149,14 +147,6 @@ def test_the_bill_of_saves_is_at_the_jobs_size_and_interval(scale):
     assert run["metrics"]["job.storage_bill_per_day"] == approx(sum(bill_of(run).values()))
 
 
-def test_the_billed_requests_are_those_that_a_proxy_counts(bucket, proxy, tmp_path, without_html):
-    target = bucket.target(proxy.url, prices={"per_1000_gets": 1000})
-    summary = api.run(small("training-read", target=target, processes=1), out=tmp_path / "out").summary
-    metrics = summary["metrics"]
-    steps_a_day = DAY * metrics["gpu.utilization"] / 0.005
-    assert metrics["job.storage_bill_per_day"] == approx(proxy.attempts["GET"] / metrics["steps"] * steps_a_day)
-
-
 def test_two_currencies_are_never_added():
     pattern = LOADER | {"target": {"url": "s3://b", "prices": PRICES}}
     alike, unlike = (
@@ -205,15 +195,6 @@ def test_a_short_runs_money_is_not_passed_on_its_head_start():
         "inconclusive",
     )
     assert [worst["job.lost_cost_per_day"], worst["job.storage_cost_per_day"]] == approx([WHOLE / 2] * 2, rel=0.1)
-
-
-def test_where_no_bill_can_be_worked_out_the_result_says_so(tmp_path, without_html):
-    target = {"url": str(tmp_path / "data"), "prices": PRICES}
-    cached = small("training-read", target=target | {"cache": {"directory": str(tmp_path / "cache")}}, processes=1)
-    for number, pattern in enumerate([cached, small("throughput", target=target, processes=1)]):
-        summary = api.run(pattern, out=tmp_path / str(number)).summary
-        assert "job.storage_bill_per_day" not in summary["metrics"]
-        assert any(note.startswith("The storage's bill is not known") for note in summary["assumptions"])
 
 
 def test_saves_that_follow_each_other_at_once_are_all_billed():

@@ -2,7 +2,6 @@
 
 import json
 from functools import cache
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,9 +11,9 @@ from iobench.config import schema
 from iobench.config.shipped import KINDS, shipped
 from tests.support import scenarios
 from tests.support.files import call
+from tests.support.paths import FIXTURES, ROOT
 
-FOLDER = Path(__file__).parent.parent / "docs" / "schema"
-FIXTURES = Path(__file__).parent / "fixtures"
+FOLDER = ROOT / "docs" / "schema"
 SAVES = {"pattern": "checkpoint", "size_per_gpu": "1GiB"}
 READS = {"pattern": "training-read", "dataset": {"shards": 8, "sample_size": 4096}}
 

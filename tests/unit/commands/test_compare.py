@@ -12,7 +12,7 @@ from iobench.analysis.noise import RunNoise
 from iobench.base.errors import InputError
 from iobench.results.measurement import Flow, Measurement
 from iobench.results.tables import save_tables
-from tests.support.files import call
+from tests.support.files import call, refused
 from tests.support.summaries import empty_summary, finding, save_summary
 
 
@@ -209,36 +209,15 @@ def test_results_with_nothing_to_judge_are_refused(saved, contract):
             compare(old, run, 0.1)
 
 
-def test_command(iobench, saved):
+def test_command(saved):
     old, slow = (saved({"read.throughput": rate}).folder for rate in (100e6, 50e6))
     unfinished = saved({"read.throughput": 100e6}, status="interrupted").folder
-    assert "No regression." in iobench("compare", old, slow, "--tolerance", "60%").out
-    row = "| read.throughput | 100 MB/s | 50 MB/s | -50.0% | – | **REGRESSION** |"
-    assert row in iobench("compare", old, slow, "--format", "markdown", expect=1).out
-    assert iobench("compare", old, unfinished, "--json", expect=1).json["verdict"] == "unfinished"
-    assert "--tolerance" in iobench("compare", old, slow, "--tolerance", "10", expect=2).complaint
-
-
-@pytest.mark.paced
-def test_an_unchanged_link_passes_and_half_of_it_fails(iobench, bucket, proxy):
-    pattern = {
-        "pattern": "training-read",
-        "gpus": 2,
-        "processes": 1,
-        "probes": False,
-        "target": bucket.target(proxy.url),
-        "dataset": {"shards": 8, "samples_per_shard": 80, "sample_size": "16KiB"},
-        "request_size": "128KiB",
-        "batch_size": 8,
-        "step_time": "50ms",
-    }
-    # The demand is 5.2 MB/s.
-    for name, rate in (("first", 6e6), ("second", 6e6), ("halved", 3e6)):
-        proxy.down.rate = rate
-        iobench.run(pattern, "--out", name)
-    assert iobench("compare", "first", "second", "--json").json["unlike"] == []
-    changes = iobench("compare", "first", "halved", "--json", expect=1).json["changes"]
-    assert {row["metric"] for row in changes if row["verdict"] == "regression"} == {
-        "gpu.utilization",
-        "read.throughput",
-    }
+    tolerated, failed = (
+        call("compare", old, slow, "--tolerance", "60%"),
+        call("compare", old, slow, "--format", "markdown"),
+    )
+    assert tolerated.code == 0 and "No regression." in tolerated.out
+    assert failed.code == 1 and "| read.throughput | 100 MB/s | 50 MB/s | -50.0% | – | **REGRESSION** |" in failed.out
+    cut_short = call("compare", old, unfinished, "--json")
+    assert (cut_short.code, cut_short.json["verdict"]) == (1, "unfinished")
+    assert "--tolerance" in refused("compare", old, slow, "--tolerance", "10")

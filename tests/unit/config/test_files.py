@@ -169,8 +169,8 @@ def test_paths_that_hold_no_pattern(name):
     assert "check the path" in refused("plan", name)
 
 
-def test_a_refused_run_writes_nothing(iobench, tmp_path):
-    iobench("run", write(changed("gpus: 2", "gpus: 0")), "--target", "data", expect=2)
+def test_a_refused_run_writes_nothing(tmp_path):
+    refused("run", write(changed("gpus: 2", "gpus: 0")), "--target", "data")
     assert [path.name for path in tmp_path.iterdir()] == ["job.yaml"]
 
 

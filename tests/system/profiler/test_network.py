@@ -1,18 +1,14 @@
 """Traffic that only the job's sockets show, against the bytes that plain servers on loopback sent and took."""
 
 import os
-import socket
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 from pytest import approx
 
 from iobench import load_result
-from iobench.profiler.socket_counters import open_sockets
-from tests.support.namespaces import wait_until
 from tests.support.needs import need_modules, need_programs
 
 pytestmark = pytest.mark.usefixtures("without_html")
@@ -89,21 +85,6 @@ def test_a_store_that_nothing_names_is_said_to_be_assumed(profile):
 def test_connections_that_end_between_two_looks_are_counted(profile):
     metrics, _ = profile("for _ in range(200): get(50_000)")
     assert (metrics["read.bytes"], metrics["write.bytes"]) == (approx(10 * MB, rel=0.01), 0)
-
-
-def lingers(port):
-    """By the kernel's own table: in FIN_WAIT2, and with the timer of TIME_WAIT."""
-    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
-    return any(row[1].endswith(f":{port:04X}") and row[3] == "05" and row[5].startswith("03") for row in rows)
-
-
-def test_what_lingers_of_a_closed_socket_is_not_taken_for_a_connection():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        with socket.create_connection(listener.getsockname()) as client:
-            ports = client.getsockname()[1], client.getpeername()[1]
-            assert ports in [(found.port, found.peer_port) for found in open_sockets()]
-        wait_until(lambda: lingers(ports[0]), "the socket to linger")
-        assert ports not in [(found.port, found.peer_port) for found in open_sockets()]
 
 
 def test_what_the_jobs_own_processes_exchange_is_not_storage(profile):

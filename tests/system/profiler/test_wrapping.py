@@ -5,11 +5,9 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
-from iobench.profiler.intake import Intake
 from tests.support.command import PROGRAM, finish
 from tests.support.needs import need_programs
 
@@ -70,23 +68,6 @@ def test_the_job_outlives_a_killed_profiler(tmp_path):
     assert process.communicate("go\n", timeout=60) == ("500\n", "")
 
 
-@pytest.mark.parametrize(("fault", "problem"), [("crash", "ZeroDivisionError"), ("slow", "faster than")])
-def test_a_broken_parser_never_blocks_the_writer(fault, problem):
-    reader, writer = os.pipe()
-    written = []
-
-    def feed(line):
-        while fault == "slow" and not written:
-            time.sleep(0.01)
-        return 1 / (fault == "slow")
-
-    intake = Intake(reader, feed, most_backlog=2**21)
-    with open(writer, "wb") as pipe:
-        written.append(pipe.write((b"x" * 1023 + b"\n") * 8192))
-    assert intake.finish(patience=30)
-    assert problem in intake.problem
-
-
 def test_a_result_that_cannot_be_saved_leaves_the_exit_code_alone(iobench):
     done = iobench("profile", "--out", "out", "--", "sh", "-c", "rm -r out; echo done", expect=0)
     assert done.out == "done\n"
@@ -119,26 +100,3 @@ os.kill(os.getpid(), 9)
     assert summary["profile"]["not_seen"]["mapped_bytes"] == 10_000
     # Three GPUs play ranks 4, 5 and 4.
     assert iobench("run", "out/pattern.yaml", "--gpus", 3, "--json").metrics["read.bytes"] == 13_000
-
-
-@pytest.mark.parametrize(
-    ("strace", "job", "message"),
-    [
-        (None, "/bin/sh", "needs strace"),
-        ("echo 'strace: ptrace(PTRACE_SEIZE, 5): Operation not permitted' >&2; exit 1", "/bin/sh", "ptrace is refused"),
-        (None, "no-such-program", "not a program"),
-    ],
-)
-def test_a_job_that_cannot_be_traced_is_not_started(iobench, tmp_path, strace, job, message):
-    (programs := tmp_path / "programs").mkdir()
-    if strace:
-        (programs / "strace").write_text(f"#!/bin/sh\n{strace}\n")
-        (programs / "strace").chmod(0o755)
-    done = iobench("profile", "--", job, "-c", ": > ran", env=os.environ | {"PATH": str(programs)}, expect=2)
-    assert message in done.complaint
-    assert list(tmp_path.iterdir()) == [programs]
-
-
-def test_step_imports_nothing_heavy():
-    code = "import sys, iobench; iobench.step(); print([m for m in sys.modules if m.startswith(('iobench.', 'numpy'))])"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
