@@ -9,7 +9,7 @@ export PATH := $(BIN):$(PATH)
 # Every run starts several processes, and each would compile iobench anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo libraries test lint nightly bench example schema reference
+.PHONY: demo libraries test test-system test-all lint nightly bench example schema reference
 
 # An environment that is half made, or has too old a Python, would fail the next try too.
 .DELETE_ON_ERROR:
@@ -35,10 +35,16 @@ libraries: $(VENV)/.libraries
 demo: $(VENV)/.base
 	$(BIN)/iobench run quickstart
 
+test: $(VENV)/.extra-test
+	$(PYTEST) --ignore=tests/system
+
 # Tests that check a result against a link's speed mostly wait, and run afterwards on the idle cores.
 # They run after a failure too, so that one run shows every failure.
-test: $(VENV)/.extra-test
-	$(PYTEST) -m "not paced"; unpaced=$$?; $(PYTEST) -m paced && exit $$unpaced
+test-system: $(VENV)/.extra-test
+	$(PYTEST) tests/system -m "not paced"; unpaced=$$?; $(PYTEST) tests/system -m paced && exit $$unpaced
+
+test-all:
+	$(MAKE) --jobs=1 --keep-going test test-system
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

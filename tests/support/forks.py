@@ -3,6 +3,7 @@
 The server runs nothing itself, so a fork inherits no state from a test, or from the command whose worker it is.
 """
 
+import contextlib
 import functools
 import gc
 import importlib
@@ -11,7 +12,7 @@ import os
 import pkgutil
 import runpy
 import select
-import signal
+import shlex
 import socket
 import subprocess
 import sys
@@ -92,6 +93,13 @@ def fork_workers(assign=setattr):
     assign(pool, "subprocess", types.SimpleNamespace(**vars(subprocess) | {"Popen": _start_worker}))
 
 
+def shell_with_forks(script, **options):
+    """Runs a script for `sh`, in which the function `forked` stands for `python`."""
+    server = _server()[0].fileno()
+    function = f'forked() {{ {shlex.join([sys.executable, "-IS", __file__, str(server)])} "$@"; }}\n'
+    return subprocess.run(["sh", "-e", "-c", function + script], pass_fds=[server], check=False, **options)
+
+
 def _import_everything():
     import iobench
 
@@ -107,17 +115,18 @@ def _import_everything():
 
 def _serve():
     """Returns in each fork. A process in between tells the client the fork's id, and then its exit code."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(fileno=os.dup(0)) as orders:
         while True:
             order, descriptors, *_ = socket.recv_fds(orders, 2**20, 8)
+            with contextlib.suppress(ChildProcessError):
+                while os.waitpid(-1, os.WNOHANG)[0]:
+                    pass
             if not order:
                 os._exit(0)
             if not os.fork():
                 break
             for descriptor in descriptors:
                 os.close(descriptor)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     with socket.socket(fileno=descriptors.pop(0)) as news:
         if not (pid := os.fork()):
             return json.loads(order), descriptors
@@ -160,5 +169,8 @@ def _become(order, descriptors):
 
 
 if __name__ == "__main__":
+    if sys.argv[1:]:
+        _inherited_server = socket.socket(fileno=int(sys.argv[1]))
+        sys.exit(Fork([sys.executable, *sys.argv[2:]], with_workers=True).wait())
     _import_everything()
     _become(*_serve())
