@@ -4,8 +4,7 @@ Only `true`, `false`, `null` and plain whole numbers are typed here. All else st
 knows its unit, so YAML 1.1's surprises (`no`, `1:30`, `010`) cannot happen.
 """
 
-import codecs
-import json
+import io
 import os
 import re
 import sys
@@ -23,6 +22,25 @@ LARGEST_FILE, DEEPEST, MOST_VALUES = 2**20, 20, 10_000
 KeyPath = tuple[str, ...]
 _MERGE = "tag:yaml.org,2002:merge"
 _LONGEST_MESSAGE = 400
+_CONTROL = re.compile("[\0-\x08\x0e-\x1f]")
+# What a web page or a chat leaves in copied text. Taken as it is, it would become part of a name or a path.
+_PASTED = {
+    re.compile("\xa0"): "there is a no-break space here; retype it as a plain space",
+    re.compile("^[“”„‘’]"): 'there are curly quotes here; retype them as straight ones (")',
+    re.compile("^```"): "this is a Markdown code fence; remove the lines with ```",
+}
+
+
+def paste_fault(word: str) -> str | None:
+    """The cause and the fix, if a key or a value that stands without quotes has to be retyped."""
+    return next((fault for mark, fault in _PASTED.items() if mark.search(word)), None)
+
+
+class Dumper(yaml.SafeDumper):
+    """Quotes what would be refused without quotes, so that a written file reads back."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, '"' if paste_fault(value) else style)
 
 
 def shown_key(key: object) -> str:
@@ -89,25 +107,33 @@ def _decode(name: str, raw: bytes) -> str:
     if len(raw) > LARGEST_FILE:
         raise InputError(f"{name} is over 1 MiB, which no pattern, target or contract is; check the path")
     try:
-        return raw.decode(json.detect_encoding(raw)).lstrip(codecs.BOM_UTF8.decode())
+        text = io.TextIOWrapper(io.BytesIO(raw), "utf-8-sig").read()
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8") from error
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{name}:{line}: this is not UTF-8 text; save the file as UTF-8 (in PowerShell, with -Encoding utf8)"
+        ) from error
+    if control := _CONTROL.search(text):
+        raise _control_error(name, text, control.start())
+    return text
+
+
+def _control_error(name: str, text: str, position: int) -> InputError:
+    line = text.count("\n", 0, position) + 1
+    return InputError(f"{name}:{line}: there is a control character here; remove it, or save the file as UTF-8 text")
 
 
 def parse_document(name: str, text: str) -> YamlDocument:
-    text = "\n".join(tidy_lines(text))
     if text.lstrip().startswith("{"):
         # JSON may indent with tabs, and never has a bare one inside a string.
         text = text.replace("\t", " ")
     try:
-        _check_depth(name, text)
+        _check_events(name, text)
         roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if root.value != ""]
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(name, text, error) from error
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise InputError(f"{name}:{line}: there is a control character here; is this a text file?") from error
+        raise _control_error(name, text, error.position) from error
     except (ValueError, OverflowError) as error:
         raise InputError(f"{name}: a backslash escape is out of range; put the value in single quotes") from error
     if len(roots) > 1:
@@ -118,33 +144,28 @@ def parse_document(name: str, text: str) -> YamlDocument:
     return document
 
 
-def tidy_lines(text: str) -> list[str]:
-    return list(map(_tidy_line, re.split(r"\r\n?|\n", text.rstrip("\x1a"))))
-
-
-def _tidy_line(line: str) -> str:
-    """Undo what a copy from a web page or a chat leaves: no-break spaces, blanks at the end, and code fences."""
-    line = line.rstrip(" \t\xa0")
-    if "\xa0" in line:
-        line = re.sub(r"^[ \xa0-]+|:\xa0", lambda found: found[0].replace("\xa0", " "), line)
-    return "" if re.fullmatch(r"```\w*", line) else line
-
-
-def _check_depth(name: str, text: str) -> None:
+def _check_events(name: str, text: str) -> None:
     depth = 0
     for count, event in enumerate(yaml.parse(text, yaml.SafeLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if depth > DEEPEST or count > MOST_VALUES:
-            line = event.start_mark.line + 1 if event.start_mark else 1
             raise InputError(
                 f"{name}:{line}: a file nests at most {DEEPEST} deep, and has at most {MOST_VALUES:,} values"
             )
+        if isinstance(event, yaml.ScalarEvent) and not event.style and (fault := paste_fault(event.value)):
+            raise InputError(f"{name}:{line}: {fault}, or put the value in straight quotes to keep it as it is")
 
 
 def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> InputError:
     mark = error.problem_mark or error.context_mark
     number = mark.line if mark else 0
-    line = "".join(text.split("\n")[number : number + 1])
+    lines = text.split("\n")[: number + 1]
+    line = "".join(lines[number:])
+    for at, earlier in enumerate(lines, 1):
+        # The parser may stumble only lines later. Quoted text and comments may hold anything.
+        if fault := paste_fault(re.sub(r"""#.*|".*?"|'.*?'""", "", earlier).lstrip(" ")):
+            return InputError(f"{name}:{at}: {fault}")
     if "\t" in line:
         cause = "there is a tab here, which YAML does not allow; indent and separate with spaces"
     elif re.search(r":\s+[><]=?\s*\d", line):
@@ -223,10 +244,6 @@ def _scalar(node: yaml.Node) -> Any:
     text: str = node.value
     if getattr(node, "style", None):
         return text if text.isascii() else _whole_characters(text)
-    # A path keeps its no-break spaces, since a folder's name may have them.
-    text = text.replace("\xa0", " ") if "/" not in text else text
-    if text[:1] + text[-1:] in ("“”", "‘’", "„“"):
-        return text[1:-1]
     if text.lower() in ("", "~", "null"):
         return None
     if text.lower() in ("true", "false"):

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from iobench.config.contracts import contract_of_groups
+from iobench.config.document import Dumper
 from iobench.config.patterns import PatternSource
 from iobench.config.writing import as_comment
 
@@ -28,4 +29,4 @@ def recipe_text(source: PatternSource) -> str:
     comment = as_comment(
         f"Converted from {Path(source.document.name).name}", [note.partition(": ")[2] for note in notes]
     )
-    return comment + yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
+    return comment + yaml.dump(keys, Dumper=Dumper, sort_keys=False, allow_unicode=True)

@@ -10,6 +10,7 @@ import yaml
 
 from iobench.base.redact import HIDDEN, is_secret_name, redact
 from iobench.config import overrides
+from iobench.config.document import Dumper
 from iobench.engine.target_spec import UNSET_IN_FORMAT_1
 from iobench.patterns.pattern import Pattern
 
@@ -113,7 +114,7 @@ def name_secrets(keys: Keys) -> list[str]:
     return list(dict.fromkeys(name for stand_in in taken for name in _VARIABLE.findall(stand_in)))
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(Dumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

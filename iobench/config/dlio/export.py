@@ -7,6 +7,7 @@ import yaml
 
 from iobench.base.redact import redact
 from iobench.base.units import written_size
+from iobench.config.document import Dumper
 from iobench.config.writing import as_comment
 
 _SIZES = ("sample_size", "sample_size_stdev", "request_size", "size")
@@ -21,7 +22,7 @@ def pattern_text(data: dict[str, Any], source_name: str, notes: list[str]) -> st
         f"Converted from the DLIO workload {source_name}", [note.removeprefix("DLIO: ") for note in notes]
     )
     ordered = dict(sorted(data.items(), key=lambda item: _LAST.index(item[0]) if item[0] in _LAST else -1))
-    return redact(comment + yaml.safe_dump(_with_units(ordered), sort_keys=False, allow_unicode=True))
+    return redact(comment + yaml.dump(_with_units(ordered), Dumper=Dumper, sort_keys=False, allow_unicode=True))
 
 
 def _with_units(value: Any, key: str = "") -> Any:

@@ -1,18 +1,17 @@
 """Other tools' recipes, read as patterns. Each tool is a folder here, and registers itself by being there."""
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from functools import cache
 
 from iobench.base import registry
 from iobench.base.errors import InputError
-from iobench.config.document import Text
+from iobench.config.document import Text, paste_fault
 from iobench.config.recipes.recipe import Recipe
 
 # What a web page or a word processor makes of an option's two hyphens.
-_DASH = re.compile(r"^[–—−]+")
+_DASHES = ("–", "—", "−")
 
 
 @cache
@@ -30,7 +29,13 @@ def recipe_of_command(words: Sequence[str]) -> Recipe:
         words = shlex.split(words[0]) if len(words) == 1 else words
     except ValueError as error:
         raise InputError(f"the command: {error}; check its quotes") from None
-    words = [_DASH.sub("--", word.strip()) for word in words if word.strip(" \n\r\t\\\xa0")]
+    # shlex leaves a word behind where a backslash continues the line.
+    words = [word.strip() for word in words if word.strip().strip("\\")]
+    for place, word in enumerate(words, 1):
+        if word.startswith(_DASHES):
+            raise InputError(f"the command: word {place} begins with a dash; retype it as two hyphens (--)")
+        if fault := paste_fault(word) or paste_fault(word.partition("=")[2]):
+            raise InputError(f"the command, at word {place}: {fault}")
     for at, word in enumerate(words):
         for kind in _kinds():
             if os.path.basename(word) == kind.tool:

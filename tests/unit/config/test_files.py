@@ -13,6 +13,8 @@ import iobench
 from iobench.base.errors import InputError
 from iobench.config.document import parse_document
 from iobench.config.patterns import PatternSource
+from iobench.config.writing import to_yaml
+from tests.support.dlio import VOLUMES
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 
 CLEAN = """\
@@ -42,13 +44,10 @@ def changed(old, new):
 
 SAME = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "crlf": changed("\n", "\r\n"),
     "cr": changed("\n", "\r"),
-    "blanks at the ends of lines": changed("\n", " \t\n") + "\x1a",
-    "no-break spaces": changed("  ", "\xa0\xa0").replace(": ", ":\xa0"),
-    "a Markdown fence": f"```yaml\n{CLEAN}```\n",
+    "blanks at the ends of lines": changed("\n", "  \n"),
+    "anything in a comment": changed("gpus: 2", "# “two”\xa0\t```\ngpus: 2 #\xa0“GPUs”"),
     "document markers": f"%YAML 1.1\n---\n{CLEAN}...\n---\n",
     "json": json.dumps(DATA),
     "json with tabs and a schema": json.dumps({"$schema": "pattern.json"} | DATA, indent="\t"),
@@ -63,7 +62,6 @@ SAME = {
     "choices in any case": changed("random-samples", "Random_Samples").replace("training-read", "TRAINING_READ"),
     "no for false": changed("false", "No"),
     "nested metric": changed("gpu.utilization", "GPU:\n    utilization"),
-    "curly quotes": changed('">= 90%"', "“>= 90%”"),
     "trailing slash": changed("/run", "/run/"),
     "home": changed("/mnt/données de test", "~"),
     "variable": changed("/mnt/données de test", "${HOME}"),
@@ -86,8 +84,17 @@ def test_another_spelling_gives_the_same_plan(name, monkeypatch):
     assert planned(write(SAME[name], "dossier été/my job.YML")) == planned(write(CLEAN))
 
 
+@pytest.mark.parametrize("name", ["my\xa0job", "“job”"])
+def test_straight_quotes_keep_a_value_as_it_is_and_a_written_file_has_them(name):
+    assert planned(write(changed("name: job", f'name: "{name}"')))["pattern"]["name"] == name
+    assert planned(write(to_yaml(DATA | {"name": name}, "")))["pattern"]["name"] == name
+    assert planned(write(call("convert", VOLUMES, *sets(f"name={name}")).out))["pattern"]["name"] == name
+    groups = call("convert", write("[global]\nsize=1m\n[a]\n[b]\nstonewall\n", f"{name}.fio")).out
+    assert call("validate", write(groups), "--dry-run").code == 0
+
+
 def test_standard_input(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode("utf-16"))))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode("utf-8-sig"))))
     assert planned("-") == planned(write(CLEAN))
 
 
@@ -97,6 +104,17 @@ def test_standard_input(monkeypatch):
         ("probes: false", "gpus: 4", 12, "repeated (first on line 3)"),
         ("probes: false", "Batch-Size: 4", 12, "repeated (first on line 10)"),
         ("  shards", "\tshards", 6, "tab"),
+        ("gpus: 2", "gpus: 2 \t", 3, "tab"),
+        ("  ", "\xa0\xa0", 6, "no-break space"),
+        (": ", ":\xa0", 1, "no-break space"),
+        ("gpus: ", "gpus:\xa0", 3, "no-break space"),
+        ("de test", "de\xa0test", 4, "no-break space"),
+        ('90%"', '90%"\xa0', 14, "no-break space"),
+        ('">= 90%"', "“>= 90%”", 14, "curly quotes"),
+        ("name: job", "name: ‘job’", 2, "curly quotes"),
+        ("pattern:", "```yaml\npattern:", 1, "code fence"),
+        ('90%"\n', '90%"\n```\n', 15, "code fence"),
+        ('90%"\n', '90%"\n\x1a', 15, "control character"),
         ("batch_size", "batchsize", 10, "did you mean 'batch_size'?"),
         ("sample_size", "sampel_size", 8, "did you mean 'sample_size'?"),
         ("pattern:", "patern:", 1, "did you mean 'pattern'?"),
@@ -148,6 +166,9 @@ UNREADABLE = {
     "merges": (MERGES, "aliases expand"),
     "an alias to itself": ("a: &a [*a]", "aliases expand"),
     "latin-1": (CLEAN.encode("latin-1"), "job.yaml:4: this is not UTF-8"),
+    "latin-1 after a mark": (b"\xef\xbb\xbf\n\n\xe9", "job.yaml:3: this is not UTF-8"),
+    "utf-16": (CLEAN.encode("utf-16"), "job.yaml:1: this is not UTF-8 text; save the file as UTF-8"),
+    "utf-16 without a mark": (changed("é", "e").encode("utf-16-be"), "save the file as UTF-8"),
     "empty": ("# nothing\n", "expected keys"),
     "a list": ("- a\n", "expected keys"),
     "an escape out of range": ('a: "\\Uffffffff"', "escape"),

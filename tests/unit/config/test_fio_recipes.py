@@ -41,10 +41,10 @@ CLEAN = (
 )
 AS_SAVED = {
     "Windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-    "UTF-16": CLEAN.encode("utf-16"),
+    "old Mac": CLEAN.replace("\n", "\r"),
     "spaces": CLEAN.replace("=", " = ").replace("\n", " \t\n\n  "),
     "comments": f"; a test\n# of reads\n{CLEAN}".replace("128k", "128k ; large").replace("[job]", "[job] # reads"),
-    "pasted": f"```ini\n{CLEAN}```\n".replace("\nbs", "\n\xa0\xa0bs"),
+    "pasted": CLEAN.replace("\nbs=", "\n\xa0\xa0bs\xa0=\xa0"),
     "aliases": CLEAN.replace("rw=", "readwrite=").replace("bs=", "blocksize=").replace("direct=1", "buffered=0"),
     "units": CLEAN.replace("128k", "128KB")
     .replace("1g", "(2^10 * 1M)")
@@ -85,6 +85,21 @@ def test_a_file_as_people_save_it_gives_the_same_pattern(form, monkeypatch):
 )
 def test_what_cannot_be_run_is_refused_by_name(lines, message):
     assert message in refused("plan", write(job(*lines), "job.fio"))
+
+
+@pytest.mark.parametrize("name", ["job.fio", "job.txt"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.encode("utf-16"), ":1: this is not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "save the file as UTF-8"),
+        (f"```ini\n{CLEAN}```\n", ":1: this is a Markdown code fence"),
+        (CLEAN.replace("libaio", "“libaio”"), ":2: there are curly quotes"),
+    ],
+    ids=["UTF-16", "UTF-16 without a mark", "fence", "curly quotes"],
+)
+def test_a_file_that_has_to_be_saved_again_says_so(name, content, cause):
+    assert cause in refused("plan", write(content, name))
 
 
 def test_options_without_effect_are_listed():

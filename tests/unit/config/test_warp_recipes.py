@@ -30,7 +30,21 @@ def test_helm_values_and_the_yaml_in_them_give_one_pattern():
     command = call(
         "convert", "--", "warp", "get", "--concurrent", "300", "--obj.size=15MiB", "--tls", "--duration=5m0s"
     )
-    assert found == keys(PLAIN) == keys(older) == keys(command.out) == keys(HELM.replace("\n", "\r\n").encode("utf-16"))
+    assert (
+        found == keys(PLAIN) == keys(older) == keys(command.out) == keys(HELM.replace("\n", "\r\n").encode("utf-8-sig"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("warp get –concurrent=3 --tls", "word 3 begins with a dash"),
+        ("warp get\xa0--concurrent=3", "word 2: there is a no-break space"),
+        ("warp get --obj.size=“1MiB”", "word 3: there are curly quotes"),
+    ],
+)
+def test_a_command_that_a_web_page_changed_is_refused_with_the_fix(command, cause):
+    assert cause in refused("convert", "--", command)
 
 
 def test_each_client_is_a_gpu_with_objects_of_its_own():

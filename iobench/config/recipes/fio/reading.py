@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from iobench.base.errors import InputError
-from iobench.config.document import MOST_VALUES, Text, read_text, tidy_lines
+from iobench.config.document import MOST_VALUES, Text, paste_fault, read_text
 from iobench.config.recipes.fio.options import SWITCHES, known
 from iobench.config.recipes.recipe import Option
 
@@ -27,7 +27,7 @@ class Section:
 
 def meaningful_lines(text: Text) -> Iterator[tuple[str, str]]:
     """Each with its origin."""
-    for number, line in enumerate(tidy_lines(text.content), 1):
+    for number, line in enumerate(text.content.split("\n"), 1):
         if line := _COMMENT.sub("", line).strip():
             yield line, f"{text.name}:{number}"
 
@@ -38,6 +38,8 @@ def is_heading(line: str) -> bool:
 
 def _with_includes(text: Text, depth: int = 0) -> Iterator[tuple[str, str]]:
     for line, origin in meaningful_lines(text):
+        if fault := paste_fault(line.rpartition("=")[2].strip()):
+            raise InputError(f"{origin}: {fault}")
         if not (include := _INCLUDE.fullmatch(line)):
             yield line, origin
             continue

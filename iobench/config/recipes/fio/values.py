@@ -44,7 +44,7 @@ def text_of(option: Option) -> str:
 
     if not option.value:
         raise option.error("it needs a value; write NAME=VALUE")
-    text = _VARIABLE.sub(variable, option.value).strip().strip("\"'“”").strip().lower()
+    text = _VARIABLE.sub(variable, option.value).strip().strip("\"'").strip().lower()
     if len(text) > _LONGEST_VALUE:
         raise option.error(f"a value has at most {_LONGEST_VALUE} characters; shorten it")
     return text

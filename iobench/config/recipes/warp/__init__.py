@@ -11,7 +11,7 @@ from iobench.config.recipes.warp import flags, reading
 from iobench.config.recipes.warp.translation import Benchmark
 
 _VARIABLE = "var."
-_OWN_KEY = re.compile(r"""(?mi)^[ \t\xa0{]*["']?(warp|configFile|warpConfiguration)["']?[ \t]*:""")
+_OWN_KEY = re.compile(r"""(?mi)^[ \t{]*["']?(warp|configFile|warpConfiguration)["']?[ \t]*:""")
 _KEY_OF_IOBENCH = re.compile(r"""(?mi)^["']?(pattern|tests)["']?[ \t]*:""")
 
 
@@ -25,8 +25,7 @@ class WarpRecipe(Recipe):
 
     @classmethod
     def claims(cls, text: Text) -> bool:
-        content = text.content.replace("\r", "\n")
-        return bool(_OWN_KEY.search(content)) and not _KEY_OF_IOBENCH.search(content)
+        return bool(_OWN_KEY.search(text.content)) and not _KEY_OF_IOBENCH.search(text.content)
 
     @classmethod
     def of_file(cls, text: Text) -> Self:
