@@ -79,10 +79,10 @@ class LiveMetrics(Collector):
     def _of_finished_runs(self) -> Iterator[Metric]:
         found: dict[str, Metric] = {}
         for gauges in self._finished.values():
-            for name, (help_, samples) in gauges.families.items():
-                family = found.setdefault(name, Metric(name, help_, "gauge"))
-                for labels, value in samples.items():
-                    family.add_sample(name, dict(labels), value)
+            for family in gauges.collect():
+                found.setdefault(
+                    family.name, Metric(family.name, family.documentation, "gauge")
+                ).samples += family.samples
         yield from found.values()
 
 

@@ -1,11 +1,14 @@
 """Prometheus text, for a Pushgateway or the node exporter's textfile collector."""
 
 import re
+from collections.abc import Iterator
 from datetime import datetime
+
+from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client.registry import Collector
 
 from iobench.analysis.catalogue import Catalogue
 from iobench.reports import scopes
-from iobench.results.migration import is_from_first_release
 from iobench.results.result import Result
 from iobench.results.summary import SweepSummary
 
@@ -13,35 +16,29 @@ _UNITS_IN_NAMES = ("bytes", "seconds", "bytes_per_second", "ratio")
 _CONTROLS = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
-class Gauges:
-    """Samples grouped by name, since a family must be in one piece, with one HELP and one TYPE."""
+class Gauges(Collector):
+    """Samples grouped by name, since a family must be in one piece. A series keeps the last value that it was given."""
 
     def __init__(self, common: dict[str, str]) -> None:
         self._common = common
         # Each family's help text, and its values by their labels.
-        self.families: dict[str, tuple[str, dict[tuple[tuple[str, str], ...], float]]] = {}
+        self._families: dict[str, tuple[str, dict[tuple[tuple[str, str], ...], float]]] = {}
 
     def add(self, family: str, help_: str, labels: dict[str, str], value: float) -> None:
         pairs = tuple(plain_labels(self._common | labels).items())
-        self.families.setdefault(f"iobench_{family}", (help_, {}))[1][pairs] = float(value)
+        self._families.setdefault(f"iobench_{family}", (help_, {}))[1][pairs] = float(value)
 
-    def __str__(self) -> str:
-        lines = []
-        for family, (help_, samples) in self.families.items():
-            lines += [f"# HELP {family} {help_}", f"# TYPE {family} gauge"]
-            for pairs, value in samples.items():
-                labels = ",".join(f'{key}="{_escape(label)}"' for key, label in pairs)
-                lines.append(f"{family}{{{labels}}} {value!r}")
-        return "\n".join(lines) + "\n"
+    def collect(self) -> Iterator[Metric]:
+        for name, (help_, samples) in self._families.items():
+            family = Metric(name, help_, "gauge")
+            for labels, value in samples.items():
+                family.add_sample(name, dict(labels), value)
+            yield family
 
 
 def plain_labels(labels: dict[str, str]) -> dict[str, str]:
     """Without controls, and without empty labels, which Prometheus takes for absent ones."""
     return {key: _CONTROLS.sub("\ufffd", str(label)) for key, label in labels.items() if label}
-
-
-def _escape(label: str) -> str:
-    return label.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
 def _family(name: str, catalogue: Catalogue) -> tuple[str, str, dict[str, str]]:
@@ -62,9 +59,7 @@ def _family(name: str, catalogue: Catalogue) -> tuple[str, str, dict[str, str]]:
 
 def gauges_of(result: Result) -> Gauges:
     summary, catalogue = result.record, Catalogue.of(result.record)
-    # What iobench 0.1 stored keeps the labels under which it was exported then.
-    where = {} if is_from_first_release(result.summary) else scopes.places(summary.targets)
-    families = Gauges({"name": summary.name} | where)
+    families = Gauges({"name": summary.name} | scopes.places(summary.targets))
     if summary.started:
         # As a label of every series, a date would begin new ones each night.
         families.add("run_info", "Always 1. Its labels say which result this is.", scopes.identity(result), 1)
@@ -93,4 +88,6 @@ def gauges_of(result: Result) -> Gauges:
 
 
 def render(result: Result) -> str:
-    return str(gauges_of(result))
+    registry = CollectorRegistry()
+    registry.register(gauges_of(result))
+    return generate_latest(registry).decode()

@@ -218,11 +218,12 @@ def test_csv_numbers_stay_numbers(rendered):
 
 def test_prometheus_names_and_labels(rendered):
     text = rendered(run('a"b\\c\nd'), "prometheus")
-    found, name = samples(text), r'name="a\"b\\c\nd"'
-    assert found[f"iobench_read_throughput_bytes_per_second{{{name}}}"] == 1.5e9
-    assert [found[f'iobench_tier_durable_time_seconds{{{name},tier="{tier}"}}'] for tier in ("a-b", "a_b")] == [2, 3]
-    assert found[f'iobench_check_passed{{{name},metric="gpu.utilization",require=">= 90%"}}'] == 0
-    assert found[f"iobench_start_time_seconds{{{name}}}"] == 1767225600
+    found, labels = samples(text), r'name="a\"b\\c\nd",target="a\"b\\c\nd"'
+    assert found[f"iobench_read_throughput_bytes_per_second{{{labels}}}"] == 1.5e9
+    assert [found[f'iobench_tier_durable_time_seconds{{{labels},tier="{tier}"}}'] for tier in ("a-b", "a_b")] == [2, 3]
+    of_check = labels.replace(",", ',require=">= 90%",')
+    assert found[f'iobench_check_passed{{metric="gpu.utilization",{of_check}}}'] == 0
+    assert found[f"iobench_start_time_seconds{{{labels}}}"] == 1767225600
     assert "# HELP iobench_job_mfu_ratio Modelled" in text
 
 
@@ -308,5 +309,5 @@ def test_exports_of_many_results_can_be_joined(tmp_path):
         one.get("name"): one.get("value") for one in ElementTree.fromstring(texts[0]["junit"]).iter("property")
     } == expected
     north, south = (samples(text["prometheus"]) for text in texts)
-    labels = ",".join(f'{key}="{value}"' for key, value in expected.items())
-    assert north[f'iobench_run_info{{name="job",{labels}}}'] == 1 and not north.keys() & south.keys()
+    labels = ",".join(f'{key}="{value}"' for key, value in sorted((expected | {"name": "job"}).items()))
+    assert north[f"iobench_run_info{{{labels}}}"] == 1 and not north.keys() & south.keys()
