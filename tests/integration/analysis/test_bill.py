@@ -3,14 +3,16 @@
 from pytest import approx
 
 import iobench as api
+from tests.support.proxy import Proxy
 from tests.support.workloads import small
 
 DAY = 86_400
 
 
-def test_the_billed_requests_are_those_that_a_proxy_counts(bucket, proxy, tmp_path, without_html):
-    target = bucket.target(proxy.url, prices={"per_1000_gets": 1000})
-    summary = api.run(small("training-read", target=target, processes=1), out=tmp_path / "out").summary
+def test_the_billed_requests_are_those_that_a_proxy_counts(moto, tmp_path, without_html):
+    with Proxy(moto.url) as proxy:
+        target = moto.new_bucket().target(proxy.url, prices={"per_1000_gets": 1000})
+        summary = api.run(small("training-read", target=target, processes=1), out=tmp_path / "out").summary
     metrics = summary["metrics"]
     steps_a_day = DAY * metrics["gpu.utilization"] / 0.005
     assert metrics["job.storage_bill_per_day"] == approx(proxy.attempts["GET"] / metrics["steps"] * steps_a_day)

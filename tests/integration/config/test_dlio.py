@@ -7,6 +7,7 @@ from tests.support.dlio import PARAMETERS, TRANSFORMER, VOLUMES, notes
 from tests.support.files import in_empty_folder, sets, write  # noqa: F401
 
 
+@pytest.mark.usefixtures("without_html")
 def test_a_training_file_runs_and_leaves_its_data_folder_alone(iobench, tmp_path):
     write("irreplaceable", "precious/volumes/img_0.npz")
     before = tree(tmp_path / "precious")
@@ -23,6 +24,7 @@ def test_a_training_file_runs_and_leaves_its_data_folder_alone(iobench, tmp_path
     assert tree(tmp_path / "precious") == before
 
 
+@pytest.mark.usefixtures("without_html")
 def test_a_checkpoint_file_runs_scaled_down(iobench):
     metrics = iobench("run", TRANSFORMER, "--json", *sets("scale=0.5", "processes=1")).metrics
     assert metrics["restore.bytes"] == metrics["checkpoint.bytes"] == pytest.approx(7 * PARAMETERS, abs=8)

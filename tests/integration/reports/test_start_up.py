@@ -13,6 +13,7 @@ def test_importing_reports_loads_no_plotting():
 
 
 def test_html_needs_no_home_and_ignores_matplotlibrc(iobench, tmp_path):
+    iobench.forked = False
     save_summary(tmp_path, empty_summary("run", "名前", "complete") | {"metrics": {"gpu.utilization": 0.75}})
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\nno.such.key: 1\n")
     kept = {key: value for key, value in os.environ.items() if not key.startswith(("XDG_", "MPL"))}

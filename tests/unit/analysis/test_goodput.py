@@ -52,6 +52,9 @@ def simulate_failures(interval, write, staging, drain, every, restores, failures
     for failure in range(count):
         dies = clock + failures.mttf * draw.expovariate(1)
         now = clock + failures.restart + restore
+        # Later drains supersede those of all but the last saves.
+        early = max(0, int((dies - now - lag - drain) / (interval + blocked)) - every)
+        now, local = now + early * (interval + blocked), local + early
         while (now := now + interval + blocked) + lag <= dies:
             local += 1
             restore = restores[0]
@@ -82,6 +85,7 @@ def simulate_background_saves(interval, staging, write, slowdown, copy, restores
     draw = random.Random(2)
     local = safe = 0
     copies = []
+    period = write + max(0.0, interval - write * (1 - slowdown)) + staging
     clock, restore = 0.0, restores[0]
     for failure in range(count):
         dies = clock + failures.mttf * draw.expovariate(1)
@@ -93,6 +97,9 @@ def simulate_background_saves(interval, staging, write, slowdown, copy, restores
             if saving_until > dies:
                 break
             local, restore = local + 1, restores[0]
+            # Later copies supersede those of all but the last saves.
+            early = max(0, int((dies - saving_until - copy) / period))
+            now, saving_until, local = now + early * period, saving_until + early * period, local + early
             copies.append((saving_until + copy, local))
         while copies and copies[0][0] <= dies:
             safe = copies.pop(0)[1]

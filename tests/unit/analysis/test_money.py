@@ -31,6 +31,8 @@ LOADER = {
     "prefetch": 1,
     "job": PRICED,
 }
+# For storage that keeps up, where the batches fetched before the first step change nothing.
+SHORT = LOADER | {"dataset": LOADER["dataset"] | {"shards": 4}}
 SAVES = {"pattern": "checkpoint", "gpus": 4, "size_per_gpu": "100MB", "count": 2, "job": FAILING}
 PRICES = {"currency": "usd", "per_gb_month": 0.023, "per_1000_puts": 0.005, "per_1000_gets": 0.0004}
 
@@ -57,16 +59,23 @@ def test_lost_work_and_restarts_are_priced_beside_the_saves():
     assert "| If the storage grows | 94.7% | 2,551 EUR | 1,517 EUR | 686 EUR | 4,754 EUR |" in text_of(run)
 
 
-def test_stalls_and_failures_multiply_and_saves_count_at_the_jobs_interval():
+@pytest.fixture(scope="module")
+def reads_and_saves():
+    """The loader gets half of its demand, and a save takes 100 s."""
     pattern = LOADER | {"checkpoint": {"size_per_gpu": "100MB", "every": 500}, "job": FAILING}
-    run = simulate(pattern, {"target": Store(shared_link(20e6)), "checkpoint": Store(shared_link(4e6))})
+    pattern |= {"target": {"url": "s3://b", "prices": PRICES}}
+    return simulate(pattern, {"target": Store(shared_link(20e6)), "checkpoint": Store(shared_link(4e6))})
+
+
+def test_stalls_and_failures_multiply_and_saves_count_at_the_jobs_interval(reads_and_saves):
+    run = reads_and_saves
     assert run["metrics"]["job.lost_cost_per_day"] == approx(WHOLE * (1 - 0.5 * daly(100, 100)), rel=0.005)
     # As released: 100 s of compute in 400 s.
     assert run["metrics"]["job.storage_cost_per_day"] == approx(WHOLE * 0.75, rel=0.005)
 
 
 def test_a_trial_that_is_fed_says_what_happens_if_the_storage_does_not_grow():
-    run = simulate(LOADER, Store())
+    run = simulate(SHORT, Store())
     names = ("job.lost_cost_per_day", "job.utilization_unscaled", "job.lost_cost_per_day_unscaled")
     assert [run["metrics"][name] for name in names] == approx([0, 4 / 1024, WHOLE * 1020 / 1024], abs=1e-6)
     text = text_of(run)
@@ -86,7 +95,7 @@ def test_the_unscaled_figures_are_those_of_the_whole_job_on_the_trials_link():
 
 
 def test_storage_that_each_host_has_to_itself_grows_with_the_job():
-    run = simulate(LOADER | {"target": {"url": "/local", "shared": False}}, Store())
+    run = simulate(SHORT | {"target": {"url": "/local", "shared": False}}, Store())
     assert run["metrics"]["job.utilization_unscaled"] == approx(1)
     assert "guarantee" not in text_of(run)
 
@@ -169,14 +178,12 @@ def test_a_bad_price_is_refused_with_the_fix(setting, cause):
     assert outcome.code == 2 and cause in outcome.err
 
 
-def test_a_contracts_tests_together_cost_what_one_run_with_both_does():
+def test_a_contracts_tests_together_cost_what_one_run_with_both_does(reads_and_saves):
     target = {"url": "s3://b", "prices": PRICES}
-    both = LOADER | {"checkpoint": {"size_per_gpu": "100MB", "every": 500}, "job": FAILING, "target": target}
-    together = simulate(both, {"target": Store(shared_link(20e6)), "checkpoint": Store(shared_link(4e6))})
     reads = [simulate(LOADER | {"target": target}, Store(shared_link(link))) for link in (10e6, 20e6, 40e6)]
     saves = simulate(SAVES | {"target": target}, Store(shared_link(4e6)))
     tests = [median_costs([JobCosts(**run["costs"]) for run in reads]), JobCosts(**saves["costs"])]
-    joint, expected = joint_costs([JobCosts(**reads[-1]["costs"]), *tests]), JobCosts(**together["costs"])
+    joint, expected = joint_costs([JobCosts(**reads[-1]["costs"]), *tests]), JobCosts(**reads_and_saves["costs"])
     assert joint.scaled.model_dump() == approx(expected.scaled.model_dump(), rel=0.005)
     assert (joint.total_per_day, joint.bill.per_day) == approx(
         (expected.total_per_day, expected.bill.per_day), rel=0.005

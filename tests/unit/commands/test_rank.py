@@ -20,7 +20,7 @@ JOB = {"gpus": 1000, "price_per_gpu_hour": 2, "currency": "USD", "mttf": MTTF, "
 READS = {
     "pattern": "training-read",
     "gpus": 2,
-    "dataset": {"shards": 12, "samples_per_shard": 1000, "sample_size": "100kB"},
+    "dataset": {"shards": 2, "samples_per_shard": 1000, "sample_size": "100kB"},
     "request_size": "1MB",
     "batch_size": 10,
     "step_time": "100ms",
@@ -48,7 +48,12 @@ def goodput(save):
 
 
 def test_each_figure_of_two_providers_by_hand():
-    slow, fast = provider("slow", 10e6, {"currency": "USD"}), provider("fast", 40e6, {"per_gb_read": 0.001})
+    # Long enough that the batches fetched before the first step do not show.
+    reads = READS | {"dataset": READS["dataset"] | {"shards": 12}}
+    slow, fast = (
+        provider("slow", 10e6, {"currency": "USD"}, reads),
+        provider("fast", 40e6, {"per_gb_read": 0.001}, reads),
+    )
     ranking = call("rank", slow, fast, "--json").json
     first, second = ranking["providers"]
     assert [(one["name"], one["place"]) for one in (first, second)] == [("fast", 1), ("slow", 2)]
