@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from iobench import plan
-from iobench.patterns.training_read.libraries import FOLDER
+from iobench.patterns.training_read.libraries import FOLDER, mosaic_streaming
 from tests.support.files import in_empty_folder, planned, refused, sets, write  # noqa: F401
 from tests.support.simulation import Store, at_rate, limited, shared_link, simulate
 
@@ -111,7 +111,9 @@ def on_large_shards(library):
         ({"stream_rate": 1.5 * MB}, "latency-bound", "With more in flight, a probe got"),
     ],
 )
-def test_a_probe_tells_a_full_link_from_slow_streams_under_long_requests(library, limits, cause, words):
+def test_a_probe_tells_a_full_link_from_slow_streams_under_long_requests(monkeypatch, library, limits, cause, words):
+    # Its readers wait up to a minute for a shard here, and would look for it 140 times a second.
+    monkeypatch.setattr(mosaic_streaming, "_TICK", 0.1)
     top = simulate(on_large_shards(library), Store(limited(0.01, **limits)), probes=True)["findings"][0]
     assert top["id"] == cause and words in top["evidence"]
 
