@@ -12,11 +12,12 @@ from hypothesis import settings
 
 from tests.support import namespaces, servers
 from tests.support.command import PROGRAM_WITHOUT_HTML, Command
-from tests.support.forks import fork_workers
+from tests.support.forks import fork_workers, read_s3_models_once
 from tests.support.needs import need, need_privilege, need_programs
 from tests.support.proxy import Proxy
 
 servers.isolate_environment()
+read_s3_models_once()
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")

@@ -28,6 +28,10 @@ _inherited_server = None
 
 
 def can_fork(environment):
+    added = set(environment.get("PYTHONPATH", "").split(os.pathsep)) - {"", *sys.path}
+    # A fork would keep what it has imported, in place of such a module.
+    if any(module.name in (*sys.modules, "iobench", "sitecustomize") for module in pkgutil.iter_modules(added)):
+        return False
     names = {name for name in (*environment, *_AT_START) if name.startswith(_READ_AT_START)}
     return all(environment.get(name) == _AT_START.get(name) for name in names.difference(_APPLIED_TO_A_FORK))
 
@@ -100,6 +104,18 @@ def shell_with_forks(script, **options):
     return subprocess.run(["sh", "-e", "-c", function + script], pass_fds=[server], check=False, **options)
 
 
+def read_s3_models_once():
+    """Each of botocore's sessions would parse the same megabytes of JSON."""
+    from botocore.loaders import JSONFileLoader
+    from botocore.session import Session
+
+    JSONFileLoader.load_file = staticmethod(functools.cache(JSONFileLoader().load_file))
+    loader = Session().get_component("data_loader")
+    loader.load_data("endpoints")
+    for kind in ("service-2", "endpoint-rule-set-1"):
+        loader.load_service_model("s3", kind)
+
+
 def _import_everything():
     import iobench
 
@@ -109,6 +125,7 @@ def _import_everything():
             importlib.import_module(module.name)
     for name in ("pyarrow.parquet", "matplotlib.backends.backend_svg"):
         importlib.import_module(name)
+    read_s3_models_once()
     gc.freeze()
     gc.enable()
 

@@ -62,7 +62,8 @@ def test_a_file_that_cannot_be_deleted_is_named(tmp_path, monkeypatch):
 
 def test_a_folder_that_stops_answering_ends_the_run(iobench, tmp_path):
     pattern = small("training-read", target={"url": "data", "timeout": 1}, gpus=1, processes=1)
-    iobench.run(pattern, "--keep")
+    # A busy disk may take longer than that to store the dataset.
+    iobench.run(pattern | {"target": "data"}, "--keep")
     # Opening a pipe that no one writes blocks, as a dead mount does.
     process = iobench.start(pattern | {"epochs": 1000})
     wait_until(lambda: list(tmp_path.glob("data/iobench-run-*/.iobench-marker.json")), "the run to begin")

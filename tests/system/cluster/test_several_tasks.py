@@ -26,6 +26,7 @@ def tasks(count):
 
 
 @pytest.mark.parametrize(("name", "count"), [(name, 2 + index % 2) for index, name in enumerate(SMALL)])
+@pytest.mark.usefixtures("without_html")
 def test_patterns_move_the_bytes_of_a_one_host_run(iobench, tmp_path, bucket, proxy, name, count):
     outcome = iobench.run(small(name, target=bucket.target(proxy.url, part_size="5MiB")), launcher=tasks(count))
     assert moved(outcome.metrics) == SMALL[name][1:]
@@ -88,6 +89,7 @@ def test_a_launcher_that_mpi_does_not_see_is_refused(iobench, tmp_path):
     assert "[mpi] extra" in iobench("run", "quickstart", env=environment, expect=2).complaint
 
 
+@pytest.mark.usefixtures("without_html")
 def test_a_target_that_is_not_shared_is_caught_and_local_ones_are_per_host(iobench, tmp_path, hosts, bucket, proxy):
     (tmp_path / "local").mkdir()
     launcher = hosts(*[f"mount -t tmpfs tmpfs {tmp_path}/local"] * 2)
@@ -126,6 +128,7 @@ def test_patterns_run_on_two_clients_of_a_distributed_file_system(iobench, tmp_p
 
 
 @pytest.mark.paced
+@pytest.mark.usefixtures("without_html")
 def test_a_host_on_a_slow_link_is_named(iobench, tmp_path, hosts):
     need_programs("tc", "minio")
     with namespaces.network(3) as (switch, spaces):

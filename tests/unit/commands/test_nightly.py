@@ -17,7 +17,16 @@ from tests.support.workloads import small
 
 @pytest.fixture
 def nights(tmp_path):
-    return Nights(tmp_path / "history")
+    """Drawing takes longer than a night does, so only a night with `charts=True` has its charts drawn."""
+
+    class Quick(Nights):
+        def __call__(self, *arguments, charts=False, **options):
+            with pytest.MonkeyPatch.context() as patch:
+                if not charts:
+                    patch.setattr("iobench.reports.charts.draw", lambda chart, result: None)
+                return super().__call__(*arguments, **options)
+
+    return Quick(tmp_path / "history")
 
 
 def test_the_night_on_which_a_change_began_is_named(nights):
@@ -27,7 +36,7 @@ def test_the_night_on_which_a_change_began_is_named(nights):
         codes == [0, 1, 0, 1]
         and nights(60e6, contract=load_contract({"tests": [READS]}), status="failed").exit_code == 3
     )
-    last = nights(20e6)
+    last = nights(20e6, charts=True)
     began = "The change began on the night of 2026-01-04 (20260104-030000)."
     (onset,) = last.onsets
     assert onset.startswith("Storage limits: storage.bandwidth got worse") and onset.endswith(f"to 20 MB/s. {began}")
@@ -46,7 +55,7 @@ def test_a_baseline_of_format_1_is_compared_with(nights):
     stored = FIXTURES / "contract-1"
     shutil.copytree(stored, nights.folder / "baseline")
     tests = [{"name": "files", "run": small("small-files"), "require": {"files.load_time": "<= 1h"}}]
-    judged = nights(contract=with_limits(load_contract({"tests": tests})))
+    judged = nights(contract=with_limits(load_contract({"tests": tests})), charts=True)
     assert [change.verdict for change in judged.comparison.changes if change.metric == "files.load_time"]
     assert "files.load_time" in (nights.folder / "trend.html").read_text()
 
@@ -122,7 +131,7 @@ def test_nights_that_did_not_finish_push_out_none_that_did(nights):
     for _ in range(2):
         nights(20e6, keep=1, status="failed")
     assert nights.names()[:5] == ["01", "02", "03", "04", "05"]
-    (onset,) = nights(20e6, keep=2).onsets
+    (onset,) = nights(20e6, keep=2, charts=True).onsets
     assert nights.names() == ["03", "04", "05", "06", "baseline", "trend.html"]
     assert "began on or before the night of 2026-01-03" in onset
     assert "20260102" not in (nights.folder / "trend.html").read_text()
@@ -131,5 +140,5 @@ def test_nights_that_did_not_finish_push_out_none_that_did(nights):
 def test_a_damaged_baseline_costs_only_the_comparison(nights):
     nights()
     (nights.folder / "baseline/summary.json").write_text("{")
-    assert (nights().exit_code, nights(accept=True, status="failed").exit_code) == (2, 3)
+    assert (nights().exit_code, nights(accept=True, status="failed", charts=True).exit_code) == (2, 3)
     assert "20260103" in (nights.folder / "trend.html").read_text()
