@@ -8,7 +8,8 @@ import pytest
 
 from tests.support.command import finish
 from tests.support.explanations import LOADER, QUICK, WARP, rates
-from tests.support.files import call, in_empty_folder, refused, write  # noqa: F401
+from tests.support.files import call, in_empty_folder, refused, sets, write  # noqa: F401
+from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.recipes import FIO
 
 
@@ -30,7 +31,8 @@ def test_a_save_is_reached_through_durability_and_the_result_renders_in_every_fo
 @pytest.mark.parametrize("recipe", ["nebius", "mixed", "put"])
 @pytest.mark.usefixtures("without_html")
 def test_any_recipe_leads_to_a_librarys_loader(iobench, recipe):
-    flags = QUICK if recipe in FIO else QUICK[:2]
+    # Each later run prepares as much data as the one before could read, so a pace keeps that small.
+    flags = QUICK if recipe in FIO else [*QUICK[:2], *sets("recipe.rate=50MB/s")]
     job = iobench.write(LOADER | {"library": "webdataset", "order": "shuffled-shards", "step_time": "5ms"})
     summary = iobench("explain", write(FIO.get(recipe, WARP % recipe), "recipe"), job, "--json", *flags).json
     assert list(rates(summary))[-3:] == ["in_flight", "library", "step_barrier"] and all(rates(summary).values())

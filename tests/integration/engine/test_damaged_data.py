@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.workloads import SAMPLES
 
 pytestmark = pytest.mark.usefixtures("without_html")

@@ -1,10 +1,11 @@
 """Runs that need more files, memory or time than a host gives."""
 
 import json
-import os
 
 import pytest
 
+from iobench.cluster import pool
+from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.open_files import MANY, with_files
 
 pytestmark = pytest.mark.usefixtures("without_html")
@@ -36,15 +37,17 @@ def test_a_run_too_large_for_the_host_is_refused_beforehand_with_the_cause(ioben
     assert "4,096 readers" in outcome.complaint and not (tmp_path / "data").exists()
 
 
-def test_a_worker_with_many_gpus_gets_longer_than_the_usual_deadline(iobench):
+def test_a_worker_with_many_gpus_gets_longer_than_the_usual_deadline(iobench, monkeypatch):
+    # Below the least that IOBENCH_HOST_TIMEOUT allows, so that fewer GPUs outlast it.
+    monkeypatch.setattr(pool, "patience", lambda: 0.25)
     dataset = {"shards": 2**16, "samples_per_shard": 1000, "sample_size": "128KiB"}
     pattern = {
         "pattern": "training-read",
-        "gpus": 4096,
+        "gpus": 1024,
         "readers": 16,
         "dataset": dataset,
         "steps": 16,
         "step_time": 0.01,
     }
     pattern |= {"target": "null://", "processes": 1, "probes": False}
-    assert iobench.run(pattern, env=os.environ | {"IOBENCH_HOST_TIMEOUT": "2s"}).metrics["steps"] == 16
+    assert iobench.run(pattern).metrics["steps"] == 16

@@ -15,11 +15,13 @@ from pytest import approx
 import iobench as api
 from tests.support.command import finish, tree
 from tests.support.datasets import make, reading, samples_of
+from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.namespaces import wait_until
+
+pytestmark = pytest.mark.usefixtures("without_html")
 
 
 @pytest.mark.parametrize("format_", ["tar", "parquet"])
-@pytest.mark.usefixtures("without_html")
 def test_a_kept_dataset_opens_elsewhere_and_reads_as_an_existing_one(iobench, tmp_path, format_):
     dataset = {
         "shards": 3,
@@ -38,7 +40,6 @@ def test_a_kept_dataset_opens_elsewhere_and_reads_as_an_existing_one(iobench, tm
     assert iobench.run(reading(files[0].parent)).metrics["dataset.samples"] == 24
 
 
-@pytest.mark.usefixtures("without_html")
 def test_a_folder_of_files_is_read_once_and_left_as_it_was(iobench, tmp_path):
     samples = {"a b.jpg": 10, "é/[x]*.jpg": 20, "deep/er/c": 30}
     others = {"_SUCCESS": 5, ".hidden": 5, "empty.jpg": 0, "_tmp/x": 5, "README.md": 5}
@@ -81,7 +82,6 @@ def test_brackets_are_a_glob_only_where_no_name_has_them(tmp_path):
         assert api.run(reading(f"{tmp_path}/{name}"), out=tmp_path / f"result-{size}").metrics["read.bytes"] == size
 
 
-@pytest.mark.usefixtures("without_html")
 def test_parquet_is_read_by_footer_and_wanted_columns(iobench, tmp_path):
     table = pyarrow.table(
         {"text": [os.urandom(500) for _ in range(100)], "label": range(100), "image": [os.urandom(900)] * 100}
@@ -98,7 +98,6 @@ def test_parquet_is_read_by_footer_and_wanted_columns(iobench, tmp_path):
     assert "did you mean 'label'" in iobench.run(reading(path, columns=["lable"]), expect=2).complaint
 
 
-@pytest.mark.usefixtures("without_html")
 def test_a_webdataset_sample_is_all_members_with_one_stem(iobench, tmp_path):
     with tarfile.open(tmp_path / "shard.tar", "w") as archive:
         for name in (f"{'long' * 40}/{index}.{extension}" for index in range(6) for extension in ("jpg", "meta.json")):
@@ -110,7 +109,6 @@ def test_a_webdataset_sample_is_all_members_with_one_stem(iobench, tmp_path):
 
 
 @pytest.mark.parametrize("order", ["shuffled-shards", "random-samples"])
-@pytest.mark.usefixtures("without_html")
 def test_files_that_share_a_stem_are_one_sample_and_are_all_read(tmp_path, order):
     files = {f"{n}.{kind}": size for n in range(4) for kind, size in (("jpg", 1000), ("txt", 10), ("meta.json", 1))}
     data = make(tmp_path / "d", files | {"v1.1.jpg": 100, "v1.2.jpg": 100, "other/0.jpg": 100, "part.001": 100})
@@ -121,7 +119,6 @@ def test_files_that_share_a_stem_are_one_sample_and_are_all_read(tmp_path, order
 
 
 @pytest.mark.parametrize("client", ["native", "s3fs"])
-@pytest.mark.usefixtures("without_html")
 def test_keys_with_two_slashes_are_read_as_they_are(moto, tmp_path, client):
     """MinIO refuses such keys."""
     bucket = moto.new_bucket()
@@ -132,7 +129,6 @@ def test_keys_with_two_slashes_are_read_as_they_are(moto, tmp_path, client):
         assert api.run(pattern, out=tmp_path / str(size)).metrics["read.bytes"] == size
 
 
-@pytest.mark.usefixtures("without_html")
 def test_iobenchs_own_folders_are_not_data_and_a_run_says_what_it_found_first(iobench, tmp_path):
     data = make(tmp_path / "d", {"a.jpg": 1, "b.jpg": 10})
     iobench.run(
@@ -146,7 +142,6 @@ def test_iobenchs_own_folders_are_not_data_and_a_run_says_what_it_found_first(io
     assert tree(data / "old") == before
 
 
-@pytest.mark.usefixtures("without_html")
 def test_all_workers_of_a_host_map_one_index(iobench, tmp_path, monkeypatch):
     data = make(tmp_path / "d", {f"{n}.jpg": 10 for n in range(8)})
     monkeypatch.setenv("TMPDIR", str(temporary := make(tmp_path / "temporary", {"other": 1})))

@@ -1,5 +1,6 @@
 """`kv-cache` in a sweep and on a folder."""
 
+from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.kv_cache import ids_of, line, with_trace
 
 

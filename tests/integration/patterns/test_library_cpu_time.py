@@ -16,6 +16,7 @@ SMALL = transformer(hidden_size=8, ffn_size=16, layers=2, vocabulary=21) | {"opt
     ],
     ids=["save", "load"],
 )
+@pytest.mark.usefixtures("without_html")
 def test_without_io_a_librarys_cpu_time_is_not_blamed_on_iobench(iobench, pattern, metric):
     """The save is of 4 × 21 tensors."""
     done = iobench.run(pattern | {"target": "null://"})

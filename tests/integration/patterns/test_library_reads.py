@@ -3,6 +3,7 @@
 import pytest
 
 from iobench.patterns.training_read.libraries import FOLDER
+from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.workloads import streaming
 
 pytestmark = pytest.mark.usefixtures("without_html")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.paths import FIXTURES
 
 # Later releases must still open it. Two ranks each read 6 files of 20,000 bytes and write 30,000 bytes.

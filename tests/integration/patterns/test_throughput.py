@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.command import tree
+from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.workloads import BLOCKS
 
 

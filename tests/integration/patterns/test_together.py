@@ -7,6 +7,7 @@ import pytest
 import iobench as api
 from iobench.runner.reopening import analysed_again
 from tests.support.command import finish
+from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.together import MIXED, assert_whole, jobs, loader, weights
 from tests.support.workloads import SMALL
 

@@ -14,6 +14,7 @@ from tests.support.formats import written
 from tests.support.needs import need_modules
 
 
+@pytest.mark.usefixtures("without_html")
 def test_a_prefix_of_over_1000_keys_is_only_ever_read(iobench, bucket, proxy):
     for index in range(1010):
         bucket.put(f"data/{index} +é.bin", b"x" * 7)

@@ -6,7 +6,7 @@ from pytest import approx
 import iobench as api
 from tests.support.workloads import small
 
-pytestmark = pytest.mark.usefixtures("without_html")
+pytestmark = pytest.mark.usefixtures("without_html", "forked_workers")
 DATASET = 1_200_000
 
 

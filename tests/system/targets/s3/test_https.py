@@ -21,6 +21,7 @@ def secure(tmp_path_factory):
 
 
 @pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.usefixtures("without_html")
 def test_https_works_with_a_trusted_certificate_only(client, secure, iobench, monkeypatch):
     bucket, authority = secure
     with pytest.raises(StorageError, match="AWS_CA_BUNDLE"):

@@ -16,7 +16,7 @@ from iobench.runner import preflight
 from tests.support.proxy import Fault
 from tests.support.workloads import MIB, SAVE, small
 
-pytestmark = pytest.mark.usefixtures("without_html")
+pytestmark = pytest.mark.usefixtures("without_html", "forked_workers")
 CLIENTS = ["native", "s3fs"]
 
 

@@ -2,14 +2,12 @@
 
 import asyncio
 import datetime
-import functools
 import socket
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import botocore.awsrequest
 import botocore.config
-import botocore.loaders
 import botocore.session
 import pytest
 
@@ -50,9 +48,6 @@ CASES = [
     ("data", "eu-west-1", None, {"AWS_ENDPOINT_URL": "https://127.0.0.1:9"}, "127.0.0.1:9"),
 ]
 
-# Each session would otherwise parse the same description of S3 anew.
-shared_loader = functools.cache(botocore.loaders.create_loader)
-
 
 class Caught(Exception):
     pass
@@ -65,7 +60,6 @@ def offline(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", forbidden)
     monkeypatch.setattr(socket.socket, "connect", forbidden)
-    monkeypatch.setattr(botocore.session, "create_loader", shared_loader)
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     monkeypatch.setenv("AWS_SESSION_TOKEN", "the-users-token")
     monkeypatch.setattr("botocore.auth.get_current_datetime", lambda: MOMENT)
