@@ -38,12 +38,12 @@ def lines_of_a_long_job():
 
 
 def memory(folder):
-    from iobench.cli.profile import save_profile
-    from iobench.profiler.launch import Ending
+    from iobench.cli.subcommands.profile import save_profile
     from iobench.profiler.recording import Recording
-    from iobench.profiler.tracer import Overhead
+    from iobench.profiler.tracing.launch import Ending
+    from iobench.profiler.tracing.tracer import Overhead
     from iobench.results.summary import ProfileSummary
-    from iobench.runner.result_folder import ResultFolder
+    from iobench.runner.output.result_folder import ResultFolder
 
     start, recording = time.perf_counter(), Recording(folder, Overhead(0.0, 0.0))
     for line in lines_of_a_long_job():

@@ -8,31 +8,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from iobench.analysis.case import Case, Finding
+    from iobench.analysis.diagnosis.case import Case, Finding
     from iobench.analysis.run import Run
     from iobench.api import compare, goodput, plan, run, sweep, validate
     from iobench.base.errors import InputError, IobenchError, NotFoundError, StorageError, TransientError
     from iobench.base.section import Count, Size, Time
     from iobench.engine.gpu import Gpu
-    from iobench.engine.target import Listing, Read, Target
+    from iobench.engine.io.target import Listing, Read, Target
     from iobench.patterns.pattern import Pattern
     from iobench.results.document import Paragraph, ReportSection, Table
+    from iobench.results.files.result import Result, load_result
     from iobench.results.metric import Metric
-    from iobench.results.result import Result, load_result
 
 # Loaded on first use, so that the command line starts quickly and a training job imports nothing heavy.
 _HOMES = {
     "api": ("compare", "goodput", "plan", "run", "sweep", "validate"),
-    "analysis.case": ("Case", "Finding"),
+    "analysis.diagnosis.case": ("Case", "Finding"),
     "analysis.run": ("Run",),
     "base.errors": ("InputError", "IobenchError", "NotFoundError", "StorageError", "TransientError"),
     "base.section": ("Count", "Size", "Time"),
     "engine.gpu": ("Gpu",),
-    "engine.target": ("Listing", "Read", "Target"),
+    "engine.io.target": ("Listing", "Read", "Target"),
     "patterns.pattern": ("Pattern",),
     "results.document": ("Paragraph", "ReportSection", "Table"),
     "results.metric": ("Metric",),
-    "results.result": ("Result", "load_result"),
+    "results.files.result": ("Result", "load_result"),
 }
 __all__ = [
     "Case",

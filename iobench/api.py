@@ -6,20 +6,20 @@ import warnings
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from iobench.analysis import comparison
+from iobench.analysis.compare import comparison
 from iobench.base.errors import InputError
 from iobench.base.units import parse_share, parse_time
+from iobench.commands import goodput as goodput_model
+from iobench.commands.run import run_source
+from iobench.commands.sweep.command import Sweep, run_sweep
+from iobench.commands.validate.command import validate_contract
 from iobench.config.contracts import load_contract
 from iobench.config.overrides import Setting
 from iobench.config.patterns import PatternSource, open_pattern
-from iobench.results.result import Result
-from iobench.runner import goodput as goodput_model
+from iobench.results.files.result import Result
+from iobench.runner.output.reopening import open_result
 from iobench.runner.planning import make_plan, metrics_in_turn
-from iobench.runner.reopening import open_result
 from iobench.runner.session import Session, in_session
-from iobench.runner.single import run_source
-from iobench.runner.sweep import Sweep, run_sweep
-from iobench.runner.validation import validate_contract
 
 T = TypeVar("T")
 Folder = str | os.PathLike[str]

@@ -14,17 +14,19 @@ from typing import get_args
 import yaml
 from pydantic import BaseModel
 
-from iobench.analysis import gap, needs
-from iobench.analysis.catalogue import ANY_METRIC, GENERAL_METRICS
+from iobench.analysis.compare import gap
+from iobench.analysis.job import needs
+from iobench.analysis.metrics.catalogue import ANY_METRIC, GENERAL_METRICS
 from iobench.base import section, units
 from iobench.config.contracts import ContractSpec
-from iobench.engine.target_registry import built_in_keys
+from iobench.engine.io.target_registry import built_in_keys
 from iobench.patterns.checkpoint.libraries import FOLDER as SAVING_LIBRARIES
 from iobench.patterns.model_load.libraries import FOLDER as LOADING_LIBRARIES
 from iobench.patterns.registry import pattern_class, pattern_names
 from iobench.patterns.training_read.libraries import FOLDER as READING_LIBRARIES
-from iobench.profiler.meaning import ProfiledJob
-from iobench.results import parts, summary, tables
+from iobench.profiler.findings import ProfiledJob
+from iobench.results import parts, summary
+from iobench.results.files import tables
 
 ROOT = Path(__file__).parent.parent
 KEYS, METRICS, COLUMNS = (

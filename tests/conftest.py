@@ -71,7 +71,7 @@ def ram():
 def without_html(monkeypatch, iobench):
     """Drawing takes longer than a small run does."""
     iobench.program = PROGRAM_WITHOUT_HTML
-    monkeypatch.setattr("iobench.runner.output.save_report", lambda result: None)
+    monkeypatch.setattr("iobench.runner.output.files.save_report", lambda result: None)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from iobench.analysis.catalogue import ANY_PLACE, COLD, PERCENTILES, WARM, Catalogue, without_warmth
+from iobench.analysis.metrics.catalogue import ANY_PLACE, COLD, PERCENTILES, WARM, Catalogue, without_warmth
 from iobench.base.section import nearest, plain_key
 from iobench.results.metric import Metric
 from iobench.results.parts import Check, ReportedFinding, Verdict

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from iobench.analysis.catalogue import COLD, warmth_label, warmths
+from iobench.analysis.metrics.catalogue import COLD, warmth_label, warmths
 from iobench.base.units import counted, format_rate, format_share
 
 NOTHING_MEASURED = "Nothing was measured."

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import Requirement
-from iobench.analysis.job import JobSpec
-from iobench.results.measurement import (
+from iobench.analysis.job.spec import JobSpec
+from iobench.analysis.metrics.catalogue import Catalogue
+from iobench.results.measured.measurement import (
     MAIN_PHASE,
     Flow,
     Measurement,
@@ -23,9 +23,9 @@ from iobench.results.measurement import (
     merged,
     union,
 )
+from iobench.results.measured.timeline import BINS, Floats
 from iobench.results.network import HostNetwork
 from iobench.results.parts import Probe, TargetFacts
-from iobench.results.timeline import BINS, Floats
 from iobench.results.workload import Workload
 
 

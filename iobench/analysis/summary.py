@@ -7,19 +7,19 @@ from numbers import Integral, Real
 from pydantic import TypeAdapter
 
 from iobench.analysis import members as of_members
-from iobench.analysis import metrics as general
-from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import judge, parse_requirement
-from iobench.analysis.diagnosis import diagnose, reported
+from iobench.analysis.diagnosis.rules import diagnose, reported
 from iobench.analysis.guard import Guard
 from iobench.analysis.headline import NOTHING_MEASURED, general_headline, measured_anything
-from iobench.analysis.job import JobSpec
-from iobench.analysis.job_model import JobModel, model_run
-from iobench.analysis.meaning import Meaning, Rule
+from iobench.analysis.hooks import AnalysisHooks, Rule
+from iobench.analysis.job.model import JobModel, model_run
+from iobench.analysis.job.spec import JobSpec
+from iobench.analysis.metrics import general
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.analysis.run import Run
 from iobench.base.faults import blamed_on
 from iobench.results.document import ReportSection
-from iobench.results.raw import RawRun
+from iobench.results.files.measurement_file import RawRun
 from iobench.results.summary import MeasuredSummary, RunSummary
 
 
@@ -51,15 +51,15 @@ def _checked_value(run: Run, name: str, value: object) -> float:
     return int(value) if isinstance(value, Integral) else float(value)
 
 
-def measure(run: Run, meaning: Meaning, guard: Guard) -> None:
+def measure(run: Run, hooks: AnalysisHooks, guard: Guard) -> None:
     """Fill `run.metrics` with the general metrics and the workload's own."""
     run.metrics = general.general_metrics(run)
-    with guard.around("the pattern's own metrics"), blamed_on(meaning):
-        own = meaning.own_metrics(run)
+    with guard.around("the pattern's own metrics"), blamed_on(hooks):
+        own = hooks.own_metrics(run)
         run.metrics |= {name: _checked_value(run, name, value) for name, value in own.items()}
 
 
-def present(summary: MeasuredSummary, run: Run, meaning: Meaning, guard: Guard) -> None:
+def present(summary: MeasuredSummary, run: Run, hooks: AnalysisHooks, guard: Guard) -> None:
     """Give the summary its headline and the workload's own sections, so that it renders without the workload."""
     if not measured_anything(run.metrics):
         summary.headline = [NOTHING_MEASURED]
@@ -67,22 +67,22 @@ def present(summary: MeasuredSummary, run: Run, meaning: Meaning, guard: Guard) 
     may_be_cached = bool(run.main_target and run.main_target.hidden_cache)
     summary.headline = general_headline(run.metrics, run.gpus, may_be_cached)
     with guard.around("the pattern's own headline"):
-        summary.headline = meaning.own_headline(run, summary.headline)
-    with guard.around("the pattern's own sections"), blamed_on(meaning):
+        summary.headline = hooks.own_headline(run, summary.headline)
+    with guard.around("the pattern's own sections"), blamed_on(hooks):
         sections = TypeAdapter(list[ReportSection])
         # The round trip shows now, and not when the summary is saved, whether they can be stored.
-        stored = sections.dump_python(list(meaning.own_sections(run)), warnings="error")
+        stored = sections.dump_python(list(hooks.own_sections(run)), warnings="error")
         summary.own_sections = sections.validate_python(stored)
 
 
-def summarize(raw: RawRun, meaning: Meaning, first_rules: Sequence[Rule] = ()) -> RunSummary:
+def summarize(raw: RawRun, hooks: AnalysisHooks, first_rules: Sequence[Rule] = ()) -> RunSummary:
     """A fault in a hook or a rule costs only its own part, and is listed among the problems."""
     summary, run, guard = raw.summary.model_copy(), run_of(raw), Guard()
-    run.members = _measured_members(raw, meaning)
-    members = _summaries_of_members(raw, run, meaning)
+    run.members = _measured_members(raw, hooks)
+    members = _summaries_of_members(raw, run, hooks)
     is_unchecked = False
     if _has_begun(run):
-        measure(run, meaning, guard)
+        measure(run, hooks, guard)
         # Each member has its own model and diagnosis, and their sum is no workload.
         model = JobModel() if members else model_run(run)
         run.metrics |= model.metrics | of_members.metrics(members)
@@ -96,10 +96,10 @@ def summarize(raw: RawRun, meaning: Meaning, first_rules: Sequence[Rule] = ()) -
         if members:
             of_members.take_over(summary, members)
         elif summary.is_complete:
-            diagnosis = diagnose(run, meaning, guard, first_rules)
+            diagnosis = diagnose(run, hooks, guard, first_rules)
             summary.findings = [reported(finding, model) for finding in diagnosis.findings]
             is_unchecked = diagnosis.is_unchecked
-    present(summary, run, meaning, guard)
+    present(summary, run, hooks, guard)
     judged = of_members.checks(members) if summary.is_complete else {}
     summary.checks = [judged.get(one.name) or judge(one, summary, is_unchecked) for one in run.requirements]
     problems = guard.problems + of_members.problems(members)
@@ -108,27 +108,27 @@ def summarize(raw: RawRun, meaning: Meaning, first_rules: Sequence[Rule] = ()) -
     return summary
 
 
-def summarize_members(raw: RawRun, meaning: Meaning) -> dict[str, RunSummary]:
-    """By scope. `meaning` is that of the whole."""
+def summarize_members(raw: RawRun, hooks: AnalysisHooks) -> dict[str, RunSummary]:
+    """By scope. `hooks` is that of the whole."""
     whole = run_of(raw)
-    whole.members = _measured_members(raw, meaning)
-    return _summaries_of_members(raw, whole, meaning)
+    whole.members = _measured_members(raw, hooks)
+    return _summaries_of_members(raw, whole, hooks)
 
 
 def _has_begun(run: Run) -> bool:
     return bool(run.measurement.workers or run.measurement.traffic or run.measurement.steps)
 
 
-def _measured_members(raw: RawRun, meaning: Meaning) -> dict[str, Run]:
+def _measured_members(raw: RawRun, hooks: AnalysisHooks) -> dict[str, Run]:
     runs = {scope: run for scope, member in raw.members.items() if _has_begun(run := run_of(member))}
     for scope, run in runs.items():
         # The member's own summary meets any fault again, and reports it.
-        measure(run, meaning.meaning_of_member(scope), Guard())
+        measure(run, hooks.hooks_of_member(scope), Guard())
     return runs
 
 
-def _summaries_of_members(raw: RawRun, whole: Run, meaning: Meaning) -> dict[str, RunSummary]:
+def _summaries_of_members(raw: RawRun, whole: Run, hooks: AnalysisHooks) -> dict[str, RunSummary]:
     return {
-        scope: summarize(member, meaning.meaning_of_member(scope), meaning.rules_for_member(scope, whole))
+        scope: summarize(member, hooks.hooks_of_member(scope), hooks.rules_for_member(scope, whole))
         for scope, member in raw.members.items()
     }

@@ -11,12 +11,12 @@ from iobench.base.faults import explain
 from iobench.base.redact import redact
 from iobench.cli.main import complain
 from iobench.cli.options import print_json
-from iobench.cli.progress import TerminalProgress
-from iobench.cli.terminal import show_result
+from iobench.cli.terminal.documents import show_result
+from iobench.cli.terminal.progress import TerminalProgress
 from iobench.cli.watching import Watching
 from iobench.cluster.hosts import Hosts
 from iobench.reports.verdict import exit_code
-from iobench.results.result import Result
+from iobench.results.files.result import Result
 from iobench.runner.session import Session, in_session
 
 T = TypeVar("T")

@@ -71,7 +71,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"iobench.cli.{_COMMANDS[cmd_name][0]}").command
+        command: click.Command = import_module(f"iobench.cli.subcommands.{_COMMANDS[cmd_name][0]}").command
         if _VERBOSE not in command.params:
             command.params.append(_VERBOSE)
         return command

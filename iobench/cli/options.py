@@ -10,7 +10,7 @@ from iobench.base.errors import InputError
 from iobench.base.units import parse_share
 from iobench.config.overrides import Setting, parse_setting, parse_value
 from iobench.config.patterns import PatternSource, open_pattern
-from iobench.results.files import to_json
+from iobench.results.files.writing import to_json
 
 target = click.option("--target", metavar="TARGET", help="A folder, URL, target file or shipped profile.")
 gpus = click.option("--gpus", metavar="N", help="Simulated GPUs, over all hosts.")

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from iobench.base.units import format_time
-from iobench.results.result import Result
+from iobench.results.files.result import Result
 from iobench.runner.progress import Progress
 
 # In seconds. Without a network, W&B would retry for hours.

@@ -13,9 +13,9 @@ from iobench.base.errors import CodeFault, Interrupted, IobenchError, RunError
 from iobench.base.faults import explain
 from iobench.base.log import log_error
 from iobench.base.units import format_time, parse_time
+from iobench.cluster.all_reduce import SEQUENCES
 from iobench.cluster.launchers import launched
 from iobench.cluster.mpi import MpiLink
-from iobench.cluster.series import SERIES
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def patience() -> float:
 
 class Hosts:
     def __init__(self, alone: bool = False) -> None:
-        self.link = MpiLink(SERIES) if launched()[1] > 1 and not alone else None
+        self.link = MpiLink(SEQUENCES) if launched()[1] > 1 and not alone else None
         self.rank, self.size = (self.link.rank, self.link.size) if self.link else (0, 1)
         self.names = [socket.gethostname()] * self.size
         self.lost: set[int] = set()

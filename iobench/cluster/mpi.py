@@ -31,8 +31,8 @@ class _Reduction(NamedTuple):
 
 
 class MpiLink:
-    def __init__(self, series: int) -> None:
-        """Reductions come in so many `series`, each in an order that all tasks keep."""
+    def __init__(self, sequences: int) -> None:
+        """Reductions come in so many `sequences`, each in an order that all tasks keep."""
         tasks = launched()[1]
         try:
             import mpi4py
@@ -59,9 +59,9 @@ class MpiLink:
                 "MPI, or srun --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI)"
             )
         self._outbox: deque[tuple[int, bytes]] = deque()
-        self._of_series = [self._world.Dup() for _ in range(series)]
+        self._of_sequence = [self._world.Dup() for _ in range(sequences)]
         self._to_reduce: deque[tuple[int, Sequence[float], OnMaxima]] = deque()
-        self._reducing: list[deque[_Reduction]] = [deque() for _ in range(series)]
+        self._reducing: list[deque[_Reduction]] = [deque() for _ in range(sequences)]
         self._sending: list[tuple[Any, bytes]] = []
         self._receiving: defaultdict[int, deque[tuple[Any, bytearray]]] = defaultdict(deque)
         self._status = MPI.Status()
@@ -81,9 +81,9 @@ class MpiLink:
         self._outbox.append((task, pickle.dumps(message, pickle.HIGHEST_PROTOCOL)))
         self._doorbell.ring()
 
-    def find_maxima(self, series: int, numbers: Sequence[float], on_end: OnMaxima) -> None:
-        """The largest of each number, over all tasks. Those of one series end in their order."""
-        self._to_reduce.append((series, numbers, on_end))
+    def find_maxima(self, sequence: int, numbers: Sequence[float], on_end: OnMaxima) -> None:
+        """The largest of each number, over all tasks. Those of one sequence end in their order."""
+        self._to_reduce.append((sequence, numbers, on_end))
         self._doorbell.ring()
 
     def take_leave(self, patience: float) -> bool:
@@ -156,10 +156,10 @@ class MpiLink:
     def _move_reductions(self) -> bool:
         is_news = bool(self._to_reduce)
         while self._to_reduce:
-            series, given, on_end = self._to_reduce.popleft()
+            sequence, given, on_end = self._to_reduce.popleft()
             numbers = array("d", given)
-            request = self._of_series[series].Iallreduce(self._mpi.IN_PLACE, numbers, self._mpi.MAX)
-            self._reducing[series].append(_Reduction(request, numbers, on_end))
+            request = self._of_sequence[sequence].Iallreduce(self._mpi.IN_PLACE, numbers, self._mpi.MAX)
+            self._reducing[sequence].append(_Reduction(request, numbers, on_end))
         for queue in self._reducing:
             while queue and queue[0].request.Test():
                 ended, is_news = queue.popleft(), True

@@ -22,9 +22,9 @@ from iobench.cluster.channel import Channel
 from iobench.cluster.hosts import Hosts, patience
 from iobench.cluster.hub import Hub
 from iobench.cluster.pulse import Pulse, total
-from iobench.engine.group import Contribution
+from iobench.engine.collectives import Contribution
 from iobench.engine.layout import Layout, Worker
-from iobench.results.measurement import Measurement, Stretch, joined
+from iobench.results.measured.measurement import Measurement, Stretch, joined
 
 OnProgress = Callable[[Pulse], None]
 _STARTUP_PATIENCE = 120.0
@@ -37,8 +37,8 @@ _DEADLOCK_MARGIN = 2.0
 _FOR_A_STREAM = 0.001
 
 
-class Crew(NamedTuple):
-    """The workers of one assignment. They share no process, clock or meeting with another crew."""
+class WorkerGroup(NamedTuple):
+    """The workers of one assignment. They share no process, clock or collective with another worker group."""
 
     assignment: Any
     layout: Layout
@@ -46,7 +46,7 @@ class Crew(NamedTuple):
     in_flight: int = 1
     # The seconds that it waits before it begins.
     start: float = 0.0
-    # Its errors begin with this, where several crews run at once.
+    # Its errors begin with this, where several worker groups run at once.
     name: str = ""
 
     @property
@@ -76,7 +76,7 @@ class Pool:
         self._assignment = 0
         # By slot.
         self._hubs: list[Hub] = []
-        self._crew_names: dict[int, str] = {}
+        self._worker_group_names: dict[int, str] = {}
         self._progress: dict[int, Pulse] = {}
         self._task_progress: dict[int, Pulse] = {}
         self._last_change = (Pulse(), 0.0)
@@ -107,59 +107,70 @@ class Pool:
             process.channel = await Channel.over(ours, partial(self._on_message, slot), partial(self._on_exit, slot))
 
     async def run(self, assignment: Any, layout: Layout, on_progress: OnProgress) -> Measurement:
-        (found,) = await self.run_at_once([Crew(assignment, layout)], on_progress)
+        (found,) = await self.run_at_once([WorkerGroup(assignment, layout)], on_progress)
         return found
 
-    async def run_at_once(self, crews: Sequence[Crew], on_progress: OnProgress) -> list[Measurement]:
-        """Run on all tasks. Task 0 gets all that each crew measured, also where `hosts.reason` cut it short."""
+    async def run_at_once(self, worker_groups: Sequence[WorkerGroup], on_progress: OnProgress) -> list[Measurement]:
+        """Run on all tasks. Task 0 gets all that each worker group measured, also where `hosts.reason` cut it short."""
         hosts = self._hosts
-        self._longest_turn = max(crew.longest_turn for crew in crews)
+        self._longest_turn = max(worker_group.longest_turn for worker_group in worker_groups)
         self._assignment += 1
         self._progress, self._task_progress, self._hubs = {}, {}, []
-        # For each of this task's processes in turn: its crew, and what it is there.
-        staff: list[tuple[Crew, Worker]] = []
+        # For each of this task's processes in turn: its worker group, and what it is there.
+        staff: list[tuple[WorkerGroup, Worker]] = []
         hubs = []
-        for number, crew in enumerate(crews):
-            hubs.append(Hub(self._assignment, crew.layout, hosts, partial(self._tell_worker, len(staff)), number))
-            workers = crew.layout.workers_of(hosts.rank)
-            staff += [(crew, worker) for worker in workers]
+        for number, worker_group in enumerate(worker_groups):
+            hubs.append(
+                Hub(self._assignment, worker_group.layout, hosts, partial(self._tell_worker, len(staff)), number)
+            )
+            workers = worker_group.layout.workers_of(hosts.rank)
+            staff += [(worker_group, worker) for worker in workers]
             self._hubs += [hubs[-1] for _ in workers]
-        self._crew_names = {slot: crew.name for slot, (crew, _) in enumerate(staff) if len(crews) > 1}
+        self._worker_group_names = {
+            slot: worker_group.name for slot, (worker_group, _) in enumerate(staff) if len(worker_groups) > 1
+        }
 
         async def get_ready() -> None:
             await self.grow(len(staff))
-            orders = [("open", self._assignment, crew.assignment, crew.layout, worker) for crew, worker in staff]
+            orders = [
+                ("open", self._assignment, worker_group.assignment, worker_group.layout, worker)
+                for worker_group, worker in staff
+            ]
             await self._ask(dict(enumerate(orders)), None)
 
         try:
             await hosts.each(get_ready())
-            # Each task reads its own clock as it leaves that meeting, so no two hosts' clocks are compared.
+            # Each task reads its own clock as it leaves that collective, so no two hosts' clocks are compared.
             origin = time.monotonic()
             self._last_change = (Pulse(), origin)
             with PauseWatch(origin) as watch:
-                starts = [("go", origin + crew.start) for crew, _ in staff]
+                starts = [("go", origin + worker_group.start) for worker_group, _ in staff]
                 parts = await self._ask(dict(enumerate(starts)), on_progress)
-            # A task with no GPUs, or whose GPUs are done, must keep up with the others' meetings.
+            # A task with no GPUs, or whose GPUs are done, must keep up with the others' collectives.
             await hosts.gather(None)
         finally:
             for hub in hubs:
                 await hub.close()
         found = []
-        for crew in crews:
-            own = [part for (theirs, _), part in zip(staff, parts, strict=True) if theirs is crew and part]
-            found.append(await self._merged(crew, own, watch.pauses))
+        for worker_group in worker_groups:
+            own = [part for (theirs, _), part in zip(staff, parts, strict=True) if theirs is worker_group and part]
+            found.append(await self._merged(worker_group, own, watch.pauses))
         moved = (one.timeline.total(flow.series).sum() for one in found for flow in one.traffic)
         on_progress(total(self._task_progress.values())._replace(moved=sum(moved)))
         return found
 
-    async def _merged(self, crew: Crew, parts: list[Measurement], own_pauses: list[Stretch]) -> Measurement:
-        hosts, layout = self._hosts, crew.layout
+    async def _merged(
+        self, worker_group: WorkerGroup, parts: list[Measurement], own_pauses: list[Stretch]
+    ) -> Measurement:
+        hosts, layout = self._hosts, worker_group.layout
         found = Measurement.empty(layout.task_gpus.get(hosts.rank, range(0)))
         for part in parts:
             found.merge(part)
         # Workers meet through this process. One that works alone does not notice its pauses.
         if len(layout.workers) > 1:
-            on_its_clock = ((max(0.0, start - crew.start), end - crew.start) for start, end in own_pauses)
+            on_its_clock = (
+                (max(0.0, start - worker_group.start), end - worker_group.start) for start, end in own_pauses
+            )
             until = found.elapsed if parts else math.inf
             found.pauses = joined([*found.pauses, *(one for one in on_its_clock if one[1] > 0 and one[0] < until)])
         everything = Measurement.empty(range(layout.gpus))
@@ -221,7 +232,7 @@ class Pool:
             process.settle(None)
 
     def _stop_for(self, slot: int, error: IobenchError) -> None:
-        if name := self._crew_names.get(slot):
+        if name := self._worker_group_names.get(slot):
             error.args = (f"{name}: {error}",)
         self._hosts.stop(error)
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from iobench.config import overrides
 from iobench.config.contracts import Contract, Test
 from iobench.config.patterns import open_pattern
-from iobench.engine.target_registry import target_at
-from iobench.engine.target_spec import TargetSpec
+from iobench.engine.io.target_registry import target_at
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.patterns.pattern import DEFAULT_TARGET
 
 _PATTERN, _NAME = "limits", "Storage limits"
@@ -20,7 +20,7 @@ def names_a_target(contract: Contract) -> bool:
     for test in contract.tests:
         written = overrides.get(test.written, "target")
         is_written = isinstance(written, str) or overrides.get(written, "url") is not None
-        if is_written or any(place.target.url != default for place in test.pattern.places().values()):
+        if is_written or any(place.target.url != default for place in test.pattern.named_targets().values()):
             return True
     return False
 
@@ -31,7 +31,7 @@ def limit_tests(contract: Contract) -> list[str]:
 
 def _main_target(test: Test) -> TargetSpec | None:
     """The one that `--target` would replace, or else any that may be written to."""
-    targets = [place.target for place in test.pattern.places().values() if place.role != "read-only"]
+    targets = [place.target for place in test.pattern.named_targets().values() if place.role != "read-only"]
     return next((target for target in targets if target == test.pattern.target), targets[-1] if targets else None)
 
 

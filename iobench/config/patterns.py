@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import parse_requirement, spelling
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import InputError
 from iobench.base.section import nearest
 from iobench.config import members, overrides
-from iobench.config.dlio.workload import Workload, dlio_key, is_dlio, unwrap
+from iobench.config.dlio.workload import DlioWorkload, dlio_key, is_dlio, unwrap
 from iobench.config.document import KeyPath, YamlDocument, read_text
 from iobench.config.overrides import Setting, flatten
 from iobench.config.recipes import recipe_in
 from iobench.config.recipes.recipe import Group, Option, Recipe
 from iobench.config.shipped import locate
 from iobench.config.validation import validate
-from iobench.engine.target_registry import AnyTarget
-from iobench.engine.target_spec import TargetSpec
+from iobench.engine.io.target_registry import AnyTarget
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.patterns.pattern import Pattern
 from iobench.patterns.registry import definitions_for, pattern_class, pattern_names
 
@@ -104,14 +104,14 @@ class PatternSource:
         group.complete(setting.key for setting in settings)
         return group
 
-    def _workload(self) -> Workload:
+    def _workload(self) -> DlioWorkload:
         """A setting may name a key of the DLIO file, or one of the pattern that it becomes."""
         source = copy.deepcopy(self.document)
         unwrap(source)
         for setting in self.settings:
             if key := dlio_key(setting.key):
                 overrides.set_value(source, key, copy.deepcopy(setting.value), setting.origin)
-        workload = Workload(source)
+        workload = DlioWorkload(source)
         _override(workload.pattern, self.target, [setting for setting in self.settings if not dlio_key(setting.key)])
         workload.complete()
         return workload
@@ -198,7 +198,7 @@ def checked_requirements(
     for name, text in require.items():
         try:
             scope, _ = catalogue.split(spelling(name, catalogue))
-            requirement = parse_requirement(name, text, catalogue, members.owner(pattern, scope).places())
+            requirement = parse_requirement(name, text, catalogue, members.owner(pattern, scope).named_targets())
         except ValueError as error:
             raise document.error((*path, name), str(error)) from None
         checked[requirement.name] = requirement.text

@@ -9,11 +9,11 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from iobench.analysis.models import ModelSpec
+from iobench.analysis.job.shapes import ModelSpec
 from iobench.base.section import Section
 from iobench.config.contracts import ContractSpec
-from iobench.engine.target_registry import built_in_keys
-from iobench.engine.target_spec import TargetSpec
+from iobench.engine.io.target_registry import built_in_keys
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.patterns.registry import pattern_class, pattern_names
 from iobench.results.summary import ALWAYS_PRESENT, AnySummary
 

@@ -11,7 +11,7 @@ import yaml
 from iobench.base.redact import HIDDEN, is_secret_name, redact
 from iobench.config import overrides
 from iobench.config.document import Dumper
-from iobench.engine.target_spec import UNSET_IN_FORMAT_1
+from iobench.engine.io.target_spec import UNSET_IN_FORMAT_1
 from iobench.patterns.pattern import Pattern
 
 Keys = dict[str, Any]

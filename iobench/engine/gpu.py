@@ -1,4 +1,4 @@
-"""What a pattern sees of the run: one GPU's storage, its compute, and its meetings with the others."""
+"""What a pattern sees of the run: one GPU's storage, its compute, and its collectives with the others."""
 
 import contextlib
 from collections import Counter
@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from iobench.engine.group import BARRIER, SLOWED, Contribution, Group
+from iobench.engine.collectives import BARRIER, SLOWED, Collectives, Contribution
+from iobench.engine.io.payload import Blob, Payload, derive_seed
+from iobench.engine.io.phased_storage import PhasedStorage
+from iobench.engine.io.reader import OpenTarget
+from iobench.engine.io.storage import Storage
 from iobench.engine.layout import Layout, Worker, portion
-from iobench.engine.payload import Blob, Payload, derive_seed
-from iobench.engine.phased_storage import PhasedStorage
 from iobench.engine.phases import OpenPhases, Phase
-from iobench.engine.reader import Place
 from iobench.engine.readiness import Readiness
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
 from iobench.engine.steps import StepLedger
-from iobench.engine.storage import Storage
-from iobench.results.limits import Rung
-from iobench.results.measurement import MAIN_PHASE, Role, Span
+from iobench.results.limits import Level
+from iobench.results.measured.measurement import MAIN_PHASE, Role, Span
 
 # Evicting is a system call or two for each object, so a thread is worth starting only for a few hundred.
 _EVICTING_THREADS, _OBJECTS_PER_THREAD = 8, 256
@@ -37,9 +37,9 @@ class WorkerState:
     layout: Layout
     worker: Worker
     runtime: Runtime
-    group: Group
+    group: Collectives
     recorder: Recorder
-    places: Mapping[str, Place]
+    places: Mapping[str, OpenTarget]
     seed: int
     # Differs from run to run, so that storage cannot deduplicate one run's writes against another's.
     run_id: str
@@ -67,10 +67,10 @@ class Gpu:
         self._now = state.runtime.now
         self._origin = state.recorder.origin
         self._ledger = StepLedger(state.recorder, self.evicts_for_worker, rank == self.part == 0)
-        self._meetings: Counter[tuple[str, range]] = Counter()
+        self._collectives: Counter[tuple[str, range]] = Counter()
         self._step = 0
         self._arrivals: dict[int, tuple[float, float]] = {}
-        self._awaited_meetings = 0
+        self._awaited_collectives = 0
         self._phases = OpenPhases()
         self._readiness = Readiness(self._now)
 
@@ -91,7 +91,7 @@ class Gpu:
 
     @property
     def waits_for_others(self) -> bool:
-        return self._awaited_meetings > 0
+        return self._awaited_collectives > 0
 
     def storage(self) -> PhasedStorage:
         """A handle on the target. Each request counts in the phase that makes it."""
@@ -133,20 +133,20 @@ class Gpu:
         """Wait, alone and without counting it as a step."""
         await self._state.runtime.sleep_until(self._now() + seconds)
 
-    async def barrier(self, name: str = BARRIER, team: range | None = None) -> None:
-        """Wait for the team, or for everyone. Tasks that run at the same time must use different names."""
+    async def barrier(self, name: str = BARRIER, process_group: range | None = None) -> None:
+        """Wait for the process group, or for everyone. Tasks that run at the same time must use different names."""
         entered, came = self._now(), self._readiness.moment
-        last_came = await self._meet(name, "max", came - self._origin, team)
+        last_came = await self._meet(name, "max", came - self._origin, process_group)
         self._readiness.met(entered, came, self._origin + last_came)
         self._waited_in_phase(self._origin + last_came - came)
 
     async def anyone(self, name: str, flag: bool) -> bool:
         return True in await self.gather(name, {flag: None})
 
-    async def gather(self, name: str, items: dict[Any, Any], team: range | None = None) -> dict[Any, Any]:
-        """The union of the mappings that the team brings."""
+    async def gather(self, name: str, items: dict[Any, Any], process_group: range | None = None) -> dict[Any, Any]:
+        """The union of the mappings that the process group brings."""
         came = self._now() - self._origin
-        gathered, last_came = await self._meet(name, "union", (items, came), team)
+        gathered, last_came = await self._meet(name, "union", (items, came), process_group)
         self._waited_in_phase(last_came - came)
         return dict(gathered)
 
@@ -167,9 +167,9 @@ class Gpu:
         """Leave all attempts so far out of the endpoints' figures."""
         self._state.recorder.forget_endpoints()
 
-    def book_rung(self, rung: Rung) -> None:
+    def book_level(self, level: Level) -> None:
         if self.evicts_for_worker:
-            self._state.recorder.measurement.rungs.append(rung)
+            self._state.recorder.measurement.levels.append(level)
 
     def batch_arrived(self, step: int, moment: float) -> None:
         """A reader has completed this GPU's batch for a step. One part says so for all."""
@@ -215,8 +215,8 @@ class Gpu:
         self, name: str, role: Role = Role.PART, place: str = "target", number: int = 0
     ) -> AsyncIterator[Phase]:
         """A phase in any role and place."""
-        meeting = f"{name}/{place}"
-        await self.barrier(meeting)
+        collective = f"{name}/{place}"
+        await self.barrier(collective)
         phase = Phase(name, self._now())
         start = phase.start - self._origin
         self._ledger.open_phase(start)
@@ -225,7 +225,7 @@ class Gpu:
                 yield phase
             left, came = self._now(), self._readiness.moment
             times = (start, left - self._origin, came - self._origin)
-            start, end, last_came = await self._meet(meeting, "widest", times, None)
+            start, end, last_came = await self._meet(collective, "widest", times, None)
         except BaseException:
             end = self._now() - self._origin
             self._ledger.book_span(Span(name, place, number, start, end, phase.paused, whole=False, role=role))
@@ -299,20 +299,20 @@ class Gpu:
     def _sit_out_step(self) -> Awaitable[None]:
         return self._state.runtime.sleep_until(self.step_ended)
 
-    async def _outcome(self, key: Hashable, team: range) -> Any:
-        self._awaited_meetings += 1
+    async def _outcome(self, key: Hashable, process_group: range) -> Any:
+        self._awaited_collectives += 1
         try:
-            return await self._state.group.outcome(key, team)
+            return await self._state.group.outcome(key, process_group)
         finally:
-            self._awaited_meetings -= 1
+            self._awaited_collectives -= 1
 
     async def _latest(self, name: str) -> float:
         latest: float = await self._meet(name, "max", self._now() - self._origin, None)
         return latest
 
-    async def _meet(self, name: str, how: str, value: Any, team: range | None) -> Any:
-        team = team or self.everyone
-        self._meetings[name, team] += 1
-        key = (name, self._meetings[name, team])
-        self._state.group.bring(Contribution(key, team, how, value, 1))
-        return await self._outcome(key, team)
+    async def _meet(self, name: str, how: str, value: Any, process_group: range | None) -> Any:
+        process_group = process_group or self.everyone
+        self._collectives[name, process_group] += 1
+        key = (name, self._collectives[name, process_group])
+        self._state.group.bring(Contribution(key, process_group, how, value, 1))
+        return await self._outcome(key, process_group)

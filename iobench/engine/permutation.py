@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from iobench.engine.blocks import Ints
-from iobench.engine.payload import derive_seed
+from iobench.engine.io.blocks import Ints
+from iobench.engine.io.payload import derive_seed
 
 _MASK = 2**64 - 1
 # Up to this size a whole shuffle is worked out at once. It takes 128 KiB.

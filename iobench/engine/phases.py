@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from iobench.results.measurement import MAIN_PHASE
+from iobench.results.measured.measurement import MAIN_PHASE
 
 _entered: ContextVar["Phase | None"] = ContextVar("phase", default=None)
 

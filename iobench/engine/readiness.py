@@ -33,7 +33,7 @@ class Readiness:
     def begin_wait(self, step_ended: float) -> None:
         self._resume(step_ended)
         self._wait_began = self._requests_began = self._resumed
-        self._in_requests = self._in_meetings = self._for_others = 0.0
+        self._in_requests = self._in_collectives = self._for_others = 0.0
 
     def request_began(self) -> float:
         began = self._now()
@@ -52,7 +52,7 @@ class Readiness:
     def met(self, entered: float, came: float, last_came: float) -> None:
         """`entered` is by the clock. `came` and `last_came` are the moments of this GPU and of the last one."""
         self._resume(last_came)
-        self._in_meetings += self._resumed - entered
+        self._in_collectives += self._resumed - entered
         self._for_others += max(0.0, last_came - came)
 
     def end_wait(self) -> Lateness:
@@ -60,7 +60,7 @@ class Readiness:
         in_requests = self._in_requests
         if self._requests:
             in_requests += now - self._requests_began
-        elsewhere = max(0.0, now - self._wait_began - in_requests - self._in_meetings)
+        elsewhere = max(0.0, now - self._wait_began - in_requests - self._in_collectives)
         return Lateness(ready, max(self._last_request_ended, ready - self._for_others), in_requests, elsewhere)
 
     def _resume(self, due: float) -> None:

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iobench.engine.blocks import Ints
+from iobench.engine.io.blocks import Ints
 from iobench.engine.runtime import EndpointAttempt
-from iobench.results import measurement as limits
-from iobench.results.histogram import Histogram, bins_of
 from iobench.results.live import LiveFigures
-from iobench.results.measurement import (
+from iobench.results.measured import measurement as limits
+from iobench.results.measured.histogram import Histogram, bins_of
+from iobench.results.measured.measurement import (
     FAILED_ATTEMPTS,
     LAST_EPOCH,
     SHORTEST_OUTAGE,
@@ -31,7 +31,7 @@ from iobench.results.measurement import (
     Tally,
     Visit,
 )
-from iobench.results.timeline import Floats
+from iobench.results.measured.timeline import Floats
 
 # GPU, epoch, start, first byte (NaN if unknown), end, bytes, key, offset.
 Row = tuple[int, int, float, float, float, int, str, int]
@@ -41,7 +41,7 @@ _BIN_LIMIT = 4096
 _DETAILS = frozenset({"open", "cache-hit", "cache-miss"})
 
 
-class Volley(NamedTuple):
+class RequestBatch(NamedTuple):
     """Requests of one operation that a thread timed by itself."""
 
     # Gives a request's key and offset, from its place in the columns.
@@ -52,7 +52,7 @@ class Volley(NamedTuple):
 
 
 # With its GPU, its epoch, and the folder that its keys are in.
-Booked = tuple[int, int, str, Volley]
+Booked = tuple[int, int, str, RequestBatch]
 
 
 def _drain(queue: deque[Any]) -> list[Any]:
@@ -65,7 +65,7 @@ class Recorder:
         self.origin = origin
         self.measurement = Measurement.empty(gpus)
         self.rows: defaultdict[Flow, deque[Row]] = defaultdict(deque)
-        self.volleys: defaultdict[Flow, deque[Booked]] = defaultdict(deque)
+        self.request_batches: defaultdict[Flow, deque[Booked]] = defaultdict(deque)
         # By series of the timeline: a GPU, a start and an end, both since the origin.
         self.stretches: defaultdict[str, deque[tuple[int, float, float]]] = defaultdict(deque)
         self.times: defaultdict[str, deque[float]] = defaultdict(deque)
@@ -142,9 +142,9 @@ class Recorder:
         for flow, rows in list(self.rows.items()):
             if rows:
                 self._flush_rows(flow, _drain(rows))
-        for flow, volleys in list(self.volleys.items()):
-            if volleys:
-                self._flush_volleys(flow, _drain(volleys))
+        for flow, request_batches in list(self.request_batches.items()):
+            if request_batches:
+                self._flush_request_batches(flow, _drain(request_batches))
         for name, times in list(self.times.items()):
             self.measurement.times[name].add(np.array(_drain(times)))
         for name, stretches in list(self.stretches.items()):
@@ -157,20 +157,20 @@ class Recorder:
         arrays = (np.array(column) for column in (gpus, epochs, starts, ends, sizes))
         self._count(flow, *arrays, firsts=np.array(firsts), name=lambda row: (keys[row], offsets[row]))
 
-    def _flush_volleys(self, flow: Flow, booked: list[Booked]) -> None:
-        gpus, epochs, folders, volleys = zip(*booked, strict=True)
-        counts = np.array([len(volley.ends) for volley in volleys])
+    def _flush_request_batches(self, flow: Flow, booked: list[Booked]) -> None:
+        gpus, epochs, folders, request_batches = zip(*booked, strict=True)
+        counts = np.array([len(request_batch.ends) for request_batch in request_batches])
         first_rows: list[int] = (np.cumsum(counts) - counts).tolist()
 
         def name(row: int) -> tuple[str, int]:
             index = bisect_right(first_rows, row) - 1
-            volley: Volley = volleys[index]
-            key, offset = volley.name(row - first_rows[index])
+            request_batch: RequestBatch = request_batches[index]
+            key, offset = request_batch.name(row - first_rows[index])
             return folders[index] + key, offset
 
-        sizes = np.concatenate([volley.sizes for volley in volleys])
-        starts = np.concatenate([volley.starts for volley in volleys])
-        ends = np.concatenate([volley.ends for volley in volleys])
+        sizes = np.concatenate([request_batch.sizes for request_batch in request_batches])
+        starts = np.concatenate([request_batch.starts for request_batch in request_batches])
+        ends = np.concatenate([request_batch.ends for request_batch in request_batches])
         self._count(
             flow, np.repeat(gpus, counts), np.repeat(epochs, counts), starts, ends, sizes, firsts=None, name=name
         )

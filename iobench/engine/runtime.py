@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from iobench.engine.buffers import BufferPool
+from iobench.engine.io.buffers import BufferPool
 from iobench.engine.threads import Threads, current
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Runtime:
 
     async def sleep_until(self, moment: float) -> None:
         self.busy_until = max(self.busy_until, moment)
-        if current.errand:
+        if current.thread_task:
             time.sleep(max(0.0, moment - self.now()))
             return
         await asyncio.sleep(max(0.0, moment - self.now()))

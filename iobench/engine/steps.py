@@ -6,7 +6,7 @@ run's origin. Every lane does the same sums on the same numbers, so all agree to
 
 from iobench.engine.readiness import Lateness
 from iobench.engine.recorder import Recorder
-from iobench.results.measurement import LAST_EPOCH, LATE_ELSEWHERE, LATE_IN_REQUESTS, Role, Span, StepTimes
+from iobench.results.measured.measurement import LAST_EPOCH, LATE_ELSEWHERE, LATE_IN_REQUESTS, Role, Span, StepTimes
 
 
 class StepLedger:

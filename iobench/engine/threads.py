@@ -19,7 +19,7 @@ T = TypeVar("T")
 _CANCEL_PATIENCE = 5.0
 
 
-class Errand:
+class ThreadTask:
     """One piece of work in a thread. It shows that it is alive with each `beat`."""
 
     __slots__ = ("beats", "cancelled", "future", "grace", "label", "seen", "since", "timeout", "work")
@@ -40,7 +40,7 @@ class Errand:
 
 
 class _Current(threading.local):
-    errand: Errand | None = None
+    thread_task: ThreadTask | None = None
 
 
 current = _Current()
@@ -48,14 +48,14 @@ current = _Current()
 
 def allow_silence(seconds: float) -> None:
     """Give the next blocking call of this thread more time than the target's timeout."""
-    if current.errand:
-        current.errand.grace = seconds
+    if current.thread_task:
+        current.thread_task.grace = seconds
 
 
 def show_progress() -> None:
     """Between the blocking calls of one request: the timeout starts anew."""
-    if current.errand:
-        current.errand.beat()
+    if current.thread_task:
+        current.thread_task.beat()
 
 
 def no_answer(label: str, seconds: float) -> StorageError:
@@ -75,42 +75,42 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
 
 class Threads:
     def __init__(self) -> None:
-        self._idle: list[SimpleQueue[Errand | None]] = []
-        self._running: set[Errand] = set()
+        self._idle: list[SimpleQueue[ThreadTask | None]] = []
+        self._running: set[ThreadTask] = set()
         self._watching = False
 
     async def run(self, work: Callable[[], T], timeout: float = float("inf"), label: str = "") -> T:
         """Call `work` in a thread, or right here if this is already one of the threads."""
-        if current.errand:
+        if current.thread_task:
             return work()
         loop = asyncio.get_running_loop()
-        errand = Errand(work, loop.create_future(), timeout, label)
+        thread_task = ThreadTask(work, loop.create_future(), timeout, label)
         inbox = self._idle.pop() if self._idle else self._start(loop)
-        self._running.add(errand)
+        self._running.add(thread_task)
         if not self._watching:
             self._watching = True
             loop.call_later(min(1.0, timeout / 4), self._watch, loop)
-        inbox.put(errand)
+        inbox.put(thread_task)
         try:
             # Not asyncio.shield: since Python 3.14 it prints the traceback of an error that follows a cancellation.
-            await asyncio.wait([errand.future])
+            await asyncio.wait([thread_task.future])
         except asyncio.CancelledError:
             # The thread may still be writing. Clean-up must not start behind its back.
-            errand.cancelled = True
-            errand.future.add_done_callback(lambda future: future.cancelled() or future.exception())
-            await asyncio.wait([errand.future], timeout=_CANCEL_PATIENCE)
+            thread_task.cancelled = True
+            thread_task.future.add_done_callback(lambda future: future.cancelled() or future.exception())
+            await asyncio.wait([thread_task.future], timeout=_CANCEL_PATIENCE)
             raise
         finally:
-            self._running.discard(errand)
-        result: T = errand.future.result()
+            self._running.discard(thread_task)
+        result: T = thread_task.future.result()
         return result
 
     def close(self) -> None:
         while self._idle:
             self._idle.pop().put(None)
 
-    def _start(self, loop: asyncio.AbstractEventLoop) -> "SimpleQueue[Errand | None]":
-        inbox: SimpleQueue[Errand | None] = SimpleQueue()
+    def _start(self, loop: asyncio.AbstractEventLoop) -> "SimpleQueue[ThreadTask | None]":
+        inbox: SimpleQueue[ThreadTask | None] = SimpleQueue()
         try:
             threading.Thread(target=self._serve, args=(loop, inbox), daemon=True).start()
         except RuntimeError as error:
@@ -120,30 +120,30 @@ class Threads:
             ) from error
         return inbox
 
-    def _serve(self, loop: asyncio.AbstractEventLoop, inbox: "SimpleQueue[Errand | None]") -> None:
-        while errand := inbox.get():
-            current.errand = errand
+    def _serve(self, loop: asyncio.AbstractEventLoop, inbox: "SimpleQueue[ThreadTask | None]") -> None:
+        while thread_task := inbox.get():
+            current.thread_task = thread_task
             result = error = None
             try:
-                result = errand.work()
+                result = thread_task.work()
             except BaseException as raised:
                 error = raised
             self._idle.append(inbox)
             with contextlib.suppress(RuntimeError):  # the loop is gone, and no one waits
-                loop.call_soon_threadsafe(_settle, errand.future, result, error)
-            current.errand = errand = result = error = None
+                loop.call_soon_threadsafe(_settle, thread_task.future, result, error)
+            current.thread_task = thread_task = result = error = None
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         now = time.monotonic()
-        for errand in self._running:
-            if (seen := errand.beats) != errand.seen:
-                errand.seen, errand.since = seen, now
-            elif now - errand.since > errand.timeout + errand.grace:
-                errand.cancelled = True
-                _settle(errand.future, None, no_answer(errand.label, now - errand.since))
+        for thread_task in self._running:
+            if (seen := thread_task.beats) != thread_task.seen:
+                thread_task.seen, thread_task.since = seen, now
+            elif now - thread_task.since > thread_task.timeout + thread_task.grace:
+                thread_task.cancelled = True
+                _settle(thread_task.future, None, no_answer(thread_task.label, now - thread_task.since))
         self._watching = bool(self._running)
         if self._watching:
-            loop.call_later(min(1.0, min(errand.timeout for errand in self._running) / 4), self._watch, loop)
+            loop.call_later(min(1.0, min(thread_task.timeout for thread_task in self._running) / 4), self._watch, loop)
 
 
 def _settle(future: asyncio.Future[Any], result: Any, error: BaseException | None) -> None:

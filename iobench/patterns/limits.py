@@ -5,21 +5,21 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from iobench.analysis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case, Finding
 from iobench.analysis.findings.client import CLIENT_TITLE, more_cores
-from iobench.analysis.limits import client_trouble, last_of, limits_of
-from iobench.analysis.meaning import Rule, Turn, in_turn
+from iobench.analysis.hooks import Rule, Turn, in_turn
+from iobench.analysis.metrics.levels_table import levels_table
+from iobench.analysis.metrics.limits import client_trouble, last_of, limits_of
 from iobench.analysis.run import Run
-from iobench.analysis.rungs import rungs_table
 from iobench.base.section import KeyProblem, Size, Time, choice
 from iobench.base.units import GIB, MIB, format_size
-from iobench.engine.gauge import FEWEST_WAVES, Gauge
 from iobench.engine.gpu import Gpu
-from iobench.engine.ladders import find_limits
-from iobench.engine.target import Target
+from iobench.engine.io.target import Target
+from iobench.engine.load_test.fixed_load import FEWEST_WAVES, LoadTest
+from iobench.engine.load_test.limit_search import find_limits
 from iobench.patterns.pattern import Pattern, Plan
 from iobench.results.document import Cell, ReportSection, Table
-from iobench.results.limits import Limit, RungKind
+from iobench.results.limits import LevelKind, Limit
 from iobench.results.metric import Metric
 from iobench.results.workload import Workload
 
@@ -30,15 +30,15 @@ _METRICS = {
     "storage.bandwidth": Metric("bytes_per_second", "higher", title="Bandwidth"),
     "storage.request_rate": Metric("per_second", "higher", title="Request rate"),
 }
-_KINDS: dict[str, RungKind] = {
+_KINDS: dict[str, LevelKind] = {
     "storage.latency": "latency",
     "storage.stream_rate": "stream",
     "storage.bandwidth": "bandwidth",
     "storage.request_rate": "request-rate",
 }
 _SET_BY = {"storage": "the storage", "client": "iobench itself", "not reached": "no limit was reached"}
-# About so many rungs make a run, with the writing of their data.
-_RUNGS = 24
+# About so many levels make a run, with the writing of their data.
+_LEVELS = 24
 _MOST_WORKERS_A_GPU = 16
 # Less would not hold a few requests of a useful size for each of a GPU's workers.
 _LEAST_SIZE = 16 * MIB
@@ -61,7 +61,7 @@ def capped_by_iobench(case: Case) -> Finding | None:
     return Finding("client-bound", CLIENT_TITLE, evidence, more_cores(case), fixed_severity="warning", doubts=capped)
 
 
-@in_turn(Turn.BREVITY)
+@in_turn(Turn.TOO_SHORT)
 def not_reached(case: Case) -> Finding | None:
     names = [name for name, limit in _limits(case.run).items() if limit.bound == "not reached"]
     if not names:
@@ -97,7 +97,7 @@ class StorageLimits(Pattern):
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         plan = Plan(stored={"target": self.gpus * self.size_per_gpu}, seconds=self.duration)
-        # The last rung has a few waves of requests in this room, and a buffer for each request of one wave.
+        # The last level has a few waves of requests in this room, and a buffer for each request of one wave.
         plan.buffer_bytes_per_gpu = self.size_per_gpu // FEWEST_WAVES
         plan.workload = Workload(in_flight=_MOST_WORKERS_A_GPU, varies_load=True)
         if self.operation == "read":
@@ -108,8 +108,8 @@ class StorageLimits(Pattern):
         return plan
 
     async def run(self, gpu: Gpu) -> None:
-        gauge = await Gauge.open(gpu, "target", self.operation, self.size_per_gpu)
-        await find_limits(gauge, self.duration / _RUNGS)
+        load_test = await LoadTest.open(gpu, "target", self.operation, self.size_per_gpu)
+        await find_limits(load_test, self.duration / _LEVELS)
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:
         return {name: limit.value for name, limit in _limits(run).items()}
@@ -138,5 +138,5 @@ class StorageLimits(Pattern):
             for name, limit in _limits(run).items()
         ]
         return [
-            ReportSection("Limits", [Table(["Limit", "Value", "Set by"], limits), rungs_table(run.measurement.rungs)])
+            ReportSection("Limits", [Table(["Limit", "Value", "Set by"], limits), levels_table(run.measurement.levels)])
         ]

@@ -9,23 +9,23 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, WithJsonSchema, field_validator
 
-from iobench.analysis.case import Case
-from iobench.analysis.catalogue import ANY_METRIC, ANY_NAME, ANY_PLACE, Catalogue
-from iobench.analysis.job import JobSpec
-from iobench.analysis.meaning import Meaning
-from iobench.analysis.needs import Need
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.hooks import AnalysisHooks
+from iobench.analysis.job.needs import Need
+from iobench.analysis.job.spec import JobSpec
+from iobench.analysis.metrics.catalogue import ANY_METRIC, ANY_NAME, ANY_PLACE, Catalogue
 from iobench.base.errors import InputError
 from iobench.base.section import Count, CountOrZero, Section, choice, plain_key
 from iobench.base.units import counted, format_size, parse_count
-from iobench.engine.connection import Connection
 from iobench.engine.gpu import Gpu
-from iobench.engine.payload import Blob
+from iobench.engine.io.connection import Connection
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.target import Target
+from iobench.engine.io.target_registry import AnyTarget, target_at
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import MOST_IN_FLIGHT
 from iobench.engine.shared_bytes import SharedBytes
-from iobench.engine.target import Target
-from iobench.engine.target_registry import AnyTarget, target_at
-from iobench.engine.target_spec import TargetSpec
-from iobench.patterns.ladder import JobShape, Ladder
+from iobench.patterns.load_changes import JobShape, LoadChanges
 from iobench.results.metric import Metric
 from iobench.results.workload import Loader, Workload
 
@@ -37,7 +37,7 @@ Objects = Annotated[Count, Field(le=MOST_OBJECTS)]
 InFlight = Annotated[Count, Field(le=MOST_IN_FLIGHT)]
 
 
-class PlaceSpec(NamedTuple):
+class TargetUse(NamedTuple):
     """A target that a pattern uses. `role` is "work" (a new, marked folder), "dataset" or "read-only"."""
 
     target: TargetSpec
@@ -139,7 +139,7 @@ class NeedTest(NamedTuple):
     require: dict[str, str]
 
 
-class Pattern(Section, Meaning):
+class Pattern(Section, AnalysisHooks):
     """A workload. Subclass it, add its keys as fields, and write `run`."""
 
     reads_others_writes: ClassVar[bool] = False
@@ -192,19 +192,19 @@ class Pattern(Section, Meaning):
     async def run(self, gpu: Gpu) -> None:
         """What one GPU does."""
 
-    def line_ups(self) -> list[list[Member]]:
+    def stages(self) -> list[list[Member]]:
         """What runs in place of `run`: each list's members at once, and the lists in turn. The first is the run."""
         return []
 
     def members(self) -> list[Member]:
-        return [member for line_up in self.line_ups() for member in line_up]
+        return [member for line_up in self.stages() for member in line_up]
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         """`targets` are the pattern's places, unopened: ask them about part sizes, and nothing else."""
         return Plan()
 
-    def places(self) -> dict[str, PlaceSpec]:
-        return {"target": PlaceSpec(self.target, "dataset" if self.generated_data() else "work")}
+    def named_targets(self) -> dict[str, TargetUse]:
+        return {"target": TargetUse(self.target, "dataset" if self.generated_data() else "work")}
 
     def generated_data(self) -> GeneratedData | None:
         """What must exist in the "dataset" place before `run`."""
@@ -234,8 +234,8 @@ class Pattern(Section, Meaning):
         """The seconds that it measures for, where it ends by the clock."""
         return None
 
-    def ladder_to(self, job: JobShape, seconds: float) -> Ladder:
-        """Only for a pattern that has `operations`. Each rung is to last for so many seconds."""
+    def changes_towards(self, job: JobShape, seconds: float) -> LoadChanges:
+        """Only for a pattern that has `operations`. Each level is to last for so many seconds."""
         raise NotImplementedError
 
     def most_in_flight(self, operation: str) -> int | None:

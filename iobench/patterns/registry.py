@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import spelling
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base import registry
 from iobench.base.errors import InputError
 from iobench.base.log import log

@@ -8,16 +8,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from iobench.analysis.catalogue import TIME
+from iobench.analysis.metrics.catalogue import TIME
 from iobench.analysis.run import Run
 from iobench.base.section import Count, KeyProblem, Size, choice
 from iobench.base.units import MIB, ceil_div
 from iobench.engine.gpu import Gpu
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.reader import Range
+from iobench.engine.io.target import Target
 from iobench.engine.layout import portion
-from iobench.engine.payload import Blob
-from iobench.engine.reader import Range
 from iobench.engine.runtime import for_each
-from iobench.engine.target import Target
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.pattern import MOST_OBJECTS, InFlight, Pattern, Plan
 from iobench.patterns.transfers import read_in_parallel, write_together

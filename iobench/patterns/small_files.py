@@ -6,17 +6,17 @@ from typing import Self
 
 from pydantic import model_validator
 
-from iobench.analysis.catalogue import REQUEST_RATE, TIME
+from iobench.analysis.metrics.catalogue import REQUEST_RATE, TIME
 from iobench.analysis.run import Run
 from iobench.base.errors import StorageError
 from iobench.base.section import Count, KeyProblem, Share, Size
 from iobench.base.units import KIB, ceil_div, counted
 from iobench.engine.gpu import Gpu
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.reader import Range
+from iobench.engine.io.target import Target
 from iobench.engine.layout import portion
-from iobench.engine.payload import Blob
-from iobench.engine.reader import Range
 from iobench.engine.runtime import for_each
-from iobench.engine.target import Target
 from iobench.patterns.pattern import InFlight, Objects, Pattern, Plan
 from iobench.patterns.transfers import read_in_parallel
 from iobench.results.document import ReportSection

@@ -1,36 +1,42 @@
-"""Large transfers that several patterns share: one object written by a team, and a stretch read in parallel."""
+"""Large transfers that several patterns share: one object that many GPUs write, and a stretch read in parallel."""
 
 from collections.abc import Callable, Iterable
 
 from iobench.base.units import ceil_div
 from iobench.engine.gpu import Gpu
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.reader import Range
+from iobench.engine.io.storage import Storage
 from iobench.engine.layout import portion
-from iobench.engine.payload import Blob
-from iobench.engine.reader import Range
 from iobench.engine.runtime import together
-from iobench.engine.storage import Storage
 from iobench.patterns.datasets.shards import split
 
 
 async def write_together(
-    gpu: Gpu, storage: Storage, blob: Blob, own: range, team: range, writers: int, source: Storage | None = None
+    gpu: Gpu,
+    storage: Storage,
+    blob: Blob,
+    own: range,
+    process_group: range,
+    writers: int,
+    source: Storage | None = None,
 ) -> None:
-    """Every lane of the team calls this. A GPU writes the parts that begin inside its `own` bytes."""
-    leads = gpu.rank == team.start and gpu.part == 0
+    """Every lane of the process group calls this. A GPU writes the parts that begin inside its `own` bytes."""
+    leads = gpu.rank == process_group.start and gpu.part == 0
     part_size = storage.target.part_size(blob.size)
-    if blob.size <= part_size or storage.target.parts != "parallel" or len(team) == gpu.parts == 1:
+    if blob.size <= part_size or storage.target.parts != "parallel" or len(process_group) == gpu.parts == 1:
         if leads:
             await storage.write(blob, writers, source=source)
         return
-    meeting = f"upload/{storage.purpose}"
+    collective = f"upload/{storage.purpose}"
     begun = {"upload": await storage.begin(blob, part_size)} if leads else {}
-    upload = (await gpu.gather(meeting, begun, team))["upload"]
+    upload = (await gpu.gather(collective, begun, process_group))["upload"]
     parts = range(ceil_div(own.start, part_size), ceil_div(own.stop, part_size))
     lanes = min(writers, gpu.parts)
     mine = portion(len(parts), gpu.part, lanes) if gpu.part < lanes else range(0)
     own_writers = len(portion(writers, gpu.part, lanes))
     receipts = await storage.write_parts(blob, upload, parts[mine.start : mine.stop], own_writers, source)
-    receipts = await gpu.gather(meeting, receipts, team)
+    receipts = await gpu.gather(collective, receipts, process_group)
     if leads:
         await storage.finish(upload, receipts)
 

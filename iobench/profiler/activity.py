@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from iobench.base.units import KIB, MIB
 from iobench.engine.recorder import Recorder
-from iobench.profiler import events
-from iobench.profiler.events import Event
-from iobench.results.measurement import MAIN_PHASE, Flow, Role, Span, Tally
+from iobench.profiler.tracing import events
+from iobench.profiler.tracing.events import Event
+from iobench.results.measured.measurement import MAIN_PHASE, Flow, Role, Span, Tally
 
 SIZE_LIMITS = (4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB, 64 * MIB)
 _WRITING = "save"

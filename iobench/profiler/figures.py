@@ -4,10 +4,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from iobench.profiler import events
 from iobench.profiler.activity import SIZE_LIMITS, Transfers
-from iobench.profiler.launch import Ending
 from iobench.profiler.profile import Profile
+from iobench.profiler.tracing import events
+from iobench.profiler.tracing.launch import Ending
 from iobench.results.profile import (
     Amount,
     BurstFigures,

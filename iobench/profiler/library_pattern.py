@@ -3,8 +3,8 @@
 from statistics import median
 
 from iobench.base.units import KIB, MIB, ceil_div
-from iobench.profiler.job_state import LoaderSettings
 from iobench.profiler.profile import Profile
+from iobench.profiler.tracing.job_state import LoaderSettings
 
 # What is assumed where the profile shows nothing better.
 _SAMPLE, _SHARD, _BATCH = 128 * KIB, 64 * MIB, 32

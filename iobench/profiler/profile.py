@@ -9,19 +9,19 @@ from statistics import fmean
 
 import numpy as np
 
-from iobench.analysis import metrics as general
 from iobench.analysis.findings.metadata import LOOK_UPS
+from iobench.analysis.metrics import general
 from iobench.analysis.run import Run
 from iobench.profiler.activity import Activity, Steps
-from iobench.profiler.downloads import Downloads
-from iobench.profiler.job_state import Sightings
-from iobench.profiler.network import Network
-from iobench.profiler.notes import S3FS
-from iobench.profiler.survey import Survey
-from iobench.profiler.tracer import Overhead
-from iobench.profiler.unattributed import add_moves
+from iobench.profiler.network.downloads import Downloads
+from iobench.profiler.network.peers import Network
+from iobench.profiler.network.unattributed import add_moves
+from iobench.profiler.survey import FileSurvey
+from iobench.profiler.tracing.job_state import Sightings
+from iobench.profiler.tracing.notes import S3FS
+from iobench.profiler.tracing.tracer import Overhead
 from iobench.profiler.waits import Unseen, unseen_waits
-from iobench.results.measurement import LATE_ELSEWHERE, LATE_IN_REQUESTS, StepTimes, merged
+from iobench.results.measured.measurement import LATE_ELSEWHERE, LATE_IN_REQUESTS, StepTimes, merged
 from iobench.results.parts import GpuFigures
 from iobench.results.workload import Workload
 
@@ -33,7 +33,7 @@ WELL_COVERED = 0.9
 @dataclass
 class Profile:
     seen: Sightings
-    survey: Survey
+    survey: FileSurvey
     activity: Activity
     overhead: Overhead
     # The job's own number for each rank. Here they are counted from 0.

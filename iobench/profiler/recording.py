@@ -8,20 +8,20 @@ from typing import Any
 from numpy.typing import NDArray
 
 from iobench.base.units import counted
-from iobench.profiler import events
 from iobench.profiler.activity import Activity
-from iobench.profiler.connections import connections
-from iobench.profiler.downloads import Downloads, downloads
-from iobench.profiler.events import EVENT, Spool
-from iobench.profiler.follower import Follower
-from iobench.profiler.job_state import Sightings, Usage
-from iobench.profiler.network import Hints, Network, network
-from iobench.profiler.paths import Classifier
+from iobench.profiler.network.connections import connections
+from iobench.profiler.network.downloads import Downloads, downloads
+from iobench.profiler.network.peers import Hints, Network, network
+from iobench.profiler.network.sampler import Sampler
 from iobench.profiler.profile import TRACE_FILE, Profile
-from iobench.profiler.sampler import Sampler
 from iobench.profiler.streams import StreamBuilder
-from iobench.profiler.survey import Hashes, Survey, is_of
-from iobench.profiler.tracer import Overhead
+from iobench.profiler.survey import FileSurvey, Hashes, is_of
+from iobench.profiler.tracing import events
+from iobench.profiler.tracing.events import EVENT, Spool
+from iobench.profiler.tracing.follower import Follower
+from iobench.profiler.tracing.job_state import Sightings, Usage
+from iobench.profiler.tracing.paths import Classifier
+from iobench.profiler.tracing.tracer import Overhead
 
 DOWNLOADS = "files filled from the network"
 _STRAY = "look-ups far from any data"
@@ -59,7 +59,7 @@ class Recording:
             copies, is_limited = downloads(self._spool, traffic.outside, seen.mapped), self._classifier.is_limited
             # What --include names stays data.
             set_apart = copies.names[:0] if is_limited else copies.names
-            survey, activity = Survey(self._spool, is_limited, set_apart), Activity(rank_of)
+            survey, activity = FileSurvey(self._spool, is_limited, set_apart), Activity(rank_of)
             with contextlib.closing(StreamBuilder(self._folder, rank_of, overhead)) as builder:
                 _go_through(survey, activity, builder, seen, copies, set_apart)
                 activity.finish(max(0.0, seen.last - seen.first))
@@ -81,7 +81,12 @@ class Recording:
 
 
 def _go_through(
-    survey: Survey, activity: Activity, builder: StreamBuilder, seen: Sightings, copies: Downloads, set_apart: Hashes
+    survey: FileSurvey,
+    activity: Activity,
+    builder: StreamBuilder,
+    seen: Sightings,
+    copies: Downloads,
+    set_apart: Hashes,
 ) -> None:
     for chunk, stray in survey.chunks():
         numbers, of_copy, apart = survey.numbers(chunk), is_of(chunk, copies.names), is_of(chunk, set_apart)

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from iobench.profiler import events
-from iobench.profiler.events import Event, Spool
-from iobench.profiler.tracer import Overhead
-from iobench.results import trace
+from iobench.profiler.tracing import events
+from iobench.profiler.tracing.events import Event, Spool
+from iobench.profiler.tracing.tracer import Overhead
+from iobench.results.files import trace
 
 _ROW = np.dtype([("stream", "<i4"), ("record", trace.RECORD)])
 _PLAIN = {events.STAT: trace.LOOK_UP, events.MISS: trace.MISS}

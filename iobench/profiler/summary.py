@@ -1,19 +1,19 @@
 """A profile as the body of `summary.json`."""
 
-from iobench.analysis.catalogue import Catalogue
-from iobench.analysis.diagnosis import diagnose, reported
+from iobench.analysis.diagnosis.rules import diagnose, reported
 from iobench.analysis.guard import Guard
 from iobench.analysis.headline import measured_anything
-from iobench.analysis.job_model import JobModel
+from iobench.analysis.job.model import JobModel
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import counted, format_rate, format_share, format_size, format_time
 from iobench.profiler.figures import figures
-from iobench.profiler.launch import Ending
-from iobench.profiler.meaning import ProfiledJob
-from iobench.profiler.network import ASSUMED, OTHER
-from iobench.profiler.paths import EXCLUDED
+from iobench.profiler.findings import ProfiledJob
+from iobench.profiler.network.peers import ASSUMED, OTHER
 from iobench.profiler.profile import WELL_COVERED, Profile
 from iobench.profiler.recording import DOWNLOADS
 from iobench.profiler.tables import tables
+from iobench.profiler.tracing.launch import Ending
+from iobench.profiler.tracing.paths import EXCLUDED
 from iobench.results.profile import NotSeen, ProfileFigures
 from iobench.results.summary import ProfileSummary
 
@@ -130,14 +130,14 @@ def summarize(outline: ProfileSummary, profile: Profile | None, ending: Ending) 
     if profile is None:
         summary.headline, summary.profile = ["Nothing was recorded."], ProfileFigures(exit_code=ending.exit_code)
         return summary
-    run, meaning, guard = profile.run_with_steps(), ProfiledJob(profile, ending), Guard()
-    summary.definitions = dict(meaning.metric_definitions)
+    run, hooks, guard = profile.run_with_steps(), ProfiledJob(profile, ending), Guard()
+    summary.definitions = dict(hooks.metric_definitions)
     run.catalogue = Catalogue(summary.definitions)
     summary.gpus, summary.workload, summary.spans = len(profile.ranks), run.workload, run.measurement.spans
     summary.metrics, summary.per_gpu, summary.retries = run.metrics, profile.per_gpu(), dict(run.measurement.retries)
     summary.headline = _headline(profile, ending)
     if measured_anything(run.metrics) or len(profile.network.unattributed):
-        summary.findings = [reported(finding, JobModel()) for finding in diagnose(run, meaning, guard).findings]
+        summary.findings = [reported(finding, JobModel()) for finding in diagnose(run, hooks, guard).findings]
     summary.profile = figures(profile, ending)
     assert summary.profile.not_seen
     summary.assumptions = _not_seen(profile, summary.profile.not_seen, ending) + _assumptions(profile)

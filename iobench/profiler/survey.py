@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from iobench.profiler import events
-from iobench.profiler.events import Spool
+from iobench.profiler.tracing import events
+from iobench.profiler.tracing.events import Spool
 
 Hashes = NDArray[np.int64]
 
@@ -43,7 +43,7 @@ def is_of(chunk: NDArray[Any], files: Hashes) -> NDArray[np.bool_]:
     return found
 
 
-class Survey:
+class FileSurvey:
     def __init__(self, spool: Spool, keep_every_look_up: bool, set_apart: Hashes) -> None:
         """`set_apart` holds the files that are no data after all, in order."""
         self._spool, self._keep_every_look_up, self._set_apart = spool, keep_every_look_up, set_apart

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from iobench.base.units import MIB
 from iobench.profiler.activity import Activity, Steps
-from iobench.profiler.job_state import Sightings
+from iobench.profiler.tracing.job_state import Sightings
 
 # Less traffic than this cannot have held up many steps.
 _NOTICEABLE = MIB

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from iobench.base.errors import InputError
-from iobench.results.result import Result
+from iobench.results.files.result import Result
 
 # Each module has one `render`. They are imported on use, since the HTML one is slow to load.
 FORMATS = {"html": "html", "markdown": "markdown", "junit": "junit", "csv": "spreadsheet", "prometheus": "prometheus"}

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup, escape
 
-from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import ceil_div
 from iobench.reports import charts
 from iobench.reports.outline import outline
@@ -25,7 +25,7 @@ from iobench.results.document import (
     has_content,
     printable,
 )
-from iobench.results.result import Result
+from iobench.results.files.result import Result
 from iobench.results.summary import MeasuredSummary
 
 

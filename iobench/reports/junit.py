@@ -3,14 +3,14 @@
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.reports import scopes
 from iobench.reports.outline import outline
 from iobench.reports.outline.judgement import spread
 from iobench.reports.verdict import change_text
 from iobench.results.document import printable
+from iobench.results.files.result import Result
 from iobench.results.parts import Check
-from iobench.results.result import Result
 from iobench.results.summary import Summary
 
 

@@ -9,9 +9,9 @@ from prometheus_client.registry import Collector
 from iobench.base.redact import redact_all
 from iobench.reports.prometheus import Gauges, gauges_of, plain_labels
 from iobench.reports.scopes import places
+from iobench.results.files.result import Result
 from iobench.results.live import LiveFigures
 from iobench.results.parts import TargetFacts
-from iobench.results.result import Result
 
 Labels = tuple[tuple[str, str], ...]
 # By the field of the figures: the counter's name and its help text.

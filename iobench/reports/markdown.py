@@ -17,7 +17,7 @@ from iobench.results.document import (
     has_content,
     printable,
 )
-from iobench.results.result import Result
+from iobench.results.files.result import Result
 
 # An underscore inside a word is no emphasis. The colon, the dot after "www" and "@" would start automatic links.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.", re.IGNORECASE)

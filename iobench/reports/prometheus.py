@@ -7,9 +7,9 @@ from datetime import datetime
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.reports import scopes
-from iobench.results.result import Result
+from iobench.results.files.result import Result
 from iobench.results.summary import SweepSummary
 
 _UNITS_IN_NAMES = ("bytes", "seconds", "bytes_per_second", "ratio")

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from iobench.results.files.result import Result
 from iobench.results.parts import Check, ReportedFinding, TargetFacts
-from iobench.results.result import Result
 from iobench.results.summary import ContractSummary, ExplanationSummary, Summary, SweepSummary
 
 Labels = dict[str, str]

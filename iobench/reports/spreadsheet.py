@@ -3,10 +3,10 @@
 import csv
 import io
 
-from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.reports.scopes import identity, scopes
 from iobench.results.document import printable
-from iobench.results.result import Result
+from iobench.results.files.result import Result
 
 _LABELS = ("test", "repeat", "point", "settings", "epoch", "gpu", "host")
 

@@ -8,7 +8,7 @@ import numpy as np
 import wandb
 
 from iobench.reports import scopes
-from iobench.results.result import SUMMARY_FILE, Result, load_result
+from iobench.results.files.result import SUMMARY_FILE, Result, load_result
 from iobench.results.summary import ContractSummary
 
 _PROJECT = "iobench"

@@ -10,7 +10,7 @@ Purpose = Literal["data", "saves"]
 Charge = Literal["space", "gets", "puts", "heads", "lists", "deletes", "bytes read", "bytes written"]
 
 
-class Outlook(Record):
+class TimeBreakdown(Record):
     """Where the job's time goes. The shares from `stalls` on are of all GPU time, and add up to what is lost."""
 
     fed: float | None
@@ -74,9 +74,9 @@ class JobCosts(Record):
     currency: str | None
     cost_per_day: float | None
     """Of all the job's GPUs. Null without a price."""
-    scaled: Outlook
+    scaled: TimeBreakdown
     """If the storage grows with the job."""
-    unscaled: Outlook | None
+    unscaled: TimeBreakdown | None
     """If it gives no more in all than it gave the trial. Null unless the job is larger."""
     guarantee: Guarantee | None = None
     bill: Bill | None = None

@@ -6,15 +6,15 @@ from typing import Literal
 from iobench.results.record import Record
 
 # A control repeats a run's own load. Each of the others looks for one limit.
-RungKind = Literal["control", "latency", "stream", "bandwidth", "request-rate"]
+LevelKind = Literal["control", "latency", "stream", "bandwidth", "request-rate"]
 Bound = Literal["storage", "client", "not reached"]
 
 
 @dataclass(frozen=True)
-class Rung:
+class Level:
     """A few seconds of requests of one size, with a fixed number in flight."""
 
-    kind: RungKind
+    kind: LevelKind
     size: int
     in_flight: int
     requests_per_second: float
@@ -45,7 +45,8 @@ class Limits(Record):
     """The bytes a second of one request, once that wait is over."""
     bandwidth: Limit | None = None
     request_rate: Limit | None = None
-    rungs: list[Rung]
+    rungs: list[Level]
+    """The levels of the load test, in their order."""
 
-    def last(self, kind: RungKind) -> Rung | None:
-        return next((rung for rung in reversed(self.rungs) if rung.kind == kind), None)
+    def last(self, kind: LevelKind) -> Level | None:
+        return next((level for level in reversed(self.rungs) if level.kind == kind), None)

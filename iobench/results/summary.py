@@ -9,7 +9,7 @@ from iobench.base.errors import Interrupted, IobenchError
 from iobench.base.liveness import is_alive
 from iobench.results.costs import JobCosts
 from iobench.results.document import ReportSection
-from iobench.results.measurement import Span
+from iobench.results.measured.measurement import Span
 from iobench.results.metric import Metric
 from iobench.results.network import EndpointFigures
 from iobench.results.parts import (

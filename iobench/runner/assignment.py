@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from iobench.engine.gpu import Gpu
-from iobench.engine.target_spec import TargetSpec
+from iobench.engine.io.target_spec import TargetSpec
 
 
 class Address(NamedTuple):

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 from iobench.base.errors import RunError
 from iobench.cluster.hosts import Hosts
-from iobench.cluster.pool import Crew, Pool
+from iobench.cluster.pool import Pool, WorkerGroup
 from iobench.cluster.pulse import Pulse
+from iobench.host import network
 from iobench.patterns.pattern import Plan
-from iobench.results.measurement import Measurement
+from iobench.results.measured.measurement import Measurement
 from iobench.results.network import HostNetwork
 from iobench.results.parts import TargetFacts
-from iobench.runner import network
 from iobench.runner.progress import Progress
 
 
 class Entry(NamedTuple):
     name: str
-    crew: Crew
+    worker_group: WorkerGroup
     plan: Plan
     targets: list[TargetFacts]
     # It is given what was measured, and what each host's network did meanwhile.
@@ -31,7 +31,7 @@ def _extent(entries: Sequence[Entry]) -> tuple[float | None, float | None, float
     is_by_clock = any(plan.workload.loader and not plan.work for plan in plans)
     # Each pattern counts its work in a unit of its own.
     work = plans[0].work if len(plans) == 1 else None
-    return work, None if is_by_clock else size, max(entry.crew.start + entry.plan.seconds for entry in entries)
+    return work, None if is_by_clock else size, max(entry.worker_group.start + entry.plan.seconds for entry in entries)
 
 
 async def measure_at_once(
@@ -46,7 +46,7 @@ async def measure_at_once(
             progress.tell(lambda watcher: watcher.update(figures))
 
         progress.tell(lambda watcher: watcher.begin(name, [facts for entry in entries for facts in entry.targets]))
-        running = pool.run_at_once([entry.crew for entry in entries], on_progress)
+        running = pool.run_at_once([entry.worker_group for entry in entries], on_progress)
         measured, own_network = await network.watched(running, hosts.leads_host)
         progress.tell(lambda watcher: watcher.end())
     of_tasks = await hosts.gather(own_network, root_only=True)

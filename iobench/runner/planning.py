@@ -9,23 +9,24 @@ from typing import Any
 
 import psutil
 
-from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import parse_requirement
-from iobench.analysis.needs import Goal
+from iobench.analysis.job.needs import Goal
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import RunError
 from iobench.base.open_files import file_limit, too_many
 from iobench.base.units import ceil_div, format_size
+from iobench.engine.io.target_registry import make_target
 from iobench.engine.runtime import Runtime
-from iobench.engine.target_registry import make_target
-from iobench.patterns.pattern import Pattern, PlaceSpec, Plan
+from iobench.host import cgroups
+from iobench.patterns.pattern import Pattern, Plan, TargetUse
 from iobench.patterns.registry import definitions_for
 from iobench.results.parts import TargetFacts
-from iobench.runner import cgroups, memory, preparation
+from iobench.runner import memory, preparation
 
 
-def make_plan(pattern: Pattern, places: Mapping[str, PlaceSpec] | None = None) -> Plan:
+def make_plan(pattern: Pattern, places: Mapping[str, TargetUse] | None = None) -> Plan:
     """`places` are the pattern's, with what was found out about them."""
-    places = places or pattern.places()
+    places = places or pattern.named_targets()
     targets = {name: make_target(place.target, Runtime()) for name, place in places.items()}
     plan = pattern.plan(targets)
     if pattern.members():
@@ -55,15 +56,15 @@ def make_plan(pattern: Pattern, places: Mapping[str, PlaceSpec] | None = None) -
 
 def _with_members(plan: Plan, pattern: Pattern) -> Plan:
     """The first line-up is taken to need the most space and memory."""
-    line_ups = [{member.scope: (member, make_plan(member.pattern)) for member in one} for one in pattern.line_ups()]
-    first = line_ups[0].values()
+    rounds = [{member.scope: (member, make_plan(member.pattern)) for member in one} for one in pattern.stages()]
+    first = rounds[0].values()
     for member, own in first:
         plan.stored |= {f"{member.name}.{place}": size for place, size in own.stored.items()}
         plan.metrics |= {f"{member.scope}.{name}": value for name, value in own.metrics.items()}
     for name in ("read.bytes", "write.bytes"):
         if all(own.metrics.keys() & {"read.bytes", "write.bytes"} for _, own in first):
             plan.metrics[name] = sum(own.metrics.get(name, 0) for _, own in first)
-    plan.seconds = sum(max(member.start + own.seconds for member, own in one.values()) for one in line_ups)
+    plan.seconds = sum(max(member.start + own.seconds for member, own in one.values()) for one in rounds)
     sharers = len(first)
     peaks = [_peak_memory(member.pattern, own, sharers) for member, own in first]
     plan.metrics |= {

@@ -1,10 +1,10 @@
 """The workers' assignments before the measurement: writing a dataset, and pre-staging it in a cache."""
 
-from iobench.engine.buffers import resident_size
 from iobench.engine.gpu import Gpu
-from iobench.engine.payload import Blob
+from iobench.engine.io.buffers import resident_size
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.target import Target
 from iobench.engine.runtime import for_each
-from iobench.engine.target import Target
 from iobench.patterns.pattern import ObjectSet
 
 _OBJECTS_AT_ONCE = 4
@@ -14,8 +14,8 @@ _SMALL_OBJECTS_AT_ONCE, _SMALL = 16, 2**22
 
 def _own_indexes(gpu: Gpu, data: ObjectSet, on_every_host: bool) -> range:
     """Here a "GPU" is one worker."""
-    team = gpu.on_host if on_every_host else gpu.everyone
-    return range(gpu.rank - team.start, data.count, len(team))
+    process_group = gpu.on_host if on_every_host else gpu.everyone
+    return range(gpu.rank - process_group.start, data.count, len(process_group))
 
 
 def _at_once(data: ObjectSet) -> int:

@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import partial
 
 from iobench.base.units import GIB, ceil_div
-from iobench.engine.ladders import Demand, check_limits
 from iobench.engine.layout import Layout
+from iobench.engine.load_test.limit_search import Demand, check_limits
 from iobench.patterns.pattern import Pattern, Plan, Variant
-from iobench.results.measurement import Measurement
+from iobench.results.measured.measurement import Measurement
 from iobench.results.parts import TargetFacts
 from iobench.runner import planning, preparation
 from iobench.runner.assignment import Address, Assignment
 from iobench.runner.probing import LIMITS_SECONDS, Experiment, Prober
-from iobench.runner.rig import Rig
+from iobench.runner.workers import Workers
 
 # A probe is never worth running out of memory, so it may take only this share of what is free.
 _MEMORY_FOR_A_PROBE = 0.5
@@ -32,8 +32,8 @@ def room_for_probes(facts: TargetFacts, stored: int, gpus: int) -> int:
 
 
 class ProbeRuns:
-    def __init__(self, pattern: Pattern, rig: Rig, prober: Prober) -> None:
-        self._pattern, self._rig, self._hosts, self._prober = pattern, rig, rig.hosts, prober
+    def __init__(self, pattern: Pattern, workers: Workers, prober: Prober) -> None:
+        self._pattern, self._workers, self._hosts, self._prober = pattern, workers, workers.hosts, prober
 
     async def run(self, chosen: Experiment) -> None:
         if isinstance(chosen.subject, Demand):
@@ -48,11 +48,15 @@ class ProbeRuns:
         return all(fits.values())
 
     async def _run_probe(self, chosen: Experiment, work: Assignment, layout: Layout, seconds: float) -> Measurement:
-        with self._rig.progress.stage(f"Probing {chosen.setting.replace('`', '')}", seconds=seconds) as on_progress:
-            return await self._rig.pool.run(work, layout, on_progress)
+        with self._workers.progress.stage(f"Probing {chosen.setting.replace('`', '')}", seconds=seconds) as on_progress:
+            return await self._workers.pool.run(work, layout, on_progress)
 
     async def _probe_limits(self, chosen: Experiment, demand: Demand) -> None:
-        pattern, layout, scratch = self._pattern, self._rig.layout(self._pattern), self._rig.scratch.get(demand.place)
+        pattern, layout, scratch = (
+            self._pattern,
+            self._workers.layout(self._pattern),
+            self._workers.scratch.get(demand.place),
+        )
         on_host = len(layout.host_gpus.get(self._hosts.name, ()))
         if not await self._fits(on_host * min(chosen.room, demand.least_room)):
             return
@@ -61,39 +65,43 @@ class ProbeRuns:
         existing = [blob for index in spread if data and (blob := data.blob(index)).size]
         if not (scratch or existing):
             return
-        places = {demand.place: scratch or self._rig.addresses[demand.place]}
-        assignment = self._rig.assignment(pattern, places, chosen.time_limit)
+        places = {demand.place: scratch or self._workers.addresses[demand.place]}
+        assignment = self._workers.assignment(pattern, places, chosen.time_limit)
         assignment = replace(assignment, work=partial(check_limits, demand, chosen.room, existing))
         found = await self._run_probe(chosen, assignment, layout, LIMITS_SECONDS)
-        self._prober.note(chosen, Plan(), self._rig.gpu_hosts(pattern), found, scratch is not None, self._hosts.reason)
+        self._prober.note(
+            chosen, Plan(), self._workers.gpu_hosts(pattern), found, scratch is not None, self._hosts.reason
+        )
 
     async def _probe_writes(self, chosen: Experiment, pattern: Pattern, place: str) -> None:
-        plan, scratch = planning.make_plan(pattern), self._rig.scratch.get(place)
-        if scratch is None or not await self._fits(self._rig.memory_needed(pattern, plan)):
+        plan, scratch = planning.make_plan(pattern), self._workers.scratch.get(place)
+        if scratch is None or not await self._fits(self._workers.memory_needed(pattern, plan)):
             return
-        assignment = self._rig.assignment(pattern, {place: scratch}, chosen.time_limit)
-        found = await self._run_probe(chosen, assignment, self._rig.layout(pattern), chosen.time_limit)
-        self._prober.note(chosen, plan, self._rig.gpu_hosts(pattern), found, True, self._hosts.reason)
+        assignment = self._workers.assignment(pattern, {place: scratch}, chosen.time_limit)
+        found = await self._run_probe(chosen, assignment, self._workers.layout(pattern), chosen.time_limit)
+        self._prober.note(chosen, plan, self._workers.gpu_hosts(pattern), found, True, self._hosts.reason)
 
     async def _probe_variant(self, chosen: Experiment, variant: Variant) -> None:
-        pattern, address = variant.pattern, self._rig.addresses["target"]
-        plan, layout, data = planning.make_plan(pattern), self._rig.layout(pattern), pattern.generated_data()
-        if not await self._fits(self._rig.memory_needed(pattern, plan)):
+        pattern, address = variant.pattern, self._workers.addresses["target"]
+        plan, layout, data = planning.make_plan(pattern), self._workers.layout(pattern), pattern.generated_data()
+        if not await self._fits(self._workers.memory_needed(pattern, plan)):
             return
-        scratch, time_limit = self._rig.scratch.get("target"), chosen.time_limit
+        scratch, time_limit = self._workers.scratch.get("target"), chosen.time_limit
         if pattern.target != self._pattern.target:
             address, data = Address(pattern.target, "", False), None
         elif data and scratch:
             address, began = scratch._replace(writable=False), time.monotonic()
             work = partial(preparation.write_dataset, data, not scratch.target.shared)
-            writing = Assignment(work, {"target": scratch}, self._rig.run_id, time_limit=time_limit - variant.seconds)
-            written = await self._run_probe(chosen, writing, self._rig.one_lane_a_worker(), 0.0)
+            writing = Assignment(
+                work, {"target": scratch}, self._workers.run_id, time_limit=time_limit - variant.seconds
+            )
+            written = await self._run_probe(chosen, writing, self._workers.one_lane_a_worker(), 0.0)
             time_limit = await self._hosts.call_on_root(
                 lambda: 0.0 if written.cut_short else chosen.time_limit - (time.monotonic() - began)
             )
             if time_limit <= 0:
-                self._prober.note(chosen, plan, self._rig.gpu_hosts(pattern), written, True, self._hosts.reason)
+                self._prober.note(chosen, plan, self._workers.gpu_hosts(pattern), written, True, self._hosts.reason)
                 return
-        assignment = self._rig.assignment(pattern, {"target": address}, time_limit)
+        assignment = self._workers.assignment(pattern, {"target": address}, time_limit)
         found = await self._run_probe(chosen, assignment, layout, plan.seconds)
-        self._prober.note(chosen, plan, self._rig.gpu_hosts(pattern), found, data is not None, self._hosts.reason)
+        self._prober.note(chosen, plan, self._workers.gpu_hosts(pattern), found, data is not None, self._hosts.reason)

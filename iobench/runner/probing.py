@@ -3,29 +3,29 @@
 import time
 from typing import NamedTuple
 
-from iobench.analysis.case import MUCH_IN_RAM
-from iobench.analysis.catalogue import Catalogue
-from iobench.analysis.ceilings import demand_of, setting_of
-from iobench.analysis.diagnosis import Diagnosis, diagnose
+from iobench.analysis.diagnosis.case import MUCH_IN_RAM
+from iobench.analysis.diagnosis.ceilings import demand_of, setting_of
+from iobench.analysis.diagnosis.probes import CONTROL, LIMITS, NO_IO, REMEDY, SAVE_CONTROL, SAVE_REMEDIES
+from iobench.analysis.diagnosis.rules import Diagnosis, diagnose
 from iobench.analysis.findings.saving import demand_of_saves
 from iobench.analysis.guard import Guard
-from iobench.analysis.limits import limits_of
-from iobench.analysis.metrics import resident_share
-from iobench.analysis.probes import CONTROL, LIMITS, NO_IO, REMEDY, SAVE_CONTROL, SAVE_REMEDIES
+from iobench.analysis.metrics.catalogue import Catalogue
+from iobench.analysis.metrics.general import resident_share
+from iobench.analysis.metrics.limits import limits_of
 from iobench.analysis.run import Run
 from iobench.analysis.summary import measure, run_of
 from iobench.base.errors import IobenchError
-from iobench.engine.ladders import Demand
+from iobench.engine.load_test.limit_search import Demand
 from iobench.patterns.pattern import Pattern, Plan, Variant
-from iobench.results.measurement import Measurement, length_of
+from iobench.results.files.measurement_file import RawRun
+from iobench.results.measured.measurement import Measurement, length_of
 from iobench.results.parts import Probe
-from iobench.results.raw import RawRun
 
 # All in seconds. A probe on starved storage overruns its own time, so it gets that again and the grace.
 _BUDGET, _GRACE = 30.0, 4.0
 _TO_STOP_WORKERS, _TO_START_WORKERS = 2.0, 1.0
 # The probe of the limits takes about this long. Requests of half a second draw it out beyond the budget, and without
-# its last rung, the control, it would prove nothing.
+# its last level, the control, it would prove nothing.
 LIMITS_SECONDS, _LONGEST_LIMITS = 8.0, 45.0
 # A probe in which iobench stood still for this share of the time proves nothing.
 _PAUSED = 0.1

@@ -8,9 +8,9 @@ from typing import Protocol
 from iobench.base.faults import explain
 from iobench.base.log import log
 from iobench.cluster.pool import OnProgress
+from iobench.results.files.result import Result
 from iobench.results.live import LiveFigures
 from iobench.results.parts import TargetFacts
-from iobench.results.result import Result
 
 
 class Watcher(Protocol):

@@ -19,17 +19,17 @@ from iobench.base.open_files import raise_soft_limit
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
 from iobench.patterns.pattern import Pattern
-from iobench.results.raw import RawRun, save_raw
-from iobench.results.result import Result
+from iobench.results.files.measurement_file import RawRun, save_raw
+from iobench.results.files.result import Result
 from iobench.results.summary import RunSummary, Summary
-from iobench.runner import output
-from iobench.runner.ensemble import Ensemble
+from iobench.runner.output import files as output
+from iobench.runner.output.reopening import analyse
+from iobench.runner.output.result_folder import UNFINISHED, ResultFolder
+from iobench.runner.pattern_run import PatternRun
 from iobench.runner.progress import Progress
-from iobench.runner.reopening import analyse
-from iobench.runner.result_folder import UNFINISHED, ResultFolder
-from iobench.runner.site import Site
-from iobench.runner.trial import Trial
-from iobench.runner.workspace import Workspace
+from iobench.runner.series.concurrent import Ensemble
+from iobench.runner.storage.marked_folder import MarkedFolder
+from iobench.runner.storage.open_targets import OpenTargets
 
 T = TypeVar("T")
 # A launcher may deliver one Ctrl-C twice.
@@ -42,7 +42,7 @@ class Session:
     def __init__(self, hosts: Hosts, progress: Progress, keep: bool) -> None:
         self.hosts = hosts
         self.progress = progress if hosts.is_root else Progress()
-        self.site = Site(hosts)
+        self.open_targets = OpenTargets(hosts)
         self._pool = Pool(hosts, "iobench.runner.worker")
         self._keep = keep
         self._kept: list[str] = []
@@ -66,7 +66,7 @@ class Session:
 
     @property
     def left_behind(self) -> list[str]:
-        return self.site.leftovers.sentences
+        return self.open_targets.leftovers.sentences
 
     @property
     def _folders(self) -> list[ResultFolder]:
@@ -85,7 +85,7 @@ class Session:
     def use(self, folder: ResultFolder) -> None:
         """On task 0, take this as the command's result folder."""
         self.folder = folder
-        self.site.leftovers.on_change = folder.note_left_behind
+        self.open_targets.leftovers.on_change = folder.note_left_behind
         if self.left_behind:
             folder.note_left_behind(self.left_behind)
         self._open_log.enter_context(logging_to_folder(folder.path))
@@ -98,7 +98,7 @@ class Session:
         if any((await hosts.gather(is_final)).values()):
             return
         await self.drop_datasets()
-        await self.site.disconnect()
+        await self.open_targets.disconnect()
         await hosts.go_on()
         if self._interruption:
             hosts.stop(self._interruption)
@@ -128,8 +128,8 @@ class Session:
             await self.drop_datasets()
             self._dataset = identity
         folder = self._folder_of_run(pattern.name, inner)
-        parts = (pattern, self.hosts, self.site, self._pool, self.progress)
-        trial = Ensemble(*parts, self._start_afresh) if pattern.members() else Trial(*parts)
+        parts = (pattern, self.hosts, self.open_targets, self._pool, self.progress)
+        trial = Ensemble(*parts, self._start_afresh) if pattern.members() else PatternRun(*parts)
         raw = await self._measure(trial, folder, notes)
         await self._pool.close()
         self._uploads_possible |= trial.uploads_possible
@@ -161,9 +161,11 @@ class Session:
 
     async def _release_own(self) -> None:
         """Remove all but finished datasets, which later trials of the same command may use."""
-        await self._release([made for made in self.site.made if not made.marker.get("ready")])
+        await self._release([made for made in self.open_targets.made if not made.marker.get("ready")])
 
-    async def _measure(self, trial: Trial | Ensemble, folder: ResultFolder | None, notes: list[str]) -> RawRun | None:
+    async def _measure(
+        self, trial: PatternRun | Ensemble, folder: ResultFolder | None, notes: list[str]
+    ) -> RawRun | None:
         """Measure, save that, and then probe. What stops a probe takes nothing from a run that had finished."""
         hosts, raw = self.hosts, None
         is_measured = await self._stopping_on_error(trial.measure())
@@ -190,7 +192,7 @@ class Session:
 
     async def drop_datasets(self) -> None:
         """Remove the datasets made so far, unless they are to be kept."""
-        await self._release(list(self.site.made))
+        await self._release(list(self.open_targets.made))
 
     async def finish(self, summary: Summary | None) -> Result | None:
         """Clean up, then save the command's summary with what is kept and left, and its report."""
@@ -206,28 +208,28 @@ class Session:
         log.info("The %s ends as %s", summary.kind, summary.status)
         return self.folder.save(summary, with_report=True)
 
-    async def _release(self, workspaces: list[Workspace]) -> None:
+    async def _release(self, markeds: list[MarkedFolder]) -> None:
         # No task may delete a folder while another's workers still write in it.
         await self.hosts.gather(None)
         kept: list[str] = []
-        if workspaces:
+        if markeds:
             with self.progress.stage("Cleaning up"):
                 self._cleaning = asyncio.ensure_future(
-                    self.site.release(workspaces, self._keep, self._uploads_possible)
+                    self.open_targets.release(markeds, self._keep, self._uploads_possible)
                 )
                 await asyncio.wait([self._cleaning])
             if self._cleaning.cancelled():
-                self.site.abandon()
+                self.open_targets.abandon()
             else:
                 kept = self._cleaning.result()
         for theirs in (await self.hosts.gather(kept)).values():
             self._kept += theirs
-        await self.site.leftovers.compare_notes()
+        await self.open_targets.leftovers.compare_notes()
 
     async def close(self) -> None:
         await self._pool.close()
-        await self.site.release(list(self.site.made), self._keep, uploads_possible=True)
-        await self.site.close()
+        await self.open_targets.release(list(self.open_targets.made), self._keep, uploads_possible=True)
+        await self.open_targets.close()
         for folder in self._folders:
             folder.close(self.hosts.reason)
         self._open_log.close()
@@ -249,15 +251,15 @@ def in_session(
     """Run `work` on a new event loop. SIGINT, SIGTERM and SIGHUP stop it in good order."""
 
     async def main() -> T:
-        team = hosts or Hosts(alone=True)
-        session, loop = Session(team, progress or Progress(), keep), asyncio.get_running_loop()
+        process_group = hosts or Hosts(alone=True)
+        session, loop = Session(process_group, progress or Progress(), keep), asyncio.get_running_loop()
         with contextlib.ExitStack() as handlers:
             for number in _stopping_signals():
                 handlers.callback(signal.signal, number, signal.getsignal(number))
                 loop.add_signal_handler(number, session.on_signal, number)
                 handlers.callback(loop.remove_signal_handler, number)
             try:
-                await team.start()
+                await process_group.start()
                 return await work(session)
             finally:
                 await session.close()

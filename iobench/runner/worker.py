@@ -17,18 +17,18 @@ from iobench.base.orphans import die_with_parent
 from iobench.base.pauses import PauseWatch
 from iobench.cluster.channel import Channel
 from iobench.cluster.pulse import Pulse
-from iobench.engine.connection import Connection
+from iobench.engine.collectives import Collectives, Contribution
 from iobench.engine.gpu import Gpu, WorkerState
-from iobench.engine.group import Contribution, Group
+from iobench.engine.io.connection import Connection
+from iobench.engine.io.reader import OpenTarget
+from iobench.engine.io.target_registry import make_target
 from iobench.engine.layout import Layout, Worker
-from iobench.engine.reader import Place
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
-from iobench.engine.target_registry import make_target
-from iobench.results.measurement import Measurement
+from iobench.host.monitor import Monitor
+from iobench.results.measured.measurement import Measurement
 from iobench.runner.assignment import Address, Assignment
-from iobench.runner.monitor import Monitor
-from iobench.targets.cached import CachedTarget
+from iobench.targets.cache.cached import CachedTarget
 from iobench.targets.spread import SpreadTarget
 
 # New objects between two collections of garbage: Python's default, or with many lanes about what one step makes.
@@ -44,7 +44,7 @@ class WorkerProcess:
         self._runtime = Runtime()
         self._connections: list[tuple[tuple[object, ...], Connection]] = []
         self._number = 0
-        self._group: Group | None = None
+        self._group: Collectives | None = None
         self._go: asyncio.Future[float] | None = None
         self._serving: asyncio.Task[None] | None = None
         self._working: asyncio.Task[Any] | None = None
@@ -66,8 +66,8 @@ class WorkerProcess:
         def send(contribution: Contribution) -> None:
             self.channel.send("contribution", self._number, contribution)
 
-        self._group = group = Group(layout, worker, send)
-        places: dict[str, Place] = {}
+        self._group = group = Collectives(layout, worker, send)
+        places: dict[str, OpenTarget] = {}
         await self._attempt(self._open(assignment, places), assignment)
         self._runtime.buffers.release()
         # What exists by now lives for the whole assignment. Scanning it again would stall the loop.
@@ -99,9 +99,9 @@ class WorkerProcess:
             self.channel.send("progress", Pulse(busy=1))
             await self._runtime.sleep_until(min(start, now + _SIGN_OF_LIFE))
 
-    async def _open(self, assignment: Assignment, places: dict[str, Place]) -> None:
+    async def _open(self, assignment: Assignment, places: dict[str, OpenTarget]) -> None:
         for name, address in assignment.places.items():
-            places[name] = Place(name, await self._connect(address), address.folder, address.writable)
+            places[name] = OpenTarget(name, await self._connect(address), address.folder, address.writable)
 
     async def _connect(self, address: Address) -> Connection:
         wanted = (address.target, address.cache_folder)

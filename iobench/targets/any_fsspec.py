@@ -11,9 +11,9 @@ from pydantic import field_validator
 from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
 from iobench.base.section import nearest
 from iobench.base.urls import scheme_of
+from iobench.engine.io.target import Listing, Read, Target, Upload
+from iobench.engine.io.target_spec import OptionsSpec
 from iobench.engine.runtime import Runtime
-from iobench.engine.target import Listing, Read, Target, Upload
-from iobench.engine.target_spec import OptionsSpec
 from iobench.engine.threads import show_progress
 
 

@@ -4,9 +4,9 @@ import asyncio
 import heapq
 from itertools import count
 
+from iobench.engine.io.target import Read
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import Runtime
-from iobench.engine.target import Read
-from iobench.engine.target_spec import TargetSpec
 from iobench.targets.null import NullTarget
 
 
@@ -30,13 +30,13 @@ class FairLink(NullTarget):
     async def read(self, read: Read) -> None:
         while read.received < read.length:
             size = read.length - read.received
-            if read.tap:
-                await read.tap.demand()
-                size = int(min(read.tap.missing, size))
+            if read.streamed_body:
+                await read.streamed_body.demand()
+                size = int(min(read.streamed_body.missing, size))
             await self._carry(size)
             read.received += size
-            if read.tap:
-                read.tap.note(read.received)
+            if read.streamed_body:
+                read.streamed_body.note(read.received)
 
     async def _carry(self, size: int) -> None:
         loop = asyncio.get_running_loop()

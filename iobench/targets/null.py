@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from iobench.engine.payload import Blob
-from iobench.engine.target import Listing, Read, Target, Upload
-from iobench.engine.target_spec import TargetSpec
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.target import Listing, Read, Target, Upload
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.results.parts import NO_IO_KIND
 
 _REQUESTS_PER_TURN = 16

@@ -6,10 +6,10 @@ from itertools import cycle
 from typing import Any, TypeVar
 
 from iobench.base.errors import TransientError
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.target import Listing, Read, Target, Upload
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import EndpointAttempt
-from iobench.engine.target import Listing, Read, Target, Upload
-from iobench.engine.target_spec import TargetSpec
 
 T = TypeVar("T")
 _ALIKE = ("parts", "hides_uploads", "streams", "drops_unchecked_bytes")

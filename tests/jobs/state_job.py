@@ -231,10 +231,10 @@ def with_weights(job, rank):
     return {"load": seconds}
 
 
-def run_rank(job, rank, meeting):
+def run_rank(job, rank, collective):
     os.environ.update(RANK=str(rank), GLOO_SOCKET_IFNAME="lo")
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", init_method=f"file://{meeting}", rank=rank, world_size=job["ranks"])
+    dist.init_process_group("gloo", init_method=f"file://{collective}", rank=rank, world_size=job["ranks"])
     work = {"dcp": with_dcp, "dcp-s3torchconnector": with_dcp, "torch-save": with_torch_save}
     times = work.get(job["library"], with_weights)(job, rank)
     if rank == 0:

@@ -12,16 +12,16 @@ import time
 
 from tests.support.namespaces import call
 
-MAKE_TAP, TAP_WITHOUT_HEADER = 0x400454CA, 0x0002 | 0x1000
+MAKE_STREAMED_BODY, STREAMED_BODY_WITHOUT_HEADER = 0x400454CA, 0x0002 | 0x1000
 ETHTOOL, GET_SETTINGS, SET_SETTINGS = 0x8946, 1, 2
 # In seconds. A busy machine holds the cable's threads up, and a real cable would have carried on. So it may catch up by
 # this much, which is half of the time between two of iobench's looks at a link.
 CATCH_UP = 0.1
 
 
-def _tap(name, megabits):
+def _streamed_body(name, megabits):
     descriptor = os.open("/dev/net/tun", os.O_RDWR)
-    fcntl.ioctl(descriptor, MAKE_TAP, struct.pack("16sH22x", name.encode(), TAP_WITHOUT_HEADER))
+    fcntl.ioctl(descriptor, MAKE_STREAMED_BODY, struct.pack("16sH22x", name.encode(), STREAMED_BODY_WITHOUT_HEADER))
     settings = ctypes.create_string_buffer(struct.pack("I", GET_SETTINGS), 44)
     request = struct.pack("16sP16x", name.encode(), ctypes.addressof(settings))
     with socket.socket(type=socket.SOCK_DGRAM) as handle:
@@ -50,7 +50,7 @@ def cable(host, server, megabits, says=None, loses_every=None):
     """The server is 10.77.2.1. The ends say that they have `says` megabits, and the host's frames may get lost."""
     stop, ends = threading.Event(), []
     for number, space in enumerate((server, host), 1):
-        ends.append(_tap(name := f"tap{space[-6:]}", says or megabits))
+        ends.append(_streamed_body(name := f"tap{space[-6:]}", says or megabits))
         call("ip", "link", "set", name, "netns", space)
         call("ip", "-n", space, "link", "set", name, "name", "eth0", "mtu", 9000, "up")
         call("ip", "-n", space, "address", "add", f"10.77.2.{number}/24", "dev", "eth0")

@@ -16,7 +16,7 @@ PROGRAM = [sys.executable, "-m", "iobench"]
 PROGRAM_WITHOUT_HTML = [
     sys.executable,
     "-c",
-    "import iobench.runner.output as output; output.save_report = lambda result: None; import iobench.__main__",
+    "import iobench.runner.output.files as output; output.save_report = lambda result: None; import iobench.__main__",
 ]
 
 

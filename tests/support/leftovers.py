@@ -4,9 +4,9 @@ import uvloop
 from hypothesis import strategies as st
 
 from iobench.engine.runtime import Runtime
-from iobench.runner import preflight
-from iobench.runner.clean import clean
-from iobench.runner.workspace import MARKER, Workspace
+from iobench.runner.storage import preflight
+from iobench.runner.storage.clean import clean
+from iobench.runner.storage.marked_folder import MARKER, MarkedFolder
 
 LOOK_ALIKE = "iobench-run-20260101T000000-0123456789ab"
 NAMES = st.sampled_from(["a", "b c", "*", "[a]", "a?", "é", "iobench-", "iobench-data", LOOK_ALIKE, MARKER, "uploads"])
@@ -29,7 +29,7 @@ def make(spec, **marker):
     """The name of a new marked folder that holds one object. By default its run has ended."""
 
     async def work(connection):
-        workspace = Workspace.new(connection, "run")
+        workspace = MarkedFolder.new(connection, "run")
         await workspace.create()
         await workspace.save(**{"owner": None} | marker)
         await connection.call(lambda: connection.target.put(f"{workspace.folder}inner/own", memoryview(b"x")))

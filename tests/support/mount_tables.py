@@ -1,8 +1,8 @@
 """Mounts as the kernel lists them, and iobench's advice on them."""
 
-from iobench.analysis import mounts
+from iobench.analysis.diagnosis import mounts
 from iobench.results.parts import TargetFacts
-from iobench.targets.mounts import identify
+from iobench.targets.folder.mounts import identify
 
 ROOT = "1 0 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw\n"
 

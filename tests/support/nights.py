@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from iobench.analysis.nights import Tolerances
+from iobench.analysis.compare.nights import Tolerances
+from iobench.commands.nightly.conclusion import conclude_night
+from iobench.commands.nightly.history import History
 from iobench.config.contracts import load_contract
 from iobench.config.nightly import limit_tests, with_limits
-from iobench.runner.history import History
-from iobench.runner.nightly import conclude_night
 from tests.support.simulation import limited
 from tests.support.stored import saved_contract
 from tests.support.workloads import paced

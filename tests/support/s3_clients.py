@@ -2,9 +2,9 @@
 
 import uvloop
 
+from iobench.engine.io.target_registry import target_at
 from iobench.engine.runtime import Runtime
-from iobench.engine.target_registry import target_at
-from iobench.runner import preflight
+from iobench.runner.storage import preflight
 
 
 def round_trip(**settings):

@@ -7,32 +7,32 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from iobench.analysis.probes import NO_IO
+from iobench.analysis.diagnosis.probes import NO_IO
 from iobench.analysis.summary import summarize
 from iobench.base.errors import NotFoundError
 from iobench.base.units import GIB
 from iobench.cluster.hub import Hub
 from iobench.config.patterns import open_pattern
-from iobench.engine.connection import Connection
+from iobench.engine.collectives import Collectives
 from iobench.engine.gpu import Gpu, WorkerState
-from iobench.engine.group import Group
-from iobench.engine.ladders import check_limits
+from iobench.engine.io.connection import Connection
+from iobench.engine.io.reader import OpenTarget
 from iobench.engine.layout import Layout, Task
-from iobench.engine.reader import Place
+from iobench.engine.load_test.limit_search import check_limits
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
-from iobench.engine.virtual_clock import VirtualLoop
+from iobench.engine.simulation.virtual_clock import VirtualLoop
 from iobench.patterns.pattern import Plan, Variant
 from iobench.patterns.registry import definitions_for
-from iobench.results.measurement import Measurement
+from iobench.results.files.measurement_file import RawRun
+from iobench.results.files.result import Result
+from iobench.results.measured.measurement import Measurement
 from iobench.results.parts import TargetFacts
-from iobench.results.raw import RawRun
-from iobench.results.result import Result
 from iobench.results.summary import RunSummary
-from iobench.runner.ensemble import joined
+from iobench.runner.pattern_run import unanalysed
 from iobench.runner.planning import make_plan
 from iobench.runner.probing import Prober
-from iobench.runner.trial import unanalysed
+from iobench.runner.series.concurrent import joined
 from iobench.targets.null import NullTarget
 
 
@@ -125,7 +125,7 @@ class SimulatedTarget(NullTarget):
         store.log.append((operation, key, offset, size, start, loop.time()))
 
     async def read(self, read):
-        if read.tap:
+        if read.streamed_body:
             await self._stream(read)
             return
         if self.store.has_only_what_was_put and read.key not in self.store.objects:
@@ -136,11 +136,11 @@ class SimulatedTarget(NullTarget):
     async def _stream(self, read):
         """Each piece takes as long as a request of its size, and none is sent before it is wanted."""
         while read.received < read.length:
-            await read.tap.demand()
-            size = int(min(read.tap.missing, read.length - read.received))
+            await read.streamed_body.demand()
+            size = int(min(read.streamed_body.missing, read.length - read.received))
             await self._take("read", read.key, size, read.received)
             read.received += size
-            read.tap.note(read.received)
+            read.streamed_body.note(read.received)
 
     async def put(self, key, data):
         await self._take("commit" if key.endswith(".committed") else "write", key, len(data))
@@ -211,13 +211,14 @@ async def _run(pattern, stores, tasks, work, start=0.0):
     ]
     for worker in layout.workers:
         runtime = Runtime(now=loop.time)
-        group = groups[worker.task, worker.slot] = Group(
+        group = groups[worker.task, worker.slot] = Collectives(
             layout, worker, partial(loop.call_soon, hubs[worker.task].from_worker)
         )
         targets = {
-            name: SimulatedTarget(place.target, runtime, stores[name]) for name, place in pattern.places().items()
+            name: SimulatedTarget(place.target, runtime, stores[name])
+            for name, place in pattern.named_targets().items()
         }
-        places = {name: Place(name, Connection(target), "", True) for name, target in targets.items()}
+        places = {name: OpenTarget(name, Connection(target), "", True) for name, target in targets.items()}
         evict = pattern.page_cache == "evict"
         states.append(
             WorkerState(
@@ -254,21 +255,21 @@ def _on_a_new_clock(work, stores, overshoot):
 
 
 def _run_member(member, stores, tasks):
-    own = {place: stores[f"{member.name}.{place}"] for place in member.pattern.places()}
+    own = {place: stores[f"{member.name}.{place}"] for place in member.pattern.named_targets()}
     return _run(member.pattern, own, tasks, member.pattern.run, member.start)
 
 
 def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0, work=None):
     """`stores` is one Store for all places, or one for each."""
-    stores = stores if isinstance(stores, dict) else dict.fromkeys(pattern.places(), stores)
+    stores = stores if isinstance(stores, dict) else dict.fromkeys(pattern.named_targets(), stores)
     tasks = [Task(f"node-{host}", processes) for host in range(hosts)]
     if not pattern.members():
         return _on_a_new_clock(_run(pattern, stores, tasks, work or pattern.run), stores, overshoot)
     members = {}
-    for line_up in pattern.line_ups():
+    for line_up in pattern.rounds():
         found = _on_a_new_clock(together(_run_member(one, stores, tasks) for one in line_up), stores, overshoot)
         for member, raw in zip(line_up, found, strict=True):
-            places = member.pattern.places().items()
+            places = member.pattern.named_targets().items()
             raw.summary.targets = [TargetFacts(name=name, url=at.target.url, client="native") for name, at in places]
             members[member.scope] = raw
     whole = unanalysed(pattern, make_plan(pattern), [], {})
@@ -277,7 +278,7 @@ def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0, work=None):
 
 
 def _probe(pattern, raw, stores, *layout):
-    prober = Prober(pattern, raw, dict.fromkeys(pattern.places(), GIB))
+    prober = Prober(pattern, raw, dict.fromkeys(pattern.named_targets(), GIB))
     while chosen := prober.choose():
         if isinstance(chosen.subject, Variant):
             variant = chosen.subject.pattern
@@ -296,7 +297,7 @@ def simulate(pattern, stores, *layout, may_have_problems=False, probes=False, pa
     raw = raw_run(pattern, stores, *layout, **options)
     raw.measurement.pauses = list(pauses)
     raw.summary.targets = [TargetFacts(name=name, url=url, client="native") for name, url in (urls or {}).items()]
-    specs = {name: place.target for name, place in pattern.places().items()}
+    specs = {name: place.target for name, place in pattern.named_targets().items()}
     if any(spec.prices or not spec.shared for spec in specs.values()):
         raw.summary.targets = [
             TargetFacts(name=name, url=spec.url, client="native", shared=spec.shared, prices=spec.prices)

@@ -3,19 +3,19 @@
 from pathlib import Path
 
 from iobench.analysis.summary import summarize
+from iobench.commands.validate.contract_runs import ContractRuns, folders_of
+from iobench.results.files.measurement_file import save_raw
+from iobench.results.files.result import Result
 from iobench.results.parts import TargetFacts
-from iobench.results.raw import save_raw
-from iobench.results.result import Result
-from iobench.runner.contract_runs import ContractRuns, folders_of
 from tests.support.simulation import Store, raw_run
 
 
 def saved_run(folder, pattern, timing):
     """`timing()` gives a new Store's `seconds`."""
-    raw = raw_run(pattern, {place: Store(timing()) for place in pattern.places()})
+    raw = raw_run(pattern, {place: Store(timing()) for place in pattern.named_targets()})
     raw.summary.targets = [
         TargetFacts(name=name, url=place.target.url, client="native", prices=place.target.prices)
-        for name, place in pattern.places().items()
+        for name, place in pattern.named_targets().items()
     ]
     Path(folder).mkdir(parents=True)
     save_raw(Path(folder), raw)

@@ -1,9 +1,9 @@
 """Summaries written by hand."""
 
-from iobench.results.files import to_json
-from iobench.results.result import load_result
+from iobench.results.files.result import load_result
+from iobench.results.files.writing import to_json
 from iobench.results.summary import Point, SweepSummary
-from iobench.runner.reopening import with_meaning
+from iobench.runner.output.reopening import with_pattern_texts
 
 
 def empty_summary(kind, name, status):
@@ -20,7 +20,7 @@ def finding(id_, **keys):
 
 def save_summary(folder, summary):
     (folder / "summary.json").write_text(to_json(summary))
-    return with_meaning(load_result(folder))
+    return with_pattern_texts(load_result(folder))
 
 
 def sweep_of(key, rates):

@@ -8,15 +8,15 @@ import pytest
 import uvloop
 
 from iobench.base.errors import NotFoundError, StorageError
-from iobench.engine.connection import Connection
-from iobench.engine.payload import Blob, Payload
-from iobench.engine.reader import Place
+from iobench.engine.io.connection import Connection
+from iobench.engine.io.payload import Blob, Payload
+from iobench.engine.io.reader import OpenTarget
+from iobench.engine.io.storage import Storage
+from iobench.engine.io.target_registry import make_target, target_at
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime
-from iobench.engine.storage import Storage
-from iobench.engine.target_registry import make_target, target_at
-from iobench.runner.workspace import Workspace
-from iobench.targets.cached import CachedTarget
+from iobench.runner.storage.marked_folder import MarkedFolder
+from iobench.targets.cache.cached import CachedTarget
 
 MIB = 2**20
 FOLDER_CLIENTS = {"native": {}, "direct": {"direct": True}, "aiofiles": {"client": "aiofiles"}}
@@ -36,14 +36,14 @@ async def opened(spec):
     target = make_target(spec, Runtime())
     connection = Connection(CachedTarget(target, spec.cache.directory) if spec.cache else target)
     await connection.call(connection.target.open)
-    workspace = Workspace.new(Connection(target), "run")
+    workspace = MarkedFolder.new(Connection(target), "run")
     await workspace.create()
     try:
-        place = Place("target", connection, workspace.folder, writable=True)
+        place = OpenTarget("target", connection, workspace.folder, writable=True)
         yield Storage(place, Recorder(range(1), 0.0), 0, "load", "full"), connection, workspace.folder
     finally:
         assert (await workspace.remove()).problem is None
-        assert await Workspace.find(workspace.connection) == []
+        assert await MarkedFolder.find(workspace.connection) == []
         await connection.call(connection.target.close)
 
 

@@ -3,15 +3,15 @@
 import math
 from collections import defaultdict
 
-from iobench.analysis import trends
-from iobench.analysis.case import NOTABLE, SAVE_ROLES, Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.pace import LoaderPace
-from iobench.analysis.pauses import paused
-from iobench.analysis.strain import Strain, strain_over
+from iobench.analysis.diagnosis.case import NOTABLE, SAVE_ROLES, Case, Finding
+from iobench.analysis.diagnosis.pauses import paused
+from iobench.analysis.hooks import Turn, in_turn
+from iobench.analysis.metrics import trends
+from iobench.analysis.metrics.client_load import ClientLoad, client_load_over
+from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import format_time
-from iobench.results.measurement import Role, Span
-from iobench.results.timeline import Floats
+from iobench.results.measured.measurement import Role, Span
+from iobench.results.measured.timeline import Floats
 
 # CPU use is sampled twenty times a second, so shorter work has too few samples.
 _SHORTEST_JUDGED = 0.5
@@ -25,16 +25,18 @@ _TIMER_GRAIN = 0.002
 CLIENT_TITLE = "iobench was the limit, not the storage"
 
 
-def _strain(case: Case, weights: Floats, in_flight_per_gpu: float = math.inf, library: str | None = None) -> Strain:
+def _client_load(
+    case: Case, weights: Floats, in_flight_per_gpu: float = math.inf, library: str | None = None
+) -> ClientLoad:
     """Work that imitates a `library` waits for its modelled CPU time, which is not iobench's, even with no I/O."""
     if case.run.does_no_io and not library:
-        return Strain(1.0, "the target did no I/O at all")
-    return strain_over(case.run, weights, in_flight_per_gpu)
+        return ClientLoad(1.0, "the target did no I/O at all")
+    return client_load_over(case.run, weights, in_flight_per_gpu)
 
 
-def _strain_of_saving(case: Case, spans: list[Span]) -> Strain:
+def _client_load_of_saving(case: Case, spans: list[Span]) -> ClientLoad:
     saving = case.run.workload.saving
-    return _strain(case, case.run.coverage(spans), library=saving.library if saving else None)
+    return _client_load(case, case.run.coverage(spans), library=saving.library if saving else None)
 
 
 def more_cores(case: Case) -> str:
@@ -51,9 +53,9 @@ def more_cores(case: Case) -> str:
     return f"Give iobench more CPU: {', or '.join([*ways, 'use a host with more or faster cores'])}."
 
 
-def _finding(case: Case, when: str, strain: Strain) -> Finding:
+def _finding(case: Case, when: str, client_load: ClientLoad) -> Finding:
     lag = case.metrics.get("client.loop_lag_p99", 0.0)
-    evidence = f"While {when}, {strain.evidence} (event-loop lag p99 {format_time(lag)})."
+    evidence = f"While {when}, {client_load.evidence} (event-loop lag p99 {format_time(lag)})."
     if not case.run.does_no_io:
         evidence += " The storage may be faster."
     return Finding("client-bound", CLIENT_TITLE, evidence, more_cores(case))
@@ -66,18 +68,18 @@ def _in_flight(case: Case) -> float:
 
 def _while_moving_data(case: Case) -> Finding | None:
     weights = trends.measured_seconds(case.run, case.feed_flows)
-    strain = _strain(case, weights, _in_flight(case), case.run.workload.library)
-    if not strain.is_at_limit:
+    client_load = _client_load(case, weights, _in_flight(case), case.run.workload.library)
+    if not client_load.is_at_limit:
         return None
-    finding = _finding(case, "moving data", strain)
+    finding = _finding(case, "moving data", client_load)
     finding.fixed_severity, finding.doubts, finding.closes_case = "warning", _EVERY_METRIC, True
     return finding
 
 
-def _too_slow_a_loader(case: Case, pace: LoaderPace) -> Strain | None:
+def _too_slow_a_loader(case: Case, pace: LoaderPace) -> ClientLoad | None:
     without_io = pace.fed_without_io
     if without_io is not None and 1 - without_io > _MOST_OF_THE_STALL * (1 - pace.fed_share):
-        return Strain(1.0, f"it could not keep up: with no I/O at all, utilization was only {without_io:.0%}")
+        return ClientLoad(1.0, f"it could not keep up: with no I/O at all, utilization was only {without_io:.0%}")
     # Requests that took less time in all than the GPUs waited cannot be why they waited.
     is_brief = pace.reads.seconds < _MOST_OF_THE_STALL * case.times.waiting
     ahead = max(pace.queue_seconds, pace.loader.step_time)
@@ -87,17 +89,17 @@ def _too_slow_a_loader(case: Case, pace: LoaderPace) -> Strain | None:
         and ahead < _TIMER_GRAIN
         and (is_brief or pace.load() < 1)
     ):
-        return Strain(1.0, f"it could not refill a queue that lasts for only {format_time(ahead)} in time")
+        return ClientLoad(1.0, f"it could not refill a queue that lasts for only {format_time(ahead)} in time")
     return None
 
 
 def _while_waiting(case: Case) -> Finding | None:
-    strain = _strain(case, case.run.measurement.timeline.total("waiting"), _in_flight(case))
-    if case.pace and not strain.is_at_limit:
-        strain = _too_slow_a_loader(case, case.pace) or strain
-    if case.waiting < NOTABLE or not strain.is_at_limit:
+    client_load = _client_load(case, case.run.measurement.timeline.total("waiting"), _in_flight(case))
+    if case.pace and not client_load.is_at_limit:
+        client_load = _too_slow_a_loader(case, case.pace) or client_load
+    if case.waiting < NOTABLE or not client_load.is_at_limit:
         return None
-    finding = _finding(case, "GPUs waited for data", strain)
+    finding = _finding(case, "GPUs waited for data", client_load)
     finding.waiting = case.waiting * (1 - case.whereabouts.elsewhere if case.run.does_no_io else 1)
     if finding.waiting < NOTABLE:
         return None
@@ -125,11 +127,11 @@ def _around_requests(case: Case) -> Finding | None:
 
 def _while_saves_block(case: Case) -> Finding | None:
     run = case.run
-    strain = _strain_of_saving(case, run.spans(Role.BLOCKED))
+    client_load = _client_load_of_saving(case, run.spans(Role.BLOCKED))
     only_stages = run.does_no_io and run.workload.saving and run.workload.saving.staging_time is not None
-    if case.saving < NOTABLE or not strain.is_at_limit or only_stages:
+    if case.saving < NOTABLE or not client_load.is_at_limit or only_stages:
         return None
-    finding = _finding(case, "saves blocked training", strain)
+    finding = _finding(case, "saves blocked training", client_load)
     finding.saving = case.saving
     finding.doubts = ["gpu.", "write.", "job.", *case.own_metrics_over(run.spans(*SAVE_ROLES))]
     return finding
@@ -142,14 +144,14 @@ def _in_the_background(case: Case) -> list[Finding]:
         alike[span.role, span.place].append(span)
     findings = []
     for (role, place), spans in alike.items():
-        strain = _strain_of_saving(case, spans)
-        if strain.is_at_limit and sum(span.seconds for span in spans) >= _SHORTEST_JUDGED:
+        client_load = _client_load_of_saving(case, spans)
+        if client_load.is_at_limit and sum(span.seconds for span in spans) >= _SHORTEST_JUDGED:
             doubts = case.own_metrics_over(spans)
             if role is not Role.RESTORE:
                 doubts.append("write.")
             elif not case.pace:
                 doubts.append("read.")
-            findings.append(_finding(case, f"the {role} ran on {place}", strain))
+            findings.append(_finding(case, f"the {role} ran on {place}", client_load))
             findings[-1].doubts = doubts
     return findings
 

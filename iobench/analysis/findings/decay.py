@@ -2,9 +2,9 @@
 
 from statistics import median
 
-from iobench.analysis import trends
-from iobench.analysis.case import Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.hooks import Turn, in_turn
+from iobench.analysis.metrics import trends
 from iobench.base.units import format_rate
 
 # Smaller falls come and go on healthy storage.

@@ -1,10 +1,10 @@
 """`hidden-cache`: reads may have come from a cache that iobench can neither empty nor look into."""
 
-from iobench.analysis.case import Case, Finding
-from iobench.analysis.catalogue import COLD
+from iobench.analysis.diagnosis.case import Case, Finding
 from iobench.analysis.findings.page_cache import doubts_about
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.results.measurement import Role
+from iobench.analysis.hooks import Turn, in_turn
+from iobench.analysis.metrics.catalogue import COLD
+from iobench.results.measured.measurement import Role
 
 
 @in_turn(Turn.CACHES)

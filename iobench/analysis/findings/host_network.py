@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iobench.analysis.case import NOTABLE, Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_rate, format_share
 from iobench.results.network import LinkFigures
 
@@ -12,8 +12,8 @@ from iobench.results.network import LinkFigures
 _CARRIED = 0.1
 # The link must have been full for this share of the time in which the requests were made.
 _MOSTLY = 0.5
-# In seconds. A run that varies its load fills the link only for a rung or two.
-_A_RUNG = 1.0
+# In seconds. A run that varies its load fills the link only for a level or two.
+_A_LEVEL = 1.0
 # A sound link drops a few frames of other protocols. TCP slows visibly from this share of its packets on.
 _DROPPED, _FEWEST_DROPS = 0.001, 20
 # Any narrow point on the way costs TCP some segments, since that is how it finds the point.
@@ -73,7 +73,7 @@ def _full(case: Case, links: list[_Used], operation: str) -> Finding | None:
     def seconds_full(one: _Used) -> float:
         return one.link.seconds_full_receiving if operation == "read" else one.link.seconds_full_sending
 
-    long_enough = _A_RUNG if case.run.workload.varies_load else _MOSTLY * seconds
+    long_enough = _A_LEVEL if case.run.workload.varies_load else _MOSTLY * seconds
     full = [one for one in links if seconds and seconds_full(one) >= long_enough]
     if not full:
         return None

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from itertools import takewhile
 from statistics import median
 
-from iobench.analysis.case import NOTABLE, Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.probes import LIMITS
-from iobench.analysis.slowness import share_the_loss, tail_in
+from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.probes import LIMITS
+from iobench.analysis.diagnosis.slowness import share_the_loss, tail_in
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import counted, format_time
-from iobench.results.measurement import Request, joined, length_of
+from iobench.results.measured.measurement import Request, joined, length_of
 
 # Fewer slow requests fall on one object by chance.
 _FEWEST_SLOW = 3

@@ -7,12 +7,12 @@ Without one, a cause is named only where the run's own requests show it.
 import math
 from collections.abc import Callable
 
-from iobench.analysis import mounts
-from iobench.analysis.case import Case, Finding
-from iobench.analysis.ceilings import Ceilings, shortfall
+from iobench.analysis.diagnosis import mounts
+from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.ceilings import Ceilings, shortfall
+from iobench.analysis.diagnosis.probes import LIMITS, NO_IO
 from iobench.analysis.findings.passing import PASSING_REMEDY, PASSING_TITLE
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.probes import LIMITS, NO_IO
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import KIB, format_number, format_rate, format_size, format_time
 
 # Waiting is the cause if even the luckiest request waited for this share of the mean one's time.
@@ -183,7 +183,7 @@ def _findings(case: Case) -> list[Finding]:
         return list(filter(None, [_outlasts_the_queue(case)]))
     # A library's one burst of requests queues more than the control's steady load of the same mean depth.
     is_comparable = case.run.workload.library is None
-    if is_comparable and ceilings.likeness == "quicker" and ceilings.probe and ceilings.probe.fresh:
+    if is_comparable and ceilings.control_verdict == "quicker" and ceilings.probe and ceilings.probe.fresh:
         return [_gone_by_the_probe(case, ceilings)]
     return list(filter(None, [_from_the_run(case, ceilings)]))
 

@@ -1,11 +1,11 @@
 """`metadata-bound`: opens and look-ups take the time, and not the bytes."""
 
-from iobench.analysis.case import NOTABLE, Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.pace import LoaderPace
-from iobench.analysis.probes import LIMITS
+from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.probes import LIMITS
+from iobench.analysis.hooks import Turn, in_turn
+from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import format_time
-from iobench.results.measurement import MAIN_PHASE, Role, merged
+from iobench.results.measured.measurement import MAIN_PHASE, Role, merged
 
 LOOK_UPS = ("stat", "miss", "open", "list")
 # At this, the 2,339 look-ups of `import torch` take over ten seconds.

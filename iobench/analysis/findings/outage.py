@@ -3,10 +3,10 @@
 from itertools import pairwise
 from statistics import median
 
-from iobench.analysis.case import Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import counted, format_time
-from iobench.results.measurement import RETRYING, SHORTEST_OUTAGE, Request, Stretch, length_of
+from iobench.results.measured.measurement import RETRYING, SHORTEST_OUTAGE, Request, Stretch, length_of
 
 # A request is held up if it takes this many times its kind's median. Large ones are silent for long by nature.
 _HELD = 4

@@ -1,7 +1,7 @@
 """`unexplained-stall`: GPUs waited while they had no request under way, so the storage is not the cause."""
 
-from iobench.analysis.case import NOTABLE, Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.hooks import Turn, in_turn
 
 
 @in_turn(Turn.OUTSIDE_STORAGE)

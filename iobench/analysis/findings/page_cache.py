@@ -1,10 +1,10 @@
 """`page-cache`: whether RAM served reads that were meant for the storage."""
 
-from iobench.analysis.case import MUCH_IN_RAM, Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.metrics import resident_share
+from iobench.analysis.diagnosis.case import MUCH_IN_RAM, Case, Finding
+from iobench.analysis.hooks import Turn, in_turn
+from iobench.analysis.metrics.general import resident_share
 from iobench.analysis.run import Run
-from iobench.results.measurement import Flow, Role
+from iobench.results.measured.measurement import Flow, Role
 
 
 def _is_in_ram(run: Run, place: str) -> bool:

@@ -2,10 +2,10 @@
 
 from statistics import median
 
-from iobench.analysis.case import NOTABLE, Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_time
-from iobench.results.measurement import Request, Role, Stretch, length_of
+from iobench.results.measured.measurement import Request, Role, Stretch, length_of
 
 # A request is slow from this many times the time of the quickest quarter's slowest on.
 _SLOWER = 2.0

@@ -2,13 +2,13 @@
 
 import math
 
-from iobench.analysis.case import NOTABLE, Case, Finding
-from iobench.analysis.ceilings import Ceilings, flat_out, in_pieces
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.probes import LIMITS
+from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.ceilings import Ceilings, flat_out, in_pieces
+from iobench.analysis.diagnosis.probes import LIMITS
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_number, format_rate, format_share
-from iobench.engine.ladders import Demand
-from iobench.results.measurement import Flow, Role
+from iobench.engine.load_test.limit_search import Demand
+from iobench.results.measured.measurement import Flow, Role
 
 # In seconds. A probe would take far longer than saves that blocked for less than this in all.
 _WORTH_A_PROBE = 1.0

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from iobench.analysis.case import Case, Finding
-from iobench.analysis.ceilings import steady_loss
-from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.ceilings import steady_loss
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_time, some_of
-from iobench.results.measurement import FAILED_ATTEMPTS, Tally, merged
+from iobench.results.measured.measurement import FAILED_ATTEMPTS, Tally, merged
 
 # A slow endpoint's attempts take this many times as long as a sound one's, at the median.
 _SLOWER = 2.0

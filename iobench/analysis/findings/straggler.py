@@ -3,11 +3,11 @@
 from statistics import median
 from typing import NamedTuple
 
-from iobench.analysis.case import MUCH_IN_RAM, NOTABLE, Case, Finding
-from iobench.analysis.ceilings import steady_loss
-from iobench.analysis.meaning import Turn, in_turn
+from iobench.analysis.diagnosis.case import MUCH_IN_RAM, NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.ceilings import steady_loss
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_time
-from iobench.results.measurement import Flow, Role, merged
+from iobench.results.measured.measurement import Flow, Role, merged
 
 # How many times as long as the others' a straggler's median request takes.
 _SLOWER = 2.0

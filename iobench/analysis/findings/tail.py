@@ -3,13 +3,13 @@
 import re
 from statistics import fmean
 
-from iobench.analysis.case import Case, Finding
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.pace import LoaderPace
-from iobench.analysis.probes import LIMITS, NO_IO
-from iobench.analysis.slowness import Tail, share_the_loss, tail_of
+from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.probes import LIMITS, NO_IO
+from iobench.analysis.diagnosis.slowness import Tail, share_the_loss, tail_of
+from iobench.analysis.hooks import Turn, in_turn
+from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import format_time
-from iobench.results.measurement import Role
+from iobench.results.measured.measurement import Role
 
 # More than this share of all requests is no tail.
 _RARE = 0.2

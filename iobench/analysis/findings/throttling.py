@@ -1,9 +1,9 @@
 """`throttling`: the store refuses requests, and backing off takes time."""
 
-from iobench.analysis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case, Finding
 from iobench.analysis.findings.outage import outages, retrying_in, with_back_off
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.metrics import THROTTLED
+from iobench.analysis.hooks import Turn, in_turn
+from iobench.analysis.metrics.general import THROTTLED
 
 # Once backing off takes this much of the request time, no other cause of a loader's stall can be told from it.
 _DOMINANT = 0.4

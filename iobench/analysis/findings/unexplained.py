@@ -1,9 +1,9 @@
 """`unexplained-stall`: GPUs waited, or a clause on speed was missed, and the evidence supports no cause."""
 
-from iobench.analysis.case import NOTABLE, Case, Finding
-from iobench.analysis.ceilings import Ceilings
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.probes import LIMITS, NO_IO
+from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.ceilings import Ceilings
+from iobench.analysis.diagnosis.probes import LIMITS, NO_IO
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_rate, format_share, format_time
 
 # Causes that a run shows by itself, so that a rule which stayed silent rules its own out.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from iobench.analysis.models import NAMED_MODELS, PRECISION_BYTES, ModelSpec
+from iobench.analysis.job.shapes import NAMED_MODELS, PRECISION_BYTES, ModelSpec
 from iobench.base.units import ceil_div, counted, parse_count, parse_size, parse_time
 from iobench.config.dlio.translation import Translation, counts, one_of, or_unset, positive, word
 from iobench.config.validation import validate

@@ -42,7 +42,7 @@ def unwrap(document: YamlDocument) -> None:
         document.origins |= {keys[1:]: at for keys, at in document.origins.items() if keys[:1] == ("workload",)}
 
 
-class Workload:
+class DlioWorkload:
     """Override `pattern` as you would any document, and then call `complete`."""
 
     def __init__(self, source: YamlDocument) -> None:

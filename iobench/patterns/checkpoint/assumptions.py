@@ -1,9 +1,9 @@
 """What a result with saves says that it took for granted."""
 
 from iobench.base.units import counted, format_rate, format_share, format_size, format_time
-from iobench.patterns.checkpoint.library import Library
+from iobench.patterns.checkpoint.library import CheckpointLibrary
 from iobench.patterns.checkpoint.saves import Saves
-from iobench.patterns.imitation.places import is_folder
+from iobench.patterns.imitation.storage_kinds import is_folder
 from iobench.patterns.imitation.tensors import ASSUMED_TENSOR
 from iobench.results.workload import Saving
 
@@ -47,7 +47,7 @@ def _of_size(saves: Saves) -> list[str]:
     return notes
 
 
-def _of_library(library: Library, saves: Saves, saving: Saving) -> list[str]:
+def _of_library(library: CheckpointLibrary, saves: Saves, saving: Saving) -> list[str]:
     kinds = {"a folder" if is_folder(tier.target) else "S3": is_folder(tier.target) for tier in saves.tiers}
     rates = "; ".join(
         f"on {kind}, {' and '.join(map(format_rate, library.rates(on_folder)))}" for kind, on_folder in kinds.items()

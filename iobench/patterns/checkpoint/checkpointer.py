@@ -9,13 +9,13 @@ from functools import partial
 
 from iobench.base.errors import RunError
 from iobench.engine.gpu import Gpu
-from iobench.engine.storage import Storage
-from iobench.patterns.checkpoint.files import Restorer, Saved, TierPlace
+from iobench.engine.io.storage import Storage
+from iobench.patterns.checkpoint.analysis.metrics import needed_from
+from iobench.patterns.checkpoint.files.base import Restorer, Saved, TierPlace
 from iobench.patterns.checkpoint.keys import DRAIN, RESTORE, SAVE
-from iobench.patterns.checkpoint.metrics import needed_from
 from iobench.patterns.checkpoint.saves import Saves
 from iobench.patterns.checkpoint.slowdown import Slowdown
-from iobench.results.measurement import Role
+from iobench.results.measured.measurement import Role
 
 
 class Checkpointer:

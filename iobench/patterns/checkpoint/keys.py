@@ -5,17 +5,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from iobench.analysis.models import ModelSpec
+from iobench.analysis.job.shapes import ModelSpec
 from iobench.base.section import Count, CountOrZero, KeyProblem, PositiveShare, Rate, Section, Share, Size, choice
 from iobench.base.units import MIB, counted
 from iobench.base.urls import scheme_of
-from iobench.engine.target_registry import AnyTarget
-from iobench.engine.target_spec import TargetSpec
+from iobench.engine.io.target_registry import AnyTarget
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.patterns.checkpoint.libraries import AnyLibrary
 from iobench.patterns.imitation import tensors
-from iobench.patterns.imitation.places import is_folder, is_imitated
+from iobench.patterns.imitation.storage_kinds import is_folder, is_imitated
 from iobench.patterns.pattern import InFlight
-from iobench.results.measurement import Role
+from iobench.results.measured.measurement import Role
 
 # The names of the spans, and of the requests that are made in them.
 BLOCKED, SAVE, DRAIN, RESTORE = Role.BLOCKED.value, "save", "drain", "restore"

@@ -10,10 +10,10 @@ from pydantic import AfterValidator
 
 from iobench.base.section import Rate, Section, Size, TimeOrZero
 from iobench.base.units import MIB, format_size
-from iobench.engine.buffers import resident_sizes
-from iobench.engine.payload import Blob
-from iobench.engine.storage import Storage
-from iobench.patterns.checkpoint.archive import TAIL, Archive
+from iobench.engine.io.buffers import resident_sizes
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.storage import Storage
+from iobench.patterns.checkpoint.files.archive import TAIL, Archive
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation.reads import FILE_PIECE, Fetch, LookUp, Round, bounded
 from iobench.patterns.imitation.s3fs_file import Block, ReadAhead, parts_of
@@ -74,7 +74,7 @@ class Upload(NamedTuple):
         return resident_sizes((length for _, length in self.parts), self.at_once)
 
 
-class Library(Section):
+class CheckpointLibrary(Section):
     """Its fields are the library's own settings with the library's defaults, and its measured CPU time."""
 
     # The release whose source and requests the imitation follows.

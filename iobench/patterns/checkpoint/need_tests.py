@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from iobench.analysis.needs import Need
+from iobench.analysis.job.needs import Need
 from iobench.base.units import counted, written_rate
-from iobench.patterns.checkpoint.files import Restorer
+from iobench.patterns.checkpoint.files.base import Restorer
 from iobench.patterns.checkpoint.saves import Saves
 from iobench.patterns.pattern import NeedTest
 

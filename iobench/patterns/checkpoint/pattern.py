@@ -7,23 +7,23 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from iobench.analysis.case import Case, Finding
-from iobench.analysis.job import JobSpec
-from iobench.analysis.job_model import stall_in_job
-from iobench.analysis.meaning import Rule
-from iobench.analysis.models import ModelSpec
-from iobench.analysis.needs import Need
+from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.hooks import Rule
+from iobench.analysis.job.model import stall_in_job
+from iobench.analysis.job.needs import Need
+from iobench.analysis.job.shapes import ModelSpec
+from iobench.analysis.job.spec import JobSpec
 from iobench.analysis.run import Run
 from iobench.base.section import Count, TimeOrZero
 from iobench.engine.gpu import Gpu
-from iobench.engine.target import Target
-from iobench.patterns.checkpoint import findings, metrics, remedies, report
+from iobench.engine.io.target import Target
+from iobench.patterns.checkpoint.analysis import findings, metrics, remedies, report
 from iobench.patterns.checkpoint.assumptions import assumptions
 from iobench.patterns.checkpoint.checkpointer import Checkpointer
 from iobench.patterns.checkpoint.keys import CheckpointKeys, TierSpec
 from iobench.patterns.checkpoint.need_tests import saves_test
 from iobench.patterns.checkpoint.saves import Saves
-from iobench.patterns.pattern import NeedTest, Pattern, PlaceSpec, Plan, Variant
+from iobench.patterns.pattern import NeedTest, Pattern, Plan, TargetUse, Variant
 from iobench.results.document import ReportSection
 
 
@@ -53,8 +53,8 @@ class Checkpoint(CheckpointKeys, Pattern):
     def _saves(self) -> Saves:
         return Saves(self, self.gpus, self.target, "target", self.job, self._prefix)
 
-    def places(self) -> dict[str, PlaceSpec]:
-        return self._saves.places()
+    def named_targets(self) -> dict[str, TargetUse]:
+        return self._saves.named_targets()
 
     def most_parts(self) -> int:
         return 1 if self.library else self.writers

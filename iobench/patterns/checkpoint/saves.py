@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from iobench.analysis.job import GPUS_PER_NODE, JobSpec
+from iobench.analysis.job.spec import GPUS_PER_NODE, JobSpec
 from iobench.base.errors import InputError
 from iobench.base.units import ceil_div
-from iobench.engine.target import Target
-from iobench.engine.target_spec import TargetSpec
-from iobench.patterns.checkpoint.files import Files, TierPlace
+from iobench.engine.io.target import Target
+from iobench.engine.io.target_spec import TargetSpec
+from iobench.patterns.checkpoint.files.base import Files, TierPlace
+from iobench.patterns.checkpoint.files.of_library import LibraryFiles
+from iobench.patterns.checkpoint.files.plain import PlainFiles
 from iobench.patterns.checkpoint.keys import CheckpointKeys
-from iobench.patterns.checkpoint.library_files import LibraryFiles
-from iobench.patterns.checkpoint.plain_files import PlainFiles
-from iobench.patterns.checkpoint.shards import Shards, Sizing, shards_of
-from iobench.patterns.pattern import PlaceSpec, Plan
+from iobench.patterns.checkpoint.shards import SavedShards, Sizing, shards_of
+from iobench.patterns.pattern import Plan, TargetUse
 from iobench.results.workload import Background, JobTraffic, Saving, Tier
 
 
@@ -39,10 +39,10 @@ class Saves:
         ]
 
     @property
-    def shards(self) -> Shards:
+    def shards(self) -> SavedShards:
         return shards_of(self._sizing)
 
-    def _files_of(self, shards: Shards) -> Files:
+    def _files_of(self, shards: SavedShards) -> Files:
         keys = self.keys
         if keys.library:
             return LibraryFiles(keys.library, shards, self.is_gathered)
@@ -92,8 +92,8 @@ class Saves:
         """The nearest earlier tier that gets this save."""
         return max(earlier for earlier in range(tier) if number % self.tiers[earlier].every == 0)
 
-    def places(self) -> dict[str, PlaceSpec]:
-        return {tier.name: PlaceSpec(tier.target) for tier in self.tiers}
+    def named_targets(self) -> dict[str, TargetUse]:
+        return {tier.name: TargetUse(tier.target) for tier in self.tiers}
 
     def check_hosts(self, hosts: int) -> None:
         local = [tier.name for tier in self.tiers if not tier.target.shared]

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from iobench.analysis.models import ModelSpec
+from iobench.analysis.job.shapes import ModelSpec
 from iobench.base.units import ceil_div
 
 
@@ -20,7 +20,7 @@ class Sizing(NamedTuple):
     job_gpus: int | None
 
 
-class Need(NamedTuple):
+class NeededPart(NamedTuple):
     """A stretch of the state that one GPU alone saved, in shares of it."""
 
     gpu: int
@@ -32,7 +32,7 @@ def _scaled(size: int, scale: float) -> int:
     return size and max(1, round(size * scale))
 
 
-class Shards:
+class SavedShards:
     """A shard begins with what every replica needs, if its GPU is the one to write that."""
 
     def __init__(self, sizing: Sizing) -> None:
@@ -68,11 +68,11 @@ class Shards:
         last_holder = ceil_div(replica_gpus * self.gpus, self.job_gpus) - 1
         return min(last_holder, ceil_div(self.rank_of(gpu) % replica_gpus * self.gpus, self.job_gpus))
 
-    def needs(self, restorer: int, restorers: int) -> list[Need]:
+    def needs(self, restorer: int, restorers: int) -> list[NeededPart]:
         """The restorers cut the sharded state anew, into equal stretches."""
         start, stop = Fraction(restorer * self.gpus, restorers), Fraction((restorer + 1) * self.gpus, restorers)
         savers = range(restorer * self.gpus // restorers, ceil_div((restorer + 1) * self.gpus, restorers))
-        return [Need(gpu, max(Fraction(0), start - gpu), min(Fraction(1), stop - gpu)) for gpu in savers]
+        return [NeededPart(gpu, max(Fraction(0), start - gpu), min(Fraction(1), stop - gpu)) for gpu in savers]
 
     def restorers_on(self, gpu: int, restorers: int) -> range:
         """Those whose stretches begin in this GPU's shard."""
@@ -80,5 +80,5 @@ class Shards:
 
 
 @lru_cache(maxsize=8)
-def shards_of(sizing: Sizing) -> Shards:
-    return Shards(sizing)
+def shards_of(sizing: Sizing) -> SavedShards:
+    return SavedShards(sizing)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from iobench.base.errors import StorageError
 from iobench.engine.gpu import Gpu
-from iobench.patterns.consistency.ledger import Check, book_pass, book_refusal, book_violation
+from iobench.patterns.consistency.ledger import ConsistencyCheck, book_pass, book_refusal, book_violation
 
 _TAKEN = (errno.EEXIST, errno.EAGAIN, errno.EACCES)
 _NOT_OFFERED = (errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOLCK, errno.EPERM, errno.EINVAL)
@@ -47,7 +47,12 @@ def _fcntl(path: str, held: list[int]) -> None:
     fcntl.fcntl(_open_to_lock(path, held), fcntl.F_OFD_SETLK, _WHOLE_FILE)
 
 
-_CONTESTS = {Check.CREATE: _create, Check.MKDIR: _mkdir, Check.FLOCK: _flock, Check.FCNTL: _fcntl}
+_CONTESTS = {
+    ConsistencyCheck.CREATE: _create,
+    ConsistencyCheck.MKDIR: _mkdir,
+    ConsistencyCheck.FLOCK: _flock,
+    ConsistencyCheck.FCNTL: _fcntl,
+}
 
 
 def _attempt(reach: Callable[[str, list[int]], None], held: list[int], path: str) -> _Try:
@@ -72,7 +77,7 @@ def _remove(path: str) -> None:
         (os.rmdir if os.path.isdir(path) else os.unlink)(path)
 
 
-def _judge(gpu: Gpu, check: Check, key: str, tries: dict[int, _Try]) -> None:
+def _judge(gpu: Gpu, check: ConsistencyCheck, key: str, tries: dict[int, _Try]) -> None:
     winners = sorted(rank for rank, one in tries.items() if one.has_won)
     if refusal := next((one.refusal for one in tries.values() if one.refusal), None):
         book_refusal(gpu, check, refusal)
@@ -88,14 +93,14 @@ async def hold_contests(gpu: Gpu, number: int) -> None:
     storage = gpu.storage_for()
     for check, reach in _CONTESTS.items():
         key, held = f"{check.name.lower()}-{number}", list[int]()
-        if check in (Check.FLOCK, Check.FCNTL) and gpu.rank == 0:
+        if check in (ConsistencyCheck.FLOCK, ConsistencyCheck.FCNTL) and gpu.rank == 0:
             # Making the file is another contest.
             await storage.commit(key, b"lock")
         await gpu.barrier()
         tries = await gpu.gather("contest", {gpu.rank: await storage.on_path(key, partial(_attempt, reach, held))})
         if held:
             await storage.on_path(key, partial(_let_go, held))
-        if check in (Check.CREATE, Check.MKDIR) and tries[gpu.rank].has_won:
+        if check in (ConsistencyCheck.CREATE, ConsistencyCheck.MKDIR) and tries[gpu.rank].has_won:
             # A host that lost may remember the name as missing, and then could not clean it up.
             await storage.on_path(key, _remove)
         if gpu.rank == 0:

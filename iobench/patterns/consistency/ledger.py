@@ -7,7 +7,7 @@ from iobench.analysis.run import Run
 from iobench.engine.gpu import Gpu
 
 
-class Check(StrEnum):
+class ConsistencyCheck(StrEnum):
     WRITE = "Read after a write"
     LISTED = "Listing after a write"
     OVERWRITE = "Read after an overwrite"
@@ -21,7 +21,14 @@ class Check(StrEnum):
     FCNTL = "Locks (fcntl)"
 
 
-ONLY_ON_FOLDERS = (Check.IN_PLACE, Check.CREATE, Check.MKDIR, Check.RENAME, Check.FLOCK, Check.FCNTL)
+ONLY_ON_FOLDERS = (
+    ConsistencyCheck.IN_PLACE,
+    ConsistencyCheck.CREATE,
+    ConsistencyCheck.MKDIR,
+    ConsistencyCheck.RENAME,
+    ConsistencyCheck.FLOCK,
+    ConsistencyCheck.FCNTL,
+)
 
 
 class Outcome(NamedTuple):
@@ -35,21 +42,21 @@ class Outcome(NamedTuple):
     refusal: str
 
 
-def book_pass(gpu: Gpu, check: Check) -> None:
+def book_pass(gpu: Gpu, check: ConsistencyCheck) -> None:
     gpu.book(f"tries/{check.name}", 1)
 
 
-def book_violation(gpu: Gpu, check: Check, example: str, delay: float = 0.0) -> None:
+def book_violation(gpu: Gpu, check: ConsistencyCheck, example: str, delay: float = 0.0) -> None:
     gpu.book(f"tries/{check.name}", 1)
     gpu.book(f"violations/{check.name}", 1)
     gpu.book_worst(f"violations/{check.name}", delay, example)
 
 
-def book_refusal(gpu: Gpu, check: Check, reason: str) -> None:
+def book_refusal(gpu: Gpu, check: ConsistencyCheck, reason: str) -> None:
     gpu.book_worst(f"refusals/{check.name}", 0.0, reason)
 
 
-def outcome_of(run: Run, check: Check) -> Outcome:
+def outcome_of(run: Run, check: ConsistencyCheck) -> Outcome:
     found = run.measurement
     tries, violations = (round(found.sum_of(f"{what}/{check.name}")) for what in ("tries", "violations"))
     delay, example = found.worst.get(f"violations/{check.name}", (0.0, ""))

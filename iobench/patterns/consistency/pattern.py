@@ -5,13 +5,13 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from iobench.analysis.meaning import Rule
+from iobench.analysis.hooks import Rule
 from iobench.analysis.run import Run
 from iobench.base.errors import InputError
 from iobench.base.section import Count, KeyProblem, Time
 from iobench.base.units import MIB
 from iobench.engine.gpu import Gpu
-from iobench.engine.target import Target
+from iobench.engine.io.target import Target
 from iobench.patterns.consistency import report
 from iobench.patterns.consistency.contests import hold_contests
 from iobench.patterns.consistency.visibility import Visibility

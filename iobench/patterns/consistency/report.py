@@ -1,9 +1,9 @@
 """What the checks' outcomes mean: the metrics, the finding and the table."""
 
-from iobench.analysis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case, Finding
 from iobench.analysis.run import Run
 from iobench.base.units import counted, format_time
-from iobench.patterns.consistency.ledger import ONLY_ON_FOLDERS, Check, Outcome, outcome_of
+from iobench.patterns.consistency.ledger import ONLY_ON_FOLDERS, ConsistencyCheck, Outcome, outcome_of
 from iobench.results.document import Badge, Bullets, Cell, ReportSection, Table
 from iobench.results.metric import Metric
 
@@ -15,12 +15,12 @@ DEFINITIONS = {
 }
 # Mount options, with their values, that keep a kind of lock on its own host: NFS's and Lustre's.
 _LOCAL_LOCKS = {
-    Check.FLOCK: (("nolock", ""), ("local_lock", "all"), ("local_lock", "flock"), ("localflock", "")),
-    Check.FCNTL: (("nolock", ""), ("local_lock", "all"), ("local_lock", "posix"), ("localflock", "")),
+    ConsistencyCheck.FLOCK: (("nolock", ""), ("local_lock", "all"), ("local_lock", "flock"), ("localflock", "")),
+    ConsistencyCheck.FCNTL: (("nolock", ""), ("local_lock", "all"), ("local_lock", "posix"), ("localflock", "")),
 }
 
 
-def _outcome(run: Run, check: Check) -> Outcome:
+def _outcome(run: Run, check: ConsistencyCheck) -> Outcome:
     outcome, target = outcome_of(run, check), run.main_target
     options = (target.mount_options if target else None) or {}
     for name, value in _LOCAL_LOCKS.get(check, ()) if outcome.violations else ():
@@ -30,8 +30,8 @@ def _outcome(run: Run, check: Check) -> Outcome:
     return outcome
 
 
-def _outcomes(run: Run) -> dict[Check, Outcome]:
-    return {check: _outcome(run, check) for check in Check}
+def _outcomes(run: Run) -> dict[ConsistencyCheck, Outcome]:
+    return {check: _outcome(run, check) for check in ConsistencyCheck}
 
 
 def metrics(run: Run) -> dict[str, float]:
@@ -47,7 +47,7 @@ def metrics(run: Run) -> dict[str, float]:
     }
 
 
-def _listed(checks: list[Check]) -> str:
+def _listed(checks: list[ConsistencyCheck]) -> str:
     return ", ".join(check[0].lower() + check[1:] for check in checks)
 
 
@@ -87,7 +87,7 @@ def headline(run: Run) -> list[str]:
     return lines
 
 
-def _verdict(check: Check, outcome: Outcome) -> Cell:
+def _verdict(check: ConsistencyCheck, outcome: Outcome) -> Cell:
     if outcome.violations:
         return Badge("wrong", "bad")
     if outcome.refusal:
@@ -112,5 +112,5 @@ def section(run: Run) -> ReportSection:
     remarks = [
         f"{check}: {one.example or one.refusal}" for check, one in outcomes.items() if one.example or one.refusal
     ]
-    table = Table(["Check", "Result", "Tries", "Violations", "Longest unseen"], rows)
+    table = Table(["ConsistencyCheck", "Result", "Tries", "Violations", "Longest unseen"], rows)
     return ReportSection("Consistency", [table, Bullets(remarks)])

@@ -6,9 +6,9 @@ from functools import partial
 
 from iobench.base.units import KIB, format_time
 from iobench.engine.gpu import Gpu
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.engine.runtime import together
-from iobench.patterns.consistency.ledger import Check, book_pass, book_refusal, book_violation
+from iobench.patterns.consistency.ledger import ConsistencyCheck, book_pass, book_refusal, book_violation
 
 # Gives None if all is as it should be, and otherwise what it found.
 Look = Callable[[], Awaitable[str | None]]
@@ -46,25 +46,31 @@ class Visibility:
         # A client that caches what is missing gets the chance to.
         await self._is_gone(theirs)
         await self._is_listed(theirs, wanted=False)
-        looks = {Check.WRITE: partial(self._has, theirs), Check.LISTED: partial(self._is_listed, theirs, True)}
+        looks = {
+            ConsistencyCheck.WRITE: partial(self._has, theirs),
+            ConsistencyCheck.LISTED: partial(self._is_listed, theirs, True),
+        }
         await self._change(partial(storage.write, own), "wrote", theirs, looks)
         own, theirs = self._pair(name, _LATER_SIZE, 1)
         await self._change(
-            partial(storage.write, own), "overwrote", theirs, {Check.OVERWRITE: partial(self._has, theirs)}
+            partial(storage.write, own), "overwrote", theirs, {ConsistencyCheck.OVERWRITE: partial(self._has, theirs)}
         )
         if self._has_paths and storage.target.writes_in_place:
             own, theirs = self._pair(name, _LATER_SIZE, 2)
             in_place = partial(storage.write_at, own, 0, own.size)
-            await self._change(in_place, "wrote into", theirs, {Check.IN_PLACE: partial(self._has, theirs)})
+            await self._change(in_place, "wrote into", theirs, {ConsistencyCheck.IN_PLACE: partial(self._has, theirs)})
         if self._has_paths and storage.target.renames:
             await self._watch_renames(name, theirs)
         elif self._has_paths:
-            book_refusal(self._gpu, Check.RENAME, "The mount has no rename.")
-        looks = {Check.DELETE: partial(self._is_gone, theirs), Check.UNLISTED: partial(self._is_listed, theirs, False)}
+            book_refusal(self._gpu, ConsistencyCheck.RENAME, "The mount has no rename.")
+        looks = {
+            ConsistencyCheck.DELETE: partial(self._is_gone, theirs),
+            ConsistencyCheck.UNLISTED: partial(self._is_listed, theirs, False),
+        }
         await self._change(partial(storage.delete, own.key), "deleted", theirs, looks)
 
     async def _change(
-        self, change: Callable[[], Awaitable[None]], verb: str, theirs: Blob, looks: Mapping[Check, Look]
+        self, change: Callable[[], Awaitable[None]], verb: str, theirs: Blob, looks: Mapping[ConsistencyCheck, Look]
     ) -> None:
         gpu = self._gpu
         await gpu.barrier()
@@ -73,7 +79,7 @@ class Visibility:
         opening = f"GPU {gpu.far_rank} {verb} {theirs.key}, and GPU {gpu.rank}"
         await together(self._judge(check, look, acknowledged, opening) for check, look in looks.items())
 
-    async def _judge(self, check: Check, look: Look, acknowledged: float, opening: str) -> None:
+    async def _judge(self, check: ConsistencyCheck, look: Look, acknowledged: float, opening: str) -> None:
         gpu = self._gpu
         found = await look()
         if found is None:
@@ -142,6 +148,6 @@ class Visibility:
         if found not in whole:
             what = "read a mix of two versions" if found else "found it missing or empty"
             example = f"GPU {gpu.far_rank} renamed new files over {before.key}, and GPU {gpu.rank} {what} meanwhile."
-            book_violation(gpu, Check.RENAME, example)
+            book_violation(gpu, ConsistencyCheck.RENAME, example)
         elif is_watchable:
-            book_pass(gpu, Check.RENAME)
+            book_pass(gpu, ConsistencyCheck.RENAME)

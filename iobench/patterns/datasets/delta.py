@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from iobench.base.errors import InputError
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets.formats import Look
 from iobench.patterns.datasets.listing import AT_ONCE, DELTA_LOG

@@ -4,8 +4,8 @@ from collections import Counter
 from statistics import median
 
 from iobench.base.errors import InputError
-from iobench.engine.connection import Connection
-from iobench.engine.payload import Blob
+from iobench.engine.io.connection import Connection
+from iobench.engine.io.payload import Blob
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets.formats import Format, Look, Shard, formats
 from iobench.patterns.datasets.formats.loose import EXTENSION, Loose

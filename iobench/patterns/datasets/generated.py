@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from iobench.base.units import ceil_div
-from iobench.engine.blocks import Blocks, Ints
-from iobench.engine.payload import Blob, Payload, derive_seed
+from iobench.engine.io.blocks import Blocks, Ints
+from iobench.engine.io.payload import Blob, Payload, derive_seed
 from iobench.engine.permutation import Permutation, mix, normal
 from iobench.patterns.datasets.framing import Framing, Parquet, Tar
 from iobench.patterns.datasets.shards import Piece, Shards, split

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobench.base.units import ceil_div
-from iobench.engine.blocks import Blocks
-from iobench.engine.payload import Blob
+from iobench.engine.io.blocks import Blocks
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.reader import Range
 from iobench.engine.permutation import Permutation
-from iobench.engine.reader import Range
 from iobench.engine.shared_bytes import SharedBytes
 from iobench.patterns.datasets.formats import Footer, Shard
 from iobench.patterns.datasets.shards import Piece, Shards, split

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.patterns.datasets.formats import Format, Look, Shard, cannot_count, cut_short
 
 _INDEX = "index.json"

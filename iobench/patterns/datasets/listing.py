@@ -9,13 +9,13 @@ from functools import partial
 
 from iobench.base.errors import InputError, StorageError
 from iobench.base.log import LOG_FILE
-from iobench.engine.connection import Connection
-from iobench.engine.payload import Blob
+from iobench.engine.io.connection import Connection
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.target import Listing
 from iobench.engine.runtime import for_each
-from iobench.engine.target import Listing
 from iobench.patterns.datasets import left_out
 from iobench.patterns.datasets.locations import GLOB, PARTITION, expanded, shared_start
-from iobench.results.result import SUMMARY_FILE
+from iobench.results.files.result import SUMMARY_FILE
 
 MOST_FILES = 20_000_000
 AT_ONCE = 16

@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, ValidationError, WithJsonS
 
 from iobench.base.errors import InputError
 from iobench.base.urls import scheme_of, tidy_url
-from iobench.engine.target_registry import target_at
-from iobench.engine.target_spec import TargetSpec
+from iobench.engine.io.target_registry import target_at
+from iobench.engine.io.target_spec import TargetSpec
 
 GLOB = re.compile(r"[*?\[]")
 MOST_NAMES = 1_000_000

@@ -3,7 +3,7 @@
 from typing import Any
 
 from iobench.base.units import ceil_div
-from iobench.engine.payload import Blob, Payload, derive_seed
+from iobench.engine.io.payload import Blob, Payload, derive_seed
 from iobench.engine.permutation import mix
 from iobench.patterns.pattern import GeneratedData
 

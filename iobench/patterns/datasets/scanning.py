@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
 from iobench.base.units import GIB, MIB, ceil_div, counted
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets.formats import Format, Look, Shard, cannot_count, cut_short
 

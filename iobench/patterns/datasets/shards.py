@@ -7,10 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from iobench.engine.blocks import Blocks, Ints
-from iobench.engine.payload import Blob
+from iobench.engine.io.blocks import Blocks, Ints
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.reader import Range
 from iobench.engine.permutation import Permutation
-from iobench.engine.reader import Range
 from iobench.patterns.pattern import ObjectSet
 
 # Offset, length, and the first sample that needs these bytes.

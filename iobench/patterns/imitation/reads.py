@@ -5,10 +5,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from iobench.base.units import GIB, MIB, ceil_div
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.storage import Storage
 from iobench.engine.layout import portion
-from iobench.engine.payload import Blob
 from iobench.engine.runtime import for_each
-from iobench.engine.storage import Storage
 from iobench.patterns.imitation.cpu import Cpu
 from iobench.patterns.imitation.s3fs_file import Block
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iobench.analysis.models import PRECISION_BYTES, ModelSpec
+from iobench.analysis.job.shapes import PRECISION_BYTES, ModelSpec
 from iobench.base.section import KeyProblem
 from iobench.base.units import GIB, MIB, ceil_div, format_size
 from iobench.engine.layout import portion

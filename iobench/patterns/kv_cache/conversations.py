@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from iobench.base.section import Count, CountOrZero, PositiveNumber, Section
-from iobench.patterns.kv_cache.requests import Request
+from iobench.patterns.kv_cache.requests import InferenceRequest
 
 _MOST_TOKENS, _MOST_TURNS, _MOST_OPEN = 10**6, 1000, 10**6
 
@@ -37,16 +37,16 @@ def _chunks(conversation: _Open, system_tokens: int, chunk_tokens: int) -> list[
     return [(conversation.number if end > system_tokens else None, end) for end in ends]
 
 
-def converse(spec: Conversations, chunk_tokens: int, seed: int) -> Iterator[Request]:
+def converse(spec: Conversations, chunk_tokens: int, seed: int) -> Iterator[InferenceRequest]:
     """Without end. Requests come at random, each from one of the open conversations."""
     draw, numbers, arrival = random.Random(seed), count(), 0.0
-    seats: dict[int, _Open] = {}
+    placements: dict[int, _Open] = {}
     while True:
-        seat = draw.randrange(spec.at_once)
-        conversation = seats.pop(seat, None) or _Open(next(numbers), spec.system_tokens)
+        placement = draw.randrange(spec.at_once)
+        conversation = placements.pop(placement, None) or _Open(next(numbers), spec.system_tokens)
         conversation.tokens += max(1, round(spec.tokens_per_turn * draw.uniform(0.5, 1.5)))
         conversation.turns += 1
         if conversation.turns < spec.turns:
-            seats[seat] = conversation
-        yield Request(arrival, conversation.tokens, _chunks(conversation, spec.system_tokens, chunk_tokens))
+            placements[placement] = conversation
+        yield InferenceRequest(arrival, conversation.tokens, _chunks(conversation, spec.system_tokens, chunk_tokens))
         arrival += draw.expovariate(spec.requests_per_second)

@@ -1,9 +1,9 @@
 """Where a cache on this storage does not pay, or does not keep up."""
 
-from iobench.analysis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case, Finding
 from iobench.analysis.findings.client import CLIENT_TITLE, more_cores
-from iobench.analysis.meaning import Turn, in_turn
-from iobench.analysis.strain import Strain, strain_over
+from iobench.analysis.hooks import Turn, in_turn
+from iobench.analysis.metrics.client_load import ClientLoad, client_load_over
 from iobench.base.units import format_number, format_share, format_time
 from iobench.patterns.kv_cache import sums
 
@@ -20,10 +20,10 @@ OF_SPEED = ("kv.ttft", "kv.queue_time", "kv.fetch_rate", "kv.gpu_time_saved", "k
 def client_bound(case: Case) -> Finding | None:
     run = case.run
     fetching = run.series(run.flows("read"))
-    strain = Strain(1.0, "the target did no I/O at all") if run.does_no_io else strain_over(run, fetching)
-    if not (fetching.any() and strain.is_at_limit):
+    client_load = ClientLoad(1.0, "the target did no I/O at all") if run.does_no_io else client_load_over(run, fetching)
+    if not (fetching.any() and client_load.is_at_limit):
         return None
-    evidence = f"While chunks were fetched, {strain.evidence}. The storage may be faster."
+    evidence = f"While chunks were fetched, {client_load.evidence}. The storage may be faster."
     return Finding("client-bound", CLIENT_TITLE, evidence, more_cores(case), fixed_severity="warning", doubts=OF_SPEED)
 
 
@@ -80,7 +80,7 @@ def late_writes(case: Case) -> Finding | None:
     )
 
 
-@in_turn(Turn.BREVITY)
+@in_turn(Turn.TOO_SHORT)
 def few_fetches(case: Case) -> Finding | None:
     fetched = case.metrics.get("kv.storage_hit_chunks", 0)
     if fetched >= _FEWEST_FETCHED:

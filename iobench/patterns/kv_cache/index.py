@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from iobench.patterns.kv_cache.requests import Request
+from iobench.patterns.kv_cache.requests import InferenceRequest
 
 
 class Copy(NamedTuple):
@@ -36,7 +36,7 @@ class Index:
     def __len__(self) -> int:
         return len(self._held)
 
-    def use(self, number: int, request: Request) -> Lookup:
+    def use(self, number: int, request: InferenceRequest) -> Lookup:
         found = Lookup([], [])
         for place, chunk in enumerate(request.chunks):
             found.copies.append(self._held.setdefault(chunk, Copy(number, place)))
@@ -61,7 +61,7 @@ class Forecast:
     held: int = 0
 
 
-def forecast(requests: Iterable[Request], capacity: int | None, chunk_tokens: int) -> Forecast:
+def forecast(requests: Iterable[InferenceRequest], capacity: int | None, chunk_tokens: int) -> Forecast:
     index, found = Index(capacity), Forecast()
     for number, request in enumerate(requests):
         is_new = [copy.request == number for copy in index.use(number, request).copies]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from iobench.analysis.catalogue import PERCENTILES
+from iobench.analysis.metrics.catalogue import PERCENTILES
 from iobench.analysis.run import Run
 from iobench.patterns.kv_cache import sums
 from iobench.results.metric import Metric

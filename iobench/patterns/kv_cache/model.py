@@ -1,6 +1,6 @@
 """A model as it is served: the bytes that a token leaves in the cache, and the work of computing it."""
 
-from iobench.analysis.models import NAMED_MODELS, PRECISION_BYTES, ModelSpec
+from iobench.analysis.job.shapes import NAMED_MODELS, PRECISION_BYTES, ModelSpec
 from iobench.base.section import Count, Size
 
 _AS_SERVED: dict[str, dict[str, int]] = {

@@ -10,19 +10,19 @@ from typing import Annotated, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from iobench.analysis.job import PEAK_TFLOPS
-from iobench.analysis.meaning import Rule
+from iobench.analysis.hooks import Rule
+from iobench.analysis.job.spec import PEAK_TFLOPS
 from iobench.analysis.run import Run
 from iobench.base.errors import InputError
 from iobench.base.section import Count, KeyProblem, PositiveNumber, PositiveShare, Size, SizeOrZero, Time
 from iobench.base.units import GIB, format_size
 from iobench.engine.gpu import Gpu
-from iobench.engine.target import Target
+from iobench.engine.io.target import Target
 from iobench.patterns.kv_cache import findings, metrics, report
 from iobench.patterns.kv_cache.conversations import Conversations, converse
 from iobench.patterns.kv_cache.index import Forecast, forecast
 from iobench.patterns.kv_cache.model import ServedModel
-from iobench.patterns.kv_cache.requests import Request
+from iobench.patterns.kv_cache.requests import InferenceRequest
 from iobench.patterns.kv_cache.server import Server, Serving
 from iobench.patterns.kv_cache.store import ChunkStore
 from iobench.patterns.kv_cache.trace import read_trace
@@ -129,7 +129,7 @@ class KvCache(Pattern):
         capacity = None if self.capacity is None else self.capacity // sizes.chunk_bytes
         return Serving(self._chunk_tokens, sizes.prefill_speed, self.ram // sizes.chunk_bytes, capacity)
 
-    def _requests(self) -> Iterator[Request]:
+    def _requests(self) -> Iterator[InferenceRequest]:
         if self._trace_path:
             source = read_trace(self._trace_path, self.block_tokens, self._chunk_tokens)
         else:

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 
-class Request(NamedTuple):
+class InferenceRequest(NamedTuple):
     # In seconds since the first.
     arrival: float
     tokens: int

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from iobench.engine.gpu import Gpu
 from iobench.patterns.kv_cache import sums
 from iobench.patterns.kv_cache.index import Copy, Index
-from iobench.patterns.kv_cache.requests import Request
+from iobench.patterns.kv_cache.requests import InferenceRequest
 from iobench.patterns.kv_cache.store import ChunkStore
 
 # In seconds. Writes that take no time at all get this long to end, before the next request looks for them.
@@ -36,7 +36,7 @@ class Server:
         # When the GPU is free for the next request, and when it would be if it computed every prompt whole.
         self._free = self._free_without_cache = 0.0
 
-    async def serve(self, requests: Iterable[Request]) -> None:
+    async def serve(self, requests: Iterable[InferenceRequest]) -> None:
         """`requests` are those of all GPUs."""
         index, store = Index(self._serving.capacity), self._store
         # The index runs ahead of the clock, so these stay until this GPU's next request has come and gone.
@@ -52,7 +52,7 @@ class Server:
     async def _sleep_until(self, moment: float) -> None:
         await self._gpu.think(max(_INSTANT, self._start + moment - self._gpu.now()))
 
-    async def _answer(self, number: int, request: Request, copies: list[Copy]) -> None:
+    async def _answer(self, number: int, request: InferenceRequest, copies: list[Copy]) -> None:
         gpu, serving = self._gpu, self._serving
         begin = max(request.arrival, self._free)
         await self._sleep_until(begin)
@@ -74,7 +74,7 @@ class Server:
                 self._store.write_later(copy)
         gpu.advance(1)
 
-    def _cached_prefix(self, number: int, request: Request, copies: list[Copy]) -> tuple[int, list[int]]:
+    def _cached_prefix(self, number: int, request: InferenceRequest, copies: list[Copy]) -> tuple[int, list[int]]:
         """How many chunks may be had without computing, and the places of those that must come from the storage."""
         stored: list[int] = []
         for place, (chunk, copy) in enumerate(zip(request.chunks, copies, strict=True)):
@@ -85,14 +85,14 @@ class Server:
             stored.append(place)
         return len(copies), stored
 
-    def _keep_in_ram(self, request: Request) -> None:
+    def _keep_in_ram(self, request: InferenceRequest) -> None:
         for chunk in request.chunks:
             self._in_ram[chunk] = None
             self._in_ram.move_to_end(chunk)
             if len(self._in_ram) > self._serving.ram:
                 self._in_ram.popitem(last=False)
 
-    def _book_times(self, request: Request, begin: float, fetch_time: float) -> None:
+    def _book_times(self, request: InferenceRequest, begin: float, fetch_time: float) -> None:
         gpu = self._gpu
         whole_prefill = request.tokens / self._serving.prefill_speed
         self._free_without_cache = max(request.arrival, self._free_without_cache) + whole_prefill
@@ -102,7 +102,9 @@ class Server:
         gpu.book(sums.FETCHING, fetch_time)
         gpu.book_worst(sums.LAST_ARRIVAL, request.arrival, "")
 
-    def _book_chunks(self, number: int, request: Request, copies: list[Copy], hits: int, fetched: list[int]) -> None:
+    def _book_chunks(
+        self, number: int, request: InferenceRequest, copies: list[Copy], hits: int, fetched: list[int]
+    ) -> None:
         gpu, size = self._gpu, self._serving.chunk_tokens
         would_be_hits = next((place for place, copy in enumerate(copies) if copy.request == number), len(copies))
         gpu.book(sums.TOKENS, request.tokens)

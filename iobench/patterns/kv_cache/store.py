@@ -7,7 +7,7 @@ from functools import partial
 
 from iobench.base.errors import NotFoundError
 from iobench.engine.gpu import Gpu
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.engine.runtime import for_each
 from iobench.patterns.kv_cache import sums
 from iobench.patterns.kv_cache.index import Copy
@@ -23,7 +23,7 @@ class ChunkStore:
         self._evicts = gpu.evicts and self._storage.target.page_cached
         # No engine syncs its chunks, but the page cache gives up only what is synced.
         self._storage.is_durable = self._evicts
-        self._errands: asyncio.Queue[Callable[[], Awaitable[None]] | None] = asyncio.Queue()
+        self._thread_tasks: asyncio.Queue[Callable[[], Awaitable[None]] | None] = asyncio.Queue()
         # This GPU's copies whose writes have not ended, and whether each is still wanted.
         self._unwritten: dict[Copy, bool] = {}
         self._fetched: list[Copy] = []
@@ -70,13 +70,13 @@ class ChunkStore:
 
     def write_later(self, copy: Copy) -> None:
         self._unwritten[copy] = True
-        self._errands.put_nowait(partial(self._write, copy, self._gpu.now()))
+        self._thread_tasks.put_nowait(partial(self._write, copy, self._gpu.now()))
 
     def delete_later(self, copy: Copy) -> None:
         if copy in self._unwritten:
             self._unwritten[copy] = False
         else:
-            self._errands.put_nowait(partial(self._storage.delete, self._blob(copy).key))
+            self._thread_tasks.put_nowait(partial(self._storage.delete, self._blob(copy).key))
 
     async def _write(self, copy: Copy, computed: float) -> None:
         blob = self._blob(copy)
@@ -90,11 +90,11 @@ class ChunkStore:
         del self._unwritten[copy]
 
     async def work_in_background(self) -> None:
-        while errand := await self._errands.get():
-            await errand()
+        while thread_task := await self._thread_tasks.get():
+            await thread_task()
         # The other writers must see the end too.
         self.finish()
 
     def finish(self) -> None:
         """The background work ends once all that has been asked for is done."""
-        self._errands.put_nowait(None)
+        self._thread_tasks.put_nowait(None)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from iobench.base.errors import InputError
 from iobench.base.units import ceil_div
-from iobench.patterns.kv_cache.requests import Request
+from iobench.patterns.kv_cache.requests import InferenceRequest
 
 # A prompt of ten million tokens has ids of about a tenth of this many characters.
 _LONGEST_LINE = 2**22
@@ -58,7 +58,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         raise InputError(f"cannot read {path}: {error.strerror}; every host needs the trace at this path") from error
 
 
-def read_trace(path: Path, block_tokens: int, chunk_tokens: int) -> Iterator[Request]:
+def read_trace(path: Path, block_tokens: int, chunk_tokens: int) -> Iterator[InferenceRequest]:
     """Raises InputError at the first bad line."""
     first = line = None
     for number, text in _lines(path):
@@ -70,4 +70,4 @@ def read_trace(path: Path, block_tokens: int, chunk_tokens: int) -> Iterator[Req
             raise InputError(f"{path}:{number}: line {number} is no request: {error}") from None
         first = first or line
         arrival = (line.timestamp - first.timestamp) / 1000
-        yield Request(arrival, line.input_length, _chunks(line, block_tokens, chunk_tokens))
+        yield InferenceRequest(arrival, line.input_length, _chunks(line, block_tokens, chunk_tokens))

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import ClassVar, NamedTuple
 
 from iobench.base.section import Rate, Section, TimeOrZero
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.patterns.imitation.reads import Round
 from iobench.patterns.imitation.tensors import Tensor
 
@@ -34,14 +34,14 @@ class WeightsFile(NamedTuple):
         return self.edges[-1]
 
 
-class Place(NamedTuple):
+class LoadContext(NamedTuple):
     """Where one GPU loads."""
 
     is_folder: bool
     gpus_on_host: int
 
 
-class Library(Section):
+class WeightsLibrary(Section):
     """Its fields are the library's own settings with the library's defaults, and its measured CPU time."""
 
     # The release whose source and requests the imitation follows.
@@ -58,9 +58,9 @@ class Library(Section):
     def files(self, tensors: Sequence[Tensor]) -> list[WeightsFile]: ...
 
     @abstractmethod
-    def rounds(self, files: Sequence[tuple[WeightsFile, Blob]], place: Place) -> list[Round]: ...
+    def rounds(self, files: Sequence[tuple[WeightsFile, Blob]], place: LoadContext) -> list[Round]: ...
 
-    def assumptions(self, place: Place, is_direct: bool) -> list[str]:
+    def assumptions(self, place: LoadContext, is_direct: bool) -> list[str]:
         return []
 
 

@@ -7,23 +7,23 @@ from typing import Self
 
 from pydantic import model_validator
 
-from iobench.analysis.case import Case, Finding
-from iobench.analysis.job import GPUS_PER_NODE
-from iobench.analysis.models import ModelSpec
+from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.job.shapes import ModelSpec
+from iobench.analysis.job.spec import GPUS_PER_NODE
 from iobench.analysis.run import Run
 from iobench.base.section import Count, KeyProblem, PositiveShare, Size
 from iobench.base.units import GIB, MIB, ceil_div, counted, format_rate, format_size, format_time
 from iobench.base.urls import scheme_of
 from iobench.engine.gpu import Gpu
+from iobench.engine.io.reader import Range
+from iobench.engine.io.target import Target
 from iobench.engine.layout import portion
-from iobench.engine.reader import Range
-from iobench.engine.target import Target
 from iobench.patterns.datasets.objects import PlainObjects
 from iobench.patterns.imitation import reads, tensors
 from iobench.patterns.imitation.cpu import Cpu
-from iobench.patterns.imitation.places import is_folder, is_imitated
+from iobench.patterns.imitation.storage_kinds import is_folder, is_imitated
 from iobench.patterns.model_load.libraries import AnyLibrary
-from iobench.patterns.model_load.library import Library, Place
+from iobench.patterns.model_load.library import LoadContext, WeightsLibrary
 from iobench.patterns.model_load.library_weights import LibraryWeights
 from iobench.patterns.pattern import GeneratedData, InFlight, Pattern, Plan
 from iobench.patterns.transfers import read_in_parallel, stretch_of
@@ -60,7 +60,7 @@ class ModelLoad(Pattern):
             self._check_library(self.library)
         return self
 
-    def _check_library(self, library: Library) -> None:
+    def _check_library(self, library: WeightsLibrary) -> None:
         tensors.check_size(self.model, self._full_size // self.gpus_per_replica)
         if not is_imitated(self.target):
             raise KeyProblem("library", f"{library.name} is imitated only on S3 and folders; give one of those")
@@ -115,8 +115,8 @@ class ModelLoad(Pattern):
             plan.assumptions.append("Replicas on one host share its page cache, so the storage sends each byte once.")
         return plan
 
-    def _plan_library(self, plan: Plan, library: Library, weights: LibraryWeights, target: Target) -> None:
-        place = Place(is_folder(self.target), min(self.gpus, GPUS_PER_NODE))
+    def _plan_library(self, plan: Plan, library: WeightsLibrary, weights: LibraryWeights, target: Target) -> None:
+        place = LoadContext(is_folder(self.target), min(self.gpus, GPUS_PER_NODE))
         rounds = weights.rounds(0, place)
         plan.metrics["read.requests"] = self.gpus * sum(1 for _ in reads.fetches(rounds))
         plan.buffer_bytes_per_gpu = reads.memory_for(rounds, target.drops_bytes(self.verify))
@@ -152,7 +152,7 @@ class ModelLoad(Pattern):
             async with gpu.span(_LOADING):
                 await read_in_parallel(gpu, new_storage, self.readers, partial(self._requests, gpu))
             return
-        rounds = weights.rounds(gpu.rank, Place(is_folder(self.target), len(gpu.on_host)))
+        rounds = weights.rounds(gpu.rank, LoadContext(is_folder(self.target), len(gpu.on_host)))
         cpu = Cpu(new_storage().target.runtime)
         async with gpu.span(_LOADING):
             await gpu.think(self._start_time)

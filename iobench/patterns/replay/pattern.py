@@ -12,10 +12,10 @@ from iobench.analysis.run import Run
 from iobench.base.section import KeyProblem, Number
 from iobench.base.units import ceil_div, counted, format_time
 from iobench.engine.gpu import Gpu
-from iobench.engine.target import Target
-from iobench.patterns.pattern import GeneratedData, Pattern, PlaceSpec, Plan
+from iobench.engine.io.target import Target
+from iobench.patterns.pattern import GeneratedData, Pattern, Plan, TargetUse
 from iobench.patterns.replay.player import LARGEST_READ, WRITERS, Player, TracedFiles
-from iobench.results.trace import Trace
+from iobench.results.files.trace import Trace
 from iobench.results.workload import Workload
 
 _STREAMS_AT_ONCE = 16
@@ -59,8 +59,8 @@ class Replay(Pattern):
     def input_files(self) -> dict[str, Path]:
         return {"trace": self._trace.path}
 
-    def places(self) -> dict[str, PlaceSpec]:
-        return super().places() | ({"output": PlaceSpec(self.target)} if len(self._trace.sizes) else {})
+    def named_targets(self) -> dict[str, TargetUse]:
+        return super().named_targets() | ({"output": TargetUse(self.target)} if len(self._trace.sizes) else {})
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         trace, written = self._trace, self._total("write_bytes")

@@ -15,14 +15,14 @@ import numpy as np
 
 from iobench.base.units import MIB
 from iobench.engine.gpu import Gpu
-from iobench.engine.payload import Blob, Payload, derive_seed
-from iobench.engine.reader import Range
+from iobench.engine.io.payload import Blob, Payload, derive_seed
+from iobench.engine.io.reader import Range
+from iobench.engine.io.storage import Storage
 from iobench.engine.runtime import together
-from iobench.engine.storage import Storage
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.pattern import GeneratedData
-from iobench.results import trace as traces
-from iobench.results.trace import Record, Trace
+from iobench.results.files import trace as traces
+from iobench.results.files.trace import Record, Trace
 
 LARGEST_READ = 64 * MIB
 WRITERS = 1

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from iobench.engine.payload import Blob, Payload, derive_seed
+from iobench.engine.io.payload import Blob, Payload, derive_seed
 from iobench.patterns.pattern import GeneratedData
 from iobench.patterns.throughput.sizes import SizeRange, evenly
 

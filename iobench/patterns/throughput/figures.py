@@ -6,7 +6,7 @@ from iobench.analysis.run import Run
 from iobench.base.units import format_number, format_share, format_time
 from iobench.patterns.throughput.load import Load
 from iobench.results.document import Cell, ReportSection, Table
-from iobench.results.measurement import UNMEASURED_BYTES, UNMEASURED_REQUESTS, Tally
+from iobench.results.measured.measurement import UNMEASURED_BYTES, UNMEASURED_REQUESTS, Tally
 from iobench.results.metric import Metric
 
 DEPTH = "queue.depth"

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from iobench.base.section import KeyProblem
 from iobench.base.units import KIB, MIB, ceil_div
-from iobench.engine.blocks import Advice, Manner
+from iobench.engine.io.blocks import Advice, IoOptions
+from iobench.engine.io.pacer import Pacer
 from iobench.engine.layout import portion
-from iobench.engine.pacer import Pacer
 from iobench.engine.phases import Phase
 from iobench.patterns.datasets.objects import PlainObjects
 from iobench.patterns.pattern import GeneratedData
@@ -141,11 +141,11 @@ class Load:
         pacer.take_turn(self.bytes_a_turn, stagger)
         return pacer
 
-    def manner(self, depth: int, is_direct: bool) -> Manner:
+    def io_options(self, depth: int, is_direct: bool) -> IoOptions:
         keys = self.keys
         # fio tells the kernel of a job that reads its file from end to end.
         in_sequence: Advice = "none" if keys.sharing == "split" else "sequential"
-        return Manner(
+        return IoOptions(
             self.longest,
             depth,
             in_sequence if keys.access == "sequential" else "random",

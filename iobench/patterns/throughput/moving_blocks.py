@@ -6,16 +6,16 @@ from itertools import count
 from typing import NamedTuple
 
 from iobench.engine.gpu import Gpu
-from iobench.engine.pacer import Pacer
-from iobench.engine.payload import Blob
+from iobench.engine.io.pacer import Pacer
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.senders import open_sender
+from iobench.engine.io.senders.ordinary import Sender
+from iobench.engine.io.storage import Storage
 from iobench.engine.phases import Phase
 from iobench.engine.runtime import together
-from iobench.engine.senders import open_sender
-from iobench.engine.senders.ordinary import Sender
-from iobench.engine.storage import Storage
 from iobench.patterns.throughput.load import Load
 from iobench.patterns.throughput.schedule import Schedule, blobs_of
-from iobench.results.measurement import UNMEASURED
+from iobench.results.measured.measurement import UNMEASURED
 
 
 class _Stream(NamedTuple):
@@ -29,7 +29,7 @@ class MovingBlocks:
         self._gpu, self._load, self._blob_at = gpu, load, blobs_of(load)
         self._target = gpu.storage_for().target
         depth = self._target.queue_depth(load.keys.concurrency)
-        self._manner = load.manner(depth or 1, is_direct=self._target.aligns_reads)
+        self._io_options = load.io_options(depth or 1, is_direct=self._target.aligns_reads)
         self._streams_a_gpu = 1 if depth else load.keys.concurrency
         self._streams: list[_Stream] = []
         self._activity = UNMEASURED
@@ -49,7 +49,7 @@ class MovingBlocks:
         gpu, self._activity, self._streams = self._gpu, activity, []
         async with contextlib.AsyncExitStack() as streams:
             for number in range(gpu.part, self._streams_a_gpu, gpu.parts):
-                sender = await streams.enter_async_context(open_sender(gpu.storage_for(activity), self._manner))
+                sender = await streams.enter_async_context(open_sender(gpu.storage_for(activity), self._io_options))
                 schedule = Schedule(self._load, gpu.rank, number, self._streams_a_gpu, self._blob_at)
                 self._streams.append(_Stream(sender, schedule, number))
             yield

@@ -12,8 +12,8 @@ import numpy as np
 
 from iobench.base.errors import StorageError
 from iobench.engine.gpu import Gpu
+from iobench.engine.io.payload import Blob, derive_seed
 from iobench.engine.layout import portion
-from iobench.engine.payload import Blob, derive_seed
 from iobench.engine.phases import Phase
 from iobench.engine.runtime import together
 from iobench.patterns.datasets.shards import in_order, shuffled, split

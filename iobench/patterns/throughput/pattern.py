@@ -11,19 +11,19 @@ from pydantic import Field, model_validator
 from iobench.analysis.run import Run
 from iobench.base.section import KeyProblem, Time, TimeOrZero, plain_key
 from iobench.engine.gpu import Gpu
+from iobench.engine.io.target import Target
 from iobench.engine.phases import Phase
-from iobench.engine.target import Target
-from iobench.patterns.ladder import JobShape, Ladder
-from iobench.patterns.pattern import GeneratedData, Pattern, PlaceSpec, Plan
+from iobench.patterns.load_changes import JobShape, LoadChanges
+from iobench.patterns.pattern import GeneratedData, Pattern, Plan, TargetUse
 from iobench.patterns.throughput import figures, planning
 from iobench.patterns.throughput.data import JoinedObjects
 from iobench.patterns.throughput.keys import LoadKeys, Team, unlisted
-from iobench.patterns.throughput.ladder import LoadLadder
 from iobench.patterns.throughput.load import SPARE_OBJECTS, Load
+from iobench.patterns.throughput.load_changes import ThroughputChanges
 from iobench.patterns.throughput.moving_blocks import MovingBlocks
 from iobench.patterns.throughput.moving_objects import MovingObjects
 from iobench.results.document import ReportSection
-from iobench.results.measurement import MAIN_PHASE, UNMEASURED
+from iobench.results.measured.measurement import MAIN_PHASE, UNMEASURED
 
 _MOST_TEAMS = 256
 # A warm-up begins in the middle of a lap, so that the measurement does not begin on what it has just read.
@@ -76,9 +76,9 @@ class Throughput(LoadKeys, Pattern):
         sets = [load.data for load in self.loads if load.is_prepared]
         return JoinedObjects(sets) if len(sets) > 1 else next(iter(sets), None)
 
-    def places(self) -> dict[str, PlaceSpec]:
+    def named_targets(self) -> dict[str, TargetUse]:
         # Objects that the run changes can be no dataset for a later one.
-        return {"target": PlaceSpec(self.target, "work" if any(load.writes for load in self.loads) else "dataset")}
+        return {"target": TargetUse(self.target, "work" if any(load.writes for load in self.loads) else "dataset")}
 
     def operations(self) -> set[str]:
         return {operation for load in self.loads for operation in load.shares}
@@ -90,8 +90,8 @@ class Throughput(LoadKeys, Pattern):
     def length(self) -> float | None:
         return self.duration
 
-    def ladder_to(self, job: JobShape, seconds: float) -> Ladder:
-        return LoadLadder(self, job, seconds)
+    def changes_towards(self, job: JobShape, seconds: float) -> LoadChanges:
+        return ThroughputChanges(self, job, seconds)
 
     def reads_at_random(self) -> bool:
         return self.access != "sequential"

@@ -9,9 +9,9 @@ from itertools import count, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from iobench.engine.blocks import Blocks, Ints
+from iobench.engine.io.blocks import Blocks, Ints
+from iobench.engine.io.payload import Blob, derive_seed
 from iobench.engine.layout import portion
-from iobench.engine.payload import Blob, derive_seed
 from iobench.patterns.datasets.shards import shuffled
 from iobench.patterns.throughput.load import Load
 from iobench.patterns.throughput.sizes import evenly

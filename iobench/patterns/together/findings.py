@@ -1,19 +1,19 @@
 """`noisy-neighbour`: a job was slower while another used the storage."""
 
-from iobench.analysis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
 from iobench.base.units import format_rate, format_time
-from iobench.patterns.together.company import Company, Job
-from iobench.patterns.together.harm import Harm, main_harm
+from iobench.patterns.together.interference import Interference, main_interference
+from iobench.patterns.together.jobs import ConcurrentJobs, Job
 from iobench.patterns.together.report import change_in_words, culprits
 
 
-def _lost(case: Case, job: Job, harm: Harm) -> tuple[float, float]:
+def _lost(case: Case, job: Job, interference: Interference) -> tuple[float, float]:
     """The shares of its time that the job waited and saved for longer than it does undisturbed."""
     if not case.paced:
-        return case.all_waiting * harm.slowdown, 0.0
+        return case.all_waiting * interference.slowdown, 0.0
     times = case.times
     if job.alone is None:
-        return harm.slowdown, 0.0
+        return interference.slowdown, 0.0
     usual = job.alone.step_times()
     # A job that ends by the clock makes fewer steps when it is held up.
     scale = times.compute / usual.compute if usual.compute else 1.0
@@ -31,17 +31,17 @@ def _when(job: Job, culprit: Job) -> str:
     )
 
 
-def noisy_neighbour(company: Company, name: str, case: Case) -> Finding | None:
-    job = company.jobs[name]
-    harm = main_harm(company, job)
-    if harm is None or not harm.blame or case.is_closed:
+def noisy_neighbour(concurrent: ConcurrentJobs, name: str, case: Case) -> Finding | None:
+    job = concurrent.jobs[name]
+    interference = main_interference(concurrent, job)
+    if interference is None or not interference.blame or case.is_closed:
         return None
-    waiting, saving = _lost(case, job, harm)
+    waiting, saving = _lost(case, job, interference)
     is_the_clients = case.has_named("client-bound") and case.waiting + case.saving < NOTABLE <= waiting + saving
     if is_the_clients:
         return None
-    culprit = company.jobs[next(iter(harm.blame))]
-    evidence = f"{harm.title}: {change_in_words(job, harm)}. {_when(job, culprit)}"
+    culprit = concurrent.jobs[next(iter(interference.blame))]
+    evidence = f"{interference.title}: {change_in_words(job, interference)}. {_when(job, culprit)}"
     remedy = (
         f"Contract for the jobs' demands together, cap the rate of {culprit.name}, run it at another time, or give it "
         "a storage of its own."
@@ -49,11 +49,15 @@ def noisy_neighbour(company: Company, name: str, case: Case) -> Finding | None:
     if not culprit.storages & job.storages:
         evidence += " Their targets differ, so they share a host, a network or what lies behind the targets."
         remedy = "Run the jobs on hosts of their own, and ask the provider what the two targets have in common."
-    finding = Finding("noisy-neighbour", f"Slowed by {culprits(harm)}", evidence, remedy, waiting, saving=saving)
+    finding = Finding(
+        "noisy-neighbour", f"Slowed by {culprits(interference)}", evidence, remedy, waiting, saving=saving
+    )
     finding.matters()
     # What is left to explain should be judged by the requests that no neighbour disturbed, if there are any.
     disturbed = [
-        (start - job.start, end - job.start) for other in harm.blame for start, end in company.jobs[other].active
+        (start - job.start, end - job.start)
+        for other in interference.blame
+        for start, end in concurrent.jobs[other].active
     ]
     if not all(request.overlaps(disturbed) for request in case.sample):
         finding.explains = lambda request: request.overlaps(disturbed)

@@ -1,8 +1,8 @@
 """What `together` adds to each job's own metrics."""
 
-from iobench.analysis.catalogue import ANY_METRIC, ANY_NAME
-from iobench.patterns.together.company import Company, scope_alone, scope_of
-from iobench.patterns.together.harm import main_harm
+from iobench.analysis.metrics.catalogue import ANY_METRIC, ANY_NAME
+from iobench.patterns.together.interference import main_interference
+from iobench.patterns.together.jobs import ConcurrentJobs, scope_alone, scope_of
 from iobench.results.metric import Metric
 
 _SLOWDOWN = "interference.slowdown"
@@ -14,13 +14,13 @@ DEFINITIONS = {
 }
 
 
-def of(company: Company) -> dict[str, float]:
+def of(concurrent: ConcurrentJobs) -> dict[str, float]:
     found = {}
-    for name, job in company.jobs.items():
-        if harm := main_harm(company, job):
-            slowdown = harm.slowdown if harm.is_beyond_chance else 0.0
+    for name, job in concurrent.jobs.items():
+        if interference := main_interference(concurrent, job):
+            slowdown = interference.slowdown if interference.is_beyond_chance else 0.0
             found[f"{scope_of(name)}.{_SLOWDOWN}"] = slowdown
-            for other in company.beside(job):
-                share = harm.blame.get(other.name, 0.0)
+            for other in concurrent.beside(job):
+                share = interference.blame.get(other.name, 0.0)
                 found[f"{scope_of(name)}.interference.{other.name}.slowdown"] = slowdown * share
     return found

@@ -8,17 +8,17 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from iobench.analysis.catalogue import Catalogue
-from iobench.analysis.meaning import Meaning, Rule
+from iobench.analysis.hooks import AnalysisHooks, Rule
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.analysis.run import Run
 from iobench.base.section import KeyProblem
-from iobench.engine.connection import Connection
 from iobench.engine.gpu import Gpu
-from iobench.engine.target import Target
-from iobench.patterns.pattern import Member, Pattern, PlaceSpec, Plan
+from iobench.engine.io.connection import Connection
+from iobench.engine.io.target import Target
+from iobench.patterns.pattern import Member, Pattern, Plan, TargetUse
 from iobench.patterns.together import metrics, report
-from iobench.patterns.together.company import Company, scope_alone, scope_of
 from iobench.patterns.together.findings import noisy_neighbour
+from iobench.patterns.together.jobs import ConcurrentJobs, scope_alone, scope_of
 from iobench.patterns.together.keys import JobEntry
 from iobench.results.document import ReportSection
 from iobench.results.workload import Workload
@@ -54,7 +54,7 @@ class Together(Pattern):
                 clauses[inner] = text
         return Member(job.name, scope, job.run.model_copy(update={"name": job.name, "require": clauses}), start)
 
-    def line_ups(self) -> list[list[Member]]:
+    def stages(self) -> list[list[Member]]:
         # The jobs run alone afterwards, so that no cache that they have warmed can hide what they do to each other.
         at_once = [self._member(job, scope_of(job.name), job.start, job.run.require) for job in self.jobs]
         in_turn = [[self._member(job, scope_alone(job.name), 0.0, {})] for job in self.jobs if self.alone]
@@ -63,8 +63,8 @@ class Together(Pattern):
     async def run(self, gpu: Gpu) -> None:
         raise TypeError("each job runs its own pattern")
 
-    def places(self) -> dict[str, PlaceSpec]:
-        return {f"{job.name}.{name}": place for job in self.jobs for name, place in job.run.places().items()}
+    def named_targets(self) -> dict[str, TargetUse]:
+        return {f"{job.name}.{name}": place for job in self.jobs for name, place in job.run.named_targets().items()}
 
     def gpus_per_group(self) -> int:
         """The fewest GPUs that keep the jobs' proportions."""
@@ -73,7 +73,7 @@ class Together(Pattern):
     @property
     def _leaves_its_target_unused(self) -> bool:
         is_given = "target" in self.model_fields_set
-        return is_given and all(place.target.url != self.target.url for place in self.places().values())
+        return is_given and all(place.target.url != self.target.url for place in self.named_targets().values())
 
     def caution(self) -> str | None:
         if not self._leaves_its_target_unused:
@@ -90,7 +90,11 @@ class Together(Pattern):
     async def inspect(self, connections: Mapping[str, Connection]) -> Pattern:
         jobs = []
         for job in self.jobs:
-            own = {name: connections[key] for name in job.run.places() if (key := f"{job.name}.{name}") in connections}
+            own = {
+                name: connections[key]
+                for name in job.run.named_targets()
+                if (key := f"{job.name}.{name}") in connections
+            }
             jobs.append(job.model_copy(update={"run": await job.run.inspect(own)}))
         return self.model_copy(update={"jobs": jobs})
 
@@ -109,21 +113,21 @@ class Together(Pattern):
             plan.assumptions.append(f"Every job names a target of its own, so {self.target.label} is not used.")
         return plan
 
-    def _company(self, run: Run) -> Company:
-        return Company(run, {job.name: job.start for job in self.jobs})
+    def _concurrent(self, run: Run) -> ConcurrentJobs:
+        return ConcurrentJobs(run, {job.name: job.start for job in self.jobs})
 
-    def meaning_of_member(self, scope: str) -> Meaning:
+    def hooks_of_member(self, scope: str) -> AnalysisHooks:
         return next(member.pattern for member in self.members() if member.scope == scope)
 
     def rules_for_member(self, scope: str, whole: Run) -> Sequence[Rule]:
-        company = self._company(whole)
-        return [partial(noisy_neighbour, company, name) for name in company.jobs if scope_of(name) == scope]
+        concurrent = self._concurrent(whole)
+        return [partial(noisy_neighbour, concurrent, name) for name in concurrent.jobs if scope_of(name) == scope]
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:
-        return metrics.of(self._company(run))
+        return metrics.of(self._concurrent(run))
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
-        return report.headline(self._company(run))
+        return report.headline(self._concurrent(run))
 
     def own_sections(self, run: Run) -> Sequence[ReportSection]:
-        return report.sections(self._company(run))
+        return report.sections(self._concurrent(run))

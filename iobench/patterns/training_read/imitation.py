@@ -6,17 +6,17 @@ from itertools import count
 
 from iobench.engine.gpu import Gpu
 from iobench.patterns.training_read.host_cache import HostCache
-from iobench.patterns.training_read.library import Library, Reader
+from iobench.patterns.training_read.library import LoaderLibrary, Reader
 from iobench.patterns.training_read.prefetcher import Loading, Prefetcher
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 
 
 @dataclass(frozen=True)
 class Imitation:
     loading: Loading
-    library: Library
+    library: LoaderLibrary
 
-    def traffic(self, steps: int) -> Traffic:
+    def traffic(self, steps: int) -> LoaderTraffic:
         return self.library.traffic(self.loading, steps)
 
     def assumptions(self) -> list[str]:

@@ -7,10 +7,10 @@ from typing import ClassVar
 from iobench.base.section import Section
 from iobench.base.units import MIB, ceil_div
 from iobench.engine.gpu import Gpu
-from iobench.engine.storage import Storage
+from iobench.engine.io.storage import Storage
 from iobench.patterns.training_read.host_cache import HostCache
 from iobench.patterns.training_read.prefetcher import Decoder, Loading, Prefetcher
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 from iobench.results.workload import Loader
 
 # A library copies or maps a whole file. The kernel decides what the storage sees of that, so any large size will do.
@@ -55,7 +55,7 @@ class Reader:
         return not self.stopped
 
 
-class Library(Section):
+class LoaderLibrary(Section):
     """Its fields are the library's own settings, with the library's defaults."""
 
     # The release whose source and requests the imitation follows.
@@ -73,7 +73,7 @@ class Library(Section):
         """Send one reader's requests, calling `reader.next_batch` before the first batch and after each."""
 
     @abstractmethod
-    def traffic(self, loading: Loading, steps: int) -> Traffic: ...
+    def traffic(self, loading: Loading, steps: int) -> LoaderTraffic: ...
 
     def problem(self, loading: Loading) -> str | None:
         """Why the library cannot load this, with the fix."""

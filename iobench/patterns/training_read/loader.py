@@ -11,15 +11,15 @@ from itertools import takewhile
 
 from iobench.base.units import ceil_div, counted, format_size
 from iobench.engine.gpu import Gpu
+from iobench.engine.io.payload import derive_seed
+from iobench.engine.io.reader import Range
+from iobench.engine.io.storage import Storage
 from iobench.engine.layout import portion
-from iobench.engine.payload import derive_seed
 from iobench.engine.permutation import Permutation
-from iobench.engine.reader import Range
-from iobench.engine.storage import Storage
 from iobench.patterns.datasets.shards import random_batches, shuffled, streamed_batches
 from iobench.patterns.training_read.prefetcher import Decoder, Loading, Prefetcher
 from iobench.patterns.training_read.sample_reader import Arrivals, SampleReader, suits
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 
 _GPUS_COUNTED = 16
 
@@ -54,7 +54,7 @@ class Schedule:
         shards = loading.order_of(data.shards, epoch)
         return streamed_batches(data, shards, positions, loading.batch_size, self.request_size)
 
-    def traffic(self, steps: int) -> Traffic:
+    def traffic(self, steps: int) -> LoaderTraffic:
         loading, data, streams = self.loading, self.loading.data, self._streams
         batch_bytes, samples = loading.batch_size * data.sample_bytes, steps * loading.gpus * loading.batch_size
         largest_shard = data.largest_sample * ceil_div(data.samples, data.shards)
@@ -63,7 +63,7 @@ class Schedule:
         fetched_at_once = max(largest_request, data.largest_group if streams else 0)
         whole_request = min(self.request_size, data.total_bytes / data.shards) if streams and not data.groups else 0
         by_file = data.count > data.shards or not streams
-        return Traffic(
+        return LoaderTraffic(
             batch_bytes=batch_bytes,
             read_bytes=round(samples * (data.streamed_bytes if streams else data.sample_bytes)),
             requests=round(samples * data.count / data.shards) if by_file else self._streamed_requests(steps),

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from iobench.analysis.needs import ReadNeed
+from iobench.analysis.job.needs import ReadNeed
 from iobench.base.units import counted, format_size, rounded_down, written_rate
 from iobench.patterns.checkpoint.keys import CheckpointInTraining
 from iobench.patterns.pattern import NeedTest, Pattern

@@ -10,23 +10,23 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import PrivateAttr, model_validator
 
-from iobench.analysis.case import Case, Finding
-from iobench.analysis.meaning import Rule
-from iobench.analysis.needs import Need
+from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.hooks import Rule
+from iobench.analysis.job.needs import Need
 from iobench.analysis.run import Run
 from iobench.base.errors import InputError
 from iobench.base.section import Count, CountOrZero, KeyProblem, Size, Time, TimeOrZero, choice
 from iobench.base.units import MIB, ceil_div
 from iobench.base.urls import scheme_of
-from iobench.engine.connection import Connection
 from iobench.engine.gpu import Gpu
-from iobench.engine.payload import derive_seed
+from iobench.engine.io.connection import Connection
+from iobench.engine.io.payload import derive_seed
+from iobench.engine.io.target import Target
 from iobench.engine.permutation import normal
 from iobench.engine.shared_bytes import SharedBytes
-from iobench.engine.target import Target
-from iobench.patterns.checkpoint import findings as save_findings
-from iobench.patterns.checkpoint import metrics as save_metrics
-from iobench.patterns.checkpoint import report as save_report
+from iobench.patterns.checkpoint.analysis import findings as save_findings
+from iobench.patterns.checkpoint.analysis import metrics as save_metrics
+from iobench.patterns.checkpoint.analysis import report as save_report
 from iobench.patterns.checkpoint.checkpointer import Checkpointer
 from iobench.patterns.checkpoint.keys import CheckpointInTraining
 from iobench.patterns.checkpoint.need_tests import saves_test
@@ -38,19 +38,19 @@ from iobench.patterns.datasets.index import ExistingShards
 from iobench.patterns.datasets.locations import target_for
 from iobench.patterns.datasets.shards import Shards
 from iobench.patterns.datasets.spec import DatasetSpec
-from iobench.patterns.pattern import GeneratedData, InFlight, NeedTest, Pattern, PlaceSpec, Plan, Survey, Variant
-from iobench.patterns.training_read import brevity, findings, probes
-from iobench.patterns.training_read import mlperf as mlperf_rules
-from iobench.patterns.training_read.advice import advice
-from iobench.patterns.training_read.cache_thrash import cache_thrash
-from iobench.patterns.training_read.changes import offer_changes
+from iobench.patterns.pattern import GeneratedData, InFlight, NeedTest, Pattern, Plan, Survey, TargetUse, Variant
+from iobench.patterns.training_read.analysis import findings, probes, too_short
+from iobench.patterns.training_read.analysis import mlperf as mlperf_rules
+from iobench.patterns.training_read.analysis.advice import advice
+from iobench.patterns.training_read.analysis.cache_thrash import cache_thrash
+from iobench.patterns.training_read.analysis.changes import offer_changes
 from iobench.patterns.training_read.imitation import Imitation
 from iobench.patterns.training_read.libraries import AnyLibrary
 from iobench.patterns.training_read.loader import Schedule
 from iobench.patterns.training_read.need_tests import keys_of_saves, reading_tests
 from iobench.patterns.training_read.prefetcher import Loading
 from iobench.patterns.training_read.rehearsal import rehearsal_keys
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 from iobench.results.document import ReportSection
 from iobench.results.workload import Loader, Workload
 
@@ -174,11 +174,11 @@ class TrainingRead(Pattern):
     def _schedule(self) -> Schedule | Imitation:
         return Imitation(self._loading, self.library) if self.library else Schedule(self._loading, self.request_size)
 
-    def places(self) -> dict[str, PlaceSpec]:
-        source = PlaceSpec(self.target, "dataset")
+    def named_targets(self) -> dict[str, TargetUse]:
+        source = TargetUse(self.target, "dataset")
         if self.dataset.url:
-            source = PlaceSpec(target_for(self.dataset.url, self.target), "read-only")
-        return {"target": source} | (saves.places() if (saves := self._saves()) else {})
+            source = TargetUse(target_for(self.dataset.url, self.target), "read-only")
+        return {"target": source} | (saves.named_targets() if (saves := self._saves()) else {})
 
     def generated_data(self) -> GeneratedData | None:
         return None if self.dataset.url else self._generated()
@@ -248,7 +248,7 @@ class TrainingRead(Pattern):
             plan.stored["target"] = data.total_bytes
         return traffic.described(loader, loading)
 
-    def _assumptions(self, traffic: Traffic, target: Target) -> list[str]:
+    def _assumptions(self, traffic: LoaderTraffic, target: Target) -> list[str]:
         found = [*self._loading.data.assumptions, *self._schedule.assumptions()]
         if self.library and self.request_size != _REQUEST_SIZE:
             found.append("`request_size` has no effect, since the library decides that.")
@@ -332,7 +332,7 @@ class TrainingRead(Pattern):
     def own_rules(self) -> Sequence[Rule]:
         of_saves = save_findings.rules(self.checkpoint) if self.checkpoint else ()
         of_loader = (findings.decode_bound, findings.read_amplification(self._against_amplification))
-        return (*of_loader, brevity.short_epochs, brevity.head_start, *of_saves, cache_thrash, brevity.few_steps)
+        return (*of_loader, too_short.short_epochs, too_short.head_start, *of_saves, cache_thrash, too_short.few_steps)
 
     def _against_amplification(self, case: Case) -> str:
         assert self.library and case.run.workload.loader

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from iobench.engine.gpu import Gpu
-from iobench.engine.payload import derive_seed
+from iobench.engine.io.payload import derive_seed
 from iobench.engine.permutation import Permutation
 from iobench.engine.runtime import Runtime
 from iobench.patterns.datasets.shards import Shards, shuffled

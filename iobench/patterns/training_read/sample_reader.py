@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from iobench.base.doorbell import Doorbell
-from iobench.engine.blocks import Blocks
 from iobench.engine.gpu import Gpu
+from iobench.engine.io.blocks import Blocks
+from iobench.engine.io.senders.in_a_row import InARow
+from iobench.engine.io.senders.ordinary import CHECK_IN
+from iobench.engine.io.senders.slot import Slot
+from iobench.engine.io.storage import Storage
 from iobench.engine.permutation import Permutation
-from iobench.engine.senders.in_a_row import InARow
-from iobench.engine.senders.ordinary import CHECK_IN
-from iobench.engine.senders.slot import Slot
-from iobench.engine.storage import Storage
 from iobench.patterns.training_read.prefetcher import Loading, Prefetcher
 
 # In seconds. After a wait this long, the cost of leaving the thread no longer counts.

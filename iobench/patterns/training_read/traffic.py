@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from iobench.engine.target import Target
+from iobench.engine.io.target import Target
 from iobench.patterns.training_read.prefetcher import Loading
 from iobench.results.workload import Loader
 
 
 @dataclass(frozen=True)
-class Traffic:
+class LoaderTraffic:
     # The bytes that are fetched for one batch.
     batch_bytes: float
     # Over the whole run.

@@ -7,18 +7,18 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 
 from iobench.base.units import ceil_div, counted
-from iobench.engine.reader import Range
+from iobench.engine.io.reader import Range
 from iobench.patterns.datasets.shards import Shards, in_order
 from iobench.patterns.imitation.s3fs_file import Block, ReadAhead
-from iobench.patterns.training_read.library import Library, Reader, some_shards
+from iobench.patterns.training_read.library import LoaderLibrary, Reader, some_shards
 from iobench.patterns.training_read.prefetcher import Loading
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 
 # Returns once so many of the shard's samples are ready.
 Fetch = Callable[[int], Awaitable[None]]
 
 
-class WholeShards(Library):
+class WholeShards(LoaderLibrary):
     @abstractmethod
     def opened(self, reader: Reader, shard: int) -> contextlib.AbstractAsyncContextManager[Fetch]: ...
 
@@ -81,13 +81,13 @@ class WholeShards(Library):
                         is_wanted = await reader.next_batch()
             passed = end
 
-    def traffic(self, loading: Loading, steps: int) -> Traffic:
+    def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         data, shards = loading.data, list(some_shards(loading))
         lengths = [length for shard in shards for _, length in self.blocks(loading, shard)]
         batches = sum(map(data.samples_in, shards)) / (loading.batch_size * self.keeps_one_in(loading))
         used = sum(data.wanted_bytes(shard) for shard in shards) / self.keeps_one_in(loading)
         batch_bytes = sum(lengths) / batches
-        return Traffic(
+        return LoaderTraffic(
             batch_bytes=batch_bytes,
             read_bytes=round(steps * loading.gpus * batch_bytes),
             requests=round(steps * loading.gpus * len(lengths) / batches),

@@ -10,7 +10,7 @@ from iobench.base.errors import InputError
 from iobench.base.faults import explain
 from iobench.base.log import log_error
 from iobench.results.document import AnyChart, BarChart, LineChart, SpanChart, TrendChart
-from iobench.results.result import Result
+from iobench.results.files.result import Result
 from iobench.results.summary import MeasuredSummary, Summary, SweepSummary
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from itertools import cycle
 
 from iobench.reports.charts import canvas
-from iobench.results.measurement import MAIN_PHASE, Flow, Role
+from iobench.results.files.tables import Columns
+from iobench.results.measured.measurement import MAIN_PHASE, Flow, Role
 from iobench.results.summary import MeasuredSummary
-from iobench.results.tables import Columns
 
 _SHORT_LABELS: dict[tuple[Role | None, str], str] = {(Role.SAVE, "write"): "Saves", (Role.RESTORE, "read"): "Restore"}
 # As the chart of saves has them. A role's further flows take darker and lighter shades.

@@ -6,9 +6,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from iobench.analysis.catalogue import Catalogue, warmths
 from iobench.analysis.checks import parse_requirement
-from iobench.analysis.scaling import magnitudes
+from iobench.analysis.job.scaling import magnitudes
+from iobench.analysis.metrics.catalogue import Catalogue, warmths
 from iobench.reports.charts import canvas
 from iobench.results.summary import Point, Summary, SweepSummary
 

@@ -16,9 +16,9 @@ from iobench.base.units import format_rate
 from iobench.reports.charts import canvas
 from iobench.reports.charts.flows import FlowNames, flows_in
 from iobench.results.document import SpanChart
-from iobench.results.measurement import Flow, Role, Span
+from iobench.results.files.result import Result
+from iobench.results.measured.measurement import Flow, Role, Span
 from iobench.results.parts import EpochFigures
-from iobench.results.result import Result
 from iobench.results.summary import MeasuredSummary
 
 _MOST_POINTS, _MOST_ROWS, _MOST_EPOCH_LABELS = 128, 128, 12

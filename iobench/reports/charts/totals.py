@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from iobench.analysis.catalogue import warmth_label, warmths
+from iobench.analysis.metrics.catalogue import warmth_label, warmths
 from iobench.base.units import counted, format_share, format_time
 from iobench.reports.charts import canvas
 from iobench.reports.charts.flows import FlowNames
 from iobench.reports.outline.run import GPU_TIME
-from iobench.results.measurement import Flow
-from iobench.results.result import Result
+from iobench.results.files.result import Result
+from iobench.results.measured.measurement import Flow
 from iobench.results.summary import MeasuredSummary
 
 _GPU_TIME_COLOURS = (canvas.GREEN, canvas.RED, canvas.ORANGE, canvas.BROWN)

@@ -2,7 +2,7 @@
 
 import re
 
-from iobench.analysis.catalogue import COLD, WARM, Catalogue, without_warmth
+from iobench.analysis.metrics.catalogue import COLD, WARM, Catalogue, without_warmth
 from iobench.base.units import counted
 from iobench.results.comparison import Change, Comparison
 from iobench.results.document import Badge, Bullets, Cell, Document, Paragraph, ReportSection, Table, Tone

@@ -1,6 +1,6 @@
 """The report of a contract."""
 
-from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import counted
 from iobench.reports.outline.costs import cost_headline, costs_section
 from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally

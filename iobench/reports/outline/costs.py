@@ -1,8 +1,8 @@
 """What a report says of the job's money: the lost GPU time, its parts, and the storage's bill."""
 
-from iobench.analysis.needs import guarantee_text
+from iobench.analysis.job.needs import guarantee_text
 from iobench.base.units import counted, format_money, format_number, format_share, format_size
-from iobench.results.costs import Bill, BillLine, JobCosts, Outlook
+from iobench.results.costs import Bill, BillLine, JobCosts, TimeBreakdown
 from iobench.results.document import Block, Cell, Paragraph, ReportSection, Table
 
 _CHARGES = {
@@ -41,21 +41,21 @@ def cost_headline(costs: JobCosts | None) -> list[str]:
 
 
 def _lost_table(costs: JobCosts) -> Table:
-    cases: dict[str, Outlook] = {"For the job": costs.scaled}
+    cases: dict[str, TimeBreakdown] = {"For the job": costs.scaled}
     if costs.unscaled:
         cases = {"If the storage grows": costs.scaled, "If it does not": costs.unscaled}
     header, rows = [""], []
-    for label, outlook in cases.items():
+    for label, time_breakdown in cases.items():
         parts = {
-            "Data stalls": None if outlook.fed is None else outlook.stalls,
-            "Saves": None if outlook.kept is None else outlook.saves,
-            "Lost work": outlook.lost_work,
-            "Restarts": outlook.restarts,
-            "Lost in all": outlook.lost,
+            "Data stalls": None if time_breakdown.fed is None else time_breakdown.stalls,
+            "Saves": None if time_breakdown.kept is None else time_breakdown.saves,
+            "Lost work": time_breakdown.lost_work,
+            "Restarts": time_breakdown.restarts,
+            "Lost in all": time_breakdown.lost,
         }
         known = {title: lost_text(costs, share) for title, share in parts.items() if share is not None}
         header = ["", "GPUs busy", *known]
-        row: list[Cell] = [label, format_share(outlook.utilization), *known.values()]
+        row: list[Cell] = [label, format_share(time_breakdown.utilization), *known.values()]
         rows.append(row)
     note = None
     if costs.unscaled:
@@ -67,12 +67,12 @@ def _lost_table(costs: JobCosts) -> Table:
 
 
 def left_out(costs: JobCosts) -> str | None:
-    outlook, notes = costs.scaled, []
-    if outlook.fed is None:
+    time_breakdown, notes = costs.scaled, []
+    if time_breakdown.fed is None:
         notes.append("Data stalls are not included, since no loader was measured.")
-    if outlook.kept is None:
+    if time_breakdown.kept is None:
         notes.append("Saves, lost work and restarts are not included, since no saves were measured.")
-    elif outlook.restarts is None:
+    elif time_breakdown.restarts is None:
         notes.append("Lost work and restarts are not included. For those, give job.mttf or a failure rate.")
     return " ".join(notes) or None
 

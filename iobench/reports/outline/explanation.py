@@ -1,6 +1,6 @@
 """The report of `iobench explain`."""
 
-from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import format_rate
 from iobench.results.document import BarChart, Block, Cell, Document, Link, ReportSection, Table
 from iobench.results.summary import ExplainedRung, ExplanationSummary

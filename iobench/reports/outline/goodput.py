@@ -1,6 +1,6 @@
 """The report of the goodput model alone."""
 
-from iobench.analysis.job_model import JobModel
+from iobench.analysis.job.model import JobModel
 from iobench.base.units import format_share, format_time
 from iobench.reports.outline.costs import cost_headline, costs_section
 from iobench.reports.outline.designs import designs_section

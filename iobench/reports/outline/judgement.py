@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from iobench.analysis.catalogue import Catalogue, warmth_label, warmths
+from iobench.analysis.metrics.catalogue import Catalogue, warmth_label, warmths
 from iobench.base.units import counted
 from iobench.reports.verdict import badge, change_text, cost_text
 from iobench.results.costs import JobCosts

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from iobench.analysis.goodput import restarting
-from iobench.analysis.needs import DEFINITIONS, Need, ReadNeed, SaveNeed, TierNeed, totals
+from iobench.analysis.job.goodput import restarting
+from iobench.analysis.job.needs import DEFINITIONS, Need, ReadNeed, SaveNeed, TierNeed, totals
 from iobench.base.units import counted, format_number, format_rate, format_share, format_size, format_time
 from iobench.results.document import Badge, Bullets, Document, ReportSection, Table
 

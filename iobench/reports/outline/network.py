@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from iobench.analysis.catalogue import Catalogue
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import format_rate, format_share
 from iobench.results.document import Cell, ReportSection, Table
 from iobench.results.network import EndpointFigures, HostNetwork, LinkFigures

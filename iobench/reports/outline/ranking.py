@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from iobench.analysis.catalogue import Catalogue
-from iobench.analysis.needs import guarantee_text
+from iobench.analysis.job.needs import guarantee_text
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import counted, format_money, format_share
 from iobench.reports.outline.costs import left_out, lost_text, total_text
 from iobench.reports.verdict import badge

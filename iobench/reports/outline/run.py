@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from iobench.analysis.catalogue import Catalogue, warmth_label, warmths
 from iobench.analysis.headline import NOTHING_MEASURED
-from iobench.analysis.rungs import rungs_table
+from iobench.analysis.metrics.catalogue import Catalogue, warmth_label, warmths
+from iobench.analysis.metrics.levels_table import levels_table
 from iobench.base.units import counted, format_time
 from iobench.reports import verdict
 from iobench.reports.outline.costs import cost_headline, costs_section
@@ -171,7 +171,7 @@ def _probes(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
     runs = [probe for probe in summary.probes if probe.limits is None]
     rows = [("The run itself", "", summary.metrics)] if runs else []
     rows += [(probe.setting.replace("`", ""), "", probe.metrics) for probe in runs]
-    blocks: list[Block] = [rungs_table(probe.limits.rungs) for probe in summary.probes if probe.limits]
+    blocks: list[Block] = [levels_table(probe.limits.rungs) for probe in summary.probes if probe.limits]
     own = {title: name for probe in runs for name, title in own_key_figures(probe.metrics, catalogue).items()}
     blocks.append(catalogue.table("Experiment", _READING | own, rows))
     notes = ["Probes are short experiments after the run. None is part of its own figures."] if summary.probes else []

@@ -1,6 +1,6 @@
 """The report of a sweep."""
 
-from iobench.analysis.catalogue import Catalogue, warmths
+from iobench.analysis.metrics.catalogue import Catalogue, warmths
 from iobench.base.units import counted, format_rate, format_share
 from iobench.reports.outline.costs import costs_section
 from iobench.reports.outline.judgement import checks_table, own_key_figures

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from iobench.analysis.nights import Night, Series
+from iobench.analysis.compare.nights import MetricTrend, Night
 from iobench.base.units import counted
 from iobench.results.document import (
     Badge,
@@ -35,7 +35,7 @@ def _labels(nights: Sequence[Night]) -> list[str]:
     return times
 
 
-def onsets(nights: Sequence[Night], series: Sequence[Series]) -> list[str]:
+def onsets(nights: Sequence[Night], series: Sequence[MetricTrend]) -> list[str]:
     """A sentence for each change, the regressions first."""
     labels, found = _labels(nights), []
     for one in sorted(series, key=lambda one: bool(one.change and one.change.verdict == "better")):
@@ -49,7 +49,7 @@ def onsets(nights: Sequence[Night], series: Sequence[Series]) -> list[str]:
     return found
 
 
-def _chart(number: int, series: Series, labels: list[str]) -> list[Block]:
+def _chart(number: int, series: MetricTrend, labels: list[str]) -> list[Block]:
     first = max(0, len(labels) - _MOST_NIGHTS_DRAWN)
     if all(value is None for value in series.values[first:]):
         return []
@@ -73,7 +73,9 @@ def _nights_table(nights: Sequence[Night], labels: list[str]) -> Table:
     return Table(["Night, in UTC", "Verdict", "Clauses that held", "Report"], rows[::-1][:_MOST_NIGHTS_LISTED], note)
 
 
-def outline(name: str, nights: Sequence[Night], series: Sequence[Series], baseline_started: str | None) -> Document:
+def outline(
+    name: str, nights: Sequence[Night], series: Sequence[MetricTrend], baseline_started: str | None
+) -> Document:
     labels = _labels(nights)
     verdict = nights[-1].verdict if nights else "Did not finish"
     quiet = "No headline metric has changed beyond its tolerance." if verdict == "Pass" else "See the latest report."

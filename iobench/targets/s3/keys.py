@@ -11,7 +11,7 @@ from iobench.base.redact import HIDDEN, remember_secrets_in
 from iobench.base.section import KeyProblem, choice
 from iobench.base.units import GIB, MIB, format_size
 from iobench.base.urls import expand_variables
-from iobench.engine.target_spec import TargetSpec
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.results.parts import HiddenCache
 
 SMALLEST_PART, LARGEST_PART, MOST_PARTS = 5 * MIB, 5 * GIB, 10_000

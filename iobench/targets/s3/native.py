@@ -16,7 +16,7 @@ from botocore.utils import get_environ_proxies
 from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
 from iobench.base.redact import remember_secret
 from iobench.base.units import MIB
-from iobench.engine.target import SMALL_READ, Read, Upload
+from iobench.engine.io.target import SMALL_READ, Read, Upload
 from iobench.targets.s3 import errors
 from iobench.targets.s3.headers import Headers
 from iobench.targets.s3.plain_answer import PlainAnswer
@@ -25,7 +25,7 @@ from iobench.targets.s3.response import Response, response_to
 from iobench.targets.s3.route import Route, route_to
 from iobench.targets.s3.s3fs_target import S3fsTarget
 from iobench.targets.s3.signing import Credentials, Signer, quoted
-from iobench.targets.s3.transport import Connection
+from iobench.targets.s3.transport import HttpConnection
 
 _METHODS = {"GetObject": "GET", "HeadObject": "HEAD", "PutObject": "PUT", "UploadPart": "PUT", "DeleteObject": "DELETE"}
 _WITH_SESSION = "v4-s3express"
@@ -145,13 +145,13 @@ class NativeS3Target(S3fsTarget):
             self._note_unanswered_expect(key, response.status)
         await self._raise_refusal(key, response)
 
-    async def _connect(self) -> Connection:
+    async def _connect(self) -> HttpConnection:
         try:
             return await self._pool.connect()
         except OSError as error:
             raise errors.broken_connection(self.endpoint, error) from error
 
-    def _give_up(self, connection: Connection, error: BaseException) -> None:
+    def _give_up(self, connection: HttpConnection, error: BaseException) -> None:
         self._pool.drop(connection, error)
         if isinstance(error, OSError):
             raise errors.broken_connection(self.endpoint, error) from error
@@ -174,7 +174,7 @@ class NativeS3Target(S3fsTarget):
 
     async def read(self, read: Read) -> None:
         length = read.length
-        if length > SMALL_READ or read.start or read.tap or not read.may_move:
+        if length > SMALL_READ or read.start or read.streamed_body or not read.may_move:
             await self._read_any(read)
             return
         if self.runtime.now() > self.credentials_due:

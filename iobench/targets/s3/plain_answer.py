@@ -1,6 +1,6 @@
 """The usual answer to a small GET, taken in at the least cost: head and body land in the read's own buffer."""
 
-from iobench.engine.target import Read
+from iobench.engine.io.target import Read
 from iobench.targets.s3.response import Response
 
 # A read's buffer has this much room beyond its length.

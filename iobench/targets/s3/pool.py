@@ -8,7 +8,7 @@ import ssl
 from iobench.engine.runtime import Runtime
 from iobench.targets.s3.addresses import Address, Addresses
 from iobench.targets.s3.response import BadResponse
-from iobench.targets.s3.transport import Connection
+from iobench.targets.s3.transport import HttpConnection
 
 # In seconds. While another address is left to try, this allows for one lost SYN, which is sent again after 1 s.
 _CONNECT_PATIENCE = 2.0
@@ -20,19 +20,19 @@ class ConnectionPool:
         self._runtime = runtime
         self._addresses = Addresses(host, port, runtime)
         self._loop = asyncio.get_running_loop()
-        self._idle: list[Connection] = []
+        self._idle: list[HttpConnection] = []
         self.give_back = self._idle.append
         # For each connection: its activity when last seen, and since when that has stood.
-        self._watched: dict[Connection, tuple[object, float]] = {}
+        self._watched: dict[HttpConnection, tuple[object, float]] = {}
         self._watch()
 
-    def take_idle(self) -> Connection | None:
+    def take_idle(self) -> HttpConnection | None:
         while self._idle:
             if (connection := self._idle.pop()).open:
                 return connection
         return None
 
-    def drop(self, connection: Connection, error: BaseException) -> None:
+    def drop(self, connection: HttpConnection, error: BaseException) -> None:
         """After a request that got no whole answer."""
         connection.abort(None)
         # A sound server also closes connections that have served for a while.
@@ -57,7 +57,7 @@ class ConnectionPool:
             if len(addresses) > 1:
                 await asyncio.gather(*map(attempt, addresses))
 
-    async def connect(self) -> Connection:
+    async def connect(self) -> HttpConnection:
         async with asyncio.timeout(self._timeout):
             *others, last = await self._addresses.in_turn()
             for address in others:
@@ -69,7 +69,7 @@ class ConnectionPool:
                     continue
             return await self._connect_to(last, None)
 
-    async def _connect_to(self, address: Address, patience: float | None) -> Connection:
+    async def _connect_to(self, address: Address, patience: float | None) -> HttpConnection:
         sock = socket.socket(address[0], socket.SOCK_STREAM, socket.IPPROTO_TCP)
         try:
             sock.setblocking(False)
@@ -77,7 +77,7 @@ class ConnectionPool:
             async with asyncio.timeout(patience):
                 await self._loop.sock_connect(sock, address[4])
             _, connection = await self._loop.create_connection(
-                lambda: Connection(self._runtime, sock, address, bool(self._tls)),
+                lambda: HttpConnection(self._runtime, sock, address, bool(self._tls)),
                 sock=sock,
                 ssl=self._tls,
                 server_hostname=self._host if self._tls else None,

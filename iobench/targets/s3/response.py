@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import httptools
 
-from iobench.engine.tap import Tap
-from iobench.engine.target import Read
+from iobench.engine.io.streamed_body import StreamedBody
+from iobench.engine.io.target import Read
 from iobench.targets.s3.errors import answers_range
 
 _USUAL_HEAD = 2048
@@ -38,7 +38,7 @@ class Response:
         "reusable",
         "spots",
         "status",
-        "tap",
+        "streamed_body",
         "was_told_to_continue",
     )
 
@@ -53,8 +53,8 @@ class Response:
         self.status = 0
         # If set, only the 8 bytes at each of these places in the body go into the buffer.
         self.spots: list[int] | None = None
-        # If set, the body is received only as the tap is drawn on. It begins at `offset` in its object.
-        self.tap: Tap | None = None
+        # If set, the body is received only as the streamed body is drawn on. It begins at `offset` in its object.
+        self.streamed_body: StreamedBody | None = None
         self.offset = 0
         self._names = b""
         self.length: int | None = None
@@ -184,5 +184,5 @@ def response_to(read: Read) -> Response:
     response = Response(read.into, is_the_range)
     if read.spots is not None:
         response.spots = [spot - read.offset for spot in read.spots]
-    response.tap, response.offset = read.tap, read.offset
+    response.streamed_body, response.offset = read.streamed_body, read.offset
     return response

@@ -12,9 +12,9 @@ from botocore.parsers import ResponseParserError
 from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
 from iobench.base.redact import redact, remember_secret
 from iobench.base.units import MIB, ceil_div, format_size
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.target import Listing, Read, Target, Upload
 from iobench.engine.runtime import Runtime, for_each
-from iobench.engine.target import Listing, Read, Target, Upload
 from iobench.targets.s3 import errors, session
 from iobench.targets.s3.keys import LARGEST_PART, MOST_PARTS, SMALLEST_PART, S3Spec
 from iobench.targets.s3.route import is_directory_bucket, split_url
@@ -171,9 +171,9 @@ class S3fsTarget(Target):
                     if read.received + len(chunk) > read.length:
                         raise errors.range_ignored(self.where(read.key))
                     read.deliver(chunk)
-                    if read.tap and read.received < read.length:
-                        read.tap.note(read.offset + read.received)
-                        await read.tap.demand()
+                    if read.streamed_body and read.received < read.length:
+                        read.streamed_body.note(read.offset + read.received)
+                        await read.streamed_body.demand()
         finally:
             answer["Body"].close()
 

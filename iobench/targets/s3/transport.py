@@ -6,8 +6,8 @@ import socket
 from functools import partial
 from typing import cast
 
+from iobench.engine.io.streamed_body import StreamedBody
 from iobench.engine.runtime import Runtime
-from iobench.engine.tap import Tap
 from iobench.targets.s3.addresses import Address
 from iobench.targets.s3.plain_answer import PlainAnswer
 from iobench.targets.s3.response import BadResponse, Response, response_to
@@ -27,7 +27,7 @@ _SEND_CHUNK = 1024 * 1024
 _WAIT_FOR_CONTINUE = 1.0
 
 
-class Connection(asyncio.BufferedProtocol):
+class HttpConnection(asyncio.BufferedProtocol):
     def __init__(self, runtime: Runtime, sock: socket.socket, address: Address, tls: bool) -> None:
         self._now = runtime.now
         self._loop = asyncio.get_running_loop()
@@ -106,8 +106,8 @@ class Connection(asyncio.BufferedProtocol):
         self._in_place = space is not None
         if space is None:
             space = _SCRATCH if response and response.spots is not None else _HEAD_SCRATCH
-        if response and response.tap and response.tap.missing < len(space):
-            return space[: max(_PIPE, int(response.tap.missing))]
+        if response and response.streamed_body and response.streamed_body.missing < len(space):
+            return space[: max(_PIPE, int(response.streamed_body.missing))]
         return space
 
     def buffer_updated(self, nbytes: int) -> None:
@@ -149,8 +149,8 @@ class Connection(asyncio.BufferedProtocol):
             self._send_body()
         missing = (response.length or 0) - response.received - self._held_back
         batch = min(missing, _WAKE_AFTER) if self._batching and not response.done else 1
-        if response.tap and response.delivered and not response.done:
-            batch = int(min(batch, self._heed(response.tap, response.offset + response.delivered)))
+        if response.streamed_body and response.delivered and not response.done:
+            batch = int(min(batch, self._heed(response.streamed_body, response.offset + response.delivered)))
         self._wake_after(batch if batch > _SMALLEST_BATCH else 1)
         if response.done:
             self._let_go(response)
@@ -160,14 +160,14 @@ class Connection(asyncio.BufferedProtocol):
             else:
                 self._finish(None)
 
-    def _heed(self, tap: Tap, arrived: int) -> float:
+    def _heed(self, streamed_body: StreamedBody, arrived: int) -> float:
         """Returns the bytes that are still wanted. With none, the rest backs up in the sockets, as for any client."""
-        tap.note(arrived)
-        if not tap.missing:
+        streamed_body.note(arrived)
+        if not streamed_body.missing:
             self.is_held = True
             self._transport.pause_reading()
-            tap.on_demand = partial(self._let_go, self._response)
-        return tap.missing - self._held_back
+            streamed_body.on_demand = partial(self._let_go, self._response)
+        return streamed_body.missing - self._held_back
 
     def _let_go(self, response: Response | None) -> None:
         if self.is_held and self.open and response is self._response:

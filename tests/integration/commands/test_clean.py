@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from iobench.engine.target_registry import target_at
-from iobench.runner.workspace import MARKER
+from iobench.engine.io.target_registry import target_at
+from iobench.runner.storage.marked_folder import MARKER
 from tests.support.leftovers import LOOK_ALIKE, PATHS, PREFIXES, cleaned, make
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from iobench.analysis.summary import summarize
 from iobench.config.patterns import open_pattern
-from iobench.results.raw import load_raw
+from iobench.results.files.measurement_file import load_raw
 from tests.support.consistency import PATTERN, is_sound, results
 from tests.support.forbid import forbidding
 from tests.support.in_process import commands_in_process  # noqa: F401

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import iobench as api
-from iobench.runner.reopening import analysed_again
+from iobench.runner.output.reopening import analysed_again
 from tests.support.command import finish
 from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.together import MIXED, assert_whole, jobs, loader, weights

@@ -27,7 +27,7 @@ def stored(folder):
 def test_report_analyses_a_run_whose_analysis_failed(iobench, tmp_path, monkeypatch):
     folder = tmp_path / "out"
     with monkeypatch.context() as patch:
-        patch.setattr("iobench.analysis.metrics.per_gpu", crash)
+        patch.setattr("iobench.analysis.metrics.general.per_gpu", crash)
         failed = call("run", iobench.write(READING), "--json", "--out", folder)
     assert (failed.code, failed.json["status"], failed.metrics) == (3, "failed", {})
     assert "a fault in iobench itself, not in your input" in failed.complaint and "iobench report" in failed.complaint

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from iobench.targets.mounts import striping
+from iobench.targets.folder.mounts import striping
 from tests.support.mount_tables import advice, mounted
 
 

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from pytest import approx
 
 from iobench.reports.live import LiveMetrics
-from iobench.results.result import Result
+from iobench.results.files.result import Result
 from iobench.results.summary import RunSummary
 from tests.support.command import finish
 from tests.support.needs import need_programs

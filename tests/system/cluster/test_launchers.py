@@ -107,11 +107,11 @@ def test_a_shell_of_slurms_is_no_task_but_what_it_launches_is(iobench, tmp_path,
         assert all(f"({rank}, {tasks})" in text for rank in range(tasks))
 
 
-MEETINGS = """
+COLLECTIVES = """
 import asyncio, json
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.hub import Hub
-from iobench.engine.group import Contribution
+from iobench.engine.collectives import Contribution
 from iobench.engine.layout import Layout, Task
 from iobench.runner.session import in_session
 
@@ -144,7 +144,7 @@ hosts.close(0)
 
 
 def test_steps_are_concluded_by_collectives_in_whatever_order_tasks_come():
-    done = subprocess.run(["mpiexec", "-n", "4", sys.executable, "-c", MEETINGS], capture_output=True, check=True)
+    done = subprocess.run(["mpiexec", "-n", "4", sys.executable, "-c", COLLECTIVES], capture_output=True, check=True)
     for rank, (heard, sent) in enumerate(json.loads(done.stdout)):
         steps = [value for key, value in heard if isinstance(key, int)]
         others = [value for key, value in heard if not isinstance(key, int)]

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from iobench.config.patterns import open_pattern
-from iobench.engine.buffers import BufferPool
+from iobench.engine.io.buffers import BufferPool
 from tests.support.files import in_empty_folder, write  # noqa: F401
 from tests.support.needs import need_programs
 from tests.support.recipes import AGAINST_FIO, FIO, job, real_fio, with_options
@@ -63,5 +63,5 @@ def test_buffers_begin_where_fios_do_in_a_page(tmp_path, line):
     real_fio(tmp_path / file, tmp_path / "fio", ["strace", "-f", "-o", str(tmp_path / "calls"), "-e", "io_submit"])
     theirs = re.findall(r"aio_buf=(0x\w+)", (tmp_path / "calls").read_text())
     (load,) = open_pattern(file).build().loads
-    ours = BufferPool.take_plain(load.longest, 8, load.manner(8, is_direct=line == "direct=1").buffer_offset)
+    ours = BufferPool.take_plain(load.longest, 8, load.io_options(8, is_direct=line == "direct=1").buffer_offset)
     assert {np.frombuffer(one, np.uint8).ctypes.data % 4096 for one in ours} == {int(one, 16) % 4096 for one in theirs}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from iobench.runner import cgroups
+from iobench.host import cgroups
 from tests.support.namespaces import wait_until
 from tests.support.open_files import MANY, with_files
 from tests.support.proxy import Fault

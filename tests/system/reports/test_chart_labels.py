@@ -3,10 +3,10 @@
 import numpy as np
 
 from iobench.reports import render
-from iobench.results.measurement import Flow, Measurement
-from iobench.results.result import Result
+from iobench.results.files.result import Result
+from iobench.results.files.tables import save_tables
+from iobench.results.measured.measurement import Flow, Measurement
 from iobench.results.summary import RunSummary
-from iobench.results.tables import save_tables
 from tests.support.browser import Browser
 from tests.support.needs import need_programs
 from tests.support.summaries import sweep_of

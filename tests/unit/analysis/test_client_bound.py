@@ -5,7 +5,7 @@ import pytest
 
 from iobench.analysis.summary import summarize
 from iobench.config.patterns import open_pattern
-from iobench.results.measurement import WorkerHealth
+from iobench.results.measured.measurement import WorkerHealth
 from tests.support.simulation import Store, raw_run
 
 

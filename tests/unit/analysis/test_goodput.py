@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from iobench import InputError, plan
-from iobench.analysis.goodput import Failures, Strategy, TierTimes, goodput
+from iobench.analysis.job.goodput import Failures, Strategy, TierTimes, goodput
 from iobench.cli.main import invoke
 from tests.support.simulation import Store, shared_link, simulate
 

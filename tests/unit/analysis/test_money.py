@@ -5,7 +5,7 @@ import math
 import pytest
 from pytest import approx
 
-from iobench.analysis.joint_costs import joint_costs, median_costs
+from iobench.analysis.job.joint_costs import joint_costs, median_costs
 from iobench.config.patterns import load_target
 from iobench.reports import markdown
 from iobench.reports.outline import outline

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from iobench import Pattern
-from iobench.engine.storage import Storage
+from iobench.engine.io.storage import Storage
 from tests.support.simulation import Store, at_rate, shared_link, simulate
 
 MB = 10**6

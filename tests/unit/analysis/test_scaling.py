@@ -3,12 +3,12 @@
 import pytest
 from pytest import approx
 
-from iobench.analysis.scaling import knee, project
+from iobench.analysis.job.scaling import knee, project
 from iobench.analysis.summary import summarize
+from iobench.commands.sweep.command import point_of
 from iobench.config.patterns import open_pattern
 from iobench.results.summary import Point
 from iobench.results.workload import Workload
-from iobench.runner.sweep import point_of
 from tests.support.planted import Job
 from tests.support.simulation import Store, limited, raw_run
 

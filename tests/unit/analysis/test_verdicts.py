@@ -2,8 +2,8 @@
 
 import pytest
 
-from iobench.analysis.catalogue import Catalogue
 from iobench.analysis.checks import judge, judge_repeats, parse_requirement
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.patterns.registry import installed_definitions
 from iobench.results.summary import RunSummary
 from tests.support.summaries import finding

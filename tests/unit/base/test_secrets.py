@@ -6,7 +6,7 @@ from iobench import plan
 from iobench.base import redact as redaction
 from iobench.base.errors import InputError
 from iobench.base.redact import redact, redact_command
-from iobench.engine.target_registry import target_at
+from iobench.engine.io.target_registry import target_at
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 
 # Too short to be remembered, so each place must hide it by its position alone.

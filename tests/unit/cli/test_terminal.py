@@ -2,7 +2,7 @@
 
 import pytest
 
-from iobench.cli import terminal
+from iobench.cli.terminal import documents as terminal
 from iobench.results.document import Badge, Document, ReportSection, Table
 
 CLAUSES = Table(

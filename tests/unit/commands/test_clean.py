@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from iobench.engine.target_registry import target_at
-from iobench.runner.workspace import MARKER, Workspace
+from iobench.engine.io.target_registry import target_at
+from iobench.runner.storage.marked_folder import MARKER, MarkedFolder
 from tests.support.command import tree
 from tests.support.leftovers import NAMES, PATHS, PREFIXES, cleaned, make
 
@@ -64,7 +64,7 @@ def test_a_run_on_another_machine_is_alive_while_its_heartbeat_is_fresh(tmp_path
 
 def test_a_reused_process_id_does_not_keep_a_dead_run_alive(tmp_path):
     spec = target_at(str(tmp_path))
-    owner = Workspace.new(None, "run").marker["owner"]
+    owner = MarkedFolder.new(None, "run").marker["owner"]
     make(spec, owner=owner | {"started": "1"})
     alive = make(spec, owner=owner)
     assert sorted(cleaned(spec)) == ["in use", "removed"]

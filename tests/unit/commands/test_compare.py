@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from iobench import compare
-from iobench.analysis.catalogue import Catalogue
-from iobench.analysis.noise import RunNoise
+from iobench.analysis.compare.noise import RunNoise
+from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import InputError
-from iobench.results.measurement import Flow, Measurement
-from iobench.results.tables import save_tables
+from iobench.results.files.tables import save_tables
+from iobench.results.measured.measurement import Flow, Measurement
 from tests.support.files import call, refused
 from tests.support.summaries import empty_summary, finding, save_summary
 

@@ -8,11 +8,11 @@ import pytest
 import yaml
 from pytest import approx
 
+from iobench.commands.sweep.command import _add_scaling, point_of
 from iobench.config.contracts import load_contract
 from iobench.config.overrides import Setting
 from iobench.config.patterns import open_pattern
 from iobench.results.summary import RunSummary, SweepSummary
-from iobench.runner.sweep import _add_scaling, point_of
 from tests.support.files import call
 from tests.support.simulation import Store, shared_link, simulate
 from tests.support.stored import saved_contract
@@ -118,7 +118,7 @@ def trial(needs, patterns, gpus, share, *flags):
     found = totals(needs, patterns, "--gpus", gpus, "--out", name := f"contract-{share}.yaml", *flags)
     for test in load_contract(name).tests:
         rate = share * gpus / 1024 * found["need.write_throughput" if "Saves" in test.name else "need.read_throughput"]
-        yield simulate(test.pattern, {place: Store(shared_link(rate)) for place in test.pattern.places()})
+        yield simulate(test.pattern, {place: Store(shared_link(rate)) for place in test.pattern.named_targets()})
 
 
 CASES = {

@@ -7,7 +7,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from iobench.engine.payload import Payload, derive_seed, spot_checks
+from iobench.engine.io.payload import Payload, derive_seed, spot_checks
 
 
 def content(seed, offset, length):

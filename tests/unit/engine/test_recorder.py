@@ -6,7 +6,7 @@ import numpy as np
 from pytest import approx
 
 from iobench.engine.recorder import Recorder
-from iobench.results.measurement import SAMPLED_REQUESTS, Flow
+from iobench.results.measured.measurement import SAMPLED_REQUESTS, Flow
 
 
 def test_the_recorder_counts_every_request_and_keeps_few():

@@ -1,6 +1,6 @@
 """What a target's keys say of a provider's cache."""
 
-from iobench.engine.target_registry import target_at
+from iobench.engine.io.target_registry import target_at
 
 
 def test_lota_is_known_by_its_endpoint_too():

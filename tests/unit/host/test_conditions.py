@@ -2,7 +2,7 @@
 
 import pytest
 
-from iobench.runner import cgroups, conditions
+from iobench.host import cgroups, conditions
 
 GIB = 2**30
 V1 = """1 1 0:1 {root} {at}/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct
@@ -48,7 +48,7 @@ def test_limits_are_read_from_both_versions_of_cgroups(tmp_path, mountinfo, root
 
 
 def test_tasks_that_share_a_hosts_cores_are_not_bound_but_versions_may_differ():
-    task = conditions.Conditions(frozenset({0}), 2, GIB, cgroups.Limits(None, None), 65536, "iobench 1", {})
+    task = conditions.Conditions(frozenset({0}), 2, GIB, cgroups.CgroupLimits(None, None), 65536, "iobench 1", {})
     other = task._replace(cores=frozenset({1}))
     assert conditions.warnings([("a", task), ("a", other)]) == []
     newer = task._replace(cores=frozenset({0, 1}), version="iobench 2")

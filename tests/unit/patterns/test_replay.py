@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from iobench import InputError, plan
-from iobench.results import trace
+from iobench.results.files import trace
 from tests.support.paths import FIXTURES
 from tests.support.simulation import Store, limited, simulate
 

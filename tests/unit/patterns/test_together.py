@@ -10,7 +10,7 @@ from iobench.config.contracts import load_contract
 from iobench.config.overrides import Setting
 from iobench.config.patterns import open_pattern
 from iobench.engine.layout import apportion
-from iobench.runner.ensemble import seats_of
+from iobench.runner.series.concurrent import placements_of
 from tests.support.simulation import Store, at_rate, shared_link, simulate
 from tests.support.together import jobs, loader, neighbours, weights
 from tests.support.workloads import paced, small
@@ -183,7 +183,11 @@ def test_a_saved_contract_follows_another_target_but_for_jobs_that_named_their_o
     run = jobs(a=loader(), b=loader() | {"target": "/own"}, c=small("checkpoint", tiers=tiers))
     first = load_contract({"target": "/north", "tests": [{"run": run, "require": {"requests.errors": "<= 0"}}]})
     again = load_contract(first.written_out({}), Setting("target", "/south", "--target"))
-    assert [place.target.url for place in again.tests[0].pattern.places().values()] == ["/south", "/own", "/tier"]
+    assert [place.target.url for place in again.tests[0].pattern.named_targets().values()] == [
+        "/south",
+        "/own",
+        "/tier",
+    ]
 
 
 def test_a_difference_that_chance_explains_is_no_loss():
@@ -197,6 +201,6 @@ def test_a_difference_that_chance_explains_is_no_loss():
 
 def test_hosts_are_dealt_by_gpus_where_there_are_enough():
     members = open_pattern(jobs(a=loader(gpus=6), b=loader(gpus=2))).build().members()
-    assert seats_of(members, list("wxyz")) == {"a": (["w", "x", "y"], 1), "b": (["z"], 1)}
-    assert seats_of(members, ["w"]) == {"a": (["w"], 2), "b": (["w"], 2)}
+    assert placements_of(members, list("wxyz")) == {"a": (["w", "x", "y"], 1), "b": (["z"], 1)}
+    assert placements_of(members, ["w"]) == {"a": (["w"], 2), "b": (["w"], 2)}
     assert (apportion(3, [100, 1, 1]), apportion(8, [4, 2, 2]), apportion(7, [1, 2])) == ([1, 1, 1], [4, 2, 2], [2, 5])

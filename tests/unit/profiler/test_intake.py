@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from iobench.profiler.intake import Intake
+from iobench.profiler.tracing.intake import Intake
 
 
 @pytest.mark.parametrize(("fault", "problem"), [("crash", "ZeroDivisionError"), ("slow", "faster than")])

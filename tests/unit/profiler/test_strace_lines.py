@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from iobench.profiler import events, paths
-from iobench.profiler.follower import Follower
-from iobench.profiler.launch import Ending
-from iobench.profiler.paths import Classifier
 from iobench.profiler.recording import Recording
-from iobench.profiler.strace_lines import Call, LineParser, unescape
 from iobench.profiler.summary import summarize
-from iobench.profiler.tracer import Overhead
+from iobench.profiler.tracing import events, paths
+from iobench.profiler.tracing.follower import Follower
+from iobench.profiler.tracing.launch import Ending
+from iobench.profiler.tracing.paths import Classifier
+from iobench.profiler.tracing.strace_lines import Call, LineParser, unescape
+from iobench.profiler.tracing.tracer import Overhead
 from iobench.results.summary import ProfileSummary
 
 JOB = r"""

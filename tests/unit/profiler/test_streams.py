@@ -2,12 +2,12 @@
 
 import pytest
 
-from iobench.profiler.launch import Ending
 from iobench.profiler.profile import TRACE_FILE
 from iobench.profiler.recording import Recording
 from iobench.profiler.summary import summarize
-from iobench.profiler.tracer import Overhead
-from iobench.results import trace
+from iobench.profiler.tracing.launch import Ending
+from iobench.profiler.tracing.tracer import Overhead
+from iobench.results.files import trace
 from iobench.results.summary import ProfileSummary
 
 STEP = 'access("/dev/null/iobench/step", F_OK) = -1 ENOTDIR (Not a directory)'

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import iobench
-from iobench.analysis.catalogue import GENERAL_METRICS
+from iobench.analysis.metrics.catalogue import GENERAL_METRICS
 from iobench.patterns.registry import installed_definitions, pattern_class, pattern_names
 
 GENERAL = ("analysis", "reports", "runner")

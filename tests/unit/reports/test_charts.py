@@ -4,9 +4,9 @@ import pytest
 from matplotlib.colors import to_hex
 from pytest import approx
 
+from iobench.commands.sweep.command import _mark_knees
 from iobench.config.patterns import open_pattern
 from iobench.reports.charts import canvas, judged, over_time, totals
-from iobench.runner.sweep import _mark_knees
 from tests.support.simulation import limited
 from tests.support.stored import saved_run
 from tests.support.summaries import sweep_of

@@ -16,11 +16,11 @@ from iobench.cli.main import invoke
 from iobench.reports import FORMATS, markdown, render
 from iobench.reports.charts import over_time
 from iobench.results.document import Table, printable
-from iobench.results.measurement import Measurement
+from iobench.results.files.result import Result
+from iobench.results.files.tables import save_tables
+from iobench.results.measured.measurement import Measurement
 from iobench.results.parts import TargetFacts
-from iobench.results.result import Result
 from iobench.results.summary import RunSummary
-from iobench.results.tables import save_tables
 from tests.support.command import tree
 from tests.support.summaries import empty_summary, save_summary
 

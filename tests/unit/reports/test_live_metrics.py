@@ -6,7 +6,7 @@ from iobench.engine.recorder import Recorder
 from iobench.engine.steps import StepLedger
 from iobench.reports.live import LiveMetrics
 from iobench.results.live import LiveFigures
-from iobench.results.measurement import Flow
+from iobench.results.measured.measurement import Flow
 from iobench.runner.progress import Progress
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from iobench.results.histogram import Histogram
+from iobench.results.measured.histogram import Histogram
 
 
 @given(st.lists(st.lists(st.floats(1e-6, 1e5), min_size=1, max_size=50), min_size=1, max_size=4), st.floats(0, 1))

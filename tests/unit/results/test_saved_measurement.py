@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from iobench.analysis import diagnosis
+from iobench.analysis.diagnosis import rules
 from iobench.analysis.summary import summarize
 from iobench.config.patterns import open_pattern
-from iobench.results.raw import load_raw, save_raw
+from iobench.results.files.measurement_file import load_raw, save_raw
 from tests.support import scenarios
 from tests.support.simulation import raw_run
 
@@ -21,9 +21,9 @@ def test_a_saved_measurement_gives_the_same_summary(tmp_path, name):
 
 
 def test_each_general_rule_is_found_once():
-    rules = diagnosis.general_rules()
+    rules = rules.general_rules()
     assert (
         len({rule.__module__ for rule in rules})
         == len(rules)
-        == len(list(Path(diagnosis.general_findings.__path__[0]).glob("[!_]*.py")))
+        == len(list(Path(rules.general_findings.__path__[0]).glob("[!_]*.py")))
     )

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from iobench.results.timeline import BINS, Timeline
+from iobench.results.measured.timeline import BINS, Timeline
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.floats(0, 1e5), st.floats(0, 500), st.integers(1, 10**9)), min_size=1))

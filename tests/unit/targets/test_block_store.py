@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from iobench.targets.block_store import BlockStore, block_name
+from iobench.targets.cache.block_store import BlockStore, block_name
 
 
 def test_the_least_recently_used_block_goes_first(tmp_path):

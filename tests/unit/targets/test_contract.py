@@ -5,8 +5,8 @@ import secrets
 
 import pytest
 
-from iobench.engine.payload import Blob, Payload
-from iobench.engine.target_registry import target_at
+from iobench.engine.io.payload import Blob, Payload
+from iobench.engine.io.target_registry import target_at
 from tests.support.target_contract import FOLDER_CLIENTS, MIB, TargetContract, expected, in_folder, on, write_and_count
 
 

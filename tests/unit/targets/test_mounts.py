@@ -2,8 +2,8 @@
 
 import pytest
 
-from iobench.targets.mounts import identify
-from iobench.targets.own_caches import own_cache
+from iobench.targets.folder.mounts import identify
+from iobench.targets.folder.own_caches import own_cache
 from tests.support.mount_tables import ROOT, advice, mounted
 
 

@@ -48,8 +48,8 @@ def _common(loads: Sequence[JobLoad], name: str, value_of: Callable[[JobLoad], A
 def _joined(teams: Sequence[_Team]) -> list[_Team]:
     found: list[_Team] = []
     for team in teams:
-        likeness = (team.keys, team.files, team.shared_name)
-        if alike := next((one for one in found if (one.keys, one.files, one.shared_name) == likeness), None):
+        control_verdict = (team.keys, team.files, team.shared_name)
+        if alike := next((one for one in found if (one.keys, one.files, one.shared_name) == control_verdict), None):
             alike.gpus += team.gpus
         else:
             found.append(team)

@@ -4,8 +4,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, SerializeAsAny, WithJsonSchema
 
-from iobench.patterns.checkpoint.library import Library
+from iobench.patterns.checkpoint.library import CheckpointLibrary
 from iobench.patterns.imitation.key import LibraryFolder
 
-FOLDER = LibraryFolder(__name__, Library)
-AnyLibrary = Annotated[SerializeAsAny[Library], BeforeValidator(FOLDER.with_own_keys), WithJsonSchema(FOLDER.schema())]
+FOLDER = LibraryFolder(__name__, CheckpointLibrary)
+AnyLibrary = Annotated[
+    SerializeAsAny[CheckpointLibrary], BeforeValidator(FOLDER.with_own_keys), WithJsonSchema(FOLDER.schema())
+]

@@ -1,10 +1,10 @@
 """Distributed Checkpoint with its own writers: plain files on a folder, and s3fs on S3. Each file is one stream."""
 
 from iobench.base.section import TimeOrZero
-from iobench.engine.payload import Blob
-from iobench.engine.storage import Storage
-from iobench.patterns.checkpoint.archive import Archive
-from iobench.patterns.checkpoint.distributed import DistributedCheckpoint
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.storage import Storage
+from iobench.patterns.checkpoint.files.archive import Archive
+from iobench.patterns.checkpoint.files.distributed import DistributedCheckpoint
 from iobench.patterns.checkpoint.library import (
     Change,
     PartSize,

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from iobench.base.section import TimeOrZero
 from iobench.base.units import MIB, ceil_div
-from iobench.engine.payload import Blob
-from iobench.engine.storage import Storage
-from iobench.patterns.checkpoint.archive import Archive
-from iobench.patterns.checkpoint.distributed import DistributedCheckpoint
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.storage import Storage
+from iobench.patterns.checkpoint.files.archive import Archive
+from iobench.patterns.checkpoint.files.distributed import DistributedCheckpoint
 from iobench.patterns.checkpoint.library import Change, PartSize, Rates, SavedFile, Upload, Work
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation import crt

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from iobench.base.section import Rate, TimeOrZero
-from iobench.engine.payload import Blob
-from iobench.patterns.checkpoint.archive import Archive
+from iobench.engine.io.payload import Blob
+from iobench.patterns.checkpoint.files.archive import Archive
 from iobench.patterns.checkpoint.library import (
     Change,
-    Library,
+    CheckpointLibrary,
     PartSize,
     Rates,
     SavedFile,
@@ -21,7 +21,7 @@ from iobench.patterns.imitation.s3fs_file import S3FS_BLOCK
 from iobench.patterns.imitation.tensors import Tensor
 
 
-class TorchSave(Library):
+class TorchSave(CheckpointLibrary):
     release = "PyTorch 2.13 torch.save, on S3 through s3fs 2026.9.0"
     may_gather = True
     on_s3 = Rates(save=200e6, restore=480e6)

@@ -10,8 +10,8 @@ from typing import ClassVar, NamedTuple
 
 from iobench.base.errors import InputError
 from iobench.base.registry import subclasses_in
-from iobench.engine.connection import Connection
-from iobench.engine.payload import Blob
+from iobench.engine.io.connection import Connection
+from iobench.engine.io.payload import Blob
 from iobench.patterns.datasets.left_out import LeftOut
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.patterns.datasets.formats import Format, Look, Shard
 
 # A suffix such as `.001` or `.c000` numbers a file, and does not name its kind.

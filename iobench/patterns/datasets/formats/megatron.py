@@ -2,7 +2,7 @@
 
 import struct
 
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets.formats import Format, Look, Shard, cannot_count
 from iobench.patterns.datasets.listing import AT_ONCE, folder_and_name

@@ -2,7 +2,7 @@
 
 import re
 
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.patterns.datasets.formats import Format, Look, Shard, cannot_count
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from iobench.base.errors import InputError
 from iobench.base.section import nearest
 from iobench.base.units import KIB
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets import delta
 from iobench.patterns.datasets.formats import Chunk, Footer, Format, Look, Shard

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from iobench.base.units import counted
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets.formats import Look, cut_short
 from iobench.patterns.datasets.listing import AT_ONCE

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import google_crc32c
 
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.patterns.datasets.scanning import COMPRESSED, NotThisFormat, Scanned, codec_of
 
 _HEADER = struct.Struct("<QI")

@@ -9,10 +9,16 @@ from pydantic import Field
 
 from iobench.base.section import Count, Rate, Size, TimeOrZero
 from iobench.base.units import MIB
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.patterns.imitation.reads import Fetch, Overlap, Round
 from iobench.patterns.imitation.tensors import Tensor
-from iobench.patterns.model_load.library import LENGTH_BYTES, Library, Place, WeightsFile, safetensors_files
+from iobench.patterns.model_load.library import (
+    LENGTH_BYTES,
+    LoadContext,
+    WeightsFile,
+    WeightsLibrary,
+    safetensors_files,
+)
 from iobench.patterns.pattern import InFlight
 
 # The tensors are dealt into this many buffers, which take up to the second number of bytes together.
@@ -49,7 +55,7 @@ def _stretches(files: Sequence[tuple[WeightsFile, Blob]]) -> Iterator[tuple[Blob
         before += file.size - file.header
 
 
-class RunaiStreamer(Library):
+class RunaiStreamer(WeightsLibrary):
     release = "Run:ai Model Streamer 0.18.0"
     against_waiting = (
         "Raise RUNAI_STREAMER_CONCURRENCY (`library.concurrency`) on S3, or RUNAI_STREAMER_FS_QUEUE_DEPTH "
@@ -77,7 +83,7 @@ class RunaiStreamer(Library):
         for first, last in pairwise(sorted(cuts)):
             yield Fetch(blob, first, last - first, (last - first) / self.load_rate)
 
-    def rounds(self, files: Sequence[tuple[WeightsFile, Blob]], place: Place) -> list[Round]:
+    def rounds(self, files: Sequence[tuple[WeightsFile, Blob]], place: LoadContext) -> list[Round]:
         if place.is_folder:
             workers, at_once = 1, max(1, self.queue_depth // place.gpus_on_host)
         else:
@@ -87,7 +93,7 @@ class RunaiStreamer(Library):
         chunks = [[chunk] for stretch in _stretches(files) for chunk in self._chunks(*stretch, workers)]
         return [Round(lengths, at_once), Round(headers, at_once), Round(chunks, at_once, Overlap.WITH_LATER_REQUESTS)]
 
-    def assumptions(self, place: Place, is_direct: bool) -> list[str]:
+    def assumptions(self, place: LoadContext, is_direct: bool) -> list[str]:
         if place.is_folder and not is_direct:
             return ["The library reads with O_DIRECT where the mount allows it. Set target.direct to do the same."]
         return []

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from iobench.base.section import Rate, TimeOrZero
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation.reads import FILE_PIECE, Fetch, Overlap, Round
 from iobench.patterns.imitation.tensors import Tensor
-from iobench.patterns.model_load.library import Library, Place, WeightsFile
+from iobench.patterns.model_load.library import LoadContext, WeightsFile, WeightsLibrary
 from iobench.patterns.pattern import InFlight
 
 _READERS_ON_S3, _READERS_ON_A_FOLDER = 2, 8
@@ -27,7 +27,7 @@ def _cuts(file: WeightsFile, readers: int) -> list[int]:
     return sorted(cuts - {file.header})
 
 
-class Tensorizer(Library):
+class Tensorizer(WeightsLibrary):
     release = "Tensorizer 2.12.1"
     against_waiting = "Each of Tensorizer's readers is one stream, so raise `num_readers` (`library.num_readers`)."
 
@@ -39,7 +39,7 @@ class Tensorizer(Library):
     def files(self, tensors: Sequence[Tensor]) -> list[WeightsFile]:
         return [WeightsFile.of(_TABLE_BYTES, [_HEADER_BYTES + tensor.size for tensor in tensors])]
 
-    def rounds(self, files: Sequence[tuple[WeightsFile, Blob]], place: Place) -> list[Round]:
+    def rounds(self, files: Sequence[tuple[WeightsFile, Blob]], place: LoadContext) -> list[Round]:
         ((file, blob),) = files
         readers = self.num_readers or (_READERS_ON_A_FOLDER if place.is_folder else _READERS_ON_S3)
         piece = FILE_PIECE if place.is_folder else file.size

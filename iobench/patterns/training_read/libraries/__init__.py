@@ -5,7 +5,9 @@ from typing import Annotated
 from pydantic import BeforeValidator, SerializeAsAny, WithJsonSchema
 
 from iobench.patterns.imitation.key import LibraryFolder
-from iobench.patterns.training_read.library import Library
+from iobench.patterns.training_read.library import LoaderLibrary
 
-FOLDER = LibraryFolder(__name__, Library)
-AnyLibrary = Annotated[SerializeAsAny[Library], BeforeValidator(FOLDER.with_own_keys), WithJsonSchema(FOLDER.schema())]
+FOLDER = LibraryFolder(__name__, LoaderLibrary)
+AnyLibrary = Annotated[
+    SerializeAsAny[LoaderLibrary], BeforeValidator(FOLDER.with_own_keys), WithJsonSchema(FOLDER.schema())
+]

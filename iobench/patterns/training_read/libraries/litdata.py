@@ -17,10 +17,10 @@ from iobench.engine.layout import portion
 from iobench.engine.runtime import together
 from iobench.patterns.datasets.shards import shards_between, split
 from iobench.patterns.training_read.host_cache import HostCache, cache_assumption
-from iobench.patterns.training_read.library import FILE_PIECE, Library, Reader
+from iobench.patterns.training_read.library import FILE_PIECE, LoaderLibrary, Reader
 from iobench.patterns.training_read.mark import Mark
 from iobench.patterns.training_read.prefetcher import Loading
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 
 # The window, in chunks: its floor, its ceiling, and the floor where the cache is small. It widens to hold the bytes.
 _NARROWEST, _WIDEST, _NARROWEST_IN_A_SMALL_CACHE, _WINDOW_BYTES = 4, 32, 2, 3 * GIB
@@ -77,7 +77,7 @@ class _Downloader:
                     await self.announced.reach(number + 1)
 
 
-class Litdata(Library):
+class Litdata(LoaderLibrary):
     release = "litdata 0.2.76"
     against_waiting = (
         "In litdata, each of the DataLoader's `num_workers` has its own downloads. It widens `max_pre_download` "
@@ -116,7 +116,7 @@ class Litdata(Library):
             await _use(reader, to_use, downloader)
             downloader.is_over = True
 
-    def traffic(self, loading: Loading, steps: int) -> Traffic:
+    def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         data = loading.data
         batch_bytes, chunk_bytes = loading.batch_size * data.total_bytes / data.samples, data.total_bytes / data.shards
         reads_once = not (loading.is_folder or self.max_cache_size)
@@ -126,7 +126,7 @@ class Litdata(Library):
         ahead = math.ceil(min(of_reader, window) * chunk_bytes / batch_bytes)
         groups = ceil_div(min(of_reader, window), _AT_ONCE) + max(0, of_reader - window)
         pieces = math.ceil(chunk_bytes / FILE_PIECE) if loading.is_folder else 1
-        return Traffic(
+        return LoaderTraffic(
             batch_bytes=batch_bytes,
             read_bytes=round(read_bytes),
             requests=round(read_bytes / chunk_bytes * pieces),

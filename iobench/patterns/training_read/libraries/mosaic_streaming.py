@@ -13,13 +13,13 @@ import numpy as np
 from iobench.base.section import Count, Size
 from iobench.base.units import MIB, ceil_div
 from iobench.engine.gpu import Gpu
-from iobench.engine.payload import derive_seed
+from iobench.engine.io.payload import derive_seed
 from iobench.patterns.datasets.shards import shards_between, split
 from iobench.patterns.training_read.host_cache import HostCache, cache_assumption
-from iobench.patterns.training_read.library import Library, Reader
+from iobench.patterns.training_read.library import LoaderLibrary, Reader
 from iobench.patterns.training_read.mark import Mark
 from iobench.patterns.training_read.prefetcher import Loading
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 
 # boto3 downloads an object of this size or more in parts of it, and the library allows it no threads.
 _PART = 8 * MIB
@@ -30,7 +30,7 @@ _BATCHES_AHEAD = 8
 _SHUFFLED_IN_ALL, _SHUFFLED_AT_LEAST = 4_000_000, 2**18
 
 
-class MosaicStreaming(Library):
+class MosaicStreaming(LoaderLibrary):
     release = "MosaicML Streaming 0.13.0"
     against_waiting = (
         "In MosaicML Streaming, a larger `predownload` (`library.predownload`) starts downloads sooner, and each of "
@@ -53,19 +53,21 @@ class MosaicStreaming(Library):
     def _needs(self, reader: Reader, batch: int) -> Iterator[tuple[int, int]]:
         """Each shard that a batch needs, after the number of the reader's first sample that does."""
         assert reader.cache
-        loading, data, team = reader.loading, reader.loading.data, reader.gpu.on_host
-        per_gpu, per_step = loading.steps_per_epoch * loading.batch_size, len(team) * loading.batch_size
-        of_host = range(team.start * per_gpu, team.stop * per_gpu)
+        loading, data, process_group = reader.loading, reader.loading.data, reader.gpu.on_host
+        per_gpu, per_step = loading.steps_per_epoch * loading.batch_size, len(process_group) * loading.batch_size
+        of_host = range(process_group.start * per_gpu, process_group.stop * per_gpu)
         turn = reader.index + batch * loading.readers
         # The host's GPUs take a step's samples in turns.
-        own = of_host[turn * per_step : (turn + 1) * per_step][reader.gpu.rank - team.start :: len(team)]
+        own = of_host[turn * per_step : (turn + 1) * per_step][
+            reader.gpu.rank - process_group.start :: len(process_group)
+        ]
         order, first = loading.order_of(data.shards, reader.cache.order_epoch(reader.epoch)), batch * loading.batch_size
         if self.shuffle:
             for at, position in enumerate(self._scattered(reader, own, of_host)):
                 yield from ((first + at, shard) for shard, _ in shards_between(data, order, position, position + 1))
             return
         for shard, before in shards_between(data, order, own[0], own[-1] + 1):
-            yield first + ceil_div(before, len(team)), shard
+            yield first + ceil_div(before, len(process_group)), shard
 
     def _scattered(self, reader: Reader, own: range, of_host: range) -> list[int]:
         """Where the samples at these positions come from. The shuffle spreads each shard over a block around it."""
@@ -108,13 +110,13 @@ class MosaicStreaming(Library):
                     await _download(reader, shard)
                     reader.cache.add(shard, reader.epoch)
 
-    def traffic(self, loading: Loading, steps: int) -> Traffic:
+    def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         data = loading.data
         batch_bytes = loading.batch_size * data.total_bytes / data.samples
         reading_steps = steps if self.cache_limit else min(steps, loading.steps_per_epoch)
         read_bytes, shard_bytes = reading_steps * loading.gpus * batch_bytes, data.total_bytes / data.shards
         ahead = self._samples_ahead(loading) // loading.batch_size
-        return Traffic(
+        return LoaderTraffic(
             batch_bytes=batch_bytes,
             read_bytes=round(read_bytes),
             requests=round(read_bytes / shard_bytes * math.ceil(shard_bytes / _PART)),

@@ -4,17 +4,17 @@ import math
 
 from iobench.base.section import Size
 from iobench.base.units import ceil_div
+from iobench.engine.io.reader import Range
 from iobench.engine.layout import portion
-from iobench.engine.reader import Range
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets.shards import in_order, split
 from iobench.patterns.imitation import crt
-from iobench.patterns.training_read.library import Library, Reader
+from iobench.patterns.training_read.library import LoaderLibrary, Reader
 from iobench.patterns.training_read.prefetcher import Loading
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 
 
-class S3TorchConnector(Library):
+class S3TorchConnector(LoaderLibrary):
     release = "s3torchconnector 1.5.0 (S3MapDataset)"
     reads_folders = False
     against_waiting = "In s3torchconnector, each of the DataLoader's `num_workers` fetches one sample at a time."
@@ -46,11 +46,11 @@ class S3TorchConnector(Library):
         if others:
             await for_each(others, lambda part: reader.storage.read([part]), min(len(others), crt.CONNECTIONS))
 
-    def traffic(self, loading: Loading, steps: int) -> Traffic:
+    def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         data, samples = loading.data, steps * loading.gpus * loading.batch_size
         files = data.count / data.shards
         parts = math.ceil(data.sample_bytes / files / self.part_size)
-        return Traffic(
+        return LoaderTraffic(
             batch_bytes=loading.batch_size * data.sample_bytes,
             read_bytes=round(samples * data.sample_bytes),
             requests=round(samples * files * parts),

@@ -9,7 +9,7 @@ from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation.s3fs_file import Block
 from iobench.patterns.training_read.library import FILE_PIECE, Reader
 from iobench.patterns.training_read.prefetcher import Loading
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 from iobench.patterns.training_read.whole_shards import Fetch, WholeShards, end_of, in_blocks
 
 # It reads a file in far smaller calls, which Linux's read-ahead joins into this much by default.
@@ -36,14 +36,14 @@ class WebDataset(WholeShards):
     async def opened(self, reader: Reader, shard: int) -> AsyncIterator[Fetch]:
         data, blob = reader.loading.data, reader.loading.data.blob(shard)
         if reader.storage.target.streams:
-            async with reader.storage.stream(blob) as tap:
-                yield lambda samples: tap.take(end_of(data, shard, samples))
+            async with reader.storage.stream(blob) as streamed_body:
+                yield lambda samples: streamed_body.take(end_of(data, shard, samples))
         else:
             blocks = split(0, blob.size, _FILE_READ if reader.loading.is_folder else FILE_PIECE)
             async with in_blocks(reader, shard, blocks) as fetch:
                 yield fetch
 
-    def traffic(self, loading: Loading, steps: int) -> Traffic:
+    def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         traffic = super().traffic(loading, steps)
         if loading.is_folder:
             return traffic

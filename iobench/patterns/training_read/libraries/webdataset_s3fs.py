@@ -8,7 +8,7 @@ from iobench.patterns.imitation.s3fs_file import S3FS_BLOCK, Block
 from iobench.patterns.training_read.libraries import webdataset
 from iobench.patterns.training_read.library import Reader
 from iobench.patterns.training_read.prefetcher import Loading
-from iobench.patterns.training_read.traffic import Traffic
+from iobench.patterns.training_read.traffic import LoaderTraffic
 from iobench.patterns.training_read.whole_shards import Fetch, WholeShards, in_blocks, read_through
 
 
@@ -29,5 +29,5 @@ class WebDatasetOnS3fs(webdataset.WebDataset):
         async with in_blocks(reader, shard, self.blocks(reader.loading, shard)) as fetch:
             yield fetch
 
-    def traffic(self, loading: Loading, steps: int) -> Traffic:
+    def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         return WholeShards.traffic(self, loading, steps)

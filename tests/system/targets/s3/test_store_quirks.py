@@ -10,9 +10,9 @@ import yaml
 
 from iobench import api
 from iobench.config.shipped import shipped
+from iobench.engine.io.target_registry import target_at
 from iobench.engine.runtime import Runtime, together
-from iobench.engine.target_registry import target_at
-from iobench.runner import preflight
+from iobench.runner.storage import preflight
 from tests.support.proxy import Fault
 from tests.support.workloads import MIB, SAVE, small
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from iobench import InputError, plan
-from iobench.cli import terminal
+from iobench.cli.terminal import documents as terminal
 from iobench.config.overrides import Setting
 from iobench.config.patterns import open_pattern
 from iobench.reports.outline import outline

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import iobench as api
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
 from iobench.patterns.datasets.formats import Shard
 from iobench.patterns.datasets.generated import GeneratedShards
 from iobench.patterns.datasets.index import ExistingShards

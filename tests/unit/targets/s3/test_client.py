@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from iobench.engine.io.target_registry import make_target, target_at
 from iobench.engine.runtime import Runtime
-from iobench.engine.target_registry import make_target, target_at
 from iobench.targets.s3 import session
 from iobench.targets.s3.response import BadResponse, Response
 from iobench.targets.s3.signing import Credentials, Signer

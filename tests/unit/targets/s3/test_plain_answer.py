@@ -2,8 +2,8 @@
 
 import pytest
 
-from iobench.engine.payload import Blob
-from iobench.engine.target import Read
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.target import Read
 from iobench.targets.s3.plain_answer import PlainAnswer
 
 RANGE, LENGTH = b"Content-Range: bytes 40-44/100\r\n", b"content-LENGTH: 5\r\n"

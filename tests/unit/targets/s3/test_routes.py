@@ -12,10 +12,10 @@ import botocore.session
 import pytest
 
 from iobench.base.errors import InputError
-from iobench.engine.payload import Blob
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.target import Read, Upload
+from iobench.engine.io.target_registry import make_target, target_at
 from iobench.engine.runtime import Runtime
-from iobench.engine.target import Read, Upload
-from iobench.engine.target_registry import make_target, target_at
 from iobench.targets.s3.pool import ConnectionPool
 from iobench.targets.s3.s3fs_target import S3fsTarget
 

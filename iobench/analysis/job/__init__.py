@@ -1,0 +1,1 @@
+"""The user's real job, modelled: its MFU, its goodput, its needs and its money."""

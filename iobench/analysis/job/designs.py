@@ -1,0 +1,82 @@
+"""The ways in which a job could use its tiers, ranked by their modelled goodput."""
+
+from iobench.analysis.job.goodput import Failures, Strategy, best_interval, choices, goodput
+from iobench.analysis.job.saves import FullSizeSaves
+from iobench.results.parts import CurvePoint, Design, Goodput, TierChoice
+
+# The curve reaches this many powers of ten either side of the best interval.
+_CURVE_POINTS, _CURVE_DECADES = 61, 1.5
+
+
+def _choice(strategy: Strategy, failures: Failures, interval: float | None = None) -> TierChoice:
+    best = best_interval(strategy, failures)
+    interval = interval or best
+    first, second = strategy.first, strategy.second
+    replicas = second.replicas if second else 0
+    drained = None if replicas else second
+    return TierChoice(
+        tiers=[tier.name for tier in (first, drained) if tier],
+        goodput=goodput(strategy, failures, interval),
+        interval=interval,
+        best_interval=best,
+        best_goodput=goodput(strategy, failures, best),
+        blocked_time=strategy.blocked,
+        drain_every=drained.every if drained else None,
+        drain_interval=drained.every * strategy.period(interval) if drained else None,
+        survives_node_loss=bool(first.survives_node_loss or second or not failures.node_loss_share),
+        replicas=replicas,
+    )
+
+
+def _measured(strategy: Strategy, saves: FullSizeSaves) -> list[str]:
+    """Only a blocking save that the run itself made, at the job's size, has times that need no model."""
+    first, second = strategy.first, strategy.second
+    is_the_runs = first is saves.tiers[0] and strategy.staging is None and not saves.is_in_background
+    if not is_the_runs or saves.is_scaled or first.planning:
+        return []
+    is_safe_as_in_the_run = first.survives_node_loss if second is None else not second.replicas
+    return ["blocked_time", "safe_time"] if is_safe_as_in_the_run else ["blocked_time"]
+
+
+def _design(strategy: Strategy, saves: FullSizeSaves, failures: Failures, cost_per_day: float | None) -> Design:
+    choice, first, second = _choice(strategy, failures), strategy.first, strategy.second
+    safe_time = strategy.blocked + strategy.in_background + (second.write if second else 0.0)
+    return Design(
+        **choice.model_dump(),
+        in_background=strategy.staging is not None,
+        safe_time=safe_time if first.survives_node_loss or second else None,
+        restart_time=failures.restart + (second or first).restore,
+        lost_cost_per_day=None if cost_per_day is None else cost_per_day * (1 - choice.goodput),
+        measured=_measured(strategy, saves),
+    )
+
+
+def compare_designs(
+    saves: FullSizeSaves, failures: Failures, interval: float | None, cost_per_day: float | None
+) -> Goodput:
+    modes = (False, True) if saves.background else (False,)
+    designs = [
+        _design(strategy, saves, failures, cost_per_day)
+        for in_background in modes
+        for strategy in choices(saves.tiers, *saves.costs(in_background), failures)
+    ]
+    designs.sort(key=lambda design: -design.goodput)
+    ranked = [
+        TierChoice(**design.model_dump(include=set(TierChoice.model_fields)))
+        for design in designs
+        if design.in_background == saves.is_in_background
+    ]
+    strategy = saves.configured
+    configured = _choice(strategy, failures, interval)
+    powers = (_CURVE_DECADES * (2 * point / (_CURVE_POINTS - 1) - 1) for point in range(_CURVE_POINTS))
+    intervals = [configured.best_interval * 10**power for power in powers]
+    return Goodput(
+        **configured.model_dump(),
+        mttf=failures.mttf,
+        restart=failures.restart,
+        node_loss_share=failures.node_loss_share,
+        curve=[CurvePoint(interval=one, goodput=goodput(strategy, failures, one)) for one in intervals],
+        choices=ranked,
+        recommended=ranked[0],
+        designs=[design for design in designs if design.survives_node_loss] or designs,
+    )

@@ -1,0 +1,1 @@
+"""What a run's figures are, and how each follows from the measurement."""

@@ -1,0 +1,53 @@
+"""`iobench explain`."""
+
+import click
+
+from iobench.base.units import above_zero, parse_time
+from iobench.cli import options
+from iobench.cli.launch import launch, showing
+from iobench.commands.explain import checked, explain_gap
+from iobench.config.explaining import Pair, load_pair
+from iobench.config.patterns import open_pattern
+from iobench.results.files.result import Result
+from iobench.runner.session import Session
+
+
+@click.command("explain")
+@click.argument("recipe")
+@click.argument("pattern")
+@options.target
+@options.gpus
+@options.settings
+@click.option(
+    "--duration",
+    metavar="TIME",
+    callback=options.parsed(above_zero(parse_time)),
+    help="Of the recipe and of each rung. Default: the recipe's own.",
+)
+@click.option("--only", metavar="NAME", help="Of a recipe with several groups, the one to start from.")
+@options.out
+@options.as_json
+def command(
+    recipe: str,
+    pattern: str,
+    target: str | None,
+    gpus: str | None,
+    settings: tuple[str, ...],
+    duration: float | None,
+    only: str | None,
+    out: str | None,
+    as_json: bool,
+) -> int:
+    """Go from RECIPE, of fio or warp, to the job in PATTERN one change at a time, and measure each rung.
+
+    --gpus and --set change the job. --set recipe.KEY=VALUE, fio.OPTION=VALUE and warp.FLAG=VALUE change the recipe.
+    """
+
+    def load() -> Pair:
+        job = options.pattern_source(pattern, target, gpus, settings)
+        return checked(load_pair(open_pattern(recipe), job, only, duration))
+
+    async def work(session: Session) -> Result | None:
+        return await explain_gap(session, await session.hosts.call_on_root(load), out)
+
+    return launch(work, showing(as_json))

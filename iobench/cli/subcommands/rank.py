@@ -1,0 +1,47 @@
+"""`iobench rank`."""
+
+import click
+
+from iobench.analysis.compare.ranking import rank
+from iobench.cli import options
+from iobench.cli.terminal import documents as terminal
+from iobench.commands.new_file import write_file
+from iobench.reports import markdown
+from iobench.reports.outline.ranking import outline
+from iobench.results.document import Document
+from iobench.runner.output.reopening import open_result
+
+
+def _page(document: Document, format_: str) -> str:
+    from iobench.reports import html
+
+    return html.write(document) if format_ == "html" else markdown.write(document)
+
+
+@click.command("rank")
+@click.argument("results", metavar="RESULT...", nargs=-1, required=True)
+@click.option("--out", metavar="FILE", help="Also write the page to a new file: HTML, or Markdown for a .md name.")
+@click.option("--force", is_flag=True, help="Let --out replace a file. A result's own data is never replaced.")
+@click.option(
+    "--format", "format_", type=click.Choice(["html", "markdown"]), help="That of --out, or else of standard output."
+)
+@options.as_json
+def command(results: tuple[str, ...], out: str | None, force: bool, format_: str | None, as_json: bool) -> None:
+    """Put two or more providers on one page: clauses, utilization, goodput, lost GPU money, the bill and the total.
+
+    Each RESULT is the folder of a contract, or each that of a run. A provider is named after its folder.
+    """
+    opened = list(map(open_result, results))
+    ranking = rank(opened)
+    document = outline(ranking)
+    if out is not None:
+        by_name = "markdown" if out.lower().endswith(".md") else "html"
+        write_file(out, _page(document, format_ or by_name), force, [result.folder for result in opened])
+    if as_json:
+        options.print_json(ranking.model_dump())
+    elif format_ and out is None:
+        click.echo(_page(document, format_).encode(), nl=False)
+    else:
+        terminal.show(document)
+        terminal.show_verdict(document)
+        terminal.say(f"Page: {out}" if out else "For a page to print, add --out ranking.html.", "dim", wrap=False)

@@ -1,0 +1,41 @@
+"""`iobench run`."""
+
+import click
+
+from iobench.cli import options
+from iobench.cli.launch import launch, showing
+from iobench.cli.watching import Watching, watching_options
+from iobench.commands.run import run_source
+from iobench.results.files.result import Result
+from iobench.runner.session import Session
+
+
+@click.command("run")
+@click.argument("pattern")
+@options.target
+@options.gpus
+@options.settings
+@options.out
+@options.keep
+@watching_options
+@options.as_json
+def command(
+    pattern: str,
+    target: str | None,
+    gpus: str | None,
+    settings: tuple[str, ...],
+    out: str | None,
+    keep: bool,
+    watching: Watching,
+    as_json: bool,
+) -> int:
+    """Prepare data, run PATTERN, print the verdict, write a result folder, and clean up.
+
+    PATTERN is a file, a shipped pattern's name, a DLIO workload file, a recipe of fio or warp, or - for standard input.
+    """
+
+    async def work(session: Session) -> Result | None:
+        source = await session.hosts.call_on_root(lambda: options.pattern_source(pattern, target, gpus, settings))
+        return await run_source(session, source, out)
+
+    return launch(work, showing(as_json), keep, watching)

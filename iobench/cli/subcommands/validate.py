@@ -1,0 +1,114 @@
+"""`iobench validate`."""
+
+import click
+
+from iobench.base.errors import InputError
+from iobench.base.units import counted, format_size, format_time
+from iobench.cli import options
+from iobench.cli.launch import launch, showing
+from iobench.cli.terminal import documents as terminal
+from iobench.cli.watching import Watching, watching_options
+from iobench.commands.validate.command import left_out_by, validate_contract
+from iobench.commands.validate.contract_runs import folders_of
+from iobench.config.contracts import Contract, Test, load_contract
+from iobench.results.files.result import CONTRACT_FILE, Result
+from iobench.runner.planning import make_plan
+from iobench.runner.series.resuming import open_earlier, resume_contract
+from iobench.runner.session import Session
+
+
+@click.command("validate")
+@click.argument("contract", required=False)
+@options.target
+@options.gpus
+@options.settings
+@click.option("--dry-run", is_flag=True, help="Only check the contract, and show the space and time that it needs.")
+@options.out
+@click.option("--resume", metavar="FOLDER", help="Go on with the contract in this result folder.")
+@click.option("--only", metavar="NAME", multiple=True, help="Run only this test; repeatable.")
+@click.option("--keep-going", is_flag=True, help="Go on after a test that fails to run.")
+@options.keep
+@watching_options
+@options.as_json
+def command(
+    contract: str | None,
+    target: str | None,
+    gpus: str | None,
+    settings: tuple[str, ...],
+    dry_run: bool,
+    out: str | None,
+    resume: str | None,
+    only: tuple[str, ...],
+    keep_going: bool,
+    keep: bool,
+    watching: Watching,
+    as_json: bool,
+) -> int:
+    """Run the tests of CONTRACT, a file or a shipped name, and judge each clause.
+
+    --set repeats=N changes the contract. Any other key changes every test.
+    """
+    if resume is None and contract is None:
+        raise InputError("give a contract, or --resume FOLDER; `iobench list` names the shipped ones")
+    if resume is not None and any([contract, target, gpus, settings, out]):
+        raise InputError(
+            "--resume takes all from its folder, so leave out the contract, --target, --gpus, --set and --out; "
+            f"to change a test that has not run, edit the folder's {CONTRACT_FILE}"
+        )
+
+    def load() -> Contract:
+        return load_contract(contract or "", options.to_target(target), options.to_settings(settings, gpus))
+
+    async def work(session: Session) -> Result | None:
+        if resume is not None:
+            return await resume_contract(session, resume, only, keep_going)
+        return await validate_contract(session, await session.hosts.call_on_root(load), out, only, keep_going)
+
+    if not dry_run:
+        return launch(work, showing(as_json), keep, watching)
+    earlier = None if resume is None else open_earlier(resume)
+    loaded, finished = (earlier.contract, earlier.finished) if earlier else (load(), {})
+    skipped = left_out_by(loaded, only)
+    runs = [
+        (test, len(set(folders_of(number, test)) - finished.keys()))
+        for number, test in enumerate(loaded.tests, 1)
+        if test.name not in skipped
+    ]
+    _print_needs(loaded, runs, as_json)
+    return 0
+
+
+def _print_needs(contract: Contract, runs: list[tuple[Test, int]], as_json: bool) -> None:
+    """`runs` says how often each test is to run."""
+    plans = [(test, count, make_plan(test.pattern).metrics) for test, count in runs]
+    seconds = sum(count * metrics["plan.time"] for _, count, metrics in plans)
+    if as_json:
+        tests = [
+            {"name": test.name, "repeats": count, "metrics": metrics, "require": test.pattern.require}
+            for test, count, metrics in plans
+        ]
+        whole = {"name": contract.name, "repeats": contract.repeats, "metrics": {"plan.time": seconds}}
+        options.print_json(whole | {"tests": tests})
+        return
+    in_all = sum(count for _, count in runs)
+    terminal.say(f"{contract.name}: {counted(len(plans), 'test')}, {counted(in_all, 'run')}", "bold")
+    terminal.table(
+        (
+            [
+                test.name,
+                test.pattern.gpus,
+                len(test.pattern.require),
+                format_size(metrics["plan.space"]),
+                format_size(metrics["plan.memory"]),
+                count,
+                format_time(metrics["plan.time"]),
+            ]
+            for test, count, metrics in plans
+        ),
+        ("test", "GPUs", "clauses", "space", "memory", "runs", "a run, at least"),
+        on_the_right=range(1, 7),
+    )
+    terminal.say(f"The total time is at least {format_time(seconds)}.", "bold")
+    terminal.say("Writing the datasets, waiting for the storage and any probes come on top of that.")
+    for caution in contract.cautions:
+        terminal.say(caution, "bold yellow")

@@ -1,0 +1,126 @@
+"""What follows a night's contract: the exports, the comparison, the baseline and the trend."""
+
+import contextlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from iobench.analysis.compare.nights import Tolerances, compare_with_baseline, trends_of
+from iobench.base.errors import InputError, IobenchError, RunError
+from iobench.base.units import counted, format_share
+from iobench.commands.nightly.history import History
+from iobench.reports import html, markdown, render
+from iobench.reports.outline import comparison as comparison_outline
+from iobench.reports.outline import trend
+from iobench.reports.verdict import exit_code, verdict_of
+from iobench.results.comparison import Comparison
+from iobench.results.document import Document
+from iobench.results.files.result import Result, load_result
+from iobench.results.files.writing import replacing
+from iobench.results.summary import ContractSummary
+
+TREND_FILE = "trend.html"
+_EXPORTS = {"markdown": "report.md", "junit": "junit.xml", "csv": "metrics.csv", "prometheus": "metrics.prom"}
+_COMPARISON_FILE = "comparison.md"
+
+
+@dataclass
+class Judged:
+    exit_code: int
+    comparison: Comparison | None = None
+    document: Document | None = None
+    # What was done with the history, and on which night each change began.
+    notes: list[str] = field(default_factory=list)
+    onsets: list[str] = field(default_factory=list)
+    problem: IobenchError | None = None
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def _gain_limits(history: History, baseline: Result, tonight: Result, tolerances: Tolerances, judged: Judged) -> None:
+    assert isinstance(baseline.record, ContractSummary) and isinstance(tonight.record, ContractSummary)
+    had = {test.name for test in baseline.record.tests}
+    new = [test for test in tonight.record.tests if test.name in tolerances.limit_tests and test.name not in had]
+    if new and judged.exit_code:
+        judged.notes.append("The baseline has no limits yet. It gains them from the first night that passes.")
+    elif new and history.add_limits(tonight.folder / new[0].runs[0].folder):
+        judged.notes.append("The baseline had no limits, and has gained tonight's.")
+
+
+def _compare(history: History, tonight: Result, tolerances: Tolerances, judged: Judged) -> None:
+    try:
+        baseline = history.baseline()
+        judged.comparison = compare_with_baseline(baseline, tonight, tolerances)
+    except InputError as error:
+        judged.problem, judged.exit_code = error, max(judged.exit_code, error.exit_code)
+        return
+    judged.exit_code = max(judged.exit_code, int(judged.comparison.verdict != "no regression"))
+    judged.document = comparison_outline.outline(judged.comparison)
+    regressed = {change.test for change in judged.comparison.changes if change.verdict == "regression"}
+    unchanged = {change.test for change in judged.comparison.changes} - regressed
+    for section in judged.document.sections:
+        section.on_terminal = section.title not in unchanged
+    for test in tolerances.limit_tests:
+        judged.document.notes.append(f"For {test}, the tolerance is {format_share(tolerances.of(test))}.")
+    _gain_limits(history, baseline, tonight, tolerances, judged)
+
+
+def _draw_trend(history: History, verdict: str, tonight: Result, tolerances: Tolerances, judged: Judged) -> None:
+    nights = history.nights()
+    nights = [night._replace(verdict=verdict) if night.name == tonight.folder.name else night for night in nights]
+    finished = [night.name for night in nights if night.summary.is_complete]
+    shown = load_result(history.folder / finished[-1]) if finished else tonight
+    baseline = None
+    # One that is missing or damaged is reported where a night is compared with it.
+    with contextlib.suppress(InputError):
+        baseline = history.baseline()
+    series = trends_of(nights, shown, baseline, judged.comparison, tolerances)
+    judged.onsets = trend.onsets(nights, series)
+    started = baseline.record.started if baseline else None
+    _write(history.folder / TREND_FILE, html.write(trend.outline(tonight.record.name, nights, series, started)))
+
+
+def _prune(history: History, keep: int, tonight: Result, judged: Judged) -> None:
+    removed, spared = history.prune(keep, tonight.folder)
+    if removed:
+        judged.notes.append(f"Removed {counted(len(removed), 'old night')}.")
+    if spared:
+        judged.notes.append(f"These stay, since they are not just as `iobench nightly` left them: {', '.join(spared)}")
+
+
+def _conclude(
+    history: History, tonight: Result, tolerances: Tolerances, accept: bool, keep: int | None, judged: Judged
+) -> None:
+    for format_, name in _EXPORTS.items():
+        _write(tonight.folder / name, render(tonight, format_))
+    if history.has_baseline and not accept:
+        _compare(history, tonight, tolerances, judged)
+    elif judged.exit_code == 0:
+        # The baseline then stays, so that a slow decline cannot pass night by night.
+        history.accept(tonight.folder)
+        judged.notes.append(f"This night is the new baseline, in {history.folder / 'baseline'}")
+    verdict = verdict_of(tonight.record).text
+    if judged.comparison and judged.comparison.verdict == "regression":
+        verdict = "Regression"
+    elif judged.problem:
+        verdict = "Not compared"
+    if keep and tonight.record.is_complete:
+        _prune(history, keep, tonight, judged)
+    _draw_trend(history, verdict, tonight, tolerances, judged)
+    if judged.document:
+        judged.document.headline += judged.onsets
+        _write(tonight.folder / _COMPARISON_FILE, markdown.write(judged.document))
+    history.close_night(tonight.folder, verdict)
+
+
+def conclude_night(history: History, tonight: Result, tolerances: Tolerances, accept: bool, keep: int | None) -> Judged:
+    """With `keep`, only so many nights stay."""
+    judged = Judged(exit_code(tonight.record))
+    try:
+        _conclude(history, tonight, tolerances, accept, keep, judged)
+    except OSError as error:
+        judged.problem = RunError(f"cannot update {error.filename or history.folder}: {error.strerror or error}")
+        judged.exit_code = RunError.exit_code
+    return judged

@@ -1,0 +1,1 @@
+"""`iobench sweep`."""

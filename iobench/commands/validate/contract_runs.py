@@ -1,0 +1,131 @@
+"""A contract's runs so far, and the summary that they make."""
+
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+from iobench.analysis.checks import judge_repeats
+from iobench.analysis.job.joint_costs import joint_costs, median_costs, with_total_rate
+from iobench.config.contracts import Contract, Test
+from iobench.patterns.registry import definitions_for
+from iobench.reports.scopes import places
+from iobench.results.costs import JobCosts
+from iobench.results.parts import Check, Verdict
+from iobench.results.summary import (
+    Attempt,
+    ContractSummary,
+    Repeat,
+    Resumption,
+    RunSummary,
+    TestSummary,
+    medians_by_test,
+)
+from iobench.runner.output import files as output
+
+# A test's runs, by the names of their folders.
+Runs = dict[str, RunSummary]
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+
+
+def folders_of(number: int, test: Test) -> list[str]:
+    """One for each repeat."""
+    return [f"{number:02d}-{output.slug(test.name)}-{repeat}" for repeat in range(1, test.repeats + 1)]
+
+
+def _checks(test: Test, runs: Runs) -> list[Check]:
+    found = []
+    for name, text in test.pattern.require.items():
+        of_repeats = [check for run in runs.values() for check in run.checks if check.metric == name]
+        found.append(judge_repeats(name, text, of_repeats, test.repeats).model_copy(update={"test": test.name}))
+    return found
+
+
+def _repeat(folder: str, run: RunSummary) -> Repeat:
+    verdict = min((check.verdict for check in run.checks), key=_WORST_FIRST.index, default=None)
+    return Repeat(folder=folder, status=run.status, verdict=verdict, metrics=run.metrics)
+
+
+def summary_of_test(name: str, runs: Runs) -> TestSummary:
+    finished = [run for run in runs.values() if run.is_complete]
+    in_all = [one for one in finished[0].metrics if all(one in run.metrics for run in finished)] if finished else []
+    return TestSummary(
+        name=name,
+        pattern=next((run.pattern for run in runs.values()), None),
+        headline=finished[0].headline if finished else [],
+        metrics={metric: median(run.metrics[metric] for run in finished) for metric in in_all},
+        findings=next((run.findings for run in runs.values() if run.findings), []),
+        costs=median_costs([run.costs for run in finished if run.costs]),
+        assumptions=next((run.assumptions for run in runs.values()), []),
+        runs=[_repeat(folder, run) for folder, run in runs.items()],
+    )
+
+
+def _is_flat_out_form(run: RunSummary, paced: RunSummary) -> bool:
+    """Whether it had the same loader and storage, with steps that take no time."""
+    loader = paced.workload.loader
+    if loader is None or run.workload.loader != replace(loader, step_time=0.0):
+        return False
+    return run.gpus == paced.gpus and places(run.targets) == places(paced.targets)
+
+
+@dataclass
+class ContractRuns:
+    contract: Contract
+    provenance: output.Provenance
+    # The names of the tests that are left out.
+    skipped: list[str] = field(default_factory=list)
+    # Every run that has a summary, by its folder.
+    runs: Runs = field(default_factory=dict)
+    # Why a test did not finish, by its name.
+    errors: dict[str, str] = field(default_factory=dict)
+    resumed: list[Resumption] = field(default_factory=list)
+    earlier_attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def tests(self) -> list[tuple[int, Test]]:
+        """Those that are not left out, with their numbers."""
+        return [(number, test) for number, test in enumerate(self.contract.tests, 1) if test.name not in self.skipped]
+
+    @property
+    def is_whole(self) -> bool:
+        folders = (folder for number, test in self.tests for folder in folders_of(number, test))
+        return all(folder in self.runs and self.runs[folder].is_complete for folder in folders)
+
+    def _costs(self, tests: list[TestSummary]) -> JobCosts | None:
+        known: list[JobCosts] = []
+        for test in tests:
+            run, costs = self.runs[test.runs[0].folder], test.costs
+            flat_out = [one.metrics["read.throughput"] for one in self.runs.values() if _is_flat_out_form(one, run)]
+            if costs and flat_out and run.workload.loader:
+                costs = with_total_rate(costs, run.workload.loader, median(flat_out))
+            known += filter(None, [costs])
+        joint = joint_costs(known)
+        # Such a contract states its own totals, which may be for another goal.
+        return joint.model_copy(update={"guarantee": None}) if joint and self.contract.trial_gpus else joint
+
+    def summary(self) -> ContractSummary:
+        """Its status is for the caller to set."""
+        contract = self.contract
+        summary = ContractSummary(
+            name=contract.name,
+            status="failed",
+            description=contract.description,
+            repeats=contract.repeats,
+            assumptions=contract.cautions,
+            skipped=self.skipped,
+            resumed=self.resumed,
+            earlier_attempts=self.earlier_attempts,
+            **self.provenance,
+        )
+        for number, test in self.tests:
+            runs = {folder: self.runs[folder] for folder in folders_of(number, test) if folder in self.runs}
+            found = summary_of_test(test.name, runs)
+            found.description, found.error = test.description, self.errors.get(test.name)
+            found.pattern = test.pattern.model_dump(mode="json", exclude_none=True)
+            summary.tests.append(found)
+            summary.checks += _checks(test, runs)
+            summary.definitions |= definitions_for(test.pattern, test.pattern.require)
+        summary.metrics = medians_by_test(summary.tests)
+        if self.is_whole:
+            summary.costs = self._costs(summary.tests)
+        output.gather_from(list(self.runs.values()), summary)
+        return summary

@@ -1,0 +1,78 @@
+"""Keeps many blocks in flight from one thread, through the target's queue."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+
+from iobench.base.errors import StorageError
+from iobench.engine.io.blocks import Blocks, Queue
+from iobench.engine.io.pacer import Pacer
+from iobench.engine.io.senders.files import FileSender
+from iobench.engine.io.senders.ordinary import CHECK_IN, Request
+from iobench.engine.threads import finish
+
+
+class QueueSender(FileSender):
+    def _send_here(self, batches: Iterable[Blocks], deadline: float, pacer: Pacer | None) -> None:
+        queue = self.storage.target.open_queue([slot.buffer for slot in self._slots])
+        if queue is None:
+            super()._send_here(batches, deadline, pacer)
+            return
+        with contextlib.closing(queue):
+            self._files.before_closing = queue.submit
+            self._through(queue, self._requests(batches), deadline, pacer)
+
+    def _through(self, queue: Queue, requests: Iterator[Request], deadline: float, pacer: Pacer | None) -> None:
+        slots, files, now, checks, add = self._slots, self._files, self._now, self._checks, queue.add
+        done, starts, ends = self._done, self._starts, self._ends
+        free = list(range(len(slots)))
+        flying: dict[int, Request] = {}
+        began: dict[int, float] = {}
+        check_in, has_more = 0.0, True
+        while has_more or flying:
+            start = now()
+            if start >= check_in:
+                has_more = has_more and start < deadline
+                check_in = self._check_in(deadline if has_more else start + CHECK_IN)
+            while has_more and free and not (pacer and pacer.due > start):
+                request = next(requests, None)
+                if request is None:
+                    has_more = False
+                    break
+                blob, offset, length, is_write, _, _, _ = request
+                if pacer:
+                    pacer.take_turn(length)
+                try:
+                    descriptor = files[blob.key]
+                except (OSError, StorageError):
+                    finish(self._send_one(request))
+                    continue
+                number = free.pop()
+                if is_write and self._fill(slots[number], blob, offset, length):
+                    # The others need not wait while bytes are made.
+                    queue.submit()
+                    start = now()
+                add(number, is_write, descriptor, offset, length)
+                flying[number], began[number] = request, start
+            if pacer and has_more and free:
+                ended = queue.reap(min(pacer.due, check_in) - now())
+            else:
+                ended = queue.reap() if flying else ()
+            end = now()
+            for number, moved in ended:
+                request = flying.pop(number)
+                blob, _, length, is_write, middle, last, expected = request
+                free.append(number)
+                if moved != length:
+                    setback = moved if moved >= 0 else OSError(-moved, os.strerror(-moved))
+                    self._go_on_with(request, slots[number], began[number], setback)
+                    continue
+                words = slots[number].words
+                if is_write:
+                    if self._io_options.fsync_every:
+                        finish(self._count_write(blob))
+                elif checks and words[0] ^ words[middle] ^ words[last] != expected:
+                    self._look_closer(request[:3], slots[number], began[number])
+                done.append(request)
+                starts.append(began[number])
+                ends.append(end)

@@ -1,0 +1,1 @@
+"""Fixed loads that find a storage's limits."""

@@ -1,0 +1,1 @@
+"""Runs patterns without real time."""

@@ -1,0 +1,1 @@
+"""What this host has and does: its cores, memory, limits and network."""

@@ -1,0 +1,1 @@
+"""What saves and restores mean: their metrics, findings and report."""

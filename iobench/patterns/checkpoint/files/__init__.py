@@ -1,0 +1,1 @@
+"""The files that a checkpoint is made of, and the requests that move them."""

@@ -1,0 +1,116 @@
+"""What a checkpoint's files must be able to do, whether iobench's own or a library's."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+from iobench.engine.gpu import Gpu
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.storage import Storage
+from iobench.engine.io.target import Target
+from iobench.engine.io.target_spec import TargetSpec
+
+
+class TierPlace(NamedTuple):
+    name: str
+    target: TargetSpec
+    every: int
+    keep: int
+    survives_node_loss: bool
+    replicas: int
+    copy_rate: float
+
+
+class Saved(NamedTuple):
+    """One checkpoint on one tier."""
+
+    tier: TierPlace
+    number: int
+    # The beginning of its objects' names.
+    name: str
+
+    @property
+    def marker(self) -> str:
+        return f"{self.name}.committed"
+
+    def sharers(self, gpu: Gpu) -> range:
+        """The GPUs that see the same files as this one."""
+        return gpu.everyone if self.tier.target.shared else gpu.on_host
+
+    def is_led_by(self, gpu: Gpu) -> bool:
+        return gpu.rank == self.sharers(gpu).start and gpu.part == 0
+
+
+class Restorer(NamedTuple):
+    """One of the GPUs of a restore."""
+
+    number: int
+    out_of: int
+    # The GPUs whose files it can see.
+    sees: range
+
+
+class SaveTraffic(NamedTuple):
+    """Of one checkpoint on one tier, over all GPUs."""
+
+    stored: int
+    write_requests: int
+    # What a drain to this tier reads from the one before, and what a restore reads from this one.
+    drained: int
+    fetched: int
+    read_requests: int
+    # For one GPU that saves, and for one that restores.
+    write_buffers: int
+    read_buffers: int
+
+
+class Files(ABC):
+    """Every lane calls each of the coroutines."""
+
+    # The bytes of state that each GPU saves.
+    sizes: tuple[int, ...]
+
+    @abstractmethod
+    def traffic(self, target: Target, restorers: int, verify: str) -> SaveTraffic: ...
+
+    @abstractmethod
+    async def write(self, gpu: Gpu, saved: Saved, storage: Storage, source: Storage | None) -> None:
+        """Write the files, from `source` if there is one, and then commit them."""
+
+    @abstractmethod
+    def keys_to_delete(self, gpu: Gpu, saved: Saved) -> list[str]: ...
+
+    @abstractmethod
+    def blobs_read(self, gpu: Gpu, saved: Saved, restorer: Restorer) -> list[Blob]: ...
+
+    @abstractmethod
+    def needed(self, restorer: Restorer) -> int:
+        """The bytes that it keeps of those that it reads."""
+
+    @abstractmethod
+    async def read(self, gpu: Gpu, saved: Saved, restorers: list[Restorer], new_storage: Callable[[], Storage]) -> None:
+        """Restore for each of those that this GPU stands for, all at once."""
+
+    def check(self, target: Target) -> None:  # noqa: B027
+        """Raise InputError if the target cannot take these files."""
+
+    def own_times(self, target: Target, restorers: int) -> tuple[float, float]:
+        """The seconds of a library's own work in a save and in a restore, on the GPU that has most."""
+        return 0.0, 0.0
+
+    def staging_time(self, rank: int) -> float:
+        """A library's own work on the copy to host memory."""
+        return 0.0
+
+    def planning_beyond(self, run: Self) -> tuple[float, float]:
+        """The seconds that the job's save and restore of these files would plan for, beyond those of the run's."""
+        return 0.0, 0.0
+
+    def restore_growth(self, run: Self, target: Target, restorers: int, gpus_on_a_node: int) -> float | None:
+        """The bytes that the job would fetch of these files, over those of the run's. None if in step with the size."""
+        return None
+
+    async def _commit(self, gpu: Gpu, saved: Saved, storage: Storage) -> None:
+        note = {"checkpoint": saved.number, "gpus": gpu.count, "bytes": sum(self.sizes)}
+        await storage.commit(saved.marker, json.dumps(note).encode())

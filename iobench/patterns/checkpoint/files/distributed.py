@@ -1,0 +1,52 @@
+"""What PyTorch's Distributed Checkpoint does whatever its storage: a file for each thread, and an index of them all."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Annotated
+
+from pydantic import Field
+
+from iobench.base.section import Count, Rate, TimeOrZero
+from iobench.patterns.checkpoint.files.archive import Archive
+from iobench.patterns.checkpoint.files.holdings import deal
+from iobench.patterns.checkpoint.library import Change, CheckpointLibrary, Rates, SavedFile
+from iobench.patterns.imitation.tensors import Tensor
+
+_INDEX_BYTES_PER_NAME, _INDEX_BYTES_PER_PIECE = 80, 150
+_MOST_THREADS = 256
+# A remedy tries this many times the threads, up to the second number. They share one interpreter, so more add little.
+_MORE_THREADS, _MOST_USEFUL_THREADS = 4, 16
+
+
+def _file_of(tensors: Sequence[Tensor], positions: dict[Tensor, int]) -> SavedFile:
+    archives: list[Archive] = []
+    for tensor in tensors:
+        archives.append(Archive([tensor], archives[-1].stop if archives else 0, positions[tensor]))
+    return SavedFile(archives)
+
+
+class DistributedCheckpoint(CheckpointLibrary):
+    spreads_replicas = True
+    on_a_folder = Rates(save=3e9, restore=12e9)
+
+    thread_count: Annotated[Count, Field(le=_MOST_THREADS)] = 1
+    staging_tensor_time: TimeOrZero = 330e-6
+    host_copy_rate: Rate = 320e6
+    save_plan_time: TimeOrZero = 82e-6
+    restore_plan_time: TimeOrZero = 48e-6
+
+    def files(self, tensors: Sequence[Tensor]) -> list[SavedFile]:
+        positions = {tensor: position for position, tensor in enumerate(tensors)}
+        if self.thread_count > 1:
+            tensors = sorted(tensors, key=attrgetter("size"), reverse=True)
+        return [_file_of(own, positions) for own in deal(list(tensors), list(range(self.thread_count))).values()]
+
+    def index_size(self, names: int, pieces: int) -> int:
+        return _INDEX_BYTES_PER_NAME * names + _INDEX_BYTES_PER_PIECE * pieces
+
+    def planning_times(self, pieces: int) -> tuple[float, float]:
+        return pieces * self.save_plan_time, pieces * self.restore_plan_time
+
+    def more_threads(self) -> list[Change]:
+        threads = min(_MOST_USEFUL_THREADS, _MORE_THREADS * self.thread_count)
+        return [{"library.thread_count": threads}] if threads > self.thread_count else []

@@ -1,0 +1,1 @@
+"""What a loader's run means: its findings, probes and remedies."""

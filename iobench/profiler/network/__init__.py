@@ -1,0 +1,1 @@
+"""What the job's sockets moved, and which of them led to its store."""

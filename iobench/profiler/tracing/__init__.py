@@ -1,0 +1,1 @@
+"""Runs a job under strace, and turns its system calls into events."""

@@ -1,0 +1,1 @@
+"""What a run measured, before any analysis."""

@@ -1,0 +1,66 @@
+"""The measurements of members that ran at once, on one clock."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from iobench.results.measured.measurement import FIRST_ERRORS, NEIGHBOURS_CPU, Flow, Measurement, Request, Span
+from iobench.results.parts import MemberFacts
+
+# Each member's own result tells its places apart.
+_EVERY_PLACE = "all"
+# These mean something only beside the sums that a member's own result has.
+_OF_A_CACHE = ("cache-hit", "cache-miss")
+
+
+class Measured(NamedTuple):
+    facts: MemberFacts
+    measurement: Measurement
+
+
+def note_neighbours_cpu(members: Sequence[Measured]) -> None:
+    """Members that share a host also share its cores, and a stall for want of one is not the storage's."""
+    for facts, found in members:
+        one_on_each_host = {worker.host: worker for worker in found.workers}
+        for other in (member for member in members if member.facts is not facts):
+            for worker in other.measurement.workers:
+                if worker.host in one_on_each_host and "cpu" in worker.load.series:
+                    load, later = one_on_each_host[worker.host].load, other.facts.start - facts.start
+                    load.add_shifted(NEIGHBOURS_CPU, worker.load, "cpu", 0, later, found.elapsed)
+
+
+def in_all(members: Sequence[Measured]) -> Measurement:
+    """Their requests, with each member as an activity and the GPUs numbered through. Steps do not add up."""
+    whole = Measurement.empty(range(sum(facts.gpus for facts, _ in members)))
+    first_gpu = 0
+    for member in members:
+        _add(whole, member, first_gpu)
+        first_gpu += member.facts.gpus
+    return whole
+
+
+def _add(whole: Measurement, member: Measured, first_gpu: int) -> None:
+    facts, found = member
+    end = facts.start + found.elapsed
+
+    def moved(request: Request) -> Request:
+        gpu, start = first_gpu + request.gpu, facts.start + request.start
+        return request._replace(activity=facts.name, place=_EVERY_PLACE, gpu=gpu, start=start)
+
+    for own, traffic in found.traffic.items():
+        if own.operation in _OF_A_CACHE:
+            continue
+        flow = Flow(own.operation, facts.name, _EVERY_PLACE)
+        for gpu, tally in traffic.by_gpu.items():
+            whole.traffic[flow].by_gpu[first_gpu + gpu].merge(tally)
+            whole.traffic[flow].by_epoch[0].merge(tally)
+        if own.series in found.timeline.series:
+            whole.timeline.add_shifted(flow.series, found.timeline, own.series, first_gpu, facts.start, end)
+    if found.elapsed:
+        whole.spans.append(Span(facts.name, _EVERY_PLACE, 0, facts.start, end, whole=not found.cut_short))
+        whole.elapsed = max(whole.elapsed, end)
+    whole.cut_short = whole.cut_short or found.cut_short
+    whole.retries.update(found.retries)
+    whole.errors += found.errors
+    whole.workers += found.workers
+    whole.failed = [*whole.failed, *map(moved, found.failed)][:FIRST_ERRORS]
+    whole.keep([], list(map(moved, found.slowest)))

@@ -1,0 +1,1 @@
+"""Result folders, while a command runs and afterwards."""

@@ -1,0 +1,1 @@
+"""Runs that follow each other, saved as they go."""

@@ -1,0 +1,1 @@
+"""The node-local cache in front of any target."""

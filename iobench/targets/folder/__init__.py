@@ -1,0 +1,1 @@
+"""Targets that are folders: local disks, and mounts of any file system."""

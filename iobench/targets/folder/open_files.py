@@ -1,0 +1,44 @@
+"""The files that one reader of a folder keeps open."""
+
+import os
+from collections.abc import Callable
+
+from iobench.engine.io.blocks import IoOptions, OnOpen
+
+_ADVICE = {"none": None, "sequential": os.POSIX_FADV_SEQUENTIAL, "random": os.POSIX_FADV_RANDOM}
+
+
+class OpenFiles(dict[str, int]):
+    """Descriptors, by key within `folder`. Looking one up opens it."""
+
+    def __init__(
+        self, open_file: Callable[[str, int], int], most: Callable[[], int], now: Callable[[], float], is_random: bool
+    ) -> None:
+        super().__init__()
+        self._open_file, self._most, self._now = open_file, most, now
+        self._flags = os.O_RDONLY
+        self._advice = os.POSIX_FADV_RANDOM if is_random else None
+        self.folder = ""
+        self.before_closing: Callable[[], object] = lambda: None
+        self.on_open: OnOpen | None = None
+
+    def open_for(self, io_options: IoOptions) -> None:
+        self._advice = _ADVICE[io_options.advice]
+        if io_options.writes:
+            self._flags = os.O_RDWR | os.O_NOFOLLOW | (os.O_SYNC if io_options.sync_writes else 0)
+
+    def __missing__(self, key: str) -> int:
+        start = self._now()
+        while len(self) >= self._most():
+            self.before_closing()
+            os.close(self.pop(next(iter(self))))
+        self[key] = descriptor = self._open_file(self.folder + key, self._flags)
+        if self._advice is not None:
+            os.posix_fadvise(descriptor, 0, 0, self._advice)
+        if self.on_open and self._flags == os.O_RDONLY:
+            self.on_open(key, start, self._now())
+        return descriptor
+
+    def close(self) -> None:
+        while self:
+            os.close(self.popitem()[1])
