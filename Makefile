@@ -9,7 +9,7 @@ export PATH := $(BIN):$(PATH)
 # Every run starts several processes, and each would compile iobench anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo libraries test test-system test-all lint nightly bench example schema reference
+.PHONY: demo libraries test-unit test test-system test-all lint nightly bench example schema reference
 
 # An environment that is half made, or has too old a Python, would fail the next try too.
 .DELETE_ON_ERROR:
@@ -35,8 +35,11 @@ libraries: $(VENV)/.libraries
 demo: $(VENV)/.base
 	$(BIN)/iobench run quickstart
 
+test-unit: $(VENV)/.extra-test
+	$(PYTEST) tests/unit
+
 test: $(VENV)/.extra-test
-	$(PYTEST) --ignore=tests/system
+	$(PYTEST) tests/unit tests/integration
 
 # Tests that check a result against a link's speed mostly wait, and run afterwards on the idle cores.
 # They run after a failure too, so that one run shows every failure.

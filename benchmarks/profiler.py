@@ -38,7 +38,7 @@ def lines_of_a_long_job():
 
 
 def memory(folder):
-    from iobench.cli.subcommands.profile import save_profile
+    from iobench.commands.profile import save_profile
     from iobench.profiler.recording import Recording
     from iobench.profiler.tracing.launch import Ending
     from iobench.profiler.tracing.tracer import Overhead

@@ -8,22 +8,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from iobench.analysis.diagnosis.case import Case, Finding
+    from iobench.analysis.diagnosis.case import Case
+    from iobench.analysis.diagnosis.finding import Finding
     from iobench.analysis.run import Run
-    from iobench.api import compare, goodput, plan, run, sweep, validate
+    from iobench.api.functions import compare, explain, goodput, needs, nightly, plan, rank, run, sweep, validate
+    from iobench.api.result import Result, load_result
     from iobench.base.errors import InputError, IobenchError, NotFoundError, StorageError, TransientError
     from iobench.base.section import Count, Size, Time
     from iobench.engine.gpu import Gpu
     from iobench.engine.io.target import Listing, Read, Target
     from iobench.patterns.pattern import Pattern
     from iobench.results.document import Paragraph, ReportSection, Table
-    from iobench.results.files.result import Result, load_result
     from iobench.results.metric import Metric
 
 # Loaded on first use, so that the command line starts quickly and a training job imports nothing heavy.
 _HOMES = {
-    "api": ("compare", "goodput", "plan", "run", "sweep", "validate"),
-    "analysis.diagnosis.case": ("Case", "Finding"),
+    "api.functions": ("compare", "explain", "goodput", "needs", "nightly", "plan", "rank", "run", "sweep", "validate"),
+    "api.result": ("Result", "load_result"),
+    "analysis.diagnosis.case": ("Case",),
+    "analysis.diagnosis.finding": ("Finding",),
     "analysis.run": ("Run",),
     "base.errors": ("InputError", "IobenchError", "NotFoundError", "StorageError", "TransientError"),
     "base.section": ("Count", "Size", "Time"),
@@ -32,7 +35,6 @@ _HOMES = {
     "patterns.pattern": ("Pattern",),
     "results.document": ("Paragraph", "ReportSection", "Table"),
     "results.metric": ("Metric",),
-    "results.files.result": ("Result", "load_result"),
 }
 __all__ = [
     "Case",
@@ -57,9 +59,13 @@ __all__ = [
     "Time",
     "TransientError",
     "compare",
+    "explain",
     "goodput",
     "load_result",
+    "needs",
+    "nightly",
     "plan",
+    "rank",
     "run",
     "step",
     "sweep",

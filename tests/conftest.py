@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import shlex
@@ -25,7 +26,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """Tests that depend on a link's speed run last, and `make test-system` gives them the machine alone."""
-    items.sort(key=lambda item: item.get_closest_marker("paced") is not None)
+    items.sort(key=lambda item: (bool(item.get_closest_marker("paced")), not item.get_closest_marker("long")))
 
 
 @pytest.fixture(scope="session")
@@ -138,3 +139,9 @@ def hosts(tmp_path, mpi):
         return [*start, "-n", str(len(setups)), "unshare", "-um", "sh", str(script)]
 
     return launcher
+
+
+def pytest_collection_finish():
+    """As the command line does. Scanning all that was imported, again and again, would take a tenth of the time."""
+    gc.freeze()
+    gc.set_threshold(100_000)

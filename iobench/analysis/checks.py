@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from iobench.analysis.diagnosis.kinds import ClientBound, HostLink, PageCache, TooShort, UnseenCache
 from iobench.analysis.metrics.catalogue import ANY_PLACE, COLD, PERCENTILES, WARM, Catalogue, without_warmth
 from iobench.base.section import nearest, plain_key
 from iobench.results.metric import Metric
@@ -97,15 +98,15 @@ def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool)
         return f"the run was too short, and a long one would give about {requirement.metric.format(worst)}"
     if not without_warmth(requirement.name).startswith(tuple(finding.doubts)):
         return None
-    if finding.id == "client-bound" and not holds:
+    if finding.id == ClientBound.id and not holds:
         return "iobench itself was the limit, so the storage may be faster"
-    if finding.id == "host-network" and not holds:
+    if finding.id == HostLink.id and not holds:
         return "a host's own link was the limit, so the storage may be faster"
-    if finding.id == "too-short" and not holds:
+    if finding.id == TooShort.id and not holds:
         return "the run did not reach this limit, so the storage may be faster"
-    if finding.id == "page-cache" and holds:
+    if finding.id == PageCache.id and holds:
         return "RAM served the reads, so the storage may be slower"
-    if finding.id == "hidden-cache" and holds and not requirement.name.startswith(WARM):
+    if finding.id == UnseenCache.id and holds and not requirement.name.startswith(WARM):
         return "a cache may have served the reads, so the storage may be slower"
     return None
 

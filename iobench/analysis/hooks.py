@@ -1,10 +1,12 @@
 """The hooks through which a workload says what its measurement means. All are optional."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum, auto
 from typing import ClassVar, TypeVar
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.run import Run
 from iobench.results.document import ReportSection
 from iobench.results.metric import Metric
@@ -70,21 +72,29 @@ class AnalysisHooks:
         """Sections to add to the report."""
         return ()
 
-    def own_advice(self, finding: Finding, case: Case) -> Finding:
-        """Internal. A general rule's finding in this workload's own terms, with its remedy and probes."""
-        return finding
-
-    def own_changes(self, case: Case) -> None:
-        """Internal. Once all findings are named, give a `change` to those whose remedy is a setting."""
-
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         """Internal. The sentences that the report opens with."""
         return general
 
-    def hooks_of_member(self, scope: str) -> "AnalysisHooks":
-        """Internal. Where the pattern is made of others: that of one of them."""
-        return AnalysisHooks()
 
+class Advises(ABC):
+    @abstractmethod
+    def advise(self, finding: Finding, case: Case) -> Finding:
+        """A general rule's finding in this workload's own terms, with its remedy and probes."""
+
+
+class OffersChanges(ABC):
+    @abstractmethod
+    def offer_changes(self, case: Case) -> None:
+        """Once all findings are named, give a `change` to those whose remedy is a setting."""
+
+
+class AnalysesMembers(ABC):
+    """For a pattern that is made of others."""
+
+    @abstractmethod
+    def hooks_of_member(self, scope: str) -> AnalysisHooks: ...
+
+    @abstractmethod
     def rules_for_member(self, scope: str, whole: Run) -> Sequence[Rule]:
-        """Internal. Rules that run on one member's case before its own, and may look at the other members."""
-        return ()
+        """They run on one member's case before its own rules, and may look at the other members."""

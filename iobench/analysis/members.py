@@ -41,7 +41,7 @@ def _finding(finding: ReportedFinding, facts: MemberFacts) -> ReportedFinding:
 
 
 def take_over(summary: RunSummary, members: Members) -> None:
-    """The GPUs, findings and assumptions of the first line-up. Later ones are only there to compare with."""
+    """The GPUs, findings and assumptions of the members that ran at once. Later ones are only there to compare with."""
     gpus, findings, assumptions, first_rank = [], [], [], 0
     for facts in (facts for facts in summary.members if facts.line_up == 0):
         member = members[facts.scope]

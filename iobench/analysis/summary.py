@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from numbers import Integral, Real
 
 from pydantic import TypeAdapter
@@ -11,7 +12,7 @@ from iobench.analysis.checks import judge, parse_requirement
 from iobench.analysis.diagnosis.rules import diagnose, reported
 from iobench.analysis.guard import Guard
 from iobench.analysis.headline import NOTHING_MEASURED, general_headline, measured_anything
-from iobench.analysis.hooks import AnalysisHooks, Rule
+from iobench.analysis.hooks import AnalysesMembers, AnalysisHooks, Rule
 from iobench.analysis.job.model import JobModel, model_run
 from iobench.analysis.job.spec import JobSpec
 from iobench.analysis.metrics import general
@@ -19,7 +20,7 @@ from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.analysis.run import Run
 from iobench.base.faults import blamed_on
 from iobench.results.document import ReportSection
-from iobench.results.files.measurement_file import RawRun
+from iobench.results.measured.raw import RawRun
 from iobench.results.summary import MeasuredSummary, RunSummary
 
 
@@ -59,6 +60,11 @@ def measure(run: Run, hooks: AnalysisHooks, guard: Guard) -> None:
         run.metrics |= {name: _checked_value(run, name, value) for name, value in own.items()}
 
 
+@cache
+def _sections() -> TypeAdapter[list[ReportSection]]:
+    return TypeAdapter(list[ReportSection])
+
+
 def present(summary: MeasuredSummary, run: Run, hooks: AnalysisHooks, guard: Guard) -> None:
     """Give the summary its headline and the workload's own sections, so that it renders without the workload."""
     if not measured_anything(run.metrics):
@@ -69,10 +75,9 @@ def present(summary: MeasuredSummary, run: Run, hooks: AnalysisHooks, guard: Gua
     with guard.around("the pattern's own headline"):
         summary.headline = hooks.own_headline(run, summary.headline)
     with guard.around("the pattern's own sections"), blamed_on(hooks):
-        sections = TypeAdapter(list[ReportSection])
         # The round trip shows now, and not when the summary is saved, whether they can be stored.
-        stored = sections.dump_python(list(hooks.own_sections(run)), warnings="error")
-        summary.own_sections = sections.validate_python(stored)
+        stored = _sections().dump_python(list(hooks.own_sections(run)), warnings="error")
+        summary.own_sections = _sections().validate_python(stored)
 
 
 def summarize(raw: RawRun, hooks: AnalysisHooks, first_rules: Sequence[Rule] = ()) -> RunSummary:
@@ -123,12 +128,18 @@ def _measured_members(raw: RawRun, hooks: AnalysisHooks) -> dict[str, Run]:
     runs = {scope: run for scope, member in raw.members.items() if _has_begun(run := run_of(member))}
     for scope, run in runs.items():
         # The member's own summary meets any fault again, and reports it.
-        measure(run, hooks.hooks_of_member(scope), Guard())
+        measure(run, _hooks_of_member(hooks, scope), Guard())
     return runs
 
 
 def _summaries_of_members(raw: RawRun, whole: Run, hooks: AnalysisHooks) -> dict[str, RunSummary]:
-    return {
-        scope: summarize(member, hooks.hooks_of_member(scope), hooks.rules_for_member(scope, whole))
-        for scope, member in raw.members.items()
-    }
+    summaries = {}
+    for scope, member in raw.members.items():
+        first_rules = hooks.rules_for_member(scope, whole) if isinstance(hooks, AnalysesMembers) else ()
+        summaries[scope] = summarize(member, _hooks_of_member(hooks, scope), first_rules)
+    return summaries
+
+
+def _hooks_of_member(hooks: AnalysisHooks, scope: str) -> AnalysisHooks:
+    """A stored result's pattern may no longer be installed, and then has only the general analysis."""
+    return hooks.hooks_of_member(scope) if isinstance(hooks, AnalysesMembers) else AnalysisHooks()

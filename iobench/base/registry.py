@@ -33,7 +33,7 @@ def plugin_packages() -> set[str]:
     return {_package(entry) for group in _GROUPS for entry in entries(group).values() if not is_built_in(entry)}
 
 
-def load(entry: EntryPoint, base: type) -> Any:
+def load(entry: EntryPoint, base: type, *internal_bases: type) -> Any:
     """A broken plugin is for the user to mend or remove. A broken built-in is iobench's own fault."""
     try:
         loaded = entry.load()
@@ -41,7 +41,7 @@ def load(entry: EntryPoint, base: type) -> Any:
         if is_built_in(entry):
             raise
         raise InputError(f"the plugin '{entry.name}' ({entry.value}) does not load: {error}") from error
-    if not (isinstance(loaded, type) and issubclass(loaded, base)):
+    if not (isinstance(loaded, type) and issubclass(loaded, (base, *internal_bases))):
         raise InputError(f"the plugin '{entry.name}' ({entry.value}) must subclass iobench.{base.__name__}")
     return loaded
 

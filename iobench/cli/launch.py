@@ -10,14 +10,15 @@ from iobench.base.errors import Interrupted, RunError
 from iobench.base.faults import explain
 from iobench.base.redact import redact
 from iobench.cli.main import complain
-from iobench.cli.options import print_json
+from iobench.cli.options import arguments, print_json
 from iobench.cli.terminal.documents import show_result
 from iobench.cli.terminal.progress import TerminalProgress
 from iobench.cli.watching import Watching
 from iobench.cluster.hosts import Hosts
 from iobench.reports.verdict import exit_code
 from iobench.results.files.result import Result
-from iobench.runner.session import Session, in_session
+from iobench.runner.event_loop import in_session
+from iobench.runner.session import Session
 
 T = TypeVar("T")
 _UNWATCHED = Watching()
@@ -31,15 +32,16 @@ def launch(
 ) -> int:
     """`show` prints what task 0 got, and gives the exit code. Files are read inside `work`, on task 0."""
     hosts, progress = Hosts(), TerminalProgress()
-    outcome: T | None = None
+    result: Result | None = None
     if hosts.is_root:
         watching.start(progress)
 
     async def main(session: Session) -> int:
-        nonlocal outcome
+        nonlocal result
         code = 0
         try:
             outcome = await work(session)
+            result = session.result
             if hosts.is_root:
                 code = show(outcome)
         except Exception as error:
@@ -55,10 +57,10 @@ def launch(
         sys.stdout.flush()
         return (await hosts.gather(code)).get(0, code)
 
-    code = in_session(main, progress, keep, hosts)
+    code = in_session(main, progress, keep, hosts, arguments())
     hosts.close(code)
-    if isinstance(outcome, Result) and not isinstance(hosts.reason, Interrupted):
-        watching.finish(outcome, progress)
+    if result and not isinstance(hosts.reason, Interrupted):
+        watching.finish(result, progress)
     return code
 
 

@@ -3,13 +3,14 @@
 import contextlib
 import gc
 import os
-import signal
 import sys
 from importlib import import_module
+from typing import NamedTuple
 
 import click
 
 from iobench.base.redact import redact
+from iobench.cli.streams import tolerate_closed_streams
 
 # By task, each command's module and the line that `--help` shows.
 _TASKS = {
@@ -45,13 +46,18 @@ _COMMANDS = {name: command for commands in _TASKS.values() for name, command in 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
+class Invocation(NamedTuple):
+    arguments: list[str]
+    until_the_end: contextlib.ExitStack
+
+
 def _log_to_terminal(context: click.Context, parameter: click.Parameter, is_given: bool) -> None:
-    until_the_end: contextlib.ExitStack = context.obj
+    invocation: Invocation = context.obj
     if (is_given or os.environ.get("IOBENCH_DEBUG")) and not context.meta.get("is_verbose"):
         from iobench.base.log import logging_to_terminal
 
         context.meta["is_verbose"] = True
-        until_the_end.enter_context(logging_to_terminal())
+        invocation.until_the_end.enter_context(logging_to_terminal())
 
 
 # It may stand before the command's name or after it.
@@ -93,15 +99,15 @@ def complain(message: object) -> None:
     click.echo(f"iobench: {redact(str(message))}", err=True)
 
 
-def invoke(arguments: list[str] | None = None) -> int:
+def invoke(arguments: list[str]) -> int:
     """Run a command line, and return its exit code."""
     with contextlib.ExitStack() as until_the_end:
-        return _invoke(arguments, until_the_end)
+        return _invoke(Invocation(arguments, until_the_end))
 
 
-def _invoke(arguments: list[str] | None, until_the_end: contextlib.ExitStack) -> int:
+def _invoke(invocation: Invocation) -> int:
     try:
-        return int(cli.main(arguments, prog_name="iobench", standalone_mode=False, obj=until_the_end) or 0)
+        return int(cli.main(invocation.arguments, prog_name="iobench", standalone_mode=False, obj=invocation) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return 2
@@ -110,9 +116,6 @@ def _invoke(arguments: list[str] | None, until_the_end: contextlib.ExitStack) ->
         return 2
     except (KeyboardInterrupt, click.Abort):
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
     except Exception as raised:
         from iobench.base.faults import explain
         from iobench.base.log import log_error
@@ -125,10 +128,9 @@ def _invoke(arguments: list[str] | None, until_the_end: contextlib.ExitStack) ->
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    tolerate_closed_streams()
     # Importing makes many objects and no garbage. Scanning them again and again would slow the start and the exit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    code = invoke()
+    code = invoke(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

@@ -1,15 +1,15 @@
 """The options that several commands share."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from iobench.base.errors import InputError
 from iobench.base.units import parse_share
+from iobench.cli.main import Invocation
+from iobench.commands.given import Given
 from iobench.config.overrides import Setting, parse_setting, parse_value
-from iobench.config.patterns import PatternSource, open_pattern
 from iobench.results.files.writing import to_json
 
 target = click.option("--target", metavar="TARGET", help="A folder, URL, target file or shipped profile.")
@@ -48,12 +48,14 @@ def to_settings(texts: tuple[str, ...], gpus: str | None = None) -> tuple[Settin
     return (*found, *(Setting(key, parse_value(value), "--set") for key, value in map(parse_setting, texts)))
 
 
-def to_target(text: str | None) -> Setting | None:
-    return None if text is None else Setting("target", text, "--target")
+def given(source: str, target: str | None, gpus: str | None, settings: tuple[str, ...]) -> Given:
+    return Given(source, None if target is None else Setting("target", target, "--target"), to_settings(settings, gpus))
 
 
-def pattern_source(pattern: str, target: str | None, gpus: str | None, settings: tuple[str, ...]) -> PatternSource:
-    return replace(open_pattern(pattern), target=to_target(target), settings=to_settings(settings, gpus))
+def arguments() -> list[str]:
+    """Those of this command line, for a result to record."""
+    invocation: Invocation = click.get_current_context().obj
+    return invocation.arguments
 
 
 def print_json(value: Any) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from iobench.base.errors import InputError
 from iobench.base.log import LOG_FILE
 from iobench.results.files.measurement_file import MEASUREMENT_FILE
-from iobench.results.files.result import CONTRACT_FILE, SUMMARY_FILE
+from iobench.results.files.result import CONTRACT_FILE, SUMMARY_FILE, SWEEP_FILE
 from iobench.results.files.tables import TABLE_FILES
 
 _MEASUREMENTS = (SUMMARY_FILE, MEASUREMENT_FILE, LOG_FILE, *TABLE_FILES)
@@ -17,7 +17,9 @@ def _is_a_results_own(path: Path, sources: Sequence[Path]) -> bool:
     real = Path(os.path.realpath(path))
     if real.name in _MEASUREMENTS:
         return True
-    if (real.suffix == ".parquet" or real.name == CONTRACT_FILE) and (real.parent / SUMMARY_FILE).exists():
+    if (real.suffix == ".parquet" or real.name in (CONTRACT_FILE, SWEEP_FILE)) and (
+        real.parent / SUMMARY_FILE
+    ).exists():
         return True
     own = (source / name for source in sources for name in _MEASUREMENTS)
     return real.exists() and any(file.exists() and real.samefile(file) for file in own)

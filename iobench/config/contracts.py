@@ -18,9 +18,11 @@ from iobench.config.overrides import Setting, flatten
 from iobench.config.patterns import PatternSource, checked_requirements, is_remark, open_within
 from iobench.config.recipes import recipe_in
 from iobench.config.shipped import locate
+from iobench.config.standalone import standalone_keys
 from iobench.config.validation import validate
-from iobench.config.writing import Keys, keys_of
-from iobench.patterns.pattern import Pattern
+from iobench.config.writing import Keys
+from iobench.patterns.abilities import Cautions, operations_of
+from iobench.patterns.pattern import BasePattern
 
 T = TypeVar("T")
 _OWN_KEYS = ("contract", "repeats", "tests")
@@ -60,7 +62,7 @@ class ContractSpec(Section):
 class Test:
     name: str
     description: str | None
-    pattern: Pattern
+    pattern: BasePattern
     notes: list[str]
     repeats: int
     # The pattern's keys as the user typed them.
@@ -93,10 +95,7 @@ class Contract:
         """With every test in place. `files` has the names to write for the patterns' input files."""
         tests = []
         for test in self.tests:
-            run = keys_of(test.pattern, test.written, pins=True)
-            for key, path in test.pattern.input_files().items():
-                overrides.set_value(YamlDocument(test.name, run), key, files[path], test.name)
-            members.hand_back_targets(run)
+            run = standalone_keys(test.pattern, test.written, files)
             repeats = None if test.repeats == self.repeats else test.repeats
             require = run.pop("require", None)
             del run["name"]
@@ -122,7 +121,7 @@ def _cautions(tests: list[Test], trial_gpus: list[int], has_a_target: bool) -> I
                 f"Write the contract anew with `iobench needs --gpus {test.pattern.gpus}`."
             )
     for test in tests:
-        if caution := test.pattern.caution():
+        if isinstance(test.pattern, Cautions) and (caution := test.pattern.caution()):
             yield f"The test '{test.name}' {caution}."
     for test in tests if has_a_target else ():
         if all(place.role == "read-only" for place in test.pattern.named_targets().values()):
@@ -210,13 +209,13 @@ def _load_tests(
     return tests
 
 
-def _clauses_for(pattern: Pattern, of_groups: Iterable[Pattern], clauses: dict[str, str]) -> dict[str, str]:
+def _clauses_for(pattern: BasePattern, of_groups: Iterable[BasePattern], clauses: dict[str, str]) -> dict[str, str]:
     """Among a recipe's groups, a clause on reads is for those that read, and one on writes for those that write."""
-    for_others = {operation for other in of_groups for operation in other.operations()} - pattern.operations()
+    for_others = {operation for other in of_groups for operation in operations_of(other)} - operations_of(pattern)
     return {metric: text for metric, text in clauses.items() if metric.partition(".")[0] not in for_others}
 
 
-def _test_of(source: PatternSource, pattern: Pattern, name: str, clauses: dict[str, str], repeats: int) -> Test:
+def _test_of(source: PatternSource, pattern: BasePattern, name: str, clauses: dict[str, str], repeats: int) -> Test:
     replaced = [
         f"The test's clause on {metric} replaces its pattern's, which was {text}."
         for metric, text in pattern.require.items()

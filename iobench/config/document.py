@@ -103,16 +103,24 @@ def read_document(source: str | Path) -> YamlDocument:
     return read_text(source).parsed()
 
 
+class _Decoder(yaml.reader.Reader):
+    """PyYAML's own decoding, for every kind of file: UTF-8, or UTF-16 after a byte-order mark."""
+
+    def check_printable(self, data: str) -> None:
+        """Left for later, when the line can be named."""
+
+    def text(self) -> str:
+        return io.StringIO(self.buffer.removeprefix("\ufeff").removesuffix("\0"), newline=None).read()
+
+
 def _decode(name: str, raw: bytes) -> str:
     if len(raw) > LARGEST_FILE:
         raise InputError(f"{name} is over 1 MiB, which no pattern, target or contract is; check the path")
     try:
-        text = io.TextIOWrapper(io.BytesIO(raw), "utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{name}:{line}: this is not UTF-8 text; save the file as UTF-8 (in PowerShell, with -Encoding utf8)"
-        ) from error
+        text = _Decoder(raw).text()
+    except yaml.reader.ReaderError as error:
+        line = raw.count(b"\n", 0, error.position) + 1
+        raise InputError(f"{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8") from error
     if control := _CONTROL.search(text):
         raise _control_error(name, text, control.start())
     return text
@@ -153,7 +161,9 @@ def _check_events(name: str, text: str) -> None:
             raise InputError(
                 f"{name}:{line}: a file nests at most {DEEPEST} deep, and has at most {MOST_VALUES:,} values"
             )
-        if isinstance(event, yaml.ScalarEvent) and not event.style and (fault := paste_fault(event.value)):
+        # A folder's name may really have a no-break space, and a stored contract does not quote it.
+        plain = event.value if isinstance(event, yaml.ScalarEvent) and not event.style else ""
+        if not plain.startswith("/") and (fault := paste_fault(plain)):
             raise InputError(f"{name}:{line}: {fault}, or put the value in straight quotes to keep it as it is")
 
 

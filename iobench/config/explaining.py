@@ -8,7 +8,8 @@ from iobench.base.urls import scheme_of
 from iobench.config import overrides
 from iobench.config.overrides import Setting
 from iobench.config.patterns import PatternSource
-from iobench.patterns.pattern import DEFAULT_TARGET, Pattern
+from iobench.patterns.abilities import operations_of
+from iobench.patterns.pattern import DEFAULT_TARGET, BasePattern
 
 RECIPE = "recipe."
 _WAYS_OF_A_FOLDER = ("direct", "client", "queue_buffered")
@@ -18,13 +19,13 @@ _AS_A_RUNG = {"probes": False, "require": {}}
 @dataclass(frozen=True)
 class Pair:
     # By name: the recipe's groups, each with its notes.
-    recipes: dict[str, tuple[Pattern, list[str]]]
-    job: Pattern
+    recipes: dict[str, tuple[BasePattern, list[str]]]
+    job: BasePattern
     job_notes: list[str]
 
     def recipe_for(self, operation: str | None) -> str:
         """The first group that does what the job does."""
-        alike = (name for name, (pattern, _) in self.recipes.items() if operation in pattern.operations())
+        alike = (name for name, (pattern, _) in self.recipes.items() if operation in operations_of(pattern))
         return next(alike, next(iter(self.recipes)))
 
 
@@ -60,7 +61,7 @@ def load_pair(recipe: PatternSource, job: PatternSource, only: str | None, durat
             raise InputError(f"--only: no group is named '{only}'; {advice}")
         groups = {only: groups[only]}
     recipes = {name: (one.build().model_copy(update=_AS_A_RUNG), one.notes) for name, one in groups.items()}
-    recipes = {name: found for name, found in recipes.items() if found[0].operations() & {"read", "write"}}
+    recipes = {name: found for name, found in recipes.items() if operations_of(found[0]) & {"read", "write"}}
     if not recipes:
         raise InputError(
             f"{recipe.document.name} is no recipe that moves bytes; give one of fio or warp, or a `throughput` "

@@ -12,7 +12,9 @@ from iobench.config.document import KeyPath, YamlDocument
 from iobench.config.overrides import Setting
 from iobench.config.validation import validate
 from iobench.engine.layout import apportion
-from iobench.patterns.pattern import Pattern
+from iobench.patterns.abilities import input_files_of
+from iobench.patterns.composite import Composite, members_of
+from iobench.patterns.pattern import BasePattern
 from iobench.patterns.registry import pattern_class
 
 if TYPE_CHECKING:
@@ -30,7 +32,8 @@ def key_of(keys: Any) -> str | None:
     """The key under which a pattern, as it is written, lists its members."""
     # An unknown pattern is reported when it is checked.
     with contextlib.suppress(InputError):
-        return pattern_class(str(overrides.get(keys, "pattern")))[1].members_key
+        _, kind = pattern_class(str(overrides.get(keys, "pattern")))
+        return kind.members_key if issubclass(kind, Composite) else None
     return None
 
 
@@ -136,7 +139,7 @@ def write_out(document: YamlDocument, flags: Sequence[Setting], open_within: Ope
     for (item, at), source in zip(items, _share_gpus(document, sources) if items else [], strict=True):
         written = source.written_out()
         # Its files were named from its own folder.
-        files = {overrides.key_in(written.data, key): str(path) for key, path in source.build().input_files().items()}
+        files = {overrides.key_in(written.data, key): str(path) for key, path in input_files_of(source.build()).items()}
         item.pop(overrides.key_in(item, "set"), None)
         item[overrides.key_in(item, "run")] = written.data | files
         document.put((*at, "run"), document.origin((*at, "run")), written)
@@ -164,14 +167,14 @@ def notes(document: YamlDocument, open_within: Opener) -> list[str]:
     ]
 
 
-def requirements(pattern: Pattern) -> dict[str, str]:
+def requirements(pattern: BasePattern) -> dict[str, str]:
     """The members' own, under the names that their metrics have in the whole."""
-    return {f"{one.scope}.{name}": text for one in pattern.members() for name, text in one.pattern.require.items()}
+    return {f"{one.scope}.{name}": text for one in members_of(pattern) for name, text in one.pattern.require.items()}
 
 
-def owner(pattern: Pattern, scope: str) -> Pattern:
+def owner(pattern: BasePattern, scope: str) -> BasePattern:
     """The pattern that a metric in this scope belongs to. Raises ValueError if it has no such member."""
-    by_scope = {member.scope: member.pattern for member in pattern.members()}
+    by_scope = {member.scope: member.pattern for member in members_of(pattern)}
     if not (scope and by_scope):
         return pattern
     if scope not in by_scope:

@@ -21,7 +21,7 @@ from iobench.config.shipped import locate
 from iobench.config.validation import validate
 from iobench.engine.io.target_registry import AnyTarget
 from iobench.engine.io.target_spec import TargetSpec
-from iobench.patterns.pattern import Pattern
+from iobench.patterns.pattern import BasePattern
 from iobench.patterns.registry import definitions_for, pattern_class, pattern_names
 
 
@@ -44,7 +44,7 @@ class PatternSource:
     def with_settings(self, *settings: Setting) -> "PatternSource":
         return replace(self, settings=(*self.settings, *settings))
 
-    def build(self) -> Pattern:
+    def build(self) -> BasePattern:
         return _checked(self.written_out())
 
     def written_out(self) -> YamlDocument:
@@ -163,7 +163,7 @@ def open_within(run: object, document: YamlDocument, at: KeyPath) -> PatternSour
     return open_pattern(run, document.folder)
 
 
-def _checked(document: YamlDocument) -> Pattern:
+def _checked(document: YamlDocument) -> BasePattern:
     data = {key: value for key, value in document.data.items() if not is_remark(key)}
     kind = overrides.get(data, "pattern")
     if kind is None:
@@ -192,7 +192,7 @@ def is_remark(key: str) -> bool:
 
 
 def checked_requirements(
-    require: Mapping[str, Any], pattern: Pattern, document: YamlDocument, path: tuple[object, ...]
+    require: Mapping[str, Any], pattern: BasePattern, document: YamlDocument, path: tuple[object, ...]
 ) -> dict[str, str]:
     checked, catalogue = {}, Catalogue(definitions_for(pattern, require))
     for name, text in require.items():

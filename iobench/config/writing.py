@@ -11,8 +11,7 @@ import yaml
 from iobench.base.redact import HIDDEN, is_secret_name, redact
 from iobench.config import overrides
 from iobench.config.document import Dumper
-from iobench.engine.io.target_spec import UNSET_IN_FORMAT_1
-from iobench.patterns.pattern import Pattern
+from iobench.patterns.pattern import BasePattern
 
 Keys = dict[str, Any]
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -55,9 +54,6 @@ def _mapping(value: Keys, shown: Keys, written: Any, path: tuple[str, ...], pins
         return shown["name"]
     if isinstance(written, str):
         written = {"url": written}
-    if "url" in shown:
-        unset = [key for key, default in UNSET_IN_FORMAT_1.items() if shown.get(key) == default]
-        shown = {key: item for key, item in shown.items() if key not in unset}
     found = {
         key: _merged(value[key], item, overrides.get(written, key), (*path, key), pins) for key, item in shown.items()
     }
@@ -85,7 +81,7 @@ def _merged(value: Any, shown: Any, written: Any, path: tuple[str, ...], pins: b
     return written if "target" in path and not pins else shown
 
 
-def keys_of(pattern: Pattern, written: Keys, pins: bool) -> Keys:
+def keys_of(pattern: BasePattern, written: Keys, pins: bool) -> Keys:
     """The keys that were given. With `pins`, targets are resolved too, so they mean the same from anywhere."""
     if pins:
         pattern = pattern.model_copy(update={"target": pattern.target})

@@ -11,7 +11,6 @@ import psutil
 
 from iobench.base.open_files import file_limit
 from iobench.base.units import counted, format_size, some_of
-from iobench.cluster.hosts import Hosts
 from iobench.engine.runtime import MOST_IN_FLIGHT
 from iobench.host import cgroups
 from iobench.results.parts import TargetFacts
@@ -109,9 +108,3 @@ def warnings(tasks: Sequence[tuple[str, Conditions]]) -> list[str]:
         if odd := _differences((host, ",".join(sorted(own - common)) or "none of these") for host, own in mounts):
             found.append(f"The hosts differ in the mount options of {url}: {odd}. Mount it alike on all.")
     return found
-
-
-async def of_all_hosts(hosts: Hosts, targets: Iterable[TargetFacts]) -> list[str]:
-    """All tasks call it. Only task 0 gets the warnings."""
-    found = await hosts.gather(here(targets), root_only=True)
-    return warnings([(hosts.names[task], own) for task, own in found.items()]) if hosts.is_root else []

@@ -5,7 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import ClientBound, TooShort
 from iobench.analysis.findings.client import CLIENT_TITLE, more_cores
 from iobench.analysis.hooks import Rule, Turn, in_turn
 from iobench.analysis.metrics.levels_table import levels_table
@@ -17,7 +19,8 @@ from iobench.engine.gpu import Gpu
 from iobench.engine.io.target import Target
 from iobench.engine.load_test.fixed_load import FEWEST_WAVES, LoadTest
 from iobench.engine.load_test.limit_search import find_limits
-from iobench.patterns.pattern import Pattern, Plan
+from iobench.patterns.pattern import Pattern
+from iobench.patterns.plan import Plan
 from iobench.results.document import Cell, ReportSection, Table
 from iobench.results.limits import LevelKind, Limit
 from iobench.results.metric import Metric
@@ -58,7 +61,7 @@ def capped_by_iobench(case: Case) -> Finding | None:
     troubles = (client_trouble(case.run, last_of(case.run, _KINDS[name]) or 0) for name in capped)
     evidence = " ".join(f"For {name}, {trouble}." for name, trouble in zip(capped, troubles, strict=True))
     evidence += " The storage may do better."
-    return Finding("client-bound", CLIENT_TITLE, evidence, more_cores(case), fixed_severity="warning", doubts=capped)
+    return ClientBound(CLIENT_TITLE, evidence, more_cores(case), fixed_severity="warning", doubts=capped)
 
 
 @in_turn(Turn.TOO_SHORT)
@@ -66,8 +69,7 @@ def not_reached(case: Case) -> Finding | None:
     names = [name for name, limit in _limits(case.run).items() if limit.bound == "not reached"]
     if not names:
         return None
-    return Finding(
-        "too-short",
+    return TooShort(
         "The run was too small to reach every limit",
         f"The storage gave {' and '.join(f'{case.run.shown(name)} for {name}' for name in names)}, and may do better.",
         "Raise `size_per_gpu` or `gpus`, which allow larger requests and more of them in flight.",

@@ -2,12 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from iobench.engine.io.target_spec import TargetSpec
-
-if TYPE_CHECKING:
-    from iobench.patterns.pattern import Pattern
+from iobench.patterns.pattern import Pattern
 
 
 class JobShape(NamedTuple):
@@ -40,7 +38,7 @@ class LoadChanges(ABC):
         """To be made in this order."""
 
     @abstractmethod
-    def pattern(self, expected_rate: float) -> "Pattern":
+    def pattern(self, expected_rate: float) -> Pattern:
         """The load with the changes so far. Each call gives it data of its own, enough for that rate."""
 
     @abstractmethod

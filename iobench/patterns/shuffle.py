@@ -19,7 +19,8 @@ from iobench.engine.io.target import Target
 from iobench.engine.layout import portion
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets.shards import split
-from iobench.patterns.pattern import MOST_OBJECTS, InFlight, Pattern, Plan
+from iobench.patterns.pattern import MOST_OBJECTS, InFlight, Pattern
+from iobench.patterns.plan import Plan
 from iobench.patterns.transfers import read_in_parallel, write_together
 from iobench.results.metric import Metric, Timing
 from iobench.results.workload import Workload

@@ -17,7 +17,8 @@ from iobench.engine.io.reader import Range
 from iobench.engine.io.target import Target
 from iobench.engine.layout import portion
 from iobench.engine.runtime import for_each
-from iobench.patterns.pattern import InFlight, Objects, Pattern, Plan
+from iobench.patterns.pattern import InFlight, Objects, Pattern
+from iobench.patterns.plan import Plan
 from iobench.patterns.transfers import read_in_parallel
 from iobench.results.document import ReportSection
 from iobench.results.metric import Metric, Timing

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
-from iobench.analysis.hooks import AnalysisHooks, Rule, Turn, in_turn
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import BandwidthLimit, LatencyBound, PageCache, SavingStall, TooShort
+from iobench.analysis.hooks import Advises, AnalysisHooks, Rule, Turn, in_turn
 from iobench.analysis.metrics.catalogue import BYTES, COUNT
 from iobench.base.units import counted, format_share, format_size
 from iobench.profiler.profile import WELL_COVERED, Profile
@@ -21,7 +23,7 @@ _DEFINITIONS = {
 _CONFIRM = "Replay pattern.yaml on other storage to see how much that would change."
 
 
-class ProfiledJob(AnalysisHooks):
+class ProfiledJob(AnalysisHooks, Advises):
     metric_definitions = _DEFINITIONS
 
     def __init__(self, profile: Profile, ending: Ending) -> None:
@@ -55,8 +57,7 @@ class ProfiledJob(AnalysisHooks):
         # Network file systems need not count what they fetch, so the latency has to agree.
         if reads.latency.quantile(0.5) >= 2 * self._profile.overhead.per_call + reads.mean_size / _SPEED_OF_RAM:
             return None
-        return Finding(
-            "page-cache",
+        return PageCache(
             "RAM seems to have served most reads",
             f"The job read {format_size(reads.bytes)} from files; the kernel fetched {format_size(fetched)} for it.",
             "Replay pattern.yaml, which empties the page cache first.",
@@ -64,12 +65,12 @@ class ProfiledJob(AnalysisHooks):
             doubts=("read.",),
         )
 
-    def own_advice(self, finding: Finding, case: Case) -> Finding:
-        if finding.id in ("latency-bound", "bandwidth-limit"):
+    def advise(self, finding: Finding, case: Case) -> Finding:
+        if isinstance(finding, LatencyBound | BandwidthLimit):
             return replace(finding, remedy=f"{finding.remedy} {_CONFIRM}")
-        if finding.id == "too-short":
+        if isinstance(finding, TooShort):
             return replace(finding, remedy="Profile a longer run.")
-        if finding.id == "checkpoint-stall" and "checkpoint.count" in case.metrics:
+        if isinstance(finding, SavingStall) and "checkpoint.count" in case.metrics:
             bursts = counted(int(case.metrics["checkpoint.count"]), "burst")
             evidence = (
                 f"The training thread spent {format_share(case.metrics['gpu.checkpoint_stall'])} of its time in "
@@ -77,7 +78,7 @@ class ProfiledJob(AnalysisHooks):
             )
             remedy = "Save in the background, or to a faster tier; try both with checkpoint.yaml."
             return replace(finding, evidence=evidence, remedy=remedy)
-        if finding.id == "checkpoint-stall":
+        if isinstance(finding, SavingStall):
             evidence = (
                 f"The training thread spent {case.run.shown('gpu.checkpoint_stall')} of its time in small writes."
             )

@@ -80,9 +80,8 @@ class LiveMetrics(Collector):
         found: dict[str, Metric] = {}
         for gauges in self._finished.values():
             for family in gauges.collect():
-                found.setdefault(
-                    family.name, Metric(family.name, family.documentation, "gauge")
-                ).samples += family.samples
+                joined = found.setdefault(family.name, Metric(family.name, family.documentation, "gauge"))
+                joined.samples += family.samples
         yield from found.values()
 
 

@@ -1,6 +1,7 @@
 """Prometheus text, for a Pushgateway or the node exporter's textfile collector."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -78,10 +79,12 @@ def gauges_of(result: Result) -> Gauges:
         families.add("check_passed", "1 if the requirement held, else 0.", own, check.verdict == "pass")
         doubtful = check.verdict == "inconclusive"
         families.add("check_inconclusive", "1 if the measurement cannot carry a verdict.", own, doubtful)
+    lost: defaultdict[tuple[tuple[str, str], ...], float] = defaultdict(float)
     for labels, finding in scopes.findings(summary):
         own = labels | {"finding": finding.id, "severity": finding.severity, "member": finding.member or ""}
-        lost = finding.gpu_time_lost
-        families.add("finding_gpu_time_lost_ratio", "The share of GPU time that a finding cost.", own, lost)
+        lost[tuple(own.items())] += finding.gpu_time_lost
+    for pairs, share in lost.items():
+        families.add("finding_gpu_time_lost_ratio", "The share of GPU time that a finding cost.", dict(pairs), share)
     if isinstance(summary, SweepSummary) and summary.is_search:
         families.add("max_gpus", "The most GPUs that met every requirement.", {}, summary.max_gpus or 0)
     return families

@@ -78,7 +78,7 @@ class MemberFacts(Record):
     line_up: int
     """Members with the same number ran at once. The run's general metrics are the totals of number 0."""
     start: float
-    """The seconds from its line-up's start to its own."""
+    """The seconds from its step's start to its own."""
     gpus: int
 
 

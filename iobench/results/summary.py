@@ -43,7 +43,7 @@ class Summary(Record):
     started: str | None = absent_if_none()
     """When the command began, in UTC, as ISO 8601."""
     command: str | None = absent_if_none()
-    """The command that repeats it, without secrets."""
+    """The command that repeats it, without secrets. A result of the Python API has none."""
     versions: dict[str, str] = Field(default_factory=dict)
     """The versions of iobench, of Python and of the libraries that moved the bytes."""
     format: int = FORMAT
@@ -173,7 +173,7 @@ class Resumption(Record):
 
 
 class Attempt(Record):
-    """A run that did not finish, and was made again when the contract was resumed."""
+    """A run that did not finish, and was made again when its series was resumed."""
 
     folder: str
     error: str | None
@@ -199,7 +199,16 @@ def medians_by_test(tests: list[TestSummary]) -> Metrics:
     return {f"tests.{test.name}.{name}": value for test in tests for name, value in test.metrics.items()}
 
 
-class ContractSummary(Summary):
+class ResumableSummary(Summary):
+    """The keys of a contract and of a sweep."""
+
+    resumed: list[Resumption] = Field(default_factory=list)
+    """Each time that it was resumed."""
+    earlier_attempts: list[Attempt] = Field(default_factory=list)
+    """The runs that did not finish, and were made again."""
+
+
+class ContractSummary(ResumableSummary):
     """A contract's tests. Its metrics are their medians, as tests.NAME.METRIC."""
 
     kind: Literal["contract"] = "contract"
@@ -211,10 +220,6 @@ class ContractSummary(Summary):
     """Each test's pattern, its medians, its findings, and the folder and metrics of each repeat."""
     skipped: list[str] = Field(default_factory=list)
     """The names of the tests that --only left out."""
-    resumed: list[Resumption] = Field(default_factory=list)
-    """Each time that the contract was resumed."""
-    earlier_attempts: list[Attempt] = Field(default_factory=list)
-    """The runs that did not finish, and were made again."""
 
 
 class Point(Record):
@@ -248,7 +253,7 @@ class Scaling(Record):
     text: str = ""
 
 
-class SweepSummary(Summary):
+class SweepSummary(ResumableSummary):
     """One pattern, run with several settings."""
 
     kind: Literal["sweep"] = "sweep"

@@ -8,7 +8,7 @@ from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool, WorkerGroup
 from iobench.cluster.pulse import Pulse
 from iobench.host import network
-from iobench.patterns.pattern import Plan
+from iobench.patterns.plan import Plan
 from iobench.results.measured.measurement import Measurement
 from iobench.results.network import HostNetwork
 from iobench.results.parts import TargetFacts

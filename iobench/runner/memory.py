@@ -1,7 +1,7 @@
 """The memory that a run takes on one host at its peak: all its processes' resident pages together."""
 
 from iobench.base.units import KIB, MIB
-from iobench.patterns.pattern import Plan
+from iobench.patterns.plan import Plan
 
 # Measured with Python 3.11 on x86-64, before any buffers. The task has Arrow loaded by the time it saves.
 _TASK, _WORKER = 150 * MIB, 56 * MIB

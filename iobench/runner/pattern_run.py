@@ -2,34 +2,36 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from iobench.base.errors import InputError
 from iobench.base.log import log
-from iobench.cluster.hosts import Hosts
-from iobench.cluster.pool import Pool, WorkerGroup
+from iobench.cluster.pool import WorkerGroup
 from iobench.engine.io.target import Target
 from iobench.engine.layout import Task
-from iobench.host import conditions
-from iobench.patterns.pattern import Pattern, Plan, TargetUse
+from iobench.host.resources import describe_host
+from iobench.patterns.abilities import ReadsExistingData, data_read_by
+from iobench.patterns.pattern import BasePattern, Pattern, TargetUse
+from iobench.patterns.plan import Plan
 from iobench.patterns.registry import definitions_for
-from iobench.results.files.measurement_file import RawRun
 from iobench.results.measured.measurement import Measurement
+from iobench.results.measured.raw import RawRun
 from iobench.results.network import HostNetwork
 from iobench.results.parts import HostFacts, TargetFacts
 from iobench.results.summary import RunSummary
 from iobench.runner import planning, preparation
 from iobench.runner.assignment import Assignment
 from iobench.runner.measuring import Entry, measure_at_once
-from iobench.runner.output.files import Provenance
+from iobench.runner.output.provenance import Provenance
 from iobench.runner.probe_runs import ProbeRuns, room_for_probes
 from iobench.runner.probing import Prober
-from iobench.runner.progress import Progress
+from iobench.runner.room import check_open_files, check_room
+from iobench.runner.session import Session
 from iobench.runner.storage import preflight
 from iobench.runner.storage.folders import Folders, cache_target
-from iobench.runner.storage.open_targets import OpenTargets
+from iobench.runner.storage.preflight import warnings_of_all_hosts
 from iobench.runner.workers import Workers
 
 
@@ -40,7 +42,7 @@ class Placement(NamedTuple):
     sharers: int
 
 
-def unanalysed(pattern: Pattern, plan: Plan, notes: list[str], provenance: Provenance) -> RawRun:
+def unanalysed(pattern: BasePattern, plan: Plan, notes: Sequence[str], provenance: Provenance) -> RawRun:
     """All that is known of a run before it has touched a storage."""
     found = [str(plan.survey)] if plan.survey else []
     summary = RunSummary(
@@ -51,27 +53,27 @@ def unanalysed(pattern: Pattern, plan: Plan, notes: list[str], provenance: Prove
         definitions=definitions_for(pattern, pattern.require),
         workload=plan.workload,
         facts=plan.facts,
-        assumptions=found + plan.assumptions + notes,
+        assumptions=[*found, *plan.assumptions, *notes],
         **provenance,
     )
     return RawRun(summary, plan.metrics, [], Measurement.empty(range(pattern.gpus)))
 
 
 class PatternRun:
-    def __init__(
-        self,
-        pattern: Pattern,
-        hosts: Hosts,
-        open_targets: OpenTargets,
-        pool: Pool,
-        progress: Progress,
-        placement: Placement | None = None,
-    ) -> None:
+    def __init__(self, session: Session, pattern: Pattern, plan: Plan, placement: Placement | None = None) -> None:
+        hosts = session.hosts
         self.pattern = pattern
         placement = placement or Placement(list(dict.fromkeys(hosts.names)), 1)
         self._own_hosts, self._sharers = placement.hosts[: pattern.hosts], placement.sharers
-        self._hosts, self._open_targets, self._pool, self._progress = hosts, open_targets, pool, progress
-        self._plan = planning.make_plan(pattern)
+        self._hosts, self._open_targets, self._pool, self._progress = (
+            hosts,
+            session.open_targets,
+            session.pool,
+            session.progress,
+        )
+        self._plan = plan
+        # What was found out about the hosts and the storage.
+        self._notes: list[str] = []
         self.measurement = Measurement.empty(range(pattern.gpus))
         self._gpu_hosts = [hosts.name] * pattern.gpus
         self._targets: dict[str, TargetFacts] = {}
@@ -85,7 +87,7 @@ class PatternRun:
         # False once it is certain that no upload was begun and not finished.
         self.uploads_possible = True
         self._places: dict[str, TargetUse] = {}
-        self._workers = Workers(hosts, pool, progress)
+        self._workers = Workers(hosts, session.pool, session.progress)
 
     async def measure(self) -> None:
         """Raises the reason if the run ends early. `raw_run` has what was measured until then."""
@@ -95,20 +97,19 @@ class PatternRun:
         await measure_at_once(self.pattern.name, [self.entry()], self._hosts, self._pool, self._progress)
 
     async def look(self) -> None:
-        """Connect, plan and lay the GPUs out. Nothing is written yet."""
+        """Connect, look at any existing data, and lay the GPUs out. Nothing is written yet."""
         hosts = self._hosts
         self.pattern.check_hosts(len(self._own_hosts))
         await hosts.each(self._connect())
-        self.pattern, self._workers.run_id = await hosts.on_root(self._inspect)
-        await self._share_on_host()
-        self._plan = planning.make_plan(self.pattern)
+        self._workers.run_id = await hosts.call_on_root(lambda: secrets.token_hex(8))
+        await self._inspect()
         if self._plan.survey:
             self._progress.note(str(self._plan.survey))
         log.info("Pattern: %s", self.pattern.model_dump(mode="json", exclude_none=True))
         log.debug("Plan: %s", self._plan.metrics)
         await self._note_clients()
         await self._lay_out()
-        for warning in await conditions.of_all_hosts(hosts, self._targets.values()):
+        for warning in await warnings_of_all_hosts(hosts, self._targets.values()):
             self._note(warning)
         self._kept = await self._kept_dataset()
 
@@ -125,16 +126,19 @@ class PatternRun:
             await self._open_targets.other_endpoints(place.target)
             log.info("Target: %s", self._targets[name].model_dump())
 
-    async def _inspect(self) -> tuple[Pattern, str]:
-        connections = {name: await self._open_targets.connection(place.target) for name, place in self._places.items()}
-        return await self.pattern.inspect(connections), secrets.token_hex(8)
-
-    async def _share_on_host(self) -> None:
-        """Each task was sent a copy. One on each host stays."""
-        hosts = self._hosts
-        if shared := self.pattern.shared_bytes():
+    async def _inspect(self) -> None:
+        """Only existing data can change the plan that was handed down."""
+        hosts, pattern = self._hosts, self.pattern
+        existing = {name: place.target for name, place in self._places.items() if place.role == "read-only"}
+        if not (existing and isinstance(pattern, ReadsExistingData)):
+            return
+        connections = {name: await self._open_targets.connection(spec) for name, spec in existing.items()}
+        self.pattern = found = await hosts.on_root(lambda: pattern.inspect(connections))
+        # Each task was sent a copy. One on each host stays.
+        if shared := found.shared_bytes():
             handles = await hosts.exchange(shared.handle)
             shared.give_way_to(handles[hosts.names.index(hosts.name)])
+        self._plan = planning.make_plan(found)
 
     async def _note_clients(self) -> None:
         """Say so where any host does not use the client that was asked for."""
@@ -149,7 +153,7 @@ class PatternRun:
 
     def _note(self, note: str) -> None:
         """Say it now, and in the result."""
-        self._plan.assumptions.append(note)
+        self._notes.append(note)
         self._progress.note(note)
 
     async def _lay_out(self) -> None:
@@ -162,7 +166,7 @@ class PatternRun:
                 processes = 1
         if hosts.name not in self._own_hosts:
             processes = 0
-        found = await hosts.exchange((processes, planning.describe_host()))
+        found = await hosts.exchange((processes, describe_host()))
         self._workers.tasks = [Task(hosts.names[rank], processes) for rank, (processes, _) in found.items()]
         layout = self._workers.layout(self.pattern)
         self._gpu_hosts = self._workers.gpu_hosts(self.pattern)
@@ -203,18 +207,18 @@ class PatternRun:
                 facts = await preflight.describe(await self._open_targets.connection(cache_target(place.target)))
                 needs.append((facts, min(cache.capacity, int(plan.metrics.get("dataset.bytes", cache.capacity)))))
         if not self._targets[next(iter(self._places))].does_no_io:
-            planning.check_open_files(plan, max(len(worker.gpus) // worker.parts for worker in layout.workers))
+            check_open_files(plan, max(len(worker.gpus) // worker.parts for worker in layout.workers))
         return needs, self._workers.memory_needed(self.pattern, plan)
 
     async def _check_room(self) -> None:
-        planning.check_room(*await self.room_needed())
+        check_room(*await self.room_needed())
         # Workers take a moment to start, and can do so while the folders are made.
         await self._pool.grow(len(self._workers.layout(self.pattern).workers_of(self._hosts.rank)))
 
     async def _make_folders(self, kept: str | None) -> None:
         folders = Folders(self.pattern, self._places, self._hosts, self._open_targets)
         await folders.make(kept)
-        await self._hosts.each(folders.check(self._targets))
+        await self._hosts.each(folders.check(self._targets, self._plan.patience))
         if (places := await folders.with_what_was_learnt()) != self._places:
             # The storage may have turned out unable to do what the pattern needs.
             planning.make_plan(self.pattern, places)
@@ -251,7 +255,7 @@ class PatternRun:
             await self._open_targets.mark(marked, ready=True)
 
     async def _prestage(self) -> None:
-        data, address = self.pattern.read_data(), self._workers.addresses.get("target")
+        data, address = data_read_by(self.pattern), self._workers.addresses.get("target")
         if data and address and (self._targets["target"].prestaged or address.target.prestages_in_provider_cache):
             local = address.target.cache is not None
             assignment = Assignment(
@@ -286,9 +290,9 @@ class PatternRun:
         worker_group = WorkerGroup(assignment, layout, self._plan.workload.in_flight or 1, start, self.pattern.name)
         return Entry(self.pattern.name, worker_group, self._plan, list(self._targets.values()), self.take)
 
-    def raw_run(self, notes: list[str], provenance: Provenance) -> RawRun:
+    def raw_run(self, notes: Sequence[str], provenance: Provenance) -> RawRun:
         """What has been measured so far. Its status is for the caller to set."""
-        raw = unanalysed(self.pattern, self._plan, notes, provenance)
+        raw = unanalysed(self.pattern, self._plan, [*self._notes, *notes], provenance)
         raw.summary.targets, raw.summary.hosts = list(self._targets.values()), self._host_facts
         raw.summary.reused_dataset = self._reused
         raw.gpu_hosts, raw.measurement = self._gpu_hosts, self.measurement

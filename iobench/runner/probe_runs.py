@@ -8,7 +8,10 @@ from functools import partial
 from iobench.base.units import GIB, ceil_div
 from iobench.engine.layout import Layout
 from iobench.engine.load_test.limit_search import Demand, check_limits
-from iobench.patterns.pattern import Pattern, Plan, Variant
+from iobench.host.resources import available_memory
+from iobench.patterns.abilities import Variant, data_read_by
+from iobench.patterns.pattern import Pattern
+from iobench.patterns.plan import Plan
 from iobench.results.measured.measurement import Measurement
 from iobench.results.parts import TargetFacts
 from iobench.runner import planning, preparation
@@ -25,7 +28,7 @@ _MOST_OBJECTS_PROBED = 4096
 
 def room_for_probes(facts: TargetFacts, stored: int, gpus: int) -> int:
     """The bytes for each GPU, in a place where the run itself stores so many."""
-    free = planning.available_memory() if facts.in_ram else math.inf
+    free = available_memory() if facts.in_ram else math.inf
     if facts.free_bytes is not None:
         free = min(free, facts.free_bytes - stored)
     return int(min(_MOST_FOR_A_PROBE, _SPACE_FOR_A_PROBE * max(0, free) / gpus))
@@ -44,7 +47,7 @@ class ProbeRuns:
             await self._probe_variant(chosen, chosen.subject)
 
     async def _fits(self, memory: int) -> bool:
-        fits = await self._hosts.exchange(memory < _MEMORY_FOR_A_PROBE * planning.available_memory())
+        fits = await self._hosts.exchange(memory < _MEMORY_FOR_A_PROBE * available_memory())
         return all(fits.values())
 
     async def _run_probe(self, chosen: Experiment, work: Assignment, layout: Layout, seconds: float) -> Measurement:
@@ -60,7 +63,7 @@ class ProbeRuns:
         on_host = len(layout.host_gpus.get(self._hosts.name, ()))
         if not await self._fits(on_host * min(chosen.room, demand.least_room)):
             return
-        data = None if scratch else pattern.read_data()
+        data = None if scratch else data_read_by(pattern)
         spread = range(0, data.count, ceil_div(data.count, _MOST_OBJECTS_PROBED)) if data else ()
         existing = [blob for index in spread if data and (blob := data.blob(index)).size]
         if not (scratch or existing):

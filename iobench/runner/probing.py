@@ -16,9 +16,11 @@ from iobench.analysis.run import Run
 from iobench.analysis.summary import measure, run_of
 from iobench.base.errors import IobenchError
 from iobench.engine.load_test.limit_search import Demand
-from iobench.patterns.pattern import Pattern, Plan, Variant
-from iobench.results.files.measurement_file import RawRun
+from iobench.patterns.abilities import HasProbes, Variant
+from iobench.patterns.pattern import Pattern
+from iobench.patterns.plan import Plan
 from iobench.results.measured.measurement import Measurement, length_of
+from iobench.results.measured.raw import RawRun
 from iobench.results.parts import Probe
 
 # All in seconds. A probe on starved storage overruns its own time, so it gets that again and the grace.
@@ -82,11 +84,10 @@ class Prober:
         return Experiment(LIMITS, setting_of(demand), demand, _LONGEST_LIMITS, self._rooms[demand.place])
 
     def _of_pattern(self, name: str, diagnosis: Diagnosis) -> Experiment | None:
+        if not isinstance(self._pattern, HasProbes):
+            return None
         change = next((finding.change.set for finding in diagnosis.findings if finding.change), {})
-        room = self._rooms.get("target", 0)
-        variants = self._pattern.probe_variants(change, room) | self._pattern.write_variants(
-            diagnosis.case, self._rooms
-        )
+        variants = self._pattern.probe_variants(diagnosis.case, change, self._rooms)
         if name not in variants:
             return None
         variant = variants[name]
@@ -95,7 +96,7 @@ class Prober:
         time_limit = min(self._time_left - for_control, 2 * variant.seconds + _GRACE)
         if time_limit < variant.seconds + _TO_START_WORKERS:
             return None
-        return Experiment(name, variant.setting, variant, time_limit, room)
+        return Experiment(name, variant.setting, variant, time_limit, self._rooms.get("target", 0))
 
     def note(
         self,

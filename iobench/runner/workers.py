@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
 from iobench.engine.layout import Layout, Task
-from iobench.patterns.pattern import Pattern, Plan
+from iobench.patterns.pattern import Pattern
+from iobench.patterns.plan import Plan
 from iobench.runner import memory
 from iobench.runner.assignment import Address, Assignment
 from iobench.runner.progress import Progress

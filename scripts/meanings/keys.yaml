@@ -1,5 +1,5 @@
 # By the class that declares them, what each key of a user's file means.
-Pattern:
+BasePattern:
   pattern: The kind of workload, which is one of those on this page
   name: What reports call the run. In a file, the default is the file's name instead
   description: A sentence for the report

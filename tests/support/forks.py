@@ -116,6 +116,25 @@ def read_s3_models_once():
         loader.load_service_model("s3", kind)
 
 
+def _subclasses(kind):
+    return [one for subclass in kind.__subclasses__() for one in (subclass, *_subclasses(subclass))]
+
+
+def _build_what_is_built_on_first_use():
+    """Pydantic's validators, the fonts, and the libraries that Arrow imports late."""
+    import pyarrow
+
+    from iobench.base.section import Section
+    from iobench.reports import render
+    from iobench.results.files.result import load_result
+    from iobench.results.record import Record
+
+    for kind in (*_subclasses(Section), *_subclasses(Record)):
+        kind.model_rebuild(raise_errors=False)
+    pyarrow.table({"warm": [1]})
+    render(load_result(Path(__file__).parent.parent / "fixtures/result-1"), "html")
+
+
 def _import_everything():
     import iobench
 
@@ -126,6 +145,7 @@ def _import_everything():
     for name in ("pyarrow.parquet", "matplotlib.backends.backend_svg"):
         importlib.import_module(name)
     read_s3_models_once()
+    _build_what_is_built_on_first_use()
     gc.freeze()
     gc.enable()
 

@@ -6,8 +6,12 @@ import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
+
+from numpy.random import default_rng as _new_generator
 
 from iobench.config.shipped import shipped
+from tests.support import scenarios
 from tests.support.files import call, planned
 from tests.support.paths import FIXTURES, ROOT
 
@@ -42,9 +46,22 @@ def _analysis(measurement):
     return {key: summary.get(key) for key in _OF_THE_ANALYSIS}
 
 
+def _scenario(pattern, storage):
+    # Of over 2,000 requests, the rules see a random sample.
+    with mock.patch("numpy.random.default_rng", lambda seed=0: _new_generator(seed)):
+        summary = scenarios.summary_of(pattern, storage)
+    findings = [[finding[key] for key in ("id", "severity", "gpu_time_lost")] for finding in summary["findings"]]
+    return {key: summary[key] for key in ("metrics", "per_gpu", "epochs")} | {"findings": findings}
+
+
 _MEASUREMENTS = [FIXTURES / "measurement-1", *sorted((FIXTURES / "measurements-1").iterdir())]
 PINNED = {f"plan of {name}": partial(_plan, name) for name in shipped("pattern")}
 PINNED |= {f"analysis of {folder.name}": partial(_analysis, folder) for folder in _MEASUREMENTS}
+PINNED |= {
+    f"{pattern} on {storage}": partial(_scenario, pattern, storage)
+    for pattern in scenarios.PATTERNS
+    for storage in scenarios.STORAGE
+}
 
 if __name__ == "__main__":
     FILE.write_bytes(gzip.compress(json.dumps({name: work() for name, work in PINNED.items()}).encode(), mtime=0))

@@ -22,11 +22,13 @@ from iobench.engine.load_test.limit_search import check_limits
 from iobench.engine.recorder import Recorder
 from iobench.engine.runtime import Runtime, together
 from iobench.engine.simulation.virtual_clock import VirtualLoop
-from iobench.patterns.pattern import Plan, Variant
+from iobench.patterns.abilities import Variant
+from iobench.patterns.composite import Composite
+from iobench.patterns.plan import Plan
 from iobench.patterns.registry import definitions_for
-from iobench.results.files.measurement_file import RawRun
 from iobench.results.files.result import Result
 from iobench.results.measured.measurement import Measurement
+from iobench.results.measured.raw import RawRun
 from iobench.results.parts import TargetFacts
 from iobench.results.summary import RunSummary
 from iobench.runner.pattern_run import unanalysed
@@ -263,12 +265,12 @@ def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0, work=None):
     """`stores` is one Store for all places, or one for each."""
     stores = stores if isinstance(stores, dict) else dict.fromkeys(pattern.named_targets(), stores)
     tasks = [Task(f"node-{host}", processes) for host in range(hosts)]
-    if not pattern.members():
+    if not isinstance(pattern, Composite):
         return _on_a_new_clock(_run(pattern, stores, tasks, work or pattern.run), stores, overshoot)
     members = {}
-    for line_up in pattern.rounds():
-        found = _on_a_new_clock(together(_run_member(one, stores, tasks) for one in line_up), stores, overshoot)
-        for member, raw in zip(line_up, found, strict=True):
+    for at_once in (pattern.at_once(), *([alone] for alone in pattern.afterwards())):
+        found = _on_a_new_clock(together(_run_member(one, stores, tasks) for one in at_once), stores, overshoot)
+        for member, raw in zip(at_once, found, strict=True):
             places = member.pattern.named_targets().items()
             raw.summary.targets = [TargetFacts(name=name, url=at.target.url, client="native") for name, at in places]
             members[member.scope] = raw

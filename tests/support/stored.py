@@ -24,9 +24,10 @@ def saved_run(folder, pattern, timing):
 
 
 def saved_contract(folder, contract, timing, started="2026-01-01T03:00:00Z", status="complete", skipped=()):
-    state = ContractRuns(contract, {"started": started, "command": "iobench validate", "versions": {}}, list(skipped))
+    state = ContractRuns(contract, {"started": started, "command": "iobench validate", "versions": {}})
+    state.skipped = list(skipped)
     for number, test in state.tests:
         for name in folders_of(number, test):
             state.runs[name] = saved_run(Path(folder) / name, test.pattern, timing).record
-    (result := Result.of(Path(folder), state.summary().model_copy(update={"status": status}))).save()
+    (result := Result.of(Path(folder), state.summary(None).model_copy(update={"status": status}))).save()
     return result

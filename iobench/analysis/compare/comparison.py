@@ -12,7 +12,7 @@ from iobench.analysis.compare.setting_differences import differences_by_test, se
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import InputError
 from iobench.results.comparison import Change, ChangeVerdict, Compared, Comparison
-from iobench.results.files.result import Result
+from iobench.results.loaded import LoadedResult
 from iobench.results.metric import Metric
 from iobench.results.summary import SERIES_OF_RUNS
 
@@ -77,7 +77,7 @@ def _changes(test: str | None, old: Sample, new: Sample, tolerance: float) -> li
     return sorted(changes, key=lambda change: not change.headline)
 
 
-def _check_kinds(old: Result, new: Result) -> None:
+def _check_kinds(old: LoadedResult, new: LoadedResult) -> None:
     kinds = [old.record.kind, new.record.kind]
     for kind in SERIES_OF_RUNS.keys() & kinds:
         raise InputError(f"{SERIES_OF_RUNS[kind]} cannot be compared as a whole; give the folder of one of its runs")
@@ -87,12 +87,14 @@ def _check_kinds(old: Result, new: Result) -> None:
         )
 
 
-def _compared(result: Result) -> Compared:
+def _compared(result: LoadedResult) -> Compared:
     summary = result.record
     return Compared(folder=str(result.folder), name=summary.name, status=summary.status, started=summary.started)
 
 
-def _verdict(old: Result, new: Result, changes: list[Change]) -> Literal["no regression", "regression", "unfinished"]:
+def _verdict(
+    old: LoadedResult, new: LoadedResult, changes: list[Change]
+) -> Literal["no regression", "regression", "unfinished"]:
     if not new.record.is_complete:
         return "unfinished"
     if not any(change.headline and change.metric != _ERRORS for change in changes):
@@ -117,7 +119,7 @@ def label_of(change: Change) -> str:
     return change.metric if change.test is None else f"{change.test}: {change.metric}"
 
 
-def compare(old: Result, new: Result, tolerance: float) -> Comparison:
+def compare(old: LoadedResult, new: LoadedResult, tolerance: float) -> Comparison:
     _check_kinds(old, new)
     catalogue = Catalogue(old.record.definitions | new.record.definitions)
     before, after = samples_of(old, catalogue), samples_of(new, catalogue)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from iobench.analysis.compare.comparison import compare, label_of
 from iobench.analysis.compare.samples import samples_of
+from iobench.analysis.diagnosis.kinds import ClientBound
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import InputError
 from iobench.results.comparison import Change, Comparison
-from iobench.results.files.result import Result
+from iobench.results.loaded import LoadedResult
 from iobench.results.metric import Metric
 from iobench.results.summary import ContractSummary
 
@@ -49,10 +50,10 @@ class MetricTrend:
 def _held_back(tonight: ContractSummary) -> set[tuple[str, str]]:
     """The metrics for which iobench itself was the limit, with their tests."""
     findings = ((test.name, finding) for test in tonight.tests for finding in test.findings)
-    return {(test, name) for test, finding in findings if finding.id == "client-bound" for name in finding.doubts}
+    return {(test, name) for test, finding in findings if finding.id == ClientBound.id for name in finding.doubts}
 
 
-def compare_with_baseline(baseline: Result, tonight: Result, tolerances: Tolerances) -> Comparison:
+def compare_with_baseline(baseline: LoadedResult, tonight: LoadedResult, tolerances: Tolerances) -> Comparison:
     assert isinstance(tonight.record, ContractSummary)
     found, held_back = compare(baseline, tonight, tolerances.usual), _held_back(tonight.record)
     if found.verdict == "unfinished":
@@ -86,8 +87,8 @@ def _onset(values: Sequence[float | None], change: Change, tolerance: float) -> 
 
 def trends_of(
     nights: Sequence[Night],
-    shown: Result,
-    baseline: Result | None,
+    shown: LoadedResult,
+    baseline: LoadedResult | None,
     comparison: Comparison | None,
     tolerances: Tolerances,
 ) -> list[MetricTrend]:
@@ -103,6 +104,6 @@ def trends_of(
                 continue
             change = changes.get((test, name))
             onset = _onset(values, change, tolerances.of(test)) if change else None
-            level = baseline.metrics.get(f"tests.{test}.{name}") if baseline else None
+            level = baseline.record.metrics.get(f"tests.{test}.{name}") if baseline else None
             found.append(MetricTrend(test or "", name, metric, values, level, change, onset))
     return found

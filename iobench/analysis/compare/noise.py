@@ -7,15 +7,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
 
 from iobench.analysis.metrics.catalogue import COLD, PERCENTILES, WARM, Catalogue, warmths, without_warmth
-from iobench.results.files.result import SUMMARY_FILE, Result, load_result
-from iobench.results.files.tables import Columns
+from iobench.results.loaded import LoadedResult
 from iobench.results.measured.measurement import MAIN_PHASE, Flow, Role, Span, union
 from iobench.results.summary import MeasuredSummary
 
@@ -56,29 +54,16 @@ class RunNoise:
     drift slowly, so a whole run can be as far off as any part of it.
     """
 
-    def __init__(self, result: Result, catalogue: Catalogue) -> None:
+    def __init__(self, result: LoadedResult, catalogue: Catalogue) -> None:
         assert isinstance(result.record, MeasuredSummary)
-        self._result, self._summary, self._catalogue = result, result.record, catalogue
+        self._summary, self._catalogue = result.record, catalogue
+        self._timeline, self._histograms = result.timeline, result.histograms
+        self._members = {scope: RunNoise(member, catalogue) for scope, member in result.parts.items()}
         self._loader = result.record.workload.loader
         self._spans = [span for span in result.record.spans if span.whole]
 
-    @cached_property
-    def _members(self) -> dict[str, "RunNoise"]:
-        folders = {member.scope: self._result.folder / member.scope for member in self._summary.members}
-        # A baseline may have been kept as its summary alone.
-        saved = {scope: load_result(folder) for scope, folder in folders.items() if (folder / SUMMARY_FILE).is_file()}
-        return {scope: RunNoise(result, self._catalogue) for scope, result in saved.items()}
-
     def of_member(self, scope: str) -> "RunNoise | None":
         return self._members.get(scope)
-
-    @cached_property
-    def _timeline(self) -> Columns:
-        return self._result.table("timeline")
-
-    @cached_property
-    def _histograms(self) -> Columns:
-        return self._result.table("histograms")
 
     def of(self, name: str) -> Noise | None:
         if spans := self._catalogue.spans_of(name, self._spans):

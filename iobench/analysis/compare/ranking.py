@@ -11,7 +11,7 @@ from iobench.analysis.compare.setting_differences import differences_by_test, me
 from iobench.analysis.job.sample import fed_share
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import InputError
-from iobench.results.files.result import Result
+from iobench.results.loaded import LoadedResult
 from iobench.results.ranking import Basis, Provider, Ranking, Row
 from iobench.results.summary import SERIES_OF_RUNS, ContractSummary
 
@@ -21,7 +21,7 @@ Pairs = list[tuple[str, str]]
 
 @dataclass(eq=False)
 class _Entry:
-    result: Result
+    result: LoadedResult
     samples: dict[str | None, Sample]
     provider: Provider
     # Of the share of GPU time that is kept, as a share of that.
@@ -73,7 +73,7 @@ def _noise(sample: Sample, name: str) -> Noise | None:
     return _goodput_noise(sample) if name == _GOODPUT else sample.noise(name)
 
 
-def _entry(name: str, result: Result, catalogue: Catalogue) -> _Entry:
+def _entry(name: str, result: LoadedResult, catalogue: Catalogue) -> _Entry:
     summary, samples = result.record, samples_of(result, catalogue)
     utilization, reading = _lowest(list(samples.values()), _fed)
     goodput, saving = _lowest(list(samples.values()), lambda sample: sample.metrics.get(_GOODPUT))
@@ -198,9 +198,9 @@ def _unlike(first: _Entry, other: _Entry) -> Iterator[str]:
         yield f"{names[0]} and {names[1]} were not judged by the same clauses"
 
 
-def _names(results: Sequence[Result]) -> list[str]:
+def _names(results: Sequence[LoadedResult]) -> list[str]:
     """Their folders' names, or their whole paths where those are alike."""
-    folders = [result.folder.resolve() for result in results]
+    folders = [result.real_folder for result in results]
     if len(set(folders)) < len(folders):
         raise InputError("the same result is given twice; give each provider's once")
     if len({folder.name for folder in folders}) == len(folders):
@@ -208,7 +208,7 @@ def _names(results: Sequence[Result]) -> list[str]:
     return [str(result.folder) for result in results]
 
 
-def _check(results: Sequence[Result]) -> None:
+def _check(results: Sequence[LoadedResult]) -> None:
     if len(results) < 2:
         raise InputError("give two or more result folders, one for each provider")
     for kind in SERIES_OF_RUNS.keys() & {result.record.kind for result in results}:
@@ -217,7 +217,7 @@ def _check(results: Sequence[Result]) -> None:
         raise InputError("give only contracts or only runs. A contract's runs are in its subfolders")
 
 
-def rank(results: Sequence[Result]) -> Ranking:
+def rank(results: Sequence[LoadedResult]) -> Ranking:
     _check(results)
     catalogue = Catalogue({name: one for result in results for name, one in result.record.definitions.items()})
     entries = [_entry(name, result, catalogue) for name, result in zip(_names(results), results, strict=True)]

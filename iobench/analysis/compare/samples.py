@@ -8,7 +8,7 @@ from typing import Any
 
 from iobench.analysis.compare.noise import Noise, RunNoise, noise_of
 from iobench.analysis.metrics.catalogue import COLD, WARM, Catalogue, without_warmth
-from iobench.results.files.result import SUMMARY_FILE, Result, load_result
+from iobench.results.loaded import LoadedResult
 from iobench.results.parts import ReportedFinding
 from iobench.results.summary import ContractSummary, MeasuredSummary
 
@@ -81,7 +81,7 @@ class Sample:
         return metric.headline
 
 
-def samples_of(result: Result, catalogue: Catalogue) -> dict[str | None, Sample]:
+def samples_of(result: LoadedResult, catalogue: Catalogue) -> dict[str | None, Sample]:
     """By the names of a contract's tests. A run has one, under None."""
     summary = result.record
     if isinstance(summary, MeasuredSummary):
@@ -92,9 +92,7 @@ def samples_of(result: Result, catalogue: Catalogue) -> dict[str | None, Sample]
     samples: dict[str | None, Sample] = {}
     for test in summary.tests:
         finished = [repeat for repeat in test.runs if repeat.status == "complete"]
-        # A baseline may have been kept as its summary alone.
-        folders = [result.folder / repeat.folder for repeat in finished]
-        saved = [load_result(folder) for folder in folders if (folder / SUMMARY_FILE).is_file()]
+        saved = [result.parts[repeat.folder] for repeat in finished if repeat.folder in result.parts]
         noises = [RunNoise(run, catalogue) for run in saved if isinstance(run.record, MeasuredSummary)]
         repeats: list[Mapping[str, float]] = [repeat.metrics for repeat in finished]
         samples[test.name] = Sample(test.metrics, test.pattern or {}, test.findings, repeats, noises, catalogue)

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from iobench.analysis.compare.samples import Sample
+from iobench.analysis.diagnosis.kinds import ClientBound, PageCache, UnseenCache
 from iobench.results.summary import Summary
 
 # Keys that say nothing of the workload, or that other notes cover.
 _NOT_WORKLOAD = ("name", "require", "probes", "gpus", "target")
 _MOST_HOSTS_NAMED = 4
 _DOUBTS = {
-    "client-bound": "was client-bound, so its storage may be faster",
-    "page-cache": "was served from RAM",
-    "hidden-cache": "may have been served from a cache",
+    ClientBound.id: "was client-bound, so its storage may be faster",
+    PageCache.id: "was served from RAM",
+    UnseenCache.id: "may have been served from a cache",
 }
 # What to call the two results.
 Names = tuple[str, str]
@@ -100,7 +101,7 @@ def _unlike(old: Sample, new: Sample, names: Names) -> Iterator[str]:
     yield from _pattern_differences(old.pattern, new.pattern, names)
     for label, sample, other in ((names[0], old, new), (names[1], new, old)):
         doubting = (finding.id for finding in sample.findings if finding.doubts or finding.severity != "info")
-        yield from (f"{label} {_DOUBTS[name]}" for name in doubting if name in _DOUBTS)
+        yield from (f"{label} {_DOUBTS[name]}" for name in dict.fromkeys(doubting) if name in _DOUBTS)
         own = [name for name in sample.metrics if name not in other.metrics and sample.is_headline(name)]
         if own and other.metrics:
             yield f"only {label} measured {', '.join(own)}"

@@ -1,13 +1,14 @@
-"""What a rule is given, and what it hands back."""
+"""What a rule is given."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
+from iobench.analysis.diagnosis.kinds import ClientBound, PageCache, TooShort, UnseenCache
 from iobench.analysis.job.model import stall_in_job
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.analysis.run import Run
@@ -21,65 +22,13 @@ from iobench.results.measured.measurement import (
     Stretch,
     Tally,
 )
-from iobench.results.parts import SettingChange, Severity
 
-# Shares of GPU time. Below the first, a stall is not looked into.
-NOTABLE, WARNING, CRITICAL = 0.02, 0.05, 0.2
 # From this share of the bytes read on, RAM visibly raises a read rate.
 MUCH_IN_RAM = 0.2
 # Footers, indexes and rounding stay below this many bytes fetched for each one used.
 AMPLIFIED = 1.5
 SAVE_ROLES = (Role.BLOCKED, Role.SAVE, Role.DRAIN, Role.RESTORE)
-_ONLY_DOUBTING = ("client-bound", "page-cache", "hidden-cache", "too-short")
-
-
-@dataclass
-class Finding:
-    id: str
-    title: str
-    evidence: str
-    remedy: str
-    # The share of GPU time that it explains, out of the case's `waiting`.
-    waiting: float = 0.0
-    _: KW_ONLY
-    # The same, out of the case's `saving`.
-    saving: float = 0.0
-    # What stands for `saving` at the job's own interval, where that is known. The case works it out, if no rule has.
-    saving_in_job: float | None = None
-    # True if no later rule may blame the storage for what is left of the waiting.
-    closes_case: bool = False
-    # Set where the measurement is in doubt. Otherwise the lost time decides.
-    fixed_severity: Severity | None = None
-    # Beginnings of the metric names that this finding casts doubt on.
-    doubts: Sequence[str] = ()
-    # Where a metric is known to be flattered: what it may really be.
-    worst_case: Mapping[str, float] = field(default_factory=dict)
-    # Experiments that would confirm it, or measure its remedy.
-    probes: Sequence[str] = ()
-    # Picks the requests whose slowness it accounts for. Later rules do not judge by those.
-    explains: Callable[[Request], bool] | None = None
-    change: SettingChange | None = None
-
-    @property
-    def lost_in_run(self) -> float:
-        return self.waiting + self.saving
-
-    @property
-    def lost(self) -> float:
-        return self.waiting + (self.saving if self.saving_in_job is None else self.saving_in_job)
-
-    @property
-    def severity(self) -> Severity:
-        if self.fixed_severity:
-            return self.fixed_severity
-        if self.lost >= CRITICAL:
-            return "critical"
-        return "warning" if self.lost >= WARNING else "info"
-
-    def matters(self) -> None:
-        """Make it a warning at least, whatever it cost."""
-        if self.severity == "info":
-            self.fixed_severity = "warning"
+_ONLY_DOUBTING = (ClientBound, PageCache, UnseenCache, TooShort)
 
 
 class Loss(NamedTuple):
@@ -146,8 +95,11 @@ class Case:
         self.saving -= finding.saving
         self.named.append(finding)
 
-    def has_named(self, *ids: str) -> bool:
-        return any(finding.id in ids for finding in self.named)
+    def findings_of(self, *kinds: type[Finding]) -> list[Finding]:
+        return [finding for finding in self.named if isinstance(finding, kinds)]
+
+    def has_named(self, kind: type[Finding]) -> bool:
+        return bool(self.findings_of(kind))
 
     def is_explained(self, request: Request) -> bool:
         return any(finding.explains(request) for finding in self.named if finding.explains)
@@ -235,10 +187,10 @@ class Case:
     @property
     def has_a_cause(self) -> bool:
         """Whether a finding accounts for the missed clauses. One that only doubts a good figure does not."""
-        doubted = tuple(name for finding in self.named if finding.id == "client-bound" for name in finding.doubts)
+        doubted = tuple(name for finding in self.findings_of(ClientBound) for name in finding.doubts)
         if self.missed and all(clause.name.startswith(doubted) for clause in self.missed):
             return True
-        causes = (finding for finding in self.named if finding.id not in _ONLY_DOUBTING)
+        causes = (finding for finding in self.named if not isinstance(finding, _ONLY_DOUBTING))
         return any(finding.lost_in_run >= NOTABLE or finding.severity != "info" for finding in causes)
 
     @cached_property

@@ -3,7 +3,9 @@
 import re
 
 from iobench.analysis.checks import Requirement
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import ClientBound
 from iobench.analysis.metrics.catalogue import PERCENTILES
 from iobench.base.units import counted, format_time
 from iobench.results.measured.measurement import length_of
@@ -56,8 +58,7 @@ def paused(case: Case) -> Finding | None:
     when = f"{format_time(end - start)}, from {format_time(max(0.0, start))} into the run"
     if len(pauses) > 1:
         when = f"{format_time(seconds)} in {counted(len(pauses), 'pause')}. The longest lasted {when}"
-    return Finding(
-        "client-bound",
+    return ClientBound(
         "iobench itself stood still",
         f"One or more of its processes did not run for {when}. That time is not the storage's.",
         "Find what stopped it, such as Ctrl-Z, a scheduler's suspension, swapping or a CPU quota, and run again.",

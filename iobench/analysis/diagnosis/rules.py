@@ -8,9 +8,10 @@ from importlib import import_module
 from typing import get_args
 
 from iobench.analysis import findings as general_findings
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.guard import Guard
-from iobench.analysis.hooks import DOUBTING_TURNS, AnalysisHooks, Rule, turn_of
+from iobench.analysis.hooks import DOUBTING_TURNS, Advises, AnalysisHooks, OffersChanges, Rule, turn_of
 from iobench.analysis.job.model import JobModel
 from iobench.analysis.run import Run
 from iobench.base.faults import blamed_on
@@ -62,7 +63,7 @@ def _apply(rule: Rule, case: Case, hooks: AnalysisHooks) -> list[Finding]:
         # A general rule may give several, where it finds one limit behind another.
         found: Finding | list[Finding] | None = rule(case)
         several = [found] if isinstance(found, Finding) else found or []
-        return [hooks.own_advice(finding, case) for finding in several]
+        return [hooks.advise(one, case) for one in several] if isinstance(hooks, Advises) else several
     with blamed_on(hooks):
         finding = rule(case)
         if finding is None:
@@ -83,12 +84,12 @@ def diagnose(run: Run, hooks: AnalysisHooks, guard: Guard, first_rules: Sequence
         problems_before = len(guard.problems)
         with guard.around(f"the rule {getattr(rule, '__name__', rule)}"):
             for finding in _apply(rule, case, hooks):
-                if not case.has_named(finding.id):
-                    case.claim(finding)
+                case.claim(finding)
         if len(guard.problems) > problems_before and turn_of(rule) in DOUBTING_TURNS:
             diagnosis.is_unchecked = True
-    with guard.around("the settings that would help"):
-        hooks.own_changes(case)
+    if isinstance(hooks, OffersChanges):
+        with guard.around("the settings that would help"):
+            hooks.offer_changes(case)
     severities = get_args(Severity)
     diagnosis.findings = sorted(case.named, key=lambda finding: (-finding.lost, severities.index(finding.severity)))
     return diagnosis

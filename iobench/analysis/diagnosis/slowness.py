@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from iobench.analysis.diagnosis.case import NOTABLE, WARNING, Case, Finding
+from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import steady_loss
+from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
 from iobench.results.measured.histogram import Histogram
 from iobench.results.measured.measurement import Tally
 

@@ -3,7 +3,9 @@
 import math
 from collections import defaultdict
 
-from iobench.analysis.diagnosis.case import NOTABLE, SAVE_ROLES, Case, Finding
+from iobench.analysis.diagnosis.case import SAVE_ROLES, Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import ClientBound
 from iobench.analysis.diagnosis.pauses import paused
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics import trends
@@ -58,7 +60,7 @@ def _finding(case: Case, when: str, client_load: ClientLoad) -> Finding:
     evidence = f"While {when}, {client_load.evidence} (event-loop lag p99 {format_time(lag)})."
     if not case.run.does_no_io:
         evidence += " The storage may be faster."
-    return Finding("client-bound", CLIENT_TITLE, evidence, more_cores(case))
+    return ClientBound(CLIENT_TITLE, evidence, more_cores(case))
 
 
 def _in_flight(case: Case) -> float:
@@ -114,8 +116,7 @@ def _around_requests(case: Case) -> Finding | None:
     if case.waiting * share < NOTABLE:
         return None
     rates = ["read.throughput", "write.throughput", "read.requests_per_second", "write.requests_per_second"]
-    return Finding(
-        "client-bound",
+    return ClientBound(
         "iobench's own work holds up the steps",
         f"For {share:.0%} of the time that steps were held up, iobench was making or checking bytes, or passing "
         "requests between its threads. That part of the stall is not the storage's.",

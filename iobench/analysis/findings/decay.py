@@ -2,7 +2,8 @@
 
 from statistics import median
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics import trends
 from iobench.base.units import format_rate

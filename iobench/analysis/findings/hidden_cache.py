@@ -1,6 +1,8 @@
 """`hidden-cache`: reads may have come from a cache that iobench can neither empty nor look into."""
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import UnseenCache
 from iobench.analysis.findings.page_cache import doubts_about
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics.catalogue import COLD
@@ -21,8 +23,7 @@ def hidden_cache(case: Case) -> Finding | None:
     doubts = tuple(doubts_about(case, flows))
     # The terminal gives a warning's remedy, which the user then needs for a verdict.
     blocks_a_clause = any(clause.name.removeprefix(COLD).startswith(doubts) for clause in run.requirements)
-    return Finding(
-        "hidden-cache",
+    return UnseenCache(
         "Whether the reads were cold is unknown",
         f"Reads of {target.url} pass through {target.hidden_cache.name}. It may hold what was just written or read "
         "before, and iobench can neither empty it nor look into it.",

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import HostLink
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_rate, format_share
 from iobench.results.network import LinkFigures
@@ -79,8 +81,7 @@ def _full(case: Case, links: list[_Used], operation: str) -> Finding | None:
         return None
     worst = max(full, key=seconds_full)
     limits = [worst.link.speed, worst.link.sending_limit if operation == "write" else None]
-    finding = Finding(
-        "host-network",
+    finding = HostLink(
         f"The link {worst} is full",
         f"It can {'receive' if operation == 'read' else 'send'} {format_rate(min(filter(None, limits)))}, and was "
         f"near that for {min(1.0, seconds_full(worst) / seconds):.0%} of the time spent on {operation}s. The storage "
@@ -95,8 +96,7 @@ def _dropping(links: list[_Used]) -> Finding | None:
     if not lossy:
         return None
     worst = max(lossy, key=lambda one: one.link.dropped)
-    return Finding(
-        "host-network",
+    return HostLink(
         f"The link {worst} drops packets",
         f"It dropped {worst.link.dropped:,} and carried {worst.link.packets:,}. The storage may be faster than it "
         f"seems.{_others(lossy)}",
@@ -110,8 +110,7 @@ def _retransmitting(case: Case, links: list[_Used]) -> Iterator[Finding]:
     for host in dict.fromkeys(one.host for one in links):
         network = case.run.networks[host]
         if network.retransmits >= max(_FEWEST_RETRANSMITS, _RETRANSMITTED * network.segments_sent):
-            yield Finding(
-                "host-network",
+            yield HostLink(
                 f"Packets from {host} get lost",
                 f"It had to send {format_share(network.retransmits / max(1, network.segments_sent))} of its TCP "
                 "segments again. Its own links show no drops, so they are lost further on, perhaps at the storage.",

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from itertools import takewhile
 from statistics import median
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import HotObject
 from iobench.analysis.diagnosis.probes import LIMITS
 from iobench.analysis.diagnosis.slowness import share_the_loss, tail_in
 from iobench.analysis.hooks import Turn, in_turn
@@ -89,8 +91,7 @@ def _among(case: Case, name_of: Callable[[str], str]) -> Finding | None:
     if not _stand_alone(theirs, others, limit, is_exact):
         return None
     their_time, usual = (median(request.latency for request in some) for some in (theirs, others))
-    finding = Finding(
-        "hot-object",
+    finding = HotObject(
         f"Requests for {_shown(hot, others)} are slow",
         f"They took {format_time(their_time)} at the median, against {format_time(usual)} for other objects, which the "
         "same GPUs got at their usual speed.",

@@ -8,8 +8,10 @@ import math
 from collections.abc import Callable
 
 from iobench.analysis.diagnosis import mounts
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings, shortfall
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import BandwidthLimit, LatencyBound, PassingSlowdown, RequestRateLimit, Throttling
 from iobench.analysis.diagnosis.probes import LIMITS, NO_IO
 from iobench.analysis.findings.passing import PASSING_REMEDY, PASSING_TITLE
 from iobench.analysis.hooks import Turn, in_turn
@@ -55,7 +57,7 @@ def _what_a_request_took(case: Case) -> str:
 
 def _latency_bound(evidence: str) -> Finding:
     remedy = "Send more requests at once, or fewer and larger ones."
-    return Finding("latency-bound", "Each request waits too long", evidence, remedy)
+    return LatencyBound("Each request waits too long", evidence, remedy)
 
 
 def _bandwidth_limit(case: Case, evidence: str) -> Finding:
@@ -63,7 +65,7 @@ def _bandwidth_limit(case: Case, evidence: str) -> Finding:
     if case.paced and not case.pace:
         remedy = "Get more bandwidth, move fewer bytes, or move them while the GPUs compute."
     remedies = [remedy, *mounts.advice(case.run.targets.get(case.feed_flows[0].place))]
-    return Finding("bandwidth-limit", "Moving the bytes takes too long", evidence, " ".join(remedies))
+    return BandwidthLimit("Moving the bytes takes too long", evidence, " ".join(remedies))
 
 
 def _by_bytes(case: Case, ceilings: Ceilings) -> Finding:
@@ -72,8 +74,7 @@ def _by_bytes(case: Case, ceilings: Ceilings) -> Finding:
 
 
 def _by_count(case: Case, ceilings: Ceilings) -> Finding:
-    return Finding(
-        "request-rate-limit",
+    return RequestRateLimit(
         "The storage answers only so many requests a second",
         f"In a probe, it answered at most {format_number(round(ceilings.request_rate))} a second, however small, and "
         f"refused none. At {format_size(ceilings.size)} each, that is {format_rate(ceilings.by_requests)}.",
@@ -103,7 +104,7 @@ def _from_limits(case: Case, ceilings: Ceilings) -> list[Finding]:
         _by_count: ceilings.by_requests,
         _by_waiting: ceilings.by_waiting,
     }
-    if case.has_named("throttling"):
+    if case.has_named(Throttling):
         del allowed[_by_count]
     lowest, *others = sorted(allowed, key=allowed.__getitem__)
     needed = demand.needed if case.pace else demand.got * shortfall(case)
@@ -170,7 +171,7 @@ def _gone_by_the_probe(case: Case, ceilings: Ceilings) -> Finding:
         f"Just after it, the same load on new bytes took {format_time(ceilings.control.latency)}. The storage "
         "recovered, or it serves new writes from a cache and older data more slowly."
     )
-    return Finding("passing-slowdown", PASSING_TITLE, evidence, PASSING_REMEDY)
+    return PassingSlowdown(PASSING_TITLE, evidence, PASSING_REMEDY)
 
 
 def _findings(case: Case) -> list[Finding]:

@@ -1,6 +1,8 @@
 """`metadata-bound`: opens and look-ups take the time, and not the bytes."""
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import MetadataBound
 from iobench.analysis.diagnosis.probes import LIMITS
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics.pace import LoaderPace
@@ -18,7 +20,7 @@ def _finding(case: Case, evidence: str, lost: float) -> Finding:
     remedy = "Pack small files into shards (tar, Parquet) or an image (squashfs)."
     if any((target.kind or "").startswith("NFS") for target in case.run.targets.values()):
         remedy += " On NFS, `nocto` and a longer `actimeo` cut look-ups of data that does not change."
-    return Finding("metadata-bound", "Opens and look-ups dominate", evidence, remedy, lost)
+    return MetadataBound("Opens and look-ups dominate", evidence, remedy, lost)
 
 
 def _in_a_loader(case: Case, pace: LoaderPace) -> Finding | None:

@@ -3,7 +3,9 @@
 from itertools import pairwise
 from statistics import median
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import Outage
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import counted, format_time
 from iobench.results.measured.measurement import RETRYING, SHORTEST_OUTAGE, Request, Stretch, length_of
@@ -122,8 +124,7 @@ def outage(case: Case) -> Finding | None:
     if len(stretches) > _MOST_LISTED:
         evidence += f" There were {counted(len(stretches), 'outage')}, of {format_time(length_of(stretches))} in all."
     loss = case.lost_in([case.with_refill(with_back_off(case, stretch)) for stretch in stretches])
-    finding = Finding(
-        "outage",
+    finding = Outage(
         "The storage stopped answering",
         evidence,
         "Give the provider these times, with the run's start in summary.json, and ask what failed. Check that the "

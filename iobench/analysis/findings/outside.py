@@ -1,6 +1,7 @@
 """`unexplained-stall`: GPUs waited while they had no request under way, so the storage is not the cause."""
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
 from iobench.analysis.hooks import Turn, in_turn
 
 

@@ -1,6 +1,8 @@
 """`page-cache`: whether RAM served reads that were meant for the storage."""
 
-from iobench.analysis.diagnosis.case import MUCH_IN_RAM, Case, Finding
+from iobench.analysis.diagnosis.case import MUCH_IN_RAM, Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import PageCache
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics.general import resident_share
 from iobench.analysis.run import Run
@@ -44,8 +46,7 @@ def _there_from_the_start(case: Case) -> Finding | None:
         remedy = "Set `page_cache: evict`, or use a dataset several times the size of RAM."
     if _is_in_ram(run, worst.place):
         remedy = "This folder is in RAM: point the target at the storage that you mean to test."
-    return Finding(
-        "page-cache",
+    return PageCache(
         "RAM served the reads",
         f"{cached[worst]:.0%} of the data on {where} was in this host's memory when reading began.",
         remedy,
@@ -57,8 +58,7 @@ def _there_from_the_start(case: Case) -> Finding | None:
 def _read_twice(case: Case) -> Finding | None:
     if case.reread_share < MUCH_IN_RAM:
         return None
-    return Finding(
-        "page-cache",
+    return PageCache(
         "RAM served the reads of bytes that the host had read before",
         f"That was {case.reread_share:.0%} of all bytes read. A real job would gain as much, so the times hold, "
         "but the read rate and latency are not the storage's.",
@@ -70,8 +70,7 @@ def _read_twice(case: Case) -> Finding | None:
 def _unknown(case: Case) -> Finding | None:
     if not any(name.startswith("page_cache.unknown") for name, _ in case.run.measurement.sums):
         return None
-    return Finding(
-        "page-cache",
+    return PageCache(
         "Whether RAM served the reads is unknown",
         "The kernel does not tell what it caches of files that this user cannot write, or on some mounts.",
         "Set `target.direct: true` to read past the page cache.",
@@ -84,8 +83,7 @@ def _never_emptied(case: Case) -> Finding | None:
     reads_own_writes = any(visit.operation == "read" for visit in case.run.measurement.visits)
     if not (reads_own_writes and target and target.mount_point and not target.direct):
         return None
-    return Finding(
-        "page-cache",
+    return PageCache(
         "RAM may have served the reads",
         f"The pattern made {case.run.requests('read').requests:,} reads of objects that the run had just written, "
         "and a host keeps its own writes in its page cache. A real job would gain as much.",

@@ -2,7 +2,9 @@
 
 from statistics import median
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import PassingSlowdown
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_time
 from iobench.results.measured.measurement import Request, Role, Stretch, length_of
@@ -103,6 +105,4 @@ def passing_slowdown(case: Case) -> Finding | None:
     )
     if len(stretches) > 1:
         evidence += f" That was the longest of {len(stretches)} such stretches."
-    return Finding(
-        "passing-slowdown", PASSING_TITLE, evidence, PASSING_REMEDY, lost, explains=lambda one: one.overlaps(stretches)
-    )
+    return PassingSlowdown(PASSING_TITLE, evidence, PASSING_REMEDY, lost, explains=lambda one: one.overlaps(stretches))

@@ -2,8 +2,10 @@
 
 import math
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings, flat_out, in_pieces
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import SavingStall
 from iobench.analysis.diagnosis.probes import LIMITS
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_number, format_rate, format_share
@@ -53,8 +55,7 @@ def what_limits_saves(case: Case) -> str:
 def blocking_saves(case: Case) -> Finding | None:
     if max(case.saving, case.saving_in_job) < NOTABLE:
         return None
-    finding = Finding(
-        "checkpoint-stall",
+    finding = SavingStall(
         "Saving blocks training",
         f"Training stood still for saves {format_share(case.metrics['gpu.checkpoint_stall'])} of the time.",
         "Save in the background, to a faster tier, or less often.",

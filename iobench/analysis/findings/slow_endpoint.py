@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import steady_loss
+from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_time, some_of
 from iobench.results.measured.measurement import FAILED_ATTEMPTS, Tally, merged

@@ -3,8 +3,10 @@
 from statistics import median
 from typing import NamedTuple
 
-from iobench.analysis.diagnosis.case import MUCH_IN_RAM, NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import MUCH_IN_RAM, Case
 from iobench.analysis.diagnosis.ceilings import steady_loss
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import Straggler
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_time
 from iobench.results.measured.measurement import Flow, Role, merged
@@ -73,8 +75,7 @@ def _finding(case: Case, split: Split, waiting: float = 0.0, saving: float = 0.0
     name = ", ".join(names[:_MOST_NAMED])
     if len(names) > _MOST_NAMED:
         name += f" and {len(names) - _MOST_NAMED} more"
-    return Finding(
-        "straggler",
+    return Straggler(
         f"The other GPUs wait for {name}",
         f"Requests from {name} took {format_time(split.theirs)} at the median, against {format_time(split.others)} "
         "elsewhere.",

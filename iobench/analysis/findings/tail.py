@@ -3,7 +3,9 @@
 import re
 from statistics import fmean
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import TailLatency
 from iobench.analysis.diagnosis.probes import LIMITS, NO_IO
 from iobench.analysis.diagnosis.slowness import Tail, share_the_loss, tail_of
 from iobench.analysis.hooks import Turn, in_turn
@@ -74,8 +76,7 @@ def tail(case: Case) -> Finding | None:
     whole_limit = slow.limit + requests.latency.quantile(0.5) - slow.typical
     if _slow_ones_met_saves(case, whole_limit):
         return None
-    finding = Finding(
-        "tail-latency",
+    finding = TailLatency(
         "Rare slow requests hold up the steps",
         f"{slow.requests:,} of {requests.requests:,} {case.feed_operation}s {measure} "
         f"{format_time(min(slow.seconds / slow.requests, slow.times.maximum))} on average and up to "

@@ -1,6 +1,8 @@
 """`throttling`: the store refuses requests, and backing off takes time."""
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import Throttling
 from iobench.analysis.findings.outage import outages, retrying_in, with_back_off
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics.general import THROTTLED
@@ -37,8 +39,7 @@ def throttling(case: Case) -> Finding | None:
     requests = case.run.total(flow for flow in found.traffic if flow.operation in ("read", "write", "commit"))
     share = min(1.0, backing_off / (requests.seconds - in_outages)) if requests.seconds > in_outages else 1.0
     statuses = " or ".join(status for status in THROTTLED if found.retries[status])
-    return Finding(
-        "throttling",
+    return Throttling(
         "The store throttles requests",
         f"It answered {statuses} to {refused:,} of {refused + requests.requests:,} attempts, and waiting to try "
         f"again took {share:.0%} of all request time.",

@@ -1,6 +1,8 @@
 """`too-short`: too few requests or steps for the figures to hold."""
 
-from iobench.analysis.diagnosis.case import WARNING, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import WARNING, Finding
+from iobench.analysis.diagnosis.kinds import TooFewSteps, TooShort
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import counted, format_time
 
@@ -17,18 +19,17 @@ def _few_requests(case: Case) -> Finding | None:
     if requests >= _FEWEST_REQUESTS or is_a_librarys_way:
         return None
     evidence = f"It made {counted(requests, 'request')} in {format_time(case.metrics['elapsed'])}."
-    return Finding("too-short", TOO_SHORT, evidence, "Move more data, or run for longer.", fixed_severity="warning")
+    return TooShort(TOO_SHORT, evidence, "Move more data, or run for longer.", fixed_severity="warning")
 
 
 def _few_steps(case: Case) -> Finding | None:
     times = case.times
     # Where a pattern saves, its own rules know how many steps and saves are enough.
-    if times.steps >= FEWEST_STEPS or case.run.workload.saving:
+    if times.steps >= FEWEST_STEPS or case.run.workload.saving or case.has_named(TooFewSteps):
         return None
     utilization = times.compute / times.total
     with_first_wait = times.compute / (times.total + times.warm_up)
-    return Finding(
-        "too-short",
+    return TooFewSteps(
         TOO_SHORT,
         f"It had {counted(times.steps, 'step')}, and the wait for the first is not counted.",
         f"Run at least {FEWEST_STEPS} steps.",

@@ -1,30 +1,39 @@
 """`unexplained-stall`: GPUs waited, or a clause on speed was missed, and the evidence supports no cause."""
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import (
+    ClientBound,
+    HotObject,
+    Outage,
+    PassingSlowdown,
+    Straggler,
+    TailLatency,
+    Throttling,
+)
 from iobench.analysis.diagnosis.probes import LIMITS, NO_IO
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import format_rate, format_share, format_time
 
 # Causes that a run shows by itself, so that a rule which stayed silent rules its own out.
-_SEEN_IN_ANY_RUN = {
-    "client-bound": "iobench's own CPU and pauses",
-    "outage": "an outage",
-    "throttling": "refused requests",
-    "hot-object": "one slow object",
-    "straggler": "one slow GPU",
-    "passing-slowdown": "a slow stretch",
-    "tail-latency": "rare slow requests",
+_SEEN_IN_ANY_RUN: dict[type[Finding], str] = {
+    ClientBound: "iobench's own CPU and pauses",
+    Outage: "an outage",
+    Throttling: "refused requests",
+    HotObject: "one slow object",
+    Straggler: "one slow GPU",
+    PassingSlowdown: "a slow stretch",
+    TailLatency: "rare slow requests",
 }
 
 
 def _ruled_out(case: Case) -> str:
-    ids = (
-        list(_SEEN_IN_ANY_RUN) if case.feed.requests and not case.run.workload.varies_load else ["outage", "throttling"]
-    )
+    has_steady_requests = case.feed.requests and not case.run.workload.varies_load
+    kinds = list(_SEEN_IN_ANY_RUN) if has_steady_requests else [Outage, Throttling]
     if not case.run.measurement.workers:
-        ids = [id_ for id_ in ids if id_ != "client-bound"]
-    causes = [_SEEN_IN_ANY_RUN[id_] for id_ in ids if not case.has_named(id_)]
+        kinds = [kind for kind in kinds if kind is not ClientBound]
+    causes = [_SEEN_IN_ANY_RUN[kind] for kind in kinds if not case.has_named(kind)]
     return f"Ruled out as the cause: {', '.join(causes)}." if causes else ""
 
 

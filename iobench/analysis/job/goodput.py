@@ -7,7 +7,7 @@ tier that does not survive that. The manual derives the formula.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 _SEARCH_ROUNDS, _SEARCH_POINTS = 6, 24
 # A period of this many times the mean time to failure never ends, and its exponential would overflow.
@@ -123,6 +123,8 @@ def restarting(strategy: Strategy, failures: Failures) -> float:
     return (1 - loss) * from_tier(strategy.first) + loss * from_tier(strategy.second or strategy.first)
 
 
+# The designs, the needs and the costs all ask about the same few strategies.
+@lru_cache(maxsize=1024)
 def best_interval(strategy: Strategy, failures: Failures) -> float:
     if not (strategy.first.survives_node_loss or strategy.second):
         # No interval helps against the loss of a node, so take the best against the other failures.

@@ -9,10 +9,7 @@ from iobench.base.units import format_size, format_time
 from iobench.cli import options
 from iobench.cli.launch import launch
 from iobench.cli.terminal import documents as terminal
-from iobench.commands.run import check_target
-from iobench.config.patterns import load_target
-from iobench.results.parts import TargetFacts
-from iobench.runner.session import Session
+from iobench.commands.check import Checked, check
 
 _ROWS: dict[str, tuple[str, Any]] = {
     "kind": ("Kind", str),
@@ -42,28 +39,18 @@ def command(target: str, settings: tuple[str, ...], as_json: bool) -> int:
     Say what it is, and warn of what would spoil a trial on any host.
     """
 
-    async def work(session: Session) -> tuple[TargetFacts, dict[str, Any]]:
-        spec = await session.hosts.call_on_root(lambda: load_target(target, options.to_settings(settings)))
-        found, warnings = await check_target(session, spec)
-        return found, {
-            "hosts": list(dict.fromkeys(session.hosts.names)),
-            "warnings": warnings,
-            "left_behind": session.left_behind,
-        }
-
-    def show(outcome: tuple[TargetFacts, dict[str, Any]]) -> int:
-        found, of_the_check = outcome
-        facts = found.model_dump() | of_the_check
+    def show(checked: Checked) -> int:
+        facts = checked.as_json()
         if as_json:
             options.print_json(facts)
         else:
             ability = "can be written, and reads back the same bytes" if "write_time" in facts else "stores nothing"
             terminal.say(f"{facts['url']} {ability}.", "bold", wrap=False)
             terminal.table(([label, text(facts[key])] for key, (label, text) in _ROWS.items() if key in facts))
-            for note in advice(found):
+            for note in advice(checked.facts):
                 terminal.say(note)
             for warning in facts["warnings"]:
                 terminal.say(f"Warning: {warning}", "yellow")
         return 0
 
-    return launch(work, show)
+    return launch(lambda session: check(session, target, options.to_settings(settings)), show)

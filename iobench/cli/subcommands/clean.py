@@ -1,19 +1,12 @@
 """`iobench clean`."""
 
-from typing import Any
-
 import click
 
 from iobench.base.units import counted, parse_time
 from iobench.cli import options
 from iobench.cli.launch import launch
 from iobench.cli.terminal import documents as terminal
-from iobench.config.patterns import load_target
-from iobench.engine.io.target_registry import target_at
-from iobench.runner.session import Session
-from iobench.runner.storage.clean import clean
-
-Rows = list[dict[str, Any]]
+from iobench.commands.clean import Rows, clean
 
 
 @click.command("clean")
@@ -32,20 +25,6 @@ Rows = list[dict[str, Any]]
 def command(target: str, dry_run: bool, stale_after: float, settings: tuple[str, ...], as_json: bool) -> int:
     """Remove what iobench left in TARGET, kept datasets included. A run that is alive is left alone."""
 
-    async def work(session: Session) -> Rows:
-        spec = await session.hosts.call_on_root(lambda: load_target(target, options.to_settings(settings)))
-        places = [spec, *([target_at(spec.cache.directory, shared=False)] if spec.cache else [])]
-
-        async def clean_here() -> Rows:
-            own = [
-                await session.open_targets.connection(place)
-                for place in places
-                if session.open_targets.makes_folders_in(place)
-            ]
-            return [row for connection in own for row in await clean(connection, dry_run, stale_after)]
-
-        return [row for rows in (await session.hosts.each(clean_here())).values() for row in rows]
-
     def show(rows: Rows) -> int:
         if as_json:
             options.print_json({"folders": rows})
@@ -57,4 +36,4 @@ def command(target: str, dry_run: bool, stale_after: float, settings: tuple[str,
                 terminal.say(f"{row['outcome'].capitalize()}: {row['url']} ({detail})", wrap=False)
         return 3 if any(row["outcome"] == "failed" for row in rows) else 0
 
-    return launch(work, show)
+    return launch(lambda session: clean(session, target, options.to_settings(settings), dry_run, stale_after), show)

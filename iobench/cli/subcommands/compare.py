@@ -2,12 +2,11 @@
 
 import click
 
-from iobench.analysis.compare.comparison import compare
 from iobench.cli import options
 from iobench.cli.terminal import documents as terminal
+from iobench.commands.compare import compare
 from iobench.reports import markdown
 from iobench.reports.outline.comparison import outline
-from iobench.runner.output.reopening import open_result
 
 
 @click.command("compare")
@@ -22,7 +21,7 @@ def command(old: str, new: str, tolerance: float, format_: str, as_json: bool) -
     Exits with 1 if a headline metric got worse beyond both the tolerance and the measured noise, or if NEW
     did not finish.
     """
-    comparison = compare(open_result(old), open_result(new), tolerance)
+    comparison = compare(old, new, tolerance)
     document = outline(comparison)
     if as_json:
         options.print_json(comparison.model_dump())

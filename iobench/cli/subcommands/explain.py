@@ -1,13 +1,14 @@
 """`iobench explain`."""
 
+from collections.abc import Awaitable
+
 import click
 
 from iobench.base.units import above_zero, parse_time
 from iobench.cli import options
 from iobench.cli.launch import launch, showing
-from iobench.commands.explain import checked, explain_gap
-from iobench.config.explaining import Pair, load_pair
-from iobench.config.patterns import open_pattern
+from iobench.commands.explain import explain
+from iobench.commands.given import Given
 from iobench.results.files.result import Result
 from iobench.runner.session import Session
 
@@ -43,11 +44,7 @@ def command(
     --gpus and --set change the job. --set recipe.KEY=VALUE, fio.OPTION=VALUE and warp.FLAG=VALUE change the recipe.
     """
 
-    def load() -> Pair:
-        job = options.pattern_source(pattern, target, gpus, settings)
-        return checked(load_pair(open_pattern(recipe), job, only, duration))
-
-    async def work(session: Session) -> Result | None:
-        return await explain_gap(session, await session.hosts.call_on_root(load), out)
+    def work(session: Session) -> Awaitable[Result | None]:
+        return explain(session, Given(recipe), options.given(pattern, target, gpus, settings), only, duration, out)
 
     return launch(work, showing(as_json))

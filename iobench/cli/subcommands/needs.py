@@ -9,11 +9,8 @@ import click
 from iobench.analysis.job.needs import totals
 from iobench.base.units import above_zero, parse_count, parse_number, parse_rate, parse_share
 from iobench.cli import options
-from iobench.cli.subcommands.plan import inspected
 from iobench.cli.terminal import documents as terminal
-from iobench.commands.needs.command import Part, contract_for, need_of
-from iobench.commands.new_file import write_file
-from iobench.config.writing import to_yaml
+from iobench.commands.needs.command import needs as work_out
 from iobench.reports.outline.needs import assumptions, kind_of_storage, outline, working
 from iobench.results.summary import FORMAT
 
@@ -49,14 +46,7 @@ def command(
     Several patterns run side by side, such as a loader and a checkpoint. No storage is touched, unless --inspect reads
     an existing dataset.
     """
-    parts = []
-    for name in patterns:
-        source = options.pattern_source(name, target, None, settings)
-        pattern = inspected(source.build()) if inspect else source.build()
-        parts.append(Part(pattern, source.written_out().data, need_of(pattern, goal)))
-    needs = [part.need for part in parts]
-    if out is not None:
-        write_file(out, to_yaml(contract_for(parts, gpus), "What the job needs from its storage, with no margin"))
+    needs = work_out([options.given(name, target, None, settings) for name in patterns], goal, inspect, gpus, out)
     if as_json:
         steps = [{"name": need.name, "job_gpus": need.job_gpus, "working": working(need)} for need in needs]
         notes = kind_of_storage(needs) + assumptions(needs) + [note for need in needs for note in need.assumptions]

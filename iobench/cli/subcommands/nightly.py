@@ -1,37 +1,27 @@
 """`iobench nightly`."""
 
-import contextlib
-import os
-from pathlib import Path
+from collections.abc import Awaitable
+from functools import partial
 
 import click
 
-from iobench.analysis.compare.nights import Tolerances
 from iobench.base.errors import InputError
 from iobench.cli import options
 from iobench.cli.launch import launch
 from iobench.cli.main import complain
 from iobench.cli.terminal import documents as terminal
 from iobench.cli.watching import Watching, watching_options
-from iobench.cluster.launchers import launched
-from iobench.commands.nightly.conclusion import TREND_FILE, Judged, conclude_night
-from iobench.commands.nightly.history import History
-from iobench.commands.nightly.own_minio import own_minio
-from iobench.commands.validate.command import validate_contract
-from iobench.config.contracts import Contract, load_contract
-from iobench.config.nightly import limit_tests, names_a_target, with_limits
-from iobench.results.files.result import Result
+from iobench.commands.nightly.command import BUCKET, CONTRACT, HISTORY, LIMITS_TOLERANCE, NightOptions, nightly
+from iobench.commands.nightly.conclusion import TREND_FILE, Judged
 from iobench.runner.session import Session
 
-_CONTRACT, _BUCKET, _MINIO_PROFILE = "nightly", "iobench", "minio"
 
-
-def _show(result: Result, judged: Judged, history: History, as_json: bool) -> None:
+def _show(as_json: bool, judged: Judged | None) -> int:
+    assert judged
     if as_json:
-        comparison = judged.comparison.model_dump() if judged.comparison else None
-        options.print_json(result.summary | {"comparison": comparison, "changes_began": judged.onsets})
+        options.print_json(judged.as_json())
     else:
-        terminal.show_result(result)
+        terminal.show_result(judged.result)
         if judged.document:
             terminal.say()
             terminal.say("Against the baseline", "bold")
@@ -39,9 +29,10 @@ def _show(result: Result, judged: Judged, history: History, as_json: bool) -> No
             terminal.show_verdict(judged.document)
         for note in judged.notes:
             terminal.say(note, wrap=False)
-        terminal.say(f"Trend: {history.folder / TREND_FILE}", "dim", wrap=False)
+        terminal.say(f"Trend: {judged.result.folder.parent / TREND_FILE}", "dim", wrap=False)
     if judged.problem:
         complain(judged.problem)
+    return judged.exit_code
 
 
 @click.command("nightly")
@@ -51,7 +42,7 @@ def _show(result: Result, judged: Judged, history: History, as_json: bool) -> No
     "--folder",
     "folder",
     metavar="FOLDER",
-    default="iobench-results/nightly",
+    default=HISTORY,
     show_default=True,
     help="Holds the nights and their baseline.",
 )
@@ -60,11 +51,11 @@ def _show(result: Result, judged: Judged, history: History, as_json: bool) -> No
 @options.settings
 @click.option("--minio", is_flag=True, help="Start a MinIO, whatever target the contract names.")
 @click.option("--endpoint", metavar="URL", help="Use this S3 server in place of a MinIO, with the AWS variables' keys.")
-@click.option("--bucket", help=f"Of the MinIO or of --endpoint. Default: {_BUCKET}.")
+@click.option("--bucket", help=f"Of the MinIO or of --endpoint. Default: {BUCKET}.")
 @click.option("--contract", "named", metavar="CONTRACT", help="The same as the argument.")
 @click.option("--accept", is_flag=True, help="Make this night the baseline, if it meets the contract.")
 @options.tolerance
-@options.share("--limits-tolerance", "40%", "The same for the storage's limits.")
+@options.share("--limits-tolerance", LIMITS_TOLERANCE, "The same for the storage's limits.")
 @click.option(
     "--keep-nights",
     metavar="N",
@@ -97,41 +88,9 @@ def command(
     """
     if contract and named:
         raise InputError("the contract is given twice; leave out --contract")
-    source, history = contract or named or _CONTRACT, History(Path(folder).expanduser())
-    if source == "-":
-        raise InputError("every night needs the same contract; give a file in place of standard input")
-    if target and (minio or endpoint or bucket):
-        raise InputError("--target names the storage already; leave out --minio, --endpoint and --bucket")
+    night = NightOptions(folder, minio, endpoint, bucket, accept, tolerance, limits_tolerance, keep_nights)
 
-    def load(target: str | None) -> Contract:
-        return load_contract(source, options.to_target(target), options.to_settings(settings, gpus))
+    def work(session: Session) -> Awaitable[Judged | None]:
+        return nightly(session, options.given(contract or named or CONTRACT, target, gpus, settings), night)
 
-    is_alone = launched()[1] == 1
-    on_minio = minio or bool(endpoint) or (target is None and is_alone and not names_a_target(load(None)))
-    if bucket and not on_minio:
-        raise InputError("--bucket is for a MinIO or --endpoint, and the contract names its target; leave it out")
-    if on_minio and not endpoint and not is_alone:
-        raise InputError("other hosts cannot reach a MinIO on loopback; give --target or --endpoint")
-    of_limits: list[str] = []
-
-    async def work(session: Session) -> Result | None:
-        tonight = await session.hosts.call_on_root(lambda: with_limits(load(_MINIO_PROFILE if on_minio else target)))
-        of_limits.extend(limit_tests(tonight))
-        if not of_limits:
-            session.progress.note("No test writes to its target, so the storage's limits are not measured.")
-        return await validate_contract(session, tonight, str(await session.hosts.call_on_root(history.new_night)))
-
-    def show(result: Result | None) -> int:
-        assert result
-        judged = conclude_night(
-            history, result, Tolerances(tolerance, limits_tolerance, of_limits), accept, keep_nights
-        )
-        _show(result, judged, history, as_json)
-        return judged.exit_code
-
-    with contextlib.ExitStack() as until_the_end:
-        if on_minio:
-            bucket = bucket or _BUCKET
-            endpoint = endpoint or until_the_end.enter_context(own_minio(bucket))
-            os.environ |= {"MINIO_ENDPOINT": endpoint, "IOBENCH_BUCKET": bucket}
-        return launch(work, show, watching=watching)
+    return launch(work, partial(_show, as_json), watching=watching)

@@ -1,8 +1,7 @@
 """`iobench plan`."""
 
 from collections import Counter
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Sequence
 
 import click
 
@@ -10,9 +9,10 @@ from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import counted, format_rate, format_size
 from iobench.cli import options
 from iobench.cli.terminal import documents as terminal
-from iobench.patterns.pattern import Pattern, Plan
-from iobench.results.summary import FORMAT
-from iobench.runner.planning import make_plan, metrics_in_turn
+from iobench.commands import plan as planning
+from iobench.patterns.composite import Composite
+from iobench.patterns.pattern import BasePattern
+from iobench.patterns.plan import Plan
 
 _WORKLOAD = {"dataset.bytes": "Dataset", "read.demand_per_gpu": "Demand per GPU", "steps": "Steps"}
 _NEEDS = {
@@ -23,14 +23,6 @@ _NEEDS = {
     "plan.memory": "Memory, on one host",
     "plan.time": "Time, at least",
 }
-
-
-def inspected(pattern: Pattern) -> Pattern:
-    # These take a moment to import, which a plain plan need not wait for.
-    from iobench.commands.run import inspect_data
-    from iobench.runner.session import in_session
-
-    return in_session(lambda session: inspect_data(session, pattern))
 
 
 @click.command("plan")
@@ -47,40 +39,22 @@ def command(
 
     No storage is touched, unless --inspect reads an existing dataset.
     """
-    source = options.pattern_source(pattern, target, gpus, settings)
-    groups = source.groups()
-    patterns = {name: group.build().model_copy(update={"name": name}) for name, group in groups.items()}
-    if not groups:
-        built = inspected(source.build()) if inspect else source.build()
-        groups, patterns = {built.name: source}, {built.name: built}
-    plans = {name: make_plan(built) for name, built in patterns.items()}
-    for name, plan in plans.items():
-        plan.assumptions += groups[name].notes
-    if not as_json:
-        for name, plan in plans.items():
-            _print(patterns[name], plan)
+    runs = planning.plan(options.given(pattern, target, gpus, settings), inspect)
+    if as_json:
+        options.print_json(planning.as_json(runs))
         return
-    each = [_as_json(patterns[name], plan) for name, plan in plans.items()]
-    tests = [{"name": name} | found for name, found in zip(plans, each, strict=True)]
-    options.print_json(
-        {"format": FORMAT} | ({"metrics": metrics_in_turn(plans), "tests": tests} if each[1:] else each[0])
-    )
+    for run in runs:
+        _print(*run)
 
 
-def _as_json(built: Pattern, plan: Plan) -> dict[str, Any]:
-    resolved = built.model_dump(mode="json", exclude_none=True)
-    found = {"dataset": asdict(plan.survey)} if plan.survey else {}
-    return {"metrics": plan.metrics, "assumptions": plan.assumptions, "pattern": resolved} | found
-
-
-def _print(built: Pattern, plan: Plan) -> None:
+def _print(built: BasePattern, plan: Plan, notes: Sequence[str] = ()) -> None:
     terminal.say(f"{built.name}: {built.pattern} on {counted(built.gpus, 'GPU')}", "bold")
     if plan.survey:
         terminal.say(str(plan.survey))
     catalogue = Catalogue(built.metric_definitions)
-    for member in next(iter(built.stages()), ()):
-        _print(member.pattern, make_plan(member.pattern))
-    if built.members():
+    if isinstance(built, Composite):
+        for member in built.at_once():
+            _print(member.pattern, plan.members[member.scope])
         terminal.say("In all", "bold")
     titles = _WORKLOAD | {name: metric.title for name, metric in catalogue.own.items() if metric.title} | _NEEDS
     rows = [
@@ -93,5 +67,5 @@ def _print(built: Pattern, plan: Plan) -> None:
         space[built.named_targets()[name].target.label] += size
     rows += [["Space, at most", f"{format_size(size)} on {label}"] for label, size in space.items()]
     terminal.table(rows)
-    for note in plan.assumptions:
+    for note in (*plan.assumptions, *notes):
         terminal.say(note, "dim")

@@ -1,15 +1,16 @@
 """`iobench rank`."""
 
+from pathlib import Path
+
 import click
 
-from iobench.analysis.compare.ranking import rank
 from iobench.cli import options
 from iobench.cli.terminal import documents as terminal
+from iobench.commands.compare import rank
 from iobench.commands.new_file import write_file
 from iobench.reports import markdown
 from iobench.reports.outline.ranking import outline
 from iobench.results.document import Document
-from iobench.runner.output.reopening import open_result
 
 
 def _page(document: Document, format_: str) -> str:
@@ -31,12 +32,11 @@ def command(results: tuple[str, ...], out: str | None, force: bool, format_: str
 
     Each RESULT is the folder of a contract, or each that of a run. A provider is named after its folder.
     """
-    opened = list(map(open_result, results))
-    ranking = rank(opened)
+    ranking = rank(results)
     document = outline(ranking)
     if out is not None:
         by_name = "markdown" if out.lower().endswith(".md") else "html"
-        write_file(out, _page(document, format_ or by_name), force, [result.folder for result in opened])
+        write_file(out, _page(document, format_ or by_name), force, [Path(one.folder) for one in ranking.providers])
     if as_json:
         options.print_json(ranking.model_dump())
     elif format_ and out is None:

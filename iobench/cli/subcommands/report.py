@@ -4,24 +4,8 @@ import click
 
 from iobench.cli.main import complain
 from iobench.commands.new_file import write_file
+from iobench.commands.report import open_for_report
 from iobench.reports import FORMATS, render
-from iobench.results.files.result import Result
-from iobench.runner.output import files as output
-from iobench.runner.output.reopening import analysed_again, open_result
-
-
-def _opened(folder: str) -> Result:
-    analysed = analysed_again(folder)
-    if analysed is None:
-        return open_result(folder)
-    try:
-        analysed.save()
-        output.save_report(analysed)
-    except OSError as error:
-        complain(f"analysed the saved measurement, but cannot update {analysed.folder}: {error.strerror}")
-    else:
-        complain(f"analysed the saved measurement, and updated the summary and the report in {analysed.folder}")
-    return analysed
 
 
 @click.command("report")
@@ -31,7 +15,9 @@ def _opened(folder: str) -> Result:
 @click.option("--force", is_flag=True, help="Let --out replace a file. A result's own data is never replaced.")
 def command(result: str, format_: str, out: str | None, force: bool) -> None:
     """Render the result folder RESULT again. If its analysis failed, analyse its measurement first."""
-    loaded = _opened(result)
+    loaded, note = open_for_report(result)
+    if note:
+        complain(note)
     text = render(loaded, format_)
     if out is None:
         # As bytes, because HTML and JUnit declare UTF-8 whatever the locale is.

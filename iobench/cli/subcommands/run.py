@@ -1,11 +1,13 @@
 """`iobench run`."""
 
+from collections.abc import Awaitable
+
 import click
 
 from iobench.cli import options
 from iobench.cli.launch import launch, showing
 from iobench.cli.watching import Watching, watching_options
-from iobench.commands.run import run_source
+from iobench.commands.run import run
 from iobench.results.files.result import Result
 from iobench.runner.session import Session
 
@@ -34,8 +36,7 @@ def command(
     PATTERN is a file, a shipped pattern's name, a DLIO workload file, a recipe of fio or warp, or - for standard input.
     """
 
-    async def work(session: Session) -> Result | None:
-        source = await session.hosts.call_on_root(lambda: options.pattern_source(pattern, target, gpus, settings))
-        return await run_source(session, source, out)
+    def work(session: Session) -> Awaitable[Result | None]:
+        return run(session, options.given(pattern, target, gpus, settings), out)
 
     return launch(work, showing(as_json), keep, watching)

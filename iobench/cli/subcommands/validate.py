@@ -1,5 +1,8 @@
 """`iobench validate`."""
 
+from collections import Counter
+from functools import partial
+
 import click
 
 from iobench.base.errors import InputError
@@ -8,13 +11,10 @@ from iobench.cli import options
 from iobench.cli.launch import launch, showing
 from iobench.cli.terminal import documents as terminal
 from iobench.cli.watching import Watching, watching_options
-from iobench.commands.validate.command import left_out_by, validate_contract
-from iobench.commands.validate.contract_runs import folders_of
-from iobench.config.contracts import Contract, Test, load_contract
-from iobench.results.files.result import CONTRACT_FILE, Result
-from iobench.runner.planning import make_plan
-from iobench.runner.series.resuming import open_earlier, resume_contract
-from iobench.runner.session import Session
+from iobench.commands.given import Given
+from iobench.commands.validate import command as validation
+from iobench.commands.validate.contract_runs import ContractRuns
+from iobench.results.files.result import CONTRACT_FILE
 
 
 @click.command("validate")
@@ -56,31 +56,27 @@ def command(
             f"to change a test that has not run, edit the folder's {CONTRACT_FILE}"
         )
 
-    def load() -> Contract:
-        return load_contract(contract or "", options.to_target(target), options.to_settings(settings, gpus))
+    def given() -> Given:
+        return options.given(contract or "", target, gpus, settings)
 
-    async def work(session: Session) -> Result | None:
-        if resume is not None:
-            return await resume_contract(session, resume, only, keep_going)
-        return await validate_contract(session, await session.hosts.call_on_root(load), out, only, keep_going)
-
-    if not dry_run:
+    if dry_run:
+        _print_needs(validation.dry_run(given() if resume is None else None, resume, only), as_json)
+        return 0
+    if resume is not None:
+        work = partial(validation.resume, folder=resume, only=only, keep_going=keep_going)
         return launch(work, showing(as_json), keep, watching)
-    earlier = None if resume is None else open_earlier(resume)
-    loaded, finished = (earlier.contract, earlier.finished) if earlier else (load(), {})
-    skipped = left_out_by(loaded, only)
-    runs = [
-        (test, len(set(folders_of(number, test)) - finished.keys()))
-        for number, test in enumerate(loaded.tests, 1)
-        if test.name not in skipped
+    return launch(
+        lambda session: validation.validate(session, given(), out, only, keep_going), showing(as_json), keep, watching
+    )
+
+
+def _print_needs(series: ContractRuns, as_json: bool) -> None:
+    contract, runs = series.contract, Counter(step.name for step in series.steps())
+    plans = [
+        (test, runs[test.name], series.due[test.name].plan.metrics)
+        for test in contract.tests
+        if test.name in series.due
     ]
-    _print_needs(loaded, runs, as_json)
-    return 0
-
-
-def _print_needs(contract: Contract, runs: list[tuple[Test, int]], as_json: bool) -> None:
-    """`runs` says how often each test is to run."""
-    plans = [(test, count, make_plan(test.pattern).metrics) for test, count in runs]
     seconds = sum(count * metrics["plan.time"] for _, count, metrics in plans)
     if as_json:
         tests = [
@@ -90,8 +86,7 @@ def _print_needs(contract: Contract, runs: list[tuple[Test, int]], as_json: bool
         whole = {"name": contract.name, "repeats": contract.repeats, "metrics": {"plan.time": seconds}}
         options.print_json(whole | {"tests": tests})
         return
-    in_all = sum(count for _, count in runs)
-    terminal.say(f"{contract.name}: {counted(len(plans), 'test')}, {counted(in_all, 'run')}", "bold")
+    terminal.say(f"{contract.name}: {counted(len(plans), 'test')}, {counted(runs.total(), 'run')}", "bold")
     terminal.table(
         (
             [

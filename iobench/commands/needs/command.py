@@ -8,10 +8,15 @@ from iobench.analysis.job.needs import DEFINITIONS, Need, ReadNeed, Unreachable,
 from iobench.analysis.job.sample import size_of_job
 from iobench.base.errors import InputError
 from iobench.base.units import counted
+from iobench.commands.given import Given
 from iobench.commands.needs.rehearsal import burst_factor
+from iobench.commands.new_file import write_file
+from iobench.commands.plan import built
 from iobench.config.contracts import TRIAL_GPUS, load_contract
-from iobench.config.writing import Keys, keys_of
-from iobench.patterns.pattern import Pattern
+from iobench.config.writing import Keys, keys_of, to_yaml
+from iobench.patterns.abilities import HasLoader, StatesNeeds
+from iobench.patterns.composite import Composite
+from iobench.patterns.pattern import BasePattern
 from iobench.results.workload import Workload
 from iobench.runner.planning import goal_of, make_plan
 
@@ -25,14 +30,14 @@ _NOT_CARRIED_OVER = ("name", "description", "require")
 class Part:
     """One of the job's patterns."""
 
-    pattern: Pattern
+    pattern: BasePattern
     # Its keys as the user typed them.
     written: Keys
     need: Need
 
 
-def _check(pattern: Pattern, workload: Workload) -> None:
-    if pattern.members():
+def _check(pattern: BasePattern, workload: Workload) -> None:
+    if isinstance(pattern, Composite):
         raise InputError(f"{pattern.name}: each of its {pattern.members_key} has its own need; give one's pattern")
     if workload.loader is None and workload.saving is None:
         raise InputError(
@@ -46,14 +51,14 @@ def _check(pattern: Pattern, workload: Workload) -> None:
         raise InputError(f"{pattern.name}: an existing dataset's demand is known only after a look; add --inspect")
 
 
-def _with_bursts(pattern: Pattern, need: ReadNeed) -> ReadNeed:
-    rehearsal = pattern.rehearsal(need.loader)
+def _with_bursts(pattern: BasePattern, need: ReadNeed) -> ReadNeed:
+    rehearsal = pattern.rehearsal(need.loader) if isinstance(pattern, HasLoader) else None
     if rehearsal is None:
         return need
     return replace(need, burst_factor=burst_factor(rehearsal, need.mean_rate / need.job_gpus, need.utilization))
 
 
-def need_of(pattern: Pattern, given: dict[str, Any]) -> Need:
+def need_of(pattern: BasePattern, given: dict[str, Any]) -> Need:
     """`given` has fields of a Goal. One that is None follows the pattern's `require`, or else is the usual one."""
     plan = make_plan(pattern)
     _check(pattern, plan.workload)
@@ -80,7 +85,7 @@ def _tests(part: Part, gpus: int | None, is_named: bool) -> list[Keys]:
         raise InputError(f"--gpus: the job has only {counted(need.job_gpus, 'GPU')}; give fewer, or raise job.gpus")
     keys = {key: value for key, value in keys_of(pattern, part.written, False).items() if key not in _NOT_CARRIED_OVER}
     keys |= {"gpus": gpus, "job": keys["job"] | {"gpus": need.job_gpus}}
-    tests = pattern.need_tests(keys, gpus, need)
+    tests = pattern.need_tests(keys, gpus, need) if isinstance(pattern, StatesNeeds) else []
     if not tests:
         raise InputError(f"{pattern.name}: iobench cannot write a contract for {pattern.pattern}; leave out --out")
     return [
@@ -118,3 +123,16 @@ def contract_for(parts: Sequence[Part], gpus: int | None) -> Keys:
     except InputError as error:
         raise InputError(f"a trial of that size cannot run ({error}); try another --gpus") from None
     return contract
+
+
+def needs(
+    patterns: Sequence[Given], goal: dict[str, Any], inspect: bool, gpus: int | None = None, out: str | None = None
+) -> list[Need]:
+    """With `out`, that new file gets the contract for a trial on `gpus`."""
+    parts = []
+    for given in patterns:
+        pattern = built(source := given.pattern(), inspect)
+        parts.append(Part(pattern, source.written_out().data, need_of(pattern, goal)))
+    if out is not None:
+        write_file(out, to_yaml(contract_for(parts, gpus), "What the job needs from its storage, with no margin"))
+    return [part.need for part in parts]

@@ -3,6 +3,7 @@
 import contextlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from iobench.analysis.compare.nights import Tolerances, compare_with_baseline, trends_of
 from iobench.base.errors import InputError, IobenchError, RunError
@@ -16,7 +17,7 @@ from iobench.results.comparison import Comparison
 from iobench.results.document import Document
 from iobench.results.files.result import Result, load_result
 from iobench.results.files.writing import replacing
-from iobench.results.summary import ContractSummary
+from iobench.runner.output.reopening import load_whole
 
 TREND_FILE = "trend.html"
 _EXPORTS = {"markdown": "report.md", "junit": "junit.xml", "csv": "metrics.csv", "prometheus": "metrics.prom"}
@@ -25,6 +26,7 @@ _COMPARISON_FILE = "comparison.md"
 
 @dataclass
 class Judged:
+    result: Result
     exit_code: int
     comparison: Comparison | None = None
     document: Document | None = None
@@ -33,26 +35,20 @@ class Judged:
     onsets: list[str] = field(default_factory=list)
     problem: IobenchError | None = None
 
+    def as_json(self) -> dict[str, Any]:
+        comparison = self.comparison.model_dump(mode="json") if self.comparison else None
+        return self.result.summary | {"comparison": comparison, "changes_began": self.onsets}
+
 
 def _write(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
 
 
-def _gain_limits(history: History, baseline: Result, tonight: Result, tolerances: Tolerances, judged: Judged) -> None:
-    assert isinstance(baseline.record, ContractSummary) and isinstance(tonight.record, ContractSummary)
-    had = {test.name for test in baseline.record.tests}
-    new = [test for test in tonight.record.tests if test.name in tolerances.limit_tests and test.name not in had]
-    if new and judged.exit_code:
-        judged.notes.append("The baseline has no limits yet. It gains them from the first night that passes.")
-    elif new and history.add_limits(tonight.folder / new[0].runs[0].folder):
-        judged.notes.append("The baseline had no limits, and has gained tonight's.")
-
-
 def _compare(history: History, tonight: Result, tolerances: Tolerances, judged: Judged) -> None:
     try:
         baseline = history.baseline()
-        judged.comparison = compare_with_baseline(baseline, tonight, tolerances)
+        judged.comparison = compare_with_baseline(baseline, load_whole(tonight), tolerances)
     except InputError as error:
         judged.problem, judged.exit_code = error, max(judged.exit_code, error.exit_code)
         return
@@ -64,14 +60,18 @@ def _compare(history: History, tonight: Result, tolerances: Tolerances, judged: 
         section.on_terminal = section.title not in unchanged
     for test in tolerances.limit_tests:
         judged.document.notes.append(f"For {test}, the tolerance is {format_share(tolerances.of(test))}.")
-    _gain_limits(history, baseline, tonight, tolerances, judged)
+    if (
+        set(tolerances.limit_tests) - {change.test for change in judged.comparison.changes}
+        and tonight.record.is_complete
+    ):
+        judged.notes.append("The baseline has no limits to compare with. Add --accept once, to begin a new one.")
 
 
 def _draw_trend(history: History, verdict: str, tonight: Result, tolerances: Tolerances, judged: Judged) -> None:
     nights = history.nights()
     nights = [night._replace(verdict=verdict) if night.name == tonight.folder.name else night for night in nights]
     finished = [night.name for night in nights if night.summary.is_complete]
-    shown = load_result(history.folder / finished[-1]) if finished else tonight
+    shown = load_whole(load_result(history.folder / finished[-1]) if finished else tonight)
     baseline = None
     # One that is missing or damaged is reported where a night is compared with it.
     with contextlib.suppress(InputError):
@@ -117,7 +117,7 @@ def _conclude(
 
 def conclude_night(history: History, tonight: Result, tolerances: Tolerances, accept: bool, keep: int | None) -> Judged:
     """With `keep`, only so many nights stay."""
-    judged = Judged(exit_code(tonight.record))
+    judged = Judged(tonight, exit_code(tonight.record))
     try:
         _conclude(history, tonight, tolerances, accept, keep, judged)
     except OSError as error:

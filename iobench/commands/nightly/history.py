@@ -13,15 +13,16 @@ from iobench.base.errors import InputError
 from iobench.base.log import log
 from iobench.commands.validate.contract_runs import summary_of_test
 from iobench.reports.verdict import verdict_of
-from iobench.results.files.result import Result, load_result
+from iobench.results.files.result import load_result
 from iobench.results.files.writing import replacing
+from iobench.results.loaded import LoadedResult
 from iobench.results.summary import ContractSummary, RunSummary, medians_by_test
-from iobench.runner.output.reopening import open_result
+from iobench.runner.output.reopening import load_whole, open_result
 
 # A night's verdict, and a list of all that iobench wrote in its folder.
 _RECORD = "night.json"
 _NIGHT = re.compile(r"\d{8}-\d{6}")
-# In a baseline that was made without them.
+# A stored baseline may hold its limits apart, in this subfolder. They count as one more of its tests.
 _LATER_LIMITS = "later-limits"
 
 
@@ -45,7 +46,7 @@ def _record(night: Path) -> dict[str, Any]:
     return {}
 
 
-def _copy_whole(source: Path, place: Path, old_goes_to: Path | None = None) -> None:
+def _copy_whole(source: Path, place: Path, old_goes_to: Path) -> None:
     """After a failure, `place` holds what it held before."""
     unfinished = place.with_name(f"{place.name}.unfinished-{time.time_ns()}")
     try:
@@ -53,7 +54,7 @@ def _copy_whole(source: Path, place: Path, old_goes_to: Path | None = None) -> N
     except OSError:
         shutil.rmtree(unfinished, ignore_errors=True)
         raise
-    if old_goes_to and place.exists():
+    if place.exists():
         place.rename(old_goes_to)
     unfinished.rename(place)
 
@@ -69,14 +70,16 @@ class History:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot make {self.folder}: {error.strerror}; give another --history") from error
-        return self.folder / time.strftime("%Y%m%d-%H%M%S")
+        # One that was killed at once may have this very second's name.
+        while (night := self.folder / time.strftime("%Y%m%d-%H%M%S")).exists():
+            time.sleep(0.1)
+        return night
 
     @property
     def has_baseline(self) -> bool:
         return self._baseline.exists()
 
-    def baseline(self) -> Result:
-        """With the limits that it gained later, as one more test."""
+    def baseline(self) -> LoadedResult:
         result = open_result(self._baseline)
         summary = result.record
         if isinstance(summary, ContractSummary) and (self._baseline / _LATER_LIMITS).exists():
@@ -84,17 +87,10 @@ class History:
             assert isinstance(limits, RunSummary)
             summary.tests.append(summary_of_test(limits.name, {_LATER_LIMITS: limits}))
             summary.metrics = medians_by_test(summary.tests)
-        return result
+        return load_whole(result)
 
     def accept(self, night: Path) -> None:
         _copy_whole(night, self._baseline, self.folder / f"baseline-until-{night.name}")
-
-    def add_limits(self, run: Path) -> bool:
-        """The baseline's own files stay as they are. False if it has gained limits before."""
-        if (self._baseline / _LATER_LIMITS).exists():
-            return False
-        _copy_whole(run, self._baseline / _LATER_LIMITS)
-        return True
 
     def close_night(self, night: Path, verdict: str) -> None:
         record = {"folder": night.name, "verdict": verdict, "contents": _contents(night)}
@@ -107,7 +103,7 @@ class History:
     def nights(self) -> list[Night]:
         """The earliest first."""
         found = []
-        for path in self._night_folders():
+        for path in self._night_folders() if self.folder.is_dir() else ():
             try:
                 summary = load_result(path).record
             except InputError as error:

@@ -1,107 +1,71 @@
-"""`iobench validate`: runs each test of a contract, repeats included, and saves the verdicts as it goes."""
+"""Runs a contract's tests, repeats included, or goes on with them."""
 
-import shutil
-from collections.abc import Collection, Sequence
-from functools import partial
-from pathlib import Path
-from typing import BinaryIO
+from collections.abc import Sequence
 
-from iobench.base.errors import InputError, RunError
-from iobench.base.units import counted
+from iobench.cluster.hosts import Hosts
+from iobench.commands.given import Given
 from iobench.commands.validate.contract_runs import ContractRuns, folders_of
-from iobench.config.contracts import Contract, Test
-from iobench.config.writing import name_secrets, to_yaml
+from iobench.config.contracts import Contract, load_contract
 from iobench.results.files.result import CONTRACT_FILE, Result
 from iobench.results.summary import ContractSummary
-from iobench.runner import planning
-from iobench.runner.output import files as output
-from iobench.runner.output.result_folder import UNFINISHED, ResultFolder
+from iobench.runner.output.provenance import Provenance, provenance
+from iobench.runner.series.in_subfolders import run_series
+from iobench.runner.series.resuming import Earlier, resume_series
+from iobench.runner.series.saving import copy_input_files, save_keys
 from iobench.runner.session import Session
 
-
-def left_out_by(contract: Contract, only: Sequence[str]) -> list[str]:
-    """The names of the tests that `only` does not name. An empty one names all."""
-    chosen = {test.name for test in contract.named(only)}
-    return [test.name for test in contract.tests if only and test.name not in chosen]
+_COMMENT = "The contract as it ran. `iobench validate` on this file repeats the trial."
 
 
-def check_tests(session: Session, tests: Sequence[Test]) -> None:
-    hosts = session.hosts
-    for test in tests:
-        planning.make_plan(test.pattern)
-        test.pattern.check_hosts(min(test.pattern.hosts or hosts.size, len(set(hosts.names))))
+def _new(contract: Contract, only: Sequence[str], made_by: Provenance) -> ContractRuns:
+    series = ContractRuns(contract, made_by)
+    series.choose(only)
+    return series
 
 
-def _copy(source: Path, copy: BinaryIO) -> None:
-    with source.open("rb") as file:
-        shutil.copyfileobj(file, copy)
+def _reopened(path: str, only: Sequence[str]) -> tuple[ContractRuns, Earlier]:
+    earlier = Earlier.open(path, ContractSummary, "validate", CONTRACT_FILE)
+    assert isinstance(earlier.summary, ContractSummary)
+    series = ContractRuns(load_contract(str(earlier.file)), earlier.provenance)
+    series.errors = {test.name: test.error for test in earlier.summary.tests if test.error}
+    for number, test in series.tests:
+        for folder in folders_of(number, test):
+            earlier.load_run(series, folder, test.pattern, f"the test '{test.name}'")
+    series.choose(only)
+    return series, earlier
 
 
-def _save_contract(session: Session, folder: ResultFolder, contract: Contract) -> None:
-    paths = dict.fromkeys(path for test in contract.tests for path in test.pattern.input_files().values())
-    files = {path: f"input-{number}-{output.slug(path.name)}" for number, path in enumerate(paths, 1)}
-    for path, name in files.items():
-        folder.add_file(name, partial(_copy, path))
-    keys = contract.written_out(files)
-    text = to_yaml(keys, "The contract as it ran. `iobench validate` on this file repeats the trial.")
-    folder.add_file(CONTRACT_FILE, lambda file: file.write(text.encode(errors="replace")))
-    if variables := ", ".join(name_secrets(keys)):
-        session.progress.note(f"{CONTRACT_FILE} holds no secrets. To resume or repeat this, export {variables}.")
+def _check_hosts(series: ContractRuns, hosts: Hosts) -> None:
+    for pattern, *_ in series.due.values():
+        pattern.check_hosts(min(pattern.hosts or hosts.size, len(set(hosts.names))))
 
 
-async def validate_contract(
+def dry_run(given: Given | None, folder: str | None, only: Sequence[str]) -> ContractRuns:
+    """The series that `validate` would run, or that `resume` would go on with in the `folder`."""
+    return _new(given.contract(), only, provenance(None)) if given else _reopened(folder or "", only)[0]
+
+
+async def run_contract(
     session: Session, contract: Contract, out: str | None, only: Sequence[str] = (), keep_going: bool = False
 ) -> Result | None:
-    state = ContractRuns(contract, session.provenance, left_out_by(contract, only))
-    check_tests(session, [test for _, test in state.tests])
+    series = await session.hosts.call_on_root(lambda: _new(contract, only, session.provenance))
+    _check_hosts(series, session.hosts)
     for caution in contract.cautions:
         session.progress.note(caution)
-    await session.open_folder(ContractSummary, contract.name, out)
-    if session.folder:
-        _save_contract(session, session.folder, contract)
-    folders = {folder for number, test in state.tests for folder in folders_of(number, test)}
-    return await run_tests(session, state, folders, keep_going)
+    await session.open_folder(series.so_far(), out)
+    if folder := session.folder:
+        files = copy_input_files(folder, (test.pattern for test in contract.tests))
+        save_keys(folder, CONTRACT_FILE, contract.written_out(files), _COMMENT, session.progress)
+    return await run_series(session, series, keep_going)
 
 
-def so_far(state: ContractRuns) -> ContractSummary:
-    return state.summary().model_copy(update={"error": UNFINISHED})
+async def validate(
+    session: Session, given: Given, out: str | None, only: Sequence[str] = (), keep_going: bool = False
+) -> Result | None:
+    return await run_contract(session, await session.hosts.call_on_root(given.contract), out, only, keep_going)
 
 
-async def _run_test(session: Session, state: ContractRuns, number: int, test: Test, due: Collection[str]) -> None:
-    for repeat, inner in enumerate(folders_of(number, test)):
-        if inner not in due:
-            continue
-        session.progress.note(f"Test {number} of {len(state.contract.tests)}, run {repeat + 1}: {test.name}")
-        # One set of probes explains a stall as well as three.
-        pattern = test.pattern.model_copy(update={"probes": test.pattern.probes and repeat == 0})
-        if run := await session.run(pattern, test.notes, inner):
-            state.runs[inner] = run
-        if session.hosts.reason and not (run and run.is_complete):
-            state.errors[test.name] = str(session.hosts.reason)
-        if session.folder:
-            session.folder.update(so_far(state))
-        if await session.hosts.has_stopped():
-            return
-
-
-async def run_tests(session: Session, state: ContractRuns, due: Collection[str], keep_going: bool) -> Result | None:
-    """`due` has the folders of the runs to make."""
-    hosts, failures = session.hosts, []
-    for number, test in state.tests:
-        if await hosts.has_stopped():
-            break
-        await _run_test(session, state, number, test, due)
-        if keep_going and await hosts.has_stopped():
-            failures.append(f"{test.name}: {hosts.reason}")
-            await session.recover()
-            if not hosts.reason:
-                session.progress.note(f"Going on without {failures[-1]}")
-    if failures:
-        hosts.stop(RunError(f"{counted(len(failures), 'test')} failed to run. {'. '.join(failures)}"))
-    if isinstance(hosts.reason, InputError) and not state.runs and not state.resumed:
-        return await session.finish(None)
-    summary = state.summary()
-    summary.end_with(
-        None if state.is_whole else hosts.reason or RunError("a test that failed earlier has not been made again"),
-    )
-    return await session.finish(summary)
+async def resume(session: Session, folder: str, only: Sequence[str], keep_going: bool) -> Result | None:
+    series, earlier = await session.hosts.call_on_root(lambda: _reopened(folder, only))
+    _check_hosts(series, session.hosts)
+    return await resume_series(session, series, earlier, [test.pattern for test in series.contract.tests], keep_going)

@@ -1,25 +1,29 @@
 """A contract's runs so far, and the summary that they make."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 
 from iobench.analysis.checks import judge_repeats
 from iobench.analysis.job.joint_costs import joint_costs, median_costs, with_total_rate
+from iobench.base.errors import IobenchError
 from iobench.config.contracts import Contract, Test
 from iobench.patterns.registry import definitions_for
 from iobench.reports.scopes import places
 from iobench.results.costs import JobCosts
 from iobench.results.parts import Check, Verdict
 from iobench.results.summary import (
-    Attempt,
     ContractSummary,
     Repeat,
-    Resumption,
     RunSummary,
     TestSummary,
     medians_by_test,
 )
 from iobench.runner.output import files as output
+from iobench.runner.output.provenance import Provenance
+from iobench.runner.planning import PlannedRun
+from iobench.runner.series.driver import Step
+from iobench.runner.series.in_subfolders import SeriesInSubfolders
 
 # A test's runs, by the names of their folders.
 Runs = dict[str, RunSummary]
@@ -67,18 +71,34 @@ def _is_flat_out_form(run: RunSummary, paced: RunSummary) -> bool:
     return run.gpus == paced.gpus and places(run.targets) == places(paced.targets)
 
 
-@dataclass
-class ContractRuns:
-    contract: Contract
-    provenance: output.Provenance
-    # The names of the tests that are left out.
-    skipped: list[str] = field(default_factory=list)
-    # Every run that has a summary, by its folder.
-    runs: Runs = field(default_factory=dict)
-    # Why a test did not finish, by its name.
-    errors: dict[str, str] = field(default_factory=dict)
-    resumed: list[Resumption] = field(default_factory=list)
-    earlier_attempts: list[Attempt] = field(default_factory=list)
+class ContractRuns(SeriesInSubfolders):
+    def __init__(self, contract: Contract, provenance: Provenance) -> None:
+        super().__init__(provenance)
+        self.contract = contract
+        # The names of the tests that the result leaves out.
+        self.skipped: list[str] = []
+        # By name, the tests that this command is to run.
+        self.due: dict[str, PlannedRun] = {}
+
+    def choose(self, only: Sequence[str]) -> None:
+        """Plan the tests that `only` names, or all. One that has begun stays in the result, with any failure."""
+        chosen = {test.name for test in self.contract.named(only)}
+        for number, test in enumerate(self.contract.tests, 1):
+            if only and test.name not in chosen:
+                has_begun = test.name in self.errors or self.runs.keys() & folders_of(number, test)
+                self.skipped += [] if has_begun else [test.name]
+            else:
+                self.due[test.name] = PlannedRun.of(test.pattern, test.notes)
+
+    def all_steps(self) -> Iterator[Step]:
+        for number, test in self.tests:
+            if (planned := self.due.get(test.name)) is None:
+                continue
+            # One set of probes explains a stall as well as three.
+            without_probes = planned._replace(pattern=test.pattern.model_copy(update={"probes": False}))
+            for repeat, folder in enumerate(folders_of(number, test), 1):
+                title = f"Test {number} of {len(self.contract.tests)}, run {repeat}: {test.name}"
+                yield Step(test.name, title, folder, planned if repeat == 1 else without_probes)
 
     @property
     def tests(self) -> list[tuple[int, Test]]:
@@ -88,7 +108,7 @@ class ContractRuns:
     @property
     def is_whole(self) -> bool:
         folders = (folder for number, test in self.tests for folder in folders_of(number, test))
-        return all(folder in self.runs and self.runs[folder].is_complete for folder in folders)
+        return all(map(self.has_finished, folders))
 
     def _costs(self, tests: list[TestSummary]) -> JobCosts | None:
         known: list[JobCosts] = []
@@ -102,8 +122,7 @@ class ContractRuns:
         # Such a contract states its own totals, which may be for another goal.
         return joint.model_copy(update={"guarantee": None}) if joint and self.contract.trial_gpus else joint
 
-    def summary(self) -> ContractSummary:
-        """Its status is for the caller to set."""
+    def summary(self, reason: IobenchError | None) -> ContractSummary:
         contract = self.contract
         summary = ContractSummary(
             name=contract.name,
@@ -127,5 +146,6 @@ class ContractRuns:
         summary.metrics = medians_by_test(summary.tests)
         if self.is_whole:
             summary.costs = self._costs(summary.tests)
-        output.gather_from(list(self.runs.values()), summary)
+        self.add_what_runs_share(summary)
+        summary.end_with(reason)
         return summary

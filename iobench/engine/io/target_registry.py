@@ -10,10 +10,12 @@ from iobench.base.redact import redact
 from iobench.base.section import KeyProblem, nearest, plain_key
 from iobench.base.urls import scheme_of, tidy_url
 from iobench.engine.io.target import Target
-from iobench.engine.io.target_spec import UNSET_IN_FORMAT_1, TargetSpec
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import Runtime
 
 _ANY_OTHER_SCHEME = "fsspec"
+# Stored results may show these keys on any target, with these values, and must still open.
+_UNSET: dict[str, Any] = {"headers": {}, "anonymous": False, "direct": False, "prestage": False, "options": {}}
 
 
 def _family(scheme: str) -> str:
@@ -45,7 +47,7 @@ def make_target(spec: TargetSpec, runtime: Runtime) -> Target:
 
 
 def _is_unset(key: str, value: Any) -> bool:
-    unset = UNSET_IN_FORMAT_1.get(key)
+    unset = _UNSET.get(key)
     if unset is not False:
         return bool(value == unset)
     try:
@@ -56,7 +58,7 @@ def _is_unset(key: str, value: Any) -> bool:
 
 def _check_foreign_key(key: str, value: Any, own: type[TargetSpec], url: str) -> None:
     """Another target's key is let through only where it is not set."""
-    if key in UNSET_IN_FORMAT_1 and _is_unset(key, value):
+    if key in _UNSET and _is_unset(key, value):
         return
     owners = [keys.applies_to for keys in built_in_keys() if key in keys.model_fields]
     if not owners:

@@ -4,12 +4,10 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
-    SerializerFunctionWrapHandler,
     TypeAdapter,
     ValidationError,
     field_serializer,
     field_validator,
-    model_serializer,
     model_validator,
 )
 
@@ -19,15 +17,6 @@ from iobench.base.units import GIB, MIB
 from iobench.base.urls import Url, expand_variables, scheme_of
 from iobench.results.prices import Prices
 
-# Format 1 of results shows these on every target, so every target still shows them and takes them unset.
-UNSET_IN_FORMAT_1: dict[str, Any] = {
-    "headers": {},
-    "anonymous": False,
-    "direct": False,
-    "prestage": False,
-    "options": {},
-    "retries": None,
-}
 # In seconds. A server's restart, or a fail-over, is usually done by then.
 _RETRY_TIME = 120.0
 
@@ -142,11 +131,6 @@ class TargetSpec(Section):
     @classmethod
     def _lower_client(cls, client: str | None) -> str | None:
         return client and client.strip().lower()
-
-    @model_serializer(mode="wrap")
-    def _with_keys_of_format_1(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        own: dict[str, Any] = dump(self)
-        return own | {key: unset for key, unset in UNSET_IN_FORMAT_1.items() if key not in own}
 
 
 def _expand_all(value: Any) -> Any:

@@ -4,9 +4,9 @@ from typing import Any
 
 from iobench.analysis.job.needs import Need
 from iobench.base.units import counted, written_rate
+from iobench.patterns.abilities import NeedTest
 from iobench.patterns.checkpoint.files.base import Restorer
 from iobench.patterns.checkpoint.saves import Saves
-from iobench.patterns.pattern import NeedTest
 
 
 def _resized(saves: Saves, gpus: int) -> dict[str, int]:

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from iobench.analysis.diagnosis.case import Case, Finding
-from iobench.analysis.hooks import Rule
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.hooks import Advises, OffersChanges, Rule
 from iobench.analysis.job.model import stall_in_job
 from iobench.analysis.job.needs import Need
 from iobench.analysis.job.shapes import ModelSpec
@@ -17,17 +18,19 @@ from iobench.analysis.run import Run
 from iobench.base.section import Count, TimeOrZero
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.target import Target
+from iobench.patterns.abilities import HasProbes, NeedTest, StatesNeeds, Variant
 from iobench.patterns.checkpoint.analysis import findings, metrics, remedies, report
 from iobench.patterns.checkpoint.assumptions import assumptions
 from iobench.patterns.checkpoint.checkpointer import Checkpointer
 from iobench.patterns.checkpoint.keys import CheckpointKeys, TierSpec
 from iobench.patterns.checkpoint.need_tests import saves_test
 from iobench.patterns.checkpoint.saves import Saves
-from iobench.patterns.pattern import NeedTest, Pattern, Plan, TargetUse, Variant
+from iobench.patterns.pattern import Pattern, TargetUse
+from iobench.patterns.plan import Plan
 from iobench.results.document import ReportSection
 
 
-class Checkpoint(CheckpointKeys, Pattern):
+class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, OffersChanges):
     metric_definitions = metrics.DEFINITIONS
 
     count: Annotated[Count, Field(le=100_000)] = 3
@@ -59,21 +62,19 @@ class Checkpoint(CheckpointKeys, Pattern):
     def most_parts(self) -> int:
         return 1 if self.library else self.writers
 
-    def most_in_flight(self, operation: str) -> int | None:
-        return None if self.library else self.writers
-
     def check_hosts(self, hosts: int) -> None:
         self._saves.check_hosts(hosts)
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         plan = Plan(seconds=self.count * self.interval, facts={"interval": self.interval})
+        plan.most_in_flight = None if self.library else self.writers
         plan.metrics["read.bytes"] = plan_saves(self._saves, plan, targets, self.count, self.verify)
         return plan
 
     def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
         return [saves_test(self._saves, keys, gpus, need)]
 
-    def write_variants(self, case: Case, rooms: Mapping[str, int]) -> dict[str, Variant]:
+    def probe_variants(self, case: Case, change: Mapping[str, Any], rooms: Mapping[str, int]) -> dict[str, Variant]:
         return save_variants(self, self._saves, case, rooms)
 
     async def run(self, gpu: Gpu) -> None:
@@ -92,10 +93,10 @@ class Checkpoint(CheckpointKeys, Pattern):
     def own_rules(self) -> Sequence[Rule]:
         return findings.rules(self)
 
-    def own_advice(self, finding: Finding, case: Case) -> Finding:
+    def advise(self, finding: Finding, case: Case) -> Finding:
         return findings.advice(finding, case, self._saves)
 
-    def own_changes(self, case: Case) -> None:
+    def offer_changes(self, case: Case) -> None:
         findings.offer_change(case, self._saves)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:

@@ -14,7 +14,8 @@ from iobench.patterns.checkpoint.files.of_library import LibraryFiles
 from iobench.patterns.checkpoint.files.plain import PlainFiles
 from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.patterns.checkpoint.shards import SavedShards, Sizing, shards_of
-from iobench.patterns.pattern import Plan, TargetUse
+from iobench.patterns.pattern import TargetUse
+from iobench.patterns.plan import Plan
 from iobench.results.workload import Background, JobTraffic, Saving, Tier
 
 

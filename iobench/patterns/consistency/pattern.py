@@ -15,7 +15,8 @@ from iobench.engine.io.target import Target
 from iobench.patterns.consistency import report
 from iobench.patterns.consistency.contests import hold_contests
 from iobench.patterns.consistency.visibility import Visibility
-from iobench.patterns.pattern import MOST_GPUS, Pattern, Plan
+from iobench.patterns.pattern import MOST_GPUS, Pattern
+from iobench.patterns.plan import Plan
 from iobench.results.document import ReportSection
 from iobench.results.workload import Workload
 
@@ -38,13 +39,10 @@ class Consistency(Pattern):
             raise KeyProblem("target", "iobench's own cache is not what is checked; remove `cache`")
         return self
 
-    def patience_for_new_objects(self) -> float:
-        return self.patience
-
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         if not targets["target"].stores_bytes:
             raise InputError(f"{self.target.label} keeps nothing that could be checked; give a folder or a bucket")
-        plan = Plan(stored={"target": self.gpus * MIB}, work=self.gpus * self.rounds)
+        plan = Plan(stored={"target": self.gpus * MIB}, work=self.gpus * self.rounds, patience=self.patience)
         plan.workload = Workload(varies_load=True)
         plan.assumptions.append("A GPU first looks once all have made their change, so a briefer delay does not show.")
         return plan

@@ -1,6 +1,7 @@
 """What the checks' outcomes mean: the metrics, the finding and the table."""
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.run import Run
 from iobench.base.units import counted, format_time
 from iobench.patterns.consistency.ledger import ONLY_ON_FOLDERS, ConsistencyCheck, Outcome, outcome_of

@@ -13,7 +13,7 @@ from iobench.patterns.datasets.index import ExistingParquet, ExistingShards
 from iobench.patterns.datasets.listing import AT_ONCE, Search
 from iobench.patterns.datasets.locations import location_of
 from iobench.patterns.datasets.spec import DatasetSpec
-from iobench.patterns.pattern import Survey
+from iobench.patterns.plan import Survey
 
 # Enough for the magic bytes of every format.
 _HEAD = 512

@@ -1,6 +1,8 @@
 """Where a cache on this storage does not pay, or does not keep up."""
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import ClientBound, TooShort
 from iobench.analysis.findings.client import CLIENT_TITLE, more_cores
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics.client_load import ClientLoad, client_load_over
@@ -24,14 +26,14 @@ def client_bound(case: Case) -> Finding | None:
     if not (fetching.any() and client_load.is_at_limit):
         return None
     evidence = f"While chunks were fetched, {client_load.evidence}. The storage may be faster."
-    return Finding("client-bound", CLIENT_TITLE, evidence, more_cores(case), fixed_severity="warning", doubts=OF_SPEED)
+    return ClientBound(CLIENT_TITLE, evidence, more_cores(case), fixed_severity="warning", doubts=OF_SPEED)
 
 
 def loses_to_recomputing(case: Case, scale: float) -> Finding | None:
     """With smaller chunks, a request's fixed wait counts for too much. Only a loss even at that size is certain."""
     metrics, shown = case.metrics, case.run.shown
     rate, needed = metrics.get("kv.fetch_rate"), metrics.get("kv.break_even_bandwidth", 0.0)
-    if rate is None or rate >= needed * scale or case.has_named("client-bound"):
+    if rate is None or rate >= needed * scale or case.has_named(ClientBound):
         return None
     return Finding(
         "recompute-is-faster",
@@ -85,8 +87,7 @@ def few_fetches(case: Case) -> Finding | None:
     fetched = case.metrics.get("kv.storage_hit_chunks", 0)
     if fetched >= _FEWEST_FETCHED:
         return None
-    return Finding(
-        "too-short",
+    return TooShort(
         "Too few chunks were fetched to judge the storage",
         f"It gave {fetched:,} of {case.run.shown('kv.chunks')} chunks.",
         "Run for longer, raise `capacity`, or lower `ram`.",

@@ -18,6 +18,7 @@ from iobench.base.section import Count, KeyProblem, PositiveNumber, PositiveShar
 from iobench.base.units import GIB, format_size
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.target import Target
+from iobench.patterns.abilities import HasInputFiles
 from iobench.patterns.kv_cache import findings, metrics, report
 from iobench.patterns.kv_cache.conversations import Conversations, converse
 from iobench.patterns.kv_cache.index import Forecast, forecast
@@ -26,7 +27,8 @@ from iobench.patterns.kv_cache.requests import InferenceRequest
 from iobench.patterns.kv_cache.server import Server, Serving
 from iobench.patterns.kv_cache.store import ChunkStore
 from iobench.patterns.kv_cache.trace import read_trace
-from iobench.patterns.pattern import InFlight, Pattern, Plan
+from iobench.patterns.pattern import InFlight, Pattern
+from iobench.patterns.plan import Plan
 from iobench.results.document import ReportSection
 from iobench.results.workload import Workload
 
@@ -52,7 +54,7 @@ def _find_trace(path: Path, folder: Path) -> Path:
     raise KeyProblem("trace", f"{path} is not a file; check the path")
 
 
-class KvCache(Pattern):
+class KvCache(Pattern, HasInputFiles):
     reads_others_writes = True
     metric_definitions = metrics.DEFINITIONS
 

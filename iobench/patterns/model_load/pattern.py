@@ -7,7 +7,10 @@ from typing import Self
 
 from pydantic import model_validator
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import LatencyBound
+from iobench.analysis.hooks import Advises
 from iobench.analysis.job.shapes import ModelSpec
 from iobench.analysis.job.spec import GPUS_PER_NODE
 from iobench.analysis.run import Run
@@ -25,7 +28,8 @@ from iobench.patterns.imitation.storage_kinds import is_folder, is_imitated
 from iobench.patterns.model_load.libraries import AnyLibrary
 from iobench.patterns.model_load.library import LoadContext, WeightsLibrary
 from iobench.patterns.model_load.library_weights import LibraryWeights
-from iobench.patterns.pattern import GeneratedData, InFlight, Pattern, Plan
+from iobench.patterns.pattern import GeneratedData, InFlight, Pattern
+from iobench.patterns.plan import Plan
 from iobench.patterns.transfers import read_in_parallel, stretch_of
 from iobench.results.metric import Metric, Timing
 from iobench.results.workload import Workload
@@ -39,7 +43,7 @@ _METRICS = {
 }
 
 
-class ModelLoad(Pattern):
+class ModelLoad(Pattern, Advises):
     metric_definitions = _METRICS
 
     model: ModelSpec | None = None
@@ -167,8 +171,8 @@ class ModelLoad(Pattern):
             found["model_load.full_size_time"] = self._start_time + (times[0] - self._start_time) / self.scale
         return found
 
-    def own_advice(self, finding: Finding, case: Case) -> Finding:
-        if self.library and finding.id == "latency-bound":
+    def advise(self, finding: Finding, case: Case) -> Finding:
+        if self.library and isinstance(finding, LatencyBound):
             return replace(finding, remedy=self.library.against_waiting)
         return finding
 

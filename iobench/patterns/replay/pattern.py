@@ -13,7 +13,9 @@ from iobench.base.section import KeyProblem, Number
 from iobench.base.units import ceil_div, counted, format_time
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.target import Target
-from iobench.patterns.pattern import GeneratedData, Pattern, Plan, TargetUse
+from iobench.patterns.abilities import HasInputFiles
+from iobench.patterns.pattern import GeneratedData, Pattern, TargetUse
+from iobench.patterns.plan import Plan
 from iobench.patterns.replay.player import LARGEST_READ, WRITERS, Player, TracedFiles
 from iobench.results.files.trace import Trace
 from iobench.results.workload import Workload
@@ -21,7 +23,7 @@ from iobench.results.workload import Workload
 _STREAMS_AT_ONCE = 16
 
 
-class Replay(Pattern):
+class Replay(Pattern, HasInputFiles):
     trace: str
     think_scale: Annotated[Number, Field(ge=0, le=1000)] = 1.0
     _trace: Trace = PrivateAttr()

@@ -1,13 +1,11 @@
 """The keys that say what load a GPU puts on the storage."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
-    SerializerFunctionWrapHandler,
-    model_serializer,
     model_validator,
 )
 
@@ -29,11 +27,6 @@ def _part(value: object) -> float:
 
 
 Part = Annotated[float, BeforeValidator(_part), WRITTEN]
-
-
-def unlisted(default: Any) -> Any:
-    """A default that results do not list, so that they compare with those of earlier releases without remarks."""
-    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Mix(Section):
@@ -71,7 +64,7 @@ class LoadKeys(Section):
     access: Annotated[Literal["sequential", "random", "uniform"], choice("sequential", "random", "uniform")] = (
         "sequential"
     )
-    sharing: Annotated[Literal["split", "own", "same"], choice("split", "own", "same")] = unlisted("split")
+    sharing: Annotated[Literal["split", "own", "same"], choice("split", "own", "same")] = "split"
     objects: Objects | None = None
     object_size: Sizes
     request_size: Sizes | None = None
@@ -79,14 +72,12 @@ class LoadKeys(Section):
     laps: PositiveNumber | None = None
     rate: Rate | None = None
     requests_per_second: PositiveNumber | None = None
-    durable: bool = unlisted(True)
+    durable: bool = True
     fsync_every: Count | None = None
-    sync_writes: bool = unlisted(False)
-    lay_out: Annotated[Literal["written", "reserved", "empty"], choice("written", "reserved", "empty")] = unlisted(
-        "written"
-    )
-    fresh_bytes: bool = unlisted(True)
-    buffers: Buffers = unlisted("huge-pages")
+    sync_writes: bool = False
+    lay_out: Annotated[Literal["written", "reserved", "empty"], choice("written", "reserved", "empty")] = "written"
+    fresh_bytes: bool = True
+    buffers: Buffers = "huge-pages"
 
     @classmethod
     def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:
@@ -111,9 +102,3 @@ class Team(LoadKeys):
     """Some of the GPUs, with a load of their own. A key that it leaves out is the pattern's."""
 
     gpus: Annotated[Count, Field(le=MOST_GPUS)] = 1
-
-    @model_serializer(mode="wrap")
-    def _with_unlisted_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Left out, they would be read back as the pattern's, and not as their defaults."""
-        unlisted_keys = (key for key, field in LoadKeys.model_fields.items() if field.exclude_if)
-        return {**dump(self), **{key: getattr(self, key) for key in unlisted_keys}}

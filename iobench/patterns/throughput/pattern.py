@@ -13,11 +13,13 @@ from iobench.base.section import KeyProblem, Time, TimeOrZero, plain_key
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.target import Target
 from iobench.engine.phases import Phase
+from iobench.patterns.abilities import Cautions, PlainLoad
 from iobench.patterns.load_changes import JobShape, LoadChanges
-from iobench.patterns.pattern import GeneratedData, Pattern, Plan, TargetUse
+from iobench.patterns.pattern import GeneratedData, Pattern, TargetUse
+from iobench.patterns.plan import Plan
 from iobench.patterns.throughput import figures, planning
 from iobench.patterns.throughput.data import JoinedObjects
-from iobench.patterns.throughput.keys import LoadKeys, Team, unlisted
+from iobench.patterns.throughput.keys import LoadKeys, Team
 from iobench.patterns.throughput.load import SPARE_OBJECTS, Load
 from iobench.patterns.throughput.load_changes import ThroughputChanges
 from iobench.patterns.throughput.moving_blocks import MovingBlocks
@@ -30,11 +32,11 @@ _MOST_TEAMS = 256
 _WARM_UP_FROM = 0.5
 
 
-class Throughput(LoadKeys, Pattern):
+class Throughput(LoadKeys, Pattern, PlainLoad, Cautions):
     metric_definitions = figures.DEFINITIONS
 
     duration: Time | None = None
-    warmup: TimeOrZero = unlisted(0.0)
+    warmup: TimeOrZero = 0.0
     teams: Annotated[list[Team], Field(min_length=1, max_length=_MOST_TEAMS)] | None = None
 
     @classmethod
@@ -93,9 +95,6 @@ class Throughput(LoadKeys, Pattern):
     def changes_towards(self, job: JobShape, seconds: float) -> LoadChanges:
         return ThroughputChanges(self, job, seconds)
 
-    def reads_at_random(self) -> bool:
-        return self.access != "sequential"
-
     def most_parts(self) -> int:
         return min(map(self._most_parts_of, self.loads))
 
@@ -108,7 +107,9 @@ class Throughput(LoadKeys, Pattern):
         return max(1, min(load.keys.concurrency, load.objects // len(load.gpus) // needed))
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
-        return planning.plan(self.loads, targets["target"], self.duration, self.warmup, self.verify)
+        plan = planning.plan(self.loads, targets["target"], self.duration, self.warmup, self.verify)
+        plan.reads_at_random = self.access != "sequential"
+        return plan
 
     async def run(self, gpu: Gpu) -> None:
         load = next(load for load in self.loads if gpu.rank in load.gpus)

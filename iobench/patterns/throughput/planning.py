@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from iobench.base.errors import InputError
 from iobench.base.units import GIB, ceil_div, format_size, format_time
 from iobench.engine.io.target import Target
-from iobench.patterns.pattern import Plan
+from iobench.patterns.plan import Plan
 from iobench.patterns.throughput.load import MOST_GROWTH, Load
 from iobench.patterns.throughput.sizes import SizeRange, largest
 from iobench.results.workload import Workload

@@ -1,6 +1,8 @@
 """`noisy-neighbour`: a job was slower while another used the storage."""
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import ClientBound
 from iobench.base.units import format_rate, format_time
 from iobench.patterns.together.interference import Interference, main_interference
 from iobench.patterns.together.jobs import ConcurrentJobs, Job
@@ -37,7 +39,7 @@ def noisy_neighbour(concurrent: ConcurrentJobs, name: str, case: Case) -> Findin
     if interference is None or not interference.blame or case.is_closed:
         return None
     waiting, saving = _lost(case, job, interference)
-    is_the_clients = case.has_named("client-bound") and case.waiting + case.saving < NOTABLE <= waiting + saving
+    is_the_clients = case.has_named(ClientBound) and case.waiting + case.saving < NOTABLE <= waiting + saving
     if is_the_clients:
         return None
     culprit = concurrent.jobs[next(iter(interference.blame))]

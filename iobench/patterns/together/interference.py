@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iobench.analysis.compare.comparison import SMALLEST_CHANGE
-from iobench.analysis.diagnosis.case import NOTABLE
+from iobench.analysis.diagnosis.finding import NOTABLE
 from iobench.analysis.findings.too_short import FEWEST_STEPS
 from iobench.patterns.together.jobs import UTILIZATION, ConcurrentJobs, Job
 from iobench.results.measured.timeline import Floats

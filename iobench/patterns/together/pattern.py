@@ -8,14 +8,15 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from iobench.analysis.hooks import AnalysisHooks, Rule
+from iobench.analysis.hooks import Rule
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.analysis.run import Run
 from iobench.base.section import KeyProblem
-from iobench.engine.gpu import Gpu
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.target import Target
-from iobench.patterns.pattern import Member, Pattern, Plan, TargetUse
+from iobench.patterns.abilities import Cautions, HasInputFiles, Inspects, input_files_of
+from iobench.patterns.composite import Composite, Member
+from iobench.patterns.plan import Plan
 from iobench.patterns.together import metrics, report
 from iobench.patterns.together.findings import noisy_neighbour
 from iobench.patterns.together.jobs import ConcurrentJobs, scope_alone, scope_of
@@ -27,7 +28,7 @@ from iobench.results.workload import Workload
 _MOST_JOBS = 16
 
 
-class Together(Pattern):
+class Together(Composite, Inspects, HasInputFiles, Cautions):
     members_key = "jobs"
     metric_definitions = metrics.DEFINITIONS
 
@@ -54,17 +55,12 @@ class Together(Pattern):
                 clauses[inner] = text
         return Member(job.name, scope, job.run.model_copy(update={"name": job.name, "require": clauses}), start)
 
-    def stages(self) -> list[list[Member]]:
-        # The jobs run alone afterwards, so that no cache that they have warmed can hide what they do to each other.
-        at_once = [self._member(job, scope_of(job.name), job.start, job.run.require) for job in self.jobs]
-        in_turn = [[self._member(job, scope_alone(job.name), 0.0, {})] for job in self.jobs if self.alone]
-        return [at_once, *in_turn]
+    def at_once(self) -> list[Member]:
+        return [self._member(job, scope_of(job.name), job.start, job.run.require) for job in self.jobs]
 
-    async def run(self, gpu: Gpu) -> None:
-        raise TypeError("each job runs its own pattern")
-
-    def named_targets(self) -> dict[str, TargetUse]:
-        return {f"{job.name}.{name}": place for job in self.jobs for name, place in job.run.named_targets().items()}
+    def afterwards(self) -> list[Member]:
+        # Not before, so that no cache that they have warmed can hide what they do to each other.
+        return [self._member(job, scope_alone(job.name), 0.0, {}) for job in self.jobs if self.alone]
 
     def gpus_per_group(self) -> int:
         """The fewest GPUs that keep the jobs' proportions."""
@@ -84,10 +80,10 @@ class Together(Pattern):
         return {
             f"jobs.{index}.run.{key}": path
             for index, job in enumerate(self.jobs)
-            for key, path in job.run.input_files().items()
+            for key, path in input_files_of(job.run).items()
         }
 
-    async def inspect(self, connections: Mapping[str, Connection]) -> Pattern:
+    async def inspect(self, connections: Mapping[str, Connection]) -> Self:
         jobs = []
         for job in self.jobs:
             own = {
@@ -95,7 +91,8 @@ class Together(Pattern):
                 for name in job.run.named_targets()
                 if (key := f"{job.name}.{name}") in connections
             }
-            jobs.append(job.model_copy(update={"run": await job.run.inspect(own)}))
+            run = await job.run.inspect(own) if isinstance(job.run, Inspects) else job.run
+            jobs.append(job.model_copy(update={"run": run}))
         return self.model_copy(update={"jobs": jobs})
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
@@ -115,9 +112,6 @@ class Together(Pattern):
 
     def _concurrent(self, run: Run) -> ConcurrentJobs:
         return ConcurrentJobs(run, {job.name: job.start for job in self.jobs})
-
-    def hooks_of_member(self, scope: str) -> AnalysisHooks:
-        return next(member.pattern for member in self.members() if member.scope == scope)
 
     def rules_for_member(self, scope: str, whole: Run) -> Sequence[Rule]:
         concurrent = self._concurrent(whole)

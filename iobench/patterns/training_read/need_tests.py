@@ -5,8 +5,9 @@ from typing import Any
 
 from iobench.analysis.job.needs import ReadNeed
 from iobench.base.units import counted, format_size, rounded_down, written_rate
+from iobench.patterns.abilities import NeedTest
 from iobench.patterns.checkpoint.keys import CheckpointInTraining
-from iobench.patterns.pattern import NeedTest, Pattern
+from iobench.patterns.pattern import Pattern
 
 Keys = dict[str, Any]
 # An epoch of a trial has at most this many steps, or so many for each batch that can come before the first step.

@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import PrivateAttr, model_validator
 
-from iobench.analysis.diagnosis.case import Case, Finding
-from iobench.analysis.hooks import Rule
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.hooks import Advises, OffersChanges, Rule
 from iobench.analysis.job.needs import Need
 from iobench.analysis.run import Run
 from iobench.base.errors import InputError
@@ -24,6 +25,7 @@ from iobench.engine.io.payload import derive_seed
 from iobench.engine.io.target import Target
 from iobench.engine.permutation import normal
 from iobench.engine.shared_bytes import SharedBytes
+from iobench.patterns.abilities import HasLoader, HasProbes, NeedTest, ReadsExistingData, StatesNeeds, Variant
 from iobench.patterns.checkpoint.analysis import findings as save_findings
 from iobench.patterns.checkpoint.analysis import metrics as save_metrics
 from iobench.patterns.checkpoint.analysis import report as save_report
@@ -38,7 +40,8 @@ from iobench.patterns.datasets.index import ExistingShards
 from iobench.patterns.datasets.locations import target_for
 from iobench.patterns.datasets.shards import Shards
 from iobench.patterns.datasets.spec import DatasetSpec
-from iobench.patterns.pattern import GeneratedData, InFlight, NeedTest, Pattern, Plan, Survey, TargetUse, Variant
+from iobench.patterns.pattern import GeneratedData, InFlight, Pattern, TargetUse
+from iobench.patterns.plan import Plan, Survey
 from iobench.patterns.training_read.analysis import findings, probes, too_short
 from iobench.patterns.training_read.analysis import mlperf as mlperf_rules
 from iobench.patterns.training_read.analysis.advice import advice
@@ -65,7 +68,7 @@ _REQUEST_SIZE = 8 * MIB
 _OF_SAVES = "checkpoint."
 
 
-class TrainingRead(Pattern):
+class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds, Advises, OffersChanges):
     metric_definitions = save_metrics.DEFINITIONS | mlperf_rules.DEFINITIONS | findings.DEFINITIONS
 
     dataset: DatasetSpec
@@ -183,8 +186,8 @@ class TrainingRead(Pattern):
     def generated_data(self) -> GeneratedData | None:
         return None if self.dataset.url else self._generated()
 
-    def read_data(self) -> Shards | None:
-        return self._data()
+    def existing_data(self) -> Shards | None:
+        return self._existing
 
     def most_parts(self) -> int:
         return self.readers
@@ -193,7 +196,7 @@ class TrainingRead(Pattern):
         if saves := self._saves():
             saves.check_hosts(hosts)
 
-    async def inspect(self, connections: Mapping[str, Connection]) -> Pattern:
+    async def inspect(self, connections: Mapping[str, Connection]) -> Self:
         if not self.dataset.url:
             return self
         found = self.changed({})
@@ -214,6 +217,7 @@ class TrainingRead(Pattern):
         release, decode_time = self.library.release if self.library else None, self.batch_size * self.decode_time
         loader = Loader(self.step_time, self.readers, self.prefetch, library=release, decode_time=decode_time)
         plan = Plan(facts={"order": self.order, "request_size": self.request_size}, survey=self._survey)
+        plan.reads_at_random = not self._streams
         if self._data() is None:
             plan.assumptions.append("An existing dataset's size and demand are known only after a look: add --inspect.")
         else:
@@ -271,10 +275,7 @@ class TrainingRead(Pattern):
         keys = rehearsal_keys(loader, self.dataset, self.gpus, self.batch_size)
         return self.changed(keys) if keys else None
 
-    def reads_at_random(self) -> bool:
-        return not self._streams
-
-    def without_barrier(self, workload: Workload) -> Pattern | None:
+    def without_barrier(self, workload: Workload) -> Pattern:
         assert workload.loader
         # With a whole epoch to fetch ahead, no reader waits for a step.
         prefetch = max(self.prefetch, ceil_div(workload.loader.steps_per_epoch, self.readers))
@@ -288,12 +289,9 @@ class TrainingRead(Pattern):
             tests.append(saves_test(saves, keys_of_saves(keys, self.checkpoint, self.step_time), gpus, need))
         return tests
 
-    def probe_variants(self, change: Mapping[str, Any], room: int) -> dict[str, Variant]:
-        return probes.variants(self, self._loading, change, room)
-
-    def write_variants(self, case: Case, rooms: Mapping[str, int]) -> dict[str, Variant]:
-        saves = self._saves()
-        return save_variants(self, saves, case, rooms, _OF_SAVES) if saves else {}
+    def probe_variants(self, case: Case, change: Mapping[str, Any], rooms: Mapping[str, int]) -> dict[str, Variant]:
+        of_loader, saves = probes.variants(self, self._loading, change, rooms["target"]), self._saves()
+        return of_loader | (save_variants(self, saves, case, rooms, _OF_SAVES) if saves else {})
 
     def _step_times(self) -> Iterator[float]:
         if not self.step_time_stdev:
@@ -338,12 +336,12 @@ class TrainingRead(Pattern):
         assert self.library and case.run.workload.loader
         return self.library.against_amplification(case.run.gpus, case.run.workload.loader, self._reads_a_folder)
 
-    def own_advice(self, finding: Finding, case: Case) -> Finding:
+    def advise(self, finding: Finding, case: Case) -> Finding:
         if saves := self._saves():
             finding = save_findings.advice(finding, case, saves, _OF_SAVES)
         return advice(finding, case, self.library.against_waiting if self.library else None)
 
-    def own_changes(self, case: Case) -> None:
+    def offer_changes(self, case: Case) -> None:
         if saves := self._saves():
             save_findings.offer_change(case, saves, _OF_SAVES)
         can_grow = self._streams and self.dataset.format != "parquet"

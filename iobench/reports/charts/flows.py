@@ -5,7 +5,7 @@ from collections.abc import Collection
 from itertools import cycle
 
 from iobench.reports.charts import canvas
-from iobench.results.files.tables import Columns
+from iobench.results.loaded import Columns
 from iobench.results.measured.measurement import MAIN_PHASE, Flow, Role
 from iobench.results.summary import MeasuredSummary
 

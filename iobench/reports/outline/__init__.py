@@ -6,9 +6,12 @@ from iobench.reports.verdict import verdict_of
 from iobench.results.document import Document
 from iobench.results.summary import ContractSummary, ExplanationSummary, MeasuredSummary, Summary, SweepSummary
 
+_RESUMED_BY = {"contract": "validate", "sweep": "sweep"}
+
 
 def _state(summary: Summary) -> list[str]:
-    how_to_go_on = ["`iobench validate --resume FOLDER` goes on from here."] if summary.kind == "contract" else []
+    resuming = _RESUMED_BY.get(summary.kind)
+    how_to_go_on = [f"`iobench {resuming} --resume FOLDER` goes on from here."] if resuming else []
     if summary.heartbeat:
         process = f"process {summary.heartbeat.pid} on {summary.heartbeat.host}"
         if summary.is_running:

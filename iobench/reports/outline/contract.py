@@ -1,10 +1,9 @@
 """The report of a contract."""
 
 from iobench.analysis.metrics.catalogue import Catalogue
-from iobench.base.units import counted
 from iobench.reports.outline.costs import cost_headline, costs_section
 from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally
-from iobench.reports.outline.set_up import pattern_table
+from iobench.reports.outline.set_up import pattern_table, resumptions
 from iobench.reports.verdict import badge
 from iobench.results.document import Block, Cell, Chart, Document, Link, Paragraph, ReportSection, Table
 from iobench.results.summary import ContractSummary, TestSummary
@@ -63,14 +62,7 @@ def _course(summary: ContractSummary) -> list[str]:
     notes = list(summary.assumptions)
     if summary.skipped:
         notes.append(f"These tests were left out: {', '.join(summary.skipped)}.")
-    for one in summary.resumed:
-        version = "" if one.version == summary.versions.get("iobench") else f", with iobench {one.version}"
-        notes.append(f"It was resumed at {one.started}, on {counted(one.hosts, 'host')}{version}.")
-    notes += [
-        f"A run was made again, since it had not finished: {(one.error or '').rstrip('.')}. It is kept in {one.folder}."
-        for one in summary.earlier_attempts
-    ]
-    return notes
+    return notes + resumptions(summary)
 
 
 def _job_costs(summary: ContractSummary) -> list[ReportSection]:

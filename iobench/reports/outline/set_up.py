@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from iobench.base.section import SIZES_THAT_COUNT
-from iobench.base.units import format_rate, format_size, some_of
+from iobench.base.units import counted, format_rate, format_size, some_of
 from iobench.reports.verdict import target_text
 from iobench.results.document import Block, Bullets, Cell, Paragraph, ReportSection, Table
 from iobench.results.parts import HostFacts, TargetFacts
-from iobench.results.summary import Summary, SweepSummary
+from iobench.results.summary import ResumableSummary, Summary, SweepSummary
 
 _TARGET_DETAILS = (
     "endpoint",
@@ -117,4 +117,15 @@ def closing_sections(summary: Summary) -> list[ReportSection]:
     return [
         ReportSection("Assumptions", [assumptions], on_terminal=bool(summary.metrics)),
         ReportSection("Set-up", blocks, on_terminal=False),
+    ]
+
+
+def resumptions(summary: ResumableSummary) -> list[str]:
+    notes = []
+    for one in summary.resumed:
+        version = "" if one.version == summary.versions.get("iobench") else f", with iobench {one.version}"
+        notes.append(f"It was resumed at {one.started}, on {counted(one.hosts, 'host')}{version}.")
+    return notes + [
+        f"A run was made again, since it had not finished: {(one.error or '').rstrip('.')}. It is kept in {one.folder}."
+        for one in summary.earlier_attempts
     ]

@@ -4,6 +4,7 @@ from iobench.analysis.metrics.catalogue import Catalogue, warmths
 from iobench.base.units import counted, format_rate, format_share
 from iobench.reports.outline.costs import costs_section
 from iobench.reports.outline.judgement import checks_table, own_key_figures
+from iobench.reports.outline.set_up import resumptions
 from iobench.reports.verdict import badge
 from iobench.results.document import Block, Cell, Chart, Document, Link, Paragraph, ReportSection, Table
 from iobench.results.summary import Point, Scaling, SweepSummary
@@ -65,7 +66,9 @@ def _scaling(scaling: Scaling | None) -> list[Block]:
 
 def fill(document: Document, summary: SweepSummary) -> None:
     catalogue = Catalogue.of(summary)
-    document.headline = document.headline or [f"{counted(len(summary.points), 'point')} measured."]
+    if not (document.headline and summary.is_complete):
+        document.headline.insert(0, f"{counted(len(summary.points), 'point')} measured.")
+    document.notes += resumptions(summary)
     if summary.max_gpus:
         document.figures.append(("Most GPUs that met every requirement", f"{summary.max_gpus:,}"))
     chart = Chart("sweep", "Each dot is one finished run. A ring marks a knee.")

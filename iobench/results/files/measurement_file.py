@@ -1,10 +1,9 @@
-"""A run as it was measured, saved before any analysis: `measurement.json.gz` and the Parquet tables."""
+"""Saves and loads a raw run: `measurement.json.gz`, and the Parquet tables beside it."""
 
 import gzip
 import json
 import zlib
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +29,7 @@ from iobench.results.measured.measurement import (
     Visit,
     WorkerHealth,
 )
+from iobench.results.measured.raw import RawRun
 from iobench.results.measured.timeline import BINS, Timeline
 from iobench.results.record import Metrics, Record
 from iobench.results.summary import RunSummary
@@ -38,19 +38,6 @@ MEASUREMENT_FILE = "measurement.json.gz"
 MEASUREMENT_FORMAT = 1
 # The file is written while the probes wait, so speed matters more than size.
 _QUICK_COMPRESSION = 1
-
-
-@dataclass
-class RawRun:
-    # What ran, where, and how it ended. It has no figures yet.
-    summary: RunSummary
-    # The metrics of the plan.
-    planned: Metrics
-    # The host of each GPU.
-    gpu_hosts: list[str]
-    measurement: Measurement
-    # By scope, the runs of the summary's members.
-    members: dict[str, "RawRun"] = field(default_factory=dict)
 
 
 class _StoredWorker(Record):

@@ -11,13 +11,16 @@ from pydantic import TypeAdapter, ValidationError
 
 from iobench.base.errors import InputError
 from iobench.results.files.migration import is_from_first_release, migrate
-from iobench.results.files.tables import Columns, load_table
+from iobench.results.files.tables import load_table
 from iobench.results.files.writing import replacing, to_json
+from iobench.results.loaded import Columns
 from iobench.results.summary import ALWAYS_PRESENT, FORMAT, AnySummary, Summary
 
 SUMMARY_FILE = "summary.json"
 # In a contract's result: every test, written out in place.
 CONTRACT_FILE = "contract.yaml"
+# In a sweep's: every point, likewise.
+SWEEP_FILE = "sweep.yaml"
 
 
 @cache

@@ -4,16 +4,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from iobench.base.errors import InputError
 from iobench.base.redact import redact_all
 from iobench.results.files.writing import replacing
+from iobench.results.loaded import Columns
 from iobench.results.measured.histogram import value_of
 from iobench.results.measured.measurement import Measurement, Request
 from iobench.results.summary import FORMAT
 
-Columns = dict[str, NDArray[Any]]
 COLUMNS = {
     "timeline": {"series": "string", "gpu": "int32", "start": "float64", "seconds": "float64", "value": "float64"},
     "histograms": {
@@ -45,6 +44,8 @@ TABLE_FILES = tuple(f"{name}.parquet" for name in COLUMNS)
 def load_table(folder: Path, name: str) -> Columns:
     import pyarrow.parquet
 
+    if name not in COLUMNS:
+        raise InputError(f"there is no table '{name}'; choose from {', '.join(COLUMNS)}")
     path = folder / f"{name}.parquet"
     if not path.exists():
         return {column: np.array([]) for column in COLUMNS[name]}

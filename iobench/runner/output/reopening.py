@@ -11,12 +11,14 @@ from iobench.analysis.run import Run
 from iobench.analysis.summary import present, summarize
 from iobench.base.faults import explain
 from iobench.base.log import log_error
-from iobench.patterns.registry import installed_definitions, restore_pattern
-from iobench.results.files.measurement_file import MEASUREMENT_FILE, RawRun, load_raw
+from iobench.patterns.registry import installed_definitions, restore_pattern, with_todays_keys
+from iobench.results.files.measurement_file import MEASUREMENT_FILE, load_raw
 from iobench.results.files.migration import is_from_first_release
 from iobench.results.files.result import SUMMARY_FILE, Result, load_result
+from iobench.results.loaded import LoadedResult
 from iobench.results.measured.measurement import Measurement
-from iobench.results.summary import RunSummary
+from iobench.results.measured.raw import RawRun
+from iobench.results.summary import ContractSummary, MeasuredSummary, RunSummary
 
 _KILLED = "Its data may be left, as the run was killed before it cleaned up"
 
@@ -50,6 +52,22 @@ def with_pattern_texts(result: Result) -> Result:
 
 def open_result(folder: str | os.PathLike[str] | Result) -> Result:
     return with_pattern_texts(folder if isinstance(folder, Result) else load_result(folder))
+
+
+def load_whole(result: Result) -> LoadedResult:
+    """For a comparison. Its patterns have today's keys, so that two releases' defaults are no difference."""
+    folder, summary = result.folder, result.record.model_copy(deep=True)
+    tests = summary.tests if isinstance(summary, ContractSummary) else []
+    summary.pattern = summary.pattern and with_todays_keys(summary.pattern)
+    for test in tests:
+        test.pattern = test.pattern and with_todays_keys(test.pattern)
+    inner = [repeat.folder for test in tests for repeat in test.runs if repeat.status == "complete"]
+    tables = {}
+    if isinstance(summary, MeasuredSummary):
+        inner = [member.scope for member in summary.members]
+        tables = {name: result.table(name) for name in ("timeline", "histograms")}
+    parts = {name: load_whole(load_result(folder / name)) for name in inner if (folder / name / SUMMARY_FILE).is_file()}
+    return LoadedResult(folder, folder.resolve(), summary, parts=parts, **tables)
 
 
 def _awaits_analysis(result: Result) -> bool:

@@ -1,20 +1,29 @@
-"""One run of a pattern that is made of others. Each member is a trial, and a line-up's are measured at once."""
+"""One run of a pattern that is made of others."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterable, Iterator
+from functools import partial
 
-from iobench.cluster.hosts import Hosts
-from iobench.cluster.pool import Pool
+from iobench.analysis.summary import summarize_members
+from iobench.base.errors import InputError, RunError
 from iobench.engine.layout import apportion
-from iobench.patterns.pattern import Member, Pattern
-from iobench.results.files.measurement_file import RawRun
+from iobench.patterns.composite import Composite, Member
+from iobench.patterns.pattern import BasePattern
+from iobench.results.files.measurement_file import save_raw
 from iobench.results.measured import concurrent
+from iobench.results.measured.raw import RawRun
 from iobench.results.parts import HostFacts, MemberFacts
-from iobench.runner import memory, planning
+from iobench.runner import memory
 from iobench.runner.measuring import measure_at_once
-from iobench.runner.output.files import Provenance
+from iobench.runner.output.reopening import analyse
+from iobench.runner.output.result_folder import UNFINISHED, ResultFolder
 from iobench.runner.pattern_run import PatternRun, Placement, unanalysed
-from iobench.runner.progress import Progress
-from iobench.runner.storage.open_targets import OpenTargets
+from iobench.runner.planning import PlannedRun
+from iobench.runner.room import check_room
+from iobench.runner.series.driver import Series, Step
+from iobench.runner.session import Session
+
+# The folder of the first step, which is the run's own.
+_AT_ONCE = ""
 
 
 def placements_of(members: list[Member], hosts: list[str]) -> dict[str, Placement]:
@@ -27,13 +36,13 @@ def placements_of(members: list[Member], hosts: list[str]) -> dict[str, Placemen
     return placements
 
 
-def joined(pattern: Pattern, whole: RawRun, members: dict[str, RawRun]) -> RawRun:
-    """`whole` with its members' runs, by scope, and the totals of its first line-up."""
+def joined(pattern: Composite, whole: RawRun, members: dict[str, RawRun]) -> RawRun:
+    """`whole` with its members' runs, by scope, and the totals of those that ran at once."""
     whole.members = members
     whole.summary.members = [
         MemberFacts(name=one.name, scope=one.scope, line_up=number, start=one.start, gpus=one.pattern.gpus)
-        for number, of_line_up in enumerate(pattern.stages())
-        for one in of_line_up
+        for number, of_step in enumerate([pattern.at_once(), *([alone] for alone in pattern.afterwards())])
+        for one in of_step
         if one.scope in members
     ]
     first = [facts for facts in whole.summary.members if facts.line_up == 0]
@@ -53,67 +62,68 @@ def joined(pattern: Pattern, whole: RawRun, members: dict[str, RawRun]) -> RawRu
     return whole
 
 
-class Ensemble:
-    """To a session it is what a trial is. `tidy` removes a line-up's data, so that the next finds none in a cache."""
+class ConcurrentRun(Series):
+    """The members run at once, and then those that run alone do so in turn."""
 
-    def __init__(
-        self,
-        pattern: Pattern,
-        hosts: Hosts,
-        open_targets: OpenTargets,
-        pool: Pool,
-        progress: Progress,
-        tidy: Callable[[bool], Awaitable[None]],
-    ) -> None:
-        self.pattern = pattern
-        self._hosts, self._pool, self._progress, self._tidy = hosts, pool, progress, tidy
-        self._line_ups = pattern.stages()
-        placements = placements_of(self._line_ups[0], list(dict.fromkeys(hosts.names))[: pattern.hosts])
-        self._trials = {
-            member.scope: PatternRun(member.pattern, hosts, open_targets, pool, progress, placements[member.name])
-            for member in pattern.members()
+    def __init__(self, session: Session, pattern: Composite, planned: PlannedRun, folder: ResultFolder | None) -> None:
+        self._pattern, self._planned, self._folder = pattern, planned, folder
+        self._placements = placements_of(pattern.at_once(), list(dict.fromkeys(session.hosts.names))[: pattern.hosts])
+        # By scope, those that have begun.
+        self._runs: dict[str, PatternRun] = {}
+        # As it was last saved.
+        self.raw: RawRun | None = None
+
+    def steps(self) -> Iterator[Step]:
+        yield Step(self._pattern.name, "", _AT_ONCE, self._planned)
+        for member in self._pattern.afterwards():
+            alone = PlannedRun(member.pattern, self._planned.plan.members[member.scope])
+            yield Step(member.name, "", member.scope, alone, needs_new_data=True)
+
+    async def run(self, session: Session, step: Step) -> None:
+        """No probe is made. It would run without the other members, and so test something else."""
+        alone = [member for member in self._pattern.afterwards() if member.scope == step.folder]
+        members, plans = alone or self._pattern.at_once(), self._planned.plan.members
+        runs = {
+            one.scope: PatternRun(session, one.pattern, plans[one.scope], self._placements[one.name]) for one in members
         }
-        self._begun = list(self._line_ups[0])
+        self._runs |= runs
+        try:
+            for run in runs.values():
+                await run.look()
+            await session.hosts.each(_check_room(runs.values()))
+            for run in runs.values():
+                await run.prepare()
+            entries = [runs[member.scope].entry(member.start) for member in members]
+            title = f"Measuring {step.folder}".strip()
+            await measure_at_once(self._pattern.name, entries, session.hosts, session.pool, session.progress, title)
+        finally:
+            session.uploads_possible |= any(run.uploads_possible for run in runs.values())
 
-    @property
-    def has_finished(self) -> bool:
-        return all(trial.has_finished for trial in self._trials.values())
+    def save(self, session: Session) -> None:
+        folder, reason = self._folder, session.hosts.reason
+        if folder is None or (isinstance(reason, InputError) and self.raw is None):
+            return
+        members = {scope: run.raw_run((), session.provenance) for scope, run in self._runs.items()}
+        for scope, run in self._runs.items():
+            members[scope].summary.end_with(None if run.has_finished else reason)
+        whole = unanalysed(self._pattern, self._planned.plan, self._planned.notes, session.provenance)
+        is_whole = self.has_ended and all(run.has_finished for run in self._runs.values())
+        whole.summary.end_with(None if is_whole else reason or RunError(UNFINISHED))
+        self.raw = joined(self._pattern, whole, members)
+        folder.save_measurement(partial(save_raw, folder.path, self.raw))
+        # After the last step, the run is analysed and saved as any other is.
+        if not (self.has_ended or reason):
+            folder.update(so_far := analyse(self.raw, self._pattern, folder.path))
+            if so_far.analysis != "none":
+                save_members(session, folder, self.raw, self._pattern, with_reports=False)
 
-    @property
-    def uploads_possible(self) -> bool:
-        return any(self._trials[member.scope].uploads_possible for member in self._begun)
 
-    async def measure(self) -> None:
-        await self._measure(self._line_ups[0], "Measuring")
-        for members in self._line_ups[1:]:
-            await self._tidy(self.uploads_possible)
-            self._begun += members
-            await self._measure(members, f"Measuring {', '.join(member.scope for member in members)}")
+async def _check_room(runs: Iterable[PatternRun]) -> None:
+    needs = [await run.room_needed() for run in runs]
+    space = [need for of_places, _ in needs for need in of_places]
+    check_room(space, memory.side_by_side([peak for _, peak in needs]))
 
-    async def _measure(self, members: list[Member], title: str) -> None:
-        trials = [self._trials[member.scope] for member in members]
-        for trial in trials:
-            await trial.look()
-        await self._hosts.each(self._check_room(trials))
-        for trial in trials:
-            await trial.prepare()
-        entries = [trial.entry(member.start) for member, trial in zip(members, trials, strict=True)]
-        await measure_at_once(self.pattern.name, entries, self._hosts, self._pool, self._progress, title)
 
-    @staticmethod
-    async def _check_room(trials: list[PatternRun]) -> None:
-        needs = [await trial.room_needed() for trial in trials]
-        space = [need for of_places, _ in needs for need in of_places]
-        planning.check_room(space, memory.side_by_side([peak for _, peak in needs]))
-
-    def raw_run(self, notes: list[str], provenance: Provenance) -> RawRun:
-        members = {}
-        for member in self._begun:
-            trial = self._trials[member.scope]
-            members[member.scope] = raw = trial.raw_run([], provenance)
-            raw.summary.end_with(None if trial.has_finished else self._hosts.reason)
-        whole = unanalysed(self.pattern, planning.make_plan(self.pattern), notes, provenance)
-        return joined(self.pattern, whole, members)
-
-    async def probe(self, raw: RawRun | None) -> None:
-        """None is made. A probe would run without the other members, and so test something else."""
+def save_members(session: Session, folder: ResultFolder, raw: RawRun, pattern: BasePattern, with_reports: bool) -> None:
+    for scope, summary in summarize_members(raw, pattern).items():
+        session.inner_folder(folder, scope).save(summary, with_reports)

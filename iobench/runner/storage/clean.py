@@ -1,4 +1,4 @@
-"""`iobench clean`: removes the marked folders of a target that no living run uses."""
+"""Removes the marked folders of a target that no living run uses."""
 
 from typing import Any
 

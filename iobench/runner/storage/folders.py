@@ -57,9 +57,8 @@ class Folders:
         found = self._names[self._open_targets.maker_of(self._places[name].target)].get((kind, name))
         return f"{found}/" if found else ""
 
-    async def check(self, targets: Mapping[str, TargetFacts]) -> None:
+    async def check(self, targets: Mapping[str, TargetFacts], patience: float) -> None:
         """Write and read in each, and add to its facts."""
-        patience = self._pattern.patience_for_new_objects()
         for name, place in self._places.items():
             if folder := self._folder("run", name):
                 self.notes += await self._open_targets.try_folder(place.target, folder, targets[name], patience)

@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from iobench.base.errors import CorruptionError, NotFoundError, StorageError
 from iobench.base.units import KIB, format_time
+from iobench.cluster.hosts import Hosts
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.payload import Payload, derive_seed
 from iobench.engine.io.target_registry import make_target
 from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import Runtime
+from iobench.host import conditions
 from iobench.results.parts import TargetFacts
 from iobench.runner.storage.marked_folder import MARKER
 
@@ -140,3 +142,9 @@ async def notes_on_writes(connection: Connection) -> list[str]:
     if keeps is None:
         return [f"The bucket may be versioned, which this login cannot look up. If so, {stays}."]
     return [f"The bucket is versioned, so {stays}."] if keeps else []
+
+
+async def warnings_of_all_hosts(hosts: Hosts, targets: Iterable[TargetFacts]) -> list[str]:
+    """What would spoil a trial. All tasks call it, and only task 0 gets the warnings."""
+    found = await hosts.gather(conditions.here(targets), root_only=True)
+    return conditions.warnings([(hosts.names[task], own) for task, own in found.items()]) if hosts.is_root else []

@@ -113,7 +113,7 @@ from iobench.cluster.hosts import Hosts
 from iobench.cluster.hub import Hub
 from iobench.engine.collectives import Contribution
 from iobench.engine.layout import Layout, Task
-from iobench.runner.session import in_session
+from iobench.runner.event_loop import in_session
 
 hosts, heard, sent = Hosts(), [], []
 send = hosts.send

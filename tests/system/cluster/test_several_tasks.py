@@ -54,7 +54,7 @@ def test_validate_and_sweep_work_and_a_task_may_have_no_gpu(iobench):
 ENDING = """
 import os, signal, time
 from iobench.cluster import hosts, mpi
-from iobench.runner.session import in_session
+from iobench.runner.event_loop import in_session
 
 mpi._HEARTBEAT = 0
 team = hosts.Hosts()

@@ -10,6 +10,7 @@ from tests.support.recipes import FIO
 
 
 @pytest.mark.paced
+@pytest.mark.long
 def test_the_rungs_of_a_loader_match_the_values_worked_by_hand(iobench, tmp_path, bucket, proxy):
     # A GET waits 200 ms, and all share 24 MB/s. Busy cores add up to 15 ms, which must stay within the tolerance.
     proxy.rule = lambda request: Fault(delay=0.2) if request.is_data and request.method == "GET" else None

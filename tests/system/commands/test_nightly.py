@@ -30,6 +30,7 @@ def test_with_no_target_it_starts_a_minio_and_stops_it(iobench, tmp_path):
 
 
 @pytest.mark.paced
+@pytest.mark.long
 def test_from_a_wheel_two_equal_nights_pass_and_a_third_of_the_bandwidth_fails(iobench, tmp_path, bucket, proxy):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")

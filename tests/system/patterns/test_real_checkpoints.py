@@ -26,7 +26,8 @@ SAVES = {
 
 
 @pytest.fixture(autouse=True)
-def _libraries(without_html):
+def _libraries(without_html, monkeypatch):
+    monkeypatch.setenv("JOB_IS_NOT_TIMED", "1")
     need_modules(*STATE_MODULES)
 
 

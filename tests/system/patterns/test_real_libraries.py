@@ -29,7 +29,8 @@ LOADER = {"batch_size": 4, "readers": 2, "step_time": 0.001}
 
 
 @pytest.fixture(autouse=True)
-def _libraries(without_html):
+def _libraries(without_html, monkeypatch):
+    monkeypatch.setenv("JOB_IS_NOT_TIMED", "1")
     need_modules(*MODULES)
 
 

@@ -49,6 +49,7 @@ def check_replays(iobench, truth, bucket, proxy):
     assert bucket.objects() == before
 
 
+@pytest.mark.long
 def test_a_pytorch_job(iobench, tmp_path, bucket, proxy):
     need(find_spec("torch"), "PyTorch")
     (data := tmp_path / "private-data").mkdir()

@@ -9,7 +9,7 @@ import pytest
 from tests.support.needs import need_programs
 from tests.support.paths import ROOT
 
-UNPACED, PACED, QUICK = "tests/system -m not paced", "tests/system -m paced", "--ignore=tests/system"
+UNPACED, PACED, QUICK = "tests/system -m not paced", "tests/system -m paced", "tests/unit tests/integration"
 RUNS = {"test": [QUICK], "test-system": [UNPACED, PACED], "test-all": [QUICK, UNPACED, PACED]}
 
 

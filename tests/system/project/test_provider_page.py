@@ -37,6 +37,7 @@ def two_providers(tmp_path):
 
 
 @pytest.mark.paced
+@pytest.mark.long
 def test_the_pages_commands_rank_two_minios(iobench, tmp_path, two_providers):
     commands = [
         shlex.split(line) for block in re.findall(r"(?s)```bash\n(.*?)```", PAGE) for line in block.splitlines()

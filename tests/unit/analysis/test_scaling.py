@@ -5,7 +5,7 @@ from pytest import approx
 
 from iobench.analysis.job.scaling import knee, project
 from iobench.analysis.summary import summarize
-from iobench.commands.sweep.command import point_of
+from iobench.commands.sweep.summary import point_of
 from iobench.config.patterns import open_pattern
 from iobench.results.summary import Point
 from iobench.results.workload import Workload

@@ -12,6 +12,7 @@ from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import InputError
 from iobench.results.files.tables import save_tables
 from iobench.results.measured.measurement import Flow, Measurement
+from iobench.runner.output.reopening import load_whole
 from tests.support.files import call, refused
 from tests.support.summaries import empty_summary, finding, save_summary
 
@@ -44,7 +45,7 @@ def span(name, start, end, number=0):
 
 
 def noise_in(result):
-    return RunNoise(result, Catalogue(result.record.definitions))
+    return RunNoise(load_whole(result), Catalogue(result.record.definitions))
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ def test_standard_input(monkeypatch):
         ("  ", "\xa0\xa0", 6, "no-break space"),
         (": ", ":\xa0", 1, "no-break space"),
         ("gpus: ", "gpus:\xa0", 3, "no-break space"),
-        ("de test", "de\xa0test", 4, "no-break space"),
+        ("name: job", "name: my\xa0job", 2, "no-break space"),
         ('90%"', '90%"\xa0', 14, "no-break space"),
         ('">= 90%"', "“>= 90%”", 14, "curly quotes"),
         ("name: job", "name: ‘job’", 2, "curly quotes"),
@@ -167,7 +167,7 @@ UNREADABLE = {
     "an alias to itself": ("a: &a [*a]", "aliases expand"),
     "latin-1": (CLEAN.encode("latin-1"), "job.yaml:4: this is not UTF-8"),
     "latin-1 after a mark": (b"\xef\xbb\xbf\n\n\xe9", "job.yaml:3: this is not UTF-8"),
-    "utf-16": (CLEAN.encode("utf-16"), "job.yaml:1: this is not UTF-8 text; save the file as UTF-8"),
+    "utf-32": (CLEAN.encode("utf-32"), "save the file as UTF-8"),
     "utf-16 without a mark": (changed("é", "e").encode("utf-16-be"), "save the file as UTF-8"),
     "empty": ("# nothing\n", "expected keys"),
     "a list": ("- a\n", "expected keys"),
@@ -233,3 +233,14 @@ def test_a_damaged_file_gives_a_pattern_or_a_clean_error(trials):
         except InputError as error:
             assert str(error).startswith("file")
             assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_the_utf_16_of_powershell_gives_the_same_plan(encoding):
+    as_saved = ("\ufeff" + CLEAN.replace("\n", "\r\n")).encode(encoding)
+    assert planned(write(as_saved)) == planned(write(CLEAN))
+
+
+def test_a_whole_path_keeps_its_no_break_space():
+    pattern = planned(write("pattern: limits\ntarget: /data/my\xa0set\n"))["pattern"]
+    assert pattern["target"]["url"] == "/data/my\xa0set"

@@ -91,12 +91,12 @@ def test_what_cannot_be_run_is_refused_by_name(lines, message):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CLEAN.encode("utf-16"), ":1: this is not UTF-8"),
+        (b"\xe9" + CLEAN.encode(), ":1: this is not UTF-8"),
         (CLEAN.encode("utf-16-le"), "save the file as UTF-8"),
         (f"```ini\n{CLEAN}```\n", ":1: this is a Markdown code fence"),
         (CLEAN.replace("libaio", "“libaio”"), ":2: there are curly quotes"),
     ],
-    ids=["UTF-16", "UTF-16 without a mark", "fence", "curly quotes"],
+    ids=["Latin-1", "UTF-16 without a mark", "fence", "curly quotes"],
 )
 def test_a_file_that_has_to_be_saved_again_says_so(name, content, cause):
     assert cause in refused("plan", write(content, name))
@@ -112,11 +112,11 @@ def test_options_without_effect_are_listed():
     ("lines", "expected"),
     [
         (["rw=write"], {"durable": False, "lay_out": "reserved", "fresh_bytes": False, "buffers": "malloc"}),
-        (["rw=write", "fsync=8", "fallocate=none"], {"durable": None, "fsync_every": 8, "lay_out": "empty"}),
-        (["rw=write", "sync=1", "overwrite=1"], {"durable": None, "sync_writes": True, "lay_out": None}),
+        (["rw=write", "fsync=8", "fallocate=none"], {"durable": True, "fsync_every": 8, "lay_out": "empty"}),
+        (["rw=write", "sync=1", "overwrite=1"], {"durable": True, "sync_writes": True, "lay_out": "written"}),
         (["rate=10m", "rate_iops=,50"], {"rate": 10 * MIB, "requests_per_second": None}),
         (["runtime=500ms"], {"duration": 0.5, "laps": 1}),
-        (["invalidate=0", "mem=mmaphuge"], {"page_cache": "keep", "buffers": None}),
+        (["invalidate=0", "mem=mmaphuge"], {"page_cache": "keep", "buffers": "huge-pages"}),
         (["iomem_align=4k"], {"buffers": "pages"}),
     ],
 )
@@ -129,7 +129,7 @@ def test_settings_change_the_recipe_or_its_pattern():
     assert keys(job("nrfiles=2"), "--gpus", "3")["objects"] == 6
     assert keys(FIO["crusoe"], *sets("fio.section=iops", "fio.numjobs=2", "duration=3s"))["gpus"] == 2
     assert keys(CLEAN, *sets("target.client=native"))["target"]["client"] == "native"
-    assert "direct" not in yaml.safe_dump(keys(CLEAN, "--target", "null://")["target"]).replace("direct: false", "")
+    assert "direct" not in yaml.safe_dump(keys(CLEAN, "--target", "null://")["target"])
 
 
 def test_a_command_line_converts_like_its_file():

@@ -160,7 +160,7 @@ def test_a_key_belongs_to_the_target_that_has_it(target, cause):
 def test_another_targets_keys_may_stand_unset(url):
     unset = "Direct: 'no', anonymous: false, headers: {}, options: {}, prestage: false, endpoint: null"
     found = planned(write(f"{{pattern: shuffle, size_per_gpu: 1MB, target: {{url: '{url}', {unset}}}}}"))
-    assert (found["pattern"]["target"]["direct"], found["pattern"]["target"]["headers"]) == (False, {})
+    assert found["pattern"] == planned(write(f"{{pattern: shuffle, size_per_gpu: 1MB, target: '{url}'}}"))["pattern"]
 
 
 def test_a_datasets_url_is_checked_as_a_targets_is():

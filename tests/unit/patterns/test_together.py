@@ -200,7 +200,7 @@ def test_a_difference_that_chance_explains_is_no_loss():
 
 
 def test_hosts_are_dealt_by_gpus_where_there_are_enough():
-    members = open_pattern(jobs(a=loader(gpus=6), b=loader(gpus=2))).build().members()
+    members = open_pattern(jobs(a=loader(gpus=6), b=loader(gpus=2))).build().at_once()
     assert placements_of(members, list("wxyz")) == {"a": (["w", "x", "y"], 1), "b": (["z"], 1)}
     assert placements_of(members, ["w"]) == {"a": (["w"], 2), "b": (["w"], 2)}
     assert (apportion(3, [100, 1, 1]), apportion(8, [4, 2, 2]), apportion(7, [1, 2])) == ([1, 1, 1], [4, 2, 2], [2, 5])

@@ -9,7 +9,7 @@ import iobench
 from iobench.analysis.metrics.catalogue import GENERAL_METRICS
 from iobench.patterns.registry import installed_definitions, pattern_class, pattern_names
 
-GENERAL = ("analysis", "reports", "runner")
+GENERAL = ("analysis", "commands", "reports", "runner")
 # The names of these patterns are everyday words too, so they count only as strings of their own.
 EVERYDAY = {name: rf"""== ["']{name}["']|`{name}`""" for name in ("throughput", "limits", "together")}
 # Any workload, and any profile, can stand still for saves. The released names of that stay.

@@ -4,7 +4,7 @@ import pytest
 from matplotlib.colors import to_hex
 from pytest import approx
 
-from iobench.commands.sweep.command import _mark_knees
+from iobench.commands.sweep.summary import mark_knees
 from iobench.config.patterns import open_pattern
 from iobench.reports.charts import canvas, judged, over_time, totals
 from tests.support.simulation import limited
@@ -50,5 +50,5 @@ def test_a_sweeps_values_lie_in_order_and_to_scale(key, places):
 
 def test_the_knee_is_the_lowest_value_that_gains_no_more_in_whatever_order_they_ran():
     sweep = sweep_of("request_size", {"8MiB": 100.0, "4KiB": 10.0, "1MiB": 99.0})
-    _mark_knees(sweep, "read.throughput")
+    mark_knees(sweep, "read.throughput")
     assert [point.knee for point in sweep.points] == [False, False, True]

@@ -21,9 +21,9 @@ def test_a_saved_measurement_gives_the_same_summary(tmp_path, name):
 
 
 def test_each_general_rule_is_found_once():
-    rules = rules.general_rules()
+    found = rules.general_rules()
     assert (
-        len({rule.__module__ for rule in rules})
-        == len(rules)
+        len({rule.__module__ for rule in found})
+        == len(found)
         == len(list(Path(rules.general_findings.__path__[0]).glob("[!_]*.py")))
     )

@@ -6,13 +6,16 @@ from itertools import pairwise
 from statistics import median
 
 from iobench.analysis.diagnosis import mounts
-from iobench.analysis.diagnosis.case import AMPLIFIED, NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import AMPLIFIED, Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import SavingStall, TooShort
 from iobench.analysis.findings.saving import what_limits_saves
 from iobench.analysis.findings.too_short import TOO_SHORT
 from iobench.analysis.hooks import Rule, Turn, in_turn
 from iobench.base.units import counted, format_rate, format_size, format_time
 from iobench.patterns.checkpoint.analysis import remedies
 from iobench.patterns.checkpoint.analysis.interference import interference
+from iobench.patterns.checkpoint.analysis.kinds import DrainBacklog
 from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.patterns.checkpoint.saves import Saves
 from iobench.results.measured.measurement import Role, Span
@@ -90,8 +93,7 @@ def _backlog(case: Case, tier: Tier, due: dict[int, float]) -> Finding:
     title, stall = f"The {what} to {tier.name} falls behind", case.job_stall
     if stall and not stall.backlog:
         title += " in this run, but would keep up at the job's interval"
-    return Finding(
-        "drain-backlog",
+    return DrainBacklog(
         title,
         evidence,
         f"Leave at least {format_time(seconds)} between them{hint}, "
@@ -135,7 +137,7 @@ def tier_not_reached(case: Case) -> Finding | None:
     for tier in _saving(case).tiers:
         if f"tier.{tier.name}.write_time" not in case.metrics:
             evidence = f"It ended after {counted(case.times.steps, 'step')}, before any save to {tier.name} was due."
-            return Finding("too-short", TOO_SHORT, evidence, "Lower `every`, or run longer.", fixed_severity="warning")
+            return TooShort(TOO_SHORT, evidence, "Lower `every`, or run longer.", fixed_severity="warning")
     return None
 
 
@@ -184,7 +186,7 @@ def _remedy(case: Case, keys: CheckpointKeys, prefix: str) -> str:
 
 def advice(finding: Finding, case: Case, saves: Saves, prefix: str = "") -> Finding:
     """`prefix` stands before the checkpoint's keys in `--set`."""
-    if finding.id != "checkpoint-stall":
+    if not isinstance(finding, SavingStall):
         return finding
     metrics, first = case.metrics, _saving(case).tiers[0]
     evidence = (
@@ -215,14 +217,14 @@ def _offer_background_saves(finding: Finding, case: Case, keys: CheckpointKeys, 
     beside_steps = (max(keys.background_slowdown * save.seconds, save.seconds - between) for save in saves[:-1])
     lost = len(saves) * saving.background.staging_time * keys.scale + sum(beside_steps)
     utilization = times.compute / (times.compute + times.waiting + lost)
-    if utilization - case.metrics["gpu.utilization"] >= NOTABLE and not case.has_named("drain-backlog"):
+    if utilization - case.metrics["gpu.utilization"] >= NOTABLE and not case.has_named(DrainBacklog):
         finding.change = SettingChange(set={f"{prefix}mode": "async"}, utilization=utilization, measured=False)
         finding.remedy += " The figure for that assumes that a save takes as long in the background."
 
 
 def offer_change(case: Case, saves: Saves, prefix: str = "") -> None:
     """One that a probe has tried comes before one that is modelled."""
-    finding = next((finding for finding in case.named if finding.id == "checkpoint-stall"), None)
+    finding = next(iter(case.findings_of(SavingStall)), None)
     if finding is None or saves.keys.mode == "async":
         return
     remedies.offer_tried_change(finding, case, saves, prefix)

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from iobench.analysis.diagnosis.case import NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
 from iobench.analysis.diagnosis.probes import SAVE_CONTROL, SAVE_REMEDIES, setting_text
 from iobench.analysis.findings.saving import demand_of_saves
 from iobench.base.units import format_rate, format_share, format_time
+from iobench.patterns.checkpoint.analysis.kinds import DrainBacklog
 from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.patterns.checkpoint.libraries import FOLDER
 from iobench.patterns.checkpoint.library import Change
@@ -121,7 +123,7 @@ def offer_tried_change(finding: Finding, case: Case, saves: Saves, prefix: str) 
     finding.remedy = f"Set {setting_text(change)}: in a probe, a save {result}. Or {_lower_first(finding.remedy)}"
     blocked = len(case.run.spans(Role.BLOCKED)) * tried[best]
     utilization = times.compute / (times.compute + times.waiting + blocked)
-    if utilization - case.metrics["gpu.utilization"] >= NOTABLE and not case.has_named("drain-backlog"):
+    if utilization - case.metrics["gpu.utilization"] >= NOTABLE and not case.has_named(DrainBacklog):
         finding.change = SettingChange(set=change, utilization=utilization, measured=is_whole)
 
 

@@ -4,8 +4,10 @@ import math
 from dataclasses import replace
 
 from iobench.analysis.diagnosis import mounts
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings
+from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import BandwidthLimit, LatencyBound, RequestRateLimit, TailLatency
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import format_rate, format_time
 from iobench.results.measured.measurement import Role
@@ -81,14 +83,14 @@ def _tail(finding: Finding, case: Case, pace: LoaderPace) -> Finding:
     )
 
 
-_OF_ALL_REQUESTS = {"latency-bound": _latency, "bandwidth-limit": _bandwidth, "request-rate-limit": _request_rate}
+_OF_ALL_REQUESTS = {LatencyBound: _latency, BandwidthLimit: _bandwidth, RequestRateLimit: _request_rate}
 
 
 def advice(finding: Finding, case: Case, against_waiting: str | None) -> Finding:
     """`against_waiting` is the library's own remedy."""
     finding = _for_any_loader(finding, case)
-    is_about_waiting = finding.id in ("latency-bound", "tail-latency")
-    pauses = finding.id == "bandwidth-limit" and case.pace is not None and case.pace.readers_pause
+    is_about_waiting = isinstance(finding, LatencyBound | TailLatency)
+    pauses = isinstance(finding, BandwidthLimit) and case.pace is not None and case.pace.readers_pause
     if against_waiting and (is_about_waiting or pauses):
         finding.remedy += f" {against_waiting}"
     return finding
@@ -96,10 +98,10 @@ def advice(finding: Finding, case: Case, against_waiting: str | None) -> Finding
 
 def _for_any_loader(finding: Finding, case: Case) -> Finding:
     pace = case.pace
-    if pace and finding.id == "tail-latency":
+    if pace and isinstance(finding, TailLatency):
         return _tail(finding, case, pace)
-    if pace is None or finding.id not in _OF_ALL_REQUESTS:
+    if pace is None or type(finding) not in _OF_ALL_REQUESTS:
         return finding
     finding.evidence += f" The GPUs need {format_rate(pace.demand)}."
-    finding = _OF_ALL_REQUESTS[finding.id](finding, case, pace)
+    finding = _OF_ALL_REQUESTS[type(finding)](finding, case, pace)
     return _while_cold(finding, case) if pace.is_slow_only_while_cold else finding

@@ -2,7 +2,8 @@
 
 import math
 
-from iobench.analysis.diagnosis.case import Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import Finding
 from iobench.base.units import format_size
 from iobench.results.parts import SettingChange
 

@@ -6,25 +6,27 @@ from functools import cached_property
 
 import numpy as np
 
-from iobench.analysis.diagnosis.case import NOTABLE, WARNING, Case, Finding
+from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings
+from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
+from iobench.analysis.diagnosis.kinds import BandwidthLimit, LatencyBound, MetadataBound, RequestRateLimit, TailLatency
 from iobench.analysis.diagnosis.probes import CONTROL, REMEDY, control_verdict, setting_text
 from iobench.analysis.diagnosis.slowness import tail_of
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import GIB, ceil_div, format_rate
 from iobench.engine.runtime import MOST_IN_FLIGHT
-from iobench.patterns.training_read.analysis.findings import NEARLY_ALL_THE_TIME, readers_to_decode
+from iobench.patterns.training_read.analysis.findings import NEARLY_ALL_THE_TIME, DecodeBound, readers_to_decode
 from iobench.patterns.training_read.analysis.forecast import Service, fed_share
 from iobench.results.measured.histogram import value_of
 from iobench.results.parts import Probe, SettingChange
 
 # The findings that each key answers.
-_ANSWERS = {
-    "readers": ("latency-bound", "metadata-bound"),
-    "prefetch": ("latency-bound", "tail-latency"),
-    "request_size": ("request-rate-limit",),
+_ANSWERS: dict[str, tuple[type[Finding], ...]] = {
+    "readers": (LatencyBound, MetadataBound),
+    "prefetch": (LatencyBound, TailLatency),
+    "request_size": (RequestRateLimit,),
 }
-_MODELLED = {id_ for ids in _ANSWERS.values() for id_ in ids} | {"bandwidth-limit"}
+_MODELLED: tuple[type[Finding], ...] = (BandwidthLimit, *(kind for kinds in _ANSWERS.values() for kind in kinds))
 # Readers need this much room, since their requests do not all take the mean time.
 _HEADROOM = 1.3
 # A queue is made to outlast this many of the slowest requests, since they may come close together.
@@ -44,7 +46,7 @@ class _Remedy:
         self._case, self._pace, self._request_size = case, pace, request_size
         self.ceilings = Ceilings(case, case.steady)
         self._tail = tail_of(case, pace.reads)
-        self.has_tail = case.has_named("tail-latency")
+        self.has_tail = case.has_named(TailLatency)
         self._size = pace.reads.mean_size
         self.loader, self.size = pace.loader, self._size
         self.settings: dict[str, int | str | bool] = {}
@@ -165,9 +167,9 @@ def _caveat(pace: LoaderPace, ceilings: Ceilings, remedy: _Remedy) -> str:
 def _offer(findings: list[Finding], case: Case, pace: LoaderPace, request_size: int | None) -> None:
     remedy = _Remedy(case, pace, request_size)
     ceilings, settings = remedy.ceilings, remedy.settings
-    answered = [one for one in findings if any(one.id in _ANSWERS[key] for key in settings)]
+    answered = [one for one in findings if any(isinstance(one, _ANSWERS[key]) for key in settings)]
     has_changed = ceilings.control_verdict not in (None, "alike") and pace.load(reads=case.steady) >= 1
-    has_unknown_ceiling = ceilings.may_be_full or (case.has_named("bandwidth-limit") and ceilings.limits is None)
+    has_unknown_ceiling = ceilings.may_be_full or (case.has_named(BandwidthLimit) and ceilings.limits is None)
     if not answered or has_changed or has_unknown_ceiling or remedy.in_a_long_run - pace.fed_share < _WORTH_IT:
         return
     promise = _promise(case, pace, remedy) if remedy.is_sound else None
@@ -186,8 +188,8 @@ def _warm_from_the_start(case: Case) -> None:
     target, warm = case.run.main_target, case.metrics.get("warm.gpu.utilization")
     if not (target and target.cache and warm):
         return
-    for finding in case.named:
-        if finding.id in _MODELLED and finding.lost:
+    for finding in case.findings_of(*_MODELLED):
+        if finding.lost:
             finding.change = SettingChange(set={"target.cache.prestage": True}, utilization=warm, measured=False)
 
 
@@ -215,13 +217,13 @@ def offer_changes(case: Case, request_size: int | None) -> None:
     # The forecast plays the plain loader only.
     if pace is None or pace.loader.library:
         return
-    if decoding := next((finding for finding in case.named if finding.id == "decode-bound"), None):
+    for decoding in case.findings_of(DecodeBound):
         _more_decoders(decoding, case, pace)
-    findings = [finding for finding in case.named if finding.id in _MODELLED]
+    findings = case.findings_of(*_MODELLED)
     if not findings or pace.decode_load >= NOTABLE or not (case.steady.bytes and case.steady.seconds):
         return
     if pace.is_slow_only_while_cold:
         _warm_from_the_start(case)
     # The model knows no other cause, and could not say what is left of one.
-    elif sum(finding.waiting for finding in case.named if finding.id not in _MODELLED) < NOTABLE:
+    elif sum(finding.waiting for finding in case.named if not isinstance(finding, _MODELLED)) < NOTABLE:
         _offer(findings, case, pace, request_size)

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
-from iobench.analysis.diagnosis.case import AMPLIFIED, NOTABLE, Case, Finding
+from iobench.analysis.diagnosis.case import AMPLIFIED, Case
+from iobench.analysis.diagnosis.finding import NOTABLE, Finding
 from iobench.analysis.hooks import Rule
 from iobench.base.units import format_rate, format_time
 from iobench.results.metric import Metric
@@ -15,6 +17,11 @@ _MOST_OF_THE_TIME, NEARLY_ALL_THE_TIME = 0.5, 0.8
 _ACCOUNTS_FOR = 0.05
 # Readers need this much room, since their batches do not all take the mean time.
 _HEADROOM = 1.15
+
+
+@dataclass
+class DecodeBound(Finding):
+    id: str = field(default="decode-bound", init=False)
 
 
 def readers_to_decode(case: Case) -> int:
@@ -35,8 +42,7 @@ def decode_bound(case: Case) -> Finding | None:
     if decoding >= NEARLY_ALL_THE_TIME * load:
         waiting = case.waiting if case.waiting < by_pace + _ACCOUNTS_FOR else by_pace
     has = loader.step_time * pace.busy_readers
-    return Finding(
-        "decode-bound",
+    return DecodeBound(
         "The loader's CPU cannot keep up",
         f"A reader has {format_time(has)} for a batch. It decodes for {format_time(loader.decode_time)}, as "
         f"`decode_time` says, and waits {format_time((load - decoding) * has)} for the storage.",

@@ -8,7 +8,7 @@ from iobench.analysis.diagnosis.probes import CONTROL, NO_IO, REMEDY, setting_te
 from iobench.base.units import ceil_div
 from iobench.engine.io.payload import derive_seed
 from iobench.engine.io.target_registry import target_at
-from iobench.patterns.pattern import Variant
+from iobench.patterns.abilities import Variant
 from iobench.patterns.training_read.prefetcher import Loading
 
 if TYPE_CHECKING:

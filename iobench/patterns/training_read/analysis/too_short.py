@@ -1,6 +1,8 @@
 """`too-short`: runs and epochs that are too short for a loader's figures to hold."""
 
-from iobench.analysis.diagnosis.case import NOTABLE, WARNING, Case, Finding
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
+from iobench.analysis.diagnosis.kinds import TooFewSteps, TooShort
 from iobench.analysis.findings.too_short import FEWEST_STEPS, TOO_SHORT
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.job.sample import size_of_job
@@ -36,8 +38,7 @@ def short_epochs(case: Case) -> Finding | None:
     refilling, steps = pace.refill_time / case.times.total, pace.loader.steps_per_epoch
     if refilling < _MOST_OF_THE_WAITING * case.waiting or steps >= FEWEST_STEPS_AN_EPOCH:
         return None
-    return Finding(
-        "too-short",
+    return TooShort(
         "Epochs are so short that restarting the loader shows",
         f"An epoch has {counted(steps, 'step')}, and the waits for first batches took "
         f"{format_time(pace.refill_time)} in all.",
@@ -99,8 +100,7 @@ def head_start(case: Case) -> Finding | None:
         advice = f"Run at least {enough:,} steps (more data, `steps` or `duration`)"
     if ahead > _queue_length(pace.loader) and not pace.loader.library:
         advice += ", or lower `request_size`"
-    return Finding(
-        "too-short",
+    return TooFewSteps(
         "The run is so short that its start flatters it",
         f"{wait} is not counted, and up to {min(ahead, steps):,} of {steps:,} batches arrive in it. Modelled from the "
         f"readers' pace, a long run's {_HEADLINES[name]} would be about {worst[name]:.0%}, not {metrics[name]:.0%}.",
@@ -112,14 +112,13 @@ def head_start(case: Case) -> Finding | None:
 
 @in_turn(Turn.TOO_SHORT)
 def few_steps(case: Case) -> Finding | None:
-    if case.pace is None:
+    if case.pace is None or case.has_named(TooFewSteps):
         return None
     loader, steps = case.pace.loader, case.times.steps
     if steps >= max(FEWEST_STEPS, _FEWEST_QUEUES * _queue_length(loader)):
         return None
     enough = max(_ENOUGH_STEPS, _STEPS_A_BATCH * loader.batches_ahead)
-    return Finding(
-        "too-short",
+    return TooFewSteps(
         TOO_SHORT,
         f"It had {counted(steps, 'step')}, and up to {min(loader.batches_ahead, steps):,} batches can be fetched "
         "before the first, which flatters utilization.",

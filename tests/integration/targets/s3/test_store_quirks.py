@@ -4,7 +4,7 @@ import urllib.request
 
 import pytest
 
-from iobench import api
+import iobench as api
 from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.proxy import Fault, Proxy
 from tests.support.workloads import SAVE, small

@@ -8,7 +8,7 @@ import pytest
 import uvloop
 import yaml
 
-from iobench import api
+import iobench as api
 from iobench.config.shipped import shipped
 from iobench.engine.io.target_registry import target_at
 from iobench.engine.runtime import Runtime, together

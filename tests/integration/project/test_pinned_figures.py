@@ -1,4 +1,4 @@
-"""The plan of every shipped pattern, and the analysis of stored measurements, stay as they were pinned."""
+"""Plans, runs on the virtual clock and the analysis of stored measurements stay as they were pinned."""
 
 import gzip
 import json

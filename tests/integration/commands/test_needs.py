@@ -8,7 +8,7 @@ import pytest
 import yaml
 from pytest import approx
 
-from iobench.commands.sweep.command import _add_scaling, point_of
+from iobench.commands.sweep.summary import add_scaling, point_of
 from iobench.config.contracts import load_contract
 from iobench.config.overrides import Setting
 from iobench.config.patterns import open_pattern
@@ -205,7 +205,7 @@ def test_a_sweeps_total_for_saves_is_the_need_whatever_was_measured(needs, link)
     sweep = SweepSummary(
         name="", status="complete", plotted="write.throughput", points=[point_of({}, "", run) for run in runs]
     )
-    _add_scaling(sweep, open_pattern(SAVES).build(), runs[-1])
+    add_scaling(sweep, open_pattern(SAVES).build(), runs[-1])
     assert sweep.scaling.required_bandwidth == approx(totals(needs, [SAVES])["need.write_throughput"])
     assert "must guarantee 7.83 GB/s in all for saves and restores, for 94.0% goodput" in sweep.scaling.text
 

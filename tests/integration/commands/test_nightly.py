@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from iobench import load_result
 from iobench.config.contracts import load_contract
 from iobench.config.nightly import limit_tests, names_a_target, with_limits
 from tests.support.command import tree
@@ -43,12 +44,23 @@ def test_the_night_on_which_a_change_began_is_named(nights):
     assert began in (nights.folder / "20260106-030000/comparison.md").read_text()
 
 
-def test_a_baseline_without_limits_gains_them_and_keeps_its_own_files(nights):
+def test_a_baseline_without_limits_stays_as_it_is_until_another_is_accepted(nights):
     old, _ = nights.run(60e6, load_contract({"tests": [READS]}))
     before = tree(shutil.copytree(old.folder, nights.folder / "baseline"))
+    assert "no limits to compare with. Add --accept" in nights().notes[0]
     assert nights(5e6).exit_code == 1 and tree(nights.folder / "baseline") == before
-    assert [nights(rate).exit_code for rate in (60e6, 60e6, 20e6)] == [0, 0, 1]
-    assert before.items() < tree(nights.folder / "baseline").items()
+    assert [nights(accept=True).exit_code, nights(20e6).exit_code] == [0, 1]
+
+
+def test_a_released_history_is_compared_with_the_limits_that_its_baseline_had_gained(nights):
+    shutil.copytree(FIXTURES / "history-1", nights.folder)
+    (stored,) = nights.folder.glob("2026*")
+    had = load_result(nights.folder / "baseline/later-limits").metrics["storage.bandwidth"]
+    tests = [{"name": "files", "run": small("small-files"), "require": {"requests.errors": "<= 0"}}]
+    judged = nights(contract=with_limits(load_contract({"tests": tests})))
+    old = {change.metric: change.old for change in judged.comparison.changes}
+    assert old["storage.bandwidth"] == had and "files.load_time" in old and judged.notes == []
+    assert stored.name in (nights.folder / "trend.html").read_text()
 
 
 def test_a_baseline_of_format_1_is_compared_with(nights):

@@ -27,6 +27,7 @@ def test_commands_run_as_written(commands, tmp_path):
     run_lines(commands, tmp_path)
 
 
+@pytest.mark.long
 def test_the_readmes_four_tasks_work_one_after_another(tmp_path):
     answers = ["Bandwidth", "of the time", "Best choice", "Providers"]
     for commands, answer in zip(re.findall(r"(?s)```sh\n(.*?)```", README), answers, strict=True):

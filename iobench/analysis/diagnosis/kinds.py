@@ -1,0 +1,89 @@
+"""The general findings that other rules or verdicts refer to. One that nothing refers to is a plain `Finding`."""
+
+from dataclasses import dataclass, field
+
+from iobench.analysis.diagnosis.finding import Finding
+
+
+@dataclass
+class ClientBound(Finding):
+    id: str = field(default="client-bound", init=False)
+
+
+@dataclass
+class Outage(Finding):
+    id: str = field(default="outage", init=False)
+
+
+@dataclass
+class Throttling(Finding):
+    id: str = field(default="throttling", init=False)
+
+
+@dataclass
+class HotObject(Finding):
+    id: str = field(default="hot-object", init=False)
+
+
+@dataclass
+class Straggler(Finding):
+    id: str = field(default="straggler", init=False)
+
+
+@dataclass
+class PassingSlowdown(Finding):
+    id: str = field(default="passing-slowdown", init=False)
+
+
+@dataclass
+class TailLatency(Finding):
+    id: str = field(default="tail-latency", init=False)
+
+
+@dataclass
+class LatencyBound(Finding):
+    id: str = field(default="latency-bound", init=False)
+
+
+@dataclass
+class BandwidthLimit(Finding):
+    id: str = field(default="bandwidth-limit", init=False)
+
+
+@dataclass
+class RequestRateLimit(Finding):
+    id: str = field(default="request-rate-limit", init=False)
+
+
+@dataclass
+class MetadataBound(Finding):
+    id: str = field(default="metadata-bound", init=False)
+
+
+@dataclass
+class SavingStall(Finding):
+    id: str = field(default="checkpoint-stall", init=False)
+
+
+@dataclass
+class HostLink(Finding):
+    id: str = field(default="host-network", init=False)
+
+
+@dataclass
+class PageCache(Finding):
+    id: str = field(default="page-cache", init=False)
+
+
+@dataclass
+class UnseenCache(Finding):
+    id: str = field(default="hidden-cache", init=False)
+
+
+@dataclass
+class TooShort(Finding):
+    id: str = field(default="too-short", init=False)
+
+
+class TooFewSteps(TooShort):
+    """Several rules can tell this. The first is the most exact, and the later ones then stay silent."""

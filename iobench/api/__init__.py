@@ -1,0 +1,1 @@
+"""The Python face of the commands. `iobench/__init__.py` exports it."""
