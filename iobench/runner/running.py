@@ -31,7 +31,7 @@ async def run_and_save(
     await session.keep_only([data.identity for one in workloads if (data := one.generated_data())])
     if isinstance(pattern, Composite):
         await drive(session, members := ConcurrentRun(session, pattern, planned, folder))
-        raw = members.raw
+        raw = members.conclude(session)
     else:
         pattern, raw = await _measure_and_probe(session, planned, folder)
     await session.pool.close()

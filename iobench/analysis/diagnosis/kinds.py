@@ -85,5 +85,5 @@ class TooShort(Finding):
     id: str = field(default="too-short", init=False)
 
 
-class TooFewSteps(TooShort):
-    """Several rules can tell this. The first is the most exact, and the later ones then stay silent."""
+class TooLittleWork(TooShort):
+    """Too few steps or requests. A pattern's rule says that more exactly, and the general one then stays silent."""

@@ -185,7 +185,8 @@ def _findings(case: Case) -> list[Finding]:
     # A library's one burst of requests queues more than the control's steady load of the same mean depth.
     is_comparable = case.run.workload.library is None
     if is_comparable and ceilings.control_verdict == "quicker" and ceilings.probe and ceilings.probe.fresh:
-        return [_gone_by_the_probe(case, ceilings)]
+        # Where the run itself showed when it was slow, the probe's recovery explains no more than that.
+        return [] if case.has_named(PassingSlowdown) else [_gone_by_the_probe(case, ceilings)]
     return list(filter(None, [_from_the_run(case, ceilings)]))
 
 

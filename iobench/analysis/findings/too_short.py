@@ -2,7 +2,7 @@
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import WARNING, Finding
-from iobench.analysis.diagnosis.kinds import TooFewSteps, TooShort
+from iobench.analysis.diagnosis.kinds import TooLittleWork
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.base.units import counted, format_time
 
@@ -19,17 +19,17 @@ def _few_requests(case: Case) -> Finding | None:
     if requests >= _FEWEST_REQUESTS or is_a_librarys_way:
         return None
     evidence = f"It made {counted(requests, 'request')} in {format_time(case.metrics['elapsed'])}."
-    return TooShort(TOO_SHORT, evidence, "Move more data, or run for longer.", fixed_severity="warning")
+    return TooLittleWork(TOO_SHORT, evidence, "Move more data, or run for longer.", fixed_severity="warning")
 
 
 def _few_steps(case: Case) -> Finding | None:
     times = case.times
     # Where a pattern saves, its own rules know how many steps and saves are enough.
-    if times.steps >= FEWEST_STEPS or case.run.workload.saving or case.has_named(TooFewSteps):
+    if times.steps >= FEWEST_STEPS or case.run.workload.saving:
         return None
     utilization = times.compute / times.total
     with_first_wait = times.compute / (times.total + times.warm_up)
-    return TooFewSteps(
+    return TooLittleWork(
         TOO_SHORT,
         f"It had {counted(times.steps, 'step')}, and the wait for the first is not counted.",
         f"Run at least {FEWEST_STEPS} steps.",
@@ -39,4 +39,6 @@ def _few_steps(case: Case) -> Finding | None:
 
 @in_turn(Turn.TOO_SHORT)
 def too_short(case: Case) -> Finding | None:
+    if case.has_named(TooLittleWork):
+        return None
     return _few_steps(case) if case.paced else _few_requests(case)

@@ -18,6 +18,8 @@ from iobench.runner.storage.abandoned import remove_abandoned
 
 CONTRACT, HISTORY, BUCKET = "nightly", "iobench-results/nightly", "iobench"
 LIMITS_TOLERANCE = "40%"
+# In seconds, as for `iobench clean`. A night on another host may be alive, though it cannot write to the history.
+_STALE_AFTER = 600.0
 _MINIO_PROFILE = Setting("target", "minio", "--target")
 
 
@@ -59,7 +61,8 @@ def _tonights_contract(session: Session, given: Given, options: NightOptions) ->
 async def _remove_what_killed_nights_left(session: Session, history: History, contract: Contract) -> None:
     """What cannot be removed is no fault of tonight's, so it is only said."""
     nights, patterns = [night.summary for night in history.nights()], [test.pattern for test in contract.tests]
-    for problem in (await remove_abandoned(session.open_targets, nights, patterns, session.progress.note)).values():
+    staying = await remove_abandoned(session.open_targets, nights, patterns, session.progress.note, _STALE_AFTER)
+    for problem in staying.values():
         session.progress.note(f"{problem}; `iobench clean` can try again")
 
 

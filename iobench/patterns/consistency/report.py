@@ -113,5 +113,5 @@ def section(run: Run) -> ReportSection:
     remarks = [
         f"{check}: {one.example or one.refusal}" for check, one in outcomes.items() if one.example or one.refusal
     ]
-    table = Table(["ConsistencyCheck", "Result", "Tries", "Violations", "Longest unseen"], rows)
+    table = Table(["Check", "Result", "Tries", "Violations", "Longest unseen"], rows)
     return ReportSection("Consistency", [table, Bullets(remarks)])

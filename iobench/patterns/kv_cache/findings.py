@@ -2,7 +2,7 @@
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
-from iobench.analysis.diagnosis.kinds import ClientBound, TooShort
+from iobench.analysis.diagnosis.kinds import ClientBound, TooLittleWork
 from iobench.analysis.findings.client import CLIENT_TITLE, more_cores
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics.client_load import ClientLoad, client_load_over
@@ -87,7 +87,7 @@ def few_fetches(case: Case) -> Finding | None:
     fetched = case.metrics.get("kv.storage_hit_chunks", 0)
     if fetched >= _FEWEST_FETCHED:
         return None
-    return TooShort(
+    return TooLittleWork(
         "Too few chunks were fetched to judge the storage",
         f"It gave {fetched:,} of {case.run.shown('kv.chunks')} chunks.",
         "Run for longer, raise `capacity`, or lower `ram`.",

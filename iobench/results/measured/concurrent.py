@@ -21,6 +21,9 @@ def note_neighbours_cpu(members: Sequence[Measured]) -> None:
     """Members that share a host also share its cores, and a stall for want of one is not the storage's."""
     for facts, found in members:
         one_on_each_host = {worker.host: worker for worker in found.workers}
+        # A run is joined anew after each of its steps.
+        for worker in found.workers:
+            worker.load.series.pop(NEIGHBOURS_CPU, None)
         for other in (member for member in members if member.facts is not facts):
             for worker in other.measurement.workers:
                 if worker.host in one_on_each_host and "cpu" in worker.load.series:

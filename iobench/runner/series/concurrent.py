@@ -71,7 +71,7 @@ class ConcurrentRun(Series):
         # By scope, those that have begun.
         self._runs: dict[str, PatternRun] = {}
         # As it was last saved.
-        self.raw: RawRun | None = None
+        self._raw: RawRun | None = None
 
     def steps(self) -> Iterator[Step]:
         yield Step(self._pattern.name, "", _AT_ONCE, self._planned)
@@ -101,7 +101,7 @@ class ConcurrentRun(Series):
 
     def save(self, session: Session) -> None:
         folder, reason = self._folder, session.hosts.reason
-        if folder is None or (isinstance(reason, InputError) and self.raw is None):
+        if folder is None or (isinstance(reason, InputError) and self._raw is None):
             return
         members = {scope: run.raw_run((), session.provenance) for scope, run in self._runs.items()}
         for scope, run in self._runs.items():
@@ -109,13 +109,19 @@ class ConcurrentRun(Series):
         whole = unanalysed(self._pattern, self._planned.plan, self._planned.notes, session.provenance)
         is_whole = self.has_ended and all(run.has_finished for run in self._runs.values())
         whole.summary.end_with(None if is_whole else reason or RunError(UNFINISHED))
-        self.raw = joined(self._pattern, whole, members)
-        folder.save_measurement(partial(save_raw, folder.path, self.raw))
+        self._raw = joined(self._pattern, whole, members)
+        folder.save_measurement(partial(save_raw, folder.path, self._raw))
         # After the last step, the run is analysed and saved as any other is.
         if not (self.has_ended or reason):
-            folder.update(so_far := analyse(self.raw, self._pattern, folder.path))
+            folder.update(so_far := analyse(self._raw, self._pattern, folder.path))
             if so_far.analysis != "none":
-                save_members(session, folder, self.raw, self._pattern, with_reports=False)
+                save_members(session, folder, self._raw, self._pattern, with_reports=False)
+
+    def conclude(self, session: Session) -> RawRun | None:
+        """Word of another task's stop may have come only after the last save."""
+        if self._raw and self._raw.summary.error == UNFINISHED:
+            self.save(session)
+        return self._raw
 
 
 async def _check_room(runs: Iterable[PatternRun]) -> None:

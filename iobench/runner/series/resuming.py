@@ -87,7 +87,10 @@ async def resume_series(
     series.earlier_attempts = list(earlier.summary.earlier_attempts)
 
     async def take_over() -> None:
-        staying = await remove_abandoned(session.open_targets, [earlier.summary], patterns, session.progress.note)
+        # The user has said that the earlier command is over.
+        staying = await remove_abandoned(
+            session.open_targets, [earlier.summary], patterns, session.progress.note, stale_after=0.0
+        )
         for url, problem in staying.items():
             session.open_targets.leftovers.settle(url, problem)
         session.use(folder := ResultFolder(earlier.folder, was_there=True))

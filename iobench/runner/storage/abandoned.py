@@ -34,9 +34,16 @@ def _written_to(patterns: Iterable[BasePattern]) -> Iterator[TargetSpec]:
 
 
 async def remove_abandoned(
-    targets: OpenTargets, summaries: Sequence[Summary], patterns: Iterable[BasePattern], note: Callable[[str], None]
+    targets: OpenTargets,
+    summaries: Sequence[Summary],
+    patterns: Iterable[BasePattern],
+    note: Callable[[str], None],
+    stale_after: float,
 ) -> dict[str, str]:
-    """Only what the commands of these summaries made themselves. Returns why a folder stays, by its URL."""
+    """Only what the commands of these summaries made themselves. Returns why a folder stays, by its URL.
+
+    On another machine, a folder counts as in use until its marker's heartbeat is `stale_after` seconds old.
+    """
     ended = [one for one in summaries if (one.heartbeat or one.left_behind) and not one.is_running]
     specs = {(spec.url, spec.server): spec for spec in _written_to(patterns)} if ended else {}
     problems = {}
@@ -48,7 +55,7 @@ async def remove_abandoned(
             log.warning("Cannot look for what is left in %s: %s", spec.label, error)
             continue
         for marked in sorted(found, key=lambda one: one.marker.get("levels_made", 0)):
-            if any(_is_left_by(marked, summary) for summary in ended):
+            if any(_is_left_by(marked, summary) for summary in ended) and not marked.is_in_use(stale_after):
                 note(f"Removing {marked.url}, which an earlier attempt left")
                 if problem := (await marked.remove()).problem:
                     problems[marked.url] = problem

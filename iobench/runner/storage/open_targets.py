@@ -58,16 +58,16 @@ class OpenTargets:
     async def new_dataset(self, spec: TargetSpec, data: GeneratedData) -> MarkedFolder:
         return await self.new_folder(spec, "dataset", _fingerprint(data), identity=data.identity, ready=False)
 
-    async def make(self, markeds: list[MarkedFolder]) -> None:
+    async def make(self, folders: list[MarkedFolder]) -> None:
         """All tasks call it, each with its own. Nothing is written before the result names them all."""
-        unmade = list(markeds)
+        unmade = list(folders)
 
         async def create() -> None:
             while unmade:
                 await self._create(unmade.pop(0))
 
         try:
-            await self.leftovers.announce([marked.url for marked in markeds])
+            await self.leftovers.announce([marked.url for marked in folders])
             await self._hosts.each(create())
         finally:
             for marked in unmade:
@@ -123,13 +123,13 @@ class OpenTargets:
         async with self._marking:
             await marked.save(**changes)
 
-    async def release(self, markeds: list[MarkedFolder], keep: bool, uploads_possible: bool) -> list[str]:
+    async def release(self, folders: list[MarkedFolder], keep: bool, uploads_possible: bool) -> list[str]:
         """Remove folders, or with `keep` leave the finished datasets. Returns what is kept."""
         kept = []
         for connection in self._connections:
             connection.is_hurried = self._hosts.reason is not None
         async with self._marking:
-            for marked in sorted(markeds, key=lambda made: made.marker.get("levels_made", 0)):
+            for marked in sorted(folders, key=lambda made: made.marker.get("levels_made", 0)):
                 problem = None
                 if keep and marked.marker.get("ready"):
                     try:

@@ -53,7 +53,7 @@ class Response:
         self.status = 0
         # If set, only the 8 bytes at each of these places in the body go into the buffer.
         self.spots: list[int] | None = None
-        # If set, the body is received only as the streamed body is drawn on. It begins at `offset` in its object.
+        # If set, the body is received only as fast as it is consumed. It begins at `offset` in its object.
         self.streamed_body: StreamedBody | None = None
         self.offset = 0
         self._names = b""

@@ -5,11 +5,13 @@ import signal
 import pytest
 
 import iobench as api
+from iobench.results.files.measurement_file import load_raw
+from iobench.results.measured.measurement import NEIGHBOURS_CPU
 from iobench.runner.output.reopening import analysed_again
 from tests.support.command import finish
 from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.together import MIXED, assert_whole, jobs, loader, weights
-from tests.support.workloads import SMALL
+from tests.support.workloads import SMALL, small
 
 
 def test_a_real_run_is_saved_whole_and_can_be_analysed_again(iobench, tmp_path):
@@ -36,3 +38,11 @@ def test_a_stop_before_a_late_job_begins_keeps_what_was_measured(iobench, tmp_pa
     result = api.load_result(tmp_path / "out")
     assert result.summary["status"] == "interrupted" and result.summary["problems"] == []
     assert result.metrics["jobs.train.steps"] > 0 and "jobs.late.read.bytes" not in result.metrics
+
+
+def test_a_neighbours_cpu_time_counts_once_however_many_runs_follow(iobench, without_html, tmp_path):
+    load = small("throughput", target="null://", processes=1, duration="0.4s")
+    jobs = [{"name": name, "run": load} for name in "ab"]
+    iobench.run({"pattern": "together", "alone": True, "jobs": jobs}, "--out", "out")
+    (ours,), (theirs,) = (load_raw(tmp_path / f"out/jobs.{name}").measurement.workers for name in "ab")
+    assert 0 < ours.load.total(NEIGHBOURS_CPU).sum() <= 1.001 * theirs.load.total("cpu").sum()

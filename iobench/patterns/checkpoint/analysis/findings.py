@@ -55,7 +55,7 @@ def _held_up(case: Case) -> float:
     ends = sorted(span.end for span in case.run.spans(Role.SAVE, Role.DRAIN))
     staging_time, held_up = _saving(case).staging_time or 0.0, 0.0
     for asked in case.run.spans(Role.BLOCKED):
-        # If no earlier save or drain ended in between, that was only the GPUs collective.
+        # If no earlier save or drain ended in between, that was only the GPUs waiting for each other.
         if bisect_right(ends, began[asked.number]) > bisect_right(ends, asked.start):
             held_up += max(0.0, began[asked.number] - asked.start - staging_time)
     return held_up

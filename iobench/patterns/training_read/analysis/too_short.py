@@ -2,7 +2,7 @@
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
-from iobench.analysis.diagnosis.kinds import TooFewSteps, TooShort
+from iobench.analysis.diagnosis.kinds import TooLittleWork, TooShort
 from iobench.analysis.findings.too_short import FEWEST_STEPS, TOO_SHORT
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.job.sample import size_of_job
@@ -100,7 +100,7 @@ def head_start(case: Case) -> Finding | None:
         advice = f"Run at least {enough:,} steps (more data, `steps` or `duration`)"
     if ahead > _queue_length(pace.loader) and not pace.loader.library:
         advice += ", or lower `request_size`"
-    return TooFewSteps(
+    return TooLittleWork(
         "The run is so short that its start flatters it",
         f"{wait} is not counted, and up to {min(ahead, steps):,} of {steps:,} batches arrive in it. Modelled from the "
         f"readers' pace, a long run's {_HEADLINES[name]} would be about {worst[name]:.0%}, not {metrics[name]:.0%}.",
@@ -112,13 +112,13 @@ def head_start(case: Case) -> Finding | None:
 
 @in_turn(Turn.TOO_SHORT)
 def few_steps(case: Case) -> Finding | None:
-    if case.pace is None or case.has_named(TooFewSteps):
+    if case.pace is None or case.has_named(TooLittleWork):
         return None
     loader, steps = case.pace.loader, case.times.steps
     if steps >= max(FEWEST_STEPS, _FEWEST_QUEUES * _queue_length(loader)):
         return None
     enough = max(_ENOUGH_STEPS, _STEPS_A_BATCH * loader.batches_ahead)
-    return TooFewSteps(
+    return TooLittleWork(
         TOO_SHORT,
         f"It had {counted(steps, 'step')}, and up to {min(loader.batches_ahead, steps):,} batches can be fetched "
         "before the first, which flatters utilization.",
