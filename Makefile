@@ -41,10 +41,11 @@ test-unit: $(VENV)/.extra-test
 test: $(VENV)/.extra-test
 	$(PYTEST) tests/unit tests/integration
 
+# Most system tests also wait for a server, so a fourth worker keeps two cores busy.
 # Tests that check a result against a link's speed mostly wait, and run afterwards on the idle cores.
 # They run after a failure too, so that one run shows every failure.
 test-system: $(VENV)/.extra-test
-	$(PYTEST) tests/system -m "not paced"; unpaced=$$?; $(PYTEST) tests/system -m paced && exit $$unpaced
+	$(PYTEST) -n 4 tests/system -m "not paced"; unpaced=$$?; $(PYTEST) tests/system -m paced && exit $$unpaced
 
 test-all:
 	$(MAKE) --jobs=1 --keep-going test test-system

@@ -60,7 +60,11 @@ def test_a_mix_has_fios_shares(iobench, tmp_path, engine):
 def test_buffers_begin_where_fios_do_in_a_page(tmp_path, line):
     need_programs("fio", "strace")
     file = write(job("size=4m", "bs=256k", "ioengine=libaio", "iodepth=8", line), "job.fio")
-    real_fio(tmp_path / file, tmp_path / "fio", ["strace", "-f", "-o", str(tmp_path / "calls"), "-e", "io_submit"])
+    real_fio(
+        tmp_path / file,
+        tmp_path / "fio",
+        ["strace", "-f", "--seccomp-bpf", "-o", str(tmp_path / "calls"), "-e", "io_submit"],
+    )
     theirs = re.findall(r"aio_buf=(0x\w+)", (tmp_path / "calls").read_text())
     (load,) = open_pattern(file).build().loads
     ours = BufferPool.take_plain(load.longest, 8, load.io_options(8, is_direct=line == "direct=1").buffer_offset)

@@ -13,7 +13,19 @@ pytestmark = pytest.mark.usefixtures("without_html")
 
 def traced(tmp_path, *options):
     need_programs("strace")
-    return ["strace", "-ff", "-qq", "-y", "-s0", "-o", tmp_path / "trace", "-e", "trace=preadv,preadv2", *options]
+    return [
+        "strace",
+        "-ff",
+        "--seccomp-bpf",
+        "-qq",
+        "-y",
+        "-s0",
+        "-o",
+        tmp_path / "trace",
+        "-e",
+        "trace=preadv,preadv2",
+        *options,
+    ]
 
 
 def calls(tmp_path):

@@ -17,7 +17,7 @@ KIB, MIB = 2**10, 2**20
 def traced(iobench, tmp_path, pattern, launcher=()):
     """The run's summary, and strace's count of the calls on its objects."""
     need_programs("strace")
-    strace = ["strace", "-f", "-y", "-o", tmp_path / "calls", "-e", "/^(fsync|preadv|pwritev|rename)"]
+    strace = ["strace", "-f", "--seccomp-bpf", "-y", "-o", tmp_path / "calls", "-e", "/^(fsync|preadv|pwritev|rename)"]
     summary = iobench.run(pattern | {"processes": 1}, launcher=[*map(str, strace), *launcher]).json
     lines = (tmp_path / "calls").read_text().splitlines()
     return summary, Counter(

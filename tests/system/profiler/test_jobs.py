@@ -18,7 +18,7 @@ from tests.support.proxy import Fault
 
 
 @pytest.fixture(autouse=True)
-def _strace():
+def _strace(without_html):
     need_programs("strace")
 
 

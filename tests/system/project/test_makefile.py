@@ -9,7 +9,7 @@ import pytest
 from tests.support.needs import need_programs
 from tests.support.paths import ROOT
 
-UNPACED, PACED, QUICK = "tests/system -m not paced", "tests/system -m paced", "tests/unit tests/integration"
+UNPACED, PACED, QUICK = "-n 4 tests/system -m not paced", "tests/system -m paced", "tests/unit tests/integration"
 RUNS = {"test": [QUICK], "test-system": [UNPACED, PACED], "test-all": [QUICK, UNPACED, PACED]}
 
 
@@ -18,7 +18,7 @@ RUNS = {"test": [QUICK], "test-system": [UNPACED, PACED], "test-all": [QUICK, UN
 def test_a_target_runs_all_its_parts_and_fails_with_any(tmp_path, target, failing):
     need_programs("make")
     shutil.copy(ROOT / "Makefile", tmp_path)
-    (tmp_path / "pytest.sh").write_text(f'echo "$*"; test "$*" != "{failing}"')
+    (tmp_path / "pytest.sh").write_text(f'printf "%s\\n" "$*"; test "$*" != "{failing}"')
     (tmp_path / ".venv/bin").mkdir(parents=True)
     for name in ("pyproject.toml", ".venv/bin/python", ".venv/.extra-test"):
         (tmp_path / name).touch()
