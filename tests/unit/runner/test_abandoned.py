@@ -29,3 +29,15 @@ def test_a_folder_of_another_host(tmp_path, owner, silence, stays):
     pattern = open_pattern(small("throughput", target=str(tmp_path))).build()
     problems = in_session(lambda session: remove_abandoned(session.open_targets, [earlier], [pattern], print, 600))
     assert (problems, folder.exists()) == ({}, stays)
+
+
+def test_a_folder_that_a_finished_command_could_not_remove_is_tried_again(tmp_path):
+    named, other = (tmp_path / f"iobench-run-20260101T000000-0123456789a{letter}" for letter in "bc")
+    for folder in (named, other):
+        folder.mkdir()
+        marker = {"tool": "iobench", "format": 1, "folder": folder.name, "owner": ELSEWHERE, "heartbeat": 0}
+        (folder / MARKER).write_text(json.dumps(marker))
+    earlier = RunSummary(name="", status="complete", left_behind=[f"{named} is left: the clean-up was interrupted"])
+    pattern = open_pattern(small("throughput", target=str(tmp_path))).build()
+    in_session(lambda session: remove_abandoned(session.open_targets, [earlier], [pattern], print, 600))
+    assert list(tmp_path.iterdir()) == [other]
