@@ -59,7 +59,12 @@ def restore_pattern(stored: Mapping[str, Any]) -> BasePattern | None:
         return None
 
 
+def as_stored(pattern: BasePattern) -> dict[str, Any]:
+    keys: dict[str, Any] = redact_all(pattern.model_dump(mode="json", exclude_none=True))
+    return keys
+
+
 def with_todays_keys(stored: Mapping[str, Any]) -> dict[str, Any]:
     """As this release would store it. Releases differ in the defaults that they list, which is no other setting."""
     pattern = restore_pattern(stored)
-    return redact_all(pattern.model_dump(mode="json", exclude_none=True)) if pattern else dict(stored)
+    return as_stored(pattern) if pattern else dict(stored)

@@ -22,3 +22,8 @@ class LoadedResult:
     histograms: Columns = field(default_factory=dict)
     # By subfolder: a contract's finished runs, or a run's members. A baseline that was kept as its summary has none.
     parts: dict[str, "LoadedResult"] = field(default_factory=dict)
+
+    @classmethod
+    def of_summary(cls, record: Summary) -> "LoadedResult":
+        """Enough where the noise inside its runs is not asked for."""
+        return cls(PurePath(), PurePath(), record)

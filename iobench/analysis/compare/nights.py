@@ -12,7 +12,7 @@ from iobench.base.errors import InputError
 from iobench.results.comparison import Change, Comparison
 from iobench.results.loaded import LoadedResult
 from iobench.results.metric import Metric
-from iobench.results.summary import ContractSummary
+from iobench.results.summary import ContractSummary, Summary
 
 
 class Tolerances(NamedTuple):
@@ -87,23 +87,23 @@ def _onset(values: Sequence[float | None], change: Change, tolerance: float) -> 
 
 def trends_of(
     nights: Sequence[Night],
-    shown: LoadedResult,
-    baseline: LoadedResult | None,
+    shown: Summary,
+    baseline: Summary | None,
     comparison: Comparison | None,
     tolerances: Tolerances,
 ) -> list[MetricTrend]:
     """One for each headline metric of `shown`, which is one of the nights."""
-    catalogue = Catalogue.of(shown.record)
+    catalogue = Catalogue.of(shown)
     notable = [one for one in comparison.changes if one.verdict in ("regression", "better")] if comparison else []
     changes = {(change.test, change.metric): change for change in notable}
     found = []
-    for test, sample in samples_of(shown, catalogue).items():
+    for test, sample in samples_of(LoadedResult.of_summary(shown), catalogue).items():
         for name in filter(sample.is_headline, sample.metrics):
             values, metric = [night.value(test, name) for night in nights], catalogue.get(name)
             if metric is None or not any(values):
                 continue
             change = changes.get((test, name))
             onset = _onset(values, change, tolerances.of(test)) if change else None
-            level = baseline.record.metrics.get(f"tests.{test}.{name}") if baseline else None
+            level = baseline.metrics.get(f"tests.{test}.{name}") if baseline else None
             found.append(MetricTrend(test or "", name, metric, values, level, change, onset))
     return found

@@ -15,7 +15,7 @@ from iobench.reports.outline import trend
 from iobench.reports.verdict import exit_code, verdict_of
 from iobench.results.comparison import Comparison
 from iobench.results.document import Document
-from iobench.results.files.result import Result, load_result
+from iobench.results.files.result import Result
 from iobench.results.files.writing import replacing
 from iobench.runner.output.reopening import load_whole
 
@@ -47,7 +47,7 @@ def _write(path: Path, text: str) -> None:
 
 def _compare(history: History, tonight: Result, tolerances: Tolerances, judged: Judged) -> None:
     try:
-        baseline = history.baseline()
+        baseline = load_whole(history.baseline())
         judged.comparison = compare_with_baseline(baseline, load_whole(tonight), tolerances)
     except InputError as error:
         judged.problem, judged.exit_code = error, max(judged.exit_code, error.exit_code)
@@ -70,15 +70,15 @@ def _compare(history: History, tonight: Result, tolerances: Tolerances, judged: 
 def _draw_trend(history: History, verdict: str, tonight: Result, tolerances: Tolerances, judged: Judged) -> None:
     nights = history.nights()
     nights = [night._replace(verdict=verdict) if night.name == tonight.folder.name else night for night in nights]
-    finished = [night.name for night in nights if night.summary.is_complete]
-    shown = load_whole(load_result(history.folder / finished[-1]) if finished else tonight)
+    finished = [night.summary for night in nights if night.summary.is_complete]
+    shown = finished[-1] if finished else tonight.record
     baseline = None
     # One that is missing or damaged is reported where a night is compared with it.
     with contextlib.suppress(InputError):
-        baseline = history.baseline()
+        baseline = history.baseline().record
     series = trends_of(nights, shown, baseline, judged.comparison, tolerances)
     judged.onsets = trend.onsets(nights, series)
-    started = baseline.record.started if baseline else None
+    started = baseline.started if baseline else None
     _write(history.folder / TREND_FILE, html.write(trend.outline(tonight.record.name, nights, series, started)))
 
 

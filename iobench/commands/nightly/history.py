@@ -13,11 +13,10 @@ from iobench.base.errors import InputError
 from iobench.base.log import log
 from iobench.commands.validate.contract_runs import summary_of_test
 from iobench.reports.verdict import verdict_of
-from iobench.results.files.result import load_result
+from iobench.results.files.result import Result, load_result
 from iobench.results.files.writing import replacing
-from iobench.results.loaded import LoadedResult
 from iobench.results.summary import ContractSummary, RunSummary, medians_by_test
-from iobench.runner.output.reopening import load_whole, open_result
+from iobench.runner.output.reopening import open_result
 
 # A night's verdict, and a list of all that iobench wrote in its folder.
 _RECORD = "night.json"
@@ -79,7 +78,7 @@ class History:
     def has_baseline(self) -> bool:
         return self._baseline.exists()
 
-    def baseline(self) -> LoadedResult:
+    def baseline(self) -> Result:
         result = open_result(self._baseline)
         summary = result.record
         if isinstance(summary, ContractSummary) and (self._baseline / _LATER_LIMITS).exists():
@@ -87,7 +86,7 @@ class History:
             assert isinstance(limits, RunSummary)
             summary.tests.append(summary_of_test(limits.name, {_LATER_LIMITS: limits}))
             summary.metrics = medians_by_test(summary.tests)
-        return load_whole(result)
+        return result
 
     def accept(self, night: Path) -> None:
         _copy_whole(night, self._baseline, self.folder / f"baseline-until-{night.name}")

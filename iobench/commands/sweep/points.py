@@ -61,7 +61,6 @@ class _Stored(Record):
 class Sweep:
     # A search for the most GPUs has one, without settings, from which it makes its own.
     points: list[PlannedPoint]
-    notes: list[str]
 
     @classmethod
     def of(cls, source: PatternSource, vary: Vary) -> "Sweep":
@@ -69,10 +68,14 @@ class Sweep:
         if prod(map(len, vary.values())) > MOST_POINTS:
             raise InputError(f"--vary: a sweep has at most {MOST_POINTS:,} points; give fewer values")
         grid, notes = (dict(zip(vary, values, strict=True)) for values in product(*vary.values())), source.notes
-        sweep = cls([_point(source, settings, notes) for settings in grid], notes)
+        sweep = cls([_point(source, settings, notes) for settings in grid])
         if sweep.is_search and not sweep.points[0].run.pattern.require:
             raise InputError('--max-gpus needs a `require`; add one, as with --set "require.gpu.utilization=>= 90%"')
         return sweep
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.points[0].run.notes)
 
     @property
     def is_search(self) -> bool:
@@ -115,7 +118,7 @@ class Sweep:
             PlannedPoint(point.settings, source, PlannedRun.of(source.build(), stored.notes))
             for point, source in zip(stored.points, sources, strict=True)
         ]
-        return cls(points, stored.notes)
+        return cls(points)
 
 
 def _source(keys: Keys, folder: Path, name: str = "the sweep") -> PatternSource:

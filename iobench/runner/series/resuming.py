@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from iobench.base.errors import InputError
-from iobench.base.redact import redact_all
 from iobench.base.units import counted
 from iobench.patterns.pattern import BasePattern
-from iobench.patterns.registry import with_todays_keys
+from iobench.patterns.registry import as_stored, with_todays_keys
 from iobench.results.files.result import Result, load_result
 from iobench.results.summary import ResumableSummary, Resumption
 from iobench.runner.output.provenance import Provenance
@@ -55,10 +54,7 @@ class Earlier:
         if (run := saved_run(self.folder / folder)) is None:
             return
         series.runs[folder] = run
-        ran, wanted = (
-            with_todays_keys(run.pattern or {}),
-            redact_all(pattern.model_dump(mode="json", exclude_none=True)),
-        )
+        ran, wanted = with_todays_keys(run.pattern or {}), as_stored(pattern)
         changed = [key for key in ran | wanted if key not in _NOT_COMPARED and ran.get(key) != wanted.get(key)]
         if changed and run.is_complete:
             raise InputError(

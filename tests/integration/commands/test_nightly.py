@@ -154,3 +154,10 @@ def test_a_damaged_baseline_costs_only_the_comparison(nights):
     (nights.folder / "baseline/summary.json").write_text("{")
     assert (nights().exit_code, nights(accept=True, status="failed", charts=True).exit_code) == (2, 3)
     assert "20260103" in (nights.folder / "trend.html").read_text()
+
+
+def test_the_trend_reads_no_table_of_an_earlier_night(nights):
+    nights()
+    for table in nights.folder.glob("2026*/*/timeline.parquet"):
+        table.write_text("damaged")
+    assert nights(status="failed").exit_code == 3 and "20260102" in (nights.folder / "trend.html").read_text()
