@@ -15,7 +15,6 @@ import yaml
 from pydantic import BaseModel
 
 from iobench.analysis.compare import gap
-from iobench.analysis.job import needs
 from iobench.analysis.metrics.catalogue import ANY_METRIC, GENERAL_METRICS
 from iobench.base import section, units
 from iobench.config.contracts import ContractSpec
@@ -93,7 +92,7 @@ def keys_table(names):
 
 
 def all_metrics():
-    found = GENERAL_METRICS | ProfiledJob.metric_definitions | needs.DEFINITIONS | gap.DEFINITIONS
+    found = GENERAL_METRICS | ProfiledJob.metric_definitions | gap.DEFINITIONS
     for pattern in built_in_patterns():
         found |= pattern.metric_definitions
     return {name: metric for name, metric in found.items() if not name.endswith(ANY_METRIC)}

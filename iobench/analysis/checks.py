@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from iobench.analysis.diagnosis.kinds import ClientBound, HostLink, PageCache, TooShort, UnseenCache
+from iobench.analysis.diagnosis.kinds import ClientBound, HostLink, OneHost, PageCache, TooShort, UnseenCache
 from iobench.analysis.metrics.catalogue import ANY_PLACE, COLD, PERCENTILES, WARM, Catalogue, without_warmth
 from iobench.base.section import nearest, plain_key
 from iobench.results.metric import Metric
@@ -106,6 +106,8 @@ def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool)
         return "the run did not reach this limit, so the storage may be faster"
     if finding.id == PageCache.id and holds:
         return "RAM served the reads, so the storage may be slower"
+    if finding.id == OneHost.id and holds:
+        return "one host has one view of this storage, so it takes two to test that"
     if finding.id == UnseenCache.id and holds and not requirement.name.startswith(WARM):
         return "a cache may have served the reads, so the storage may be slower"
     return None

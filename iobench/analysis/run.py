@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from iobench.analysis.checks import Requirement
+from iobench.analysis.job.facts import JobFacts
+from iobench.analysis.job.model import JobModel
 from iobench.analysis.job.spec import JobSpec
+from iobench.analysis.job.trial import Trial
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.results.measured.measurement import (
     MAIN_PHASE,
@@ -26,6 +29,7 @@ from iobench.results.measured.measurement import (
 from iobench.results.measured.timeline import BINS, Floats
 from iobench.results.network import HostNetwork
 from iobench.results.parts import Probe, TargetFacts
+from iobench.results.storage_model import ProbedStorage
 from iobench.results.workload import Workload
 
 
@@ -50,6 +54,10 @@ class Run:
     evicts: bool = True
     # What each host's network did, by the host's name.
     networks: dict[str, HostNetwork] = field(default_factory=dict)
+    # What probes have shown of the storage's limits, for a job that is larger than the run.
+    probed: list[ProbedStorage] = field(default_factory=list)
+    # Filled from the pattern, before the metrics.
+    job_facts: JobFacts | None = None
     # Filled in turn with the general metrics, the pattern's own and the modelled ones.
     metrics: dict[str, float] = field(default_factory=dict)
     # By scope, where the pattern is made of others. Their metrics are filled.
@@ -58,6 +66,14 @@ class Run:
     @property
     def gpus(self) -> int:
         return len(self.hosts)
+
+    def job_model(self) -> JobModel | None:
+        """Once the general metrics are known. None without timed steps or saves."""
+        times = self.step_times()
+        step_time = times.compute / times.steps if times.steps else None
+        targets, spans = list(self.targets.values()), self.measurement.spans
+        trial = Trial.of(self.gpus, self.metrics, self.workload, step_time, spans, targets, self.probed)
+        return JobModel(self.job_facts, trial) if trial and self.job_facts else None
 
     def requests(self, operation: str, phase: str | None = None) -> Tally:
         """The requests of one operation that succeeded, in one phase or in all."""

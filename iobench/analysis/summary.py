@@ -13,7 +13,10 @@ from iobench.analysis.diagnosis.rules import diagnose, reported
 from iobench.analysis.guard import Guard
 from iobench.analysis.headline import NOTHING_MEASURED, general_headline, measured_anything
 from iobench.analysis.hooks import AnalysesMembers, AnalysisHooks, Rule
-from iobench.analysis.job.model import JobModel, model_run
+from iobench.analysis.job.bill import bill_of, has_prices
+from iobench.analysis.job.facts import facts_of
+from iobench.analysis.job.figures import job_figures
+from iobench.analysis.job.needs import need_of
 from iobench.analysis.job.spec import JobSpec
 from iobench.analysis.metrics import general
 from iobench.analysis.metrics.catalogue import Catalogue
@@ -41,6 +44,7 @@ def run_of(raw: RawRun) -> Run:
         [parse_requirement(name, text, catalogue) for name, text in required.items()],
         (summary.pattern or {}).get("page_cache") != "keep",
         {host.name: host.network for host in summary.hosts if host.network},
+        summary.probed_storage,
     )
 
 
@@ -55,6 +59,8 @@ def _checked_value(run: Run, name: str, value: object) -> float:
 def measure(run: Run, hooks: AnalysisHooks, guard: Guard) -> None:
     """Fill `run.metrics` with the general metrics and the workload's own."""
     run.metrics = general.general_metrics(run)
+    with guard.around("the job's facts"):
+        run.job_facts = facts_of(hooks, run.job, run.gpus)
     with guard.around("the pattern's own metrics"), blamed_on(hooks):
         own = hooks.own_metrics(run)
         run.metrics |= {name: _checked_value(run, name, value) for name, value in own.items()}
@@ -80,6 +86,23 @@ def present(summary: MeasuredSummary, run: Run, hooks: AnalysisHooks, guard: Gua
         summary.own_sections = _sections().validate_python(stored)
 
 
+def _add_job(summary: MeasuredSummary, run: Run) -> None:
+    facts, model = run.job_facts, run.job_model()
+    if model is None:
+        # The needs follow from the job alone, so even a run that failed has them.
+        if run.job and facts and (facts.loader or (facts.saves and not run.workload.loader)):
+            run.metrics |= need_of(facts, run.requirements).guarantee.metrics
+        if has_prices(run):
+            no_bill = "The storage's bill is not known, since the run has no timed steps or saves to make a day of."
+            summary.assumptions = [*summary.assumptions, no_bill]
+    elif run.job or has_prices(run):
+        figures = job_figures(model, run.requirements, with_needs=run.job is not None)
+        figures.costs.bill, of_the_bill = bill_of(run, model)
+        run.metrics |= figures.metrics
+        summary.goodput, summary.costs = figures.goodput, figures.costs
+        summary.assumptions = [*summary.assumptions, *figures.assumptions, *of_the_bill]
+
+
 def summarize(raw: RawRun, hooks: AnalysisHooks, first_rules: Sequence[Rule] = ()) -> RunSummary:
     """A fault in a hook or a rule costs only its own part, and is listed among the problems."""
     summary, run, guard = raw.summary.model_copy(), run_of(raw), Guard()
@@ -89,20 +112,20 @@ def summarize(raw: RawRun, hooks: AnalysisHooks, first_rules: Sequence[Rule] = (
     if _has_begun(run):
         measure(run, hooks, guard)
         # Each member has its own model and diagnosis, and their sum is no workload.
-        model = JobModel() if members else model_run(run)
-        run.metrics |= model.metrics | of_members.metrics(members)
+        if not members:
+            with guard.around("the job's figures"):
+                _add_job(summary, run)
+        run.metrics |= of_members.metrics(members)
         summary.metrics = run.metrics
         summary.modelled = [name for name in run.metrics if run.catalogue.source(name) == "modelled"]
         summary.per_gpu, summary.epochs = general.per_gpu(run), general.per_epoch(run)
         summary.endpoints = general.per_endpoint(run)
-        summary.assumptions = summary.assumptions + model.assumptions
-        summary.goodput, summary.costs = model.goodput, model.costs
         summary.retries, summary.spans = dict(run.measurement.retries), run.measurement.spans
         if members:
             of_members.take_over(summary, members)
         elif summary.is_complete:
             diagnosis = diagnose(run, hooks, guard, first_rules)
-            summary.findings = [reported(finding, model) for finding in diagnosis.findings]
+            summary.findings = [reported(finding, diagnosis.case, summary.costs) for finding in diagnosis.findings]
             is_unchecked = diagnosis.is_unchecked
     present(summary, run, hooks, guard)
     judged = of_members.checks(members) if summary.is_complete else {}

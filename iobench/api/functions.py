@@ -14,10 +14,10 @@ from iobench.base.units import above_zero, parse_count, parse_number, parse_rate
 from iobench.commands import compare as comparing
 from iobench.commands import explain as explaining
 from iobench.commands import goodput as goodput_model
+from iobench.commands import needs as needing
 from iobench.commands import plan as planning
 from iobench.commands import run as running
 from iobench.commands.given import Given
-from iobench.commands.needs import command as needing
 from iobench.commands.nightly import command as night
 from iobench.commands.sweep import command as sweeping
 from iobench.commands.validate import command as validating

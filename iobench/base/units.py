@@ -218,7 +218,7 @@ def written_time(seconds: float) -> str:
 
 
 def format_share(share: float) -> str:
-    return f"{share:.1%}"
+    return f"{share:z.1%}"
 
 
 def format_number(number: float) -> str:
@@ -226,7 +226,7 @@ def format_number(number: float) -> str:
 
 
 def format_money(amount: float, currency: str | None = None) -> str:
-    number = f"{amount:,.0f}" if amount >= _WHOLE_MONEY else f"{amount:.2f}"
+    number = f"{amount:,.0f}" if amount >= _WHOLE_MONEY else f"{amount:z.2f}"
     return f"{number} {currency}" if currency else number
 
 

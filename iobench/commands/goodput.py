@@ -4,17 +4,22 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
+from iobench.analysis.job.facts import JobFacts
+from iobench.analysis.job.figures import JobFigures, job_figures
 from iobench.analysis.job.goodput import TierTimes
-from iobench.analysis.job.model import JobModel, model_job
-from iobench.analysis.job.sample import JobSample
-from iobench.analysis.job.saves import FullSizeSaves
+from iobench.analysis.job.model import JobModel
+from iobench.analysis.job.saves import SaveTimes
 from iobench.analysis.job.spec import JobSpec
+from iobench.analysis.job.trial import Trial
 from iobench.base.errors import InputError
+from iobench.commands.of_a_result import job_model_of
 from iobench.config.document import YamlDocument
 from iobench.config.overrides import Setting, set_value
 from iobench.config.validation import validate
+from iobench.patterns.registry import restore_pattern
 from iobench.results.files.result import Result
 from iobench.results.summary import MeasuredSummary, RunSummary
+from iobench.runner.planning import requirements_of
 
 
 def _job(result: Result | None, settings: Iterable[Setting]) -> JobSpec:
@@ -25,7 +30,7 @@ def _job(result: Result | None, settings: Iterable[Setting]) -> JobSpec:
     return validate(JobSpec, document.data, document)
 
 
-def model_goodput(result: Result | None, save: float | None, settings: Iterable[Setting]) -> JobModel:
+def model_goodput(result: Result | None, save: float | None, settings: Iterable[Setting]) -> JobFigures:
     """`save` replaces the result's tiers with one whose saves block for that long."""
     job = _job(result, settings)
     summary = result.record if result else None
@@ -43,19 +48,20 @@ def model_goodput(result: Result | None, save: float | None, settings: Iterable[
     if problem := job.mfu_problem(gpus, step_time):
         raise InputError(problem)
     if save is not None:
-        saves = FullSizeSaves([TierTimes("storage", save, 0.0, survives_node_loss=True)])
-        return model_job(job, JobSample(job.gpus or gpus, job.gpus or gpus, 1.0, saves))
-    if not FullSizeSaves.of(workload.saving, summary.spans).tiers or "gpu.utilization" not in summary.metrics:
-        raise InputError("no save finished in that run; give another result, or --save")
+        saves = SaveTimes([TierTimes("storage", save, 0.0, survives_node_loss=True)])
+        facts = JobFacts(job, job.gpus or gpus)
+        return job_figures(JobModel(facts, Trial(facts.gpus, step_time=step_time), saves), ())
     if step_time == 0:
         raise InputError("that run had no compute between its saves; give another result, or --save")
-    is_resized = job.gpus != _job(result, ()).gpus
-    is_shared = all(target.shared for target in summary.targets if target.name == "target")
-    sample = JobSample.of(gpus, job, summary.metrics, workload.saving, summary.spans, step_time, is_shared, is_resized)
-    return model_job(job, sample)
+    if (pattern := restore_pattern(summary.pattern or {})) is None:
+        raise InputError("that run's pattern or target is not installed here as it was; install it, or give --save")
+    model = job_model_of(summary, pattern, job)
+    if model is None or model.saves is None:
+        raise InputError("no save finished in that run; give another result, or --save")
+    return job_figures(model, requirements_of(pattern))
 
 
-def as_json(model: JobModel) -> dict[str, Any]:
-    assert model.goodput and model.costs
-    beside = {"metrics": model.metrics, "costs": model.costs.model_dump(), "assumptions": model.assumptions}
-    return model.goodput.model_dump() | beside
+def as_json(figures: JobFigures) -> dict[str, Any]:
+    assert figures.goodput
+    beside = {"metrics": figures.metrics, "costs": figures.costs.model_dump(), "assumptions": figures.assumptions}
+    return figures.goodput.model_dump() | beside

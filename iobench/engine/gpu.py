@@ -133,6 +133,11 @@ class Gpu:
         """Wait, alone and without counting it as a step."""
         await self._state.runtime.sleep_until(self._now() + seconds)
 
+    async def poll(self, has_come: Callable[[], bool], every: float) -> None:
+        """Look so often for bytes that another task or process is reading."""
+        while not has_come():
+            await self.think(every)
+
     async def barrier(self, name: str = BARRIER, process_group: range | None = None) -> None:
         """Wait for the process group, or for everyone. Tasks that run at the same time must use different names."""
         entered, came = self._now(), self._readiness.moment

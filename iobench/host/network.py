@@ -16,13 +16,11 @@ from typing import TypeVar
 import psutil
 
 from iobench.host.link_queues import LinkQueue, link_queues
-from iobench.results.network import HostNetwork, LinkFigures
+from iobench.results.network import FULL_LINK, HostNetwork, LinkFigures
 
 T = TypeVar("T")
 # In seconds. A save that fills the link may last for only one.
 _INTERVAL = 0.2
-# TCP seldom gets more of a link than this share, between its headers and its backing off.
-_FULL = 0.85
 # A device that moves this many times its speed has none.
 _BEYOND = 1.1
 # These say 10 Gbit/s, whatever lies behind them.
@@ -94,9 +92,9 @@ class _Watch:
         for name in counters.keys() & self._latest.keys():
             speed = self._speeds.get(name, math.inf)
             sending_limit = min(speed, self._sending_limits.get(name, math.inf))
-            if counters[name].bytes_recv - self._latest[name].bytes_recv >= _FULL * speed * seconds:
+            if counters[name].bytes_recv - self._latest[name].bytes_recv >= FULL_LINK * speed * seconds:
                 self._full_receiving[name] += seconds
-            if counters[name].bytes_sent - self._latest[name].bytes_sent >= _FULL * sending_limit * seconds:
+            if counters[name].bytes_sent - self._latest[name].bytes_sent >= FULL_LINK * sending_limit * seconds:
                 self._full_sending[name] += seconds
         self._latest, self._looked = counters, now
 

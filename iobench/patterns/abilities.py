@@ -14,7 +14,7 @@ from iobench.engine.io.connection import Connection
 from iobench.engine.shared_bytes import SharedBytes
 from iobench.patterns.load_changes import JobShape, LoadChanges
 from iobench.patterns.pattern import BasePattern, ObjectSet, Pattern
-from iobench.results.workload import Loader, Workload
+from iobench.results.workload import Workload
 
 
 class Inspects(ABC):
@@ -92,11 +92,7 @@ class StatesNeeds(ABC):
 
 
 class HasLoader(ABC):
-    """Gives its loader in the forms that `iobench needs` and `iobench explain` run."""
-
-    @abstractmethod
-    def rehearsal(self, loader: Loader) -> Pattern | None:
-        """Alone, on a few GPUs and for many bursts. None where that is needless, or too long."""
+    """For `iobench explain`."""
 
     @abstractmethod
     def without_barrier(self, workload: Workload) -> Pattern:

@@ -3,7 +3,6 @@
 from iobench.analysis.diagnosis.rules import diagnose, reported
 from iobench.analysis.guard import Guard
 from iobench.analysis.headline import measured_anything
-from iobench.analysis.job.model import JobModel
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import counted, format_rate, format_share, format_size, format_time
 from iobench.profiler.figures import figures
@@ -137,7 +136,8 @@ def summarize(outline: ProfileSummary, profile: Profile | None, ending: Ending) 
     summary.metrics, summary.per_gpu, summary.retries = run.metrics, profile.per_gpu(), dict(run.measurement.retries)
     summary.headline = _headline(profile, ending)
     if measured_anything(run.metrics) or len(profile.network.unattributed):
-        summary.findings = [reported(finding, JobModel()) for finding in diagnose(run, hooks, guard).findings]
+        diagnosis = diagnose(run, hooks, guard)
+        summary.findings = [reported(finding, diagnosis.case) for finding in diagnosis.findings]
     summary.profile = figures(profile, ending)
     assert summary.profile.not_seen
     summary.assumptions = _not_seen(profile, summary.profile.not_seen, ending) + _assumptions(profile)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from iobench.base.units import counted, format_money, format_share, format_time
+from iobench.results.costs import JobCosts
 from iobench.results.document import Badge, Tone
 from iobench.results.parts import ReportedFinding, TargetFacts, TierChoice
 from iobench.results.summary import ContractSummary, Summary
@@ -42,10 +43,11 @@ def exit_code(summary: Summary) -> int:
     return int(any(check.verdict != "pass" for check in summary.checks))
 
 
-def job_line(metrics: Mapping[str, float]) -> str | None:
+def job_line(metrics: Mapping[str, float], costs: JobCosts | None) -> str | None:
     parts = []
     if "job.mfu" in metrics:
-        parts.append(f"MFU {format_share(metrics['job.mfu'])}")
+        busy = f" with the GPUs {format_share(costs.scaled.utilization)} busy" if costs and costs.ideal_mfu else ""
+        parts.append(f"MFU {format_share(metrics['job.mfu'])}{busy}")
     if "job.goodput" in metrics:
         parts.append(
             f"goodput {format_share(metrics['job.goodput'])} saving every {format_time(metrics['job.interval'])}"

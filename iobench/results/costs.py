@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from iobench.results.record import Record
+from iobench.results.record import Record, absent_if_none
 
 Purpose = Literal["data", "saves"]
 Charge = Literal["space", "gets", "puts", "heads", "lists", "deletes", "bytes read", "bytes written"]
@@ -35,15 +35,37 @@ class TimeBreakdown(Record):
 
 
 class Guarantee(Record):
-    """The totals that a provider must give the job."""
+    """The totals that a provider must give the job. The rates and the goals are null where they are not known."""
 
     read_throughput: float | None = None
-    """The mean at which every GPU is fed. A loader that reads in bursts needs more."""
+    utilization: float | None = None
+    """The goal that the reads are for."""
     write_throughput: float | None = None
-    """For saves, and for restores. It gives the goodput below."""
+    restore_throughput: float | None = None
     goodput: float | None = None
+    """The goal that the writes and restores are for."""
+    read_requests: float = 0.0
+    """In a second, as are the next three."""
+    write_requests: float = 0.0
+    restore_requests: float = 0.0
+    requests_beside_steps: float = 0.0
+    """Those of the saves and drains that go on while the GPUs step."""
+    dataset_bytes: float | None = None
+    saved_bytes: float = 0.0
     problem: str | None = None
-    """Why there is no total for saves."""
+    """Why a total is not known."""
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        peak = max(self.read_requests + self.requests_beside_steps, self.write_requests, self.restore_requests)
+        found = {
+            "need.read_throughput": self.read_throughput,
+            "need.write_throughput": self.write_throughput,
+            "need.restore_throughput": self.restore_throughput,
+            "need.requests_per_second": None if self.problem or not peak else peak,
+            "need.capacity": None if self.dataset_bytes is None else self.dataset_bytes + self.saved_bytes,
+        }
+        return {name: value for name, value in found.items() if value is not None}
 
 
 class BillLine(Record):
@@ -74,29 +96,44 @@ class JobCosts(Record):
     currency: str | None
     cost_per_day: float | None
     """Of all the job's GPUs. Null without a price."""
+    ideal_mfu: float | None = None
+    """With perfect storage."""
     scaled: TimeBreakdown
     """If the storage grows with the job."""
     unscaled: TimeBreakdown | None
-    """If it gives no more in all than it gave the trial. Null unless the job is larger."""
+    """If it stays within the limits that were measured. Null unless the job is larger, and those are known."""
+    why_not_unscaled: str | None = absent_if_none()
+    """Why that is not known for a larger job."""
     guarantee: Guarantee | None = None
     bill: Bill | None = None
 
     def priced(self, share: float) -> float | None:
         return None if self.cost_per_day is None else self.cost_per_day * share
 
+    def mfu_points(self, share: float) -> float | None:
+        """MFU is taken over the time in which the job runs."""
+        running = 1 - (self.scaled.restarts or 0.0)
+        return 100 * self.ideal_mfu * share / running if self.ideal_mfu and running else None
+
     @property
     def lost_per_day(self) -> float | None:
         return self.priced(self.scaled.lost)
 
     @property
-    def money(self) -> dict[str, float]:
-        """Its metrics, where they are known."""
+    def metrics(self) -> dict[str, float]:
+        """Those that are known."""
+        scaled, unscaled = self.scaled, self.unscaled
         found = {
+            "job.mfu": self.ideal_mfu and self.ideal_mfu * scaled.utilization,
+            "job.goodput": None if scaled.restarts is None else scaled.kept,
+            "job.storage_cost_per_day": self.priced(scaled.stalls + scaled.saves),
             "job.lost_cost_per_day": self.lost_per_day,
-            "job.lost_cost_per_day_unscaled": self.priced(self.unscaled.lost) if self.unscaled else None,
+            "job.utilization_unscaled": unscaled.utilization if unscaled else None,
+            "job.lost_cost_per_day_unscaled": self.priced(unscaled.lost) if unscaled else None,
             "job.storage_bill_per_day": self.bill.per_day if self.bill else None,
         }
-        return {name: value for name, value in found.items() if value is not None}
+        needs = self.guarantee.metrics if self.guarantee else {}
+        return {name: value for name, value in found.items() if value is not None} | needs
 
     @property
     def currencies(self) -> set[str]:

@@ -4,6 +4,9 @@ from pydantic import Field
 
 from iobench.results.record import Metrics, Record
 
+# TCP seldom gets more of a link than this share, between its headers and its backing off.
+FULL_LINK = 0.85
+
 
 class LinkFigures(Record):
     """One network interface. Its counters hold all of the host's traffic, and not only iobench's."""

@@ -64,9 +64,11 @@ class ReportedFinding(Record):
     worst_case: Metrics = Field(default_factory=dict)
     """For metrics that the run flatters, what a long run would give. Modelled."""
     change: SettingChange | None = absent_if_none()
-    """Settings that would help, with the utilization that they will give."""
+    """Settings that would help, with the utilization that they will give. Absent unless probes support one."""
     member: str | None = absent_if_none()
     """In a run of several patterns, the name of the one that it is about."""
+    repeats: list[int] | None = absent_if_none()
+    """In a contract, the numbers of the test's runs that had it, unless all did."""
 
 
 class MemberFacts(Record):
@@ -232,7 +234,7 @@ class Design(TierChoice):
     restart_time: float
     """From the loss of a node until training goes on."""
     lost_cost_per_day: float | None
-    """The price of the GPU time that goes into saves, lost work and restarts."""
+    """The job's lost GPU time with this design, in money."""
     measured: list[str]
     """The keys whose values were measured as they stand. The others are modelled."""
 

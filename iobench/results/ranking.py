@@ -25,13 +25,20 @@ class Provider(Record):
     """In the test where it was lowest, with the waits for data alone."""
     goodput: float | None
     metrics: Metrics
-    """The job's money, where it is known."""
+    """The job's modelled figures and its needs, where they are known."""
     total_per_day: float | None
     costs: JobCosts | None
 
     @property
     def held(self) -> int:
         return sum(check.verdict == "pass" for check in self.checks)
+
+
+class TooFewSamples(Record):
+    """Neighbours whose difference the evidence can neither show nor rule out."""
+
+    providers: tuple[str, str]
+    repeats_needed: int
 
 
 class Row(Record):
@@ -43,6 +50,7 @@ class Row(Record):
     values: list[Figure | None]
     verdicts: list[Verdict | None]
     within_noise: list[tuple[str, str]]
+    too_few_samples: list[TooFewSamples]
 
 
 class Ranking(Record):
@@ -52,8 +60,10 @@ class Ranking(Record):
     providers: list[Provider]
     """The best first."""
     within_noise: list[tuple[str, str]]
-    """Neighbours whose order could be chance."""
+    """Neighbours that differ by so little that more repeats would not tell them apart."""
+    too_few_samples: list[TooFewSamples]
     noise_unknown: list[tuple[str, str]]
+    """Those of the last for which no noise is known at all."""
     rows: list[Row]
     unlike: list[str]
     definitions: dict[str, Metric]

@@ -28,6 +28,7 @@ from iobench.results.parts import (
 )
 from iobench.results.profile import ProfileFigures, TitledTable
 from iobench.results.record import Metrics, Record, absent_if_none
+from iobench.results.storage_model import ProbedStorage
 from iobench.results.workload import Workload
 
 # It changes only when a reader of an earlier format would misread a key. New keys do not change it.
@@ -133,6 +134,8 @@ class MeasuredSummary(Summary):
     """Each phase, save, drain and restore, with its start and end in seconds since the run began."""
     probes: list[Probe] = Field(default_factory=list)
     """The experiments that followed the run, with their metrics."""
+    probed_storage: list[ProbedStorage] = Field(default_factory=list, exclude_if=lambda probed: not probed)
+    """For a job that is larger than the run: what probes got from each storage. A test's repeats share the first's."""
     own_sections: list[ReportSection] = Field(default_factory=list)
     """The sections that the pattern adds to the report."""
     members: list[MemberFacts] = Field(default_factory=list, exclude_if=lambda members: not members)
@@ -170,6 +173,8 @@ class Resumption(Record):
     hosts: int
     version: str | None
     """Of iobench."""
+    removed: list[str] = Field(default_factory=list, exclude_if=lambda removed: not removed)
+    """The tests that had been taken out of the contract before they began."""
 
 
 class Attempt(Record):
@@ -206,10 +211,12 @@ class ResumableSummary(Summary):
     """Each time that it was resumed."""
     earlier_attempts: list[Attempt] = Field(default_factory=list)
     """The runs that did not finish, and were made again."""
+    resolved: dict[str, str] = Field(default_factory=dict, exclude_if=lambda resolved: not resolved)
+    """By URL, the endpoint that the environment gave each target which names none. A resume needs the same."""
 
 
 class ContractSummary(ResumableSummary):
-    """A contract's tests. Its metrics are their medians, as tests.NAME.METRIC."""
+    """A contract's tests. Its metrics are their medians, as tests.NAME.METRIC, and the job's needs."""
 
     kind: Literal["contract"] = "contract"
     description: str | None = None

@@ -39,22 +39,8 @@ class Loader:
     shares_shards: bool = False
     # The mean size of a read.
     request_bytes: float = 0.0
-
-
-@dataclass(frozen=True)
-class JobTraffic:
-    """One checkpoint of the whole job, at full size, on one tier."""
-
-    stored: float
-    write_requests: float
-    # What a restore reads.
-    fetched: float
-    read_requests: float
-    # The checkpoints that stay on the tier.
-    keep: int
-    # The seconds of a library's own work, which no storage shortens.
-    own_save_time: float = 0.0
-    own_restore_time: float = 0.0
+    # Requests for an object's size, for each batch.
+    look_ups: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -63,23 +49,8 @@ class Tier:
     # It gets one save in this many.
     every: int
     survives_node_loss: bool
-    # Copies of a node-local save on other hosts, and the modelled seconds that one takes at full size.
+    # The copies of a node-local save on other hosts.
     replicas: int = 0
-    copy_time: float = 0.0
-    # The bytes that a restore at full size fetches, over the run's. None where that is in step with the size.
-    restore_growth: float | None = None
-    # None in the results of iobench 0.1.
-    job: JobTraffic | None = None
-
-
-@dataclass(frozen=True)
-class Background:
-    """What a save costs in the background, whether or not the run made its saves there. Both are modelled."""
-
-    # The copy to host memory, at full size.
-    staging_time: float
-    # The share of their speed that steps lose until the save is committed.
-    slowdown: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -91,18 +62,8 @@ class Saving:
     scale: float = 1.0
     # For saves in the background, the modelled copy to host memory. None where a save blocks.
     staging_time: float | None = None
-    background: Background | None = None
     # The library that is imitated, with its version.
     library: str | None = None
-    # Where the shards follow from a model: the job that they were cut for, and the share of the largest that
-    # would shrink in a larger one.
-    job_gpus: int | None = None
-    sharded_share: float = 0.0
-    # Modelled seconds in which the library would plan for the job's ranks that the run does not have.
-    save_planning: float = 0.0
-    restore_planning: float = 0.0
-    # True if one GPU writes for all, so that its save at full size has all the job's bytes.
-    is_gathered: bool = False
 
 
 @dataclass(frozen=True)

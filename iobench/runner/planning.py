@@ -4,8 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from iobench.analysis.checks import parse_requirement
-from iobench.analysis.job.needs import Goal
+from iobench.analysis.checks import Requirement, parse_requirement
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import ceil_div
 from iobench.engine.io.target_registry import make_target
@@ -16,6 +15,7 @@ from iobench.patterns.composite import Composite, members_of
 from iobench.patterns.pattern import BasePattern, Pattern, TargetUse
 from iobench.patterns.plan import Plan
 from iobench.patterns.registry import definitions_for
+from iobench.results.storage_model import ProbedStorage
 from iobench.runner import memory, preparation
 
 
@@ -26,6 +26,8 @@ class PlannedRun(NamedTuple):
     plan: Plan
     # What the user should know about how its file was read.
     notes: Sequence[str] = ()
+    # What an earlier repeat's probes got from the storage.
+    probed: Sequence[ProbedStorage] = ()
 
     @classmethod
     def of(cls, pattern: BasePattern, notes: Sequence[str] = ()) -> "PlannedRun":
@@ -89,9 +91,9 @@ def _peak_memory(pattern: Pattern, plan: Plan, sharers: int = 1) -> int:
     return memory.peak(plan, pattern.gpus, pattern.gpus, workers)
 
 
-def goal_of(pattern: BasePattern) -> Goal:
+def requirements_of(pattern: BasePattern) -> list[Requirement]:
     catalogue = Catalogue(definitions_for(pattern, pattern.require))
-    return Goal.required_by(parse_requirement(name, text, catalogue) for name, text in pattern.require.items())
+    return [parse_requirement(name, text, catalogue) for name, text in pattern.require.items()]
 
 
 def processes_for(pattern: Pattern, tasks_on_host: int, sharers: int = 1) -> int:

@@ -7,6 +7,7 @@ from functools import partial
 
 from iobench.base.units import GIB, ceil_div
 from iobench.engine.layout import Layout
+from iobench.engine.load_test.fixed_load import FEWEST_WAVES
 from iobench.engine.load_test.limit_search import Demand, check_limits
 from iobench.host.resources import available_memory
 from iobench.patterns.abilities import Variant, data_read_by
@@ -61,7 +62,9 @@ class ProbeRuns:
             self._workers.scratch.get(demand.place),
         )
         on_host = len(layout.host_gpus.get(self._hosts.name, ()))
-        if not await self._fits(on_host * min(chosen.room, demand.least_room)):
+        # The search for a total goes on until its requests in flight take a good part of its room.
+        memory = chosen.room // FEWEST_WAVES if demand.in_flight_in_job else min(chosen.room, demand.least_room)
+        if not await self._fits(on_host * memory):
             return
         data = None if scratch else data_read_by(pattern)
         spread = range(0, data.count, ceil_div(data.count, _MOST_OBJECTS_PROBED)) if data else ()

@@ -3,7 +3,8 @@
 import time
 from typing import NamedTuple
 
-from iobench.analysis.diagnosis.case import MUCH_IN_RAM
+from iobench.analysis.diagnosis import totals
+from iobench.analysis.diagnosis.case import MUCH_IN_RAM, Case
 from iobench.analysis.diagnosis.ceilings import demand_of, setting_of
 from iobench.analysis.diagnosis.probes import CONTROL, LIMITS, NO_IO, REMEDY, SAVE_CONTROL, SAVE_REMEDIES
 from iobench.analysis.diagnosis.rules import Diagnosis, diagnose
@@ -22,6 +23,7 @@ from iobench.patterns.plan import Plan
 from iobench.results.measured.measurement import Measurement, length_of
 from iobench.results.measured.raw import RawRun
 from iobench.results.parts import Probe
+from iobench.results.storage_model import ProbedStorage
 
 # All in seconds. A probe on starved storage overruns its own time, so it gets that again and the grace.
 _BUDGET, _GRACE = 30.0, 4.0
@@ -52,10 +54,12 @@ class Prober:
         """`rooms` has, for each place, the bytes that a probe may store there for each GPU."""
         self._pattern, self._raw, self._rooms = pattern, raw, rooms
         self._untried = list(_ORDER)
+        # The loads whose total has been looked for, by the probe's name, each with the case that it came from.
+        self._totals: dict[str, tuple[Case, totals.Load]] = {}
         self._deadline = time.monotonic() + _BUDGET
 
     def choose(self) -> Experiment | None:
-        if self._raw is None or not self._untried:
+        if self._raw is None:
             return None
         # A fault here only costs probes. The analysis proper meets it again, and reports it.
         guard = Guard()
@@ -68,6 +72,18 @@ class Prober:
                 self._untried.remove(name)
                 if experiment := self._of_limits(diagnosis) if name == LIMITS else self._of_pattern(name, diagnosis):
                     return experiment
+            return self._of_a_total(diagnosis.case, self._raw.summary.probed_storage)
+        return None
+
+    def _of_a_total(self, case: Case, probed: list[ProbedStorage]) -> Experiment | None:
+        for load in totals.unprobed_loads(case):
+            demand, room = load.for_the_job(case), self._rooms[load.demand.place]
+            name = f"total-{demand.operation}s-{demand.place}"
+            if known := totals.from_the_diagnosis(case, load):
+                probed.append(known)
+            elif name not in self._totals and demand.least_room <= room * self._pattern.gpus:
+                self._totals[name] = (case, load)
+                return Experiment(name, setting_of(demand), demand, _LONGEST_LIMITS, room)
         return None
 
     @property
@@ -86,7 +102,7 @@ class Prober:
     def _of_pattern(self, name: str, diagnosis: Diagnosis) -> Experiment | None:
         if not isinstance(self._pattern, HasProbes):
             return None
-        change = next((finding.change.set for finding in diagnosis.findings if finding.change), {})
+        change = next((finding.settings for finding in diagnosis.findings if finding.settings), dict[str, object]())
         variants = self._pattern.probe_variants(diagnosis.case, change, self._rooms)
         if name not in variants:
             return None
@@ -120,6 +136,9 @@ class Prober:
         if chosen.name != NO_IO:
             probe.fresh = wrote and (resident_share(run, run.flows("read")) or 0.0) < MUCH_IN_RAM
         self._raw.summary.probes.append(probe)
+        with Guard().around("the storage's total"):
+            if chosen.name in self._totals and (known := totals.from_a_probe(*self._totals[chosen.name], probe)):
+                self._raw.summary.probed_storage.append(known)
 
 
 def _problem(found: Measurement, stop: IobenchError | None) -> str | None:

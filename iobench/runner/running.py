@@ -60,6 +60,7 @@ async def _measure_and_probe(
         is_measured = True
     if folder and not isinstance(hosts.reason, InputError):
         raw = run.raw_run(planned.notes, session.provenance)
+        raw.summary.probed_storage = list(planned.probed)
         raw.summary.end_with(None if run.has_finished else hosts.reason)
         folder.save_measurement(partial(save_raw, folder.path, raw))
     if is_measured:

@@ -46,7 +46,7 @@ CheckpointInTraining:
 CheckpointKeys:
   model: The [model](#models) whose state is saved. Give this, `size_per_gpu` or `size`
   size_per_gpu: What each GPU saves
-  size: What the simulated GPUs save together. It is split evenly
+  size: What the simulated GPUs save together. It is split evenly, and each GPU of a larger job saves as much as one of them
   library: Send what [your library](checkpoint-libraries.md) sends. Without one, the times are those of raw transfers, which no real library reaches
   scale: Save only this share of the bytes, for [a smaller trial](#a-smaller-trial)
   layout: "`per-gpu` gives each GPU a file. With `shared-file`, all write into one file or multipart object. With `rank-zero`, the first GPU writes for all"
@@ -99,6 +99,13 @@ JobSpec:
   peak_tflops: The peak speed of a GPU that is not in that table
   sequence_length: The tokens of one sequence
   step_time: The real job's step time, if it is not the pattern's
+  dataset_size: The size of the real dataset, for the capacity and the bill. By default it is the pattern's
+  goal: What [the job's needs](money.md#what-the-job-needs) are worked out for
+Goal:
+  utilization: The goal for reads, which counts only the waits for data. By default it is the floor in the pattern's `require`, or 95%
+  goodput: The goal for saves, which counts saves, lost work and restarts. By default it is the floor in `require`, or 94%. It needs a failure rate
+  restore_ratio: How many times as fast as a save a restore is
+  local_rate: What a node-local tier gives each GPU, by default as much as shared storage. Such a tier is not in the totals
 Shuffle:
   size_per_gpu: What each GPU writes in a round
   partitions_per_gpu: The partitions that each GPU reads back

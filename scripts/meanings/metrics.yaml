@@ -89,19 +89,19 @@ others:
   explain.share: The last of those, over the first
   profile.coverage: In a [profile](profiling.md#traffic-at-the-sockets), the share of the job's traffic that is known by file or object
 job:
-  job.mfu: The job's MFU with perfect storage, times the share of time that it computes
+  job.mfu: The job's MFU with perfect storage, times its utilization, which is `costs.scaled.utilization`
   job.goodput: The share of time that goes into work which no failure takes back
   job.interval: The compute time between saves at which that holds
-  job.storage_cost_per_day: The price of the GPU time that goes into stalls and saves
+  job.storage_cost_per_day: The part of `job.lost_cost_per_day` that goes into stalls and saves
   job.lost_cost_per_day: The price of all GPU time that [ends in no kept work](money.md#lost-gpu-time), with lost work and restarts
-  job.*_unscaled: The figures of a [larger job](money.md#a-job-that-is-larger-than-the-trial), if the storage gives it no more in all than it gave the trial
+  job.*_unscaled: The figures of a [larger job](money.md#a-job-that-is-larger-than-the-trial), on the storage as it is. They are absent unless probes have shown what it gives that job
   job.storage_bill_per_day: What [the storage itself](money.md#the-storages-bill) charges
 needs:
-  need.read_throughput: The bytes that all GPUs fetch for a step, over the step time, times the goal for utilization. It is more for a loader that [reads in bursts](money.md#a-loader-that-reads-in-bursts)
+  need.read_throughput: The narrowest link on which the job's loader reaches the goal for utilization. That is its mean rate, or more if it [reads in bursts](money.md#a-loader-that-reads-in-bursts)
   need.write_throughput: The lowest rate during a save at which the [goodput model](checkpoints.md#the-goodput-model) reaches the goal, at the best interval or at `job.interval`
-  need.restore_throughput: The rate during a restore. It equals that of a save, unless you give `--restore-ratio`
+  need.restore_throughput: The rate during a restore. It equals that of a save, unless you give a `restore_ratio`
   need.requests_per_second: The most at any time, be it of the reads with any saves beside them, of a save, or of a restore. Look-ups and commits are not counted
-  need.capacity: The dataset, the checkpoints that are kept, and one more that is being written
+  need.capacity: The dataset, which is `job.dataset_size` or else the pattern's, the checkpoints that are kept, and one more that is being written
 client:
   client.cpu_time: The CPU time of all of iobench's workers
   client.peak_memory: The memory of the largest worker

@@ -69,12 +69,12 @@ class Fault:
 class Link:
     def __init__(self, rate=None, free=0.0):
         self.rate = rate
-        self._free = free
+        self._free, self.catch_up = free, CATCH_UP
 
     async def carry(self, size):
         if rate := self.rate:
             now = time.monotonic()
-            self._free = max(self._free, now - CATCH_UP) + size / rate
+            self._free = max(self._free, now - self.catch_up) + size / rate
             if self._free > now:
                 await asyncio.sleep(self._free - now)
 

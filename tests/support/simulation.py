@@ -1,4 +1,7 @@
-"""Runs a real pattern on a virtual clock, against storage whose timing a test dictates."""
+"""Runs a real pattern on a virtual clock, against storage whose timing a test dictates.
+
+That storage shares no code with iobench's own model of one, so it can stand as the truth that the model must meet.
+"""
 
 import asyncio
 import math
@@ -107,7 +110,7 @@ def limited(wait=0.005, stream_rate=math.inf, bandwidth=math.inf, request_rate=m
     return seconds
 
 
-class SimulatedTarget(NullTarget):
+class ScriptedTarget(NullTarget):
     streams = True
 
     def __init__(self, spec, runtime, store):
@@ -217,8 +220,7 @@ async def _run(pattern, stores, tasks, work, start=0.0):
             layout, worker, partial(loop.call_soon, hubs[worker.task].from_worker)
         )
         targets = {
-            name: SimulatedTarget(place.target, runtime, stores[name])
-            for name, place in pattern.named_targets().items()
+            name: ScriptedTarget(place.target, runtime, stores[name]) for name, place in pattern.named_targets().items()
         }
         places = {name: OpenTarget(name, Connection(target), "", True) for name, target in targets.items()}
         evict = pattern.page_cache == "evict"
@@ -279,7 +281,7 @@ def raw_run(pattern, stores, processes=1, hosts=1, overshoot=0.0, work=None):
     return joined(pattern, whole, members)
 
 
-def _probe(pattern, raw, stores, *layout):
+def probe(pattern, raw, stores, *layout):
     prober = Prober(pattern, raw, dict.fromkeys(pattern.named_targets(), GIB))
     while chosen := prober.choose():
         if isinstance(chosen.subject, Variant):
@@ -306,7 +308,7 @@ def simulate(pattern, stores, *layout, may_have_problems=False, probes=False, pa
             for name, spec in specs.items()
         ]
     if probes:
-        _probe(pattern, raw, stores, *layout)
+        probe(pattern, raw, stores, *layout)
     summary = summarize(raw, pattern)
     assert may_have_problems or not summary.problems, summary.problems
     return Result.of(Path(), summary).summary

@@ -18,6 +18,7 @@ from iobench.results.measured.measurement import MAIN_PHASE, Flow, Role, Span, u
 from iobench.results.summary import MeasuredSummary
 
 _PARTS = 5
+_FEWEST_ROUNDS = 2
 # Student's t at 99.5%, one-sided, by degrees of freedom. The first is that of two: one alone would excuse anything.
 _T = (9.92, 9.92, 5.84, 4.60, 4.03, 3.71, 3.50, 3.36, 3.25, 3.17, 3.11, 3.05, 3.01, 2.98, 2.95, 2.92, 2.90, 2.88)
 _OF_A_LOADER = ("gpu.utilization", "read.throughput", "read.throughput_per_gpu")
@@ -38,13 +39,17 @@ def noise_of(values: Sequence[float]) -> Noise | None:
     return Noise(stdev(values) / mean if mean else 0.0, len(values) - 1)
 
 
+def students_t(freedom: int) -> float:
+    return _T[min(freedom, len(_T)) - 1]
+
+
 def noise_band(old: Noise | None, new: Noise | None) -> float | None:
     """How far the log of new over old may go by chance. A side with no estimate takes the other's."""
     known = [noise for noise in (old, new) if noise]
     if not known:
         return None
     freedom = sum(noise.freedom for noise in known)
-    return _T[min(freedom, len(_T)) - 1] * math.hypot(known[0].share, known[-1].share)
+    return students_t(freedom) * math.hypot(known[0].share, known[-1].share)
 
 
 class RunNoise:
@@ -139,6 +144,8 @@ class RunNoise:
 
     def _of_phase(self, spans: list[Span]) -> Noise | None:
         rounds = _rounds(spans)
+        if len(rounds) == _FEWEST_ROUNDS:
+            return self._of_two_rounds(spans, noise_of(rounds))
         if len(rounds) > 1:
             return noise_of(rounds)
         # Span by span, since look-ups move no bytes, and writes and reads have rates of their own.
@@ -147,6 +154,17 @@ class RunNoise:
             if flows := self._flows("read", span.name) + self._flows("write", span.name):
                 found.append(noise_of(self._rates((flow.series for flow in flows), union([span]))))
         return max(filter(None, found), default=None)
+
+    def _of_two_rounds(self, spans: list[Span], between: Noise | None) -> Noise | None:
+        """Two times say little of their own spread. The rates of the many requests in them say more, if they agree."""
+        names = {(span.name, span.place) for span in spans}
+        flows = [flow for operation in ("read", "write") for flow in self._flows(operation)]
+        series = [flow.series for flow in flows if (flow.activity, flow.place) in names]
+        inside = noise_of(self._rates(series, union(spans))) if series else None
+        if not (between and inside):
+            return between
+        both = Noise(max(between.share, inside.share), inside.freedom)
+        return min(between, both, key=lambda noise: noise.share * students_t(noise.freedom))
 
     def _of_percentile(self, operation: str, measure: str, share: float) -> Noise | None:
         """From the order statistics one binomial standard deviation either side of its rank."""

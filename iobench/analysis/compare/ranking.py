@@ -1,18 +1,19 @@
 """Puts providers in order, and says where chance or an unlike run could explain the order."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from iobench.analysis.compare.noise import Noise, noise_band
+from iobench.analysis.compare.evidence import Estimate, difference
+from iobench.analysis.compare.noise import Noise
 from iobench.analysis.compare.samples import Sample, samples_of
 from iobench.analysis.compare.setting_differences import differences_by_test, method_differences
-from iobench.analysis.job.sample import fed_share
+from iobench.analysis.job.trial import fed_share
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import InputError
 from iobench.results.loaded import LoadedResult
-from iobench.results.ranking import Basis, Provider, Ranking, Row
+from iobench.results.ranking import Basis, Provider, Ranking, Row, TooFewSamples
 from iobench.results.summary import SERIES_OF_RUNS, ContractSummary
 
 _UTILIZATION, _GOODPUT = "gpu.utilization", "job.goodput"
@@ -26,6 +27,7 @@ class _Entry:
     provider: Provider
     # Of the share of GPU time that is kept, as a share of that.
     noise: Noise | None
+    repeats: int
 
     @property
     def kept(self) -> float | None:
@@ -44,11 +46,6 @@ class _Entry:
     @property
     def clauses(self) -> frozenset[tuple[str | None, str, str]]:
         return frozenset((check.test, check.metric, check.require) for check in self.provider.checks)
-
-
-def _fed(sample: Sample) -> float | None:
-    busy = sample.metrics.get(_UTILIZATION)
-    return fed_share(busy, sample.metrics["gpu.checkpoint_stall"]) if busy and "steps" in sample.metrics else None
 
 
 def _lowest(samples: Sequence[Sample], figure: Callable[[Sample], float | None]) -> tuple[float | None, Sample | None]:
@@ -75,11 +72,14 @@ def _noise(sample: Sample, name: str) -> Noise | None:
 
 def _entry(name: str, result: LoadedResult, catalogue: Catalogue) -> _Entry:
     summary, samples = result.record, samples_of(result, catalogue)
-    utilization, reading = _lowest(list(samples.values()), _fed)
+    utilization, reading = _lowest(list(samples.values()), lambda sample: fed_share(sample.metrics))
     goodput, saving = _lowest(list(samples.values()), lambda sample: sample.metrics.get(_GOODPUT))
     sources = ((reading, _UTILIZATION), (saving, _GOODPUT))
     noises = list(filter(None, (_noise(sample, name) for sample, name in sources if sample)))
     costs = summary.costs if summary.is_complete else None
+    if costs:
+        # The figures beside its money are those that the money follows from.
+        utilization, goodput = costs.scaled.fed, costs.metrics.get(_GOODPUT)
     provider = Provider(
         name=name,
         folder=str(result.folder),
@@ -91,12 +91,13 @@ def _entry(name: str, result: LoadedResult, catalogue: Catalogue) -> _Entry:
         checks=summary.checks,
         utilization=utilization,
         goodput=goodput,
-        metrics=costs.money if costs else {},
+        metrics=costs.metrics if costs else {},
         total_per_day=costs.total_per_day if costs else None,
         costs=costs,
     )
     noise = Noise(math.hypot(*(one.share for one in noises)), max(one.freedom for one in noises)) if noises else None
-    return _Entry(result, samples, provider, noise)
+    repeats = min((len(sample.repeats) for sample in (reading, saving) if sample), default=1)
+    return _Entry(result, samples, provider, noise, max(1, repeats))
 
 
 # What each basis ranks by. Less is better.
@@ -135,37 +136,41 @@ def _deviation(entry: _Entry, basis: Basis) -> Noise | None:
     return Noise(price * entry.kept * entry.noise.share, entry.noise.freedom)
 
 
-def _place(finished: list[_Entry], basis: Basis) -> tuple[Pairs, Pairs]:
-    """Sorts them and gives them places. Returns the neighbours within noise, and those whose noise is not known."""
+def _unclear(estimates: Mapping[str, Estimate]) -> tuple[Pairs, list[TooFewSamples]]:
+    """Of neighbours in the order of their values: the ties, and the pairs that need more evidence."""
+    ties, too_few = [], []
+    for (one, low), (other, high) in pairwise(sorted(estimates.items(), key=lambda named: named[1].value)):
+        is_clear, needed = difference(low, high)
+        if needed:
+            too_few.append(TooFewSamples(providers=(one, other), repeats_needed=needed))
+        elif not is_clear:
+            ties.append((one, other))
+    return ties, too_few
+
+
+def _place(finished: list[_Entry], basis: Basis) -> tuple[Pairs, list[TooFewSamples]]:
+    """Sorts them and gives them places. Returns the neighbours whose order is not clear."""
 
     def score(entry: _Entry) -> float:
         return _SCORES[basis](entry) or 0.0
 
     finished.sort(key=score)
-    close, unknown = [], []
     for entry in finished:
         entry.provider.place = 1 + sum(score(other) < score(entry) for other in finished)
-    for better, worse in pairwise(finished if basis != "clauses" else []):
-        band = noise_band(_deviation(better, basis), _deviation(worse, basis))
-        if score(worse) - score(better) <= (band or 0.0):
-            close.append((better.provider.name, worse.provider.name))
-        elif band is None:
-            unknown.append((better.provider.name, worse.provider.name))
-    return close, unknown
+    if basis == "clauses":
+        return [], []
+    return _unclear({one.provider.name: Estimate(score(one), _deviation(one, basis), one.repeats) for one in finished})
 
 
-def _within_noise(entries: Sequence[_Entry], test: str | None, name: str) -> Pairs:
-    measured = []
+def _estimates(entries: Sequence[_Entry], test: str | None, name: str) -> dict[str, Estimate]:
+    found = {}
     for entry in entries:
         if (sample := entry.samples.get(test)) and name in sample.metrics:
             value, noise = sample.metrics[name], _noise(sample, name)
-            measured.append((value, entry.provider.name, noise and Noise(value * noise.share, noise.freedom)))
-    pairs = []
-    for (low, one, low_noise), (high, other, high_noise) in pairwise(sorted(measured, key=lambda found: found[0])):
-        band = noise_band(low_noise, high_noise)
-        if band is not None and high - low <= band:
-            pairs.append((one, other))
-    return pairs
+            deviation = noise and Noise(value * noise.share, noise.freedom)
+            found[entry.provider.name] = Estimate(value, deviation, max(1, len(sample.repeats)))
+    # A figure such as a count of errors has no noise, and speaks for itself.
+    return found if any(one.deviation for one in found.values()) else {}
 
 
 def _row(entries: Sequence[_Entry], test: str | None, name: str, require: str | None) -> Row:
@@ -175,8 +180,16 @@ def _row(entries: Sequence[_Entry], test: str | None, name: str, require: str | 
         check, sample = next(own, None), entry.samples.get(test)
         values.append(check.value if check else sample.metrics.get(name) if sample else None)
         verdicts.append(check.verdict if check else None)
-    close = _within_noise(entries, test, name)
-    return Row(test=test, metric=name, require=require, values=values, verdicts=verdicts, within_noise=close)
+    ties, too_few = _unclear(_estimates(entries, test, name))
+    return Row(
+        test=test,
+        metric=name,
+        require=require,
+        values=values,
+        verdicts=verdicts,
+        within_noise=ties,
+        too_few_samples=too_few,
+    )
 
 
 def _rows(entries: Sequence[_Entry]) -> list[Row]:
@@ -225,13 +238,15 @@ def rank(results: Sequence[LoadedResult]) -> Ranking:
     fewest = min((len(entry.provider.skipped) for entry in complete), default=0)
     finished = [entry for entry in complete if len(entry.provider.skipped) == fewest]
     basis = _basis(finished)
-    close, unknown = ([], []) if basis == "nothing" else _place(finished, basis)
+    ties, too_few = ([], []) if basis == "nothing" else _place(finished, basis)
     entries = finished + [entry for entry in entries if entry not in finished]
+    without_noise = {entry.provider.name for entry in finished if entry.noise is None}
     return Ranking(
         basis=basis,
         providers=[entry.provider for entry in entries],
-        within_noise=close,
-        noise_unknown=unknown,
+        within_noise=ties,
+        too_few_samples=too_few,
+        noise_unknown=[one.providers for one in too_few if set(one.providers) <= without_noise],
         rows=_rows(entries),
         unlike=list(dict.fromkeys(note for other in entries[1:] for note in _unlike(entries[0], other))),
         definitions=catalogue.own,

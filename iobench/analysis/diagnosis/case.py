@@ -9,7 +9,6 @@ import numpy as np
 
 from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
 from iobench.analysis.diagnosis.kinds import ClientBound, PageCache, TooShort, UnseenCache
-from iobench.analysis.job.model import stall_in_job
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.analysis.run import Run
 from iobench.results.measured.measurement import (
@@ -21,6 +20,8 @@ from iobench.results.measured.measurement import (
     Span,
     Stretch,
     Tally,
+    joined,
+    length_of,
 )
 
 # From this share of the bytes read on, RAM visibly raises a read rate.
@@ -58,8 +59,9 @@ class Case:
         self.pace = LoaderPace(run, loader) if loader and loader.step_time else None
         self.all_waiting = self.waiting = self._all_waiting()
         self.saving_in_all = self.saving = run.metrics.get("gpu.checkpoint_stall", 0.0)
-        self.job_stall = stall_in_job(run)
-        self.saving_in_job = self.job_stall.share if self.job_stall else 0.0
+        self.job = run.job_model() if run.job else None
+        self.job_stall = self.job.stall if self.job else None
+        self.saving_in_job = self.job_stall.saves if self.job_stall else 0.0
         # The findings so far.
         self.named: list[Finding] = []
         # The clauses on speed that the run does not meet.
@@ -90,6 +92,8 @@ class Case:
             # A fault such as one slow host is worth mending, however seldom the job saves.
             if finding.lost_in_run >= WARNING:
                 finding.matters()
+        if self.job_stall and finding.waiting:
+            finding.waiting_in_job = self.job_stall.stalls * finding.waiting / self.all_waiting
         self.saving_in_job = max(0.0, self.saving_in_job - (finding.saving_in_job or 0.0))
         self.waiting = 0.0 if finding.closes_case else self.waiting - finding.waiting
         self.saving -= finding.saving
@@ -141,11 +145,13 @@ class Case:
         tally.latency.counts = {bin_: round(weight * count) for bin_, count in tally.latency.counts.items()}
         return tally
 
-    def with_refill(self, stretch: Stretch) -> Stretch:
-        """A standstill drains a loader's queue, which hides no slow request until it has filled again."""
-        start, end = stretch
-        drained = min(end - start, self.pace.queue_seconds) if self.pace else 0.0
-        return start, end + drained
+    def lost_to_standstills(self, standstills: Sequence[Stretch]) -> Loss:
+        """One drains a loader's queue, which hides no slow request until it is full. None costs more than it lasted."""
+        queue = self.pace.queue_seconds if self.pace else 0.0
+        loss = self.lost_in([(start, end + min(end - start, queue)) for start, end in standstills])
+        whole = self.times.total if self.paced else self.metrics["elapsed"]
+        share = min(1.0, length_of(joined(standstills)) / (whole * sum(loss))) if whole and sum(loss) else 1.0
+        return Loss(share * loss.waiting, share * loss.saving)
 
     def lost_in(self, stretches: Sequence[Stretch]) -> Loss:
         """What these stretches cost, beyond what as much of the rest of the run did."""
@@ -220,10 +226,15 @@ class Case:
             return self.waiting_for_storage
         return self.waiting_for_storage * min(1.0, self.run.active_time(self.feed_flows) / self.metrics["elapsed"])
 
+    def is_notable(self, waiting: float) -> bool:
+        """In the run, or in a job that saves less often and so has more of its time to wait in."""
+        in_job = self.job_stall.stalls * waiting / self.all_waiting if self.job_stall and waiting else 0.0
+        return max(waiting, in_job) >= NOTABLE
+
     @property
     def starved(self) -> bool:
         """Whether steps waited for requests."""
-        return self.paced and self.waiting_for_storage >= NOTABLE and self.feed.requests > 0
+        return self.paced and self.is_notable(self.waiting_for_storage) and self.feed.requests > 0
 
     @cached_property
     def feed_flows(self) -> list[Flow]:

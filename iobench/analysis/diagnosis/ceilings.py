@@ -9,6 +9,7 @@ from iobench.base.units import KIB, MIB
 from iobench.engine.load_test.limit_search import Demand
 from iobench.results.limits import Limit, Limits
 from iobench.results.measured.measurement import LATE_IN_REQUESTS, Flow, Tally
+from iobench.results.parts import Probe
 
 # Where nothing says how fast a run must be, the question is whether it could be this many times as fast.
 _CLEARLY_FASTER = 1.5
@@ -42,9 +43,9 @@ def flat_out(case: Case, flows: list[Flow], requests: Tally) -> Demand:
     return Demand(flows[0].place, flows[0].operation, round(requests.mean_size), in_flight, got, needed)
 
 
-def in_pieces(demand: Demand, requests: Tally, in_flight_per_gpu: float) -> Demand:
-    """A library's demand, in requests that a probe has the time and the room for."""
-    if requests.mean_size <= _LARGEST_UNCUT:
+def in_pieces(demand: Demand, requests: Tally, in_flight_per_gpu: float, uncut: int = _LARGEST_UNCUT) -> Demand:
+    """In requests that a probe has the time and the room for. Those of up to `uncut` bytes stay as they are."""
+    if requests.mean_size <= uncut:
         return demand
     wait = requests.first_byte.quantile(0.0) if requests.first_byte.counts else 0.0
     in_time = requests.bytes / requests.seconds * max(_PIECE_SECONDS, _WAITS_IN_A_PIECE * wait)
@@ -65,7 +66,8 @@ def demand_of(case: Case, requests: Tally) -> Demand:
 
 def setting_of(demand: Demand) -> str:
     """How the probe of this demand is listed."""
-    return f"the limits of {demand.operation}s" + ("" if demand.place == "target" else f" on {demand.place}")
+    what = "total" if demand.in_flight_in_job else "limits"
+    return f"the {what} of {demand.operation}s" + ("" if demand.place == "target" else f" on {demand.place}")
 
 
 def _if_reached(limit: Limit | None) -> float:
@@ -79,13 +81,13 @@ def _capacity(limits: Limits, size: int) -> float:
 class Ceilings:
     """Rates are in bytes a second, and infinite where the limit was not reached or is not known."""
 
-    def __init__(self, case: Case, requests: Tally, demand: Demand | None = None) -> None:
+    def __init__(self, case: Case, requests: Tally, demand: Demand | None = None, probe: Probe | None = None) -> None:
         self._case, self.requests = case, requests
         self.demand = demand or demand_of(case, requests)
         # That of the run's requests, and how many of the probe's make one.
         self.size = round(requests.mean_size)
         self._pieces = self.size / max(1, self.demand.size)
-        probe = case.run.probes.get(LIMITS)
+        probe = probe or case.run.probes.get(LIMITS)
         # A run has one such probe, which may have tested its other requests.
         self.probe = probe if probe and probe.setting == setting_of(self.demand) else None
         self.control = self.probe.limits.last("control") if self.probe and self.probe.limits else None
@@ -95,7 +97,7 @@ class Ceilings:
         """None without a control."""
         if self.control is None or self.probe is None or self.probe.problem:
             return None
-        pace = self._case.pace if self.demand.operation == "read" else None
+        pace = self._case.pace if (self.demand.operation, self.demand.place) == ("read", "target") else None
         got = min(self.demand.got, pace.delivered) if pace else self.demand.got
         if self.probe.limits and _capacity(self.probe.limits, self.size) < _BELOW_THE_RUN * got:
             return "slower"

@@ -23,6 +23,8 @@ class Finding:
     saving: float = 0.0
     # What stands for `saving` at the job's own interval, where that is known. The case works it out, if no rule has.
     saving_in_job: float | None = None
+    # The same for `waiting`.
+    waiting_in_job: float | None = None
     # True if no later rule may blame the storage for what is left of the waiting.
     closes_case: bool = False
     # Set where the measurement is in doubt. Otherwise the lost time decides.
@@ -35,6 +37,8 @@ class Finding:
     probes: Sequence[str] = ()
     # Picks the requests whose slowness it accounts for. Later rules do not judge by those.
     explains: Callable[[Request], bool] | None = None
+    # Settings that should help, for a probe to try. `change` has them with a figure, once the evidence supports one.
+    settings: Mapping[str, int | str | bool] = field(default_factory=dict)
     change: SettingChange | None = None
 
     @property
@@ -43,7 +47,12 @@ class Finding:
 
     @property
     def lost(self) -> float:
-        return self.waiting + (self.saving if self.saving_in_job is None else self.saving_in_job)
+        waiting = self.waiting if self.waiting_in_job is None else self.waiting_in_job
+        return waiting + (self.saving if self.saving_in_job is None else self.saving_in_job)
+
+    @property
+    def is_for_the_job(self) -> bool:
+        return self.waiting_in_job is not None or self.saving_in_job is not None
 
     @property
     def severity(self) -> Severity:

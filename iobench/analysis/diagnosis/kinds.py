@@ -81,6 +81,11 @@ class UnseenCache(Finding):
 
 
 @dataclass
+class OneHost(Finding):
+    id: str = field(default="one-host", init=False)
+
+
+@dataclass
 class TooShort(Finding):
     id: str = field(default="too-short", init=False)
 

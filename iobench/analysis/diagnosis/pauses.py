@@ -50,7 +50,7 @@ def paused(case: Case) -> Finding | None:
     pauses = case.run.measurement.pauses
     if not pauses:
         return None
-    seconds, loss = length_of(pauses), case.lost_in([case.with_refill(pause) for pause in pauses])
+    seconds, loss = length_of(pauses), case.lost_to_standstills(pauses)
     doubts = [clause.name for clause in case.missed if _would_hold(case, clause, seconds)]
     if sum(loss) < NOTABLE and seconds < _WORTH_SAYING and not doubts:
         return None

@@ -12,9 +12,9 @@ from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.guard import Guard
 from iobench.analysis.hooks import DOUBTING_TURNS, Advises, AnalysisHooks, OffersChanges, Rule, turn_of
-from iobench.analysis.job.model import JobModel
 from iobench.analysis.run import Run
 from iobench.base.faults import blamed_on
+from iobench.results.costs import JobCosts
 from iobench.results.parts import ReportedFinding, Severity
 
 
@@ -41,15 +41,16 @@ class Diagnosis:
         return {name for finding in notable for name in finding.probes}
 
 
-def reported(finding: Finding, model: JobModel) -> ReportedFinding:
+def reported(finding: Finding, case: Case, costs: JobCosts | None = None) -> ReportedFinding:
+    """Its MFU and its money are parts of those that the job loses in all."""
     return ReportedFinding(
         id=finding.id,
         severity=finding.severity,
         title=finding.title,
         gpu_time_lost=finding.lost,
-        job_interval=model.stall.interval if model.stall and finding.saving_in_job is not None else None,
-        mfu_points_lost=None if model.ideal_mfu is None else 100 * model.ideal_mfu * finding.lost,
-        cost_per_day=None if model.cost_per_day is None else model.cost_per_day * finding.lost,
+        job_interval=case.job_stall.interval if case.job_stall and finding.is_for_the_job else None,
+        mfu_points_lost=costs.mfu_points(finding.lost) if costs else None,
+        cost_per_day=costs.priced(finding.lost) if costs else None,
         evidence=finding.evidence,
         remedy=finding.remedy,
         doubts=list(finding.doubts),
@@ -71,7 +72,7 @@ def _apply(rule: Rule, case: Case, hooks: AnalysisHooks) -> list[Finding]:
         if not isinstance(finding, Finding):
             raise TypeError(f"a rule gives a Finding or None, not {type(finding).__name__}")
         # What cannot be saved must show here, where it costs one finding.
-        reported(finding, JobModel())
+        reported(finding, case)
     return [finding]
 
 

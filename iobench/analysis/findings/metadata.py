@@ -2,18 +2,20 @@
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import NOTABLE, Finding
-from iobench.analysis.diagnosis.kinds import MetadataBound
+from iobench.analysis.diagnosis.kinds import MetadataBound, Outage
 from iobench.analysis.diagnosis.probes import LIMITS
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import format_time
-from iobench.results.measured.measurement import MAIN_PHASE, Role, merged
+from iobench.results.measured.measurement import MAIN_PHASE, SHORTEST_OUTAGE, Role, Tally, merged
 
 LOOK_UPS = ("stat", "miss", "open", "list")
 # At this, the 2,339 look-ups of `import torch` take over ten seconds.
 _SLOW_LOOK_UP = 0.005
 # The share of all request time from which look-ups are worth naming: where steps wait for them, and otherwise.
 _MOST_OF_THE_TIME, _MUCH_OF_THE_TIME = 0.5, 0.3
+# A request that was held up took at least this many times as long as is usual.
+_HELD = 4
 
 
 def _finding(case: Case, evidence: str, lost: float) -> Finding:
@@ -23,12 +25,24 @@ def _finding(case: Case, evidence: str, lost: float) -> Finding:
     return MetadataBound("Opens and look-ups dominate", evidence, remedy, lost)
 
 
+def _seconds(case: Case, requests: Tally) -> float:
+    """Without the requests that an outage or a pause held up, whatever their kind."""
+    standstills = [end - start for start, end in case.run.measurement.pauses]
+    if case.has_named(Outage):
+        standstills.append(SHORTEST_OUTAGE)
+    if not standstills:
+        return requests.seconds
+    held = max(min(standstills) / 2, _HELD * requests.latency.quantile(0.5))
+    return max(0.0, requests.seconds - requests.latency.above(held)[1])
+
+
 def _in_a_loader(case: Case, pace: LoaderPace) -> Finding | None:
     opens = case.run.requests("open", MAIN_PHASE)
-    if not case.starved or opens.seconds < _MOST_OF_THE_TIME * pace.reads.seconds:
+    opening, reading = _seconds(case, opens), _seconds(case, pace.reads)
+    if not (case.starved and reading) or opening < _MOST_OF_THE_TIME * reading:
         return None
     evidence = (
-        f"Opening took {opens.seconds / pace.reads.seconds:.0%} of all read time: {opens.requests:,} opens, "
+        f"Opening took {opening / reading:.0%} of all read time: {opens.requests:,} opens, "
         f"{format_time(opens.latency.quantile(0.5))} at the median."
     )
     finding = _finding(case, evidence, case.waiting)
@@ -39,7 +53,7 @@ def _in_a_loader(case: Case, pace: LoaderPace) -> Finding | None:
 def _among_all_requests(case: Case) -> Finding | None:
     run = case.run
     look_ups = merged(map(run.requests, LOOK_UPS))
-    if not look_ups.seconds:
+    if not (looking := _seconds(case, look_ups)):
         return None
     # A cache's hits and misses are reads too, and so may opens be part of one.
     counted_twice = ("cache-hit", "cache-miss", "open") if run.workload.opens_inside_reads else ()
@@ -47,15 +61,16 @@ def _among_all_requests(case: Case) -> Finding | None:
     saves = run.activities(Role.SAVE) if case.paced else set()
     flows = [flow for flow in run.measurement.traffic if flow.operation not in counted_twice]
     everything = run.total(flow for flow in flows if flow.activity not in saves)
-    share = (look_ups.seconds + run.requests("delete").seconds) / everything.seconds
+    each = looking / look_ups.requests
+    share = min(1.0, (looking + _seconds(case, run.requests("delete"))) / max(looking, _seconds(case, everything)))
     if case.paced:
         is_cause = case.waiting_for_storage >= NOTABLE and share >= _MOST_OF_THE_TIME
     else:
-        is_cause = case.waiting > 0 and share >= _MUCH_OF_THE_TIME and look_ups.mean_latency >= _SLOW_LOOK_UP
+        is_cause = case.waiting > 0 and share >= _MUCH_OF_THE_TIME and each >= _SLOW_LOOK_UP
     if not is_cause:
         return None
     evidence = (
-        f"{look_ups.requests:,} opens, look-ups and listings took {format_time(look_ups.mean_latency)} each; with "
+        f"{look_ups.requests:,} opens, look-ups and listings took {format_time(each)} each; with "
         f"deletes, {share:.0%} of all request time."
     )
     return _finding(case, evidence, case.all_waiting_for_storage * share)

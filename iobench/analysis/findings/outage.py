@@ -123,7 +123,7 @@ def outage(case: Case) -> Finding | None:
     evidence = f"No request {where} succeeded {', and '.join(listed[:_MOST_LISTED])}."
     if len(stretches) > _MOST_LISTED:
         evidence += f" There were {counted(len(stretches), 'outage')}, of {format_time(length_of(stretches))} in all."
-    loss = case.lost_in([case.with_refill(with_back_off(case, stretch)) for stretch in stretches])
+    loss = case.lost_to_standstills([with_back_off(case, stretch) for stretch in stretches])
     finding = Outage(
         "The storage stopped answering",
         evidence,

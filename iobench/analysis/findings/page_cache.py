@@ -77,17 +77,33 @@ def _unknown(case: Case) -> Finding | None:
     )
 
 
+def _reads_only_other_hosts_writes(run: Run) -> bool:
+    sample = run.measurement.sampled
+    writers = {request.key: run.hosts[request.gpu] for request in sample if request.operation == "write"}
+    reads = [request for request in sample if request.operation == "read" and request.key in writers]
+    return bool(reads) and all(writers[request.key] != run.hosts[request.gpu] for request in reads)
+
+
 def _never_emptied(case: Case) -> Finding | None:
     """A pattern that reads through `Gpu.storage` reads what it wrote, and nothing empties the cache in between."""
-    target = case.run.main_target
-    reads_own_writes = any(visit.operation == "read" for visit in case.run.measurement.visits)
-    if not (reads_own_writes and target and target.mount_point and not target.direct):
+    run, target = case.run, case.run.main_target
+    reading = {visit.activity for visit in run.measurement.visits if visit.operation == "read"}
+    if not (reading and target and target.mount_point and not target.direct) or _reads_only_other_hosts_writes(run):
         return None
+    other_phases = case.own_metrics_over(span for span in run.measurement.spans if span.name not in reading)
+    of_reads = case.own_metrics_over(span for span in run.measurement.spans if span.name in reading)
+    own = [
+        name for name in case.metrics if run.catalogue.is_own(name) and (name in of_reads or name not in other_phases)
+    ]
+    doubts = ("read.", "gpu.", "job.", *(f"phase.{name}.time" for name in sorted(reading)), *own)
+    blocks_a_clause = any(clause.is_of_speed and clause.name.startswith(doubts) for clause in run.requirements)
     return PageCache(
         "RAM may have served the reads",
-        f"The pattern made {case.run.requests('read').requests:,} reads of objects that the run had just written, "
-        "and a host keeps its own writes in its page cache. A real job would gain as much.",
+        f"The pattern made {run.requests('read').requests:,} reads of objects that the run had just written, and a "
+        "host keeps its own writes in its page cache. A real job would gain as much, but not from the storage.",
         "Set `target.direct: true` to send every read to the storage.",
+        fixed_severity="warning" if blocks_a_clause else None,
+        doubts=doubts,
     )
 
 

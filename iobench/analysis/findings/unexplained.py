@@ -2,7 +2,7 @@
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings
-from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.diagnosis.kinds import (
     ClientBound,
     HotObject,
@@ -52,7 +52,7 @@ def _of_the_limits(case: Case) -> str:
 
 @in_turn(Turn.WHAT_IS_LEFT)
 def unexplained(case: Case) -> Finding | None:
-    has_waited = case.paced and case.waiting >= NOTABLE
+    has_waited = case.paced and case.is_notable(case.waiting)
     needs_a_word = bool(case.missed) and not case.has_a_cause
     if not (has_waited or needs_a_word):
         return None

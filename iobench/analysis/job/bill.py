@@ -1,17 +1,17 @@
-"""The storage's own bill for a day of the job, from the run's requests and the targets' prices."""
+"""The storage's own bill for a day of the job, from its requests and the targets' prices."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iobench.analysis.job.sample import JobSample
-from iobench.analysis.job.spec import JobSpec
-from iobench.analysis.job.time_breakdown import job_interval
+from iobench.analysis.job.facts import JobTier, Unknown
+from iobench.analysis.job.model import JobModel
 from iobench.analysis.run import Run
 from iobench.base.units import DAY, GIB
-from iobench.results.costs import Bill, BillLine, Charge, Purpose, TimeBreakdown
+from iobench.results.costs import Bill, BillLine, Charge, Purpose
 from iobench.results.measured.measurement import Flow, Role
 from iobench.results.prices import Prices
-from iobench.results.workload import Tier
+from iobench.results.workload import Loader, Tier
 
 # Providers turn a month's price into an hour's with this many hours.
 _HOURS_A_MONTH = 730
@@ -69,27 +69,38 @@ def _flows_to(run: Run, place: str) -> list[Flow]:
     return [flow for flow in run.measurement.traffic if flow.place == place and flow.operation in _CHARGED_AS]
 
 
-def _of_steps(run: Run, place: str, sample: JobSample, time_breakdown: TimeBreakdown) -> Usage:
-    assert sample.step_time and time_breakdown.fed is not None
+def _of_a_loader(loader: Loader, batches: float) -> Usage:
+    read = batches * loader.batch_bytes
+    return {"bytes read": read, "gets": read / loader.request_bytes, "heads": batches * loader.look_ups}
+
+
+def _of_steps(run: Run, place: str, model: JobModel) -> Usage:
+    """Those of the job's loader. Where there is none, the run's own requests stand for the job's."""
+    step_time, scaled = model.trial.step_time, model.scaled
+    assert step_time and scaled.fed is not None
+    batches_a_day = model.facts.gpus * DAY * scaled.stepping * scaled.fed / step_time
+    if run.job and model.facts.loader:
+        with contextlib.suppress(Unknown):
+            return _of_a_loader(model.facts.loader.loader, batches_a_day)
     flows, loader = _flows_to(run, place), run.workload.loader
     batches: float = run.measurement.step_count * run.gpus
     if loader and loader.batch_bytes:
         # What a loader had fetched ahead when the run ended was for later steps.
         batches = max(batches, run.total(flow for flow in flows if flow.operation == "read").bytes / loader.batch_bytes)
-    batches_a_day = sample.job_gpus * DAY * time_breakdown.stepping * time_breakdown.fed / sample.step_time
-    usage = _measured(run, flows, batches_a_day / batches)
-    usage["space"] = run.metrics.get("dataset.bytes", 0.0) if place == "target" else 0.0
-    return usage
+    return _measured(run, flows, batches_a_day / batches)
 
 
-def _saves_a_day(run: Run, job: JobSpec, sample: JobSample, time_breakdown: TimeBreakdown) -> float:
-    if interval := job_interval(job, sample.saves.configured, job.failures(sample.job_gpus)):
-        return DAY * time_breakdown.stepping / interval
-    return DAY * len(run.spans(Role.BLOCKED)) / run.step_times().total
+def _saves_a_day(run: Run, model: JobModel) -> float:
+    if model.stall is None:
+        return DAY * len(run.spans(Role.BLOCKED)) / run.step_times().total
+    assert model.saves
+    running = 1 - (model.scaled.restarts or 0.0)
+    return DAY * running / model.saves.configured.period(model.stall.interval)
 
 
-def _restores_a_day(job: JobSpec, sample: JobSample, tier: Tier) -> float:
-    strategy, failures = sample.saves.configured, job.failures(sample.job_gpus)
+def _restores_a_day(model: JobModel, tier: Tier) -> float:
+    assert model.saves
+    strategy, failures = model.saves.configured, model.facts.failures
     if failures is None:
         return 0.0
     from_second = failures.node_loss_share if strategy.second else 0.0
@@ -99,47 +110,48 @@ def _restores_a_day(job: JobSpec, sample: JobSample, tier: Tier) -> float:
     return share * DAY / failures.mttf
 
 
-def _of_saves(run: Run, tier: Tier, job: JobSpec, sample: JobSample, time_breakdown: TimeBreakdown) -> Usage:
-    """The plan has the transfers at the job's size. The small requests around them are counted in the run."""
-    traffic = tier.job
-    assert traffic
-    saves, restores = _saves_a_day(run, job, sample, time_breakdown) / tier.every, _restores_a_day(job, sample, tier)
-    restoring = run.activities(Role.RESTORE)
-    small = [f for f in _flows_to(run, tier.name) if f.operation not in _MOVED_AS and f.activity not in restoring]
-    saves_in_the_run = len(run.spans(Role.SAVE, Role.DRAIN, place=tier.name))
-    is_gathered = run.workload.saving and run.workload.saving.is_gathered
-    growth = 1.0 if is_gathered else sample.job_gpus / run.gpus
-    usage = _measured(run, small, growth * saves / saves_in_the_run)
-    usage["puts"] += saves * traffic.write_requests
-    usage["bytes written"] += saves * traffic.stored
-    usage["gets"] += restores * traffic.read_requests
-    usage["bytes read"] += restores * traffic.fetched
-    usage["space"] = traffic.keep * traffic.stored
-    return usage
+def _of_saves(run: Run, one: JobTier, model: JobModel) -> Usage:
+    (save, restore), small = one.job, one.small
+    saves, restores = _saves_a_day(run, model) / one.tier.every, _restores_a_day(model, one.tier)
+    # Each save also has a marker.
+    return {
+        "puts": saves * (save.requests + 2 * small.uploads + 1),
+        "heads": saves * small.look_ups,
+        "lists": saves * small.listings,
+        "deletes": saves * (small.objects + 1),
+        "bytes written": saves * save.bytes,
+        "gets": restores * restore.requests,
+        "bytes read": restores * restore.bytes,
+        "space": one.keep * save.bytes,
+    }
 
 
-def _lines(run: Run, job: JobSpec, sample: JobSample, time_breakdown: TimeBreakdown) -> Iterator[BillLine]:
-    tiers = {tier.name: tier for tier in run.workload.saving.tiers} if run.workload.saving else {}
+def _usages(run: Run, place: str, model: JobModel) -> dict[Purpose, Usage]:
+    tiers = {one.tier.name: one for one in model.facts.saves.tiers} if model.facts.saves else {}
+    dataset = model.facts.dataset_bytes or model.facts.spec.dataset_size or run.metrics.get("dataset.bytes", 0.0)
+    of_data: Usage = {"space": dataset if place == "target" else 0.0}
+    if place in tiers:
+        return {"data": of_data, "saves": _of_saves(run, tiers[place], model)}
+    return {"data": _of_steps(run, place, model) | of_data}
+
+
+def _lines(run: Run, model: JobModel) -> Iterator[BillLine]:
     for place, target in run.targets.items():
         if target.prices is None:
             continue
-        purpose: Purpose = "saves" if place in tiers else "data"
-        if place in tiers:
-            usage = _of_saves(run, tiers[place], job, sample, time_breakdown)
-        else:
-            usage = _of_steps(run, place, sample, time_breakdown)
-        for charge, price in _unit_prices(target.prices).items():
-            if cost := price * usage[charge]:
-                yield BillLine(place=place, purpose=purpose, charge=charge, amount=usage[charge], cost_per_day=cost)
+        for purpose, usage in _usages(run, place, model).items():
+            for charge, price in _unit_prices(target.prices).items():
+                if cost := price * usage.get(charge, 0.0):
+                    yield BillLine(place=place, purpose=purpose, charge=charge, amount=usage[charge], cost_per_day=cost)
 
 
-def _why_no_bill(run: Run, sample: JobSample, currencies: set[str]) -> str | None:
+def _why_no_bill(run: Run, model: JobModel, currencies: set[str]) -> str | None:
     tiers = run.workload.saving.tiers if run.workload.saving else ()
     if len(currencies) > 1:
         return f"the targets' prices are in {' and '.join(sorted(currencies))}"
     if any(target.prices and target.cache for target in run.targets.values()):
         return "the requests that pass a node-local cache are not counted"
-    if len(sample.saves.tiers) < len(tiers):
+    if len(model.saves.tiers if model.saves else ()) < len(tiers):
         return "no save reached every tier"
     return None
 
@@ -148,20 +160,21 @@ def _origin(prices: Prices) -> str:
     return " ".join(filter(None, [prices.date and f"of {prices.date}", prices.source and f"({prices.source})"]))
 
 
-def bill_of(run: Run, job: JobSpec, sample: JobSample, time_breakdown: TimeBreakdown) -> Billing:
+def bill_of(run: Run, model: JobModel) -> Billing:
     prices = [target.prices for target in run.targets.values() if target.prices]
     if not prices:
         return Billing(None, [])
     currencies = {one.currency for one in prices if one.currency}
-    if reason := _why_no_bill(run, sample, currencies):
+    if reason := _why_no_bill(run, model, currencies):
         return Billing(None, [f"The storage's bill is not known, since {reason}."])
     unpriced = dict.fromkeys(target.url for target in run.targets.values() if target.shared and not target.prices)
-    lines = list(_lines(run, job, sample, time_breakdown))
+    lines = list(_lines(run, model))
     origins = " and ".join(dict.fromkeys(filter(None, map(_origin, prices))))
+    dataset = "job.dataset_size" if model.facts.spec.dataset_size else "the pattern's dataset"
     notes = [
-        f"The bill is for the pattern's dataset, the saves that are kept, and as many requests for each step and save "
-        f"as in this run. It has the prices {origins or 'as given'}, and no discounts."
+        f"The bill is for {dataset}, the saves that are kept, and the requests of the job's steps and saves. "
+        f"It has the prices {origins or 'as given'}, and no discounts."
     ]
-    if sample.saves.tiers and not job.interval and not job.failures(sample.job_gpus):
+    if model.saves and not model.interval:
         notes.append("The bill is for saving as often as this run did. Give job.interval, or a failure rate.")
     return Billing(Bill(currency=next(iter(currencies), None), lines=lines, unpriced=list(unpriced)), notes)

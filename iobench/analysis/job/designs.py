@@ -1,7 +1,9 @@
 """The ways in which a job could use its tiers, ranked by their modelled goodput."""
 
+from iobench.analysis.job.facts import JobFacts
 from iobench.analysis.job.goodput import Failures, Strategy, best_interval, choices, goodput
-from iobench.analysis.job.saves import FullSizeSaves
+from iobench.analysis.job.saves import SaveTimes
+from iobench.analysis.job.time_breakdown import save_shares, time_breakdown
 from iobench.results.parts import CurvePoint, Design, Goodput, TierChoice
 
 # The curve reaches this many powers of ten either side of the best interval.
@@ -28,35 +30,36 @@ def _choice(strategy: Strategy, failures: Failures, interval: float | None = Non
     )
 
 
-def _measured(strategy: Strategy, saves: FullSizeSaves) -> list[str]:
+def _measured(strategy: Strategy, saves: SaveTimes) -> list[str]:
     """Only a blocking save that the run itself made, at the job's size, has times that need no model."""
     first, second = strategy.first, strategy.second
     is_the_runs = first is saves.tiers[0] and strategy.staging is None and not saves.is_in_background
-    if not is_the_runs or saves.is_scaled or first.planning:
+    if not (is_the_runs and saves.is_as_measured):
         return []
     is_safe_as_in_the_run = first.survives_node_loss if second is None else not second.replicas
     return ["blocked_time", "safe_time"] if is_safe_as_in_the_run else ["blocked_time"]
 
 
-def _design(strategy: Strategy, saves: FullSizeSaves, failures: Failures, cost_per_day: float | None) -> Design:
+def _design(strategy: Strategy, saves: SaveTimes, failures: Failures, facts: JobFacts, fed: float | None) -> Design:
     choice, first, second = _choice(strategy, failures), strategy.first, strategy.second
     safe_time = strategy.blocked + strategy.in_background + (second.write if second else 0.0)
+    lost = time_breakdown(fed, save_shares(facts, strategy, choice.interval)).lost
     return Design(
         **choice.model_dump(),
         in_background=strategy.staging is not None,
         safe_time=safe_time if first.survives_node_loss or second else None,
         restart_time=failures.restart + (second or first).restore,
-        lost_cost_per_day=None if cost_per_day is None else cost_per_day * (1 - choice.goodput),
+        lost_cost_per_day=None if facts.cost_per_day is None else facts.cost_per_day * lost,
         measured=_measured(strategy, saves),
     )
 
 
-def compare_designs(
-    saves: FullSizeSaves, failures: Failures, interval: float | None, cost_per_day: float | None
-) -> Goodput:
+def compare_designs(facts: JobFacts, saves: SaveTimes, fed: float | None) -> Goodput:
+    failures = facts.failures
+    assert failures
     modes = (False, True) if saves.background else (False,)
     designs = [
-        _design(strategy, saves, failures, cost_per_day)
+        _design(strategy, saves, failures, facts, fed)
         for in_background in modes
         for strategy in choices(saves.tiers, *saves.costs(in_background), failures)
     ]
@@ -67,7 +70,7 @@ def compare_designs(
         if design.in_background == saves.is_in_background
     ]
     strategy = saves.configured
-    configured = _choice(strategy, failures, interval)
+    configured = _choice(strategy, failures, facts.spec.interval)
     powers = (_CURVE_DECADES * (2 * point / (_CURVE_POINTS - 1) - 1) for point in range(_CURVE_POINTS))
     intervals = [configured.best_interval * 10**power for power in powers]
     return Goodput(

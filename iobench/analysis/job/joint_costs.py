@@ -1,31 +1,25 @@
-"""One job's costs from a contract's runs: the medians of each test's repeats, and then the tests together."""
+"""One job's costs from a contract's runs: the median of each test's repeats, and then the tests together."""
 
 from collections.abc import Iterable, Sequence
-from statistics import median
+from statistics import fmean, median
 
-from iobench.analysis.job.time_breakdown import SaveShares, time_breakdown_of
-from iobench.results.costs import Bill, BillLine, Guarantee, JobCosts, TimeBreakdown
-from iobench.results.workload import Loader
-
-
-def _median(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return median(known) if known else None
+from iobench.analysis.job.guarantees import reads_and_saves
+from iobench.analysis.job.time_breakdown import SaveShares, time_breakdown
+from iobench.results.costs import Bill, BillLine, JobCosts, TimeBreakdown
 
 
-def _median_time_breakdown(time_breakdowns: Sequence[TimeBreakdown]) -> TimeBreakdown:
-    kept, shares = _median(one.kept for one in time_breakdowns), None
-    if kept is not None:
-        shares = SaveShares(
-            kept, median(one.saves for one in time_breakdowns), _median(one.restarts for one in time_breakdowns)
-        )
-    return time_breakdown_of(_median(one.fed for one in time_breakdowns), shares)
+def _median_breakdown(breakdowns: Sequence[TimeBreakdown]) -> TimeBreakdown:
+    """That of the repeat with the median loss, so that its parts add up to that. Of two, it is their mean."""
+    ordered = sorted(breakdowns, key=lambda one: one.lost)
+    lower, upper = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
+    known = ((key, share, getattr(upper, key)) for key, share in lower if share is not None)
+    return lower.model_copy(update={key: fmean(pair) for key, *pair in known if None not in pair})
 
 
 def _median_bill(bills: Sequence[Bill]) -> Bill:
-    alike: dict[tuple[str, str], list[BillLine]] = {}
+    alike: dict[tuple[str, str, str], list[BillLine]] = {}
     for line in (line for bill in bills for line in bill.lines):
-        alike.setdefault((line.place, line.charge), []).append(line)
+        alike.setdefault((line.place, line.purpose, line.charge), []).append(line)
     lines = []
     for same in alike.values():
         amount, cost = median(line.amount for line in same), median(line.cost_per_day for line in same)
@@ -38,19 +32,11 @@ def median_costs(repeats: Sequence[JobCosts]) -> JobCosts | None:
         return None
     unscaled, bills = [one.unscaled for one in repeats if one.unscaled], [one.bill for one in repeats if one.bill]
     found = repeats[0].model_copy()
-    found.scaled = _median_time_breakdown([one.scaled for one in repeats])
-    found.unscaled = _median_time_breakdown(unscaled) if unscaled else None
+    found.scaled = _median_breakdown([one.scaled for one in repeats])
+    if unscaled:
+        found.unscaled, found.why_not_unscaled = _median_breakdown(unscaled), None
     found.bill = _median_bill(bills) if bills else None
     return found
-
-
-def with_total_rate(costs: JobCosts, loader: Loader, rate: float) -> JobCosts:
-    """For a trial in which the same loader, running flat out, got `rate` in all."""
-    if costs.unscaled is None or costs.unscaled.fed is None or costs.scaled.fed is None:
-        return costs
-    fed = min(costs.scaled.fed, rate * loader.step_time / loader.batch_bytes / costs.job_gpus)
-    unscaled = time_breakdown_of(max(fed, costs.unscaled.fed), SaveShares.of(costs.unscaled))
-    return costs.model_copy(update={"unscaled": unscaled})
 
 
 def _worst_fed(tests: Iterable[JobCosts]) -> JobCosts | None:
@@ -100,11 +86,14 @@ def joint_costs(tests: Sequence[JobCosts]) -> JobCosts | None:
     priced = reading if saving.cost_per_day is None else saving
     joint = priced.model_copy(update={"currency": reading.currency or saving.currency})
     joint.trial_gpus = min(reading.trial_gpus, saving.trial_gpus)
-    joint.scaled = time_breakdown_of(reading.scaled.fed, SaveShares.of(saving.scaled))
-    if reading.unscaled or saving.unscaled:
+    joint.ideal_mfu = reading.ideal_mfu or saving.ideal_mfu
+    joint.scaled = time_breakdown(reading.scaled.fed, SaveShares.of(saving.scaled))
+    joint.unscaled, joint.why_not_unscaled = None, reading.why_not_unscaled or saving.why_not_unscaled
+    if (reading.unscaled or saving.unscaled) and not joint.why_not_unscaled:
         fed = (reading.unscaled or reading.scaled).fed
-        joint.unscaled = time_breakdown_of(fed, SaveShares.of(saving.unscaled or saving.scaled))
-        reads = reading.guarantee.read_throughput if reading.guarantee else None
-        joint.guarantee = (saving.guarantee or Guarantee()).model_copy(update={"read_throughput": reads})
+        joint.unscaled = time_breakdown(fed, SaveShares.of(saving.unscaled or saving.scaled))
+    joint.guarantee = reading.guarantee or saving.guarantee
+    if reading.guarantee and saving.guarantee:
+        joint.guarantee = reads_and_saves(reading.guarantee, saving.guarantee)
     joint.bill = _joint_bill(reading, saving, joint.scaled)
     return joint

@@ -1,154 +1,154 @@
-"""From a run's figures and `job:` to MFU, goodput and money. All of it is modelled, and says on what."""
+"""A trial's figures in the job model: the job's time, MFU and money, if the storage grows with it and if not."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
-from iobench.analysis.job.bill import bill_of, has_prices
-from iobench.analysis.job.designs import compare_designs
-from iobench.analysis.job.goodput import Failures
-from iobench.analysis.job.needs import Goal, guarantee_for
-from iobench.analysis.job.sample import JobSample, sample_of
-from iobench.analysis.job.saves import FullSizeSaves
-from iobench.analysis.job.spec import JobSpec
-from iobench.analysis.job.time_breakdown import job_interval, scaled_time_breakdown, unscaled_time_breakdown
-from iobench.analysis.run import Run
-from iobench.base.units import counted, format_share, format_time
-from iobench.results.costs import JobCosts
-from iobench.results.parts import Goodput
+from iobench.analysis.job.facts import JobFacts, Unknown
+from iobench.analysis.job.goodput import Strategy
+from iobench.analysis.job.saves import MeasuredSaves, SaveTimes, Timed, time_between_saves
+from iobench.analysis.job.time_breakdown import SaveShares, job_interval, save_shares, time_breakdown
+from iobench.analysis.job.trial import Trial
+from iobench.results.costs import JobCosts, TimeBreakdown
+from iobench.results.storage_model import ProbedStorage, probe_of
+
+# A rate that is no limit of the storage still answers for the job, if it would cost less than this share more time.
+_NO_LOSS = 0.005
 
 
 class JobStall(NamedTuple):
-    """What saves cost a job that makes them at its own interval, where a run makes them often just to be quick."""
+    """The shares of the job's time, where it saves otherwise than the run did."""
 
     interval: float
-    # Shares of the job's time: all that goes into saves, and of that the wait for earlier ones to end.
-    share: float
+    stalls: float
+    saves: float
+    # The part of those in which a save waits for earlier ones to end.
     backlog: float
 
 
-@dataclass
+@dataclass(frozen=True)
 class JobModel:
-    metrics: dict[str, float] = field(default_factory=dict)
-    assumptions: list[str] = field(default_factory=list)
-    goodput: Goodput | None = None
-    ideal_mfu: float | None = None
-    cost_per_day: float | None = None
-    stall: JobStall | None = None
-    costs: JobCosts | None = None
+    facts: JobFacts
+    trial: Trial
+    # In place of the trial's.
+    given_saves: SaveTimes | None = None
 
+    @cached_property
+    def measured_saves(self) -> MeasuredSaves | None:
+        trial = self.trial
+        found = MeasuredSaves(self.facts, trial.spans, trial.gpus, trial.probed) if self.facts.saves else None
+        return found if found and found.timed else None
 
-def _stall(job: JobSpec, sample: JobSample) -> JobStall | None:
-    if not sample.saves.tiers:
-        return None
-    strategy = sample.saves.configured
-    interval = job_interval(job, strategy, job.failures(sample.job_gpus))
-    if interval is None:
-        return None
-    period = strategy.period(interval)
-    return JobStall(interval, 1 - interval / period, max(0.0, strategy.shortest_interval - interval) / period)
+    @cached_property
+    def saves(self) -> SaveTimes | None:
+        return self.given_saves or (self.measured_saves.times() if self.measured_saves else None)
 
+    @cached_property
+    def interval(self) -> float | None:
+        """The job's own time between saves, if it saves and has one."""
+        return job_interval(self.facts, self.saves.configured) if self.saves else None
 
-def stall_in_job(run: Run) -> JobStall | None:
-    """None unless the run saved, and `job:` gives an interval or a failure rate."""
-    sample = sample_of(run, run.job) if run.job else None
-    return _stall(run.job, sample) if run.job and sample else None
+    @property
+    def saves_as_the_run(self) -> bool:
+        """Whether the run's own shares of time are the job's."""
+        return self.saves is None or (self.interval is None and self.saves.is_as_measured)
 
+    def _interval(self, strategy: Strategy, slowdown: float = 1.0) -> float:
+        """Without one of its own, the job saves after as many steps as the run, which take so much longer."""
+        return job_interval(self.facts, strategy) or slowdown * (time_between_saves(self.trial.spans) or 0.0)
 
-def model_run(run: Run) -> JobModel:
-    if run.job is None and not has_prices(run):
-        return JobModel()
-    job = run.job or JobSpec()
-    sample = sample_of(run, job)
-    if sample is None:
-        no_bill = "The storage's bill is not known, since the run has no timed steps or saves to make a day of."
-        return JobModel(assumptions=[no_bill] if has_prices(run) else [])
-    model = model_job(job, sample)
-    assert model.costs
-    if model.costs.unscaled:
-        model.costs.guarantee = guarantee_for(job, sample.job_gpus, run.workload, Goal.required_by(run.requirements))
-        if not sample.shares_storage:
-            model.costs.guarantee.read_throughput = None
-    model.costs.bill, notes = bill_of(run, job, sample, model.costs.scaled)
-    model.assumptions += notes
-    model.metrics |= model.costs.money
-    return model
+    def _shares(self, strategy: Strategy, slowdown: float = 1.0) -> SaveShares:
+        return save_shares(self.facts, strategy, self._interval(strategy, slowdown))
 
-
-def model_job(job: JobSpec, sample: JobSample) -> JobModel:
-    saves, job_gpus, busy = sample.saves, sample.job_gpus, sample.utilization
-    model = JobModel(cost_per_day=job.cost_per_day(job_gpus), stall=_stall(job, sample))
-    if saves.tiers and (failures := job.failures(job_gpus)):
-        model.goodput = compare_designs(saves, failures, job.interval, model.cost_per_day)
-        model.metrics |= {"job.goodput": model.goodput.goodput, "job.interval": model.goodput.interval}
-        model.assumptions += [_of_failures(job, job_gpus, failures), *_goodput_assumptions(job, saves)]
-    if model.stall and sample.step_time is None:
-        busy = 1 - model.stall.share
-        model.assumptions.append(
-            f"MFU and cost are those of saving every {format_time(model.stall.interval)}, with no data stalls."
+    @cached_property
+    def scaled(self) -> TimeBreakdown:
+        if self.saves is None:
+            return time_breakdown(self.trial.fed, None)
+        as_measured = SaveShares(1 - self.trial.saving, self.trial.saving)
+        return time_breakdown(
+            self.trial.fed, as_measured if self.saves_as_the_run else self._shares(self.saves.configured)
         )
-    elif model.stall:
-        model.assumptions.append(
-            "The job's MFU and job.storage_cost_per_day are those of saving as often as this run did. The lost GPU "
-            f"time, and a finding about saves, are priced at the job's interval of {format_time(model.stall.interval)}."
+
+    @property
+    def stall(self) -> JobStall | None:
+        if self.saves is None or self.saves_as_the_run:
+            return None
+        strategy, scaled = self.saves.configured, self.scaled
+        interval = self._interval(strategy)
+        waited, lost = max(0.0, strategy.shortest_interval - interval), strategy.period(interval) - interval
+        return JobStall(interval, scaled.stalls, scaled.saves, scaled.saves * waited / lost if waited else 0.0)
+
+    @property
+    def is_larger(self) -> bool:
+        return self.facts.gpus > self.trial.gpus
+
+    def _probe(self, place: str, operation: str) -> ProbedStorage:
+        if (probe := probe_of(self.trial.probed, place, operation)) is None:
+            raise Unknown(f"no probe measured the limit of {operation}s{self._on(place)}")
+        return probe
+
+    @staticmethod
+    def _on(place: str) -> str:
+        return "" if place == "target" else f" on {place}"
+
+    def _check_reached(self, probe: ProbedStorage, slowdown: float) -> None:
+        if not probe.is_full and slowdown > 1 + _NO_LOSS:
+            raise Unknown(f"a probe reached no limit of {probe.operation}s{self._on(probe.place)}")
+
+    def _fed_if_unscaled(self) -> float | None:
+        fed, loader = self.trial.fed, self.facts.loader
+        if fed is None or "target" in self.trial.local_places:
+            return fed
+        if loader is None:
+            raise Unknown("this pattern's steps cannot be simulated")
+        probe, gpus = self._probe("target", "read"), self.facts.gpus
+        storage = probe.model
+        if probe.is_full:
+            return min(fed, loader.pace(storage, gpus).fed)
+        unlimited = loader.pace(replace(storage, bandwidth=None), gpus).fed
+        if probe.unqueued_gpus < gpus:
+            self._check_reached(probe, unlimited / loader.pace(storage, gpus).fed)
+        return min(fed, unlimited)
+
+    def _seconds_if_unscaled(self, timed: Timed) -> float:
+        if timed.place in self.trial.local_places or (self.facts.saves and self.facts.saves.is_gathered):
+            return timed.seconds
+        probe = self._probe(timed.place, timed.operation)
+        if not probe.is_full and probe.unqueued_gpus >= self.facts.gpus:
+            return timed.seconds
+        assert probe.model.bandwidth
+        seconds = timed.on(probe.model.bandwidth)
+        self._check_reached(probe, seconds / timed.seconds)
+        return seconds
+
+    def unscaled(self) -> TimeBreakdown:
+        """On the storage as it is. Raises Unknown unless the probes have shown what that gives the job."""
+        fed = self._fed_if_unscaled()
+        if self.measured_saves is None:
+            return time_breakdown(fed, None)
+        times = self.measured_saves.times(self._seconds_if_unscaled)
+        if (times, fed) == (self.saves, self.trial.fed):
+            return self.scaled
+        slowdown = self.trial.fed / fed if self.trial.fed and fed else 1.0
+        return time_breakdown(fed, self._shares(times.configured, slowdown))
+
+    def costs_if_scaled(self, fed: float | None) -> JobCosts:
+        facts = self.facts
+        return JobCosts(
+            job_gpus=facts.gpus,
+            trial_gpus=self.trial.gpus,
+            currency=facts.spec.currency,
+            cost_per_day=facts.cost_per_day,
+            ideal_mfu=facts.spec.ideal_mfu(facts.gpus, self.trial.step_time),
+            scaled=time_breakdown(fed, SaveShares.of(self.scaled)),
+            unscaled=None,
         )
-    if ideal := job.ideal_mfu(sample.gpus, sample.step_time):
-        model.ideal_mfu = ideal
-        model.metrics["job.mfu"] = ideal * busy
-        model.assumptions.append(
-            f"MFU is {format_share(ideal)} with perfect storage, times the share of time computing."
-        )
-    if model.cost_per_day is not None:
-        model.metrics["job.storage_cost_per_day"] = model.cost_per_day * (1 - busy)
-        price = f"{job.price_per_gpu_hour:g} {job.currency or ''}".strip()
-        model.assumptions.append(f"Cost is lost time on {counted(job_gpus, 'GPU')} at {price} an hour.")
-    model.costs = _costs(job, sample)
-    model.metrics |= model.costs.money
-    if model.costs.unscaled:
-        model.metrics["job.utilization_unscaled"] = model.costs.unscaled.utilization
-        model.assumptions.append(
-            f"The job's figures assume that storage scales from the {sample.gpus:,} GPUs measured to {job_gpus:,}, "
-            "unless they say otherwise."
-        )
-    return model
 
-
-def _costs(job: JobSpec, sample: JobSample) -> JobCosts:
-    return JobCosts(
-        job_gpus=sample.job_gpus,
-        trial_gpus=sample.gpus,
-        currency=job.currency,
-        cost_per_day=job.cost_per_day(sample.job_gpus),
-        scaled=scaled_time_breakdown(job, sample),
-        unscaled=unscaled_time_breakdown(job, sample),
-    )
-
-
-def _of_failures(job: JobSpec, job_gpus: int, failures: Failures) -> str:
-    origin = ""
-    if rate := job.failures_per_1000_node_days:
-        origin = f" ({rate:g} in 1,000 node-days, on {counted(job.nodes(job_gpus), 'node')})"
-    return (
-        f"Goodput assumes a failure every {format_time(failures.mttf)} on average{origin}, at random, and "
-        f"{format_time(job.restart)} to restart before the restore."
-    )
-
-
-def _goodput_assumptions(job: JobSpec, saves: FullSizeSaves) -> list[str]:
-    tiers, notes = saves.tiers, []
-    if job.node_loss_share and not any(tier.survives_node_loss or tier.replicas for tier in tiers):
-        notes.append("No tier survives the loss of a node, which then takes all the work, so goodput is 0; add one.")
-    if not all(tier.survives_node_loss for tier in tiers):
-        notes.append(
-            f"{job.node_loss_share:.0%} of failures are taken to lose node-local copies (job.node_loss_share)."
-        )
-    if any(tier.replicas for tier in tiers):
-        notes.append("No failure is taken to lose a node and its replicas at once.")
-    if len(tiers) > 1:
-        notes.append("Saving straight to a later tier is taken to last as long as draining to it did.")
-    if saves.background:
-        notes.append("A save is taken to last as long in the background as when it blocks.")
-    if not all(tier.restore for tier in tiers):
-        notes.append("No restore was measured, so its time counts only as far as the restart includes it.")
-    if saves.is_scaled:
-        notes.append("The job's figures take save and restore times to grow in step with the size, up to full scale.")
-    return notes
+    def costs(self) -> JobCosts:
+        costs = self.costs_if_scaled(self.trial.fed)
+        if self.is_larger:
+            try:
+                costs.unscaled = self.unscaled()
+            except Unknown as reason:
+                costs.why_not_unscaled = str(reason)
+        return costs

@@ -1,14 +1,23 @@
-"""How long each tier's saves and restores took, and how long they would take at the job's full size."""
+"""How long each tier's saves and restores took, and how long the job's would take."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
 from statistics import fmean
 from typing import NamedTuple
 
+from iobench.analysis.job.facts import Background, JobFacts, JobSaves, JobTier, Transfer
 from iobench.analysis.job.goodput import Strategy, TierTimes, as_configured
 from iobench.results.measured.measurement import Role, Span
-from iobench.results.workload import Background, Saving, Tier
+from iobench.results.storage_model import ProbedStorage, probe_of
+from iobench.results.workload import Tier
+
+# A trial filled its link if the link's limit accounts for this share of the time of its transfers.
+_MOST_OF_THE_TIME = 0.7
+# Sizes that differ by less than this share differ by rounding.
+_SAME = 1e-3
 
 
 class TierFigures(NamedTuple):
@@ -51,73 +60,105 @@ def _in_index(tier: Tier, spans: Sequence[Span], *roles: Role) -> float:
     return seconds / len(numbers) if numbers else 0.0
 
 
-def _grown(seconds: float, fixed: float, growth: float) -> float:
-    return seconds + (seconds - fixed) * (growth - 1)
+def _grown(seconds: float, in_index: float, trial: Transfer, job: Transfer, byte_growth: float) -> float:
+    """The job's time without its planning. A library's work and the storage's each grow in their own way."""
+    rest = seconds - in_index
+    own = min(rest, trial.own_time)
+    own_in_job = own * job.own_time / trial.own_time if own else 0.0
+    return max(0.0, in_index - trial.planning) + own_in_job + (rest - own) * byte_growth
 
 
 @dataclass(frozen=True)
-class FullSizeSaves:
-    """The measured saves, as the job would have them."""
+class SaveTimes:
+    """How long the job's saves and restores take on some storage."""
 
     tiers: list[TierTimes]
-    # None where a result does not say what a save would cost there.
+    # None where only the time of a blocking save is known.
     background: Background | None = None
     is_in_background: bool = False
-    # True if the job's shards are of another size than the run's.
-    is_scaled: bool = False
-    # The job that a model's shards were cut for.
-    job_gpus: int | None = None
+    # True if the run's own saves were the job's, so that no time is modelled.
+    is_as_measured: bool = False
 
     @classmethod
-    def of(
-        cls, saving: Saving | None, spans: Sequence[Span], job_gpus: int | None = None, crowding: float = 1.0
-    ) -> "FullSizeSaves":
-        """With `job_gpus`, a model's shards are cut anew for a job of that size.
-
-        With `crowding`, that many times the run's GPUs share the rate which a shared tier gave the run.
-        """
-        if saving is None:
-            return cls([])
-        job_growth = job_gpus / saving.job_gpus if job_gpus and saving.job_gpus else 1.0
-        shard_growth = 1 + saving.sharded_share * (1 / job_growth - 1)
-        tiers = []
-        for tier in saving.tiers:
-            figures = tier_figures(tier, spans)
-            if figures.write_time is None:
-                break
-            load = shard_growth * (crowding if tier.survives_node_loss and not saving.is_gathered else 1.0)
-            write = _grown(figures.write_time, _in_index(tier, spans, Role.SAVE, Role.DRAIN), load / saving.scale)
-            restore = 0.0
-            if figures.restore_time is not None:
-                growth = load * (tier.restore_growth or 1 / saving.scale)
-                restore = _grown(figures.restore_time, _in_index(tier, spans, Role.RESTORE), growth)
-                restore += saving.restore_planning * job_growth
-            tiers.append(
-                TierTimes(
-                    tier.name,
-                    write,
-                    restore,
-                    tier.survives_node_loss,
-                    tier.every,
-                    planning=saving.save_planning * job_growth,
-                    replicas=tier.replicas,
-                    copy=tier.copy_time * shard_growth,
-                )
+    def of(cls, saves: JobSaves, seconds: Sequence[tuple[float, float]], is_as_measured: bool = False) -> "SaveTimes":
+        """`seconds` has a write and a restore for each tier, without the planning. A restore of 0 is not known."""
+        tiers = [
+            TierTimes(
+                one.tier.name,
+                write,
+                restore and restore + one.job.restore.planning,
+                one.tier.survives_node_loss,
+                one.tier.every,
+                one.job.save.planning,
+                one.tier.replicas,
+                one.copy_time,
             )
-        background = saving.background
-        if background is None and saving.staging_time is not None:
-            background = Background(saving.staging_time / saving.scale)
-        if background:
-            background = Background(background.staging_time * shard_growth, background.slowdown)
-        is_scaled = shard_growth != saving.scale
-        return cls(tiers, background, saving.staging_time is not None, is_scaled, saving.job_gpus)
+            for one, (write, restore) in zip(saves.tiers, seconds, strict=False)
+        ]
+        return cls(tiers, saves.background, saves.is_in_background, is_as_measured)
 
     def costs(self, in_background: bool) -> tuple[float | None, float]:
         """The staging and the slowdown, as a Strategy takes them."""
-        if in_background and self.background:
-            return self.background.staging_time, self.background.slowdown
-        return None, 0.0
+        return self.background if in_background and self.background else (None, 0.0)
 
     @property
     def configured(self) -> Strategy:
         return as_configured(self.tiers, *self.costs(self.is_in_background))
+
+
+class Timed(NamedTuple):
+    """A tier's save or restore, as the job would have it on storage that grows with it."""
+
+    place: str
+    operation: str
+    job: Transfer
+    seconds: float
+    # The part of those that no bandwidth shortens.
+    fixed: float
+
+    def on(self, bandwidth: float) -> float:
+        """The seconds, if the whole job gets no more than this."""
+        return max(self.seconds, self.fixed + self.job.bytes / bandwidth)
+
+
+class MeasuredSaves:
+    """From a trial's saves to the job's."""
+
+    def __init__(self, facts: JobFacts, spans: Sequence[Span], gpus: int, probed: Sequence[ProbedStorage]) -> None:
+        assert facts.saves
+        self._saves, self._spans, self._probed, self._job_growth = facts.saves, spans, probed, facts.gpus / gpus
+        # For each tier that a save reached: the write, and the restore if there was one.
+        self.timed: list[tuple[Timed, Timed | None]] = []
+        for one in facts.saves.tiers:
+            _, write_time, restore_time = tier_figures(one.tier, spans)
+            if write_time is None:
+                break
+            write = self._timed(one, "write", write_time, Role.SAVE, Role.DRAIN)
+            self.timed.append((write, self._timed(one, "read", restore_time, Role.RESTORE) if restore_time else None))
+
+    def _timed(self, one: JobTier, operation: str, seconds: float, *roles: Role) -> Timed:
+        trial, job = (both.save if operation == "write" else both.restore for both in (one.trial, one.job))
+        in_index = _in_index(one.tier, self._spans, *roles)
+        of_the_link, of_one_gpu = job.bytes / trial.bytes / self._job_growth, job.most_bytes / trial.most_bytes
+        probe = probe_of(self._probed, one.tier.name, operation)
+        limit = probe.model.bandwidth if probe and probe.is_full else None
+        filled_the_link = limit and trial.bytes / limit >= _MOST_OF_THE_TIME * (seconds - in_index - trial.own_time)
+        # Uneven shards take as long as the largest, unless their GPUs only waited for the link that they share.
+        growth = of_the_link if filled_the_link and not self._saves.is_gathered else max(of_the_link, of_one_gpu)
+        # Work that overlapped the transfers added less than its own time.
+        own_time = min(trial.own_time, max(0.0, seconds - in_index - trial.bytes / limit)) if limit else trial.own_time
+        exposed = own_time / trial.own_time if trial.own_time else 0.0
+        trial, job = trial._replace(own_time=own_time), job._replace(own_time=exposed * job.own_time)
+        in_job, fixed = (_grown(seconds, in_index, trial, job, by) for by in (growth, 0.0))
+        return Timed(one.tier.name, operation, job, in_job, fixed)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the trial's GPUs saved just what as many of the job's would."""
+        (save, restore), (own_save, own_restore) = self._saves.tiers[0].job, self._saves.tiers[0].trial
+        pairs = ((save.most_bytes, own_save.most_bytes), (save.planning, own_save.planning))
+        return all(math.isclose(*pair, rel_tol=_SAME) for pair in (*pairs, (restore.planning, own_restore.planning)))
+
+    def times(self, seconds_of: Callable[[Timed], float] = attrgetter("seconds")) -> SaveTimes:
+        seconds = [(seconds_of(write), seconds_of(restore) if restore else 0.0) for write, restore in self.timed]
+        return SaveTimes.of(self._saves, seconds, self.is_whole)

@@ -2,10 +2,10 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
-from iobench.analysis.job.needs import guarantee_text
+from iobench.analysis.job.guarantees import guarantee_text
 from iobench.base.units import counted, format_rate, parse_number, parse_rate, parse_share, parse_size, parse_time
 from iobench.results.costs import Guarantee
 from iobench.results.summary import Point, Scaling
@@ -132,8 +132,13 @@ def project(
     job_gpus: int | None,
     hosts: int,
     guarantee: Guarantee | None = None,
+    limit: float | None = None,
+    busy_at: Callable[[float], float | None] = lambda rate: None,
 ) -> Scaling | None:
-    """`guarantee` is for the job, or without one for the most GPUs that were measured."""
+    """`guarantee` is for the job, or without one for the most GPUs that were measured.
+
+    `limit` is the total that a probe reached, and `busy_at` gives the job's utilization on a total.
+    """
     measured = _measured(points, metric)
     if len({point.gpus for point in measured}) < 2:
         return None
@@ -145,7 +150,7 @@ def project(
     required, need = _need(gpus, per_gpu, workload, guarantee or Guarantee())
     found = Scaling(job_gpus=job_gpus, proven_gpus=proven, required_bandwidth=required)
     held = _at_ceiling(measured, metric)
-    if not held:
+    if not (held or limit):
         why = _why_no_ceiling(measured, metric)
         if demand and best < _LEVEL:
             found.proven_gpus = 0
@@ -155,15 +160,15 @@ def project(
         else:
             found.text = f"Scaling is unproven beyond {counted(proven, 'GPU')}: {why}. {need}"
         return found
-    rates = _rates_at_ceiling(held, metric, workload)
+    rates = [limit] if limit else _rates_at_ceiling(held, metric, workload)
     found.ceiling = fmean(rates)
     estimates = (found.ceiling, min(rates) * (1 - _MARGIN), max(rates) * (1 + _MARGIN))
     stops = f"Throughput stops at {format_rate(found.ceiling)}."
     if not job_gpus:
         found.text = f"{stops} Set job.gpus for a projection."
         return found
-    if demand:
-        likely, least, most = (min(best, rate / (gpus * demand)) for rate in estimates)
+    likely, least, most = (busy_at(rate) if demand else None for rate in estimates)
+    if likely is not None and least is not None and most is not None:
         found.utilization, found.utilization_range = likely, (least, most)
         projection = f"{counted(gpus, 'GPU')} would be {likely:.1%} busy ({least:.1%} to {most:.1%})"
     else:

@@ -11,9 +11,12 @@ from iobench.base.section import (
     Currency,
     KeyProblem,
     Number,
+    PositiveNumber,
     PositiveShare,
+    Rate,
     Section,
     Share,
+    Size,
     Time,
     TimeOrZero,
     nearest,
@@ -32,6 +35,18 @@ PEAK_TFLOPS = {
 }
 GPUS_PER_NODE = 8
 _THOUSAND_DAYS = 1000 * DAY
+
+
+class Goal(Section):
+    """What the job's needs are worked out for. A share that is not given follows from `require`."""
+
+    # The share of their stepping time in which the GPUs are to compute.
+    utilization: PositiveShare | None = None
+    goodput: PositiveShare | None = None
+    # A restore's rate, over a save's.
+    restore_ratio: PositiveNumber = 1.0
+    # What a node-local tier gives each GPU. Without it, such a tier is asked for as much as a shared one.
+    local_rate: Rate | None = None
 
 
 class JobSpec(Section):
@@ -53,6 +68,8 @@ class JobSpec(Section):
     interval: Time | None = None
     price_per_gpu_hour: Number | None = None
     currency: Currency | None = None
+    dataset_size: Size | None = None
+    goal: Goal | None = None
 
     @field_validator("gpu")
     @classmethod

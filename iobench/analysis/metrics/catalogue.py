@@ -32,6 +32,14 @@ COUNT = Metric("count")
 _OF_GPU_TIME = ("job.storage_cost_per_day", "job.lost_cost_per_day", "job.lost_cost_per_day_unscaled")
 _BILL = "job.storage_bill_per_day"
 
+NEEDS = {
+    "need.read_throughput": Metric("bytes_per_second", source="modelled", title="Reads of data"),
+    "need.write_throughput": Metric("bytes_per_second", source="modelled", title="Writes, during a save"),
+    "need.restore_throughput": Metric("bytes_per_second", source="modelled", title="Reads, during a restore"),
+    "need.requests_per_second": Metric("per_second", source="modelled", title="Requests, at the peak"),
+    "need.capacity": Metric("bytes", source="modelled", title="Capacity"),
+}
+
 
 def _transfer_metrics(operation: str) -> dict[str, Metric]:
     times = [f"latency_{name}" for name in (*PERCENTILES, "max")] + ["first_byte_p50", "first_byte_p99"]
@@ -73,6 +81,7 @@ GENERAL_METRICS: dict[str, Metric] = {
     **dict.fromkeys(("job.mfu", "job.goodput", "job.utilization_unscaled"), replace(GAIN, source="modelled")),
     "job.interval": Metric("seconds", source="modelled"),
     **dict.fromkeys((*_OF_GPU_TIME, _BILL), Metric("money", "lower", headline=False, source="modelled")),
+    **NEEDS,
 }
 
 

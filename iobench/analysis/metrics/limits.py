@@ -55,12 +55,17 @@ def limits_of(run: Run) -> Limits:
     if wait and stream:
         limits.stream_rate = _stream_rate(run, stream, wait)
     bandwidth = max((level.rate for level in levels if level.kind == "bandwidth"), default=0.0)
+    # Many in flight can do whatever one did, even where they get in each other's way.
+    bandwidth = max(bandwidth, stream.rate if stream else 0.0)
     request_rate = max((level.requests_per_second for level in levels if level.kind == "request-rate"), default=0.0)
     if by_bytes:
         met_other_limit = by_count is not None and by_bytes.requests_per_second >= NEAR_LIMIT * request_rate
         limits.bandwidth = Limit(
             value=bandwidth, bound=_bound(run, "bandwidth", by_bytes.is_full and not met_other_limit)
         )
+        if limits.stream_rate and limits.stream_rate.value > bandwidth:
+            # The wait that is taken off a stream's time hides part of its transfer.
+            limits.stream_rate.value = bandwidth
     if by_count:
         met_other_limit = by_bytes is not None and by_count.rate >= NEAR_LIMIT * bandwidth
         is_reached = by_count.is_full and not met_other_limit

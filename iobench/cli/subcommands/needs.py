@@ -10,7 +10,7 @@ from iobench.analysis.job.needs import totals
 from iobench.base.units import above_zero, parse_count, parse_number, parse_rate, parse_share
 from iobench.cli import options
 from iobench.cli.terminal import documents as terminal
-from iobench.commands.needs.command import needs as work_out
+from iobench.commands.needs import needs as work_out
 from iobench.reports.outline.needs import assumptions, kind_of_storage, outline, working
 from iobench.results.summary import FORMAT
 
@@ -48,8 +48,12 @@ def command(
     """
     needs = work_out([options.given(name, target, None, settings) for name in patterns], goal, inspect, gpus, out)
     if as_json:
-        steps = [{"name": need.name, "job_gpus": need.job_gpus, "working": working(need)} for need in needs]
-        notes = kind_of_storage(needs) + assumptions(needs) + [note for need in needs for note in need.assumptions]
+        steps = [{"name": one.name, "job_gpus": one.need.facts.gpus, "working": working(one.need)} for one in needs]
+        notes = (
+            kind_of_storage(needs)
+            + assumptions([one.need for one in needs])
+            + [note for need in needs for note in need.assumptions]
+        )
         options.print_json({"format": FORMAT, "metrics": totals(needs), "patterns": steps, "assumptions": notes})
     else:
         terminal.show(outline(needs))

@@ -44,7 +44,7 @@ def command(
         options.print_json(planning.as_json(runs))
         return
     for run in runs:
-        _print(*run)
+        _print(run.pattern, run.plan, run.notes)
 
 
 def _print(built: BasePattern, plan: Plan, notes: Sequence[str] = ()) -> None:

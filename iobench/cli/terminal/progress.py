@@ -12,6 +12,7 @@ from iobench.base.redact import redact
 from iobench.base.units import format_rate, format_size, format_time
 from iobench.cluster.pool import OnProgress
 from iobench.cluster.pulse import Pulse
+from iobench.results.document import printable
 from iobench.runner.progress import Progress
 
 _LINE_INTERVAL = 5.0
@@ -46,7 +47,7 @@ class TerminalProgress(Progress):
 
     def show_note(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a closed terminal must not stop the clean-up
-            print(redact(text), file=self._console.file, flush=True)
+            print(printable(redact(text)), file=self._console.file, flush=True)
 
     @contextlib.contextmanager
     def show_stage(
@@ -68,7 +69,7 @@ class TerminalProgress(Progress):
             bars.TextColumn("{task.fields[pace]}"),
         )
         with bars.Progress(*columns, console=self._console, transient=True, refresh_per_second=4) as display:
-            task = display.add_task(title, total=None, pace="")
+            task = display.add_task(printable(redact(title)), total=None, pace="")
 
             def on_progress(pulse: Pulse) -> None:
                 done, pace = meter.read(pulse.work, pulse.moved)

@@ -8,11 +8,12 @@ from iobench.base.errors import IobenchError
 from iobench.base.section import plain_key
 from iobench.commands.given import Given
 from iobench.commands.sweep.points import PlannedPoint, Sweep, Vary
-from iobench.commands.sweep.summary import add_most_gpus, add_scaling, checks_of, mark_knees, point_of
+from iobench.commands.sweep.summary import add_most_gpus, add_scaling, checks_of, mark_knees, needs_of, point_of
 from iobench.results.files.result import SWEEP_FILE, Result
 from iobench.results.summary import SweepSummary
 from iobench.runner.output.files import slug
 from iobench.runner.output.provenance import Provenance
+from iobench.runner.series import endpoints
 from iobench.runner.series.driver import Step
 from iobench.runner.series.in_subfolders import SeriesInSubfolders, run_series
 from iobench.runner.series.resuming import Earlier, resume_series
@@ -26,15 +27,15 @@ class SweepRuns(SeriesInSubfolders):
     def __init__(self, sweep: Sweep, provenance: Provenance) -> None:
         super().__init__(provenance)
         self.sweep, self._base = sweep, sweep.points[0].run.pattern
-        # By folder, those of the points so far.
-        self._settings: dict[str, dict[str, str]] = {}
+        # By folder, the points so far.
+        self._points: dict[str, PlannedPoint] = {}
         # In a search: the most that are known to pass.
         self._passing = 0
 
     def _step(self, number: int, point: PlannedPoint) -> Step:
         label = ", ".join(f"{key}={text}" for key, text in point.settings.items())
         folder = f"{number:02d}-{slug(label)}"
-        self._settings[folder] = point.settings
+        self._points[folder] = point
         return Step(folder, f"Point {number}: {label}", folder, point.run)
 
     def all_steps(self) -> Iterator[Step]:
@@ -60,7 +61,7 @@ class SweepRuns(SeriesInSubfolders):
     def summary(self, reason: IobenchError | None) -> SweepSummary:
         first, runs = self.sweep.points[0], list(self.runs.values())
         points = [
-            point_of(settings, name, self.runs[name]) for name, settings in self._settings.items() if name in self.runs
+            point_of(point.settings, name, self.runs[name]) for name, point in self._points.items() if name in self.runs
         ]
         if self.sweep.is_search:
             points.sort(key=lambda point: point.gpus)
@@ -74,14 +75,17 @@ class SweepRuns(SeriesInSubfolders):
             plotted=metric,
             points=points,
             checks=checks_of(points),
+            metrics=needs_of(points),
             resumed=self.resumed,
+            resolved=self.resolved,
             earlier_attempts=self.earlier_attempts,
             **self.provenance,
         )
         self.add_what_runs_share(summary)
         mark_knees(summary, metric)
         if runs and list(map(plain_key, summary.varied)) == ["gpus"]:
-            add_scaling(summary, self._base, max(runs, key=lambda run: (run.is_complete, run.gpus or 0)))
+            largest = max(self.runs, key=lambda folder: (self.runs[folder].is_complete, self.runs[folder].gpus or 0))
+            add_scaling(summary, self._points[largest].run.pattern, self.runs[largest])
         if self.sweep.is_search:
             add_most_gpus(summary, None if reason else self._passing)
         summary.end_with(reason)
@@ -91,6 +95,7 @@ class SweepRuns(SeriesInSubfolders):
 async def sweep(session: Session, given: Given, vary: Vary, out: str | None) -> Result | None:
     """With nothing to vary, it searches for the most GPUs."""
     series = await session.hosts.call_on_root(lambda: SweepRuns(Sweep.of(given.pattern(), vary), session.provenance))
+    series.resolved = await endpoints.resolved(point.run.pattern for point in series.sweep.points)
     await session.open_folder(series.so_far(), out)
     if folder := session.folder:
         files = copy_input_files(folder, (point.run.pattern for point in series.sweep.points))
@@ -103,6 +108,7 @@ def _reopened(path: str) -> tuple[SweepRuns, Earlier]:
     series = SweepRuns(Sweep.load(earlier.file), earlier.provenance)
     for number, step in enumerate(series.all_steps(), 1):
         earlier.load_run(series, step.folder, step.run.pattern, f"point {number}")
+    earlier.check_keeps_all_runs(series)
     return series, earlier
 
 

@@ -1,12 +1,18 @@
 """What a sweep's points say together: its knees, how the storage scales, and the most GPUs that it feeds."""
 
+from dataclasses import replace
+
 from iobench.analysis.job import scaling
-from iobench.analysis.job.needs import guarantee_for
+from iobench.analysis.job.model import JobModel
+from iobench.analysis.job.needs import need_of
 from iobench.analysis.job.spec import JobSpec
+from iobench.analysis.metrics.catalogue import NEEDS
 from iobench.base.section import plain_key
 from iobench.base.units import counted, format_rate
+from iobench.commands.of_a_result import job_model_of
 from iobench.patterns.pattern import BasePattern
 from iobench.results.parts import Check
+from iobench.results.storage_model import ProbedStorage, StorageModel, probe_of
 from iobench.results.summary import Point, RunSummary, SweepSummary
 from iobench.runner import planning
 
@@ -45,16 +51,54 @@ def checks_of(points: list[Point]) -> list[Check]:
     return [check.model_copy(update={"test": point.folder}) for point in points for check in point.checks]
 
 
-def add_scaling(summary: SweepSummary, base: BasePattern, largest: RunSummary) -> None:
-    job, workload, goal = base.job or JobSpec(), largest.workload, planning.goal_of(base)
-    job_gpus = job.gpus or (workload.saving.job_gpus if workload.saving else None)
-    guarantee = guarantee_for(job, job_gpus or largest.gpus or 1, workload, goal)
-    summary.costs = largest.costs
-    summary.scaling = scaling.project(
-        summary.points, summary.plotted or "", workload, job_gpus, len(summary.hosts), guarantee
+def _with_read_limit(model: JobModel, rate: float) -> JobModel:
+    """What a probe showed of the requests' waits still holds."""
+    probed = model.trial.probed
+    known = probe_of(probed, "target", "read")
+    storage = replace(known.model if known else StorageModel(), bandwidth=rate)
+    limit = ProbedStorage(place="target", operation="read", model=storage, is_full=True, unqueued_gpus=0)
+    return replace(model, trial=replace(model.trial, probed=[limit, *probed]))
+
+
+def _limit_of(run: RunSummary, metric: str) -> float | None:
+    """The total of the plotted metric, if the run's probes reached it."""
+    saving = run.workload.saving
+    place = saving.tiers[0].name if saving and not run.workload.loader else "target"
+    probe = probe_of(run.probed_storage, place, metric.partition(".")[0])
+    return probe.model.bandwidth if probe and probe.is_full else None
+
+
+def add_scaling(summary: SweepSummary, pattern: BasePattern, largest: RunSummary) -> None:
+    """`pattern` is that of the largest run."""
+    model, metric, costs = job_model_of(largest, pattern, pattern.job), summary.plotted or "", largest.costs
+    guarantee = costs.guarantee if costs else None
+    if model and not guarantee:
+        guarantee = need_of(model.facts, planning.requirements_of(pattern)).guarantee
+    job_gpus = model.facts.gpus if model and model.is_larger else (pattern.job or JobSpec()).gpus
+
+    def busy_at(rate: float) -> float | None:
+        on_it = _with_read_limit(model, rate).costs() if model else None
+        breakdown = on_it and (on_it.unscaled if model and model.is_larger else on_it.scaled)
+        return breakdown.utilization if breakdown else None
+
+    limit = _limit_of(largest, metric)
+    scaled = scaling.project(
+        summary.points, metric, largest.workload, job_gpus, len(summary.hosts), guarantee, limit, busy_at
     )
-    if summary.scaling:
-        summary.headline.append(summary.scaling.text.strip())
+    if costs and costs.why_not_unscaled and model and model.facts.loader and scaled and scaled.ceiling and not limit:
+        on_it = _with_read_limit(model, scaled.ceiling).costs()
+        costs = costs.model_copy(update={"unscaled": on_it.unscaled, "why_not_unscaled": on_it.why_not_unscaled})
+    summary.costs, summary.scaling = costs, scaled
+    if scaled:
+        summary.headline.append(scaled.text.strip())
+
+
+def needs_of(points: list[Point]) -> dict[str, float]:
+    """Those that all its points have alike."""
+    of_first = {name: value for name, value in points[0].metrics.items() if name in NEEDS} if points else {}
+    return {
+        name: value for name, value in of_first.items() if all(one.metrics.get(name, value) == value for one in points)
+    }
 
 
 def add_most_gpus(summary: SweepSummary, most: int | None) -> None:

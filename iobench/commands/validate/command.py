@@ -9,6 +9,7 @@ from iobench.config.contracts import Contract, load_contract
 from iobench.results.files.result import CONTRACT_FILE, Result
 from iobench.results.summary import ContractSummary
 from iobench.runner.output.provenance import Provenance, provenance
+from iobench.runner.series import endpoints
 from iobench.runner.series.in_subfolders import run_series
 from iobench.runner.series.resuming import Earlier, resume_series
 from iobench.runner.series.saving import copy_input_files, save_keys
@@ -31,6 +32,7 @@ def _reopened(path: str, only: Sequence[str]) -> tuple[ContractRuns, Earlier]:
     for number, test in series.tests:
         for folder in folders_of(number, test):
             earlier.load_run(series, folder, test.pattern, f"the test '{test.name}'")
+    earlier.check_keeps_all_runs(series)
     series.choose(only)
     return series, earlier
 
@@ -52,6 +54,7 @@ async def run_contract(
     _check_hosts(series, session.hosts)
     for caution in contract.cautions:
         session.progress.note(caution)
+    series.resolved = await endpoints.resolved(test.pattern for test in contract.tests)
     await session.open_folder(series.so_far(), out)
     if folder := session.folder:
         files = copy_input_files(folder, (test.pattern for test in contract.tests))
@@ -68,4 +71,7 @@ async def validate(
 async def resume(session: Session, folder: str, only: Sequence[str], keep_going: bool) -> Result | None:
     series, earlier = await session.hosts.call_on_root(lambda: _reopened(folder, only))
     _check_hosts(series, session.hosts)
-    return await resume_series(session, series, earlier, [test.pattern for test in series.contract.tests], keep_going)
+    assert isinstance(earlier.summary, ContractSummary)
+    tests, before = series.contract.tests, [*(test.name for test in earlier.summary.tests), *earlier.summary.skipped]
+    removed = [name for name in before if name not in {test.name for test in tests}]
+    return await resume_series(session, series, earlier, [test.pattern for test in tests], keep_going, removed)

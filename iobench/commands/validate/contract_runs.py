@@ -1,15 +1,15 @@
 """A contract's runs so far, and the summary that they make."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from statistics import median
 
 from iobench.analysis.checks import judge_repeats
-from iobench.analysis.job.joint_costs import joint_costs, median_costs, with_total_rate
+from iobench.analysis.job.guarantees import side_by_side
+from iobench.analysis.job.joint_costs import joint_costs, median_costs
+from iobench.analysis.repeats import findings_of_repeats
 from iobench.base.errors import IobenchError
 from iobench.config.contracts import Contract, Test
 from iobench.patterns.registry import definitions_for
-from iobench.reports.scopes import places
 from iobench.results.costs import JobCosts
 from iobench.results.parts import Check, Verdict
 from iobench.results.summary import (
@@ -56,19 +56,11 @@ def summary_of_test(name: str, runs: Runs) -> TestSummary:
         pattern=next((run.pattern for run in runs.values()), None),
         headline=finished[0].headline if finished else [],
         metrics={metric: median(run.metrics[metric] for run in finished) for metric in in_all},
-        findings=next((run.findings for run in runs.values() if run.findings), []),
+        findings=findings_of_repeats([run.findings for run in runs.values()]),
         costs=median_costs([run.costs for run in finished if run.costs]),
         assumptions=next((run.assumptions for run in runs.values()), []),
         runs=[_repeat(folder, run) for folder, run in runs.items()],
     )
-
-
-def _is_flat_out_form(run: RunSummary, paced: RunSummary) -> bool:
-    """Whether it had the same loader and storage, with steps that take no time."""
-    loader = paced.workload.loader
-    if loader is None or run.workload.loader != replace(loader, step_time=0.0):
-        return False
-    return run.gpus == paced.gpus and places(run.targets) == places(paced.targets)
 
 
 class ContractRuns(SeriesInSubfolders):
@@ -96,7 +88,10 @@ class ContractRuns(SeriesInSubfolders):
                 continue
             # One set of probes explains a stall as well as three.
             without_probes = planned._replace(pattern=test.pattern.model_copy(update={"probes": False}))
-            for repeat, folder in enumerate(folders_of(number, test), 1):
+            folders = folders_of(number, test)
+            for repeat, folder in enumerate(folders, 1):
+                if first := self.runs.get(folders[0]):
+                    without_probes = without_probes._replace(probed=first.probed_storage)
                 title = f"Test {number} of {len(self.contract.tests)}, run {repeat}: {test.name}"
                 yield Step(test.name, title, folder, planned if repeat == 1 else without_probes)
 
@@ -111,16 +106,12 @@ class ContractRuns(SeriesInSubfolders):
         return all(map(self.has_finished, folders))
 
     def _costs(self, tests: list[TestSummary]) -> JobCosts | None:
-        known: list[JobCosts] = []
-        for test in tests:
-            run, costs = self.runs[test.runs[0].folder], test.costs
-            flat_out = [one.metrics["read.throughput"] for one in self.runs.values() if _is_flat_out_form(one, run)]
-            if costs and flat_out and run.workload.loader:
-                costs = with_total_rate(costs, run.workload.loader, median(flat_out))
-            known += filter(None, [costs])
-        joint = joint_costs(known)
-        # Such a contract states its own totals, which may be for another goal.
-        return joint.model_copy(update={"guarantee": None}) if joint and self.contract.trial_gpus else joint
+        known = [test.costs for test in tests if test.costs]
+        joint, guarantees = joint_costs(known), [costs.guarantee for costs in known if costs.guarantee]
+        if joint and guarantees and self.contract.trial_gpus:
+            # `iobench needs` wrote a test for each part of the job, and the parts run side by side.
+            return joint.model_copy(update={"guarantee": side_by_side(guarantees)})
+        return joint
 
     def summary(self, reason: IobenchError | None) -> ContractSummary:
         contract = self.contract
@@ -132,6 +123,7 @@ class ContractRuns(SeriesInSubfolders):
             assumptions=contract.cautions,
             skipped=self.skipped,
             resumed=self.resumed,
+            resolved=self.resolved,
             earlier_attempts=self.earlier_attempts,
             **self.provenance,
         )
@@ -146,6 +138,8 @@ class ContractRuns(SeriesInSubfolders):
         summary.metrics = medians_by_test(summary.tests)
         if self.is_whole:
             summary.costs = self._costs(summary.tests)
+        if summary.costs and summary.costs.guarantee:
+            summary.metrics |= summary.costs.guarantee.metrics
         self.add_what_runs_share(summary)
         summary.end_with(reason)
         return summary

@@ -168,6 +168,10 @@ class Target(ABC):
     async def open(self) -> None:  # noqa: B027
         """Get ready for requests, in the process that will send them."""
 
+    async def endpoint_from_environment(self) -> str | None:
+        """Where it would send its requests, if its keys leave that to the shell. It needs no `open`."""
+        return None
+
     async def reach(self) -> None:  # noqa: B027
         """Send one harmless request, so that a wrong address or login shows before anything is written."""
 

@@ -19,7 +19,7 @@ _WAKING_UP, _REQUESTS_IN_A_ROW = 0.004, 200
 # A level lasts for this many of its slowest possible requests, so that whole ones fill its window.
 _WAVES = 4
 # Requests queue once they take this many times as long as with fewer in flight.
-_QUEUEING = 1.3
+QUEUEING = 1.3
 # With at least twice as many in flight, a rate has levelled off if it rose less than this, and is far from that if
 # it kept this share of its rate for each stream.
 _LEVEL, _SCALES_WELL = 1.15, 0.85
@@ -55,6 +55,8 @@ class Demand(NamedTuple):
     # In bytes a second.
     got: float
     needed: float
+    # Where the storage's total is looked for: the most that the whole job would have in flight.
+    in_flight_in_job: int = 0
 
     @property
     def enough(self) -> float:
@@ -89,10 +91,19 @@ async def _one_stream(load_test: LoadTest, wait: float, seconds: float) -> Level
         size = min(largest, math.ceil(_LEVEL * size * long_enough / transfer))
 
 
-async def _ramp(load_test: LoadTest, kind: LevelKind, size: int, latency: float, seconds: float) -> Level:
-    """More and more in flight, until the rate levels off. `latency` is that of one request alone."""
+async def _ramp(
+    load_test: LoadTest,
+    kind: LevelKind,
+    size: int,
+    latency: float,
+    seconds: float,
+    start: Level | None = None,
+    enough: float = math.inf,
+) -> Level:
+    """More and more in flight, until the rate levels off, or `enough` meet no queue. `latency` is that of one alone."""
     most = load_test.lanes * max(2, min(_MOST_STREAMS_A_LANE, load_test.room // (_WAVES * size)))
-    last, in_flight = Level(kind, size, 1, 1 / latency, latency, latency), max(2, load_test.lanes)
+    last = start or Level(kind, size, 1, 1 / latency, latency, latency)
+    in_flight = min(most, max(2 * last.in_flight, load_test.lanes))
     while True:
         growth = in_flight / last.in_flight
         length = max(seconds, min(_WAVES * last.latency * growth, _WAVES * seconds))
@@ -100,11 +111,16 @@ async def _ramp(load_test: LoadTest, kind: LevelKind, size: int, latency: float,
         level = await load_test.measure(kind, FixedLoad(size, in_flight, length, requests, stagger=latency))
         gain = level.requests_per_second / last.requests_per_second
         # The first level is compared with an estimate, so only queueing can end the ramp there.
-        is_full = gain < _LEVEL and level.quick_latency >= _QUEUEING * last.quick_latency
+        is_full = gain < _LEVEL and level.quick_latency >= QUEUEING * last.quick_latency
         level = load_test.keep(replace(level, is_full=is_full))
-        if is_full or in_flight >= most or (gain < _LEVEL and last.in_flight > 1):
+        scales_well = gain >= _SCALES_WELL * growth
+        if (
+            is_full
+            or in_flight >= (min(most, enough) if scales_well else most)
+            or (gain < _LEVEL and last.in_flight > 1)
+        ):
             return level
-        last, in_flight = level, min(most, in_flight * (4 if gain >= _SCALES_WELL * growth else 2))
+        last, in_flight = level, min(most, in_flight * (4 if scales_well else 2))
 
 
 async def find_limits(load_test: LoadTest, seconds: float) -> None:
@@ -137,25 +153,32 @@ async def _press(load_test: LoadTest, demand: Demand, kind: LevelKind, size: int
     )
     seconds = _length(in_flight * worth / demand.got)
     level = await load_test.measure(kind, FixedLoad(size, in_flight, seconds, 2 * wanted * seconds, stagger=latency))
-    is_full = level.requests_per_second < wanted and level.quick_latency >= _QUEUEING * latency
+    is_full = level.requests_per_second < wanted and level.quick_latency >= QUEUEING * latency
     return load_test.keep(replace(level, is_full=is_full))
 
 
+async def _control(load_test: LoadTest, demand: Demand, alone: float) -> Level:
+    seconds = _length(demand.in_flight * demand.size / demand.got)
+    requests = 2 * _SPARE * seconds * demand.got / demand.size
+    load = FixedLoad(demand.size, demand.in_flight, seconds, requests, stagger=alone)
+    return load_test.keep(await load_test.measure("control", load))
+
+
 async def check_limits(demand: Demand, room_per_gpu: int, existing: Sequence[Blob], gpu: Gpu) -> None:
-    """The short form: only the limits that lie below what the run needs, and then its own load as a control."""
+    """The short form: the limits below the run's need, or the total for a job. The run's own load is the control."""
     load_test = await LoadTest.open(gpu, demand.place, demand.operation, room_per_gpu)
     load_test.existing = existing
     small = max(1, min(_SMALL, demand.size // _OTHER_SIZE))
     wait = await _wait(load_test, small, _FEW_REQUESTS, _SHORTEST_LEVEL)
     alone = (await _alone(load_test, "stream", demand.size, _FEW_REQUESTS, _SHORTEST_LEVEL, _APART)).latency
+    if demand.in_flight_in_job:
+        control = await _control(load_test, demand, alone)
+        await _ramp(load_test, "bandwidth", demand.size, alone, _SHORTEST_LEVEL, control, demand.in_flight_in_job)
+        return
     by_bytes = await _press(load_test, demand, "bandwidth", demand.size, alone)
     if by_bytes.is_full:
         by_count = await _press(load_test, demand, "request-rate", small, wait)
         if by_bytes.requests_per_second >= NEAR_LIMIT * by_count.requests_per_second:
             larger_alone = wait + _OTHER_SIZE * max(0.0, alone - wait)
             await _press(load_test, demand, "bandwidth", _OTHER_SIZE * demand.size, larger_alone)
-    seconds = _length(demand.in_flight * demand.size / demand.got)
-    requests = 2 * _SPARE * seconds * demand.got / demand.size
-    load_test.keep(
-        await load_test.measure("control", FixedLoad(demand.size, demand.in_flight, seconds, requests, stagger=alone))
-    )
+    await _control(load_test, demand, alone)

@@ -1,11 +1,12 @@
 """What a result with saves says that it took for granted."""
 
+from iobench.analysis.job.facts import JobFacts
+from iobench.analysis.job.spec import JobSpec
 from iobench.base.units import counted, format_rate, format_share, format_size, format_time
 from iobench.patterns.checkpoint.library import CheckpointLibrary
 from iobench.patterns.checkpoint.saves import Saves
 from iobench.patterns.imitation.storage_kinds import is_folder
 from iobench.patterns.imitation.tensors import ASSUMED_TENSOR
-from iobench.results.workload import Saving
 
 
 def _of_background(saves: Saves) -> list[str]:
@@ -47,7 +48,7 @@ def _of_size(saves: Saves) -> list[str]:
     return notes
 
 
-def _of_library(library: CheckpointLibrary, saves: Saves, saving: Saving) -> list[str]:
+def _of_library(library: CheckpointLibrary, saves: Saves, facts: JobFacts) -> list[str]:
     kinds = {"a folder" if is_folder(tier.target) else "S3": is_folder(tier.target) for tier in saves.tiers}
     rates = "; ".join(
         f"on {kind}, {' and '.join(map(format_rate, library.rates(on_folder)))}" for kind, on_folder in kinds.items()
@@ -59,28 +60,34 @@ def _of_library(library: CheckpointLibrary, saves: Saves, saving: Saving) -> lis
     notes += library.assumptions()
     if saves.keys.model is None:
         notes.append(f"With no model, the state is taken to be equal tensors of up to {format_size(ASSUMED_TENSOR)}.")
-    if saving.save_planning or saving.restore_planning:
+    assert facts.saves
+    save, restore = facts.saves.tiers[0].job
+    if facts.gpus > saves.gpus and (save.planning or restore.planning):
         notes.append(
-            f"At the job's scale, planning for every rank is modelled to add {format_time(saving.save_planning)} to a "
-            f"save and {format_time(saving.restore_planning)} to a restore (library.save_plan_time, restore_plan_time)."
+            f"In the job, planning for every rank is modelled to take {format_time(save.planning)} of a save and "
+            f"{format_time(restore.planning)} of a restore (library.save_plan_time, restore_plan_time)."
         )
     if len(saves.tiers) > 1:
         notes.append("A drain sends the requests with which the library would save to that tier.")
     if not library.saves_to_folders and any(is_folder(tier.target) for tier in saves.tiers):
         notes.append("On a folder, the library's files are written and read as plain files.")
     if library.spreads_replicas and any(saves.shards.replicated) and saves.shards.job_gpus > saves.gpus:
-        notes.append("Only these GPUs share the writing of the replicated state. The job's replicas would all help.")
+        notes.append(
+            "Only these GPUs share the writing of the replicated state. In the job's figures, all its replicas do."
+        )
     if {"writers", "request_size"} & saves.keys.model_fields_set:
         notes.append("`writers` and `request_size` have no effect, since the library decides those.")
     return notes
 
 
-def _of_tiers(saves: Saves, saving: Saving) -> list[str]:
+def _of_tiers(saves: Saves, facts: JobFacts) -> list[str]:
+    assert facts.saves
+    gpus_on_a_node = min(facts.gpus, facts.spec.gpus_per_node)
     notes = [
         f"The copy from {tier.name} to {counted(tier.replicas, 'other host')} is modelled, and not made: "
-        f"{format_time(tier.replicas * described.copy_time)} for the {counted(saves.gpus_on_a_node, 'GPU')} of a "
+        f"{format_time(tier.replicas * described.copy_time)} for the {counted(gpus_on_a_node, 'GPU')} of a "
         f"node, at {format_rate(tier.copy_rate)} (copy_rate)."
-        for tier, described in zip(saves.tiers, saving.tiers, strict=True)
+        for tier, described in zip(saves.tiers, facts.saves.tiers, strict=True)
         if tier.replicas
     ]
     has_local_tier = saves.keys.restore and any(not tier.target.shared for tier in saves.tiers)
@@ -91,10 +98,10 @@ def _of_tiers(saves: Saves, saving: Saving) -> list[str]:
     return notes
 
 
-def assumptions(saves: Saves, saving: Saving) -> list[str]:
-    keys = saves.keys
+def assumptions(saves: Saves) -> list[str]:
+    keys, facts = saves.keys, saves.job_facts(saves.job or JobSpec())
     if keys.library:
-        of_shape = _of_library(keys.library, saves, saving)
+        of_shape = _of_library(keys.library, saves, facts)
     else:
         of_shape = [f"With no `library`, each GPU moves raw bytes with {counted(keys.writers, 'request')} at once."]
-    return [*_of_background(saves), *_of_size(saves), *_of_tiers(saves, saving), *of_shape]
+    return [*_of_background(saves), *_of_size(saves), *_of_tiers(saves, facts), *of_shape]

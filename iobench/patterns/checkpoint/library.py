@@ -84,6 +84,8 @@ class CheckpointLibrary(Section):
     may_gather: ClassVar[bool] = False
     # True if the replicas share the writing of the state that they all have.
     spreads_replicas: ClassVar[bool] = False
+    # The look-ups and the listings that `look_before_saving` makes on S3.
+    looks_before_saving: ClassVar[tuple[int, int]] = (0, 0)
     # These, and the defaults of the keys for CPU time, are what `benchmarks/library_costs.py` measured.
     on_s3: ClassVar[Rates]
     on_a_folder: ClassVar[Rates]

@@ -10,7 +10,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.hooks import Advises, OffersChanges, Rule
-from iobench.analysis.job.model import stall_in_job
+from iobench.analysis.job.facts import DescribesJob, JobFacts
 from iobench.analysis.job.needs import Need
 from iobench.analysis.job.shapes import ModelSpec
 from iobench.analysis.job.spec import JobSpec
@@ -30,7 +30,7 @@ from iobench.patterns.plan import Plan
 from iobench.results.document import ReportSection
 
 
-class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, OffersChanges):
+class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, OffersChanges, DescribesJob):
     metric_definitions = metrics.DEFINITIONS
 
     count: Annotated[Count, Field(le=100_000)] = 3
@@ -71,6 +71,9 @@ class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, Offer
         plan.metrics["read.bytes"] = plan_saves(self._saves, plan, targets, self.count, self.verify)
         return plan
 
+    def job_facts(self, job: JobSpec) -> JobFacts:
+        return self._saves.job_facts(job)
+
     def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
         return [saves_test(self._saves, keys, gpus, need)]
 
@@ -101,7 +104,8 @@ class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, Offer
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         # Where the job has an interval of its own, the share of time that these GPUs were busy says nothing of it.
-        return report.headline(run) if stall_in_job(run) else general + report.headline(run)
+        has_own_interval = self.job and (self.job.interval or self.job.time_to_failure(self.gpus))
+        return ([] if has_own_interval else general) + report.headline(run)
 
     def own_sections(self, run: Run) -> Sequence[ReportSection]:
         return report.sections(run)
@@ -110,8 +114,7 @@ class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, Offer
 def plan_saves(saves: Saves, plan: Plan, targets: Mapping[str, Target], count: int, verify: str) -> int:
     """Add `count` saves to a plan. Returns the bytes that the drains and restores read."""
     read_bytes = saves.plan(plan, targets, count, verify)
-    assert plan.workload.saving
-    plan.assumptions += assumptions(saves, plan.workload.saving)
+    plan.assumptions += assumptions(saves)
     return read_bytes
 
 

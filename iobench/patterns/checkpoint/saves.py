@@ -2,21 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from fractions import Fraction
+from functools import cached_property, lru_cache, partial
 
-from iobench.analysis.job.spec import GPUS_PER_NODE, JobSpec
+from iobench.analysis.job.facts import Background, JobFacts, JobSaves, JobTier
+from iobench.analysis.job.spec import JobSpec
 from iobench.base.errors import InputError
 from iobench.base.units import ceil_div
 from iobench.engine.io.target import Target
+from iobench.engine.io.target_registry import make_target
 from iobench.engine.io.target_spec import TargetSpec
-from iobench.patterns.checkpoint.files.base import Files, TierPlace
+from iobench.engine.runtime import Runtime
+from iobench.patterns.checkpoint.files.base import Files, JobFiles, TierPlace
 from iobench.patterns.checkpoint.files.of_library import LibraryFiles
-from iobench.patterns.checkpoint.files.plain import PlainFiles
+from iobench.patterns.checkpoint.files.of_the_job import LibraryJobFiles
+from iobench.patterns.checkpoint.files.plain import PlainFiles, PlainJobFiles
 from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.patterns.checkpoint.shards import SavedShards, Sizing, shards_of
+from iobench.patterns.checkpoint.whole_job import WholeJob
 from iobench.patterns.pattern import TargetUse
 from iobench.patterns.plan import Plan
-from iobench.results.workload import Background, JobTraffic, Saving, Tier
+from iobench.results.workload import Saving, Tier
 
 
 class Saves:
@@ -43,25 +49,12 @@ class Saves:
     def shards(self) -> SavedShards:
         return shards_of(self._sizing)
 
-    def _files_of(self, shards: SavedShards) -> Files:
-        keys = self.keys
-        if keys.library:
-            return LibraryFiles(keys.library, shards, self.is_gathered)
-        return PlainFiles(keys, shards)
-
     @cached_property
     def files(self) -> Files:
-        return self._files_of(self.shards)
-
-    @cached_property
-    def _unscaled_files(self) -> Files:
-        if self.keys.scale == 1:
-            return self.files
-        return self._files_of(shards_of(self._sizing._replace(scale=1.0)))
-
-    @property
-    def gpus_on_a_node(self) -> int:
-        return min(self.shards.job_gpus, self.job.gpus_per_node if self.job else GPUS_PER_NODE)
+        keys = self.keys
+        return (
+            LibraryFiles(keys.library, self.shards, self.is_gathered) if keys.library else PlainFiles(keys, self.shards)
+        )
 
     @cached_property
     def scale(self) -> float:
@@ -69,21 +62,11 @@ class Saves:
         keys, shards = self.keys, self.shards
         if not self.is_gathered or keys.size or shards.job_gpus == self.gpus:
             return keys.scale
-        return min(1.0, sum(shards.sizes) / self._job_state)
+        return min(1.0, sum(shards.sizes) / self._whole_job(self.job).state_bytes)
 
     @property
     def is_gathered(self) -> bool:
         return self.keys.layout == "rank-zero"
-
-    @property
-    def _job_state(self) -> float:
-        """The bytes of state in one checkpoint of the whole job."""
-        keys, job_gpus = self.keys, self.shards.job_gpus
-        if keys.model:
-            return keys.model.state_bytes
-        if keys.size:
-            return keys.size if self.is_gathered else keys.size * job_gpus / self.gpus
-        return job_gpus * (keys.size_per_gpu or 0)
 
     def restorers(self, tier: TierPlace) -> int:
         """A node-local copy is of use only to the GPUs that wrote it."""
@@ -101,12 +84,13 @@ class Saves:
         if hosts > 1 and local and self.keys.layout == "shared-file":
             raise InputError(f"hosts cannot share one file on the node-local tier '{local[0]}'; use layout: per-gpu")
 
-    def _staging_time(self, files: Files, rank: int) -> float:
-        return files.sizes[rank] / self.keys.staging_rate + files.staging_time(rank)
-
     def staging_time(self, rank: int) -> float:
         """What a save in the background waits for: the copy from the GPU, and a library's own work on it."""
-        return self._staging_time(self.files, rank)
+        return self.files.sizes[rank] / self.keys.staging_rate + self.files.staging_time(rank)
+
+    @property
+    def longest_staging(self) -> float:
+        return self.staging_time(self.files.sizes.index(max(self.files.sizes)))
 
     def plan(self, plan: Plan, targets: Mapping[str, Target], count: int, verify: str) -> int:
         """Returns the bytes that the drains and restores read."""
@@ -134,7 +118,7 @@ class Saves:
             waiting = keys.backlog if index < len(self.tiers) - 1 else 0
             plan.stored[tier.name] = traffic.stored * min(max(1, saves), tier.keep + 1 + waiting)
         plan.buffer_bytes_per_gpu += max(write_buffers, read_buffers)
-        saving = self._described(targets)
+        saving = self.described
         plan.workload = replace(plan.workload, saving=saving, is_shrunk=self.scale != 1)
         plan.facts |= {
             "mode": keys.mode,
@@ -148,53 +132,44 @@ class Saves:
         }
         return read_bytes
 
-    def _described(self, targets: Mapping[str, Target]) -> Saving:
-        keys, shards, files, unscaled = self.keys, self.shards, self.files, self._unscaled_files
-        largest = files.sizes.index(max(files.sizes))
-        for_saves, for_restores = unscaled.planning_beyond(files)
-        saving = Saving(
-            tuple(self._described_tier(tier, targets[tier.name]) for tier in self.tiers),
+    @property
+    def described(self) -> Saving:
+        keys = self.keys
+        return Saving(
+            tuple(Tier(tier.name, tier.every, tier.survives_node_loss, tier.replicas) for tier in self.tiers),
             self.scale,
-            self.staging_time(largest) if keys.mode == "async" else None,
-            Background(self._staging_time(unscaled, largest), keys.background_slowdown),
-            library=keys.library.release if keys.library else None,
-            save_planning=for_saves,
-            restore_planning=for_restores,
-            is_gathered=self.is_gathered,
+            self.longest_staging if keys.mode == "async" else None,
+            keys.library.release if keys.library else None,
         )
-        if keys.model is None:
-            return saving
-        share = 0.0 if self.is_gathered else 1 - max(shards.replicated) / max(shards.sizes)
-        return replace(saving, job_gpus=shards.job_gpus, sharded_share=share)
 
-    def _described_tier(self, tier: TierPlace, target: Target) -> Tier:
-        files, growth = self.files, None
-        if self.is_gathered:
-            on_a_node = sum(files.sizes) / self.scale
-        else:
-            on_a_node = self.gpus_on_a_node * max(files.sizes) / self.scale
-            growth = self._unscaled_files.restore_growth(files, target, self.restorers(tier), self.gpus_on_a_node)
-        copy_time = on_a_node / tier.copy_rate if tier.replicas else 0.0
-        job = self._job_traffic(tier, target, growth)
-        return Tier(tier.name, tier.every, tier.survives_node_loss, tier.replicas, copy_time, growth, job)
+    def _whole_job(self, job: JobSpec | None) -> WholeJob:
+        keys, given = self.keys, job.gpus if job else None
+        gpus = keys.model.job_gpus(1 if given else self.gpus, given) if keys.model else given or self.gpus
+        each = keys.size / (gpus if self.is_gathered else self.gpus) if keys.size else keys.size_per_gpu
+        return WholeJob(gpus, keys.model, each or 0, Fraction(1))
 
-    def _job_traffic(self, tier: TierPlace, target: Target, restore_growth: float | None) -> JobTraffic:
-        files, restorers = self._unscaled_files, self.restorers(tier)
-        traffic = files.traffic(target, restorers, "none")
-        # A slice's shards may be larger or smaller than the job's mean one, but every GPU restores about as much.
-        saves = self._job_state / sum(shards_of(self._sizing._replace(scale=1.0)).sizes)
-        restores = saves if self.is_gathered else self.shards.job_gpus / self.gpus
-        fetched: float = traffic.fetched
-        if restore_growth:
-            fetched = restore_growth * self.files.traffic(target, restorers, "none").fetched
-        own_save, own_restore = files.own_times(target, restorers)
-        work = saves if self.is_gathered else 1.0
-        return JobTraffic(
-            saves * traffic.stored,
-            saves * traffic.write_requests,
-            restores * fetched,
-            restores * traffic.read_requests,
-            tier.keep,
-            work * own_save,
-            work * own_restore,
-        )
+    def job_facts(self, job: JobSpec) -> JobFacts:
+        keys, whole = self.keys, self._whole_job(job)
+        gpus_on_a_node = min(whole.gpus, job.gpus_per_node)
+        is_the_trial = whole.gpus == self.gpus == self.shards.job_gpus and keys.scale == 1
+        tiers = []
+        for place, tier in zip(self.tiers, self.described.tiers, strict=True):
+            target, restorers = make_target(place.target, Runtime()), self.restorers(place)
+            resharded = whole._replace(resharding=Fraction(restorers, self.gpus))
+            files: JobFiles = PlainJobFiles(keys, resharded)
+            if keys.library:
+                files = _library_job_files(keys.library, resharded, self.is_gathered, gpus_on_a_node)
+            of_job = files.transfers(target)
+            on_a_node = min(whole.state_bytes, gpus_on_a_node * of_job.save.most_bytes)
+            copy_time = on_a_node / place.copy_rate if place.replicas else 0.0
+            of_trial = of_job if is_the_trial else self.files.transfers(target, restorers)
+            small, added = files.small_requests(target), partial(files.added_by_library, target)
+            tiers.append(JobTier(tier, place.keep, copy_time, of_job, small, of_trial, added))
+        # Without a library, each GPU stages its own shard even where one writes for all.
+        staged = of_job.save.most_bytes if keys.library else max(one.sharded + one.replicated for one in whole.stages)
+        background = Background(staged / keys.staging_rate + files.staging_time(), keys.background_slowdown)
+        saves = JobSaves(tuple(tiers), background, keys.mode == "async", self.is_gathered)
+        return JobFacts(job, job.gpus or whole.gpus, saves=saves, dataset_bytes=job.dataset_size or 0)
+
+
+_library_job_files = lru_cache(maxsize=4)(LibraryJobFiles)

@@ -63,7 +63,7 @@ class Consistency(Pattern):
         return report.metrics(run)
 
     def own_rules(self) -> Sequence[Rule]:
-        return (report.inconsistent,)
+        return (report.inconsistent, report.on_one_host)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         return report.headline(run)

@@ -2,6 +2,8 @@
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import OneHost
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.run import Run
 from iobench.base.units import counted, format_time
 from iobench.patterns.consistency.ledger import ONLY_ON_FOLDERS, ConsistencyCheck, Outcome, outcome_of
@@ -72,6 +74,27 @@ def inconsistent(case: Case) -> Finding | None:
     )
 
 
+def _has_one_view(run: Run) -> bool:
+    """All GPUs of a host share its kernel's caches of a mount, and any cache that a provider keeps on it."""
+    target = run.main_target
+    is_cached_on_the_host = bool(target and target.shared and (target.mount_point or target.hidden_cache))
+    return is_cached_on_the_host and len(set(run.hosts)) == 1
+
+
+@in_turn(Turn.TOO_SHORT)
+def on_one_host(case: Case) -> Finding | None:
+    doubts = ("consistency.violations", "consistency.visibility_max", "consistency.not_offered")
+    if not (_has_one_view(case.run) and any(clause.name in doubts for clause in case.run.requirements)):
+        return None
+    return OneHost(
+        "Consistency between hosts was not tested",
+        "All GPUs were on one host, which sees its own changes whatever other hosts would see.",
+        "Run it on two hosts or more.",
+        fixed_severity="warning",
+        doubts=doubts,
+    )
+
+
 def headline(run: Run) -> list[str]:
     if "consistency.checks" not in run.metrics:
         return ["The run ended before any check had."]
@@ -83,8 +106,8 @@ def headline(run: Run) -> list[str]:
         lines.append(f"A change stayed unseen for up to {format_time(delay)}.")
     if refused := [check for check, one in _outcomes(run).items() if one.refusal]:
         lines.append(f"The storage does not offer these: {_listed(refused)}.")
-    if len(set(run.hosts)) == 1 and run.main_target and run.main_target.mount_point:
-        lines.append("One host has one view of a mount, so run this on two hosts to test a shared file system.")
+    if _has_one_view(run):
+        lines.append("One host has one view of this storage, so run this on two hosts to test what they share.")
     return lines
 
 

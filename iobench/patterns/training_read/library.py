@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from iobench.base.section import Section
 from iobench.base.units import MIB, ceil_div
@@ -89,6 +89,10 @@ class LoaderLibrary(Section):
     def turns(self, loading: Loading, gpu: int, reader: int) -> Iterable[int]:
         """The steps of an epoch whose batches a reader builds."""
         return range(reader, loading.steps_per_epoch, loading.readers)
+
+    def in_a_long_epoch(self, loading: Loading, as_one: int) -> Self:
+        """Settings that send from the start, whatever the batch size, what so many GPUs send far into an epoch."""
+        return self
 
     async def host_cache(self, gpu: Gpu, loading: Loading) -> HostCache | None:
         return None

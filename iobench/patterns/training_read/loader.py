@@ -22,6 +22,8 @@ from iobench.patterns.training_read.sample_reader import Arrivals, SampleReader,
 from iobench.patterns.training_read.traffic import LoaderTraffic
 
 _GPUS_COUNTED = 16
+# With more requests in a shard, the short one at its end hardly shows.
+_FEW_REQUESTS = 8
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ class Schedule:
         largest_request = min(self.request_size, largest_shard) if streams else data.largest_sample
         # A request that holds several batches brings them all, whatever the prefetch depth.
         fetched_at_once = max(largest_request, data.largest_group if streams else 0)
-        whole_request = min(self.request_size, data.total_bytes / data.shards) if streams and not data.groups else 0
+        shard_bytes = data.total_bytes / data.shards
+        whole_request = min(self.request_size, shard_bytes) if streams and not data.groups else 0
+        has_few_requests = streams and shard_bytes <= _FEW_REQUESTS * fetched_at_once
         by_file = data.count > data.shards or not streams
         return LoaderTraffic(
             batch_bytes=batch_bytes,
@@ -70,6 +74,7 @@ class Schedule:
             buffer_bytes=largest_request,
             head_start=math.ceil(fetched_at_once / batch_bytes),
             batches_a_request=whole_request / batch_bytes,
+            cycle=(shard_bytes if has_few_requests else fetched_at_once) / batch_bytes,
         )
 
     def assumptions(self) -> list[str]:

@@ -3,39 +3,62 @@
 import math
 from typing import Any
 
-from iobench.analysis.job.needs import ReadNeed
+from iobench.analysis.job.needs import Need
 from iobench.base.units import counted, format_size, rounded_down, written_rate
 from iobench.patterns.abilities import NeedTest
 from iobench.patterns.checkpoint.keys import CheckpointInTraining
 from iobench.patterns.pattern import Pattern
+from iobench.results.storage_model import StorageModel
 
 Keys = dict[str, Any]
-# An epoch of a trial has at most this many steps, or so many for each batch that can come before the first step.
-# A longer one would take time and space, and the head start already counts for under a point.
-_MOST_STEPS, _STEPS_A_BATCH_AHEAD = 1000, 100
+# A trial has as many steps as the pattern, up to so many. More would only take time and space.
+_USUAL_MOST_STEPS = 1000
+# It has more where the batches that come before its first step would raise its utilization by over this share.
+_FLATTERED = 0.01
+# In seconds. It is not made longer than this, and a run that is still flattered then says so.
+_LONGEST_TRIAL = 300.0
 # In seconds. The job's own interval is modelled, so a trial need not wait for it.
 _LONGEST_INTERVAL = 5.0
 # A plan's count of requests is an estimate, so the clause asks for this share of it.
 _SURE_REQUESTS = 0.98
+_ROUNDING = 1e-6
 
 
-def _shards_for(gpus: int, own_gpus: int, need: ReadNeed) -> int:
-    """Each GPU of the trial gets as many as one of the pattern, unless that is more than a trial has use for."""
-    loader = need.loader
-    each = loader.shards / own_gpus
-    most_steps = max(_MOST_STEPS, _STEPS_A_BATCH_AHEAD * loader.batches_ahead)
-    enough = max(loader.readers, each * most_steps / loader.steps_per_epoch)
-    return math.ceil(gpus * min(each, enough))
+def _shards_for(gpus: int, own_steps: int, need: Need) -> int:
+    """Every reader gets as many as the next."""
+    assert need.reads and need.facts.loader
+    loader, link = need.reads.loader, StorageModel(bandwidth=need.reads.rate)
+    head_start = need.facts.loader.pace(link, need.facts.gpus).head_start
+    seconds = min(_LONGEST_TRIAL, head_start / _FLATTERED)
+    steps = max(min(own_steps, _USUAL_MOST_STEPS), seconds / loader.step_time)
+    steps_a_shard = loader.steps_per_epoch / loader.shards
+    return gpus * loader.readers * math.ceil(steps / steps_a_shard / loader.readers - _ROUNDING)
 
 
-def reading_tests(keys: Keys, gpus: int, own_gpus: int, need: ReadNeed) -> list[NeedTest]:
+def _utilization_on(gpus: int, need: Need) -> float:
+    """The goal, or less where a host's GPUs share their downloads and the trial has fewer than one of the job."""
+    assert need.reads and need.facts.loader
+    reads = need.reads
+    if not reads.loader.shares_shards or gpus >= min(need.facts.gpus, need.facts.spec.gpus_per_node):
+        return reads.utilization
+    on_its_share = need.facts.loader.pace(StorageModel(bandwidth=reads.rate * gpus / reads.job_gpus), gpus).fed
+    return min(reads.utilization, math.floor(1000 * on_its_share + _ROUNDING) / 1000)
+
+
+def reading_tests(keys: Keys, gpus: int, own_steps: int, whole: Need) -> list[NeedTest]:
+    need = whole.reads
+    assert need
     paced = {key: value for key, value in keys.items() if key != "checkpoint"}
     description = f"{counted(gpus, 'GPU')} of the job step at its pace."
     if "shards" in keys["dataset"]:
-        shards = _shards_for(gpus, own_gpus, need)
+        shards = _shards_for(gpus, own_steps, whole)
+        # The need is that of a long epoch, so the trial has one.
+        paced = {key: value for key, value in paced.items() if key not in ("epochs", "steps", "duration")}
         paced["dataset"] = keys["dataset"] | {"shards": shards}
         size = format_size(shards * need.loader.shard_bytes)
         description += f" They read {size}; if the provider's servers can cache that much, add shards."
+    if (utilization := _utilization_on(gpus, whole)) < need.utilization:
+        description += " They are fewer than share a download in the job, and so are asked for less than its goal."
     flat_out = {key: value for key, value in paced.items() if key not in ("job", "step_time_stdev")} | {"step_time": 0}
     share = gpus / need.job_gpus
     rates = {"read.throughput": f">= {written_rate(share * need.rate)}"}
@@ -43,7 +66,7 @@ def reading_tests(keys: Keys, gpus: int, own_gpus: int, need: ReadNeed) -> list[
     if need.loader.library is None:
         rates["read.requests_per_second"] = f">= {rounded_down(_SURE_REQUESTS * share * need.request_rate)}"
     return [
-        NeedTest("Reads", description, paced, {"gpu.utilization": f">= {100 * need.utilization:.10g}%"}),
+        NeedTest("Reads", description, paced, {"gpu.utilization": f">= {100 * utilization:.10g}%"}),
         NeedTest("Reads, flat out", "The same loader with no steps, at its share of the total.", flat_out, rates),
     ]
 

@@ -13,7 +13,9 @@ from pydantic import PrivateAttr, model_validator
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.hooks import Advises, OffersChanges, Rule
+from iobench.analysis.job.facts import DescribesJob, JobFacts, UnlistedLoader
 from iobench.analysis.job.needs import Need
+from iobench.analysis.job.spec import JobSpec
 from iobench.analysis.run import Run
 from iobench.base.errors import InputError
 from iobench.base.section import Count, CountOrZero, KeyProblem, Size, Time, TimeOrZero, choice
@@ -52,7 +54,7 @@ from iobench.patterns.training_read.libraries import AnyLibrary
 from iobench.patterns.training_read.loader import Schedule
 from iobench.patterns.training_read.need_tests import keys_of_saves, reading_tests
 from iobench.patterns.training_read.prefetcher import Loading
-from iobench.patterns.training_read.rehearsal import rehearsal_keys
+from iobench.patterns.training_read.simulation import SimulatedLoader
 from iobench.patterns.training_read.traffic import LoaderTraffic
 from iobench.results.document import ReportSection
 from iobench.results.workload import Loader, Workload
@@ -68,7 +70,7 @@ _REQUEST_SIZE = 8 * MIB
 _OF_SAVES = "checkpoint."
 
 
-class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds, Advises, OffersChanges):
+class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds, Advises, OffersChanges, DescribesJob):
     metric_definitions = save_metrics.DEFINITIONS | mlperf_rules.DEFINITIONS | findings.DEFINITIONS
 
     dataset: DatasetSpec
@@ -112,7 +114,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
                 raise KeyProblem("checkpoint", f"{error.key}: {error}") from None
         self._check_saves_happen()
         # A copy with other values must work it out anew.
-        self.__dict__.pop("_loading", None)
+        self.__dict__.pop("loading", None)
         return self
 
     def _check_saves_happen(self) -> None:
@@ -129,7 +131,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
                 f"the dataset has {data.samples:,} samples, but one step of {self.gpus:,} GPUs takes "
                 f"{self.gpus * self.batch_size:,}; use more samples, or lower batch_size or gpus",
             )
-        if self.library and (problem := self.library.problem(self._loading)):
+        if self.library and (problem := self.library.problem(self.loading)):
             raise KeyProblem("library", problem)
 
     def _generated(self) -> GeneratedShards:
@@ -140,7 +142,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         return self._existing if self.dataset.url else self._generated()
 
     def _steps(self) -> int | None:
-        return self._loading.steps if self._data() else self.steps
+        return self.loading.steps if self._data() else self.steps
 
     @property
     def _reads_a_folder(self) -> bool:
@@ -152,7 +154,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         return Saves(self.checkpoint, self.gpus, self.checkpoint.target or self.target, "checkpoint", self.job)
 
     @cached_property
-    def _loading(self) -> Loading:
+    def loading(self) -> Loading:
         data, restarts = self._data(), not (self.steps or self.duration)
         assert data
         loading = Loading(
@@ -175,7 +177,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
 
     @property
     def _schedule(self) -> Schedule | Imitation:
-        return Imitation(self._loading, self.library) if self.library else Schedule(self._loading, self.request_size)
+        return Imitation(self.loading, self.library) if self.library else Schedule(self.loading, self.request_size)
 
     def named_targets(self) -> dict[str, TargetUse]:
         source = TargetUse(self.target, "dataset")
@@ -213,9 +215,17 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
     def shared_bytes(self) -> SharedBytes | None:
         return self._existing.shared if self._existing else None
 
-    def plan(self, targets: Mapping[str, Target]) -> Plan:
+    @property
+    def bare_loader(self) -> Loader:
+        """What is known of it without the dataset."""
         release, decode_time = self.library.release if self.library else None, self.batch_size * self.decode_time
-        loader = Loader(self.step_time, self.readers, self.prefetch, library=release, decode_time=decode_time)
+        return Loader(self.step_time, self.readers, self.prefetch, library=release, decode_time=decode_time)
+
+    def traffic(self, steps: int) -> LoaderTraffic:
+        return self._schedule.traffic(steps)
+
+    def plan(self, targets: Mapping[str, Target]) -> Plan:
+        loader = self.bare_loader
         plan = Plan(facts={"order": self.order, "request_size": self.request_size}, survey=self._survey)
         plan.reads_at_random = not self._streams
         if self._data() is None:
@@ -233,10 +243,10 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         return self.order != "random-samples"
 
     def _plan_reads(self, plan: Plan, loader: Loader, target: Target) -> Loader:
-        loading, data = self._loading, self._loading.data
+        loading, data = self.loading, self.loading.data
         by_clock = math.ceil(self.duration / self.step_time - _ROUNDING) if self.duration and self.step_time else 0
         steps = loading.steps or by_clock
-        traffic = self._schedule.traffic(steps)
+        traffic = self.traffic(steps)
         plan.metrics |= {"dataset.bytes": data.total_bytes, "dataset.samples": data.samples}
         plan.work = loading.steps and loading.steps * self.gpus
         if self.step_time:
@@ -253,7 +263,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         return traffic.described(loader, loading)
 
     def _assumptions(self, traffic: LoaderTraffic, target: Target) -> list[str]:
-        found = [*self._loading.data.assumptions, *self._schedule.assumptions()]
+        found = [*self.loading.data.assumptions, *self._schedule.assumptions()]
         if self.library and self.request_size != _REQUEST_SIZE:
             found.append("`request_size` has no effect, since the library decides that.")
         if traffic.streams and target.stores_bytes and (target.spec.cache or not target.streams):
@@ -268,12 +278,18 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         """A copy with other values. The names of its generated shards begin with `prefix`."""
         copy = self.model_copy(update=changes)
         copy._prefix = prefix
-        copy.__dict__.pop("_loading", None)
+        copy.__dict__.pop("loading", None)
         return copy
 
-    def rehearsal(self, loader: Loader) -> Pattern | None:
-        keys = rehearsal_keys(loader, self.dataset, self.gpus, self.batch_size)
-        return self.changed(keys) if keys else None
+    def job_facts(self, job: JobSpec) -> JobFacts:
+        data, saves = self._data(), self._saves()
+        facts = saves.job_facts(job) if saves else JobFacts(job, job.gpus or self.gpus)
+        if not self.step_time:
+            return facts
+        if data is None:
+            return replace(facts, loader=UnlistedLoader(), dataset_bytes=job.dataset_size)
+        loader = SimulatedLoader(self, job.gpus_per_node)
+        return replace(facts, loader=loader, dataset_bytes=job.dataset_size or data.total_bytes)
 
     def without_barrier(self, workload: Workload) -> Pattern:
         assert workload.loader
@@ -283,14 +299,14 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         return self.changed(flat_out | {"prefetch": prefetch})
 
     def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
-        assert need.reads
-        tests = reading_tests(keys, gpus, self.gpus, need.reads)
+        own_steps = self.loading.steps or math.ceil((self.duration or 0) / self.step_time)
+        tests = reading_tests(keys, gpus, own_steps, need)
         if self.checkpoint and (saves := self._saves()):
             tests.append(saves_test(saves, keys_of_saves(keys, self.checkpoint, self.step_time), gpus, need))
         return tests
 
     def probe_variants(self, case: Case, change: Mapping[str, Any], rooms: Mapping[str, int]) -> dict[str, Variant]:
-        of_loader, saves = probes.variants(self, self._loading, change, rooms["target"]), self._saves()
+        of_loader, saves = probes.variants(self, self.loading, change, rooms["target"]), self._saves()
         return of_loader | (save_variants(self, saves, case, rooms, _OF_SAVES) if saves else {})
 
     def _step_times(self) -> Iterator[float]:
@@ -300,7 +316,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         return (max(0.0, self.step_time + self.step_time_stdev * normal(seed, step)) for step in count())
 
     async def run(self, gpu: Gpu) -> None:
-        loading, saves, loader = self._loading, self._saves(), self._schedule.prefetcher(gpu)
+        loading, saves, loader = self.loading, self._saves(), self._schedule.prefetcher(gpu)
         end, work_a_step = (self.duration or math.inf) - _ROUNDING, 1 / gpu.parts
         await loader.get_ready()
         async with asyncio.TaskGroup() as background:
@@ -345,7 +361,8 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         if saves := self._saves():
             save_findings.offer_change(case, saves, _OF_SAVES)
         can_grow = self._streams and self.dataset.format != "parquet"
-        offer_changes(case, self.request_size if can_grow else None)
+        if self._data():
+            offer_changes(case, self, self.request_size if can_grow else None)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         return general + save_report.headline(run) + mlperf_rules.headline(run)

@@ -30,6 +30,10 @@ class LoaderTraffic:
     # Where readers are dealt whole shards: how many of a GPU's get any.
     busy_readers: int = 0
     shares_shards: bool = False
+    # The batches after which a reader's requests repeat themselves.
+    cycle: float = 1.0
+    # For each batch.
+    look_ups: float = 0.0
 
     def memory(self, target: Target, verify: str) -> int:
         return self.requests_at_once * target.memory_of_read(self.buffer_bytes // self.requests_at_once, verify)
@@ -52,5 +56,6 @@ class LoaderTraffic:
             streams=self.streams,
             busy_readers=self.busy_readers,
             shares_shards=self.shares_shards,
+            look_ups=self.look_ups,
             request_bytes=self.read_bytes / self.requests if self.requests else 0.0,
         )

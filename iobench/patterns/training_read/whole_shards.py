@@ -5,6 +5,7 @@ import math
 import tarfile
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from typing import ClassVar
 
 from iobench.base.units import ceil_div, counted
 from iobench.engine.io.reader import Range
@@ -19,6 +20,9 @@ Fetch = Callable[[int], Awaitable[None]]
 
 
 class WholeShards(LoaderLibrary):
+    # True if it asks an object store for a shard's size before it reads that.
+    looks_up: ClassVar[bool] = False
+
     @abstractmethod
     def opened(self, reader: Reader, shard: int) -> contextlib.AbstractAsyncContextManager[Fetch]: ...
 
@@ -95,6 +99,8 @@ class WholeShards(LoaderLibrary):
             head_start=math.ceil(max(lengths) / batch_bytes),
             batches_a_request=max(lengths) / batch_bytes,
             amplification=sum(lengths) / used,
+            cycle=batches / len(shards),
+            look_ups=len(shards) / batches if self.looks_up and not loading.is_folder else 0.0,
             busy_readers=min(loading.readers, len(self._shards_of(loading, loading.gpus - 1))),
         )
 

@@ -1,6 +1,7 @@
 """The report of a contract."""
 
 from iobench.analysis.metrics.catalogue import Catalogue
+from iobench.base.units import counted, some_of
 from iobench.reports.outline.costs import cost_headline, costs_section
 from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally
 from iobench.reports.outline.set_up import pattern_table, resumptions
@@ -74,10 +75,22 @@ def _job_costs(summary: ContractSummary) -> list[ReportSection]:
     return sections
 
 
+def _critical(summary: ContractSummary) -> list[str]:
+    """A clause can hold through an outage that no buyer would accept."""
+    found = [
+        f"{one.id} in {test.name}" for test in summary.tests for one in test.findings if one.severity == "critical"
+    ]
+    return (
+        [f"{counted(len(found), 'finding')} {'is' if len(found) == 1 else 'are'} critical: {some_of(found)}."]
+        if found
+        else []
+    )
+
+
 def fill(document: Document, summary: ContractSummary) -> None:
     checks, catalogue = summary.checks, Catalogue.of(summary)
     document.headline = [tally(checks, "clause") if checks else "No clause was judged."]
-    document.headline += cost_headline(summary.costs)
+    document.headline += _critical(summary) + cost_headline(summary.costs)
     document.notes += _course(summary)
     if summary.description:
         document.notes.append(summary.description)
@@ -92,10 +105,11 @@ def fill(document: Document, summary: ContractSummary) -> None:
         ReportSection("Measured values against limits", [Chart("clauses", caption)]),
         *_job_costs(summary),
     ]
-    not_passed = {check.test for check in checks if check.verdict != "pass"}
-    not_passed |= {test.name for test in summary.tests if test.error}
+    worth_a_look = {check.test for check in checks if check.verdict != "pass"}
+    worth_a_look |= {test.name for test in summary.tests if test.error}
+    worth_a_look |= {test.name for test in summary.tests if any(one.severity != "info" for one in test.findings)}
     is_unjudged = all(check.metric.startswith("requests.") for check in checks)
     for number, test in enumerate(summary.tests, 1):
         title = f"Test: {test.name}" if summary.skipped else f"Test {number}: {test.name}"
         blocks = _test(test, catalogue, is_unjudged)
-        document.sections.append(ReportSection(title, blocks, on_terminal=is_unjudged or test.name in not_passed))
+        document.sections.append(ReportSection(title, blocks, on_terminal=is_unjudged or test.name in worth_a_look))

@@ -1,6 +1,6 @@
 """What a report says of the job's money: the lost GPU time, its parts, and the storage's bill."""
 
-from iobench.analysis.job.needs import guarantee_text
+from iobench.analysis.job.guarantees import guarantee_text
 from iobench.base.units import counted, format_money, format_number, format_share, format_size
 from iobench.results.costs import Bill, BillLine, JobCosts, TimeBreakdown
 from iobench.results.document import Block, Cell, Paragraph, ReportSection, Table
@@ -28,22 +28,28 @@ def total_text(costs: JobCosts) -> str | None:
     return None if total is None else format_money(total, next(iter(costs.currencies), None))
 
 
+def not_known_beyond(costs: JobCosts) -> str:
+    return f"not known beyond {counted(costs.trial_gpus, 'GPU')}"
+
+
 def cost_headline(costs: JobCosts | None) -> list[str]:
-    if costs is None or (costs.cost_per_day is None and costs.unscaled is None):
+    is_larger = costs is not None and costs.job_gpus > costs.trial_gpus
+    if costs is None or (costs.cost_per_day is None and not is_larger):
         return []
     scaled, job = lost_text(costs, costs.scaled.lost), counted(costs.job_gpus, "GPU")
     lost = f"{scaled} of GPU time is lost" if costs.cost_per_day is None else f"lost GPU time costs {scaled} a day"
-    if costs.unscaled is None:
+    if not is_larger:
         return [f"Modelled for {job}, {lost}."]
-    unscaled = lost_text(costs, costs.unscaled.lost)
-    at_worst = f"{unscaled} if it gives no more than this trial drew"
-    return [f"Modelled for {job}, {lost} if the storage grows with the job, and {at_worst}."]
+    growing = f"Modelled for {job}, {lost} if the storage grows with the job"
+    if costs.unscaled is None:
+        return [f"{growing}. If it does not, the loss is {not_known_beyond(costs)}."]
+    return [f"{growing}, and {lost_text(costs, costs.unscaled.lost)} if it does not."]
 
 
 def _lost_table(costs: JobCosts) -> Table:
     cases: dict[str, TimeBreakdown] = {"For the job": costs.scaled}
-    if costs.unscaled:
-        cases = {"If the storage grows": costs.scaled, "If it does not": costs.unscaled}
+    if costs.job_gpus > costs.trial_gpus:
+        cases = {"If the storage grows": costs.scaled} | ({"If it does not": costs.unscaled} if costs.unscaled else {})
     header, rows = [""], []
     for label, time_breakdown in cases.items():
         parts = {
@@ -57,13 +63,16 @@ def _lost_table(costs: JobCosts) -> Table:
         header = ["", "GPUs busy", *known]
         row: list[Cell] = [label, format_share(time_breakdown.utilization), *known.values()]
         rows.append(row)
-    note = None
-    if costs.unscaled:
-        note = (
-            f"In the second row, the storage gives {counted(costs.job_gpus, 'GPU')} no more in all than it gave the "
-            f"{costs.trial_gpus:,} of this trial. It may have more, which a larger trial would show."
-        )
-    return Table(header, rows, note)
+    return Table(header, rows)
+
+
+def _why_not_unscaled(costs: JobCosts) -> str | None:
+    if costs.why_not_unscaled is None:
+        return None
+    return (
+        f"What this storage gives the job is {not_known_beyond(costs)}, since {costs.why_not_unscaled}. To find out, "
+        "run with probes on more GPUs and hosts."
+    )
 
 
 def left_out(costs: JobCosts) -> str | None:
@@ -111,7 +120,7 @@ def costs_section(costs: JobCosts | None, with_guarantee: bool = True) -> list[R
         return []
     blocks: list[Block] = []
     if cost_headline(costs):
-        blocks += [_lost_table(costs), *map(Paragraph, filter(None, [left_out(costs)]))]
+        blocks += [_lost_table(costs), *map(Paragraph, filter(None, [_why_not_unscaled(costs), left_out(costs)]))]
     if with_guarantee and costs.guarantee and (text := guarantee_text(costs.guarantee, costs.job_gpus)):
         blocks.append(Paragraph(text))
     if costs.bill:

@@ -1,6 +1,6 @@
 """The report of the goodput model alone."""
 
-from iobench.analysis.job.model import JobModel
+from iobench.analysis.job.figures import JobFigures
 from iobench.base.units import format_share, format_time
 from iobench.reports.outline.costs import cost_headline, costs_section
 from iobench.reports.outline.designs import designs_section
@@ -8,10 +8,10 @@ from iobench.reports.verdict import job_line
 from iobench.results.document import Badge, Bullets, Document, ReportSection
 
 
-def outline(model: JobModel) -> Document:
+def outline(model: JobFigures) -> Document:
     goodput = model.goodput
-    assert goodput and model.costs
-    document = Document("goodput", "", "", Badge("Modelled", "plain"), [job_line(model.metrics) or ""])
+    assert goodput
+    document = Document("goodput", "", "", Badge("Modelled", "plain"), [job_line(model.metrics, model.costs) or ""])
     document.headline += cost_headline(model.costs)
     document.sections += costs_section(model.costs)
     if goodput.interval != goodput.best_interval:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from iobench.analysis.metrics.catalogue import Catalogue, warmth_label, warmths
-from iobench.base.units import counted
+from iobench.base.units import counted, some_of
 from iobench.reports.verdict import badge, change_text, cost_text
 from iobench.results.costs import JobCosts
 from iobench.results.document import Block, Cell, FindingCard, Paragraph, Table
@@ -18,6 +18,11 @@ def _is_news(finding: ReportedFinding) -> bool:
     return bool(finding.worst_case) and not finding.job_interval
 
 
+def _in_which_runs(finding: ReportedFinding) -> str:
+    numbers = [str(number) for number in finding.repeats or ()]
+    return f", in run{'s' * (len(numbers) > 1)} {some_of(numbers)}" if numbers else ""
+
+
 def finding_cards(findings: Sequence[ReportedFinding], costs: JobCosts | None, say_if_none: bool) -> list[Block]:
     if not findings and say_if_none:
         return [Paragraph("No findings.")]
@@ -25,7 +30,7 @@ def finding_cards(findings: Sequence[ReportedFinding], costs: JobCosts | None, s
         FindingCard(
             badge(finding.severity),
             finding.id,
-            finding.title,
+            finding.title + _in_which_runs(finding),
             cost_text(finding, costs.currency if costs else None),
             finding.evidence,
             finding.remedy,

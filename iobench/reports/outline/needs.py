@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from iobench.analysis.job.goodput import restarting
-from iobench.analysis.job.needs import DEFINITIONS, Need, ReadNeed, SaveNeed, TierNeed, totals
+from iobench.analysis.job.needs import NamedNeed, Need, SaveNeed, TierNeed, totals
+from iobench.analysis.job.read_need import ReadNeed
+from iobench.analysis.metrics.catalogue import NEEDS
 from iobench.base.units import counted, format_number, format_rate, format_share, format_size, format_time
 from iobench.results.document import Badge, Bullets, Document, ReportSection, Table
 
@@ -12,7 +14,7 @@ def _burst_working(need: ReadNeed) -> list[str]:
     if need.burst_factor == 1:
         return []
     return [
-        "But the loader leaves the storage idle between bursts, and the GPUs then wait for the next. Modelled for a "
+        "But the loader leaves the storage idle between bursts, and the GPUs then wait for the next. Simulated on a "
         f"link with no latency, it needs {format_number(need.burst_factor)} times that, or {format_rate(need.rate)}. "
         "A larger prefetch, or smaller requests, would lower this."
     ]
@@ -36,15 +38,16 @@ def _read_working(need: ReadNeed) -> list[str]:
 
 
 def _tier_working(need: TierNeed, is_named: bool) -> str:
-    traffic, where = need.traffic, f" to {need.tier.name}" if is_named else ""
-    saving = f"{format_size(traffic.stored)} at {format_rate(need.write_rate)}"
-    restoring = f"{format_size(traffic.fetched)} at {format_rate(need.restore_rate)}"
-    if traffic.own_save_time:
-        saving += f", and the library's own {format_time(traffic.own_save_time)}"
-        restoring += f", and {format_time(traffic.own_restore_time)}"
+    (save, restore), where = need.of.job, f" to {need.of.tier.name}" if is_named else ""
+    saving = f"{format_size(save.bytes)} at {format_rate(need.write_rate)}"
+    restoring = f"{format_size(restore.bytes)} at {format_rate(need.restore_rate)}"
+    if save.own_time:
+        saving += f", and the library's own {format_time(need.added[0])}"
+        restoring += f", and {format_time(need.added[1])}"
     return (
         f"A save{where} may take {format_time(need.write_time)}: {saving}. "
-        f"A restore may take {format_time(need.restore_time)}: {restoring}."
+        f"A restore may take {format_time(need.restore_time)}: {restoring}. "
+        f"The GPU that saves most must write at {format_rate(save.most_bytes / need.write_time)}."
     )
 
 
@@ -54,10 +57,9 @@ def _save_working(need: SaveNeed) -> list[str]:
     lines = [f"The job fails every {format_time(failures.mttf)}, and restarts in {format_time(failures.restart)}."]
     lines += [_tier_working(tier, len(need.tiers) > 1) for tier in need.tiers]
     if strategy.first.planning:
-        for_a_restore = strategy.first.restore - need.tiers[0].restore_time
         lines.append(
             f"Planning for all the job's ranks adds {format_time(strategy.first.planning)} to a save, and "
-            f"{format_time(for_a_restore)} to a restore."
+            f"{format_time(need.tiers[0].of.job.restore.planning)} to a restore."
         )
     lines.append(
         f"Each save then stops training for {format_time(strategy.blocked)}, every {format_time(need.interval)}. "
@@ -68,11 +70,11 @@ def _save_working(need: SaveNeed) -> list[str]:
 
 
 def _capacity_working(need: Need) -> list[str]:
-    parts = [f"the dataset's {format_size(need.dataset_bytes)}"] if need.dataset_bytes else []
+    dataset = need.facts.dataset_bytes
+    parts = [f"the dataset's {format_size(dataset)}"] if dataset else []
     parts += [
-        f"{tier.traffic.keep + 1} saves of {format_size(tier.traffic.stored)} "
-        f"({tier.traffic.keep:,} kept, and a new one)"
-        for tier in (need.saves.shared if need.saves else ())
+        f"{one.keep + 1} saves of {format_size(one.job.save.bytes)} ({one.keep:,} kept, and a new one)"
+        for one in need.shared_tiers
     ]
     return [f"The storage holds {' and '.join(parts)}."] if parts else []
 
@@ -90,13 +92,15 @@ def _of_saves(need: Need, saves: SaveNeed) -> list[str]:
     if len(saves.shared) < len(saves.tiers):
         rate = "as fast as shared storage" if need.goal.local_rate is None else "as fast as given"
         notes.append(f"A node-local tier is taken to be {rate} (--local-rate), and is not in the totals.")
-    if any(tier.traffic.own_save_time for tier in saves.tiers):
-        notes.append("The library's own work is added to the transfers. Where they overlap, a lower rate will do.")
     return notes
 
 
 def assumptions(needs: Sequence[Need]) -> list[str]:
     notes = ["There is no margin, and the storage is taken to be steady. One that varies needs more."]
+    if any(need.reads for need in needs):
+        notes.append("The loader is taken to have long epochs, and enough shards for every reader.")
+    if any(need.reads and not need.facts.spec.dataset_size for need in needs):
+        notes.append("The capacity has the pattern's dataset. If the job's is larger, give job.dataset_size.")
     if any(need.reads for need in needs) and any(need.saves for need in needs):
         notes.append("Utilization counts the waits for data, and goodput the saves and failures. The job loses both.")
         if any(need.saves.requests_beside_steps for need in needs if need.saves):
@@ -106,9 +110,11 @@ def assumptions(needs: Sequence[Need]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def kind_of_storage(needs: Sequence[Need]) -> list[str]:
+def kind_of_storage(needs: Sequence[NamedNeed]) -> list[str]:
     """A library's requests, and the parts of any save, are of other sizes on S3."""
-    differs = (need.saves or (need.reads and need.reads.loader.library) for need in needs if need.is_on_folders)
+    differs = (
+        need.saves or (need.reads and need.reads.loader.library) for _, need, on_folders, _ in needs if on_folders
+    )
     return (
         ["The requests are those for a file system. For an object store, add --target s3://bucket."]
         if any(differs)
@@ -117,22 +123,23 @@ def kind_of_storage(needs: Sequence[Need]) -> list[str]:
 
 
 def _goals(needs: Sequence[Need]) -> str:
-    goals = [f"{format_share(need.goal.utilization)} utilization" for need in needs if need.reads]
-    goals += [f"{format_share(need.goal.goodput)} goodput" for need in needs if need.saves]
+    goals = [f"{format_share(need.reads.utilization)} utilization" for need in needs if need.reads]
+    goals += [f"{format_share(need.goal.goodput or 0)} goodput" for need in needs if need.saves]
     return " and ".join(dict.fromkeys(goals))
 
 
-def outline(needs: Sequence[Need]) -> Document:
-    sizes = " and ".join(dict.fromkeys(counted(need.job_gpus, "GPU") for need in needs))
+def outline(named: Sequence[NamedNeed]) -> Document:
+    needs = [one.need for one in named]
+    sizes = " and ".join(dict.fromkeys(counted(need.facts.gpus, "GPU") for need in needs))
     headline = f"For {_goals(needs)} on {sizes}, the storage must give these totals."
     figures = Table(
         ["", "In all"],
-        [[DEFINITIONS[name].title or name, DEFINITIONS[name].format(value)] for name, value in totals(needs).items()],
+        [[NEEDS[name].title or name, NEEDS[name].format(value)] for name, value in totals(named).items()],
     )
-    of_plans = list(dict.fromkeys(note for need in needs for note in need.assumptions))
+    of_plans = list(dict.fromkeys(note for one in named for note in one.assumptions))
     sections = [
         ReportSection("What the job needs", [figures], modelled=True),
-        *(ReportSection(f"The working for {need.name}", [Bullets(working(need))]) for need in needs),
+        *(ReportSection(f"The working for {one.name}", [Bullets(working(one.need))]) for one in named),
         ReportSection("Assumptions", [Bullets(assumptions(needs)), Bullets(of_plans)]),
     ]
-    return Document("needs", "", "", Badge("Modelled", "plain"), [headline], kind_of_storage(needs), sections=sections)
+    return Document("needs", "", "", Badge("Modelled", "plain"), [headline], kind_of_storage(named), sections=sections)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from iobench.analysis.job.needs import guarantee_text
+from iobench.analysis.job.guarantees import guarantee_text
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import counted, format_money, format_share
-from iobench.reports.outline.costs import left_out, lost_text, total_text
+from iobench.reports.outline.costs import left_out, lost_text, not_known_beyond, total_text
 from iobench.reports.verdict import badge
 from iobench.results.costs import JobCosts
 from iobench.results.document import Badge, BarChart, Block, Bullets, Cell, Document, ReportSection, Table
-from iobench.results.ranking import Basis, Provider, Ranking
+from iobench.results.ranking import Basis, Provider, Ranking, Row, TooFewSamples
 
 _UNKNOWN = "not known"
 _BY: dict[Basis, str] = {
@@ -34,6 +34,10 @@ def _score_text(provider: Provider, basis: Basis) -> str | None:
     return f"{total_text(costs) if basis == 'total' else lost_text(costs, costs.scaled.lost)} a day"
 
 
+def _how_many(few: TooFewSamples) -> str:
+    return f"It takes {few.repeats_needed} repeats of a contract on each (`--set repeats={few.repeats_needed}`)."
+
+
 def _opening(ranking: Ranking) -> tuple[Badge, list[str]]:
     first, second, *_ = ranking.providers
     if first.place is None:
@@ -44,7 +48,11 @@ def _opening(ranking: Ranking) -> tuple[Badge, list[str]]:
         ]
     scores = [_score_text(provider, ranking.basis) for provider in (first, second)]
     figures = f": {scores[0]}, against {scores[1]}" if all(scores) else ""
-    if first.place == second.place or (first.name, second.name) in ranking.within_noise:
+    few = next((one for one in ranking.too_few_samples if one.providers == (first.name, second.name)), None)
+    if few:
+        verdict = Badge("Too few samples", "doubt")
+        lines = [f"There are too few samples to order {first.name} and {second.name}{figures}.", _how_many(few)]
+    elif first.place == second.place or (first.name, second.name) in ranking.within_noise:
         how = "level" if ranking.basis == "clauses" else "within noise of each other"
         verdict, lines = Badge("Too close to call", "doubt"), [f"{first.name} and {second.name} are {how}{figures}."]
     else:
@@ -72,7 +80,9 @@ def _overview(ranking: Ranking) -> Table:
         return None if costs.cost_per_day is None else lost_text(costs, costs.scaled.lost)
 
     def lost_unscaled(costs: JobCosts) -> str | None:
-        return lost_text(costs, costs.unscaled.lost) if costs.unscaled and costs.cost_per_day is not None else None
+        if costs.cost_per_day is None or costs.job_gpus <= costs.trial_gpus:
+            return None
+        return lost_text(costs, costs.unscaled.lost) if costs.unscaled else not_known_beyond(costs)
 
     figures: dict[str, Callable[[Provider], str | None]] = {
         "Place": _place,
@@ -112,10 +122,10 @@ def _chart(ranking: Ranking) -> list[Block]:
     return [BarChart("costs", "Modelled for a day of the job.", list(ranked), parts, totals)]
 
 
-def _noise_text(pairs: list[tuple[str, str]], providers: int) -> str:
-    if providers == 2:
-        return "within noise" if pairs else ""
-    return "; ".join(f"{one} and {other} within noise" for one, other in pairs)
+def _noise_text(row: Row, providers: int) -> str:
+    remarks = [(pair, "within noise") for pair in row.within_noise]
+    remarks += [(few.providers, f"too few samples; {few.repeats_needed} repeats needed") for few in row.too_few_samples]
+    return ". ".join(text if providers == 2 else f"{one} and {other}: {text}" for (one, other), text in remarks)
 
 
 def _details(ranking: Ranking) -> ReportSection:
@@ -129,7 +139,7 @@ def _details(ranking: Ranking) -> ReportSection:
         verdicts = [row.verdicts[index] for row in ranking.rows]
         columns.append((provider.name, [catalogue.shown(row.metric, row.values[index]) for row in ranking.rows]))
         columns.append(("", [badge(verdict) if verdict else "" for verdict in verdicts]))
-    columns.append(("Difference", [_noise_text(row.within_noise, len(providers)) for row in ranking.rows]))
+    columns.append(("Difference", [_noise_text(row, len(providers)) for row in ranking.rows]))
     used = [(title, cells) for title, cells in columns if any(cells)]
     table = Table([title for title, _ in used], [list(row) for row in zip(*(cells for _, cells in used), strict=True)])
     return ReportSection("Clauses" if any(row.require for row in ranking.rows) else "Measured", [table])
@@ -137,7 +147,7 @@ def _details(ranking: Ranking) -> ReportSection:
 
 def _growth(provider: Provider) -> str | None:
     costs = provider.costs
-    if costs is None or costs.unscaled is None:
+    if costs is None or costs.job_gpus <= costs.trial_gpus:
         return None
     trial = counted(costs.trial_gpus, "GPU")
     return f"It assumes that the storage grows from the trial's {trial} to the job's {costs.job_gpus:,}."
@@ -157,7 +167,9 @@ def _of_costs(provider: Provider) -> list[str]:
 
 def _notes(ranking: Ranking) -> list[str]:
     notes = [f"The difference between {one} and {other} is within noise." for one, other in ranking.within_noise]
-    notes += [f"No noise is known for {one} and {other}; use repeats." for one, other in ranking.noise_unknown]
+    notes += [
+        f"{' and '.join(few.providers)} have too few samples. {_how_many(few)}" for few in ranking.too_few_samples
+    ]
     notes += [note for provider in ranking.providers for note in _of_costs(provider)]
     return list(dict.fromkeys(notes))
 

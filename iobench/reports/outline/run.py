@@ -75,7 +75,7 @@ def _notes(summary: MeasuredSummary) -> list[str]:
         notes.append(f"Measured for {format_time(summary.metrics['elapsed'])} on {places}.")
     if summary.checks:
         notes.append(tally(summary.checks, "requirement"))
-    if modelled := verdict.job_line(summary.metrics):
+    if modelled := verdict.job_line(summary.metrics, summary.costs):
         notes.append(modelled)
     return notes
 

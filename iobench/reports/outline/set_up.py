@@ -125,6 +125,8 @@ def resumptions(summary: ResumableSummary) -> list[str]:
     for one in summary.resumed:
         version = "" if one.version == summary.versions.get("iobench") else f", with iobench {one.version}"
         notes.append(f"It was resumed at {one.started}, on {counted(one.hosts, 'host')}{version}.")
+        if one.removed:
+            notes.append(f"These tests had been taken out of the contract by then: {', '.join(one.removed)}.")
     return notes + [
         f"A run was made again, since it had not finished: {(one.error or '').rstrip('.')}. It is kept in {one.folder}."
         for one in summary.earlier_attempts

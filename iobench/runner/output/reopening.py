@@ -91,6 +91,7 @@ def analysed_again(folder: str) -> Result | None:
             return None
         # What happened after the measurement was saved.
         raw.summary.probes, raw.summary.kept = saved.record.probes, saved.record.kept
+        raw.summary.probed_storage = saved.record.probed_storage
         raw.summary.left_behind = saved.record.left_behind or ([_KILLED] if saved.record.heartbeat else [])
     summary = summarize(raw, pattern or AnalysisHooks())
     if pattern is None:

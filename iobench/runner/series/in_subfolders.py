@@ -28,6 +28,8 @@ class SeriesInSubfolders(Series):
         self.errors: dict[str, str] = {}
         self.resumed: list[Resumption] = []
         self.earlier_attempts: list[Attempt] = []
+        # As a summary has it.
+        self.resolved: dict[str, str] = {}
 
     @abstractmethod
     def all_steps(self) -> Iterator[Step]:
@@ -83,7 +85,11 @@ class SeriesInSubfolders(Series):
     def add_what_runs_share(self, summary: Summary) -> None:
         """A host is shown as where it had most GPUs."""
         runs = self.runs.values()
-        targets = {(target.url, target.client, target.direct): target for run in runs for target in run.targets}
+        targets = {
+            (target.url, target.endpoint, target.client, target.direct): target
+            for run in runs
+            for target in run.targets
+        }
         hosts = sorted((host for run in runs for host in run.hosts), key=lambda host: host.gpus)
         summary.targets = list(targets.values())
         summary.hosts = list({host.name: host for host in hosts}.values())

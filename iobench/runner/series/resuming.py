@@ -1,6 +1,6 @@
 """Goes on with a series from its result folder. No finished run is touched."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from iobench.results.files.result import Result, load_result
 from iobench.results.summary import ResumableSummary, Resumption
 from iobench.runner.output.provenance import Provenance
 from iobench.runner.output.result_folder import ResultFolder
+from iobench.runner.series import endpoints
 from iobench.runner.series.in_subfolders import SeriesInSubfolders, run_series, saved_run
 from iobench.runner.session import Session
 from iobench.runner.storage.abandoned import remove_abandoned
@@ -62,13 +63,23 @@ class Earlier:
                 f"undo that change, or run it as a new {self.summary.kind}"
             )
 
+    def check_keeps_all_runs(self, series: SeriesInSubfolders) -> None:
+        """Once all its runs are loaded. One that is dropped would take its verdict with it."""
+        for folder in sorted(path for path in self.folder.iterdir() if path.name not in series.runs):
+            if folder.is_dir() and (run := saved_run(folder)):
+                raise InputError(
+                    f"{self.file.name} no longer has the run of '{run.name}' in {folder}; undo the change that "
+                    f"removed, renamed or moved it, or run it as a new {self.summary.kind}"
+                )
+
 
 async def resume_series(
     session: Session,
     series: SeriesInSubfolders,
     earlier: Earlier,
-    patterns: Iterable[BasePattern],
+    patterns: Sequence[BasePattern],
     keep_going: bool = False,
+    removed: Sequence[str] = (),
 ) -> Result | None:
     """`series` has the earlier runs. What they left is looked for in the targets of the `patterns`."""
     hosts, now = session.hosts, session.provenance
@@ -78,7 +89,15 @@ async def resume_series(
     finished, launched = [run for run in series.runs.values() if run.is_complete], len(set(hosts.names))
     if launched < (used := max((len(run.hosts) for run in finished), default=0)):
         raise InputError(f"--resume: the trial ran on {used:,} hosts, and now has {launched:,}; launch it as before")
-    resumption = Resumption(started=now["started"], hosts=launched, version=now["versions"].get("iobench"))
+
+    async def check_endpoints() -> None:
+        found = await endpoints.resolved(patterns)
+        endpoints.check_unchanged(found, earlier.summary.resolved, series.runs.values())
+        series.resolved = found
+
+    await hosts.each(check_endpoints())
+    version = now["versions"].get("iobench")
+    resumption = Resumption(started=now["started"], hosts=launched, version=version, removed=list(removed))
     series.resumed = [*earlier.summary.resumed, resumption]
     series.earlier_attempts = list(earlier.summary.earlier_attempts)
 

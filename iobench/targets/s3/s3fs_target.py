@@ -72,6 +72,17 @@ class S3fsTarget(Target):
             )
         await self.refresh_credentials()
 
+    async def endpoint_from_environment(self) -> str | None:
+        if self.spec.endpoint:
+            return None
+        try:
+            _, client = await session.connect(self.spec, session.new_session(self.spec))
+        except (boto_errors.BotoCoreError, ValueError):
+            # `open` meets it again, and says what to do.
+            return None
+        await client.close()
+        return redact(client.meta.endpoint_url)
+
     async def reach(self) -> None:
         await self.list("", "iobench-")
 

@@ -151,6 +151,9 @@ class HttpConnection(asyncio.BufferedProtocol):
         batch = min(missing, _WAKE_AFTER) if self._batching and not response.done else 1
         if response.streamed_body and response.delivered and not response.done:
             batch = int(min(batch, self._heed(response.streamed_body, response.offset + response.delivered)))
+        elif response.streamed_body:
+            # Only the head has come, and the reader may want far less of the body than a batch.
+            batch = 1
         self._wake_after(batch if batch > _SMALLEST_BATCH else 1)
         if response.done:
             self._let_go(response)

@@ -1,5 +1,6 @@
 """Known causes on the virtual clock: what is named, what a change is said to give, and what it then gives."""
 
+import heapq
 import random
 import re
 
@@ -112,9 +113,28 @@ def test_a_change_gives_what_it_promises(causes):
     assert after == approx(change["utilization"], abs=0.05) and after > before["metrics"]["gpu.utilization"] + 0.1
 
 
-def test_a_change_that_no_probe_tried_says_what_it_assumes():
-    summary = run(probes=False, wait=0.2)
-    assert not change_in(summary)["measured"] and "which no probe has shown" in summary["findings"][0]["remedy"]
+def three_threads():
+    """Each takes 200 ms for a request, so the server answers 15 a second of the 40 that the GPUs need."""
+    free = [0.0] * 3
+
+    def seconds(operation, key, size, now):
+        if operation != "read":
+            return 0.001
+        start = max(now, heapq.heappop(free))
+        heapq.heappush(free, end := start + 0.2 * size / JOB.size)
+        return end - now
+
+    return Store(seconds)
+
+
+def test_a_remedy_promises_only_what_a_probe_has_shown_the_storage_to_serve():
+    keys = {"readers": 1}
+    blind, probed = (run(three_threads(), probes, keys=keys) for probes in (False, True))
+    assert change_in(blind) is None
+    assert re.match(r"Try `readers: \d+`\. What that gives is not known", blind["findings"][0]["remedy"])
+    change = change_in(probed)
+    after = run(three_threads(), False, keys=keys | change["set"])["metrics"]["gpu.utilization"]
+    assert change["utilization"] == approx(after, abs=0.02) and after == approx(15 / 40, abs=0.02)
 
 
 def test_one_slow_object_is_named():
@@ -223,3 +243,13 @@ def test_slow_requests_that_a_full_queue_would_cover_are_not_said_to_outlast_it(
     evidence = finding(run(pauses=[(2.0, 4.0)], keys={"steps": 96}, extra=extra), "tail-latency")["evidence"]
     assert "up to 195 ms" in evidence
     assert evidence.endswith("A full queue would cover 200 ms, but the readers cannot keep it full.")
+
+
+@pytest.mark.parametrize("start", [3.0, 4.1, 5.3, 6.2, 7.4])
+def test_a_pause_costs_no_more_than_it_lasted(start):
+    """The loader stalls in bursts anyway, and some of them lie beside the pause."""
+    keys = {"request_size": 30 * JOB.size, "steps": 400}
+    frozen = {"bandwidth": 12e6, "extra": lambda key, now: start + 1 - now if start <= now < start + 1 else 0.0}
+    summary = run(probes=False, pauses=[(start, start + 1)], keys=keys, **frozen)
+    whole = 400 * JOB.step_time / summary["metrics"]["gpu.utilization"]
+    assert finding(summary, "client-bound")["gpu_time_lost"] <= 1 / whole + 1e-9

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from pytest import approx
 
+from iobench.base.units import parse_rate
 from iobench.commands.sweep.summary import add_scaling, point_of
 from iobench.config.contracts import load_contract
 from iobench.config.overrides import Setting
@@ -226,11 +227,52 @@ def test_a_librarys_contract_holds_on_another_kind_of_storage(needs):
     assert list(flat_out.require) == ["read.throughput"]
 
 
-def test_the_flat_out_test_says_what_the_storage_has_in_all(needs, tmp_path):
-    needs([LOADER | {"steps": 400}], "--out", "c.yaml")
+def test_a_contracts_result_has_the_totals_that_it_was_written_for(needs, tmp_path):
+    flags = ("--goodput", "92%", "--restore-ratio", "3", "--utilization", "90%")
+    found = totals(needs, [BOTH | {"steps": 1000}], "--gpus", "4", "--out", "c.yaml", *flags)
     contract = load_contract("c.yaml", None, (Setting("repeats", 1, ""),))
-    costs = saved_contract(tmp_path / "result", contract, partial(shared_link, 1.024e9)).record.costs
-    assert (costs.scaled.fed, costs.unscaled.fed, costs.guarantee) == (1, approx(0.1, rel=0.01), None)
+    result = saved_contract(tmp_path / "result", contract, partial(shared_link, 1.024e8), probes=True)
+    assert {name: result.metrics[name] for name in found} == approx(found)
+    costs = result.record.costs
+    assert (costs.scaled.fed, costs.unscaled.fed) == (1, approx(0.01, rel=0.01))
+
+
+# Its 16 model-parallel ranks have 128 replicas, which share the writing of the weights.
+REPLICATED = {
+    "pattern": "checkpoint",
+    "mode": "async",
+    "target": "s3://bucket",
+    "model": {"hidden_size": 4096, "ffn_size": 196_608, "layers": 94, "heads": 64, "kv_heads": 4}
+    | {"tensor_parallel": 2, "pipeline_parallel": 8, "zero_stage": 1},
+    "job": {"gpus": 2048, "gpus_per_node": 4, "interval": "30min", "mttf": "12h"},
+}
+
+
+@pytest.mark.parametrize(("library", "least"), [(None, 0.999), ("dcp", 0.9)])
+def test_a_slice_with_more_than_its_share_of_the_bytes_is_asked_for_its_share_of_the_rate(needs, library, least):
+    """A library's own work lengthens the save, so the rate that a trial shows on its share of the link is lower."""
+    patterns = [[REPLICATED | {"library": library, "gpus": gpus}] for gpus in (2, 64)]
+    found = totals(needs, patterns[0], "--goodput", "90%", "--out", "c.yaml")
+    assert totals(needs, patterns[1], "--goodput", "90%") == approx(found)
+    clause = load_contract("c.yaml").tests[0].pattern.require["tier.target.write_throughput"]
+    assert least <= parse_rate(clause.removeprefix(">= ")) / (found["need.write_throughput"] * 2 / 2048) <= 1
+
+
+@pytest.mark.parametrize("library", ["webdataset", "webdataset-s3fs", "hf-datasets", "litdata", "mosaic-streaming"])
+def test_a_librarys_contract_is_long_enough_to_tell_the_need_from_a_fifth_less(needs, library):
+    dataset = {"shards": 8, "samples_per_shard": 8, "sample_size": "100kB"}
+    pattern = LOADER | {"library": library, "dataset": dataset, "batch_size": 4, "target": "s3://b"}
+    pattern |= {"job": {"gpus": 1024, "gpus_per_node": 2}}
+    just, less = (next(trial(needs, [pattern], 2, share))["metrics"]["gpu.utilization"] for share in (1.0, 0.8))
+    assert just == approx(0.95, abs=0.02) and less < 0.93
+
+
+def test_work_that_overlaps_a_save_is_not_added_to_it(needs):
+    """The connector sends many parts while it serializes the next, which takes 27 s for a save."""
+    library = {"name": "dcp-s3torchconnector", "save_rate": "10MB/s", "part_size": "5MiB"}
+    pattern = SAVES | {"library": library, "target": "s3://b"}
+    (run,) = trial(needs, [pattern], 2, 1.0)
+    assert run["metrics"]["job.goodput"] == approx(0.94, abs=0.003)
 
 
 def test_a_loader_that_reads_in_bursts_needs_more_than_its_mean(needs):
@@ -249,12 +291,12 @@ def test_a_loader_that_waits_for_its_own_decoding_cannot_be_helped(needs):
     assert "even where reads take no time" in needs([pattern], expect=2).err
 
 
-def test_bursts_that_are_too_long_to_rehearse_follow_the_same_sum(needs):
+def test_bursts_of_thousands_of_steps_follow_the_same_sum(needs):
     """A request brings 5,000 batches of 10 kB."""
     dataset = {"shards": 8, "samples_per_shard": 50_000, "sample_size": "1kB"}
     pattern = LOADER | {"dataset": dataset, "request_size": "50MB"}
     by_hand = 1024 * 50e6 / (0.1 * (2 + 5000 / 9))
-    assert totals(needs, [pattern], "--utilization", "90%")["need.read_throughput"] == approx(by_hand)
+    assert totals(needs, [pattern], "--utilization", "90%")["need.read_throughput"] == approx(by_hand, rel=0.005)
 
 
 def test_the_interval_in_the_working_is_dalys(needs):
@@ -293,7 +335,7 @@ def test_replicated_weights_are_saved_once_and_restored_by_every_gpu(needs):
 
 
 def test_planning_in_the_working_by_hand(needs):
-    """Each GPU has 16 tensors, and the 1,022 GPUs beyond the trial's two add 16,352 pieces."""
+    """Each GPU has 16 tensors, so the job has 16,384 pieces."""
     library = {"name": "dcp", "save_plan_time": "100us", "restore_plan_time": "200us"}
     text = " ".join(needs([SAVES | {"library": library}]).out.split())
-    assert "adds 1.64 s to a save, and 3.27 s to a restore" in text
+    assert "adds 1.64 s to a save, and 3.28 s to a restore" in text

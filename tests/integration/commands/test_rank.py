@@ -163,15 +163,50 @@ def test_no_provider_wins_by_having_measured_or_priced_less():
     assert "full comes first" in call("rank", "half", "full").out
 
 
-@pytest.mark.parametrize(("seconds", "is_close"), [(61, True), (64, False)])
-def test_the_noise_in_money_ends_where_students_t_says(seconds, is_close):
-    """Three repeats of two saves, 10% apart, on each side: six degrees of freedom, for which t is 3.707."""
-    test = {"run": SAVES, "require": {"checkpoint.durable_time": "<= 100s"}}
-    contract = load_contract({"tests": [test], "repeats": 3})
+SAVES_ALONE = {"run": SAVES, "require": {"checkpoint.durable_time": "<= 100s"}}
+
+
+@pytest.mark.parametrize(("seconds", "is_clear"), [(59, False), (62, True)])
+def test_the_noise_in_money_ends_where_students_t_says(seconds, is_clear):
+    """Three repeats, 10% apart, on each side. That is six degrees of freedom, for which t is 3.707."""
+    contract = load_contract({"tests": [SAVES_ALONE], "repeats": 3})
     for name, middle in (("a", 40), ("b", seconds)):
         links = (shared_link(400e6 / (middle * share)) for share in (0.9, 1, 1.1))
         saved_contract(name, contract, partial(next, links))
-    less, more = 1 - goodput(40), 1 - goodput(seconds)
-    band = 3.707 * math.hypot(less, more) * 0.1 / math.sqrt(3)
-    assert (more - less) / band == approx(0.95 if is_close else 1.05, abs=0.04)
-    assert call("rank", "a", "b", "--json").json["within_noise"] == ([["a", "b"]] if is_close else [])
+    less, more, reach = 1 - goodput(40), 1 - goodput(seconds), 3.707 * 0.1 / math.sqrt(3)
+    band = math.hypot(less * reach, more * -math.expm1(-reach))
+    assert (more - less) / band == approx(1.05 if is_clear else 0.95, abs=0.04)
+    ranking = call("rank", "a", "b", "--json").json
+    assert ranking["within_noise"] == []
+    assert ranking["too_few_samples"] == ([] if is_clear else [{"providers": ["a", "b"], "repeats_needed": 4}])
+
+
+def uneven_link(rate, slower):
+    """The second save takes so many times as long as the first."""
+    link = shared_link(rate)
+    return lambda operation, key, size, now: link(operation, key, size * (slower if "000002" in key else 1), now)
+
+
+def test_two_unlike_saves_do_not_hide_a_fivefold_difference():
+    pattern = open_pattern(SAVES | {"job": JOB | {"mttf": "400h"}}).build()
+    for name, rate in (("quick", 40e6), ("slow", 6e6)):
+        saved_run(name, pattern, partial(uneven_link, rate, 1.5))
+    quick, slow = (
+        one["metrics"]["job.lost_cost_per_day"] for one in call("rank", "quick", "slow", "--json").json["providers"]
+    )
+    assert 4 < slow / quick < 7 and "Verdict: Ranked" in call("rank", "quick", "slow").out
+
+
+def test_too_little_evidence_is_no_tie_and_says_how_much_it_takes():
+    pattern = open_pattern(SAVES).build()
+    for name, rate in (("a", 40e6), ("b", 20e6)):
+        saved_run(name, pattern, partial(uneven_link, rate, 3))
+    text, (few,) = call("rank", "a", "b").out, call("rank", "a", "b", "--json").json["too_few_samples"]
+    assert "Verdict: Too few samples" in text and "close" not in text and "within noise" not in text
+    assert f"It takes {few['repeats_needed']} repeats" in text and few["repeats_needed"] > 2
+
+
+def test_no_offer_is_charged_the_whole_cluster_for_a_limit_that_no_one_measured():
+    text = call("rank", provider("a", 40e6), provider("b", 30e6)).out
+    (row,) = (line for line in text.splitlines() if "does not grow" in line)
+    assert row.count("not known beyond 2 GPUs") == 2

@@ -34,3 +34,14 @@ def test_a_lock_that_the_mount_keeps_local_is_not_offered(iobench, tmp_path, opt
     raw.measurement.sums["violations/FLOCK", 0] = 3
     raw.summary.targets[0].mount_options = option
     assert summarize(raw, open_pattern(PATTERN).build()).metrics["consistency.violations"] == violations
+
+
+def test_one_host_cannot_pass_a_clause_on_what_hosts_share(iobench, tmp_path):
+    pattern = PATTERN | {"require": {"consistency.violations": "<= 0"}}
+    (check,) = iobench.run(pattern, "--out", "result", expect=1).json["checks"]
+    assert (check["verdict"], check["value"]) == ("inconclusive", 0) and "it takes two" in check["reason"]
+    raw = load_raw(tmp_path / "result")
+    raw.gpu_hosts = ["a", "b"]
+    assert summarize(raw, open_pattern(pattern).build()).checks[0].verdict == "pass"
+    raw.gpu_hosts, raw.measurement.sums["violations/FLOCK", 0] = ["a", "a"], 3
+    assert summarize(raw, open_pattern(pattern).build()).checks[0].verdict == "fail"

@@ -33,3 +33,13 @@ def test_a_stream_that_its_reader_holds_back_does_not_time_out(iobench, bucket, 
     assert (metrics["read.requests"], metrics["requests.retries"]) == (1, 0)
     # It was still open after the first step.
     assert metrics["read.latency_max"] > 3
+
+
+@pytest.mark.paced
+def test_a_streams_first_batch_does_not_wait_for_more_than_its_own_bytes(iobench, bucket, proxy):
+    """The head comes alone. A shard of six batches then takes 5% longer to come than to use."""
+    dataset = {"shards": 8, "samples_per_shard": 12, "sample_size": 75_000}
+    pattern = {"pattern": "training-read", "library": "webdataset", "dataset": dataset, "batch_size": 2, "readers": 1}
+    proxy.down.rate = 0.95 * 1.9e6
+    metrics = iobench.run(pattern | {"step_time": 0.08, "target": bucket.target(proxy.url), "probes": False}).metrics
+    assert metrics["gpu.utilization"] > 0.88

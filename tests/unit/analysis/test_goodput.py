@@ -130,11 +130,12 @@ def test_a_run_ranks_its_tiers_and_a_saved_result_gives_the_same(capsys, tmp_pat
     assert choices[2]["goodput"] == 0
     interval = summary["metrics"]["job.interval"]
     assert summary["metrics"]["job.mfu"] == approx(0.4 * interval / (interval + 2))
-    assert summary["metrics"]["job.storage_cost_per_day"] == approx(1024 * 2 * 24 * 2 / (interval + 2))
+    running = 1 - summary["costs"]["scaled"]["restarts"]
+    assert summary["metrics"]["job.storage_cost_per_day"] == approx(1024 * 2 * 24 * running * 2 / (interval + 2))
     (tmp_path / "summary.json").write_text(json.dumps(summary))
     found = command(capsys, tmp_path)
     assert found["goodput"] == summary["metrics"]["job.goodput"]
-    assert any("storage scales from the 1 GPUs measured to 1,024" in note for note in found["assumptions"])
+    assert any("storage scales from the 1 GPU measured to 1,024" in note for note in found["assumptions"])
     assert command(capsys, tmp_path, "--mttf", "87h")["goodput"] > found["goodput"]
 
 

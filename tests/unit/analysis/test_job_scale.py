@@ -1,6 +1,7 @@
 """A trial's figures at the size, interval and failure rate of the job, against answers worked out by hand."""
 
 import json
+import math
 
 import pytest
 from hypothesis import given
@@ -53,7 +54,9 @@ def test_a_saved_result_is_cut_anew_for_another_job(tmp_path, capsys):
     pattern = {"pattern": "checkpoint", "model": SHAPE, "gpus": 2, "job": {"gpus": 2, "mttf": "3h"}}
     summary = simulate(pattern, Store(at_rate(7 * PARAMETERS / 64)))
     assert summary["goodput"]["blocked_time"] == approx(64)
-    assert goodput_of(summary, tmp_path, capsys, "--gpus", "64")["blocked_time"] == approx(2)
+    assert goodput_of(summary, tmp_path, capsys, "--gpus", "64")["blocked_time"] == approx(
+        64 * (14 * PARAMETERS // 64) / (7 * PARAMETERS)
+    )
 
 
 def test_rank_zero_would_gather_from_the_whole_job():
@@ -85,13 +88,17 @@ def test_without_a_job_the_stall_is_that_of_the_patterns_interval():
 
 
 @pytest.mark.parametrize(
-    ("job", "interval", "severity"),
-    # Daly's best interval for a save of 2 s and a failure every 7.9 h is 336 s.
-    [({"interval": "1h"}, 3600, "info"), ({"interval": 18}, 18, "warning"), ({"mttf": "7.9h"}, 336, "info")],
+    ("job", "lost", "severity"),
+    [
+        ({"interval": "1h"}, 2 / 3602, "info"),
+        ({"interval": 18}, 2 / 20, "warning"),
+        # Daly's best interval for a save of 2 s is 336 s, and no save is made during a restart of 302 s.
+        ({"mttf": "7.9h"}, 2 / 338 * math.exp(-302 / (7.9 * HOUR)), "info"),
+    ],
 )
-def test_with_one_it_is_that_of_the_jobs(job, interval, severity):
+def test_with_one_it_is_that_of_the_jobs(job, lost, severity):
     summary = two_second_saves(job=job | {"gpus": 100, "price_per_gpu_hour": 1})
-    stall, share = named(summary, "checkpoint-stall"), approx(2 / (interval + 2), rel=0.002)
+    stall, share = named(summary, "checkpoint-stall"), approx(lost, rel=0.002)
     assert (stall["severity"], stall["gpu_time_lost"], stall["cost_per_day"] / 2400) == (severity, share, share)
     assert stall["cost_per_day"] == approx(summary["metrics"]["job.storage_cost_per_day"])
     assert summary["metrics"]["gpu.checkpoint_stall"] == approx(2 / 7)
@@ -102,7 +109,7 @@ def test_beside_a_loader_the_jobs_interval_counts_too():
     pattern |= {"checkpoint": {"size": "2MB", "every": 5}, "job": {"interval": 198, "mfu": 0.5}}
     summary = simulate(pattern, Store(at_rate(1e6, ["write"])))
     assert named(summary, "checkpoint-stall")["gpu_time_lost"] == approx(0.01)
-    assert summary["metrics"]["job.mfu"] == approx(0.5 * 5 / 7)
+    assert summary["metrics"]["job.mfu"] == approx(0.5 * 0.99)
 
 
 def test_a_stall_that_only_the_full_size_has_is_found():
@@ -190,3 +197,38 @@ def test_a_slow_gpu_stays_a_warning_however_seldom_the_job_saves():
     pattern = {"pattern": "checkpoint", "gpus": 4, "size_per_gpu": "1MB", "interval": 1, "job": {"interval": 3599}}
     straggler = named(simulate(pattern, Store(lambda _, key, *__: 1.0 if "gpu-000002" in key else 0.0001)), "straggler")
     assert (straggler["severity"], straggler["gpu_time_lost"]) == ("warning", approx(1 / 3600, rel=0.01))
+
+
+def test_a_stall_has_one_price_however_often_the_run_saves():
+    """The loader gets half of its demand. Saves take most of the run's time, and the job makes one an hour."""
+    pattern = {"pattern": "training-read", "dataset": {"shards": 400, "sample_size": "1MB"}, "batch_size": 1}
+    pattern |= {
+        "step_time": 1,
+        "readers": 1,
+        "checkpoint": {"size": "36MB", "writers": 1, "every": 10, "restore": False},
+    }
+    pattern |= {"prefetch": 0, "job": {"interval": 3564, "price_per_gpu_hour": 100, "mfu": 0.5}}
+    summary = simulate(pattern, Store(at_rate(1e6)))
+    metrics, stall = summary["metrics"], summary["findings"][0]
+    assert metrics["gpu.utilization"] == approx(10 / 56, abs=0.001)
+    assert (
+        stall["cost_per_day"] == approx(2400 * summary["costs"]["scaled"]["stalls"]) == approx(2400 * 0.495, rel=0.002)
+    )
+    assert (
+        metrics["job.storage_cost_per_day"]
+        == approx(metrics["job.lost_cost_per_day"])
+        == approx(2400 * 0.505, rel=0.002)
+    )
+    assert metrics["job.mfu"] == approx(0.5 * 0.495, rel=0.002)
+
+
+def test_the_jobs_dataset_counts_for_the_capacity_and_the_bill():
+    target = {"url": "s3://b", "prices": {"per_gb_month": 730}}
+    pattern = {
+        "pattern": "training-read",
+        "dataset": {"shards": 20, "sample_size": 1},
+        "batch_size": 1,
+        "target": target,
+    }
+    metrics = simulate(pattern | {"job": {"dataset_size": "5GiB"}}, Store())["metrics"]
+    assert (metrics["need.capacity"], metrics["job.storage_bill_per_day"]) == approx((5 * 2**30, 5 * 24))

@@ -96,3 +96,14 @@ def test_large_writes_that_queue_while_the_same_storage_serves_reads_are_no_outa
 def test_an_outage_of_the_saves_alone_does_not_claim_that_reads_failed():
     outage = next(finding for finding in with_slow_parts(30)["findings"] if finding["id"] == "outage")
     assert outage["evidence"].startswith("No request for the `checkpoint` files at s3://bucket succeeded for 30")
+
+
+def test_look_ups_that_an_outage_held_up_are_not_slow_metadata():
+    pattern = {"pattern": "small-files", "gpus": 2, "files": 2000, "missing_share": 0.9}
+    quiet = simulate(pattern, Store(lambda *_: 0.002))
+    looking = next(span for span in quiet["spans"] if span["name"] != "create" and span["start"] > 0)
+    start = (looking["start"] + looking["end"]) / 2
+    summary = simulate(
+        pattern, Store(lambda *words: 0.002 + (start + 60 - words[3]) * (start <= words[3] < start + 60))
+    )
+    assert [one["id"] for one in summary["findings"]] == ["outage", *(one["id"] for one in quiet["findings"])]

@@ -5,9 +5,9 @@ from pytest import approx
 
 from iobench.analysis.job.scaling import knee, project
 from iobench.analysis.summary import summarize
-from iobench.commands.sweep.summary import point_of
+from iobench.commands.sweep.summary import add_scaling, point_of
 from iobench.config.patterns import open_pattern
-from iobench.results.summary import Point
+from iobench.results.summary import Point, SweepSummary
 from iobench.results.workload import Workload
 from tests.support.planted import Job
 from tests.support.simulation import Store, limited, raw_run
@@ -32,7 +32,7 @@ def points(link, counts, cause="bandwidth-limit"):
 def test_a_ceiling_that_was_reached_is_projected():
     line = points(520, [1, 2, 4, 8])
     assert knee(line, "gpus", "read.throughput").gpus == 4
-    found = project(line, "read.throughput", Workload(), 52, hosts=1)
+    found = project(line, "read.throughput", Workload(), 52, hosts=1, busy_at=lambda rate: rate / 5200)
     assert (found.ceiling, found.utilization, found.utilization_range) == (520, 0.1, approx((0.095, 0.105)))
 
 
@@ -59,13 +59,16 @@ def test_without_a_ceiling_of_the_storages_nothing_is_projected(line):
 
 
 def on_a_link_for_five_and_a_bit(gpus):
-    pattern = open_pattern(Job(gpus=gpus, size=50_000, steps=120).pattern()).build()
-    return summarize(raw_run(pattern, Store(limited(bandwidth=5.2e6))), pattern)
+    pattern = open_pattern(Job(gpus=gpus, size=50_000, steps=120).pattern(job={"gpus": 24})).build()
+    return pattern, summarize(raw_run(pattern, Store(limited(bandwidth=5.2e6))), pattern)
 
 
 def test_a_projection_from_just_past_the_knee_holds_at_four_times_the_gpus():
-    runs = [on_a_link_for_five_and_a_bit(gpus) for gpus in (4, 6)]
-    line = [point_of({}, "", run) for run in runs]
-    projected = project(line, "read.throughput", runs[0].workload, 24, hosts=1).utilization
+    (_, small), (pattern, largest) = (on_a_link_for_five_and_a_bit(gpus) for gpus in (4, 6))
+    line = [point_of({}, "", run) for run in (small, largest)]
+    sweep = SweepSummary(name="", status="complete", plotted="read.throughput", points=line)
+    add_scaling(sweep, pattern, largest)
+    projected = sweep.scaling.utilization
+    assert projected == sweep.costs.unscaled.utilization
     assert projected == approx(5.2 / 24, rel=0.05)
-    assert projected == approx(on_a_link_for_five_and_a_bit(24).metrics["gpu.utilization"], rel=0.05)
+    assert projected == approx(on_a_link_for_five_and_a_bit(24)[1].metrics["gpu.utilization"], rel=0.05)

@@ -23,7 +23,7 @@ def test_a_line_has_no_secret_and_cannot_pass_for_another(tmp_path, monkeypatch)
     [
         ("iobench.reports.outline.run.fill", ["report", RESULT]),
         ("iobench.analysis.compare.comparison._changes", ["compare", RESULT, RESULT]),
-        ("iobench.analysis.job.model._costs", ["goodput", RESULT]),
+        ("iobench.analysis.job.figures._of_costs", ["goodput", RESULT]),
         ("iobench.patterns.training_read.pattern.TrainingRead._plan_reads", ["plan", "quickstart"]),
         ("importlib.metadata.EntryPoint.load", ["plan", "quickstart"]),
     ],

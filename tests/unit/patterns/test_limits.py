@@ -45,3 +45,13 @@ def test_a_limit_that_was_not_reached_cannot_fail_a_clause():
     summary = found_in(Store(limited(0.05, 2e6, request_rate=200)), size_per_gpu="16MiB", require=require)
     assert [check["verdict"] for check in summary["checks"]] == ["inconclusive", "fail"]
     assert "at least" in summary["headline"][1]
+
+
+def test_the_total_is_never_below_one_stream_where_streams_get_in_each_others_way():
+    """As on a disk that seeks: one request gets 40 MB/s, and several get 25 MB/s in all."""
+    store = Store()
+    store.seconds = lambda operation, key, size, now: (
+        0.01 + size * store.in_flight / (40e6 if store.in_flight == 1 else 25e6)
+    )
+    metrics = found_in(store)["metrics"]
+    assert metrics["storage.stream_rate"] <= metrics["storage.bandwidth"] == approx(40e6, rel=0.05)

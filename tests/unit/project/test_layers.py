@@ -25,7 +25,7 @@ def marks_of_workloads():
     marks += [re.escape(name) for name in installed_definitions() if name.partition(".")[0] not in families]
     marks += [rf"""["'`]{family}[.-]""" for family in sorted(families)]
     # A pattern's description of itself is only ever copied into the summary.
-    marks += [r"\.facts(\[|\.get)", r"\bin [\w.]*\.facts"]
+    marks += [r"\.facts(\[|\.get)", r"\bin [\w.]*\.facts\b(?!\.)"]
     return re.compile("|".join(marks), re.IGNORECASE)
 
 

@@ -164,15 +164,16 @@ def rules(keys: CheckpointKeys) -> tuple[Rule, ...]:
 def _remedy(case: Case, keys: CheckpointKeys, prefix: str) -> str:
     tiers = _saving(case).tiers
     found = mounts.advice(case.run.targets.get(tiers[0].name), shared_file=keys.layout != "per-gpu")
-    if _saving(case).save_planning > case.metrics[f"tier.{tiers[0].name}.write_time"] / _saving(case).scale:
+    in_job = case.job.saves.tiers[0] if case.job and case.job.saves else None
+    if in_job and in_job.planning > in_job.write:
         found.append(
-            f"At the job's size, planning takes most of a save ({format_time(_saving(case).save_planning)}, modelled): "
+            f"At the job's size, planning takes most of a save ({format_time(in_job.planning)}, modelled): "
             "let the library cache its plans, or save fewer and larger tensors."
         )
     if keys.layout == "rank-zero" and case.run.gpus > 1:
         found.append(f"Let every GPU write its own shard (`{prefix}layout: per-gpu`).")
     # The best interval already weighs a save against the work that a failure takes.
-    is_at_best = case.job_stall is not None and not (case.run.job and case.run.job.interval)
+    is_at_best = case.job is not None and case.job.interval is not None and not case.job.facts.spec.interval
     less_often = "get faster storage" if is_at_best else "save less often"
     if keys.mode == "async":
         slower = ", and the steps that a save slows" if keys.background_slowdown else ""
@@ -203,9 +204,9 @@ def advice(finding: Finding, case: Case, saves: Saves, prefix: str = "") -> Find
     )
 
 
-def _offer_background_saves(finding: Finding, case: Case, keys: CheckpointKeys, prefix: str) -> None:
-    saves, saving, times = case.run.spans(Role.SAVE), _saving(case), case.times
-    if not (saves and saving.background):
+def _offer_background_saves(finding: Finding, case: Case, of_run: Saves, prefix: str) -> None:
+    saves, saving, times, keys = case.run.spans(Role.SAVE), _saving(case), case.times, of_run.keys
+    if not saves:
         return
     # Beside a loader, a background save may take the reads' bandwidth, and no run without one shows how much.
     places, first = case.run.targets, saving.tiers[0].name
@@ -215,7 +216,7 @@ def _offer_background_saves(finding: Finding, case: Case, keys: CheckpointKeys, 
         return
     between = (times.compute + times.waiting) / len(saves)
     beside_steps = (max(keys.background_slowdown * save.seconds, save.seconds - between) for save in saves[:-1])
-    lost = len(saves) * saving.background.staging_time * keys.scale + sum(beside_steps)
+    lost = len(saves) * of_run.longest_staging + sum(beside_steps)
     utilization = times.compute / (times.compute + times.waiting + lost)
     if utilization - case.metrics["gpu.utilization"] >= NOTABLE and not case.has_named(DrainBacklog):
         finding.change = SettingChange(set={f"{prefix}mode": "async"}, utilization=utilization, measured=False)
@@ -229,4 +230,4 @@ def offer_change(case: Case, saves: Saves, prefix: str = "") -> None:
         return
     remedies.offer_tried_change(finding, case, saves, prefix)
     if finding.change is None:
-        _offer_background_saves(finding, case, saves.keys, prefix)
+        _offer_background_saves(finding, case, saves, prefix)

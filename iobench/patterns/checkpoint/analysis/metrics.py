@@ -3,14 +3,14 @@
 from dataclasses import replace
 from statistics import fmean
 
-from iobench.analysis.job.saves import FullSizeSaves, tier_figures
+from iobench.analysis.job.saves import MeasuredSaves, tier_figures
 from iobench.analysis.metrics.catalogue import BYTES, COUNT, LOSS, SPEED, TIME
 from iobench.analysis.run import Run
 from iobench.patterns.checkpoint.analysis.interference import interference
 from iobench.patterns.checkpoint.keys import BLOCKED, DRAIN, RESTORE, SAVE
 from iobench.results.measured.measurement import Role
 from iobench.results.metric import Metric, Timing
-from iobench.results.workload import Saving, Tier
+from iobench.results.workload import Tier
 
 _WRITES, _RESTORES = Timing((SAVE, DRAIN)), Timing((RESTORE,))
 _MODELLED_TIME = replace(TIME, source="modelled")
@@ -47,9 +47,12 @@ def needed_from(place: str) -> str:
     return f"needed/{RESTORE}/{place}"
 
 
-def _at_full_size(run: Run, saving: Saving) -> dict[str, float]:
-    saves = FullSizeSaves.of(saving, run.measurement.spans)
-    if not saves.tiers or not (saves.is_scaled or saving.save_planning or saving.restore_planning):
+def _at_full_size(run: Run) -> dict[str, float]:
+    facts = run.job_facts
+    if not (facts and facts.saves):
+        return {}
+    saves = MeasuredSaves(facts, run.measurement.spans, run.gpus, run.probed).times()
+    if not saves.tiers or saves.is_as_measured:
         return {}
     strategy = saves.configured
     found = {
@@ -74,8 +77,9 @@ def _of_tier(run: Run, tier: Tier) -> dict[str, float]:
         found["restore_throughput"] = (needed or size) / figures.restore_time
     if needed:
         found["read_amplification"] = run.total(run.flows("read", RESTORE, tier.name)).bytes / needed
-    if tier.replicas:
-        found["copy_time"] = tier.replicas * tier.copy_time
+    if tier.replicas and run.job_facts and run.job_facts.saves:
+        copy_time = next(one.copy_time for one in run.job_facts.saves.tiers if one.tier.name == tier.name)
+        found["copy_time"] = tier.replicas * copy_time
     return found
 
 
@@ -93,7 +97,7 @@ def metrics(run: Run) -> dict[str, float]:
         found["restore.bytes"] = restored
     if needed := sum(run.measurement.sum_of(needed_from(tier.name)) for tier in saving.tiers):
         found["restore.read_amplification"] = restored / needed
-    found |= _at_full_size(run, saving)
+    found |= _at_full_size(run)
     if (clash := interference(run)) and (total := run.step_times().total):
         found["checkpoint.loader_stall"] = clash.seconds_lost / total
     return found

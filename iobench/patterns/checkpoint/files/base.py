@@ -3,8 +3,9 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
+from iobench.analysis.job.facts import SmallRequests, Transfer, Transfers
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.storage import Storage
@@ -60,6 +61,8 @@ class SaveTraffic(NamedTuple):
     drained: int
     fetched: int
     read_requests: int
+    # By the restorer that fetches most.
+    most_fetched: int
     # For one GPU that saves, and for one that restores.
     write_buffers: int
     read_buffers: int
@@ -95,22 +98,35 @@ class Files(ABC):
     def check(self, target: Target) -> None:  # noqa: B027
         """Raise InputError if the target cannot take these files."""
 
-    def own_times(self, target: Target, restorers: int) -> tuple[float, float]:
-        """The seconds of a library's own work in a save and in a restore, on the GPU that has most."""
-        return 0.0, 0.0
+    def transfers(self, target: Target, restorers: int) -> Transfers:
+        traffic = self.traffic(target, restorers, "none")
+        return Transfers(
+            Transfer(traffic.stored, traffic.write_requests, max(self.sizes)),
+            Transfer(traffic.fetched, traffic.read_requests, traffic.most_fetched),
+        )
 
     def staging_time(self, rank: int) -> float:
         """A library's own work on the copy to host memory."""
         return 0.0
 
-    def planning_beyond(self, run: Self) -> tuple[float, float]:
-        """The seconds that the job's save and restore of these files would plan for, beyond those of the run's."""
-        return 0.0, 0.0
-
-    def restore_growth(self, run: Self, target: Target, restorers: int, gpus_on_a_node: int) -> float | None:
-        """The bytes that the job would fetch of these files, over those of the run's. None if in step with the size."""
-        return None
-
     async def _commit(self, gpu: Gpu, saved: Saved, storage: Storage) -> None:
         note = {"checkpoint": saved.number, "gpus": gpu.count, "bytes": sum(self.sizes)}
         await storage.commit(saved.marker, json.dumps(note).encode())
+
+
+class JobFiles(ABC):
+    """Those of the whole job, which are only worked out."""
+
+    @abstractmethod
+    def transfers(self, target: Target) -> Transfers: ...
+
+    @abstractmethod
+    def small_requests(self, target: Target) -> SmallRequests: ...
+
+    def staging_time(self) -> float:
+        """A library's own work on the copy to host memory, on the GPU that has most."""
+        return 0.0
+
+    def added_by_library(self, target: Target, write_rate: float, restore_rate: float) -> tuple[float, float]:
+        """The seconds by which its work lengthens a save and a restore, where the whole job gets these rates."""
+        return 0.0, 0.0

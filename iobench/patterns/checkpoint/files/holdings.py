@@ -25,10 +25,6 @@ class Holding:
     def replicated(self) -> int:
         return sum(tensor.size for tensor in self.tensors if tensor.is_replicated)
 
-    @cached_property
-    def sharded_count(self) -> int:
-        return sum(not tensor.is_replicated for tensor in self.tensors)
-
 
 @dataclass(frozen=True)
 class Holdings:
@@ -37,14 +33,15 @@ class Holdings:
     writers: dict[int, list[int]]
 
 
-def _sharded(model: ModelSpec, stage: int, shards: SavedShards) -> list[Tensor]:
-    cut = Cut(stage, model.pipeline_parallel / shards.job_gpus, shards.scale)
+def sharded_tensors(model: ModelSpec, cut: Cut) -> list[Tensor]:
     found = tensors.weights(model, cut) if model.zero_stage == 3 else []
     return found + tensors.optimizer(model, cut) if model.zero_stage else []
 
 
-def _replicated(model: ModelSpec, stage: int, shards: SavedShards) -> list[Tensor]:
-    cut = Cut(stage, 1 / model.tensor_parallel, shards.scale, is_replicated=True)
+def replicated_tensors(model: ModelSpec, cut: Cut) -> list[Tensor]:
+    if model.zero_stage == 3:
+        return []
+    cut = cut._replace(is_replicated=True)
     found = tensors.weights(model, cut)
     return found if model.zero_stage else found + tensors.optimizer(model, cut)
 
@@ -62,7 +59,8 @@ def deal(pieces: list[Tensor], takers: list[int]) -> dict[int, list[Tensor]]:
 
 def _of_model(model: ModelSpec, shards: SavedShards, spreads: bool) -> Holdings:
     stages = [model.stage_of(shards.rank_of(gpu)) for gpu in range(shards.gpus)]
-    by_stage = {stage: Holding(tuple(_sharded(model, stage, shards))) for stage in set(stages)}
+    share = model.pipeline_parallel / shards.job_gpus
+    by_stage = {stage: Holding(tuple(sharded_tensors(model, Cut(stage, share, shards.scale)))) for stage in set(stages)}
     found = Holdings([by_stage[stage] for stage in stages], {})
     if model.zero_stage == 3:
         return found
@@ -70,7 +68,8 @@ def _of_model(model: ModelSpec, shards: SavedShards, spreads: bool) -> Holdings:
     for gpu in range(shards.gpus):
         replicas[shards.holder_for(gpu)].append(gpu)
     for holder, gpus in replicas.items():
-        dealt = deal(_replicated(model, stages[holder], shards), gpus if spreads else [holder])
+        cut = Cut(stages[holder], 1 / model.tensor_parallel, shards.scale)
+        dealt = deal(replicated_tensors(model, cut), gpus if spreads else [holder])
         found.writers[holder] = list(dealt)
         for gpu, pieces in dealt.items():
             found.of_gpu[gpu] = Holding((*pieces, *found.of_gpu[gpu].tensors))

@@ -2,21 +2,29 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import NamedTuple
 
+from iobench.analysis.job.facts import Transfers
 from iobench.base.errors import InputError
 from iobench.base.units import ceil_div, format_size
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.storage import Storage
 from iobench.engine.io.target import Target
-from iobench.engine.runtime import for_each, together
+from iobench.engine.runtime import together
 from iobench.patterns.checkpoint.files.base import Files, Restorer, Saved, SaveTraffic
-from iobench.patterns.checkpoint.files.holdings import Holding, holdings_of
-from iobench.patterns.checkpoint.library import CheckpointLibrary, SavedFile, Upload, Work
+from iobench.patterns.checkpoint.files.holdings import holdings_of
+from iobench.patterns.checkpoint.files.one_gpu import (
+    files_of,
+    rounds_of,
+    saving_time,
+    staging_time,
+    upload_of,
+    write_file,
+)
+from iobench.patterns.checkpoint.library import CheckpointLibrary, SavedFile
 from iobench.patterns.checkpoint.shards import SavedShards
-from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation import reads
 from iobench.patterns.imitation.cpu import Cpu
 from iobench.patterns.imitation.reads import Round
@@ -37,16 +45,12 @@ class _Wanted(NamedTuple):
 
 
 class _ReadTraffic(NamedTuple):
-    """What all restorers fetch of the files, and the buffers of one."""
+    """What all restorers fetch of the files, and the most bytes and buffers of one."""
 
     fetched: int
     requests: int
+    most: int
     buffers: int
-
-
-@lru_cache(maxsize=64)
-def _files_of(library: CheckpointLibrary, holding: Holding) -> list[SavedFile]:
-    return library.files(holding.tensors)
 
 
 class LibraryFiles(Files):
@@ -66,19 +70,11 @@ class LibraryFiles(Files):
         names = {tensor.name for holding in self._gpus_with for tensor in holding.tensors}
         return self._library.index_size(len(names), self.pieces)
 
-    @property
-    def pieces_in_job(self) -> int:
-        """With those of the ranks that no simulated GPU stands for."""
-        sharded = sum(gpus * holding.sharded_count for holding, gpus in self._gpus_with.items())
-        return self.pieces + sharded * (self._shards.job_gpus - self._shards.gpus) // self._shards.gpus
-
     def staging_time(self, rank: int) -> float:
-        holding = self._holdings.of_gpu[rank]
-        work = Work(self._library.staging_tensor_time, self._library.host_copy_rate)
-        return work.seconds(len(holding.tensors), holding.size)
+        return staging_time(self._library, self._holdings.of_gpu[rank])
 
     def _files(self, rank: int) -> list[SavedFile]:
-        return _files_of(self._library, self._holdings.of_gpu[rank])
+        return files_of(self._library, self._holdings.of_gpu[rank])
 
     def _blobs(self, new_blob: Callable[[str, int], Blob], name: str, rank: int) -> list[Blob]:
         return [new_blob(f"{name}.gpu-{rank:06d}-{index}", file.size) for index, file in enumerate(self._files(rank))]
@@ -86,36 +82,33 @@ class LibraryFiles(Files):
     def _index(self, gpu: Gpu, saved: Saved) -> Blob:
         return gpu.blob(f"{saved.name}.metadata", self._index_size)
 
-    def _upload(self, file: SavedFile, target: Target) -> Upload:
-        if is_folder(target.spec):
-            return Upload(list(split(0, file.size, target.part_size(file.size))))
-        return self._library.upload(file)
-
     def check(self, target: Target) -> None:
         if is_folder(target.spec):
             return
         for holding in self._gpus_with:
-            uploads = (self._upload(file, target) for file in _files_of(self._library, holding))
+            uploads = (upload_of(self._library, file, target) for file in files_of(self._library, holding))
             if any(len(upload.parts) > _MOST_PARTS for upload in uploads):
                 raise InputError(
                     f"{self._library.name} would need over {_MOST_PARTS:,} parts for {format_size(holding.size)}, "
                     "which S3 refuses; raise the library's part_size or block_size"
                 )
 
-    def own_times(self, target: Target, restorers: int) -> tuple[float, float]:
+    def transfers(self, target: Target, restorers: int) -> Transfers:
         library, on_folder = self._library, is_folder(target.spec)
-        work = Work(library.save_tensor_time, library.rates(on_folder).save)
-        saving = max(work.seconds(len(holding.tensors), holding.size) for holding in self._gpus_with)
-        rounds = self._rounds(Blob, "", Restorer(0, restorers, range(self._shards.gpus)), on_folder)
-        restoring = reads.cpu_time(rounds)
+        save, restore = super().transfers(target, restorers)
+        saving = max(saving_time(library, holding, on_folder) for holding in self._gpus_with)
+        restoring = reads.cpu_time(self._rounds(Blob, "", Restorer(0, restorers, range(self._shards.gpus)), on_folder))
         planning_a_save, planning_a_restore = library.planning_times(self.pieces)
-        return saving + planning_a_save, restoring + planning_a_restore
+        return Transfers(
+            save._replace(own_time=saving, planning=planning_a_save),
+            restore._replace(own_time=restoring, planning=planning_a_restore),
+        )
 
     def traffic(self, target: Target, restorers: int, verify: str) -> SaveTraffic:
         stored, requests, write_buffers = self._index_size, int(self._index_size > 0), 0
         for holding, gpus in self._gpus_with.items():
-            files = _files_of(self._library, holding)
-            uploads = [self._upload(file, target) for file in files]
+            files = files_of(self._library, holding)
+            uploads = [upload_of(self._library, file, target) for file in files]
             stored += gpus * sum(file.size for file in files)
             requests += gpus * sum(len(upload.parts) for upload in uploads)
             write_buffers = max(write_buffers, sum(upload.memory for upload in uploads))
@@ -124,7 +117,8 @@ class LibraryFiles(Files):
         read = self._read_traffic(target, restorers, verify)
         fetched = read.fetched + restorers * self._index_size
         drained = stored - self._index_size
-        return SaveTraffic(stored, requests, drained, fetched, read.requests, write_buffers, read.buffers)
+        most = read.most + self._index_size
+        return SaveTraffic(stored, requests, drained, fetched, read.requests, most, write_buffers, read.buffers)
 
     def _read_traffic(self, target: Target, restorers: int, verify: str) -> _ReadTraffic:
         key = (restorers, is_folder(target.spec), target.drops_bytes(verify))
@@ -136,26 +130,16 @@ class LibraryFiles(Files):
         # The first may be the only one to read, so it never stands for others.
         others = range(1, restorers, max(1, ceil_div(restorers - 1, _RESTORERS_COUNTED)))
         weights = {0: 1.0} | dict.fromkeys(others, (restorers - 1) / max(1, len(others)))
-        fetched, requests, buffers = 0.0, 0.0, 0
+        fetched, requests, most, buffers = 0.0, 0.0, 0, 0
         for number, weight in weights.items():
             restorer = Restorer(number, restorers, range(self._shards.gpus))
             rounds = list(self._rounds(Blob, "", restorer, on_folder))
             lengths = [fetch.length for fetch in reads.fetches(rounds)]
             fetched += weight * sum(lengths)
             requests += weight * len(lengths)
+            most = max(most, sum(lengths))
             buffers = max(buffers, reads.memory_for(rounds, drops_bytes))
-        return _ReadTraffic(round(fetched), round(requests), buffers)
-
-    def planning_beyond(self, run: Self) -> tuple[float, float]:
-        return self._library.planning_times(self.pieces_in_job - run.pieces)
-
-    def restore_growth(self, run: Self, target: Target, restorers: int, gpus_on_a_node: int) -> float:
-        """A library's blocks do not shrink with `scale`, and its index lists every rank of the job."""
-        # On a folder, one host reads the index once for all its GPUs.
-        index_readers = restorers / gpus_on_a_node if is_folder(target.spec) else restorers
-        larger_index = index_readers * self._library.index_size(0, self.pieces_in_job - run.pieces)
-        own, in_the_run = (files._read_traffic(target, restorers, "none").fetched for files in (self, run))
-        return (own + larger_index) / in_the_run
+        return _ReadTraffic(round(fetched), round(requests), most, buffers)
 
     async def write(self, gpu: Gpu, saved: Saved, storage: Storage, source: Storage | None) -> None:
         library, index, on_folder = self._library, self._index(gpu, saved), is_folder(saved.tier.target)
@@ -165,37 +149,12 @@ class LibraryFiles(Files):
                 await library.look_before_saving(storage, index, on_folder)
         if works:
             pairs = zip(self._files(gpu.rank), self._blobs(gpu.blob, saved.name, gpu.rank), strict=True)
-            await together(self._write_file(file, blob, storage, source, cpu) for file, blob in pairs)
+            await together(write_file(library, file, blob, storage, source, cpu) for file, blob in pairs)
         async with gpu.span(_INDEX, Role.INDEX, saved.tier.name, saved.number):
             if saved.is_led_by(gpu):
                 await gpu.think(library.planning_times(self.pieces)[0])
                 await library.write_index(storage, index, on_folder)
                 await self._commit(gpu, saved, storage)
-
-    async def _write_file(
-        self, file: SavedFile, blob: Blob, storage: Storage, source: Storage | None, cpu: Cpu
-    ) -> None:
-        library, plan = self._library, self._upload(file, storage.target)
-        work = Work(library.save_tensor_time, library.rates(is_folder(storage.target.spec)).save)
-
-        async def serialize(offset: int, length: int) -> None:
-            await cpu.work(work.seconds(file.tensors_in(offset, length), length))
-
-        if not plan.is_multipart:
-            await serialize(0, blob.size)
-            await storage.write(blob, part_size=blob.size, source=source)
-            return
-        upload = await storage.begin(blob, plan.parts[0][1])
-        receipts = [""] * len(plan.parts)
-
-        async def send(numbered: tuple[int, tuple[int, int]]) -> None:
-            index, (offset, length) = numbered
-            await serialize(offset, length)
-            receipts[index] = await storage.write_part(blob, upload, index, offset, length, source)
-
-        await for_each(enumerate(plan.parts), send, min(plan.at_once, len(plan.parts)))
-        await storage.flush(upload)
-        await storage.complete(upload, receipts)
 
     def keys_to_delete(self, gpu: Gpu, saved: Saved) -> list[str]:
         blobs = self._blobs(gpu.blob, saved.name, gpu.rank) if gpu.part == 0 else []
@@ -217,18 +176,11 @@ class LibraryFiles(Files):
     def _rounds(
         self, new_blob: Callable[[str, int], Blob], name: str, restorer: Restorer, on_folder: bool
     ) -> Iterator[Round]:
-        library = self._library
-        read = library.read_from_folder if on_folder else library.download
-        work = Work(library.restore_tensor_time, library.rates(on_folder).restore)
         for rank, wanted in self._wanted(restorer).items():
             for file, blob in zip(self._files(rank), self._blobs(new_blob, name, rank), strict=True):
-                archives = [
-                    archive
-                    for archive in file.archives
-                    if (wanted.replicated if archive.is_replicated else wanted.sharded_share)
-                ]
-                if archives:
-                    yield from read(blob, archives, work)
+                yield from rounds_of(
+                    self._library, file, blob, bool(wanted.sharded_share), wanted.replicated, on_folder
+                )
 
     def blobs_read(self, gpu: Gpu, saved: Saved, restorer: Restorer) -> list[Blob]:
         blobs = [blob for rank in self._wanted(restorer) for blob in self._blobs(gpu.blob, saved.name, rank)]

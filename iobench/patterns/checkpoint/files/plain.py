@@ -1,7 +1,9 @@
 """A checkpoint without a library: raw shards, each moved with several requests at once."""
 
+import math
 from collections.abc import Callable, Iterator
 
+from iobench.analysis.job.facts import SmallRequests, Transfer, Transfers
 from iobench.base.units import ceil_div
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.payload import Blob
@@ -9,9 +11,10 @@ from iobench.engine.io.reader import Range
 from iobench.engine.io.storage import Storage
 from iobench.engine.io.target import Target
 from iobench.engine.runtime import together
-from iobench.patterns.checkpoint.files.base import Files, Restorer, Saved, SaveTraffic
+from iobench.patterns.checkpoint.files.base import Files, JobFiles, Restorer, Saved, SaveTraffic
 from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.patterns.checkpoint.shards import SavedShards
+from iobench.patterns.checkpoint.whole_job import WholeJob
 from iobench.patterns.transfers import read_in_parallel, stretch_of, write_together
 
 
@@ -25,19 +28,24 @@ class PlainFiles(Files):
         objects = self.sizes if keys.layout == "per-gpu" else [self._total]
         largest = max(objects)
         part = min(largest, target.part_size(largest))
+        fetched, most_fetched = self._total, ceil_div(self._total, 1 if keys.layout == "rank-zero" else restorers)
         if any(self._shards.replicated):
-            fetched = sum(self.needed(Restorer(number, restorers, range(gpus))) for number in range(restorers))
-        else:
-            fetched = self._total
+            needed = [self.needed(Restorer(number, restorers, range(gpus))) for number in range(restorers)]
+            fetched, most_fetched = sum(needed), max(needed)
         return SaveTraffic(
             stored=self._total,
             write_requests=sum(ceil_div(size, part) for size in objects),
             drained=self._total,
             fetched=fetched,
             read_requests=max(restorers, ceil_div(fetched, keys.request_size)),
+            most_fetched=most_fetched,
             write_buffers=min(largest, keys.writers * part) // (gpus if keys.layout == "rank-zero" else 1),
             read_buffers=min(max(self.sizes), keys.writers * target.memory_of_read(keys.request_size, verify)),
         )
+
+    def transfers(self, target: Target, restorers: int) -> Transfers:
+        save, restore = super().transfers(target, restorers)
+        return Transfers(save._replace(most_bytes=save.bytes) if self._keys.layout == "rank-zero" else save, restore)
 
     def _blob(self, gpu: Gpu, saved: Saved, rank: int) -> Blob:
         if self._keys.layout == "per-gpu":
@@ -104,3 +112,39 @@ class PlainFiles(Files):
             await read_in_parallel(gpu, new_storage, readers, requests_of)
 
         await together(map(restore, restorers))
+
+
+class PlainJobFiles(JobFiles):
+    def __init__(self, keys: CheckpointKeys, job: WholeJob) -> None:
+        self._keys, self._job = keys, job
+
+    def transfers(self, target: Target) -> Transfers:
+        return Transfers(self._save(target), self._restore())
+
+    def _objects(self, target: Target) -> list[tuple[float, int]]:
+        """How many there are of each size, and the parts of one."""
+        sizes = [(1.0, self._job.state_bytes)]
+        if self._keys.layout == "per-gpu":
+            sizes = [(float(stage.holders), stage.sharded + stage.replicated) for stage in self._job.stages]
+            sizes += [(stage.gpus - stage.holders, stage.sharded) for stage in self._job.stages]
+        return [(count, math.ceil(size / target.part_size(math.ceil(size)))) for count, size in sizes if size]
+
+    def small_requests(self, target: Target) -> SmallRequests:
+        objects = self._objects(target)
+        return SmallRequests(sum(count for count, _ in objects), sum(count for count, parts in objects if parts > 1))
+
+    def _save(self, target: Target) -> Transfer:
+        total, requests = self._job.state_bytes, sum(count * parts for count, parts in self._objects(target))
+        largest = max(stage.sharded + stage.replicated for stage in self._job.stages)
+        return Transfer(total, requests, total if self._keys.layout == "rank-zero" else largest)
+
+    def _restore(self) -> Transfer:
+        job, stages = self._job, self._job.stages
+        sharded = sum(stage.gpus * stage.sharded for stage in stages)
+        replicated = sum(stage.gpus * stage.replicated for stage in stages) / job.gpus
+        fetched = sharded + job.restorers * replicated
+        most = sharded / job.restorers + max(stage.replicated for stage in stages)
+        if self._keys.layout == "rank-zero":
+            fetched = job.state_bytes + (job.restorers - 1) * replicated
+            return Transfer(fetched, math.ceil(fetched / self._keys.request_size), job.state_bytes)
+        return Transfer(fetched, job.restorers * math.ceil(fetched / job.restorers / self._keys.request_size), most)

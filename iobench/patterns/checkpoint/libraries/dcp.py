@@ -24,6 +24,7 @@ _LISTINGS_IN_A_RENAME = 3
 
 class Dcp(DistributedCheckpoint):
     release = "PyTorch 2.13 Distributed Checkpoint, on S3 through s3fs 2026.9.0"
+    looks_before_saving = (2, 1)
     on_s3 = Rates(save=220e6, restore=330e6)
 
     name: str = "dcp"

@@ -32,6 +32,7 @@ def _stretches(wanted: list[Archive]) -> Iterator[list[Archive]]:
 class DcpS3TorchConnector(DistributedCheckpoint):
     release = "PyTorch 2.13 Distributed Checkpoint over s3torchconnector 1.5.0"
     saves_to_folders = False
+    looks_before_saving = (1, 0)
     on_s3 = Rates(save=970e6, restore=2.7e9)
 
     name: str = "dcp-s3torchconnector"

@@ -1,24 +1,27 @@
 """The settings that would feed a starved loader, and the utilization that a full run with them will give."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings
 from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
+from iobench.analysis.diagnosis.fitting import fitted_storage
 from iobench.analysis.diagnosis.kinds import BandwidthLimit, LatencyBound, MetadataBound, RequestRateLimit, TailLatency
-from iobench.analysis.diagnosis.probes import CONTROL, REMEDY, control_verdict, setting_text
-from iobench.analysis.diagnosis.slowness import tail_of
+from iobench.analysis.diagnosis.probes import CONTROL, LIMITS, REMEDY, control_verdict, setting_text
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import GIB, ceil_div, format_rate
 from iobench.engine.runtime import MOST_IN_FLIGHT
 from iobench.patterns.training_read.analysis.findings import NEARLY_ALL_THE_TIME, DecodeBound, readers_to_decode
-from iobench.patterns.training_read.analysis.forecast import Service, fed_share
-from iobench.results.measured.histogram import value_of
+from iobench.patterns.training_read.simulation import fed_in_a_run
 from iobench.results.parts import Probe, SettingChange
+from iobench.results.storage_model import StorageModel
+
+if TYPE_CHECKING:
+    from iobench.patterns.training_read.pattern import TrainingRead
 
 # The findings that each key answers.
 _ANSWERS: dict[str, tuple[type[Finding], ...]] = {
@@ -39,87 +42,80 @@ _WORTH_IT = 0.03
 _AGREES, _AGREES_WITH_A_TAIL = 0.07, 0.15
 # A probe's own figure is promised if the full run's is modelled within this of it.
 _SAME = 0.02
+_NOT_SHOWN = "What that gives is not known, since no probe has shown that the storage can serve it."
 
 
 class _Remedy:
-    def __init__(self, case: Case, pace: LoaderPace, request_size: int | None) -> None:
-        self._case, self._pace, self._request_size = case, pace, request_size
+    def __init__(self, case: Case, pace: LoaderPace, pattern: "TrainingRead") -> None:
+        self._case, self._pace, self._pattern = case, pace, pattern
         self.ceilings = Ceilings(case, case.steady)
-        self._tail = tail_of(case, pace.reads)
+        self._storage = fitted_storage(case, self.ceilings, pace.reads)
         self.has_tail = case.has_named(TailLatency)
-        self._size = pace.reads.mean_size
-        self.loader, self.size = pace.loader, self._size
+        self.size = pace.reads.mean_size
         self.settings: dict[str, int | str | bool] = {}
-        self._choose()
-
-    def _service(self, size: float) -> Service:
-        ceilings, tail = self.ceilings, self._tail
-        is_full = ceilings.capacity < math.inf
-        times = tail.times if is_full else self._pace.reads.latency
-        delays = np.array([value_of(bin_) for bin_ in times.counts])
-        if is_full:
-            # The run's own times include its queueing, so only the slow requests' extra is taken from them.
-            delays = ceilings.wait + np.where(delays > tail.limit, delays - tail.typical, 0.0)
-        if size != self._size and ceilings.limits and ceilings.limits.latency:
-            delays = delays + max(0.0, ceilings.wait - ceilings.limits.latency.value) * (size / self._size - 1)
-        odds = np.array(list(times.counts.values())) / times.count
-        return Service(tuple(delays.tolist()), tuple(odds.tolist()), ceilings.bandwidth, ceilings.request_rate)
 
     @property
     def in_a_long_run(self) -> float:
         """The share of the demand that the storage can meet, at the new request size."""
         return min(1.0, min(self.ceilings.bandwidth, self.ceilings.request_rate * self.size) / self._pace.demand)
 
-    def _choose(self) -> None:
-        loader, ceilings = self.loader, self.ceilings
+    def choose(self, request_size: int | None) -> None:
+        loader, ceilings, storage = self._pace.loader, self.ceilings, self._storage
         reachable = min(self._pace.demand, ceilings.bandwidth)
-        if self._request_size and ceilings.by_requests < reachable:
-            wanted = math.ceil(_HEADROOM * reachable / ceilings.by_requests) * self._request_size
+        if request_size and ceilings.by_requests < reachable:
+            wanted = math.ceil(_HEADROOM * reachable / ceilings.by_requests) * request_size
             # A request ends where its shard does, or its reader's part of the epoch.
             stretch = min(loader.shard_bytes, loader.batch_bytes * loader.steps_per_epoch / loader.readers)
-            if (size := stretch / math.ceil(stretch / wanted)) > self._size * _HEADROOM:
+            if (size := stretch / math.ceil(stretch / wanted)) > self.size * _HEADROOM:
                 self.size, self.settings["request_size"] = size, wanted
-        service = self._service(self.size)
         requests_a_batch, step_time = loader.batch_bytes / self.size, loader.step_time / self.in_a_long_run
-        mean = float(np.dot(service.delays, service.odds)) + self.size / service.bandwidth
+        transfer = storage.transfer_time(self.size)
+        mean = storage.mean_wait + transfer
         most = min(MOST_IN_FLIGHT, loader.steps_per_epoch)
         readers = max(loader.readers, min(most, math.ceil(_HEADROOM * mean * requests_a_batch / step_time)))
-        slowest = max(service.delays) * (_SLOW_IN_A_ROW if self.has_tail else 1)
-        to_outlast = slowest + mean * max(0.0, requests_a_batch - 1) + self.size / service.bandwidth
+        slowest = max(wait for wait, _ in storage.waits) * (_SLOW_IN_A_ROW if self.has_tail else 1)
+        to_outlast = slowest + mean * max(0.0, requests_a_batch - 1) + transfer
         deep_enough = max(
             math.ceil(to_outlast / (readers * step_time)), ceil_div(round(self.size), round(loader.batch_bytes))
         )
         prefetch = max(loader.prefetch, min(deep_enough, int(_LARGEST_QUEUE / (readers * loader.batch_bytes))))
-        self.loader = replace(loader, readers=readers, prefetch=prefetch)
         if readers > loader.readers:
             self.settings["readers"] = readers
         if prefetch > loader.prefetch:
             self.settings["prefetch"] = prefetch
 
-    def fed(self, steps: int, restarts: bool) -> float | None:
-        loader = replace(self.loader, restarts=restarts)
-        service = self._service(self.size)._replace(in_turns=self._fit[1])
-        return fed_share(loader, self._case.run.gpus, steps, self.size, service)
+    def fed(self, steps: int, is_the_whole_run: bool = True) -> float | None:
+        length = {} if is_the_whole_run else {"epochs": None, "duration": None, "steps": steps}
+        return fed_in_a_run(self._pattern.changed(self.settings | length), self._fitted, steps)
 
     @property
     def tolerance(self) -> float:
         return _AGREES_WITH_A_TAIL if self.has_tail else _AGREES
 
+    def _error(self, storage: StorageModel) -> float:
+        """How far the simulator is from the run's own utilization."""
+        simulated = fed_in_a_run(self._pattern, storage, self._case.times.steps)
+        return math.inf if simulated is None else abs(simulated - self._pace.fed_share)
+
     @cached_property
-    def _fit(self) -> tuple[float, bool]:
-        """How far the model is from the run's own utilization, with the `in_turns` that brings it closest."""
-        case, pace, service = self._case, self._pace, self._service(self._size)
-
-        def error(in_turns: bool) -> float:
-            shared = service._replace(in_turns=in_turns)
-            modelled = fed_share(pace.loader, case.run.gpus, case.times.steps, self._size, shared)
-            return math.inf if modelled is None else abs(modelled - pace.fed_share)
-
-        return min((error(way), way) for way in ((False, True) if service.bandwidth < math.inf else (False,)))
+    def _fitted(self) -> StorageModel:
+        """With the way of sharing the link that explains the run best."""
+        ways = (False, True) if self._storage.bandwidth else (False,)
+        return min((replace(self._storage, in_turns=way) for way in ways), key=self._error)
 
     @property
     def is_sound(self) -> bool:
-        return self._fit[0] <= self.tolerance
+        return self._error(self._fitted) <= self.tolerance
+
+    @property
+    def is_within_the_limits(self) -> bool:
+        """Whether a probe has got as much from the storage as a long run with the remedy would take."""
+        probe = self.ceilings.probe
+        # A slow request can spoil the control, but only a storage that had become quicker flatters the probe.
+        if not (probe and probe.limits) or self.ceilings.control_verdict not in ("alike", "slower"):
+            return False
+        shown = probe.limits.bandwidth
+        return shown is not None and shown.value >= (1 - _SAME) * self.in_a_long_run * self._pace.demand
 
 
 def _trial(case: Case, pace: LoaderPace, setting: str) -> tuple[Probe | None, bool]:
@@ -129,34 +125,36 @@ def _trial(case: Case, pace: LoaderPace, setting: str) -> tuple[Probe | None, bo
         return None, False
     if tried.setting != setting or "gpu.utilization" not in tried.metrics:
         return None, False
-    run = (pace.reads.latency.quantile(0.5), pace.delivered)
+    # Readers that decode leave the storage idle in between, in the control as in the run.
+    rate = case.metrics["read.throughput"] if pace.decode_load >= NOTABLE else pace.delivered
+    run = (pace.reads.latency.quantile(0.5), rate)
     if control_verdict(*run, control.metrics["read.latency_p50"], control.metrics["read.throughput"]) != "alike":
         return None, True
     return tried, False
 
 
-def _promise(case: Case, pace: LoaderPace, remedy: _Remedy) -> tuple[float, bool] | None:
+def _promise(case: Case, pace: LoaderPace, remedy: _Remedy, simulated: float) -> tuple[float, bool] | None:
     """The share of the time without saves in which GPUs will be fed, and whether a probe measured that."""
-    steps = int(case.run.planned.get("steps", case.times.steps))
-    modelled = remedy.fed(steps, pace.loader.restarts)
     tried, has_changed = _trial(case, pace, setting_text(remedy.settings))
-    if modelled is None or (has_changed and pace.load(reads=case.steady) >= 1):
+    if has_changed and pace.load(reads=case.steady) >= 1:
         return None
     if tried is None:
-        return modelled, False
+        return (simulated, False) if remedy.is_within_the_limits else None
     got, tried_steps = tried.metrics["gpu.utilization"], int(tried.metrics["steps"])
-    # With a tail, a few slow requests decide one run, and the model's median of many is the better promise.
-    if (tried_steps == steps and not remedy.has_tail) or abs(got - modelled) <= _SAME:
+    # With a tail, a few slow requests decide one run, and the median of several simulated ones is the better promise.
+    if (tried_steps == _steps(case) and not remedy.has_tail) or abs(got - simulated) <= _SAME:
         return got, bool(tried.fresh)
-    expected = remedy.fed(tried_steps, restarts=False)
-    return (modelled, False) if expected is not None and abs(got - expected) <= remedy.tolerance else None
+    expected = remedy.fed(tried_steps, is_the_whole_run=False)
+    return (simulated, False) if expected is not None and abs(got - expected) <= remedy.tolerance else None
 
 
-def _caveat(pace: LoaderPace, ceilings: Ceilings, remedy: _Remedy) -> str:
+def _steps(case: Case) -> int:
+    return int(case.run.planned.get("steps", case.times.steps))
+
+
+def _caveat(pace: LoaderPace, remedy: _Remedy) -> str:
     caveat = ""
-    if ceilings.limits is None:
-        caveat = " Its figure assumes that the storage can serve more at once, which no probe has shown."
-    elif remedy.in_a_long_run < 1 - WARNING:
+    if remedy.in_a_long_run < 1 - WARNING:
         allowed = format_rate(remedy.in_a_long_run * pace.demand)
         caveat = f" The storage still gives at most {allowed}, so a long run would reach {remedy.in_a_long_run:.0%}."
     if remedy.has_tail:
@@ -164,23 +162,31 @@ def _caveat(pace: LoaderPace, ceilings: Ceilings, remedy: _Remedy) -> str:
     return caveat
 
 
-def _offer(findings: list[Finding], case: Case, pace: LoaderPace, request_size: int | None) -> None:
-    remedy = _Remedy(case, pace, request_size)
+def _change(case: Case, settings: Mapping[str, int | str | bool], fed: float, measured: bool) -> SettingChange:
+    times = case.times
+    utilization = times.compute / (times.compute / fed + times.saving)
+    return SettingChange(set=dict(settings), utilization=utilization, measured=measured and not times.saving)
+
+
+def _offer(answered: list[Finding], case: Case, pace: LoaderPace, remedy: _Remedy) -> None:
     ceilings, settings = remedy.ceilings, remedy.settings
-    answered = [one for one in findings if any(isinstance(one, _ANSWERS[key]) for key in settings)]
     has_changed = ceilings.control_verdict not in (None, "alike") and pace.load(reads=case.steady) >= 1
     has_unknown_ceiling = ceilings.may_be_full or (case.has_named(BandwidthLimit) and ceilings.limits is None)
     if not answered or has_changed or has_unknown_ceiling or remedy.in_a_long_run - pace.fed_share < _WORTH_IT:
         return
-    promise = _promise(case, pace, remedy) if remedy.is_sound else None
-    if promise is None or promise[0] - pace.fed_share < _WORTH_IT:
+    simulated = remedy.fed(_steps(case)) if remedy.is_sound else None
+    if simulated is None or simulated - pace.fed_share < _WORTH_IT:
         return
-    (fed, measured), times = promise, case.times
-    utilization = times.compute / (times.compute / fed + times.saving)
+    promise = _promise(case, pace, remedy, simulated)
+    if promise and promise[0] - pace.fed_share < _WORTH_IT:
+        return
     for finding in answered:
-        finding.change = SettingChange(set=settings, utilization=utilization, measured=measured and not times.saving)
-        finding.remedy = f"Set {setting_text(settings)}.{_caveat(pace, ceilings, remedy)} {finding.remedy}"
-        finding.probes = [*finding.probes, REMEDY]
+        finding.settings, finding.probes = settings, [*finding.probes, LIMITS, REMEDY]
+        if promise:
+            finding.change = _change(case, settings, *promise)
+            finding.remedy = f"Set {setting_text(settings)}.{_caveat(pace, remedy)} {finding.remedy}"
+        else:
+            finding.remedy = f"Try {setting_text(settings)}. {_NOT_SHOWN} {finding.remedy}"
 
 
 def _warm_from_the_start(case: Case) -> None:
@@ -193,32 +199,23 @@ def _warm_from_the_start(case: Case) -> None:
             finding.change = SettingChange(set={"target.cache.prestage": True}, utilization=warm, measured=False)
 
 
-def _more_decoders(finding: Finding, case: Case, pace: LoaderPace) -> None:
-    """The forecast knows no decoding, so this is offered only where requests hardly count."""
-    readers = readers_to_decode(case)
-    if pace.decode_load < NEARLY_ALL_THE_TIME * pace.load() or readers > min(
-        MOST_IN_FLIGHT, pace.loader.steps_per_epoch
-    ):
-        return
-    settings: dict[str, int | str | bool] = {"readers": readers}
-    tried, _ = _trial(case, pace, setting_text(settings))
-    fed, times = tried.metrics["gpu.utilization"] if tried else 1.0, case.times
-    measured = bool(tried and tried.fresh and not times.saving)
-    utilization = times.compute / (times.compute / fed + times.saving)
-    finding.change = SettingChange(set=settings, utilization=utilization, measured=measured)
-    finding.probes = [REMEDY]
-    if tried is None:
-        finding.remedy += " Its figure assumes that the storage can serve more at once, which no probe has shown."
+def _more_decoders(case: Case, pace: LoaderPace, pattern: "TrainingRead") -> None:
+    """Only where requests hardly count."""
+    readers, most = readers_to_decode(case), min(MOST_IN_FLIGHT, pace.loader.steps_per_epoch)
+    if pace.decode_load >= NEARLY_ALL_THE_TIME * pace.load() and readers <= most:
+        remedy = _Remedy(case, pace, pattern)
+        remedy.settings = {"readers": readers}
+        _offer(case.findings_of(DecodeBound), case, pace, remedy)
 
 
-def offer_changes(case: Case, request_size: int | None) -> None:
+def offer_changes(case: Case, pattern: "TrainingRead", request_size: int | None) -> None:
     """`request_size` is None where it does not decide the size of the requests."""
     pace = case.pace
-    # The forecast plays the plain loader only.
+    # A library has settings of its own, which its findings name.
     if pace is None or pace.loader.library:
         return
-    for decoding in case.findings_of(DecodeBound):
-        _more_decoders(decoding, case, pace)
+    if case.has_named(DecodeBound):
+        _more_decoders(case, pace, pattern)
     findings = case.findings_of(*_MODELLED)
     if not findings or pace.decode_load >= NOTABLE or not (case.steady.bytes and case.steady.seconds):
         return
@@ -226,4 +223,7 @@ def offer_changes(case: Case, request_size: int | None) -> None:
         _warm_from_the_start(case)
     # The model knows no other cause, and could not say what is left of one.
     elif sum(finding.waiting for finding in case.named if not isinstance(finding, _MODELLED)) < NOTABLE:
-        _offer(findings, case, pace, request_size)
+        remedy = _Remedy(case, pace, pattern)
+        remedy.choose(request_size)
+        answered = [one for one in findings if any(isinstance(one, _ANSWERS[key]) for key in remedy.settings)]
+        _offer(answered, case, pace, remedy)

@@ -5,7 +5,6 @@ from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
 from iobench.analysis.diagnosis.kinds import TooLittleWork, TooShort
 from iobench.analysis.findings.too_short import FEWEST_STEPS, TOO_SHORT
 from iobench.analysis.hooks import Turn, in_turn
-from iobench.analysis.job.sample import size_of_job
 from iobench.analysis.metrics.catalogue import COLD
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import counted, format_time
@@ -64,14 +63,14 @@ def _in_a_long_run(case: Case, pace: LoaderPace, prefix: str, epochs: list[int] 
         slowdown = max(slowdown, float(pace.reading_seconds.sum()) * pace.demand / reads.bytes)
     lasting = min(times.compute * slowdown, without_saves + run.measurement.steps[0].warm_up)
     kept = times.total / (max(lasting, without_saves) + times.saving)
-    found = {name: metrics[name] * kept for name in (f"{prefix}gpu.utilization", f"{prefix}job.mfu") if name in metrics}
+    found = {f"{prefix}gpu.utilization": metrics[f"{prefix}gpu.utilization"] * kept}
     found[f"{prefix}gpu.data_stall"] = metrics[f"{prefix}gpu.data_stall"] * kept + 1 - kept
     if prefix:
         return found
-    if run.job and (cost := run.job.cost_per_day(size_of_job(run.job, run.workload.saving, run.gpus))):
-        found["job.storage_cost_per_day"] = cost * (1 - found["gpu.utilization"])
-        if "job.lost_cost_per_day" in metrics:
-            found["job.lost_cost_per_day"] = cost - kept * (cost - metrics["job.lost_cost_per_day"])
+    if case.job:
+        fed = times.compute / max(lasting, without_saves)
+        costs = case.job.costs_if_scaled(fed).metrics
+        found |= {name: value for name, value in costs.items() if name != "job.goodput"}
     if "mlperf.au" in metrics:
         # AU leaves out the first wait of every epoch, so each gives a head start.
         found["mlperf.au"] = min(metrics["mlperf.au"], times.compute / lasting)

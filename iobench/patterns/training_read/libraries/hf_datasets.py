@@ -37,6 +37,7 @@ def _reads_of_pyarrow(loading: Loading, shard: int) -> Iterator[Piece]:
 
 class HfDatasets(WholeShards):
     release = "Hugging Face datasets 5.2.0, streaming through s3fs 2026.9.0 and pyarrow 27"
+    looks_up = True
     generated_format = "parquet"
     against_waiting = (
         "With a smaller `default_block_size` in `storage_options` (`library.block_size`), a file's first rows come "

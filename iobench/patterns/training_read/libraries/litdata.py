@@ -5,9 +5,9 @@ thread frees one used chunk's place in each round, so once the window has filled
 """
 
 import asyncio
-import contextlib
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice, tee
 
 from iobench.base.section import Count, Size
@@ -36,27 +36,35 @@ class _Downloader:
         self._reader, self._shards, self._window = reader, shards, window
         # Counts the chunks of the groups that have ended.
         self.announced = Mark(0)
-        self.used = self._freed = 0
-        self.is_over = False
+        # Counts those that the reader is done with, and is infinite once it wants no more.
+        self.used = Mark(0)
+        self._begun = self._freed = 0
 
     def has(self, shard: int) -> bool:
         return self._reader.cache is not None and self._reader.cache.has(shard, self._reader.epoch)
 
     def _free_one(self) -> None:
-        self._freed = min(self.used, self._freed + 1)
+        if self._freed < self.used.value:
+            self._freed += 1
+
+    async def _idle(self) -> None:
+        """Rounds with a full window, up to the first in which a chunk has been used."""
+        gpu, began = self._reader.gpu, self._reader.gpu.now()
+        self._free_one()
+        if self._freed == self._begun - self._window:
+            await self.used.reach(self._freed + 1)
+        await gpu.think(_IDLE_ROUND - (gpu.now() - began) % _IDLE_ROUND)
 
     async def run(self) -> None:
-        begun = 0
-        while not (self.is_over or self._reader.stopped):
-            if room := self._window - (begun - self._freed):
+        while not (self.used.value == math.inf or self._reader.stopped):
+            if room := self._window - (self._begun - self._freed):
                 if not (group := list(islice(self._shards, min(room, _AT_ONCE)))):
                     break
                 await together(self._download(shard) for shard in group if not self.has(shard))
-                begun += len(group)
-                self.announced.rise_to(begun)
+                self._begun += len(group)
+                self.announced.rise_to(self._begun)
             else:
-                self._free_one()
-                await self._reader.gpu.think(_IDLE_ROUND)
+                await self._idle()
             self._free_one()
         self.announced.rise_to(math.inf)
 
@@ -71,10 +79,13 @@ class _Downloader:
             await storage.read((blob, *piece) for piece in split(0, blob.size, FILE_PIECE) if not reader.stopped)
 
     async def wait_for(self, number: int, shard: int) -> None:
-        while self.announced.value <= number and not self.has(shard):
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_AGAIN):
-                    await self.announced.reach(number + 1)
+        if self.announced.value > number or self.has(shard):
+            return
+        ways = (self.announced.reach(number + 1), self._reader.gpu.poll(partial(self.has, shard), _LOOK_AGAIN))
+        async with asyncio.TaskGroup() as group:
+            _, slower = await asyncio.wait(list(map(group.create_task, ways)), return_when=asyncio.FIRST_COMPLETED)
+            for task in slower:
+                task.cancel()
 
 
 class Litdata(LoaderLibrary):
@@ -114,7 +125,7 @@ class Litdata(LoaderLibrary):
         async with asyncio.TaskGroup() as background:
             background.create_task(downloader.run())
             await _use(reader, to_use, downloader)
-            downloader.is_over = True
+            downloader.used.rise_to(math.inf)
 
     def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         data = loading.data
@@ -135,6 +146,7 @@ class Litdata(LoaderLibrary):
             requests_at_once=at_once,
             mean_at_once=of_reader / groups,
             fetches_ahead=ahead,
+            cycle=chunk_bytes / batch_bytes,
             amplification=data.total_bytes / (data.samples * data.streamed_bytes),
         )
 
@@ -150,6 +162,6 @@ async def _use(reader: Reader, chunks: Iterator[tuple[int, int]], downloader: _D
             if not await reader.next_batch():
                 return
         await downloader.wait_for(number, shard)
-        downloader.used = number
+        downloader.used.rise_to(number)
     while await reader.next_batch():
         pass

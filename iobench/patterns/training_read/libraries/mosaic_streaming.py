@@ -7,6 +7,8 @@ next shard that no other has begun.
 import asyncio
 import math
 from collections.abc import Iterator
+from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -46,6 +48,10 @@ class MosaicStreaming(LoaderLibrary):
 
     def _samples_ahead(self, loading: Loading) -> int:
         return self.predownload or _BATCHES_AHEAD * loading.batch_size
+
+    def in_a_long_epoch(self, loading: Loading, as_one: int) -> Self:
+        """Once its first block has come, a shuffle needs one new shard at a time, as the plain order does."""
+        return self.model_copy(update={"predownload": as_one * self._samples_ahead(loading), "shuffle": False})
 
     async def host_cache(self, gpu: Gpu, loading: Loading) -> HostCache:
         return await HostCache.of(gpu, loading, self.cache_limit)
@@ -91,8 +97,7 @@ class MosaicStreaming(LoaderLibrary):
             while is_wanted:
                 for sample, shard in self._needs(reader, reader.batch):
                     taken.rise_to(sample)
-                    while not (reader.cache.has(shard, reader.epoch) or reader.stopped):
-                        await reader.gpu.think(_TICK)
+                    await reader.gpu.poll(partial(_may_go_on, reader, shard), _TICK)
                 # The library counts a sample as taken only once the next is asked for.
                 taken.rise_to((reader.batch + 1) * reader.loading.batch_size - 1)
                 is_wanted = await reader.next_batch()
@@ -124,11 +129,18 @@ class MosaicStreaming(LoaderLibrary):
             head_start=ahead,
             fetches_ahead=ahead,
             shares_shards=not self.shuffle,
+            look_ups=0.0 if loading.is_folder else batch_bytes / shard_bytes,
+            cycle=shard_bytes / batch_bytes / (loading.gpus * loading.readers),
             amplification=data.total_bytes / (data.samples * data.streamed_bytes),
         )
 
     def assumptions(self, loading: Loading) -> list[str]:
         return [cache_assumption("cache_limit", self.cache_limit)]
+
+
+def _may_go_on(reader: Reader, shard: int) -> bool:
+    assert reader.cache
+    return reader.cache.has(shard, reader.epoch) or reader.stopped
 
 
 async def _download(reader: Reader, shard: int) -> None:

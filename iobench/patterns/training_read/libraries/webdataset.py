@@ -46,5 +46,5 @@ class WebDataset(WholeShards):
     def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         traffic = super().traffic(loading, steps)
         if loading.is_folder:
-            return traffic
+            return replace(traffic, cycle=traffic.batches_a_request)
         return replace(traffic, head_start=0, batches_a_request=1.0, streams=True)

@@ -14,6 +14,7 @@ from iobench.patterns.training_read.whole_shards import Fetch, WholeShards, in_b
 
 class WebDatasetOnS3fs(webdataset.WebDataset):
     release = "WebDataset 1.0.2 over s3fs 2026.9.0"
+    looks_up = True
     reads_folders = False
     against_waiting = "With a smaller `default_block_size` in s3fs (`library.block_size`), samples come sooner."
 

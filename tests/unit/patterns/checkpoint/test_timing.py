@@ -128,7 +128,7 @@ def test_a_checkpoint_without_its_marker_is_never_restored(monkeypatch):
         def get(self, key):
             return None if key == "checkpoint-000004.committed" else super().get(key)
 
-    monkeypatch.setattr("tests.support.simulation.SimulatedTarget.stores_bytes", True)
+    monkeypatch.setattr("tests.support.simulation.ScriptedTarget.stores_bytes", True)
     store = Store(objects=Forgetful())
     simulate(checkpoint(size_per_gpu="1kB"), store)
     assert {entry[1][:17] for entry in store.of("read")} == {"checkpoint-000003"}

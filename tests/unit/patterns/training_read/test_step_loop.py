@@ -129,7 +129,9 @@ def test_short_epochs_are_not_blamed_for_stalls_that_a_long_one_would_have():
     # A deeper queue wins nothing in these epochs, and is promised only for a long one.
     assert deeper["metrics"]["gpu.utilization"] == approx(short["metrics"]["gpu.utilization"])
     assert "change" not in short["findings"][0]
-    assert simulate(streaming(steps=256 * 25), taking(1.0))["findings"][0]["change"]["set"] == {"prefetch": 64}
+    assert simulate(streaming(steps=256 * 25), taking(1.0), probes=True)["findings"][0]["change"]["set"] == {
+        "prefetch": 64
+    }
 
 
 @pytest.mark.parametrize(("seconds", "verdict"), [(1.2, "inconclusive"), (0.3, "pass")])

@@ -1,24 +1,25 @@
 """`iobench needs`: from patterns with `job:` to what the job needs, and to a contract that asks for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from iobench.analysis.job.needs import DEFINITIONS, Need, ReadNeed, Unreachable, read_need, save_need, totals
-from iobench.analysis.job.sample import size_of_job
+from iobench.analysis.job.facts import DescribesJob, facts_of
+from iobench.analysis.job.needs import NamedNeed, Need, need_of, totals
+from iobench.analysis.job.spec import Goal
+from iobench.analysis.metrics.catalogue import NEEDS
 from iobench.base.errors import InputError
 from iobench.base.units import counted
 from iobench.commands.given import Given
-from iobench.commands.needs.rehearsal import burst_factor
 from iobench.commands.new_file import write_file
 from iobench.commands.plan import built
 from iobench.config.contracts import TRIAL_GPUS, load_contract
 from iobench.config.writing import Keys, keys_of, to_yaml
-from iobench.patterns.abilities import HasLoader, StatesNeeds
+from iobench.patterns.abilities import StatesNeeds
 from iobench.patterns.composite import Composite
 from iobench.patterns.pattern import BasePattern
 from iobench.results.workload import Workload
-from iobench.runner.planning import goal_of, make_plan
+from iobench.runner.planning import make_plan, requirements_of
 
 # One run cannot tell a slow provider from a slow moment.
 _REPEATS = 3
@@ -33,13 +34,13 @@ class Part:
     pattern: BasePattern
     # Its keys as the user typed them.
     written: Keys
-    need: Need
+    need: NamedNeed
 
 
 def _check(pattern: BasePattern, workload: Workload) -> None:
     if isinstance(pattern, Composite):
         raise InputError(f"{pattern.name}: each of its {pattern.members_key} has its own need; give one's pattern")
-    if workload.loader is None and workload.saving is None:
+    if not isinstance(pattern, DescribesJob):
         raise InputError(
             f"{pattern.name}: no need follows from {pattern.pattern}; give a pattern with a loader or saves"
         )
@@ -47,44 +48,36 @@ def _check(pattern: BasePattern, workload: Workload) -> None:
         raise InputError(f"{pattern.name}: there is no `job:`; add one, as with --set job.gpus=1024")
     if workload.loader and not workload.loader.step_time:
         raise InputError(f"{pattern.name}: steps that take no time can never be fed; set step_time to the job's")
-    if workload.loader and not workload.loader.batch_bytes:
-        raise InputError(f"{pattern.name}: an existing dataset's demand is known only after a look; add --inspect")
 
 
-def _with_bursts(pattern: BasePattern, need: ReadNeed) -> ReadNeed:
-    rehearsal = pattern.rehearsal(need.loader) if isinstance(pattern, HasLoader) else None
-    if rehearsal is None:
-        return need
-    return replace(need, burst_factor=burst_factor(rehearsal, need.mean_rate / need.job_gpus, need.utilization))
-
-
-def need_of(pattern: BasePattern, given: dict[str, Any]) -> Need:
-    """`given` has fields of a Goal. One that is None follows the pattern's `require`, or else is the usual one."""
+def _need(pattern: BasePattern, flags: dict[str, Any]) -> NamedNeed:
+    """`flags` has keys of `job.goal`. One that is None stays as the pattern has it."""
     plan = make_plan(pattern)
     _check(pattern, plan.workload)
-    goal = goal_of(pattern)._replace(**{key: value for key, value in given.items() if value is not None})
-    job, loader, saving = pattern.job, plan.workload.loader, plan.workload.saving
-    assert job
-    job_gpus = size_of_job(job, saving, pattern.gpus)
-    if job_gpus < pattern.gpus:
-        raise InputError(f"{pattern.name}: gpus is more than the job's {job_gpus:,}; lower it, or raise job.gpus")
-    try:
-        reads = _with_bursts(pattern, read_need(loader, job_gpus, goal.utilization)) if loader else None
-        saves = save_need(job, job_gpus, saving, goal) if saving else None
-    except Unreachable as reason:
-        raise InputError(f"{pattern.name}: {reason}") from None
+    assert pattern.job
+    goal = (pattern.job.goal or Goal()).model_copy(update={key: value for key, value in flags.items() if value})
+    job = pattern.job.model_copy(update={"goal": goal})
+    need = need_of(facts_of(pattern, job, pattern.gpus), requirements_of(pattern))
+    if need.problem:
+        raise InputError(f"{pattern.name}: {need.problem}")
     is_on_folders = all(place.target.scheme == "file" for place in pattern.named_targets().values())
-    dataset_bytes = plan.metrics.get("dataset.bytes", 0.0)
-    return Need(pattern.name, job_gpus, goal, reads, saves, dataset_bytes, is_on_folders, plan.assumptions)
+    return NamedNeed(pattern.name, need, is_on_folders, plan.assumptions)
+
+
+def _job_keys(need: Need) -> Keys:
+    """What a trial of any size must be told, so that its result has the same needs."""
+    keys: Keys = {"gpus": need.facts.gpus, "goal": need.goal.model_dump(exclude_defaults=True)}
+    is_the_patterns = need.facts.dataset_bytes and not need.facts.spec.dataset_size
+    return keys | {"dataset_size": need.facts.dataset_bytes} if is_the_patterns else keys
 
 
 def _tests(part: Part, gpus: int | None, is_named: bool) -> list[Keys]:
-    pattern, need = part.pattern, part.need
+    pattern, need = part.pattern, part.need.need
     gpus = gpus or pattern.gpus
-    if gpus > need.job_gpus:
-        raise InputError(f"--gpus: the job has only {counted(need.job_gpus, 'GPU')}; give fewer, or raise job.gpus")
+    if gpus > need.facts.gpus:
+        raise InputError(f"--gpus: the job has only {counted(need.facts.gpus, 'GPU')}; give fewer, or raise job.gpus")
     keys = {key: value for key, value in keys_of(pattern, part.written, False).items() if key not in _NOT_CARRIED_OVER}
-    keys |= {"gpus": gpus, "job": keys["job"] | {"gpus": need.job_gpus}}
+    keys |= {"gpus": gpus, "job": keys["job"] | _job_keys(need)}
     tests = pattern.need_tests(keys, gpus, need) if isinstance(pattern, StatesNeeds) else []
     if not tests:
         raise InputError(f"{pattern.name}: iobench cannot write a contract for {pattern.pattern}; leave out --out")
@@ -99,11 +92,9 @@ def _tests(part: Part, gpus: int | None, is_named: bool) -> list[Keys]:
     ]
 
 
-def _description(needs: Sequence[Need]) -> str:
-    amounts = (
-        f"{DEFINITIONS[name].title}: {DEFINITIONS[name].format(value)}." for name, value in totals(needs).items()
-    )
-    sizes = " and ".join(dict.fromkeys(counted(need.job_gpus, "GPU") for need in needs))
+def _description(needs: Sequence[NamedNeed]) -> str:
+    amounts = (f"{NEEDS[name].title}: {NEEDS[name].format(value)}." for name, value in totals(needs).items())
+    sizes = " and ".join(dict.fromkeys(counted(one.need.facts.gpus, "GPU") for one in needs))
     return f"The tests ask for the trial's share of these totals, which the job needs on {sizes}. {' '.join(amounts)}"
 
 
@@ -127,12 +118,12 @@ def contract_for(parts: Sequence[Part], gpus: int | None) -> Keys:
 
 def needs(
     patterns: Sequence[Given], goal: dict[str, Any], inspect: bool, gpus: int | None = None, out: str | None = None
-) -> list[Need]:
+) -> list[NamedNeed]:
     """With `out`, that new file gets the contract for a trial on `gpus`."""
     parts = []
     for given in patterns:
         pattern = built(source := given.pattern(), inspect)
-        parts.append(Part(pattern, source.written_out().data, need_of(pattern, goal)))
+        parts.append(Part(pattern, source.written_out().data, _need(pattern, goal)))
     if out is not None:
         write_file(out, to_yaml(contract_for(parts, gpus), "What the job needs from its storage, with no margin"))
     return [part.need for part in parts]

@@ -1,0 +1,65 @@
+"""Fits the simulator's model of a storage to a run's requests, and to the limits that a probe found."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.diagnosis.ceilings import Ceilings
+from iobench.analysis.diagnosis.slowness import tail_of
+from iobench.results.measured.histogram import Histogram, value_of
+from iobench.results.measured.measurement import Tally
+from iobench.results.storage_model import StorageModel
+
+# Requests cannot have queued for long if the storage serves all that are in flight in this share of one's time.
+_TOO_QUICK_TO_QUEUE = 0.3
+# They did queue if they waited this many times as long as the probe's lone ones.
+_QUEUED = 1.5
+# So many of a histogram's bins, which span a tenth, make one wait of the model.
+_BINS_A_WAIT = 5
+
+
+def _waits(times: Histogram, wait_for: Callable[[float], float]) -> tuple[tuple[float, float], ...]:
+    counts, seconds = defaultdict[int, int](int), defaultdict[int, float](float)
+    for bin_, count in sorted(times.counts.items()):
+        counts[bin_ // _BINS_A_WAIT] += count
+        seconds[bin_ // _BINS_A_WAIT] += count * max(0.0, wait_for(value_of(bin_)))
+    shares = defaultdict[float, float](float)
+    for group, count in counts.items():
+        shares[seconds[group] / count] += count / times.count
+    return tuple(shares.items())
+
+
+def _mean(times: Histogram) -> float:
+    return times.above(0.0)[1] / times.count
+
+
+def fitted_storage(case: Case, ceilings: Ceilings, requests: Tally) -> StorageModel:
+    """Without limits, all of a request's time is taken for its wait, which holds only for the run's own load."""
+    limits = ceilings.limits
+    alone = limits and limits.last("stream")
+    if not (limits and limits.latency and alone):
+        return StorageModel(_waits(requests.latency, float))
+    answer, size = min(limits.latency.value, alone.latency), requests.mean_size
+    transfer = (alone.latency - answer) * size / alone.size
+    may_queue = ceilings.demand.in_flight * size / ceilings.capacity >= _TOO_QUICK_TO_QUEUE * requests.mean_latency
+    # A streamed request lasts for as long as its reader takes over it.
+    is_streamed, first_byte = bool(case.pace and case.pace.loader.streams), requests.first_byte
+    if first_byte.counts and not is_streamed:
+        in_the_run = max(0.0, _mean(requests.latency) - _mean(first_byte))
+        transfer = min(transfer, in_the_run) if may_queue else in_the_run
+    elif not is_streamed:
+        transfer = min(transfer, requests.latency.quantile(0.0))
+    times, in_transfer = (first_byte, 0.0) if first_byte.counts else (requests.latency, transfer)
+    if is_streamed and not first_byte.counts:
+        waits: tuple[tuple[float, float], ...] = ((answer, 1.0),)
+    elif may_queue and times.quantile(0.5) > _QUEUED * (answer + in_transfer):
+        # The model makes its own queues, so only the slow requests' extra is taken from the run.
+        tail = tail_of(case, requests)
+        waits = _waits(tail.times, lambda seconds: answer + (seconds - tail.typical) * (seconds > tail.limit))
+    else:
+        waits = _waits(times, lambda seconds: seconds - in_transfer)
+    bandwidth, request_rate = (
+        None if rate == math.inf else rate for rate in (ceilings.bandwidth, ceilings.request_rate)
+    )
+    return StorageModel(waits, size / transfer if transfer else None, bandwidth, request_rate)

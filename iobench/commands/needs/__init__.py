@@ -1,1 +1,0 @@
-"""`iobench needs`."""

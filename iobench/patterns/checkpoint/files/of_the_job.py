@@ -1,0 +1,189 @@
+"""A library's files in the whole job, from one GPU of each kind."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from iobench.analysis.job.facts import SmallRequests, Transfer, Transfers
+from iobench.base.units import GIB
+from iobench.engine.gpu import Gpu
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.target import Target
+from iobench.engine.runtime import together
+from iobench.engine.simulation.simulator import Simulator
+from iobench.patterns.checkpoint.files import one_gpu
+from iobench.patterns.checkpoint.files.base import JobFiles
+from iobench.patterns.checkpoint.files.holdings import Holding, deal, replicated_tensors, sharded_tensors
+from iobench.patterns.checkpoint.library import CheckpointLibrary, SavedFile, Upload
+from iobench.patterns.checkpoint.whole_job import Stage, WholeJob
+from iobench.patterns.imitation import reads, tensors
+from iobench.patterns.imitation.cpu import Cpu
+from iobench.patterns.imitation.reads import Round
+from iobench.patterns.imitation.storage_kinds import is_folder
+from iobench.patterns.imitation.tensors import Cut, Tensor
+from iobench.results.storage_model import StorageModel
+
+# So many take about a second to simulate. Beyond that, none of a library's work is taken to overlap its requests.
+_MOST_SIMULATED_REQUESTS = 20_000
+
+
+class _Kind(NamedTuple):
+    """GPUs that hold alike tensors."""
+
+    gpus: float
+    holders: int
+    # Of each GPU, and of each holder.
+    sharded: Holding
+    replicated: Holding
+    # The holder's tensors, as they are dealt to the replicas that write them.
+    dealt: list[list[Tensor]]
+
+    @property
+    def heaviest(self) -> Holding:
+        most = max(self.dealt, key=lambda pieces: sum(piece.size for piece in pieces), default=[])
+        return Holding((*most, *self.sharded.tensors))
+
+
+class _Reads(NamedTuple):
+    """One restorer's."""
+
+    sharded: list[Round]
+    replicated: list[Round]
+
+
+def _size(rounds: list[Round]) -> int:
+    return sum(fetch.length for fetch in reads.fetches(rounds))
+
+
+def _count(rounds: list[Round]) -> int:
+    return sum(1 for _ in reads.fetches(rounds))
+
+
+class LibraryJobFiles(JobFiles):
+    def __init__(self, library: CheckpointLibrary, job: WholeJob, is_gathered: bool, gpus_on_a_node: int) -> None:
+        self._library, self._job, self._is_gathered, self._gpus_on_a_node = library, job, is_gathered, gpus_on_a_node
+        self._kinds = [self._gathered()] if is_gathered else list(map(self._kind_of, job.stages))
+        self._heaviest = max((kind.heaviest for kind in self._kinds), key=lambda holding: holding.size)
+        self._reads = lru_cache(self._work_out_reads)
+
+    def _kind_of(self, stage: Stage) -> _Kind:
+        model = self._job.model
+        if model is None:
+            return _Kind(stage.gpus, 1, Holding(tuple(tensors.assumed(math.ceil(stage.sharded)))), Holding(()), [])
+        sharded = sharded_tensors(model, Cut(stage.number, model.pipeline_parallel / self._job.gpus, 1.0))
+        replicated = replicated_tensors(model, Cut(stage.number, 1 / model.tensor_parallel, 1.0))
+        writers = min(len(replicated), round(stage.gpus / stage.holders) if self._library.spreads_replicas else 1)
+        dealt = list(deal(replicated, list(range(writers))).values())
+        return _Kind(stage.gpus, stage.holders, Holding(tuple(sharded)), Holding(tuple(replicated)), dealt)
+
+    def _gathered(self) -> _Kind:
+        model, total, whole = self._job.model, self._job.state_bytes, Cut(None, 1.0, 1.0)
+        if model:
+            sharded, replicated = sharded_tensors(model, whole), replicated_tensors(model, whole)
+        else:
+            # Gathering makes the tensors larger, and not more.
+            few = tensors.assumed(min(GIB, math.ceil(total)))
+            sharded, replicated = [tensor._replace(size=math.ceil(total / len(few))) for tensor in few], []
+        return _Kind(1, 1, Holding(tuple(sharded)), Holding(tuple(replicated)), [replicated] if replicated else [])
+
+    @cached_property
+    def _pieces(self) -> int:
+        counts = (
+            one.gpus * len(one.sharded.tensors) + one.holders * len(one.replicated.tensors) for one in self._kinds
+        )
+        return round(sum(counts))
+
+    @cached_property
+    def _index_size(self) -> int:
+        names = {tensor.name for kind in self._kinds for tensor in (*kind.sharded.tensors, *kind.replicated.tensors)}
+        return self._library.index_size(len(names), self._pieces)
+
+    @property
+    def _shards_read(self) -> float:
+        """By a restorer, on average. It reads a whole piece to use any part of it."""
+        ratio = self._job.resharding
+        return 1.0 if self._is_gathered else (ratio.numerator + ratio.denominator - 1) / ratio.numerator
+
+    def _rounds(self, holding: Holding, of_replicated: bool, on_folder: bool) -> list[Round]:
+        found = []
+        for file in self._library.files(holding.tensors):
+            blob = Blob("", file.size)
+            found += one_gpu.rounds_of(self._library, file, blob, not of_replicated, of_replicated, on_folder)
+        return found
+
+    def _work_out_reads(self, on_folder: bool) -> list[_Reads]:
+        """For each kind."""
+        found = []
+        for kind in self._kinds:
+            # A read-ahead runs on into the writer's own tensors, of which only the size matters.
+            rest = [Tensor("", kind.sharded.size)] if kind.sharded.size else []
+            of_writers = (self._rounds(Holding((*pieces, *rest)), True, on_folder) for pieces in kind.dealt)
+            replicated = [one for rounds in of_writers for one in rounds]
+            found.append(_Reads(self._rounds(kind.sharded, False, on_folder), replicated))
+        return found
+
+    def _longest_reads(self, on_folder: bool) -> list[Round]:
+        shards = math.ceil(self._shards_read)
+        return max((shards * own.sharded + own.replicated for own in self._reads(on_folder)), key=_size)
+
+    def staging_time(self) -> float:
+        return one_gpu.staging_time(self._library, self._heaviest)
+
+    def transfers(self, target: Target) -> Transfers:
+        return Transfers(self._save(target), self._restore(is_folder(target.spec)))
+
+    def _files(self, target: Target) -> Iterator[tuple[float, SavedFile, Upload]]:
+        """Each with how many there are of it."""
+        for kind in self._kinds:
+            for writers, holding in ((kind.gpus, kind.sharded), (kind.holders, kind.replicated)):
+                for file in one_gpu.files_of(self._library, holding):
+                    yield writers, file, one_gpu.upload_of(self._library, file, target)
+
+    def small_requests(self, target: Target) -> SmallRequests:
+        files, (look_ups, listings) = list(self._files(target)), self._library.looks_before_saving
+        objects = sum(count for count, _, _ in files) + (self._index_size > 0)
+        uploads = sum(count for count, _, upload in files if upload.is_multipart)
+        return SmallRequests(objects, uploads, look_ups * self._job.gpus, listings * self._job.gpus)
+
+    def _save(self, target: Target) -> Transfer:
+        library, files = self._library, list(self._files(target))
+        stored = sum(count * file.size for count, file, _ in files) + self._index_size
+        requests = sum(count * len(upload.parts) for count, _, upload in files) + (self._index_size > 0)
+        own_time = one_gpu.saving_time(library, self._heaviest, is_folder(target.spec))
+        return Transfer(stored, requests, self._heaviest.size, own_time, library.planning_times(self._pieces)[0])
+
+    def _restore(self, on_folder: bool) -> Transfer:
+        job, fetched, requests = self._job, 0.0, 0.0
+        for kind, own in zip(self._kinds, self._reads(on_folder), strict=True):
+            restorers = job.restorers * (1.0 if self._is_gathered else kind.gpus / job.gpus)
+            shards = 1.0 if self._is_gathered else restorers * self._shards_read
+            fetched += shards * _size(own.sharded) + restorers * _size(own.replicated)
+            requests += shards * _count(own.sharded) + restorers * _count(own.replicated)
+        # On a folder, one host reads the index once for all its GPUs.
+        index_bytes = self._index_size / (self._gpus_on_a_node if on_folder else 1)
+        longest, planning = self._longest_reads(on_folder), self._library.planning_times(self._pieces)[1]
+        fetched += job.restorers * index_bytes
+        return Transfer(fetched, requests, _size(longest) + index_bytes, reads.cpu_time(longest), planning)
+
+    def added_by_library(self, target: Target, write_rate: float, restore_rate: float) -> tuple[float, float]:
+        """The GPU that has most is simulated, on as much of the link as it has of the bytes."""
+        library, (save, restore) = self._library, self.transfers(target)
+        files, rounds = one_gpu.files_of(library, self._heaviest), self._longest_reads(is_folder(target.spec))
+        if save.requests * save.most_bytes / save.bytes + _count(rounds) > _MOST_SIMULATED_REQUESTS:
+            return save.own_time, restore.own_time
+
+        async def write(gpu: Gpu) -> float:
+            storage = gpu.storage_for()
+            cpu = Cpu(storage.target.runtime)
+            await together(one_gpu.write_file(library, one, Blob("x", one.size), storage, None, cpu) for one in files)
+            return gpu.run_time
+
+        async def read(gpu: Gpu) -> float:
+            await reads.carry_out(rounds, gpu.storage_for, Cpu(gpu.storage_for().target.runtime))
+            return gpu.run_time
+
+        writing, reading = save.bytes / write_rate, restore.bytes / restore_rate
+        (saved,) = Simulator(target, StorageModel(bandwidth=sum(one.size for one in files) / writing)).run(write)
+        (restored,) = Simulator(target, StorageModel(bandwidth=_size(rounds) / reading)).run(read)
+        return max(0.0, saved - writing), max(0.0, restored - reading)

@@ -1,0 +1,68 @@
+"""What a library does with one GPU's tensors, be that GPU a trial's or the job's."""
+
+from functools import lru_cache
+
+from iobench.engine.io.payload import Blob
+from iobench.engine.io.storage import Storage
+from iobench.engine.io.target import Target
+from iobench.engine.runtime import for_each
+from iobench.patterns.checkpoint.files.holdings import Holding
+from iobench.patterns.checkpoint.library import CheckpointLibrary, SavedFile, Upload, Work
+from iobench.patterns.datasets.shards import split
+from iobench.patterns.imitation.cpu import Cpu
+from iobench.patterns.imitation.reads import Round
+from iobench.patterns.imitation.storage_kinds import is_folder
+
+
+@lru_cache(maxsize=64)
+def files_of(library: CheckpointLibrary, holding: Holding) -> list[SavedFile]:
+    return library.files(holding.tensors)
+
+
+def staging_time(library: CheckpointLibrary, holding: Holding) -> float:
+    return Work(library.staging_tensor_time, library.host_copy_rate).seconds(len(holding.tensors), holding.size)
+
+
+def saving_time(library: CheckpointLibrary, holding: Holding, on_folder: bool) -> float:
+    return Work(library.save_tensor_time, library.rates(on_folder).save).seconds(len(holding.tensors), holding.size)
+
+
+def upload_of(library: CheckpointLibrary, file: SavedFile, target: Target) -> Upload:
+    if is_folder(target.spec):
+        return Upload(list(split(0, file.size, target.part_size(file.size))))
+    return library.upload(file)
+
+
+def rounds_of(
+    library: CheckpointLibrary, file: SavedFile, blob: Blob, sharded: bool, replicated: bool, on_folder: bool
+) -> list[Round]:
+    """The reads of the file's sharded tensors, of its replicated ones, or of both."""
+    archives = [archive for archive in file.archives if (replicated if archive.is_replicated else sharded)]
+    read = library.read_from_folder if on_folder else library.download
+    return read(blob, archives, Work(library.restore_tensor_time, library.rates(on_folder).restore)) if archives else []
+
+
+async def write_file(
+    library: CheckpointLibrary, file: SavedFile, blob: Blob, storage: Storage, source: Storage | None, cpu: Cpu
+) -> None:
+    plan = upload_of(library, file, storage.target)
+    work = Work(library.save_tensor_time, library.rates(is_folder(storage.target.spec)).save)
+
+    async def serialize(offset: int, length: int) -> None:
+        await cpu.work(work.seconds(file.tensors_in(offset, length), length))
+
+    if not plan.is_multipart:
+        await serialize(0, blob.size)
+        await storage.write(blob, part_size=blob.size, source=source)
+        return
+    upload = await storage.begin(blob, plan.parts[0][1])
+    receipts = [""] * len(plan.parts)
+
+    async def send(numbered: tuple[int, tuple[int, int]]) -> None:
+        index, (offset, length) = numbered
+        await serialize(offset, length)
+        receipts[index] = await storage.write_part(blob, upload, index, offset, length, source)
+
+    await for_each(enumerate(plan.parts), send, min(plan.at_once, len(plan.parts)))
+    await storage.flush(upload)
+    await storage.complete(upload, receipts)
