@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
-from iobench.analysis.diagnosis.kinds import ClientBound, PageCache, TooShort, UnseenCache
+from iobench.analysis.diagnosis.kinds import ClientBound, Outage, PageCache, TooShort, UnseenCache
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.analysis.run import Run
+from iobench.results.measured.histogram import Histogram
 from iobench.results.measured.measurement import (
     LATE_ELSEWHERE,
     LATE_IN_REQUESTS,
+    SHORTEST_OUTAGE,
     Flow,
     Request,
     Role,
@@ -29,7 +31,9 @@ MUCH_IN_RAM = 0.2
 # Footers, indexes and rounding stay below this many bytes fetched for each one used.
 AMPLIFIED = 1.5
 SAVE_ROLES = (Role.BLOCKED, Role.SAVE, Role.DRAIN, Role.RESTORE)
-_ONLY_DOUBTING = (ClientBound, PageCache, UnseenCache, TooShort)
+# A request that was held up took at least this many times as long as is usual.
+_HELD = 4
+_ONLY_DOUBTING = (ClientBound, Outage, PageCache, UnseenCache, TooShort)
 
 
 class Loss(NamedTuple):
@@ -152,6 +156,13 @@ class Case:
         whole = self.times.total if self.paced else self.metrics["elapsed"]
         share = min(1.0, length_of(joined(standstills)) / (whole * sum(loss))) if whole and sum(loss) else 1.0
         return Loss(share * loss.waiting, share * loss.saving)
+
+    def held_from(self, times: Histogram) -> float:
+        """A request that took longer was held up by an outage or a pause, and says nothing of others like it."""
+        standstills = [end - start for start, end in self.run.measurement.pauses]
+        if self.has_named(Outage):
+            standstills.append(SHORTEST_OUTAGE)
+        return max(min(standstills, default=math.inf) / 2, _HELD * times.quantile(0.5))
 
     def lost_in(self, stretches: Sequence[Stretch]) -> Loss:
         """What these stretches cost, beyond what as much of the rest of the run did."""

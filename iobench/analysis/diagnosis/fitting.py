@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings
@@ -34,6 +35,16 @@ def _mean(times: Histogram) -> float:
     return times.above(0.0)[1] / times.count
 
 
+def without_standstills(case: Case, requests: Tally) -> Tally:
+    """An outage stops any number of GPUs just once, where slow requests meet more GPUs more often."""
+
+    def usual(times: Histogram) -> Histogram:
+        held = case.held_from(times)
+        return Histogram({bin_: count for bin_, count in times.counts.items() if value_of(bin_) <= held}, times.maximum)
+
+    return replace(requests, latency=usual(requests.latency), first_byte=usual(requests.first_byte))
+
+
 def fitted_storage(case: Case, ceilings: Ceilings, requests: Tally) -> StorageModel:
     """Without limits, all of a request's time is taken for its wait, which holds only for the run's own load."""
     limits = ceilings.limits
@@ -42,7 +53,7 @@ def fitted_storage(case: Case, ceilings: Ceilings, requests: Tally) -> StorageMo
         return StorageModel(_waits(requests.latency, float))
     answer, size = min(limits.latency.value, alone.latency), requests.mean_size
     transfer = (alone.latency - answer) * size / alone.size
-    may_queue = ceilings.demand.in_flight * size / ceilings.capacity >= _TOO_QUICK_TO_QUEUE * requests.mean_latency
+    may_queue = ceilings.demand.in_flight * size / ceilings.capacity >= _TOO_QUICK_TO_QUEUE * _mean(requests.latency)
     # A streamed request lasts for as long as its reader takes over it.
     is_streamed, first_byte = bool(case.pace and case.pace.loader.streams), requests.first_byte
     if first_byte.counts and not is_streamed:

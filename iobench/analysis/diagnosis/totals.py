@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings, demand_of, flat_out, in_pieces
-from iobench.analysis.diagnosis.fitting import fitted_storage
+from iobench.analysis.diagnosis.fitting import fitted_storage, without_standstills
 from iobench.engine.load_test.limit_search import QUEUEING, Demand
 from iobench.results.measured.measurement import Role, Tally
 from iobench.results.network import FULL_LINK, HostNetwork
@@ -67,7 +67,7 @@ def fills_the_hosts_links(networks: Iterable[HostNetwork], operation: str, rate:
 def _probed(case: Case, load: Load, ceilings: Ceilings, rate: float, unqueued: int = 0) -> ProbedStorage:
     demand = load.demand
     is_the_loaders = case.pace and (demand.operation, demand.place) == ("read", "target")
-    model = fitted_storage(case, ceilings, case.feed) if is_the_loaders else StorageModel()
+    model = fitted_storage(case, ceilings, without_standstills(case, case.feed)) if is_the_loaders else StorageModel()
     return ProbedStorage(
         place=demand.place,
         operation=demand.operation,

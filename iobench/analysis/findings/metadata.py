@@ -2,20 +2,18 @@
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import NOTABLE, Finding
-from iobench.analysis.diagnosis.kinds import MetadataBound, Outage
+from iobench.analysis.diagnosis.kinds import MetadataBound
 from iobench.analysis.diagnosis.probes import LIMITS
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import format_time
-from iobench.results.measured.measurement import MAIN_PHASE, SHORTEST_OUTAGE, Role, Tally, merged
+from iobench.results.measured.measurement import MAIN_PHASE, Role, Tally, merged
 
 LOOK_UPS = ("stat", "miss", "open", "list")
 # At this, the 2,339 look-ups of `import torch` take over ten seconds.
 _SLOW_LOOK_UP = 0.005
 # The share of all request time from which look-ups are worth naming: where steps wait for them, and otherwise.
 _MOST_OF_THE_TIME, _MUCH_OF_THE_TIME = 0.5, 0.3
-# A request that was held up took at least this many times as long as is usual.
-_HELD = 4
 
 
 def _finding(case: Case, evidence: str, lost: float) -> Finding:
@@ -27,13 +25,7 @@ def _finding(case: Case, evidence: str, lost: float) -> Finding:
 
 def _seconds(case: Case, requests: Tally) -> float:
     """Without the requests that an outage or a pause held up, whatever their kind."""
-    standstills = [end - start for start, end in case.run.measurement.pauses]
-    if case.has_named(Outage):
-        standstills.append(SHORTEST_OUTAGE)
-    if not standstills:
-        return requests.seconds
-    held = max(min(standstills) / 2, _HELD * requests.latency.quantile(0.5))
-    return max(0.0, requests.seconds - requests.latency.above(held)[1])
+    return max(0.0, requests.seconds - requests.latency.above(case.held_from(requests.latency))[1])
 
 
 def _in_a_loader(case: Case, pace: LoaderPace) -> Finding | None:

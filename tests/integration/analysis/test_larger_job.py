@@ -45,6 +45,12 @@ def test_two_gpus_and_their_probes_say_what_16_get(storage):
     assert whole < 0.9 and trial["metrics"]["job.utilization_unscaled"] == approx(whole, abs=within)
 
 
+def test_an_outage_in_the_trial_does_not_come_more_often_for_more_gpus():
+    store = Store(limited(bandwidth=100e6, extra=lambda key, now: 7 - now if 4 <= now < 7 else 0.0))
+    metrics = simulate(Job().pattern(job={"gpus": 16}), store, probes=True)["metrics"]
+    assert metrics["job.utilization_unscaled"] == approx(metrics["gpu.utilization"]) == approx(12 / 15, abs=0.02)
+
+
 def test_a_job_that_the_storage_has_room_for_loses_nothing_more():
     trial = simulate(Job().pattern(job={"gpus": 16} | PRICED), Store(limited(bandwidth=100e6)), probes=True)
     assert trial["metrics"]["job.lost_cost_per_day_unscaled"] == approx(0, abs=1)
