@@ -7,8 +7,10 @@ from iobench.analysis.compare.noise import Noise, students_t
 
 # A difference that not even so many repeats would show is too small to matter beside the storage's own changes.
 _MOST_REPEATS = 30
-# A tie takes so many repeats, or else a noise that could hide no more than this share of a figure.
-_ENOUGH_REPEATS, _NARROW = 3, 0.25
+# Figures further apart than this share of the higher one may matter even then, so far more repeats are tried.
+_NEAR, _MOST_REPEATS_IF_FAR = 0.25, 1000
+# A tie takes so many repeats, or else a noise that could hide no more than a near figure.
+_ENOUGH_REPEATS = 3
 
 
 class Estimate(NamedTuple):
@@ -40,8 +42,9 @@ def difference(low: Estimate, high: Estimate) -> Difference:
         return Difference(False, max(_ENOUGH_REPEATS, repeats + 1))
     if apart > (band := _band(low, high)):
         return Difference(True)
-    counts = range(repeats + 1, _MOST_REPEATS + 1)
-    if needed := next((count for count in counts if apart > _band(low, high, count / repeats)), None):
+    most = _MOST_REPEATS if apart <= _NEAR * high.value else _MOST_REPEATS_IF_FAR
+    counts = range(repeats + 1, most + 1)
+    if needed := next((more for more in counts if apart > _band(low, high, more / repeats)), None):
         return Difference(False, needed)
-    is_a_tie = repeats >= _ENOUGH_REPEATS or band <= _NARROW * high.value
+    is_a_tie = repeats >= _ENOUGH_REPEATS or band <= _NEAR * high.value
     return Difference(False, None if is_a_tie else _ENOUGH_REPEATS)

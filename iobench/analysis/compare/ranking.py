@@ -76,7 +76,7 @@ def _entry(name: str, result: LoadedResult, catalogue: Catalogue) -> _Entry:
     goodput, saving = _lowest(list(samples.values()), lambda sample: sample.metrics.get(_GOODPUT))
     sources = ((reading, _UTILIZATION), (saving, _GOODPUT))
     noises = list(filter(None, (_noise(sample, name) for sample, name in sources if sample)))
-    costs = summary.costs if summary.is_complete else None
+    costs = summary.costs.trusted if summary.costs and summary.is_complete else None
     if costs:
         # The figures beside its money are those that the money follows from.
         utilization, goodput = costs.scaled.fed, costs.metrics.get(_GOODPUT)

@@ -33,7 +33,7 @@ AMPLIFIED = 1.5
 SAVE_ROLES = (Role.BLOCKED, Role.SAVE, Role.DRAIN, Role.RESTORE)
 # A request that was held up took at least this many times as long as is usual.
 _HELD = 4
-_ONLY_DOUBTING = (ClientBound, Outage, PageCache, UnseenCache, TooShort)
+_ONLY_DOUBTING = (ClientBound, PageCache, UnseenCache, TooShort)
 
 
 class Loss(NamedTuple):

@@ -87,10 +87,12 @@ def from_the_diagnosis(case: Case, load: Load) -> ProbedStorage | None:
 
 
 def from_a_probe(case: Case, load: Load, probe: Probe) -> ProbedStorage | None:
-    """None unless it met the storage that the run met."""
+    """None unless it met the storage that the run met. The probe then gets that as its problem."""
     ceilings = Ceilings(case, load.requests, load.for_the_job(case), probe)
     top = ceilings.limits and ceilings.limits.last("bandwidth")
-    if not (top and ceilings.control and probe.fresh):
+    if not (top and ceilings.control):
+        if ceilings.control_verdict in ("quicker", "slower"):
+            probe.problem = f"the storage was {ceilings.control_verdict} in it than in the run"
         return None
     has_queued = top.quick_latency >= QUEUEING * ceilings.control.quick_latency
     # The last level is the longest, and has spent any credit that a limiter had saved up.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from iobench.analysis.checks import Requirement
 from iobench.analysis.job.designs import compare_designs
 from iobench.analysis.job.goodput import Failures
+from iobench.analysis.job.guarantees import reads_and_saves
 from iobench.analysis.job.model import JobModel
 from iobench.analysis.job.needs import need_of
 from iobench.analysis.job.saves import SaveTimes
@@ -33,6 +34,8 @@ def job_figures(model: JobModel, requirements: Sequence[Requirement], with_needs
     figures = JobFigures(model.costs())
     if with_needs and (facts.loader or facts.saves):
         figures.costs.guarantee = need_of(facts, requirements).guarantee
+        if model.stored and model.stored.guarantee:
+            figures.costs.guarantee = reads_and_saves(model.stored.guarantee, figures.costs.guarantee)
     if saves and failures:
         figures.goodput = compare_designs(facts, saves, model.trial.fed)
         figures.assumptions += [_of_failures(model, failures), *_of_goodput(model, saves)]
@@ -62,6 +65,10 @@ def _of_growth(model: JobModel, costs: JobCosts) -> list[str]:
         f"The job's figures assume that storage scales from the {counted(costs.trial_gpus, 'GPU')} measured to "
         f"{costs.job_gpus:,}, unless they say otherwise."
     ]
+    if model.facts.loader:
+        notes.append(
+            "Where it scales, steps are taken to stall as in the run, though a slow request holds up more GPUs."
+        )
     for probe in model.trial.probed:
         got = f"{format_rate(probe.model.bandwidth or 0)} of {probe.operation}s on {probe.place}"
         if probe.is_full:

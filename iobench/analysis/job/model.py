@@ -32,6 +32,8 @@ class JobModel:
     trial: Trial
     # In place of the trial's.
     given_saves: SaveTimes | None = None
+    # What the run itself found for the same job, where its loader cannot be simulated again.
+    stored: JobCosts | None = None
 
     @cached_property
     def measured_saves(self) -> MeasuredSaves | None:
@@ -99,6 +101,10 @@ class JobModel:
         fed, loader = self.trial.fed, self.facts.loader
         if fed is None or "target" in self.trial.local_places:
             return fed
+        if self.stored and self.stored.unscaled:
+            return self.stored.unscaled.fed
+        if self.stored and self.stored.why_not_unscaled:
+            raise Unknown(self.stored.why_not_unscaled)
         if loader is None:
             raise Unknown("this pattern's steps cannot be simulated")
         probe, gpus = self._probe("target", "read"), self.facts.gpus

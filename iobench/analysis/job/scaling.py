@@ -168,9 +168,11 @@ def project(
         found.text = f"{stops} Set job.gpus for a projection."
         return found
     likely, least, most = (busy_at(rate) if demand else None for rate in estimates)
-    if likely is not None and least is not None and most is not None:
-        found.utilization, found.utilization_range = likely, (least, most)
-        projection = f"{counted(gpus, 'GPU')} would be {likely:.1%} busy ({least:.1%} to {most:.1%})"
+    if likely is not None:
+        found.utilization, projection = likely, f"{counted(gpus, 'GPU')} would be {likely:.1%} busy"
+        if least is not None and most is not None:
+            found.utilization_range = (least, most)
+            projection += f" ({least:.1%} to {most:.1%})"
     else:
         likely_rate, least_rate, most_rate = (format_rate(min(per_gpu, rate / gpus)) for rate in estimates)
         projection = f"each of {counted(gpus, 'GPU')} would get {likely_rate} ({least_rate} to {most_rate})"

@@ -57,7 +57,7 @@ def _with_read_limit(model: JobModel, rate: float) -> JobModel:
     known = probe_of(probed, "target", "read")
     storage = replace(known.model if known else StorageModel(), bandwidth=rate)
     limit = ProbedStorage(place="target", operation="read", model=storage, is_full=True, unqueued_gpus=0)
-    return replace(model, trial=replace(model.trial, probed=[limit, *probed]))
+    return replace(model, trial=replace(model.trial, probed=[limit, *probed]), stored=None)
 
 
 def _limit_of(run: RunSummary, metric: str) -> float | None:
@@ -70,18 +70,22 @@ def _limit_of(run: RunSummary, metric: str) -> float | None:
 
 def add_scaling(summary: SweepSummary, pattern: BasePattern, largest: RunSummary) -> None:
     """`pattern` is that of the largest run."""
-    model, metric, costs = job_model_of(largest, pattern, pattern.job), summary.plotted or "", largest.costs
+    model, metric = job_model_of(largest, pattern, pattern.job), summary.plotted or ""
+    costs = largest.costs.trusted if largest.costs else None
     guarantee = costs.guarantee if costs else None
     if model and not guarantee:
         guarantee = need_of(model.facts, planning.requirements_of(pattern)).guarantee
     job_gpus = model.facts.gpus if model and model.is_larger else (pattern.job or JobSpec()).gpus
 
+    limit = _limit_of(largest, metric)
+
     def busy_at(rate: float) -> float | None:
+        if rate == limit and costs and costs.unscaled:
+            return costs.unscaled.utilization
         on_it = _with_read_limit(model, rate).costs() if model else None
         breakdown = on_it and (on_it.unscaled if model and model.is_larger else on_it.scaled)
         return breakdown.utilization if breakdown else None
 
-    limit = _limit_of(largest, metric)
     scaled = scaling.project(
         summary.points, metric, largest.workload, job_gpus, len(summary.hosts), guarantee, limit, busy_at
     )

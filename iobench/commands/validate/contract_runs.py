@@ -57,7 +57,7 @@ def summary_of_test(name: str, runs: Runs) -> TestSummary:
         headline=finished[0].headline if finished else [],
         metrics={metric: median(run.metrics[metric] for run in finished) for metric in in_all},
         findings=findings_of_repeats([run.findings for run in runs.values()]),
-        costs=median_costs([run.costs for run in finished if run.costs]),
+        costs=median_costs([run.costs.trusted for run in finished if run.costs]),
         assumptions=next((run.assumptions for run in runs.values()), []),
         runs=[_repeat(folder, run) for folder, run in runs.items()],
     )

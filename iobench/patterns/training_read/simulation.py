@@ -173,7 +173,9 @@ class SimulatedLoader(JobLoader):
         played, as_one = self._played(storage, gpus)
         epoch = self._epoch(played, as_one).affordable()
         if epoch.budgets > _MOST_BUDGETS:
-            raise Unknown("the loader has too many batches under way to simulate; lower readers or prefetch")
+            raise Unknown(
+                "too many requests are under way to simulate; lower readers or prefetch, or raise request_size"
+            )
         return epoch.pace(_share_of(storage, played * as_one / gpus))
 
 

@@ -70,6 +70,7 @@ def test_a_probe_that_meets_another_storage_answers_nothing():
     slower = limited(bandwidth=20e6, extra=lambda key, now: 0.5 * (not key.startswith("shard-")))
     trial = simulate(Job().pattern(job={"gpus": 16}), Store(slower), probes=True)
     assert trial["costs"]["unscaled"] is None and len(trial["probes"]) == 1
+    assert "proves nothing: the storage was slower in it than in the run" in text_of(trial)
 
 
 @pytest.mark.parametrize(
