@@ -1,5 +1,6 @@
 """`iobench rank`, on providers whose speed and prices are known."""
 
+import json
 import math
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from iobench.analysis.compare.evidence import Estimate, difference
+from iobench.analysis.compare.noise import Noise
 from iobench.config.contracts import load_contract
 from iobench.config.patterns import open_pattern
 from tests.support.files import call, in_empty_folder, refused  # noqa: F401
@@ -210,3 +213,22 @@ def test_no_offer_is_charged_the_whole_cluster_for_a_limit_that_no_one_measured(
     text = call("rank", provider("a", 40e6), provider("b", 30e6)).out
     (row,) = (line for line in text.splitlines() if "does not grow" in line)
     assert row.count("not known beyond 2 GPUs") == 2
+
+
+def test_stored_totals_that_depended_on_the_trials_size_are_not_ranked():
+    stored = Path(provider("old", 40e6), "summary.json")
+    summary = json.loads(stored.read_text())
+    costs = summary["costs"]
+    del costs["ideal_mfu"], costs["why_not_unscaled"]
+    costs |= {"unscaled": costs["scaled"] | {"stalls": 0.9}, "guarantee": {"read_throughput": 1.0}}
+    stored.write_text(json.dumps(summary))
+    old, new = call("rank", "old", provider("new", 10e6), "--json").json["providers"]
+    assert new["metrics"]["need.read_throughput"] > 1e9 and "job.lost_cost_per_day" in old["metrics"]
+    assert not {"need.read_throughput", "job.utilization_unscaled"} & old["metrics"].keys()
+
+
+@pytest.mark.parametrize(("high", "is_a_tie"), [(105, True), (200, False)])
+def test_three_noisy_repeats_make_a_tie_only_of_near_figures(high, is_a_tie):
+    found = difference(Estimate(100, Noise(150, 2), 3), Estimate(high, Noise(150, 2), 3))
+    assert not found.is_clear and (found.repeats_needed is None) == is_a_tie
+    assert is_a_tie or found.repeats_needed > 30

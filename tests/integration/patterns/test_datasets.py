@@ -157,3 +157,16 @@ def test_all_workers_of_a_host_map_one_index(iobench, tmp_path, monkeypatch):
     task, first, second = wait_until(indexes, "the workers")
     assert task == first == second and len(task) == 1
     finish(process)
+
+
+def test_goodput_keeps_the_reads_that_a_run_found_an_existing_dataset_to_need(iobench, tmp_path):
+    (tmp_path / "data").mkdir()
+    for number in range(8):
+        (tmp_path / f"data/{number}.jpg").write_bytes(bytes(1000))
+    keys = {"gpus": 1, "step_time": "10ms", "checkpoint": {"size_per_gpu": "1MB", "every": 4}}
+    run = iobench.run(reading("data") | keys | {"job": {"gpus": 100, "mttf": "8h"}}, "--out", "result")
+    again, larger = (iobench("goodput", "result", "--json", *flags) for flags in ([], ["--set", "job.gpus=200"]))
+    # At least 95% of 100 GPUs, each with 1,000 bytes in 10 ms.
+    assert again.metrics["need.read_throughput"] == run.metrics["need.read_throughput"] >= 9.5e6
+    assert again.metrics["need.capacity"] == run.metrics["need.capacity"]
+    assert "need.read_throughput" not in larger.metrics
