@@ -55,8 +55,10 @@ def limits_of(run: Run) -> Limits:
     if wait and stream:
         limits.stream_rate = _stream_rate(run, stream, wait)
     bandwidth = max((level.rate for level in levels if level.kind == "bandwidth"), default=0.0)
-    # Many in flight can do whatever one did, even where they get in each other's way.
-    bandwidth = max(bandwidth, stream.rate if stream else 0.0)
+    # A probe, which has a control, pauses between its lone requests. A limiter's credit may then have carried them.
+    if stream and not limits.last("control"):
+        # Many in flight can do whatever one did, even where they get in each other's way.
+        bandwidth = max(bandwidth, stream.rate)
     request_rate = max((level.requests_per_second for level in levels if level.kind == "request-rate"), default=0.0)
     if by_bytes:
         met_other_limit = by_count is not None and by_bytes.requests_per_second >= NEAR_LIMIT * request_rate

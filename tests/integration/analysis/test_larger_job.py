@@ -45,6 +45,24 @@ def test_two_gpus_and_their_probes_say_what_16_get(storage):
     assert whole < 0.9 and trial["metrics"]["job.utilization_unscaled"] == approx(whole, abs=within)
 
 
+def with_credit(rate, seconds):
+    """A link that saves up unused time, so that a lone request after a pause goes through at once."""
+    free = 0.0
+
+    def timing(operation, key, size, now):
+        nonlocal free
+        free = max(free, now - seconds) + size / rate
+        return max(0.001 + size / (50 * rate), free - now)
+
+    return timing
+
+
+def test_a_lone_request_that_spends_a_links_credit_is_not_its_total():
+    trial = simulate(Job(steps=480).pattern(job={"gpus": 16}), Store(with_credit(6e6, 0.1)), probes=True)
+    assert trial["findings"][0]["id"] == "bandwidth-limit"
+    assert trial["metrics"]["job.utilization_unscaled"] == approx(6e6 / (16 * 4e6), rel=0.05)
+
+
 def test_an_outage_in_the_trial_does_not_come_more_often_for_more_gpus():
     store = Store(limited(bandwidth=100e6, extra=lambda key, now: 7 - now if 4 <= now < 7 else 0.0))
     metrics = simulate(Job().pattern(job={"gpus": 16}), store, probes=True)["metrics"]
