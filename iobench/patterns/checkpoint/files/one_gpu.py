@@ -23,8 +23,12 @@ def staging_time(library: CheckpointLibrary, holding: Holding) -> float:
     return Work(library.staging_tensor_time, library.host_copy_rate).seconds(len(holding.tensors), holding.size)
 
 
+def _saving(library: CheckpointLibrary, on_folder: bool) -> Work:
+    return Work(library.save_tensor_time, library.rates(on_folder).save)
+
+
 def saving_time(library: CheckpointLibrary, holding: Holding, on_folder: bool) -> float:
-    return Work(library.save_tensor_time, library.rates(on_folder).save).seconds(len(holding.tensors), holding.size)
+    return _saving(library, on_folder).seconds(len(holding.tensors), holding.size)
 
 
 def upload_of(library: CheckpointLibrary, file: SavedFile, target: Target) -> Upload:
@@ -46,7 +50,7 @@ async def write_file(
     library: CheckpointLibrary, file: SavedFile, blob: Blob, storage: Storage, source: Storage | None, cpu: Cpu
 ) -> None:
     plan = upload_of(library, file, storage.target)
-    work = Work(library.save_tensor_time, library.rates(is_folder(storage.target.spec)).save)
+    work = _saving(library, is_folder(storage.target.spec))
 
     async def serialize(offset: int, length: int) -> None:
         await cpu.work(work.seconds(file.tensors_in(offset, length), length))
