@@ -6,7 +6,15 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from iobench.analysis.diagnosis.kinds import ClientBound, HostLink, OneHost, PageCache, TooShort, UnseenCache
+from iobench.analysis.diagnosis.kinds import (
+    ClientBound,
+    HostLink,
+    ImitationOff,
+    OneHost,
+    PageCache,
+    TooShort,
+    UnseenCache,
+)
 from iobench.analysis.metrics.catalogue import ANY_PLACE, COLD, PERCENTILES, WARM, Catalogue, without_warmth
 from iobench.base.section import nearest, plain_key
 from iobench.results.metric import Metric
@@ -20,6 +28,7 @@ _FEWEST_FOR_ANY_PERCENTILE = 10
 _ONLY_RISING = re.compile(r"requests\.\w+|(read|write)\.(bytes|requests|latency_max)")
 _OF_ONE_REQUEST = re.compile(r"latency_|first_byte_")
 _FOLLOWS_FROM_TIMES = re.compile(r"^(gpu|job)\.|_stall$")
+_OF_REQUESTS = re.compile(r"requests|latency_|first_byte_")
 _ERRORS = "requests.errors"
 
 
@@ -92,14 +101,16 @@ def _too_few_requests(name: str, metrics: Mapping[str, float]) -> str | None:
     return f"a {match[2]} needs {needed:,} requests, and there were {requests:,.0f}" if requests < needed else None
 
 
-def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool) -> str | None:
+def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool, has_code: bool) -> str | None:
     worst = finding.worst_case.get(requirement.name)
     if holds and worst is not None and not requirement.holds(worst):
         return f"the run was too short, and a long one would give about {requirement.metric.format(worst)}"
     if not without_warmth(requirement.name).startswith(tuple(finding.doubts)):
         return None
     if finding.id == ClientBound.id and not holds:
-        return "iobench itself was the limit, so the storage may be faster"
+        return f"{'this host' if has_code else 'iobench itself'} was the limit, so the storage may be faster"
+    if finding.id == ImitationOff.id:
+        return "the crowd's imitation was far off, so the job's pressure may be another"
     if finding.id == HostLink.id and not holds:
         return "a host's own link was the limit, so the storage may be faster"
     if finding.id == TooShort.id and not holds:
@@ -118,6 +129,8 @@ def _not_measured(name: str, summary: Summary) -> str:
     scoped = (f"{member.scope}.{name}" for member in members)
     if of_a_member := next((one for one in scoped if one in summary.metrics), None):
         return f"it is measured only for each job, as {of_a_member}"
+    if summary.code and _OF_REQUESTS.search(name):
+        return "your code's requests are not seen"
     return "this run does not measure it"
 
 
@@ -137,7 +150,8 @@ def _doubt(requirement: Requirement, value: float | None, summary: Summary, is_u
         return None
     if is_unchecked:
         return "a rule that checks the measurement failed"
-    doubts = (_doubt_from(finding, requirement, requirement.holds(value)) for finding in summary.findings)
+    holds, has_code = requirement.holds(value), summary.code is not None
+    doubts = (_doubt_from(finding, requirement, holds, has_code) for finding in summary.findings)
     return next(filter(None, doubts), None)
 
 

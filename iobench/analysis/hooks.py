@@ -25,6 +25,7 @@ class Turn(IntEnum):
     PATTERN = auto()
     OUTSIDE_STORAGE = auto()
     OWN_NETWORK = auto()
+    USERS_CODE = auto()
     SOME_OBJECTS = auto()
     SOME_GPUS = auto()
     SOME_OF_THE_TIME = auto()
@@ -40,6 +41,8 @@ class Turn(IntEnum):
 
 # Rules in these turns can make a clause inconclusive.
 DOUBTING_TURNS = (Turn.CLIENT, Turn.OWN_NETWORK, Turn.CACHES, Turn.TOO_SHORT)
+# General rules in the others judge by single requests, which the user's own code does not show.
+TURNS_FOR_USERS_CODE = (Turn.OWN_NETWORK, Turn.USERS_CODE, Turn.SAVES, Turn.CACHES)
 
 
 def in_turn(turn: Turn) -> Callable[[R], R]:

@@ -67,6 +67,16 @@ class Run:
     def gpus(self) -> int:
         return len(self.hosts)
 
+    @property
+    def stepping_gpus(self) -> int:
+        """Those whose steps are the run's. A crowd's are not."""
+        return self.workload.code.gpus if self.workload.code else self.gpus
+
+    def is_the_codes(self, operation: str) -> bool:
+        """Whether the user's code moved the bytes of the `headline_flows`, so that their requests are not known."""
+        code = self.workload.code
+        return code is not None and (self.workload.hides_requests if operation == "read" else code.saves)
+
     def job_model(self) -> JobModel | None:
         """Once the general metrics are known. None without timed steps or saves."""
         times = self.step_times()

@@ -23,6 +23,7 @@ from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.analysis.run import Run
 from iobench.base.faults import blamed_on
 from iobench.results.document import ReportSection
+from iobench.results.measured.measurement import Role
 from iobench.results.measured.raw import RawRun
 from iobench.results.summary import MeasuredSummary, RunSummary
 
@@ -60,7 +61,7 @@ def measure(run: Run, hooks: AnalysisHooks, guard: Guard) -> None:
     """Fill `run.metrics` with the general metrics and the workload's own."""
     run.metrics = general.general_metrics(run)
     with guard.around("the job's facts"):
-        run.job_facts = facts_of(hooks, run.job, run.gpus)
+        run.job_facts = facts_of(hooks, run.job, run.gpus, run.workload.code)
     with guard.around("the pattern's own metrics"), blamed_on(hooks):
         own = hooks.own_metrics(run)
         run.metrics |= {name: _checked_value(run, name, value) for name, value in own.items()}
@@ -73,11 +74,11 @@ def _sections() -> TypeAdapter[list[ReportSection]]:
 
 def present(summary: MeasuredSummary, run: Run, hooks: AnalysisHooks, guard: Guard) -> None:
     """Give the summary its headline and the workload's own sections, so that it renders without the workload."""
-    if not measured_anything(run.metrics):
+    if not (measured_anything(run.metrics) or (run.workload.code and (run.measurement.steps or run.spans(*Role)))):
         summary.headline = [NOTHING_MEASURED]
         return
     may_be_cached = bool(run.main_target and run.main_target.hidden_cache)
-    summary.headline = general_headline(run.metrics, run.gpus, may_be_cached)
+    summary.headline = general_headline(run.metrics, run.stepping_gpus, may_be_cached)
     with guard.around("the pattern's own headline"):
         summary.headline = hooks.own_headline(run, summary.headline)
     with guard.around("the pattern's own sections"), blamed_on(hooks):

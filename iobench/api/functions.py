@@ -28,6 +28,7 @@ from iobench.runner.output.reopening import open_result
 
 T = TypeVar("T")
 Folder = str | os.PathLike[str]
+File = Folder | None
 # A file, a shipped name or a mapping.
 Source = Folder | Mapping[str, Any]
 # Dotted keys, as `--set` takes them.
@@ -69,16 +70,43 @@ def plan(pattern: Source, settings: Settings = None) -> dict[str, float]:
     return planning.metrics_of(planning.plan(_given(pattern, settings)))
 
 
-def run(pattern: Source, settings: Settings = None, *, out: Folder | None = None, keep: bool = False) -> Result:
+def run(
+    pattern: Source,
+    settings: Settings = None,
+    *,
+    out: Folder | None = None,
+    keep: bool = False,
+    code: File = None,
+    python: File = None,
+) -> Result:
     """What `iobench run` does. A run that fails shows in its status."""
     given = _given(pattern, settings)
-    return _returned(in_session(lambda session: running.run(session, given, _path(out)), keep=keep))
+    return _returned(
+        in_session(
+            lambda session: running.run(session, given, _path(out)), keep=keep, code=_path(code), python=_path(python)
+        )
+    )
 
 
-def validate(contract: Source, settings: Settings = None, *, out: Folder | None = None, keep: bool = False) -> Result:
+def validate(
+    contract: Source,
+    settings: Settings = None,
+    *,
+    out: Folder | None = None,
+    keep: bool = False,
+    code: File = None,
+    python: File = None,
+) -> Result:
     """What `iobench validate` does. The metrics are each test's medians, as `tests.NAME.METRIC`."""
     given = _given(contract, settings)
-    return _returned(in_session(lambda session: validating.validate(session, given, _path(out)), keep=keep))
+    return _returned(
+        in_session(
+            lambda session: validating.validate(session, given, _path(out)),
+            keep=keep,
+            code=_path(code),
+            python=_path(python),
+        )
+    )
 
 
 def _as_written(key: str, values: Iterable[Any]) -> list[str]:
@@ -96,13 +124,22 @@ def sweep(
     max_gpus: bool = False,
     out: Folder | None = None,
     keep: bool = False,
+    code: File = None,
+    python: File = None,
 ) -> Result:
     """What `iobench sweep` does. `vary` has the values to try for each key."""
     if bool(vary) == max_gpus:
         raise InputError("give either vary, such as {'gpus': [2, 4]}, or max_gpus=True")
     grid = {key: _as_written(key, values) for key, values in (vary or {}).items()}
     given = _given(pattern, settings)
-    return _returned(in_session(lambda session: sweeping.sweep(session, given, grid, _path(out)), keep=keep))
+    return _returned(
+        in_session(
+            lambda session: sweeping.sweep(session, given, grid, _path(out)),
+            keep=keep,
+            code=_path(code),
+            python=_path(python),
+        )
+    )
 
 
 def explain(
@@ -131,6 +168,8 @@ def nightly(
     tolerance: float | str = 0.1,
     limits_tolerance: float | str = night.LIMITS_TOLERANCE,
     keep_nights: int | None = None,
+    code: File = None,
+    python: File = None,
 ) -> Result:
     """What `iobench nightly` does. The summary has `comparison` and `changes_began` too, as with `--json`."""
     options = night.NightOptions(
@@ -144,7 +183,7 @@ def nightly(
         _positive("keep_nights", parse_count, keep_nights),
     )
     given = _given(contract, settings)
-    judged = in_session(lambda session: night.nightly(session, given, options))
+    judged = in_session(lambda session: night.nightly(session, given, options), code=_path(code), python=_path(python))
     assert judged
     return _returned(replace(judged.result, summary=judged.as_json()), judged.problem)
 

@@ -23,6 +23,14 @@ class CodeFault(RunError):
         self.trace = trace
 
 
+class UsersFault(RunError):
+    """An exception in the user's own function. Its trace quotes their text, and so is only for the terminal."""
+
+    def __init__(self, message: str, trace: str = "") -> None:
+        super().__init__(message)
+        self.trace = trace
+
+
 class StorageError(RunError):
     """A request failed, and sending it again would not help."""
 

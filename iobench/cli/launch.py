@@ -29,6 +29,8 @@ def launch(
     show: Callable[[T], int],
     keep: bool = False,
     watching: Watching = _UNWATCHED,
+    code: str | None = None,
+    python: str | None = None,
 ) -> int:
     """`show` prints what task 0 got, and gives the exit code. Files are read inside `work`, on task 0."""
     hosts, progress = Hosts(), TerminalProgress()
@@ -38,30 +40,31 @@ def launch(
 
     async def main(session: Session) -> int:
         nonlocal result
-        code = 0
+        status = 0
         try:
+            await hosts.each(session.take_code(code, python))
             outcome = await work(session)
             result = session.result
             if hosts.is_root:
-                code = show(outcome)
+                status = show(outcome)
         except Exception as error:
             hosts.stop(explain(error))
         if hosts.reason:
-            code = hosts.reason.exit_code
+            status = hosts.reason.exit_code
         elif session.left_behind or session.not_saved:
-            code = RunError.exit_code
+            status = RunError.exit_code
         if hosts.is_root or 0 in hosts.lost:
             left_behind = [f"{left}; `iobench clean` can try again" for left in session.left_behind]
             for problem in filter(None, [*left_behind, session.not_saved, hosts.reason]):
                 complain(problem)
         sys.stdout.flush()
-        return (await hosts.gather(code)).get(0, code)
+        return (await hosts.gather(status)).get(0, status)
 
-    code = in_session(main, progress, keep, hosts, arguments())
-    hosts.close(code)
+    status = in_session(main, progress, keep, hosts, arguments())
+    hosts.close(status)
     if result and not isinstance(hosts.reason, Interrupted):
         watching.finish(result, progress)
-    return code
+    return status
 
 
 def showing(as_json: bool) -> Callable[[Result | None], int]:

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import click
 
+from iobench.base.errors import UsersFault
 from iobench.base.redact import redact
+from iobench.base.users_code import set_for_iobench
 from iobench.cli.streams import tolerate_closed_streams
 
 # By task, each command's module and the line that `--help` shows.
@@ -96,6 +98,8 @@ def cli() -> None:
 
 
 def complain(message: object) -> None:
+    if isinstance(message, UsersFault):
+        click.echo(redact(message.trace), err=True, nl=False)
     click.echo(f"iobench: {redact(str(message))}", err=True)
 
 
@@ -127,7 +131,7 @@ def _invoke(invocation: Invocation) -> int:
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    set_for_iobench("OPENBLAS_NUM_THREADS", "1")
     tolerate_closed_streams()
     # Importing makes many objects and no garbage. Scanning them again and again would slow the start and the exit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

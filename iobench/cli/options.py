@@ -18,6 +18,8 @@ settings = click.option(
     "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Change a key; dotted, repeatable."
 )
 out = click.option("--out", metavar="FOLDER", help="A new result folder. Default: one under ./iobench-results.")
+code = click.option("--code", metavar="FILE", help="Your functions, which the pattern's `code` names. They run as you.")
+python = click.option("--python", metavar="PATH", help="The interpreter for --code. Default: iobench's own.")
 keep = click.option("--keep", is_flag=True, help="Leave the dataset for later runs.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
 

@@ -82,7 +82,7 @@ class Pool:
         self._last_change = (Pulse(), 0.0)
         self._closing = False
         self._longest_turn = 0.0
-        hosts.handlers["progress"] = self._on_task_progress
+        hosts.handlers |= {"progress": self._on_task_progress, "log": lambda level, text: log.log(level, "%s", text)}
 
     async def grow(self, count: int) -> None:
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
@@ -240,6 +240,8 @@ class Pool:
         self._hosts.send(0, "progress", self._assignment, self._hosts.rank, total(self._progress.values()))
         pulse, now = total(self._task_progress.values()), time.monotonic()
         on_progress(pulse)
+        if pulse.hang and not pulse.live_calls:
+            self._hosts.stop(RunError(pulse.hang))
         if pulse.busy or pulse != self._last_change[0] or not self._hosts.is_root:
             self._last_change = (pulse, now)
         elif now - self._last_change[1] > patience() + self._longest_turn + _DEADLOCK_MARGIN:
@@ -266,6 +268,8 @@ class Pool:
                 self._hubs[slot].from_worker(contribution)
             case ("progress", pulse):
                 self._progress[slot] = pulse
+            case ("log", level, text):
+                self._hosts.send(0, "log", level, text)
             case ("failed", IobenchError() as error):
                 self._stop_for(slot, error)
             case ("answer", value):

@@ -15,6 +15,9 @@ class Pulse(NamedTuple):
     busy: int = 0
     finished: int = 0
     figures: LiveFigures = LiveFigures()
+    # The calls of the user's code that show life, and one that does not, in words.
+    live_calls: int = 0
+    hang: str = ""
 
 
 def total(pulses: Iterable[Pulse]) -> Pulse:
@@ -27,5 +30,7 @@ def total(pulses: Iterable[Pulse]) -> Pulse:
             found.busy + pulse.busy,
             found.finished + pulse.finished,
             found.figures.plus(pulse.figures),
+            found.live_calls + pulse.live_calls,
+            found.hang or pulse.hang,
         )
     return found

@@ -37,6 +37,11 @@ def _operation_of(workload: Workload) -> str | None:
 def _planned_job(pair: Pair) -> PlannedRun:
     job = PlannedRun.of(pair.job, pair.job_notes)
     workload = job.plan.workload
+    if workload.code:
+        raise InputError(
+            f"{pair.job.name} runs your own code, whose requests are not seen, so no rung can imitate them; "
+            "remove `code`, and name a `library`"
+        )
     if workload.varies_load:
         raise InputError(f"{pair.job.name} has no steady load to explain; give a job, such as `quickstart`")
     if not workload.loader and workload.saving and len(workload.saving.tiers) > 1:

@@ -44,6 +44,11 @@ def _check(pattern: BasePattern, workload: Workload) -> None:
         raise InputError(
             f"{pattern.name}: no need follows from {pattern.pattern}; give a pattern with a loader or saves"
         )
+    if workload.code:
+        raise InputError(
+            f"{pattern.name}: only a run shows what your code needs; use `iobench run --code`, or remove `code` and "
+            "describe the job with a `library`"
+        )
     if pattern.job is None:
         raise InputError(f"{pattern.name}: there is no `job:`; add one, as with --set job.gpus=1024")
     if workload.loader and not workload.loader.step_time:

@@ -1,6 +1,6 @@
 """The job model of a run that has been saved."""
 
-from iobench.analysis.job.facts import UnlistedLoader, facts_of
+from iobench.analysis.job.facts import UNLISTED, facts_of
 from iobench.analysis.job.model import JobModel
 from iobench.analysis.job.spec import JobSpec
 from iobench.analysis.job.trial import Trial
@@ -21,7 +21,7 @@ def job_model_of(run: MeasuredSummary, pattern: BasePattern, job: JobSpec | None
     trial = Trial.of(gpus, run.metrics, run.workload, None, run.spans, run.targets, run.probed_storage)
     if trial is None:
         return None
-    facts = facts_of(pattern, job, gpus)
+    facts = facts_of(pattern, job, gpus, run.workload.code)
     # An existing dataset is not listed again.
-    is_known = isinstance(facts.loader, UnlistedLoader) and _reads_alike(job, pattern.job)
+    is_known = facts.loader == UNLISTED and _reads_alike(job, pattern.job)
     return JobModel(facts, trial, stored=run.costs.trusted if run.costs and is_known else None)

@@ -21,6 +21,7 @@ async def run(session: Session, given: Given, out: str | None) -> Result | None:
         for note in dict.fromkeys(note for test in loaded.tests for note in test.notes):
             session.progress.note(note)
         return await run_contract(session, loaded, out)
+    await session.check_code([loaded.pattern])
     await session.open_folder(unfinished_run(loaded.pattern, session.provenance), out)
     for note in loaded.notes:
         session.progress.note(note)

@@ -179,7 +179,7 @@ def _checked(document: YamlDocument) -> BasePattern:
         raise document.error(("pattern",), str(error)) from None
     if isinstance(require := overrides.get(data, "require"), dict):
         data[overrides.key_in(data, "require")] = flatten(require)
-    pattern = validate(section, data | members.built(document, open_within), document)
+    pattern = validate(section.kind_for(data), data | members.built(document, open_within), document)
     if pattern.job and (problem := pattern.job.mfu_problem(pattern.gpus, getattr(pattern, "step_time", None))):
         raise document.error(("job",), problem)
     required = checked_requirements(pattern.require, pattern, document, ("require",))

@@ -1,6 +1,7 @@
 """What a pattern sees of the run: one GPU's storage, its compute, and its collectives with the others."""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -10,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from iobench.base.users_code import UsersCode
 from iobench.engine.collectives import BARRIER, SLOWED, Collectives, Contribution
 from iobench.engine.io.payload import Blob, Payload, derive_seed
 from iobench.engine.io.phased_storage import PhasedStorage
 from iobench.engine.io.reader import OpenTarget
 from iobench.engine.io.storage import Storage
-from iobench.engine.layout import Layout, Worker, portion
+from iobench.engine.layout import Layout, Worker, overlap, portion
 from iobench.engine.phases import OpenPhases, Phase
 from iobench.engine.readiness import Readiness
 from iobench.engine.recorder import Recorder
@@ -45,11 +47,13 @@ class WorkerState:
     run_id: str
     verify: str
     evict: bool
+    users_code: UsersCode | None = None
 
     def __post_init__(self) -> None:
-        on_host = [worker for worker in self.layout.workers if worker.host == self.worker.host]
-        self.place_on_host = (on_host.index(self.worker), len(on_host))
+        self.workers_on_host = [worker for worker in self.layout.workers if worker.host == self.worker.host]
         self.work_done = 0.0
+        # The calls of the user's code that have not returned. Each gives its hang in words, or "" while it shows life.
+        self.code_calls: set[Callable[[], str]] = set()
 
 
 class Gpu:
@@ -69,6 +73,8 @@ class Gpu:
         self._ledger = StepLedger(state.recorder, self.evicts_for_worker, rank == self.part == 0)
         self._collectives: Counter[tuple[str, range]] = Counter()
         self._step = 0
+        # Those that it steps with.
+        self.steps_with = self.everyone
         self._arrivals: dict[int, tuple[float, float]] = {}
         self._awaited_collectives = 0
         self._phases = OpenPhases()
@@ -92,6 +98,15 @@ class Gpu:
     @property
     def waits_for_others(self) -> bool:
         return self._awaited_collectives > 0
+
+    @property
+    def users_code(self) -> UsersCode:
+        assert self._state.users_code, "the runner refuses a pattern with functions and no file"
+        return self._state.users_code
+
+    @property
+    def code_calls(self) -> set[Callable[[], str]]:
+        return self._state.code_calls
 
     def storage(self) -> PhasedStorage:
         """A handle on the target. Each request counts in the phase that makes it."""
@@ -164,6 +179,13 @@ class Gpu:
         self._state.recorder.times[name].append(seconds)
         self.book(name, seconds)
 
+    def book_over(self, name: str, start: float, end: float, amount: float) -> None:
+        """Add to one of this GPU's series in the timeline."""
+        self._state.recorder.spread(name, self.rank, start, end, amount)
+
+    def note_versions(self, versions: Mapping[str, str]) -> None:
+        self._state.recorder.measurement.versions |= versions
+
     def book_worst(self, name: str, value: float, description: str) -> None:
         """The measurement keeps the case with the largest value."""
         self._state.recorder.measurement.note_worst(name, value, description)
@@ -187,9 +209,9 @@ class Gpu:
             self._announce(self._step, lateness.ready, 1, lateness.ready_alone)
         else:
             self._announce(self._step, self._now(), 1)
-        self._book_step(await self._outcome(self._step, self.everyone), seconds)
+        self._book_step(await self._outcome(self._key(self._step), self.steps_with), seconds)
         self._ledger.book_causes(lateness)
-        await self._sit_out_step()
+        await self.sit_out_step()
         self._readiness.begin_wait(self._origin + self._ledger.free)
 
     async def compute_without_input(self, seconds: float) -> None:
@@ -204,12 +226,23 @@ class Gpu:
 
         `may_hurry` says that no reader needs a turn of the loop between two steps.
         """
-        last_arrival = self._state.group.outcome_now(self._step, self.everyone)
+        last_arrival = self._state.group.outcome_now(self._key(self._step), self.steps_with)
         if last_arrival is None:
-            last_arrival = await self._outcome(self._step, self.everyone)
+            last_arrival = await self._outcome(self._key(self._step), self.steps_with)
         self._book_step(last_arrival, seconds, epoch, skip)
         if not may_hurry or self._step % _LATE_STEPS_A_TURN == 0 or self.step_ended > self._now():
-            await self._sit_out_step()
+            await self.sit_out_step()
+
+    async def begin_step(self, arrival: float | None, seconds: float, epoch: int, skip: float) -> bool:
+        """Book a step without sitting it out. None says that this GPU has no batch, and then no GPU takes the step."""
+        self._announce(self._step, math.inf if arrival is None else arrival, 1)
+        last_arrival = await self._outcome(self._key(self._step), self.steps_with)
+        if last_arrival < math.inf:
+            self._book_step(last_arrival, seconds, epoch, skip)
+            return True
+        del self._arrivals[self._step]
+        self._step += 1
+        return False
 
     def phase(self, name: str | None = None) -> AbstractAsyncContextManager[Phase]:
         """Start together, and time the block from the first GPU's start to the slowest one's end."""
@@ -249,21 +282,31 @@ class Gpu:
         """Lengthen the latest step by the most that any GPU lost. Returns whether the save goes on for any."""
         _, most, any_goes_on = await self._meet(SLOWED, "widest", (0, seconds, goes_on), None)
         self._ledger.book_saving(most)
-        await self._sit_out_step()
+        await self.sit_out_step()
         return bool(any_goes_on)
 
-    async def evict(self, storage: Storage, count: int, blob_at: Callable[[int], Blob]) -> float:
+    async def evict(
+        self,
+        storage: Storage,
+        count: int,
+        blob_at: Callable[[int], Blob],
+        first: Callable[[], Awaitable[None]] | None = None,
+    ) -> float:
         """Empty every host's page cache of these objects, unless told to keep it, and record what stayed.
 
-        All GPUs must call it. Returns the seconds it took, which the caller keeps out of the measurement.
+        All GPUs that step together must call it. Returns the seconds that it took, with `first`, which the caller
+        keeps out of the measurement.
         """
         state = self._state
         if not storage.target.page_cached:
             return 0.0
         start = await self._latest(f"evict/{storage.purpose}")
+        if first:
+            await first()
         if self.evicts_for_worker:
             state.runtime.buffers.release()
-            own = portion(count, *state.place_on_host)
+            workers = [worker for worker in state.workers_on_host if overlap(worker.gpus, self.steps_with)]
+            own = portion(count, workers.index(state.worker), len(workers))
             threads = min(_EVICTING_THREADS, len(own) // _OBJECTS_PER_THREAD + 1)
             await together(
                 storage.page_cache(map(blob_at, own[thread::threads]), state.evict) for thread in range(threads)
@@ -289,11 +332,14 @@ class Gpu:
         waits = self._state.recorder.measurement.waits_for_others
         waits[phase, self.rank] = waits.get((phase, self.rank), 0.0) + max(0.0, seconds)
 
+    def _key(self, step: int) -> Hashable:
+        return step
+
     def _announce(self, step: int, arrival: float, lanes: int, arrival_alone: float | None = None) -> None:
         """`arrival_alone` leaves out any wait for other GPUs, which is no stall of this one's."""
         own = arrival if arrival_alone is None else arrival_alone
         self._arrivals[step] = (own - self._origin, lanes / self.parts)
-        self._state.group.bring(Contribution(step, self.everyone, "max", arrival - self._origin, lanes))
+        self._state.group.bring(Contribution(self._key(step), self.steps_with, "max", arrival - self._origin, lanes))
 
     def _book_step(self, last_arrival: float, seconds: float, epoch: int = 0, skip: float = 0.0) -> None:
         self._ledger.book_step(epoch, last_arrival, seconds, skip)
@@ -301,7 +347,7 @@ class Gpu:
             self._ledger.book_arrival(self.rank, *arrival)
         self._step += 1
 
-    def _sit_out_step(self) -> Awaitable[None]:
+    def sit_out_step(self) -> Awaitable[None]:
         return self._state.runtime.sleep_until(self.step_ended)
 
     async def _outcome(self, key: Hashable, process_group: range) -> Any:
@@ -312,7 +358,7 @@ class Gpu:
             self._awaited_collectives -= 1
 
     async def _latest(self, name: str) -> float:
-        latest: float = await self._meet(name, "max", self._now() - self._origin, None)
+        latest: float = await self._meet(name, "max", self._now() - self._origin, self.steps_with)
         return latest
 
     async def _meet(self, name: str, how: str, value: Any, process_group: range | None) -> Any:

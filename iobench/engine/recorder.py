@@ -107,6 +107,18 @@ class Recorder:
         """Put the seconds from start to end on the timeline."""
         self.stretches[name].append((gpu, start - self.origin, end - self.origin))
 
+    def count_bytes(self, flow: Flow, gpu: int, epoch: int, start: float, end: float, size: int) -> None:
+        """Bytes whose requests were not seen. Only the loop may call it."""
+        traffic = self.measurement.traffic[flow]
+        traffic.by_gpu[gpu].bytes += size
+        traffic.by_epoch[min(epoch, LAST_EPOCH)].bytes += size
+        self._bytes[flow.operation] += size
+        self.spread(flow.series, gpu, start, end, size)
+
+    def spread(self, name: str, gpu: int, start: float, end: float, amount: float) -> None:
+        columns = (gpu, start - self.origin, end - self.origin, amount)
+        self.measurement.timeline.add(name, *(np.array([value]) for value in columns))
+
     def visit(self, visit: Visit, start: float, end: float) -> None:
         self.measurement.widen(visit, start - self.origin, end - self.origin)
 

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from iobench.analysis.diagnosis.case import Case
+from iobench.analysis.job.facts import RunsCode
 from iobench.analysis.job.needs import Need
 from iobench.engine.io.connection import Connection
 from iobench.engine.shared_bytes import SharedBytes
+from iobench.patterns.composite import members_of
 from iobench.patterns.load_changes import JobShape, LoadChanges
 from iobench.patterns.pattern import BasePattern, ObjectSet, Pattern
 from iobench.results.workload import Workload
@@ -49,6 +51,12 @@ def input_files_of(pattern: BasePattern) -> dict[str, Path]:
     return pattern.input_files() if isinstance(pattern, HasInputFiles) else {}
 
 
+def functions_of(pattern: BasePattern) -> dict[str, str]:
+    """The user's own, by their keys."""
+    found = pattern.functions() if isinstance(pattern, RunsCode) else {}
+    return found | {key: name for member in members_of(pattern) for key, name in functions_of(member.pattern).items()}
+
+
 class Cautions(ABC):
     @abstractmethod
     def caution(self) -> str | None:
@@ -65,6 +73,8 @@ class Variant(NamedTuple):
     seconds: float
     # The place that it writes to, if it is not a run that reads the "target".
     writes_to: str | None = None
+    # Where it runs the user's code on the run's own data: the seconds that the code takes to start.
+    set_up_time: float | None = None
 
 
 class HasProbes(ABC):

@@ -86,6 +86,11 @@ class BasePattern(Section, AnalysisHooks):
             if Catalogue().get(name):
                 raise ValueError(f"'{name}' is one of iobench's general metrics; choose another name")
 
+    @classmethod
+    def kind_for(cls, keys: Mapping[str, Any]) -> "type[BasePattern]":
+        """Internal. The class that checks and runs a pattern with these keys, as they are written."""
+        return cls
+
     @field_validator("target", mode="before")
     @classmethod
     def _default_folder(cls, value: object) -> object:

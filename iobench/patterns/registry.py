@@ -53,7 +53,8 @@ def definitions_for(pattern: BasePattern, required: Iterable[str]) -> dict[str, 
 def restore_pattern(stored: Mapping[str, Any]) -> BasePattern | None:
     """A result's pattern, good for its hooks but not for running. None if it is not installed, or has changed."""
     try:
-        return pattern_class(str(stored.get("pattern")))[1].model_validate(dict(stored), context={"is_stored": True})
+        kind = pattern_class(str(stored.get("pattern")))[1].kind_for(stored)
+        return kind.model_validate(dict(stored), context={"is_stored": True})
     except (InputError, ValidationError) as error:
         log.info("The result's pattern cannot be restored: %s", error)
         return None

@@ -7,6 +7,7 @@ from pydantic import Discriminator, Field, SerializerFunctionWrapHandler, model_
 
 from iobench.base.errors import Interrupted, IobenchError
 from iobench.base.liveness import is_alive
+from iobench.results.code import UsedCode
 from iobench.results.costs import JobCosts
 from iobench.results.document import ReportSection
 from iobench.results.measured.measurement import Span
@@ -47,6 +48,8 @@ class Summary(Record):
     """The command that repeats it, without secrets. A result of the Python API has none."""
     versions: dict[str, str] = Field(default_factory=dict)
     """The versions of iobench, of Python and of the libraries that moved the bytes."""
+    code: UsedCode | None = absent_if_none()
+    """The user's own code, where it ran."""
     format: int = FORMAT
     """The number of this file's format."""
     kind: str

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from iobench.results.code import CodeFacts
+
 
 @dataclass(frozen=True)
 class Loader:
@@ -91,3 +93,9 @@ class Workload:
     is_queued: bool = False
     # True if the GPUs have different loads, so that one says nothing of another.
     has_unlike_gpus: bool = False
+    code: CodeFacts | None = None
+
+    @property
+    def hides_requests(self) -> bool:
+        """Whether the user's code sent what the GPUs wait for most, so that no rule can judge by requests."""
+        return self.code is not None and (self.code.reads or self.loader is None)

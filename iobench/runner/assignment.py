@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from iobench.base.users_code import UsersCode
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.target_spec import TargetSpec
 
@@ -27,3 +28,4 @@ class Assignment:
     evict: bool = True
     # Set for a probe. It ends then at the latest, and a failed request ends the probe but not the run.
     time_limit: float | None = None
+    users_code: UsersCode | None = None

@@ -51,6 +51,8 @@ def in_session(
     keep: bool = False,
     hosts: Hosts | None = None,
     arguments: list[str] | None = None,
+    code: str | None = None,
+    python: str | None = None,
 ) -> T:
     """SIGINT, SIGTERM and SIGHUP stop the work in good order. `arguments` are those of the command line."""
     loop, signals = uvloop.new_event_loop(), asyncio.Queue[int]()
@@ -60,6 +62,7 @@ def in_session(
         heeding = asyncio.create_task(_heed(signals, session))
         try:
             await session.hosts.start()
+            await session.take_code(code, python)
             return await work(session)
         finally:
             await session.close()

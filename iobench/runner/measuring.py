@@ -56,7 +56,7 @@ async def measure_at_once(
 
     def check_not_empty() -> None:
         for entry, found in zip(entries, measured, strict=True):
-            if not found.traffic:
+            if not (found.traffic or entry.plan.workload.code):
                 whose = f" of {entry.name}" if len(entries) > 1 else ""
                 advice = "give the run more time or more data"
                 raise RunError(f"no request{whose} finished, so nothing was measured; {advice}")

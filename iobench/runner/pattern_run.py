@@ -4,8 +4,10 @@ import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
+from iobench.analysis.job.facts import RunsCode
 from iobench.base.errors import InputError
 from iobench.base.log import log
 from iobench.cluster.pool import WorkerGroup
@@ -16,6 +18,7 @@ from iobench.patterns.abilities import ReadsExistingData, data_read_by
 from iobench.patterns.pattern import BasePattern, Pattern, TargetUse
 from iobench.patterns.plan import Plan
 from iobench.patterns.registry import definitions_for
+from iobench.results.code import UsedCode
 from iobench.results.measured.measurement import Measurement
 from iobench.results.measured.raw import RawRun
 from iobench.results.network import HostNetwork
@@ -87,7 +90,7 @@ class PatternRun:
         # False once it is certain that no upload was begun and not finished.
         self.uploads_possible = True
         self._places: dict[str, TargetUse] = {}
-        self._workers = Workers(hosts, session.pool, session.progress)
+        self._workers = Workers(hosts, session.pool, session.progress, session.users_code)
 
     async def measure(self) -> None:
         """Raises the reason if the run ends early. `raw_run` has what was measured until then."""
@@ -270,8 +273,11 @@ class PatternRun:
         self.measurement = found
         for host in self._host_facts:
             host.network = networks.get(host.name)
-        self.has_finished = bool(found.traffic) and self._hosts.reason is None
-        self.uploads_possible = self._retried_in_preparing or bool(found.retries) or self._hosts.reason is not None
+        has_code = self._plan.workload.code is not None
+        self.has_finished = (has_code or bool(found.traffic)) and self._hosts.reason is None
+        self.uploads_possible = (
+            has_code or self._retried_in_preparing or bool(found.retries) or self._hosts.reason is not None
+        )
         log.info(
             "Measured for %.3f s, with %d errors and these retries: %s",
             found.elapsed,
@@ -290,9 +296,20 @@ class PatternRun:
         worker_group = WorkerGroup(assignment, layout, self._plan.workload.in_flight or 1, start, self.pattern.name)
         return Entry(self.pattern.name, worker_group, self._plan, list(self._targets.values()), self.take)
 
+    def _plan_as_measured(self) -> Plan:
+        """Only a run shows what the user's code saves."""
+        code = self._plan.workload.code
+        if not (code and isinstance(self.pattern, RunsCode)):
+            return self._plan
+        return planning.make_plan(self.pattern.as_measured(code.measured_in(self.measurement)), self._places)
+
     def raw_run(self, notes: Sequence[str], provenance: Provenance) -> RawRun:
         """What has been measured so far. Its status is for the caller to set."""
-        raw = unanalysed(self.pattern, self._plan, [*self._notes, *notes], provenance)
+        raw = unanalysed(self.pattern, self._plan_as_measured(), [*self._notes, *notes], provenance)
+        if (code := self._workers.users_code) and self._plan.workload.code:
+            raw.summary.code = UsedCode(
+                file=Path(code.file).name, sha256=code.sha256, versions=self.measurement.versions
+            )
         raw.summary.targets, raw.summary.hosts = list(self._targets.values()), self._host_facts
         raw.summary.reused_dataset = self._reused
         raw.gpu_hosts, raw.measurement = self._gpu_hosts, self.measurement

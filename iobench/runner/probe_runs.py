@@ -93,7 +93,10 @@ class ProbeRuns:
         if not await self._fits(self._workers.memory_needed(pattern, plan)):
             return
         scratch, time_limit = self._workers.scratch.get("target"), chosen.time_limit
-        if pattern.target != self._pattern.target:
+        places = {}
+        if variant.set_up_time is not None:
+            places, data = self._workers.addresses, None
+        elif pattern.target != self._pattern.target:
             address, data = Address(pattern.target, "", False), None
         elif data and scratch:
             address, began = scratch._replace(writable=False), time.monotonic()
@@ -108,6 +111,6 @@ class ProbeRuns:
             if time_limit <= 0:
                 self._prober.note(chosen, plan, self._workers.gpu_hosts(pattern), written, True, self._hosts.reason)
                 return
-        assignment = self._workers.assignment(pattern, {"target": address}, time_limit)
+        assignment = self._workers.assignment(pattern, places or {"target": address}, time_limit)
         found = await self._run_probe(chosen, assignment, layout, plan.seconds)
         self._prober.note(chosen, plan, self._workers.gpu_hosts(pattern), found, data is not None, self._hosts.reason)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from iobench.analysis.diagnosis import totals
 from iobench.analysis.diagnosis.case import MUCH_IN_RAM, Case
 from iobench.analysis.diagnosis.ceilings import demand_of, setting_of
+from iobench.analysis.diagnosis.code_limits import demand_of_code
 from iobench.analysis.diagnosis.probes import CONTROL, LIMITS, NO_IO, REMEDY, SAVE_CONTROL, SAVE_REMEDIES
 from iobench.analysis.diagnosis.rules import Diagnosis, diagnose
 from iobench.analysis.findings.saving import demand_of_saves
@@ -17,7 +18,7 @@ from iobench.analysis.run import Run
 from iobench.analysis.summary import measure, run_of
 from iobench.base.errors import IobenchError
 from iobench.engine.load_test.limit_search import Demand
-from iobench.patterns.abilities import HasProbes, Variant
+from iobench.patterns.abilities import HasProbes, Variant, functions_of
 from iobench.patterns.pattern import Pattern
 from iobench.patterns.plan import Plan
 from iobench.results.measured.measurement import Measurement, length_of
@@ -27,6 +28,8 @@ from iobench.results.storage_model import ProbedStorage
 
 # All in seconds. A probe on starved storage overruns its own time, so it gets that again and the grace.
 _BUDGET, _GRACE = 30.0, 4.0
+# Only a probe can say what a remedy gives the user's own code, so none is left out after a slow search for limits.
+_BUDGET_WITH_CODE = 75.0
 _TO_STOP_WORKERS, _TO_START_WORKERS = 2.0, 1.0
 # The probe of the limits takes about this long. Requests of half a second draw it out beyond the budget, and without
 # its last level, the control, it would prove nothing.
@@ -56,7 +59,7 @@ class Prober:
         self._untried = list(_ORDER)
         # The loads whose total has been looked for, by the probe's name, each with the case that it came from.
         self._totals: dict[str, tuple[Case, totals.Load]] = {}
-        self._deadline = time.monotonic() + _BUDGET
+        self._deadline = time.monotonic() + (_BUDGET_WITH_CODE if functions_of(pattern) else _BUDGET)
 
     def choose(self) -> Experiment | None:
         if self._raw is None:
@@ -68,6 +71,7 @@ class Prober:
             measure(run, self._pattern, guard)
             diagnosis = diagnose(run, self._pattern, guard)
             wanted = diagnosis.wanted_probes | ({CONTROL} if REMEDY in run.probes else set())
+            wanted |= {LIMITS} if demand_of_code(diagnosis.case) else set()
             for name in [name for name in self._untried if name in wanted]:
                 self._untried.remove(name)
                 if experiment := self._of_limits(diagnosis) if name == LIMITS else self._of_pattern(name, diagnosis):
@@ -92,7 +96,7 @@ class Prober:
 
     def _of_limits(self, diagnosis: Diagnosis) -> Experiment | None:
         case = diagnosis.case
-        demand = demand_of_saves(case)
+        demand = demand_of_code(case) or demand_of_saves(case)
         if demand is None and case.steady.bytes and case.steady.seconds:
             demand = demand_of(case, case.steady)
         if demand is None or demand.least_room > self._rooms[demand.place] * self._pattern.gpus:
@@ -112,6 +116,9 @@ class Prober:
         time_limit = min(self._time_left - for_control, 2 * variant.seconds + _GRACE)
         if time_limit < variant.seconds + _TO_START_WORKERS:
             return None
+        # The start of the user's code is no part of the budget, and takes longer at some times than at others.
+        self._deadline += variant.set_up_time or 0.0
+        time_limit += 2 * (variant.set_up_time or 0.0)
         return Experiment(name, variant.setting, variant, time_limit, self._rooms.get("target", 0))
 
     def note(

@@ -4,15 +4,18 @@ import asyncio
 import contextlib
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from iobench.base.errors import Interrupted, IobenchError, RunError
+from iobench.base.errors import InputError, Interrupted, IobenchError, RunError
 from iobench.base.faults import explain
 from iobench.base.log import log, logging_to_folder
+from iobench.base.users_code import UsersCode
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
+from iobench.patterns.abilities import functions_of
+from iobench.patterns.pattern import BasePattern
 from iobench.results.files.result import Result
 from iobench.results.summary import Summary
 from iobench.runner.output.provenance import Provenance
@@ -30,6 +33,7 @@ class Session:
 
     def __init__(self, hosts: Hosts, progress: Progress, keep: bool, provenance: Provenance) -> None:
         self.hosts, self.provenance = hosts, provenance
+        self.users_code: UsersCode | None = None
         self.progress = progress if hosts.is_root else Progress()
         self.open_targets = OpenTargets(hosts)
         self.pool = Pool(hosts, "iobench.runner.worker")
@@ -86,6 +90,22 @@ class Session:
     def not_saved(self) -> IobenchError | None:
         """Why a file of the result is missing, if one is."""
         return next(filter(None, (folder.failure for folder in self._folders)), None)
+
+    async def take_code(self, file: Path | str | None, python: Path | str | None) -> None:
+        """Every task looks at its own host's."""
+        self.users_code = UsersCode.given(file, python)
+
+    async def check_code(self, patterns: Iterable[BasePattern]) -> None:
+        """Before anything is written. A file from someone else thus never runs code by itself."""
+        named = {key: name for pattern in patterns for key, name in functions_of(pattern).items()}
+        hashes = await self.hosts.exchange(self.users_code and self.users_code.sha256)
+        if named and not self.users_code:
+            key, name = next(iter(named.items()))
+            raise InputError(f"{key} names the function '{name}'; if you trust it, give its file with --code FILE")
+        if self.users_code and not named:
+            raise InputError("--code: the pattern names no function; add one, as with --set code.loader=make_loader")
+        if len(set(hashes.values())) > 1:
+            raise InputError("--code: the hosts have different files at that path; copy one to all")
 
     async def open_folder(self, unfinished: Summary, out: str | None) -> None:
         """Make the command's result folder. Until the end it holds a summary that says it did not finish."""

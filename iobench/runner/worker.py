@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import os
 import signal
 import socket
@@ -13,6 +14,7 @@ import uvloop
 
 from iobench.base.errors import CorruptionError, StorageError
 from iobench.base.faults import explain
+from iobench.base.log import log
 from iobench.base.orphans import die_with_parent
 from iobench.base.pauses import PauseWatch
 from iobench.cluster.channel import Channel
@@ -87,6 +89,7 @@ class WorkerProcess:
             assignment.run_id,
             assignment.verify,
             assignment.evict,
+            assignment.users_code,
         )
         is_due = time.monotonic() >= recorder.origin or await self._attempt(self._wait(recorder.origin), assignment)
         recorder.measurement.cut_short = not is_due
@@ -132,7 +135,9 @@ class WorkerProcess:
             is_timed = runtime.requests > 0 or runtime.busy_until > runtime.now()
             # A GPU may wait for anything, and for however long. Only a wait for the others can be a deadlock.
             busy = is_timed or not all(gpu.waits_for_others for gpu in unfinished)
-            self.channel.send("progress", pulse()._replace(busy=busy))
+            hangs = [hang_of() for hang_of in state.code_calls]
+            of_code = pulse()._replace(live_calls=hangs.count(""), hang=max(hangs, default=""))
+            self.channel.send("progress", of_code._replace(busy=busy or bool(hangs)))
 
         watching = asyncio.create_task(monitor.watch(report))
 
@@ -165,10 +170,22 @@ class WorkerProcess:
         return raised is None
 
 
+class _ToTheTask(logging.Handler):
+    """Only task 0 has the log's file."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self._channel, self._loop = channel, asyncio.get_running_loop()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._loop.call_soon_threadsafe(self._channel.send, "log", record.levelno, record.getMessage())
+
+
 async def _main(descriptor: int) -> None:
     process = WorkerProcess()
     # Nothing here is worth saving once the task is gone, and a thread may be stuck on a dead mount.
     process.channel = await Channel.over(socket.socket(fileno=descriptor), process.on_message, lambda: os._exit(0))
+    log.addHandler(_ToTheTask(process.channel))
     await asyncio.Event().wait()
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from iobench.base.users_code import UsersCode
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
 from iobench.engine.layout import Layout, Task
@@ -17,6 +18,7 @@ class Workers:
     hosts: Hosts
     pool: Pool
     progress: Progress
+    users_code: UsersCode | None
     run_id: str = ""
     tasks: list[Task] = field(default_factory=list)
     addresses: dict[str, Address] = field(default_factory=dict)
@@ -40,4 +42,5 @@ class Workers:
 
     def assignment(self, pattern: Pattern, places: dict[str, Address], time_limit: float | None = None) -> Assignment:
         evict = pattern.page_cache == "evict"
-        return Assignment(pattern.run, places, self.run_id, pattern.seed, pattern.verify, evict, time_limit)
+        code = self.users_code and self.users_code.with_this_environment()
+        return Assignment(pattern.run, places, self.run_id, pattern.seed, pattern.verify, evict, time_limit, code)

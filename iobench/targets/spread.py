@@ -80,5 +80,12 @@ class SpreadTarget(Target):
     async def prestage(self, key: str, blob: Blob) -> None:
         await self._in_turn("other", 0, lambda target: target.prestage(key, blob))
 
+    def variables(self, rank: int) -> dict[str, str]:
+        """Another client takes one endpoint, so the GPUs take them in turn."""
+        return list(self._targets.values())[rank % len(self._targets)].variables(rank)
+
+    def ports(self) -> set[int]:
+        return {port for target in self._targets.values() for port in target.ports()}
+
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         return self._first.part_size(object_size, wanted)

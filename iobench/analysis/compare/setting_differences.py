@@ -56,6 +56,7 @@ def _set_up(summary: Summary) -> dict[str, Any]:
         "hosts": ", ".join(names) or None,
         "cores": _joined(host.cores for host in summary.hosts),
         "iobench's version": summary.versions.get("iobench"),
+        "the code's hash": summary.code and summary.code.sha256[:12],
         "status": summary.status,
     }
 

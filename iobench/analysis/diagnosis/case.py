@@ -245,7 +245,7 @@ class Case:
     @property
     def starved(self) -> bool:
         """Whether steps waited for requests."""
-        return self.paced and self.is_notable(self.waiting_for_storage) and self.feed.requests > 0
+        return self.paced and self.is_notable(self.waiting_for_storage) and bool(self.feed.requests or self.feed.bytes)
 
     @cached_property
     def feed_flows(self) -> list[Flow]:

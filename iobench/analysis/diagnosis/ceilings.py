@@ -74,7 +74,7 @@ def _if_reached(limit: Limit | None) -> float:
     return limit.value if limit and limit.bound == "storage" else math.inf
 
 
-def _capacity(limits: Limits, size: int) -> float:
+def capacity_of(limits: Limits, size: int) -> float:
     return min(_if_reached(limits.bandwidth), _if_reached(limits.request_rate) * size)
 
 
@@ -99,7 +99,7 @@ class Ceilings:
             return None
         pace = self._case.pace if (self.demand.operation, self.demand.place) == ("read", "target") else None
         got = min(self.demand.got, pace.delivered) if pace else self.demand.got
-        if self.probe.limits and _capacity(self.probe.limits, self.size) < _BELOW_THE_RUN * got:
+        if self.probe.limits and capacity_of(self.probe.limits, self.size) < _BELOW_THE_RUN * got:
             return "slower"
         control = self.control
         # Where requests outlast the control, only its first and quickest ones end in it, but its rate is still right.
@@ -127,13 +127,13 @@ class Ceilings:
 
     @property
     def capacity(self) -> float:
-        return _capacity(self.limits, self.size) if self.limits else math.inf
+        return capacity_of(self.limits, self.size) if self.limits else math.inf
 
     @property
     def may_be_full(self) -> bool:
         """Whether a probe that proved nothing still met a limit below the need."""
         unproved = self.probe.limits if self.probe and not self.limits else None
-        return unproved is not None and _capacity(unproved, self.size) < self.demand.needed
+        return unproved is not None and capacity_of(unproved, self.size) < self.demand.needed
 
     @property
     def shown_rate(self) -> float:

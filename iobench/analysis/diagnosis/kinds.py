@@ -86,6 +86,21 @@ class OneHost(Finding):
 
 
 @dataclass
+class DecodeBound(Finding):
+    id: str = field(default="decode-bound", init=False)
+
+
+@dataclass
+class ImitationOff(Finding):
+    id: str = field(default="imitation-error", init=False)
+
+
+@dataclass
+class Unexplained(Finding):
+    id: str = field(default="unexplained-stall", init=False)
+
+
+@dataclass
 class TooShort(Finding):
     id: str = field(default="too-short", init=False)
 

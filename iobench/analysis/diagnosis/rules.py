@@ -11,7 +11,15 @@ from iobench.analysis import findings as general_findings
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.guard import Guard
-from iobench.analysis.hooks import DOUBTING_TURNS, Advises, AnalysisHooks, OffersChanges, Rule, turn_of
+from iobench.analysis.hooks import (
+    DOUBTING_TURNS,
+    TURNS_FOR_USERS_CODE,
+    Advises,
+    AnalysisHooks,
+    OffersChanges,
+    Rule,
+    turn_of,
+)
 from iobench.analysis.run import Run
 from iobench.base.faults import blamed_on
 from iobench.results.costs import JobCosts
@@ -78,6 +86,8 @@ def _apply(rule: Rule, case: Case, hooks: AnalysisHooks) -> list[Finding]:
 
 def diagnose(run: Run, hooks: AnalysisHooks, guard: Guard, first_rules: Sequence[Rule] = ()) -> Diagnosis:
     case, rules = Case(run), list(general_rules())
+    if run.workload.hides_requests:
+        rules = [rule for rule in rules if turn_of(rule) in TURNS_FOR_USERS_CODE]
     diagnosis = Diagnosis(case)
     with guard.around("the pattern's own findings"), blamed_on(hooks):
         rules = [*first_rules, *hooks.own_rules(), *rules]

@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from iobench.analysis.diagnosis.case import Case
-from iobench.analysis.diagnosis.ceilings import Ceilings, demand_of, flat_out, in_pieces
+from iobench.analysis.diagnosis.ceilings import Ceilings, capacity_of, demand_of, flat_out, in_pieces
+from iobench.analysis.diagnosis.code_limits import all_evidence, limits_beside
 from iobench.analysis.diagnosis.fitting import fitted_storage, without_standstills
+from iobench.analysis.job.facts import UnknownLoader
 from iobench.engine.load_test.limit_search import QUEUEING, Demand
 from iobench.results.measured.measurement import Role, Tally
 from iobench.results.network import FULL_LINK, HostNetwork
@@ -22,13 +24,14 @@ class Load(NamedTuple):
     """One kind of the run's requests."""
 
     demand: Demand
-    requests: Tally
+    # None for the user's own code, whose requests are not seen.
+    requests: Tally | None
 
     def for_the_job(self, case: Case) -> Demand:
         """More and more will be in flight, so its requests must be short."""
         assert case.job
         each = self.demand.in_flight / case.run.gpus
-        demand = in_pieces(self.demand, self.requests, each, uncut=0)
+        demand = in_pieces(self.demand, self.requests, each, uncut=0) if self.requests else self.demand
         return demand._replace(in_flight_in_job=math.ceil(each * case.job.facts.gpus))
 
 
@@ -43,12 +46,21 @@ def _of_a_tier(case: Case, place: str, operation: str, *roles: Role) -> list[Loa
     return [Load(in_pieces(demand, requests, demand.in_flight / run.gpus) if is_a_librarys else demand, requests)]
 
 
+def _of_code(case: Case) -> list[Load]:
+    """A total says nothing of the job where its loader cannot be simulated."""
+    assert case.job
+    is_unknown = isinstance(case.job.facts.loader, UnknownLoader)
+    demands = (evidence.demand for evidence in ([] if is_unknown else all_evidence(case.run)))
+    return [Load(demand, None) for demand in demands if demand]
+
+
 def unprobed_loads(case: Case) -> list[Load]:
     """Those on shared storage, where the job is larger than the run."""
     job, run, loads = case.job, case.run, []
     if job is None or not job.is_larger or run.does_no_io:
         return []
-    if case.pace and case.steady.bytes and case.steady.seconds:
+    loads += _of_code(case)
+    if case.pace and not run.workload.hides_requests and case.steady.bytes and case.steady.seconds:
         loads.append(Load(demand_of(case, case.steady), case.steady))
     for one in job.facts.saves.tiers if job.facts.saves and not job.facts.saves.is_gathered else ():
         loads += _of_a_tier(case, one.tier.name, "write", Role.SAVE, Role.DRAIN)
@@ -64,36 +76,41 @@ def fills_the_hosts_links(networks: Iterable[HostNetwork], operation: str, rate:
     return bool(speeds) and rate >= FULL_LINK * sum(speed or math.inf for speed in speeds)
 
 
-def _probed(case: Case, load: Load, ceilings: Ceilings, rate: float, unqueued: int = 0) -> ProbedStorage:
-    demand = load.demand
-    is_the_loaders = case.pace and (demand.operation, demand.place) == ("read", "target")
-    model = fitted_storage(case, ceilings, without_standstills(case, case.feed)) if is_the_loaders else StorageModel()
+def _probed(
+    case: Case, load: Load, ceilings: Ceilings | None, rate: float, is_full: bool, unqueued: int = 0
+) -> ProbedStorage:
+    demand, model = load.demand, StorageModel()
+    if ceilings and case.pace and (demand.operation, demand.place) == ("read", "target"):
+        model = fitted_storage(case, ceilings, without_standstills(case, case.feed))
     return ProbedStorage(
         place=demand.place,
         operation=demand.operation,
         model=replace(model, bandwidth=rate, request_rate=None),
-        is_full=ceilings.capacity < math.inf
-        and not fills_the_hosts_links(case.run.networks.values(), demand.operation, rate),
+        is_full=is_full and not fills_the_hosts_links(case.run.networks.values(), demand.operation, rate),
         unqueued_gpus=case.run.gpus * unqueued / demand.in_flight,
     )
 
 
 def from_the_diagnosis(case: Case, load: Load) -> ProbedStorage | None:
     """The probe that explains a stall may have reached the limit already."""
+    if load.requests is None:
+        return None
     ceilings = Ceilings(case, load.requests, load.demand)
     level = ceilings.limits and ceilings.limits.last("bandwidth")
     is_reached = level and level.latency <= _SHORT_REQUEST and ceilings.capacity < math.inf
-    return _probed(case, load, ceilings, ceilings.capacity) if is_reached else None
+    return _probed(case, load, ceilings, ceilings.capacity, is_full=True) if is_reached else None
 
 
 def from_a_probe(case: Case, load: Load, probe: Probe) -> ProbedStorage | None:
     """None unless it met the storage that the run met. The probe then gets that as its problem."""
-    ceilings = Ceilings(case, load.requests, load.for_the_job(case), probe)
-    top = ceilings.limits and ceilings.limits.last("bandwidth")
-    if not (top and ceilings.control):
-        if ceilings.control_verdict in ("quicker", "slower"):
+    ceilings = Ceilings(case, load.requests, load.for_the_job(case), probe) if load.requests else None
+    limits = ceilings.limits if ceilings else limits_beside(load.demand, probe)
+    top, control = (limits.last("bandwidth"), limits.last("control")) if limits else (None, None)
+    if not (limits and top and control):
+        if ceilings and ceilings.control_verdict in ("quicker", "slower"):
             probe.problem = f"the storage was {ceilings.control_verdict} in it than in the run"
         return None
-    has_queued = top.quick_latency >= QUEUEING * ceilings.control.quick_latency
+    has_queued = top.quick_latency >= QUEUEING * control.quick_latency
+    is_full = capacity_of(limits, load.demand.size) < math.inf
     # The last level is the longest, and has spent any credit that a limiter had saved up.
-    return _probed(case, load, ceilings, top.rate, 0 if has_queued else top.in_flight)
+    return _probed(case, load, ceilings, top.rate, is_full, 0 if has_queued else top.in_flight)

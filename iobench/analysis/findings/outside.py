@@ -2,6 +2,7 @@
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import Unexplained
 from iobench.analysis.hooks import Turn, in_turn
 
 
@@ -11,8 +12,7 @@ def outside_storage(case: Case) -> Finding | None:
     lost = min(case.waiting, case.all_waiting * share)
     if lost < NOTABLE:
         return None
-    return Finding(
-        "unexplained-stall",
+    return Unexplained(
         "GPUs wait for something other than the storage",
         f"For {share:.0%} of the time that steps were held up, the late GPUs had no request under way. That rules "
         "out the storage for this part of the stall.",

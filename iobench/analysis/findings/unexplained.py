@@ -11,6 +11,7 @@ from iobench.analysis.diagnosis.kinds import (
     Straggler,
     TailLatency,
     Throttling,
+    Unexplained,
 )
 from iobench.analysis.diagnosis.probes import LIMITS, NO_IO
 from iobench.analysis.hooks import Turn, in_turn
@@ -63,8 +64,7 @@ def unexplained(case: Case) -> Finding | None:
         title = "A clause on speed was missed, and the evidence shows no cause"
         missed = (f"{one.name} was {case.run.shown(one.name)}, not {one.text}" for one in case.missed)
         opening = f"Here {'; '.join(missed)}."
-    finding = Finding(
-        "unexplained-stall",
+    finding = Unexplained(
         title,
         " ".join(filter(None, [opening, _ruled_out(case), _of_the_limits(case)])),
         "Look at the slowest requests in requests.parquet, and run again for longer to see whether it repeats."

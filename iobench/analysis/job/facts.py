@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from iobench.analysis.job.goodput import Failures
 from iobench.analysis.job.spec import JobSpec
+from iobench.results.code import CodeFacts
 from iobench.results.storage_model import StorageModel
 from iobench.results.workload import Loader, Tier
 
@@ -33,17 +34,24 @@ class JobLoader(ABC):
         """Simulated, for so many GPUs on this storage. It may raise Unknown."""
 
 
-class UnlistedLoader(JobLoader):
-    """That of an existing dataset, before a look at it."""
+@dataclass(frozen=True)
+class UnknownLoader(JobLoader):
+    """One that cannot be simulated."""
 
-    _WHY = "an existing dataset's demand is known only after a look at it; run it, or add --inspect to `iobench needs`"
+    why: str
 
     @property
     def loader(self) -> Loader:
-        raise Unknown(self._WHY)
+        raise Unknown(self.why)
 
     def pace(self, storage: StorageModel, gpus: int) -> Pace:
-        raise Unknown(self._WHY)
+        raise Unknown(self.why)
+
+
+# That of an existing dataset, before a look at it.
+UNLISTED = UnknownLoader(
+    "an existing dataset's demand is known only after a look at it; run it, or add --inspect to `iobench needs`"
+)
 
 
 class Transfer(NamedTuple):
@@ -133,6 +141,20 @@ class DescribesJob(ABC):
         """`job` need not be the one that the pattern's trial was cut for."""
 
 
-def facts_of(pattern: object, job: JobSpec | None, gpus: int) -> JobFacts:
+class RunsCode(ABC):
+    """For a pattern that may leave some of its work to the user's own functions."""
+
+    @abstractmethod
+    def functions(self) -> dict[str, str]:
+        """Their names, by their keys."""
+
+    @abstractmethod
+    def as_measured(self, code: CodeFacts) -> Self:
+        """With the sizes and times that a run of them has shown."""
+
+
+def facts_of(pattern: object, job: JobSpec | None, gpus: int, code: CodeFacts | None = None) -> JobFacts:
     job = job or JobSpec()
+    if code and isinstance(pattern, RunsCode):
+        pattern = pattern.as_measured(code)
     return pattern.job_facts(job) if isinstance(pattern, DescribesJob) else JobFacts(job, job.gpus or gpus)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from iobench.analysis.job.facts import JobFacts, Unknown
+from iobench.analysis.job.facts import UNLISTED, JobFacts, Unknown, UnknownLoader
 from iobench.analysis.job.goodput import Strategy
 from iobench.analysis.job.saves import MeasuredSaves, SaveTimes, Timed, time_between_saves
 from iobench.analysis.job.time_breakdown import SaveShares, job_interval, save_shares, time_breakdown
@@ -107,6 +107,8 @@ class JobModel:
             raise Unknown(self.stored.why_not_unscaled)
         if loader is None:
             raise Unknown("this pattern's steps cannot be simulated")
+        if isinstance(loader, UnknownLoader) and loader != UNLISTED:
+            raise Unknown(loader.why)
         probe, gpus = self._probe("target", "read"), self.facts.gpus
         storage = probe.model
         if probe.is_full:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from iobench.analysis.job.facts import Background, JobFacts, JobSaves, JobTier, Transfer
 from iobench.analysis.job.goodput import Strategy, TierTimes, as_configured
+from iobench.results.code import CODE_IS_READY
 from iobench.results.measured.measurement import Role, Span
 from iobench.results.storage_model import ProbedStorage, probe_of
 from iobench.results.workload import Tier
@@ -48,7 +49,7 @@ def time_between_saves(spans: Sequence[Span]) -> float | None:
     if not stops:
         return None
     if len(stops) == 1:
-        return stops[0].start
+        return stops[0].start - next((span.end for span in spans if span.name == CODE_IS_READY), 0.0)
     return fmean(later.start - earlier.end for earlier, later in pairwise(stops))
 
 

@@ -38,7 +38,11 @@ def _late_share(run: Run, worker: WorkerHealth) -> float:
 
 def _requests_a_second(run: Run, weights: Floats) -> float:
     tallies = {flow: run.total([flow]) for flow in run.measurement.traffic}
-    return sum(float(run.series([flow]) @ weights) / tally.mean_size for flow, tally in tallies.items() if tally.bytes)
+    return sum(
+        float(run.series([flow]) @ weights) / tally.mean_size
+        for flow, tally in tallies.items()
+        if tally.bytes and tally.requests
+    )
 
 
 def client_load_over(run: Run, weights: Floats, in_flight_per_gpu: float = math.inf) -> ClientLoad:

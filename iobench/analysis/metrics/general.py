@@ -30,7 +30,10 @@ def _percentiles(prefix: str, histogram: Histogram, names: Sequence[str] = ("p50
     return {f"{prefix}_{name}": histogram.quantile(PERCENTILES[name]) for name in names if histogram.counts}
 
 
-def _transfer(operation: str, tally: Tally, seconds: float) -> Metrics:
+def _transfer(operation: str, tally: Tally, seconds: float, is_the_codes: bool = False) -> Metrics:
+    if is_the_codes:
+        rate = {f"{operation}.throughput": tally.bytes / seconds} if seconds > 0 else {}
+        return {f"{operation}.bytes": tally.bytes, **rate} if tally.bytes else {}
     found: Metrics = {f"{operation}.bytes": tally.bytes, f"{operation}.requests": tally.requests}
     if tally.requests and seconds > 0:
         found[f"{operation}.throughput"] = tally.bytes / seconds
@@ -120,10 +123,10 @@ def _client(run: Run) -> Metrics:
 def _of_epochs(run: Run, epochs: Sequence[int]) -> Metrics:
     times = run.step_times(epochs)
     seconds = times.total + (run.measurement.steps[0].warm_up if 0 in epochs else 0.0)
-    found = _transfer("read", run.total(run.headline_flows("read"), epochs), seconds)
+    found = _transfer("read", run.total(run.headline_flows("read"), epochs), seconds, run.is_the_codes("read"))
     if "read.throughput" in found:
         found["read.throughput_per_gpu"] = found["read.throughput"] / run.gpus
-    found |= _shares(times, _sum(run, "data_stall", epochs) / run.gpus)
+    found |= _shares(times, _sum(run, "data_stall", epochs) / run.stepping_gpus)
     return found | _cache(run, epochs) | _page_cache(run, epochs)
 
 
@@ -166,17 +169,21 @@ def _lowest_rate(run: Run, flows: list[Flow]) -> float:
 def _transfers(run: Run, operation: str) -> Metrics:
     flows = run.headline_flows(operation)
     seconds = _rated_time(run, flows)
-    found = _transfer(operation, run.total(flows), seconds)
+    found = _transfer(operation, run.total(flows), seconds, run.is_the_codes(operation))
     if f"{operation}.throughput" in found:
         found[f"{operation}.throughput_per_gpu"] = found[f"{operation}.throughput"] / _gpus_with(run, flows)
         found[f"{operation}.throughput_worst_gpu"] = _lowest_rate(run, flows)
-        if len(flows) == 1 and (fall := trends.decay(run, flows)):
+        if len(flows) == 1 and not run.is_the_codes(operation) and (fall := trends.decay(run, flows)):
             found[f"{operation}.throughput_decay"] = fall.share
     return found
 
 
 def _elapsed(run: Run) -> float:
     """The time in phases or requests. Saves have compute between their phases, so there the whole run counts."""
+    spans = run.measurement.spans
+    if run.workload.code and (run.workload.saving or not spans):
+        # Without the start and the end of its processes.
+        return max((span.end for span in spans), default=0.0) - min((span.start for span in spans), default=0.0)
     if run.workload.saving:
         return run.measurement.elapsed
     return covered_seconds(list({*run.measurement.spans, *run.active_spans(run.measurement.traffic)}))
@@ -184,7 +191,7 @@ def _elapsed(run: Run) -> float:
 
 def general_metrics(run: Run) -> Metrics:
     found = run.measurement
-    metrics = _shares(run.step_times(), sum(found.data_stall.values()) / run.gpus)
+    metrics = _shares(run.step_times(), sum(found.data_stall.values()) / run.stepping_gpus)
     for operation in _TRANSFERS:
         metrics |= _transfers(run, operation)
     for operation in METADATA_OPERATIONS:
@@ -196,6 +203,9 @@ def general_metrics(run: Run) -> Metrics:
         "requests.errors": found.errors,
         "elapsed": _elapsed(run),
     }
+    if run.workload.hides_requests:
+        # The code's own client retries unseen.
+        del metrics["requests.retries"], metrics["requests.throttled"]
     configured = {name: value for name, value in run.planned.items() if run.catalogue.source(name) == "configured"}
     for part in (_steps(run), configured, _named_phases(run), _cache(run, None), _page_cache(run, None)):
         metrics |= part
@@ -210,10 +220,13 @@ def per_gpu(run: Run) -> list[GpuFigures]:
         if (flows := run.headline_flows(operation))
     }
     for rank, host in enumerate(run.hosts):
-        metrics = _shares(times, run.measurement.data_stall.get(rank, 0.0))
+        is_stepping = rank < run.stepping_gpus
+        metrics = _shares(times, run.measurement.data_stall.get(rank, 0.0)) | steps if is_stepping else {}
         for operation, (tallies, seconds) in transfers.items():
-            metrics |= _transfer(operation, tallies.get(rank, Tally()), seconds[rank])
-        rows.append(GpuFigures(rank=rank, host=host, metrics=metrics | steps))
+            metrics |= _transfer(
+                operation, tallies.get(rank, Tally()), seconds[rank], is_stepping and run.is_the_codes(operation)
+            )
+        rows.append(GpuFigures(rank=rank, host=host, metrics=metrics))
     return rows
 
 

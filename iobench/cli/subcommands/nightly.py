@@ -62,6 +62,8 @@ def _show(as_json: bool, judged: Judged | None) -> int:
     type=click.IntRange(1),
     help="Remove nights before the latest N that finished.",
 )
+@options.code
+@options.python
 @watching_options
 @options.as_json
 def command(
@@ -78,6 +80,8 @@ def command(
     tolerance: float,
     limits_tolerance: float,
     keep_nights: int | None,
+    code: str | None,
+    python: str | None,
     watching: Watching,
     as_json: bool,
 ) -> int:
@@ -93,4 +97,4 @@ def command(
     def work(session: Session) -> Awaitable[Judged | None]:
         return nightly(session, options.given(contract or named or CONTRACT, target, gpus, settings), night)
 
-    return launch(work, partial(_show, as_json), watching=watching)
+    return launch(work, partial(_show, as_json), watching=watching, code=code, python=python)

@@ -18,6 +18,8 @@ from iobench.runner.session import Session
 @options.gpus
 @options.settings
 @options.out
+@options.code
+@options.python
 @options.keep
 @watching_options
 @options.as_json
@@ -27,6 +29,8 @@ def command(
     gpus: str | None,
     settings: tuple[str, ...],
     out: str | None,
+    code: str | None,
+    python: str | None,
     keep: bool,
     watching: Watching,
     as_json: bool,
@@ -39,4 +43,4 @@ def command(
     def work(session: Session) -> Awaitable[Result | None]:
         return run(session, options.given(pattern, target, gpus, settings), out)
 
-    return launch(work, showing(as_json), keep, watching)
+    return launch(work, showing(as_json), keep, watching, code, python)

@@ -34,6 +34,8 @@ def _grid(vary: tuple[str, ...], max_gpus: bool) -> dict[str, list[str]]:
 @options.settings
 @options.out
 @click.option("--resume", metavar="FOLDER", help="Go on with the sweep in this result folder.")
+@options.code
+@options.python
 @options.keep
 @options.as_json
 def command(
@@ -45,6 +47,8 @@ def command(
     settings: tuple[str, ...],
     out: str | None,
     resume: str | None,
+    code: str | None,
+    python: str | None,
     keep: bool,
     as_json: bool,
 ) -> int:
@@ -54,11 +58,13 @@ def command(
             raise InputError(
                 "--resume takes all from its folder, so leave out the pattern and what changes it, and --out"
             )
-        return launch(lambda session: sweeping.resume(session, resume), showing(as_json), keep)
+        return launch(
+            lambda session: sweeping.resume(session, resume), showing(as_json), keep, code=code, python=python
+        )
     if pattern is None:
         raise InputError("give a pattern, or --resume FOLDER; `iobench list` names the shipped ones")
 
     def work(session: Session) -> Awaitable[Result | None]:
         return sweeping.sweep(session, options.given(pattern, target, gpus, settings), _grid(vary, max_gpus), out)
 
-    return launch(work, showing(as_json), keep)
+    return launch(work, showing(as_json), keep, code=code, python=python)

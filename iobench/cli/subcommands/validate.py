@@ -27,6 +27,8 @@ from iobench.results.files.result import CONTRACT_FILE
 @click.option("--resume", metavar="FOLDER", help="Go on with the contract in this result folder.")
 @click.option("--only", metavar="NAME", multiple=True, help="Run only this test; repeatable.")
 @click.option("--keep-going", is_flag=True, help="Go on after a test that fails to run.")
+@options.code
+@options.python
 @options.keep
 @watching_options
 @options.as_json
@@ -40,6 +42,8 @@ def command(
     resume: str | None,
     only: tuple[str, ...],
     keep_going: bool,
+    code: str | None,
+    python: str | None,
     keep: bool,
     watching: Watching,
     as_json: bool,
@@ -64,9 +68,14 @@ def command(
         return 0
     if resume is not None:
         work = partial(validation.resume, folder=resume, only=only, keep_going=keep_going)
-        return launch(work, showing(as_json), keep, watching)
+        return launch(work, showing(as_json), keep, watching, code, python)
     return launch(
-        lambda session: validation.validate(session, given(), out, only, keep_going), showing(as_json), keep, watching
+        lambda session: validation.validate(session, given(), out, only, keep_going),
+        showing(as_json),
+        keep,
+        watching,
+        code,
+        python,
     )
 
 

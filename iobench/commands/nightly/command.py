@@ -70,6 +70,7 @@ async def nightly(session: Session, given: Given, options: NightOptions) -> Judg
     hosts = session.hosts
     history = await hosts.call_on_root(lambda: History(Path(options.history).expanduser()))
     contract = await hosts.call_on_root(lambda: with_limits(_tonights_contract(session, given, options)))
+    await session.check_code(test.pattern for test in contract.tests)
     if not limit_tests(contract):
         session.progress.note("No test writes to its target, so the storage's limits are not measured.")
     await hosts.on_root(lambda: _remove_what_killed_nights_left(session, history, contract))

@@ -95,6 +95,7 @@ class SweepRuns(SeriesInSubfolders):
 async def sweep(session: Session, given: Given, vary: Vary, out: str | None) -> Result | None:
     """With nothing to vary, it searches for the most GPUs."""
     series = await session.hosts.call_on_root(lambda: SweepRuns(Sweep.of(given.pattern(), vary), session.provenance))
+    await session.check_code(point.run.pattern for point in series.sweep.points)
     series.resolved = await endpoints.resolved(point.run.pattern for point in series.sweep.points)
     await session.open_folder(series.so_far(), out)
     if folder := session.folder:

@@ -52,6 +52,7 @@ async def run_contract(
 ) -> Result | None:
     series = await session.hosts.call_on_root(lambda: _new(contract, only, session.provenance))
     _check_hosts(series, session.hosts)
+    await session.check_code(test.pattern for test in contract.tests)
     for caution in contract.cautions:
         session.progress.note(caution)
     series.resolved = await endpoints.resolved(test.pattern for test in contract.tests)

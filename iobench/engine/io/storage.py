@@ -63,13 +63,20 @@ class Storage(Reader):
 
     async def begin(self, blob: Blob, part_size: int) -> Upload:
         key = self.own_key(blob.key)
-        if self.target.hides_uploads and key not in self._place.noted_uploads:
-            # Some stores list unfinished uploads only by exact key, so clean-up needs the key in writing first.
-            note = self.own_key(UPLOAD_NOTES + quote(blob.key, safe="").replace("~", "%7E").replace("%2F", "~"))
-            await self._request("commit", note, partial(self.target.put, note, memoryview(b"")))
-            self._place.noted_uploads.add(key)
+        if self.target.hides_uploads:
+            await self.note_upload(blob.key)
         token = await self._request("commit", key, partial(self.target.begin_upload, key, blob.size))
         return Upload(key, blob.size, part_size, token, is_durable=self.is_durable)
+
+    async def note_upload(self, key: str) -> None:
+        """Some stores list unfinished uploads only by exact key, so clean-up needs the key in writing first.
+
+        A key that ends in `/` stands for all under it.
+        """
+        if (whole := self._place.folder + key) not in self._place.noted_uploads:
+            note = self.own_key(UPLOAD_NOTES + quote(key, safe="").replace("~", "%7E").replace("%2F", "~"))
+            await self._request("commit", note, partial(self.target.put, note, memoryview(b"")))
+            self._place.noted_uploads.add(whole)
 
     async def write_parts(
         self, blob: Blob, upload: Upload, parts: Sequence[int], writers: int, source: "Storage | None" = None
@@ -176,6 +183,14 @@ class Storage(Reader):
 
     async def prestage(self, blob: Blob) -> None:
         await self._connection.call(partial(self.target.prestage, self._place.folder + blob.key, blob))
+
+    def url_of(self, key: str = "") -> str:
+        """As another client would name it: a path on a folder."""
+        return f"{self.target.spec.url}/{self._place.folder}{key}".rstrip("/")
+
+    def count_bytes(self, operation: str, start: float, end: float, size: int) -> None:
+        """Those that another client has moved."""
+        self._recorder.count_bytes(self._flow(operation), self._gpu, self.epoch, start, end, size)
 
     def check_is_writable(self, what: str = "files") -> None:
         if not self._place.writable:

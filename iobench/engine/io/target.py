@@ -221,7 +221,7 @@ class Target(ABC):
         raise NotImplementedError
 
     async def abort_uploads(self, key: str) -> None:  # noqa: B027
-        """Drop every unfinished upload of exactly this key."""
+        """Drop every unfinished upload of exactly this key, or of all under one that ends in `/`."""
 
     async def make_folder(self, name: str) -> int:
         """Make a new folder in the target. Returns how many missing levels above it were made too."""
@@ -264,6 +264,14 @@ class Target(ABC):
     async def flush_file(self, session: Any, key: str, blob: Blob) -> None:
         """Make durable what was written in place."""
         raise NotImplementedError
+
+    def variables(self, rank: int) -> dict[str, str]:
+        """Once it is open: what another client needs in its environment, to reach the same storage."""
+        return {}
+
+    def ports(self) -> set[int]:
+        """Once it is open: the TCP ports of its servers, where clients connect to them themselves."""
+        return set()
 
     def local_path(self, key: str) -> str | None:
         """Where system calls find the object, if they do."""

@@ -3,6 +3,7 @@
 from iobench.analysis.job.facts import JobFacts
 from iobench.analysis.job.spec import JobSpec
 from iobench.base.units import counted, format_rate, format_share, format_size, format_time
+from iobench.patterns.checkpoint.keys import DECIDED_BY_CODE
 from iobench.patterns.checkpoint.library import CheckpointLibrary
 from iobench.patterns.checkpoint.saves import Saves
 from iobench.patterns.imitation.storage_kinds import is_folder
@@ -21,12 +22,12 @@ def _of_background(saves: Saves) -> list[str]:
         )
     else:
         staging += ". A save in the background blocks for that; a real library takes longer, so name yours."
-    slowdown = (
-        f"to lose {format_share(keys.background_slowdown)} of their speed"
-        if keys.background_slowdown
-        else "not to slow"
-    )
-    return [staging, f"Steps are taken {slowdown} while a save runs in the background (background_slowdown)."]
+    return [staging, _of_slowdown(keys.background_slowdown)]
+
+
+def _of_slowdown(share: float) -> str:
+    slowdown = f"to lose {format_share(share)} of their speed" if share else "not to slow"
+    return f"Steps are taken {slowdown} while a save runs in the background (background_slowdown)."
 
 
 def _of_size(saves: Saves) -> list[str]:
@@ -98,8 +99,33 @@ def _of_tiers(saves: Saves, facts: JobFacts) -> list[str]:
     return notes
 
 
+def _of_code(saves: Saves, facts: JobFacts) -> list[str]:
+    keys, written = saves.keys, saves.written
+    notes = [
+        "A save's size is that of the files at its `path`. It counts as committed when it, or its future, is done."
+    ]
+    if unused := [key for key in DECIDED_BY_CODE if getattr(written, key) != type(written).model_fields[key].default]:
+        notes.append(
+            f"Your code decides {', '.join(f'`{key}`' for key in unused)}, so what the pattern says is not used."
+        )
+    if keys.mode == "async":
+        notes.append(_of_slowdown(keys.background_slowdown))
+    if len(saves.tiers) > 1:
+        notes.append("In a drain, iobench copies the code's files to the next tier.")
+    if not facts.saves:
+        return notes
+    if saves.job:
+        notes.append(
+            f"Each of the job's GPUs is taken to save {format_size(sum(saves.files.sizes) / saves.gpus)}, as these "
+            "did, in requests of the target's `part_size`."
+        )
+    return [*notes, *(_of_background(saves) if keys.mode == "sync" else ()), *_of_tiers(saves, facts)]
+
+
 def assumptions(saves: Saves) -> list[str]:
     keys, facts = saves.keys, saves.job_facts(saves.job or JobSpec())
+    if keys.code:
+        return _of_code(saves, facts)
     if keys.library:
         of_shape = _of_library(keys.library, saves, facts)
     else:

@@ -43,14 +43,17 @@ class Checkpointer:
             if number % self._tiers[tier].every == 0:
                 due.put_nowait(number)
         async with self._gpu.training_blocked(number):
-            if self._keys.mode == "sync":
-                await self._store(0, number)
-                return
-            if self._saving:
-                await self._saving
-            await self._gpu.think(self._saves.staging_time(self._gpu.rank))
-            self._saving = self._background.create_task(self._store(0, number))
-            self._slowdown.begin(self._saving)
+            await self._block_for(number)
+
+    async def _block_for(self, number: int) -> None:
+        if self._keys.mode == "sync":
+            await self._store(0, number)
+            return
+        if self._saving:
+            await self._saving
+        await self._gpu.think(self._saves.staging_time(self._gpu.rank))
+        self._saving = self._background.create_task(self._store(0, number))
+        self._slowdown.begin(self._saving)
 
     def stop(self) -> None:
         """No more saves will come. Those under way, and their drains, still finish."""
@@ -74,10 +77,16 @@ class Checkpointer:
         while len(self._retiring[index]) > may_wait:
             await self._retiring[index].popleft()
         async with gpu.span(activity, role, tier.name, number):
-            await self._files.write(gpu, self._saved(tier, number), gpu.storage_for(activity, tier.name), source)
+            await self._write(index, self._saved(tier, number), gpu.storage_for(activity, tier.name), source)
+        await self._commit(index, number)
+
+    async def _write(self, index: int, saved: Saved, storage: Storage, source: Storage | None) -> None:
+        await self._files.write(self._gpu, saved, storage, source)
+
+    async def _commit(self, index: int, number: int) -> None:
         self._committed[index, number].set()
         self._held[index].append(number)
-        if len(self._held[index]) > tier.keep:
+        if len(self._held[index]) > self._tiers[index].keep:
             self._retiring[index].append(self._background.create_task(self._retire(index, self._held[index].popleft())))
 
     async def _drain(self, index: int) -> None:
@@ -96,8 +105,11 @@ class Checkpointer:
         if saved.is_led_by(gpu):
             await storage.delete(saved.marker)
         await gpu.barrier(f"retire/{saved.tier.name}/{number}", saved.sharers(gpu))
-        for key in self._files.keys_to_delete(gpu, saved):
+        for key in await self._keys_to_delete(saved):
             await storage.delete(key)
+
+    async def _keys_to_delete(self, saved: Saved) -> list[str]:
+        return self._files.keys_to_delete(self._gpu, saved)
 
     async def _newest_committed(self, tier: TierPlace, held: deque[int]) -> Saved:
         gpu, storage = self._gpu, self._gpu.storage_for(RESTORE, tier.name)

@@ -12,14 +12,19 @@ from iobench.base.urls import scheme_of
 from iobench.engine.io.target_registry import AnyTarget
 from iobench.engine.io.target_spec import TargetSpec
 from iobench.patterns.checkpoint.libraries import AnyLibrary
+from iobench.patterns.code.keys import SavingCode, check_one_store, check_reachable
 from iobench.patterns.imitation import tensors
 from iobench.patterns.imitation.storage_kinds import is_folder, is_imitated
 from iobench.patterns.pattern import InFlight
+from iobench.results.code import CodeFacts
 from iobench.results.measured.measurement import Role
 
 # The names of the spans, and of the requests that are made in them.
 BLOCKED, SAVE, DRAIN, RESTORE = Role.BLOCKED.value, "save", "drain", "restore"
 FileLayout = Annotated[Literal["per-gpu", "shared-file", "rank-zero"], choice("per-gpu", "shared-file", "rank-zero")]
+
+# The keys that have no effect beside `code`.
+DECIDED_BY_CODE = ("size_per_gpu", "size", "model", "scale", "library", "layout", "mode", "writers", "request_size")
 
 _MOST_REPLICAS = 16
 # One simulated GPU does the work of up to this many in a restore, or reads the shards of as many.
@@ -63,6 +68,7 @@ class CheckpointKeys(Section):
     model: ModelSpec | None = None
     scale: PositiveShare = 1.0
     library: AnyLibrary | None = None
+    code: SavingCode | None = None
     layout: FileLayout = "per-gpu"
     mode: Annotated[Literal["sync", "async"], choice("sync", "async")] = "sync"
     staging_rate: Rate = 10e9
@@ -80,7 +86,7 @@ class CheckpointKeys(Section):
         given = [key for key in ("size_per_gpu", "size", "model") if getattr(self, key)]
         if len(given) > 1:
             raise KeyProblem(given[1], f"{given[0]} sets the size already; remove one of the two")
-        if not given:
+        if not (given or self.code):
             raise ValueError("give size_per_gpu, such as 1GiB, the whole size, or a model, such as llama3-70b")
         if len({tier.name.lower() for tier in self.tiers}) < len(self.tiers):
             raise KeyProblem("tiers", "two tiers have the same name; rename one")
@@ -88,9 +94,21 @@ class CheckpointKeys(Section):
             raise KeyProblem("tiers", "every save goes to the first tier; remove its `every`")
         if self.background_slowdown == 1:
             raise KeyProblem("background_slowdown", "steps that lose all their speed are blocked; use mode: sync")
+        if self.restore_gpus and self.code:
+            raise KeyProblem("restore_gpus", "your code restores in the processes that saved; remove this key")
         if self.restore_gpus and not self.restore:
             raise KeyProblem("restore_gpus", "nothing is restored; set restore to true, or remove this key")
         return self
+
+    def as_the_code_saves(self, found: CodeFacts | None, gpus: int) -> Self:
+        """The keys of plain saves with the code's size and staging. The job's model works from those."""
+        assert self.code
+        size = max(gpus, found.saved_bytes if found else 0)
+        keys = {key: CheckpointKeys.model_fields[key].default for key in DECIDED_BY_CODE}
+        keys |= {"size": size, "restore": self.restore and self.code.restore is not None}
+        if found and found.staging_time:
+            keys |= {"mode": "async", "staging_rate": size / gpus / found.staging_time}
+        return self.model_copy(update=keys)
 
     def tier_specs(self, target: TargetSpec, only_tier: str) -> list[TierSpec]:
         return self.tiers or [TierSpec(name=only_tier, target=target)]
@@ -98,6 +116,11 @@ class CheckpointKeys(Section):
     def check_for(self, gpus: int, target: TargetSpec) -> None:
         """What depends on the pattern around these keys. `target` is used where there are no tiers."""
         tiers = self.tier_specs(target, "target")
+        if self.code:
+            for tier in tiers:
+                check_reachable("code", tier.target)
+            check_one_store("code", [tier.target for tier in tiers])
+            return
         self._check_library([tier.target for tier in tiers], gpus)
         if not self.restore_gpus or self.restore_gpus == gpus:
             return

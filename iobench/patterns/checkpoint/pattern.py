@@ -21,17 +21,20 @@ from iobench.engine.io.target import Target
 from iobench.patterns.abilities import HasProbes, NeedTest, StatesNeeds, Variant
 from iobench.patterns.checkpoint.analysis import findings, metrics, remedies, report
 from iobench.patterns.checkpoint.assumptions import assumptions
-from iobench.patterns.checkpoint.checkpointer import Checkpointer
+from iobench.patterns.checkpoint.code_checkpointer import checkpointer_for, saving_process
 from iobench.patterns.checkpoint.keys import CheckpointKeys, TierSpec
 from iobench.patterns.checkpoint.need_tests import saves_test
 from iobench.patterns.checkpoint.saves import Saves
+from iobench.patterns.code import report as of_code
+from iobench.patterns.code.pattern import ASSUMPTION, PatternWithCode
 from iobench.patterns.pattern import Pattern, TargetUse
 from iobench.patterns.plan import Plan
+from iobench.results.code import CodeFacts
 from iobench.results.document import ReportSection
 
 
-class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, OffersChanges, DescribesJob):
-    metric_definitions = metrics.DEFINITIONS
+class Checkpoint(CheckpointKeys, PatternWithCode, HasProbes, StatesNeeds, Advises, OffersChanges, DescribesJob):
+    metric_definitions = metrics.DEFINITIONS | of_code.DEFINITIONS
 
     count: Annotated[Count, Field(le=100_000)] = 3
     interval: TimeOrZero = 5.0
@@ -54,13 +57,21 @@ class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, Offer
 
     @cached_property
     def _saves(self) -> Saves:
-        return Saves(self, self.gpus, self.target, "target", self.job, self._prefix)
+        return Saves(self, self.gpus, self.target, "target", self.job, self._prefix, self._measured)
+
+    def as_measured(self, code: CodeFacts) -> Self:
+        copy = super().as_measured(code)
+        copy.__dict__.pop("_saves", None)
+        return copy
+
+    def functions(self) -> dict[str, str]:
+        return {f"code.{key}": name for key, name in self.code.functions.items()} if self.code else {}
 
     def named_targets(self) -> dict[str, TargetUse]:
         return self._saves.named_targets()
 
     def most_parts(self) -> int:
-        return 1 if self.library else self.writers
+        return 1 if self.library or self.code else self.writers
 
     def check_hosts(self, hosts: int) -> None:
         self._saves.check_hosts(hosts)
@@ -68,7 +79,8 @@ class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, Offer
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         plan = Plan(seconds=self.count * self.interval, facts={"interval": self.interval})
         plan.most_in_flight = None if self.library else self.writers
-        plan.metrics["read.bytes"] = plan_saves(self._saves, plan, targets, self.count, self.verify)
+        read_bytes = plan_saves(self._saves, plan, targets, self.count, self.verify)
+        plan.metrics |= {} if self.code else {"read.bytes": read_bytes}
         return plan
 
     def job_facts(self, job: JobSpec) -> JobFacts:
@@ -81,17 +93,18 @@ class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, Offer
         return save_variants(self, self._saves, case, rooms)
 
     async def run(self, gpu: Gpu) -> None:
-        async with asyncio.TaskGroup() as background:
-            checkpointer = Checkpointer(gpu, self._saves, background)
-            for _ in range(self.count):
-                await gpu.compute_without_input(self.interval)
-                await checkpointer.after_step(self.interval)
-                await checkpointer.save()
-            checkpointer.stop()
-        await checkpointer.restore()
+        async with saving_process(gpu, self._saves, {}) as process:
+            async with asyncio.TaskGroup() as background:
+                checkpointer = await checkpointer_for(gpu, self._saves, process, background)
+                for _ in range(self.count):
+                    await gpu.compute_without_input(self.interval)
+                    await checkpointer.after_step(self.interval)
+                    await checkpointer.save()
+                checkpointer.stop()
+            await checkpointer.restore()
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:
-        return metrics.metrics(run)
+        return metrics.metrics(run) | of_code.metrics(run)
 
     def own_rules(self) -> Sequence[Rule]:
         return findings.rules(self)
@@ -105,16 +118,17 @@ class Checkpoint(CheckpointKeys, Pattern, HasProbes, StatesNeeds, Advises, Offer
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         # Where the job has an interval of its own, the share of time that these GPUs were busy says nothing of it.
         has_own_interval = self.job and (self.job.interval or self.job.time_to_failure(self.gpus))
-        return ([] if has_own_interval else general) + report.headline(run)
+        return ([] if has_own_interval else general) + report.headline(run) + of_code.grade(run, self.library)
 
     def own_sections(self, run: Run) -> Sequence[ReportSection]:
-        return report.sections(run)
+        return of_code.sections(run) + report.sections(run)
 
 
 def plan_saves(saves: Saves, plan: Plan, targets: Mapping[str, Target], count: int, verify: str) -> int:
     """Add `count` saves to a plan. Returns the bytes that the drains and restores read."""
     read_bytes = saves.plan(plan, targets, count, verify)
-    plan.assumptions += assumptions(saves)
+    is_said = not saves.keys.code or ASSUMPTION in plan.assumptions
+    plan.assumptions += [*([] if is_said else [ASSUMPTION]), *assumptions(saves)]
     return read_bytes
 
 
@@ -122,6 +136,8 @@ def save_variants(
     pattern: Pattern, saves: Saves, case: Case, rooms: Mapping[str, int], prefix: str = ""
 ) -> dict[str, Variant]:
     """Probes that each make one of a pattern's saves, to its first tier."""
+    if saves.keys.code:
+        return {}
     tier = saves.tiers[0]
     keys = {key: getattr(saves.keys, key) for key in CheckpointKeys.model_fields}
     keys |= {key: getattr(pattern, key) for key in ("gpus", "job", "seed", "verify")}

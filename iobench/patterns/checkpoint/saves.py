@@ -20,16 +20,27 @@ from iobench.patterns.checkpoint.files.plain import PlainFiles, PlainJobFiles
 from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.patterns.checkpoint.shards import SavedShards, Sizing, shards_of
 from iobench.patterns.checkpoint.whole_job import WholeJob
+from iobench.patterns.code.keys import check_process_count
 from iobench.patterns.pattern import TargetUse
 from iobench.patterns.plan import Plan
+from iobench.results.code import CodeFacts
 from iobench.results.workload import Saving, Tier
 
 
 class Saves:
     def __init__(
-        self, keys: CheckpointKeys, gpus: int, target: TargetSpec, only_tier: str, job: JobSpec | None, prefix: str = ""
+        self,
+        keys: CheckpointKeys,
+        gpus: int,
+        target: TargetSpec,
+        only_tier: str,
+        job: JobSpec | None,
+        prefix: str = "",
+        measured: CodeFacts | None = None,
     ) -> None:
-        """`prefix` keeps a probe's objects apart from the run's."""
+        """`prefix` keeps a probe's objects apart from the run's. `measured` is what a run of the user's code showed."""
+        self.written, self.measured = keys, measured
+        keys = keys.as_the_code_saves(measured, gpus) if keys.code else keys
         self.keys, self.gpus, self.job, self.prefix = keys, gpus, job, prefix
         self._sizing = Sizing(keys.size_per_gpu, keys.size, keys.model, keys.scale, gpus, job.gpus if job else None)
         self.tiers = [
@@ -80,6 +91,8 @@ class Saves:
         return {tier.name: TargetUse(tier.target) for tier in self.tiers}
 
     def check_hosts(self, hosts: int) -> None:
+        if self.keys.code:
+            check_process_count(self.gpus, self.gpus, hosts)
         local = [tier.name for tier in self.tiers if not tier.target.shared]
         if hosts > 1 and local and self.keys.layout == "shared-file":
             raise InputError(f"hosts cannot share one file on the node-local tier '{local[0]}'; use layout: per-gpu")
@@ -94,6 +107,26 @@ class Saves:
 
     def plan(self, plan: Plan, targets: Mapping[str, Target], count: int, verify: str) -> int:
         """Returns the bytes that the drains and restores read."""
+        keys, saving = self.keys, self.described
+        plan.workload = replace(plan.workload, saving=saving, is_shrunk=self.scale != 1)
+        plan.facts |= {
+            "mode": keys.mode,
+            "layout": keys.layout,
+            "staging_time": saving.staging_time or 0.0,
+            "scale": keys.scale,
+            "tiers": [
+                {"name": tier.name, "every": tier.every, "survives_node_loss": tier.survives_node_loss}
+                for tier in self.tiers
+            ],
+        }
+        if not keys.code:
+            return self._plan_traffic(plan, targets, count, verify)
+        code = self.measured or plan.workload.code or CodeFacts(self.gpus)
+        plan.workload = replace(plan.workload, code=replace(code, saves=True))
+        plan.metrics |= {"checkpoint.bytes": code.saved_bytes} if code.saved_bytes else {}
+        return 0
+
+    def _plan_traffic(self, plan: Plan, targets: Mapping[str, Target], count: int, verify: str) -> int:
         keys, sizes = self.keys, self.files.sizes
         plan.metrics |= {
             "checkpoint.bytes": sum(sizes),
@@ -118,18 +151,6 @@ class Saves:
             waiting = keys.backlog if index < len(self.tiers) - 1 else 0
             plan.stored[tier.name] = traffic.stored * min(max(1, saves), tier.keep + 1 + waiting)
         plan.buffer_bytes_per_gpu += max(write_buffers, read_buffers)
-        saving = self.described
-        plan.workload = replace(plan.workload, saving=saving, is_shrunk=self.scale != 1)
-        plan.facts |= {
-            "mode": keys.mode,
-            "layout": keys.layout,
-            "staging_time": saving.staging_time or 0.0,
-            "scale": keys.scale,
-            "tiers": [
-                {"name": tier.name, "every": tier.every, "survives_node_loss": tier.survives_node_loss}
-                for tier in self.tiers
-            ],
-        }
         return read_bytes
 
     @property
@@ -150,6 +171,8 @@ class Saves:
 
     def job_facts(self, job: JobSpec) -> JobFacts:
         keys, whole = self.keys, self._whole_job(job)
+        if keys.code and not (self.measured and self.measured.saved_bytes):
+            return JobFacts(job, job.gpus or whole.gpus, dataset_bytes=job.dataset_size or 0)
         gpus_on_a_node = min(whole.gpus, job.gpus_per_node)
         is_the_trial = whole.gpus == self.gpus == self.shards.job_gpus and keys.scale == 1
         tiers = []

@@ -64,7 +64,7 @@ class WeightsLibrary(Section):
         return []
 
 
-def _in_files(tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+def in_files(tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
     own: list[Tensor] = []
     size = 0
     for tensor in tensors:
@@ -83,5 +83,5 @@ def safetensors_files(tensors: Sequence[Tensor]) -> list[WeightsFile]:
             LENGTH_BYTES + _HEADER_BYTES_PER_TENSOR * len(own),
             [tensor.size for tensor in sorted(own, key=attrgetter("name"))],
         )
-        for own in _in_files(tensors)
+        for own in in_files(tensors)
     ]

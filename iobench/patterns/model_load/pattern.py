@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
@@ -21,6 +21,9 @@ from iobench.engine.gpu import Gpu
 from iobench.engine.io.reader import Range
 from iobench.engine.io.target import Target
 from iobench.engine.layout import portion
+from iobench.patterns.code import report as of_code
+from iobench.patterns.code.keys import LoadingCode, names
+from iobench.patterns.code.pattern import PatternWithCode
 from iobench.patterns.datasets.objects import PlainObjects
 from iobench.patterns.imitation import reads, tensors
 from iobench.patterns.imitation.cpu import Cpu
@@ -28,7 +31,7 @@ from iobench.patterns.imitation.storage_kinds import is_folder, is_imitated
 from iobench.patterns.model_load.libraries import AnyLibrary
 from iobench.patterns.model_load.library import LoadContext, WeightsLibrary
 from iobench.patterns.model_load.library_weights import LibraryWeights
-from iobench.patterns.pattern import GeneratedData, InFlight, Pattern
+from iobench.patterns.pattern import BasePattern, GeneratedData, InFlight
 from iobench.patterns.plan import Plan
 from iobench.patterns.transfers import read_in_parallel, stretch_of
 from iobench.results.metric import Metric, Timing
@@ -36,32 +39,46 @@ from iobench.results.workload import Workload
 
 # Weights ship as files of about this size.
 _FILE_SIZE = 4 * GIB
-_LOADING = "model-load"
+LOADING = "model-load"
 _METRICS = {
-    "model_load.time": Metric("seconds", "lower", title="Model load", timing=Timing((_LOADING,))),
+    "model_load.time": Metric("seconds", "lower", title="Model load", timing=Timing((LOADING,))),
     "model_load.full_size_time": Metric("seconds", "lower", headline=False, source="modelled"),
 }
 
 
-class ModelLoad(Pattern, Advises):
-    metric_definitions = _METRICS
+class ModelLoad(PatternWithCode, Advises):
+    metric_definitions = _METRICS | of_code.DEFINITIONS
 
     model: ModelSpec | None = None
     size: Size | None = None
     scale: PositiveShare = 1.0
     library: AnyLibrary | None = None
+    code: LoadingCode | None = None
     gpus_per_replica: Count = 1
     request_size: Size = 16 * MIB
     readers: InFlight = 4
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    @classmethod
+    def kind_for(cls, keys: Mapping[str, Any]) -> type[BasePattern]:
+        # It builds on this class.
+        from iobench.patterns.model_load.with_code import ModelLoadWithCode
+
+        return ModelLoadWithCode if cls is ModelLoad and names("load", keys) else cls
+
+    def functions(self) -> dict[str, str]:
+        return {f"code.{key}": name for key, name in self.code.functions.items()} if self.code else {}
+
+    def _check_weights(self) -> None:
         if bool(self.model) == bool(self.size):
             raise ValueError("give either a model, such as llama3-70b, or a size, such as 16GiB")
-        if self.gpus % self.gpus_per_replica:
-            raise KeyProblem("gpus_per_replica", f"{self.gpus} GPUs do not make whole replicas; change one of the two")
         if self.library:
             self._check_library(self.library)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_weights()
+        if self.gpus % self.gpus_per_replica:
+            raise KeyProblem("gpus_per_replica", f"{self.gpus} GPUs do not make whole replicas; change one of the two")
         return self
 
     def _check_library(self, library: WeightsLibrary) -> None:
@@ -86,7 +103,7 @@ class ModelLoad(Pattern, Advises):
             own = tensors.assumed(size // self.gpus_per_replica)
         return LibraryWeights(self.library, own, self.gpus_per_replica, self.seed)
 
-    def generated_data(self) -> GeneratedData:
+    def generated_data(self) -> GeneratedData | None:
         return self._weights
 
     def most_parts(self) -> int:
@@ -150,20 +167,20 @@ class ModelLoad(Pattern, Advises):
                 yield self._weights.blob(file), first, stop - first
 
     async def run(self, gpu: Gpu) -> None:
-        weights, new_storage = self._weights, partial(gpu.storage_for, _LOADING)
+        weights, new_storage = self._weights, partial(gpu.storage_for, LOADING)
         await gpu.evict(new_storage(), weights.count, weights.blob)
         if isinstance(weights, PlainObjects):
-            async with gpu.span(_LOADING):
+            async with gpu.span(LOADING):
                 await read_in_parallel(gpu, new_storage, self.readers, partial(self._requests, gpu))
             return
         rounds = weights.rounds(gpu.rank, LoadContext(is_folder(self.target), len(gpu.on_host)))
         cpu = Cpu(new_storage().target.runtime)
-        async with gpu.span(_LOADING):
+        async with gpu.span(LOADING):
             await gpu.think(self._start_time)
             await reads.carry_out(rounds, new_storage, cpu)
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:
-        times = run.phase_times(_LOADING)
+        times = run.phase_times(LOADING)
         if not times:
             return {}
         found = {"model_load.time": times[0]}
@@ -182,4 +199,4 @@ class ModelLoad(Pattern, Advises):
         text = f"The slowest GPU had its weights after {run.shown('model_load.time')}."
         if "model_load.full_size_time" in run.metrics:
             text += f" Modelled at full size, that is {run.shown('model_load.full_size_time')}."
-        return [text, *general]
+        return [text, *general, *of_code.grade(run, self.library)]

@@ -13,12 +13,12 @@ from pydantic import PrivateAttr, model_validator
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.hooks import Advises, OffersChanges, Rule
-from iobench.analysis.job.facts import DescribesJob, JobFacts, UnlistedLoader
+from iobench.analysis.job.facts import UNLISTED, DescribesJob, JobFacts
 from iobench.analysis.job.needs import Need
 from iobench.analysis.job.spec import JobSpec
 from iobench.analysis.run import Run
 from iobench.base.errors import InputError
-from iobench.base.section import Count, CountOrZero, KeyProblem, Size, Time, TimeOrZero, choice
+from iobench.base.section import Count, CountOrZero, KeyProblem, Size, Time, TimeOrZero, choice, plain_key
 from iobench.base.units import MIB, ceil_div
 from iobench.base.urls import scheme_of
 from iobench.engine.gpu import Gpu
@@ -31,18 +31,22 @@ from iobench.patterns.abilities import HasLoader, HasProbes, NeedTest, ReadsExis
 from iobench.patterns.checkpoint.analysis import findings as save_findings
 from iobench.patterns.checkpoint.analysis import metrics as save_metrics
 from iobench.patterns.checkpoint.analysis import report as save_report
-from iobench.patterns.checkpoint.checkpointer import Checkpointer
+from iobench.patterns.checkpoint.code_checkpointer import checkpointer_for, saving_process
 from iobench.patterns.checkpoint.keys import CheckpointInTraining
 from iobench.patterns.checkpoint.need_tests import saves_test
 from iobench.patterns.checkpoint.pattern import plan_saves, save_variants
 from iobench.patterns.checkpoint.saves import Saves
+from iobench.patterns.code import report as of_code
+from iobench.patterns.code.keys import SavingCode, TrainingCode, names
+from iobench.patterns.code.pattern import PatternWithCode
+from iobench.patterns.code.process import CodeProcess
 from iobench.patterns.datasets import existing
 from iobench.patterns.datasets.generated import GeneratedShards
 from iobench.patterns.datasets.index import ExistingShards
 from iobench.patterns.datasets.locations import target_for
 from iobench.patterns.datasets.shards import Shards
 from iobench.patterns.datasets.spec import DatasetSpec
-from iobench.patterns.pattern import GeneratedData, InFlight, Pattern, TargetUse
+from iobench.patterns.pattern import BasePattern, GeneratedData, InFlight, Pattern, TargetUse
 from iobench.patterns.plan import Plan, Survey
 from iobench.patterns.training_read.analysis import findings, probes, too_short
 from iobench.patterns.training_read.analysis import mlperf as mlperf_rules
@@ -64,18 +68,27 @@ Order = Annotated[
     choice("sequential", "shuffled-shards", "random-samples"),
 ]
 # Times that are added up may fall this far short of a round total.
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 _REQUEST_SIZE = 8 * MIB
 # What stands before the checkpoint's keys in `--set`.
-_OF_SAVES = "checkpoint."
+OF_SAVES = "checkpoint."
 
 
-class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds, Advises, OffersChanges, DescribesJob):
-    metric_definitions = save_metrics.DEFINITIONS | mlperf_rules.DEFINITIONS | findings.DEFINITIONS
+class TrainingRead(
+    PatternWithCode, ReadsExistingData, HasLoader, HasProbes, StatesNeeds, Advises, OffersChanges, DescribesJob
+):
+    metric_definitions = (
+        save_metrics.DEFINITIONS
+        | mlperf_rules.DEFINITIONS
+        | findings.DEFINITIONS
+        | of_code.DEFINITIONS
+        | of_code.OF_A_LOADER
+    )
 
     dataset: DatasetSpec
     order: Order = "shuffled-shards"
     library: AnyLibrary | None = None
+    code: TrainingCode | None = None
     request_size: Size = _REQUEST_SIZE
     decode_time: TimeOrZero = 0.0
     batch_size: Count = 32
@@ -94,14 +107,30 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
     _prefix: str = PrivateAttr("")
 
     @classmethod
+    def kind_for(cls, keys: Mapping[str, Any]) -> type[BasePattern]:
+        # It builds on this class.
+        from iobench.patterns.training_read.with_code import TrainingReadWithCode
+
+        return TrainingReadWithCode if cls is TrainingRead and names("loader", keys) else cls
+
+    @classmethod
     def with_defaults(cls, values: dict[str, object]) -> dict[str, object]:
-        return values | {"checkpoint": None} if values.get("checkpoint") == {} else values
+        code, checkpoint = values.get("code"), values.get("checkpoint")
+        if isinstance(code, dict) and isinstance(checkpoint, dict) and checkpoint and not names("save", checkpoint):
+            # The functions of saves may stand beside the loader's, or among the checkpoint's keys.
+            of_saves = {key: name for key, name in code.items() if plain_key(key) in SavingCode.model_fields}
+            rest = {key: name for key, name in code.items() if key not in of_saves}
+            return (
+                values | {"code": rest or None, "checkpoint": checkpoint | {"code": of_saves}} if of_saves else values
+            )
+        return values | {"checkpoint": None} if checkpoint == {} else values
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = [key for key in ("epochs", "steps", "duration") if getattr(self, key)]
         if len(given) > 1:
             raise KeyProblem(given[1], f"{given[0]} sets the run's length already; remove one of the two")
+        self._check_code()
         if self.library and self._reads_a_folder and not self.library.reads_folders:
             raise KeyProblem("library", f"{self.library.name} cannot read a folder; give an s3:// target or dataset")
         self._check_data()
@@ -116,6 +145,16 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         # A copy with other values must work it out anew.
         self.__dict__.pop("loading", None)
         return self
+
+    def _check_code(self) -> None:
+        if self.code and self.code.save and self.checkpoint:
+            raise KeyProblem("code", "checkpoint.code names the functions of saves already; remove one of the two")
+        if self.code and self.code.save:
+            raise KeyProblem("code", "say how often to save, as with `checkpoint: {every: 100}`")
+
+    def functions(self) -> dict[str, str]:
+        sections = filter(None, [self.code, self.checkpoint.code if self.checkpoint else None])
+        return {f"code.{key}": name for section in sections for key, name in section.functions.items()}
 
     def _check_saves_happen(self) -> None:
         most = math.ceil(self.duration / self.step_time) if self.duration and self.step_time else None
@@ -151,7 +190,14 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
     def _saves(self) -> Saves | None:
         if self.checkpoint is None:
             return None
-        return Saves(self.checkpoint, self.gpus, self.checkpoint.target or self.target, "checkpoint", self.job)
+        return Saves(
+            self.checkpoint,
+            self.gpus,
+            self.checkpoint.target or self.target,
+            "checkpoint",
+            self.job,
+            measured=self._measured,
+        )
 
     @cached_property
     def loading(self) -> Loading:
@@ -192,7 +238,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         return self._existing
 
     def most_parts(self) -> int:
-        return self.readers
+        return 1 if self.functions() else self.readers
 
     def check_hosts(self, hosts: int) -> None:
         if saves := self._saves():
@@ -234,9 +280,12 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
             loader = self._plan_reads(plan, loader, targets["target"])
         plan.workload = Workload(loader, in_flight=self.readers * loader.requests_at_once)
         plan.facts |= asdict(loader) | {"mlperf": self.mlperf}
+        self._plan_saves(plan, targets)
+        return plan
+
+    def _plan_saves(self, plan: Plan, targets: Mapping[str, Target]) -> None:
         if self.checkpoint and (saves := self._saves()):
             plan_saves(saves, plan, targets, int(plan.metrics.get("steps", 0)) // self.checkpoint.every, self.verify)
-        return plan
 
     @property
     def _streams(self) -> bool:
@@ -244,7 +293,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
 
     def _plan_reads(self, plan: Plan, loader: Loader, target: Target) -> Loader:
         loading, data = self.loading, self.loading.data
-        by_clock = math.ceil(self.duration / self.step_time - _ROUNDING) if self.duration and self.step_time else 0
+        by_clock = math.ceil(self.duration / self.step_time - ROUNDING) if self.duration and self.step_time else 0
         steps = loading.steps or by_clock
         traffic = self.traffic(steps)
         plan.metrics |= {"dataset.bytes": data.total_bytes, "dataset.samples": data.samples}
@@ -287,7 +336,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         if not self.step_time:
             return facts
         if data is None:
-            return replace(facts, loader=UnlistedLoader(), dataset_bytes=job.dataset_size)
+            return replace(facts, loader=UNLISTED, dataset_bytes=job.dataset_size)
         loader = SimulatedLoader(self, job.gpus_per_node)
         return replace(facts, loader=loader, dataset_bytes=job.dataset_size or data.total_bytes)
 
@@ -307,7 +356,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
 
     def probe_variants(self, case: Case, change: Mapping[str, Any], rooms: Mapping[str, int]) -> dict[str, Variant]:
         of_loader, saves = probes.variants(self, self.loading, change, rooms["target"]), self._saves()
-        return of_loader | (save_variants(self, saves, case, rooms, _OF_SAVES) if saves else {})
+        return of_loader | (save_variants(self, saves, case, rooms, OF_SAVES) if saves else {})
 
     def _step_times(self) -> Iterator[float]:
         if not self.step_time_stdev:
@@ -315,12 +364,21 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
         seed = derive_seed(self.seed, "steps")
         return (max(0.0, self.step_time + self.step_time_stdev * normal(seed, step)) for step in count())
 
+    def _arguments(self, gpu: Gpu) -> dict[str, Any]:
+        """For the user's functions."""
+        found: dict[str, Any] = {"batch_size": self.batch_size, "readers": self.readers, "prefetch": self.prefetch}
+        return found | {"data": self.dataset.url or gpu.storage_for().url_of()} if self.dataset else found
+
     async def run(self, gpu: Gpu) -> None:
+        async with saving_process(gpu, self._saves(), self._arguments(gpu)) as process:
+            await self._train(gpu, process)
+
+    async def _train(self, gpu: Gpu, process: CodeProcess | None) -> None:
         loading, saves, loader = self.loading, self._saves(), self._schedule.prefetcher(gpu)
-        end, work_a_step = (self.duration or math.inf) - _ROUNDING, 1 / gpu.parts
+        end, work_a_step = (self.duration or math.inf) - ROUNDING, 1 / gpu.parts
         await loader.get_ready()
         async with asyncio.TaskGroup() as background:
-            checkpointer = saves and Checkpointer(gpu, saves, background)
+            checkpointer = saves and await checkpointer_for(gpu, saves, process, background)
             async with gpu.phase() as phase, asyncio.TaskGroup() as readers:
                 loader.start(readers)
                 for step, seconds in enumerate(self._step_times()):
@@ -341,7 +399,7 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
             await checkpointer.restore()
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:
-        return save_metrics.metrics(run) | (mlperf_rules.metrics(run) if self.mlperf else {})
+        return save_metrics.metrics(run) | of_code.metrics(run) | (mlperf_rules.metrics(run) if self.mlperf else {})
 
     def own_rules(self) -> Sequence[Rule]:
         of_saves = save_findings.rules(self.checkpoint) if self.checkpoint else ()
@@ -354,18 +412,18 @@ class TrainingRead(Pattern, ReadsExistingData, HasLoader, HasProbes, StatesNeeds
 
     def advise(self, finding: Finding, case: Case) -> Finding:
         if saves := self._saves():
-            finding = save_findings.advice(finding, case, saves, _OF_SAVES)
+            finding = save_findings.advice(finding, case, saves, OF_SAVES)
         return advice(finding, case, self.library.against_waiting if self.library else None)
 
     def offer_changes(self, case: Case) -> None:
         if saves := self._saves():
-            save_findings.offer_change(case, saves, _OF_SAVES)
+            save_findings.offer_change(case, saves, OF_SAVES)
         can_grow = self._streams and self.dataset.format != "parquet"
         if self._data():
             offer_changes(case, self, self.request_size if can_grow else None)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
-        return general + save_report.headline(run) + mlperf_rules.headline(run)
+        return general + save_report.headline(run) + mlperf_rules.headline(run) + of_code.grade(run, self.library)
 
     def own_sections(self, run: Run) -> Sequence[ReportSection]:
-        return save_report.sections(run)
+        return of_code.sections(run) + save_report.sections(run)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from iobench.profiler.network.socket_counters import Counts, Endings, Reading, open_sockets
+from iobench.base.socket_counters import Counts, Endings, Reading, open_sockets
 from iobench.profiler.tracing.events import Spool
 
 # What a socket moved between two looks, or that it was seen for the first time. Times are the wall clock's.

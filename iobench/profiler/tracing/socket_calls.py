@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from iobench.profiler.network.socket_counters import plain_address
+from iobench.base.socket_counters import plain_address
 from iobench.profiler.tracing.job_state import Dial, Sightings, Thread
 from iobench.profiler.tracing.strace_lines import Call
 

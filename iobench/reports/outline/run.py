@@ -98,7 +98,7 @@ def _throughput(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection
         rows = [
             (kind.replace(".", " ").capitalize(), f"{kind}.", metrics)
             for kind in kinds
-            if metrics.get(f"{kind}.requests")
+            if metrics.get(f"{kind}.requests") or metrics.get(f"{kind}.bytes")
         ]
         table = catalogue.table("", _TRANSFER, rows)
         table.note = "Throughput is bytes over the time of the phases that made the requests."

@@ -107,6 +107,9 @@ def closing_sections(summary: Summary) -> list[ReportSection]:
     ]
     if versions := ", ".join(f"{name} {version}" for name, version in summary.versions.items()):
         blocks.append(Paragraph(f"Versions: {versions}.", "note"))
+    if code := summary.code:
+        versions = ", ".join(f"{name} {version}" for name, version in code.versions.items())
+        blocks.append(Paragraph(f"Your code: {code.file}, with the SHA-256 {code.sha256}. {versions}".strip(), "note"))
     if summary.command:
         blocks += [Paragraph("To repeat it", "heading"), Paragraph(summary.command, "command")]
     # A profile's assumptions say what it could not see, so none of them may be missed.

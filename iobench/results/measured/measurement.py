@@ -260,6 +260,8 @@ class Measurement:
     worst: dict[str, tuple[float, str]] = field(default_factory=dict)
     # By name, the spread of a time that a pattern measures itself.
     times: defaultdict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
+    # Those that the user's code ran with. The summary stores them.
+    versions: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, gpus: range) -> "Measurement":
@@ -309,6 +311,7 @@ class Measurement:
             self.note_worst(subject, *case)
         for subject, spread in other.times.items():
             self.times[subject].merge(spread)
+        self.versions |= other.versions
 
     def note_worst(self, name: str, value: float, description: str) -> None:
         self.worst[name] = max((value, description), self.worst.get(name, (value, description)))

@@ -92,6 +92,7 @@ class SeriesInSubfolders(Series):
         }
         hosts = sorted((host for run in runs for host in run.hosts), key=lambda host: host.gpus)
         summary.targets = list(targets.values())
+        summary.code = next((run.code for run in runs if run.code), None)
         summary.hosts = list({host.name: host for host in hosts}.values())
         summary.problems = list(dict.fromkeys(problem for run in runs for problem in run.problems))
 

@@ -87,6 +87,9 @@ async def resume_series(
         session.progress.note("There is nothing left to run.")
         return load_result(earlier.folder) if hosts.is_root else None
     finished, launched = [run for run in series.runs.values() if run.is_complete], len(set(hosts.names))
+    await session.check_code(patterns)
+    if (code := session.users_code) and any(run.code and run.code.sha256 != code.sha256 for run in finished):
+        raise InputError("--code: this is not the file that the finished runs had; give that one, or run all anew")
     if launched < (used := max((len(run.hosts) for run in finished), default=0)):
         raise InputError(f"--resume: the trial ran on {used:,} hosts, and now has {launched:,}; launch it as before")
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 from botocore import exceptions as boto_errors
@@ -23,6 +24,7 @@ from iobench.targets.s3.signing import Credentials
 _CREDENTIAL_CHECK_INTERVAL = 1.0
 # botocore cannot tell whether an upload moves, so one may take as long as this rate needs.
 _SLOWEST_UPLOAD = 1e6
+_USUAL_PORTS = {"http": 80, "https": 443}
 
 
 class S3fsTarget(Target):
@@ -222,16 +224,44 @@ class S3fsTarget(Target):
         self._finish_sent.discard(upload.token)
 
     async def abort_uploads(self, key: str) -> None:
-        whole, more = self.prefix + key, dict[str, Any]()
+        whole, is_folder = self.prefix + key, key.endswith("/")
+        uploads = await self._uploads(self._listable(whole), has_pages=is_folder or self._is_directory)
+        if is_folder and not uploads:
+            # MinIO takes a prefix for a whole key, and lists the others only without one. A login may forbid that.
+            with contextlib.suppress(StorageError):
+                uploads = await self._uploads("", has_pages=True)
+        for name, upload in uploads:
+            if name == whole or (is_folder and name.startswith(whole)):
+                with contextlib.suppress(NotFoundError):
+                    await self._on_object("abort_multipart_upload", name.removeprefix(self.prefix), UploadId=upload)
+
+    async def _uploads(self, prefix: str, has_pages: bool) -> list[tuple[str, str]]:
+        """The keys and the ids of unfinished ones."""
+        uploads, more = [], dict[str, Any]()
         while True:
-            found = await self._call("list_multipart_uploads", key, Prefix=self._listable(whole), **more)
-            for upload in found.get("Uploads", []):
-                if upload["Key"] == whole:
-                    with contextlib.suppress(NotFoundError):
-                        await self._on_object("abort_multipart_upload", key, UploadId=upload["UploadId"])
-            if not (self._is_directory and found.get("IsTruncated")):
-                return
+            found = await self._call("list_multipart_uploads", prefix.removeprefix(self.prefix), Prefix=prefix, **more)
+            uploads += [(upload["Key"], upload["UploadId"]) for upload in found.get("Uploads", [])]
+            if not (has_pages and found.get("IsTruncated") and found.get("NextKeyMarker")):
+                return uploads
             more = {"KeyMarker": found["NextKeyMarker"]}
+
+    def ports(self) -> set[int]:
+        url = urlsplit(self.s3.meta.endpoint_url)
+        return {url.port or _USUAL_PORTS[url.scheme]}
+
+    def variables(self, rank: int) -> dict[str, str]:
+        found = dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), self.s3.meta.region_name)
+        if self.spec.endpoint:
+            # Libraries differ in the name that they look for.
+            names = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "S3_ENDPOINT_URL")
+            found |= dict.fromkeys(names, self.s3.meta.endpoint_url)
+        if not self.spec.instance_credentials:
+            found["AWS_EC2_METADATA_DISABLED"] = "true"
+        # Keys that expire are left for the other client to renew, from the same source.
+        if self.credentials and not hasattr(self._credential_source, "refresh_needed"):
+            names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+            found |= {name: key for name, key in zip(names, self.credentials, strict=False) if key}
+        return found
 
     def _listable(self, prefix: str) -> str:
         """A directory bucket lists only whole folders."""

@@ -3,7 +3,7 @@
 import socket
 from pathlib import Path
 
-from iobench.profiler.network.socket_counters import open_sockets
+from iobench.base.socket_counters import open_sockets
 from tests.support.namespaces import wait_until
 
 

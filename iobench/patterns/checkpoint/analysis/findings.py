@@ -7,6 +7,7 @@ from statistics import median
 
 from iobench.analysis.diagnosis import mounts
 from iobench.analysis.diagnosis.case import AMPLIFIED, Case
+from iobench.analysis.diagnosis.code_limits import Evidence
 from iobench.analysis.diagnosis.finding import NOTABLE, Finding
 from iobench.analysis.diagnosis.kinds import SavingStall, TooShort
 from iobench.analysis.findings.saving import what_limits_saves
@@ -16,7 +17,7 @@ from iobench.base.units import counted, format_rate, format_size, format_time
 from iobench.patterns.checkpoint.analysis import remedies
 from iobench.patterns.checkpoint.analysis.interference import interference
 from iobench.patterns.checkpoint.analysis.kinds import DrainBacklog
-from iobench.patterns.checkpoint.keys import CheckpointKeys
+from iobench.patterns.checkpoint.keys import SAVE, CheckpointKeys
 from iobench.patterns.checkpoint.saves import Saves
 from iobench.results.measured.measurement import Role, Span
 from iobench.results.parts import SettingChange
@@ -196,6 +197,11 @@ def advice(finding: Finding, case: Case, saves: Saves, prefix: str = "") -> Find
         f"per {format_time(case.times.compute / metrics['checkpoint.count'])} of compute, and was written at "
         f"{format_rate(metrics.get(f'tier.{first.name}.write_throughput', 0))}."
     )
+    if saves.keys.code:
+        verdict = Evidence(case.run, SAVE, "write", first.name).verdict()
+        is_blocking = _saving(case).staging_time is None
+        way = "Return a future, so that the save goes on in the background." if is_blocking else "Save less often."
+        return replace(finding, evidence=f"{evidence} {verdict}", remedy=f"{verdict.remedy} {way}")
     return replace(
         finding,
         evidence=f"{evidence} {what_limits_saves(case)}".strip(),
@@ -226,7 +232,7 @@ def _offer_background_saves(finding: Finding, case: Case, of_run: Saves, prefix:
 def offer_change(case: Case, saves: Saves, prefix: str = "") -> None:
     """One that a probe has tried comes before one that is modelled."""
     finding = next(iter(case.findings_of(SavingStall)), None)
-    if finding is None or saves.keys.mode == "async":
+    if finding is None or saves.keys.mode == "async" or saves.keys.code:
         return
     remedies.offer_tried_change(finding, case, saves, prefix)
     if finding.change is None:

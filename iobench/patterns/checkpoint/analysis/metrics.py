@@ -63,17 +63,19 @@ def _at_full_size(run: Run) -> dict[str, float]:
 
 
 def _of_tier(run: Run, tier: Tier) -> dict[str, float]:
-    figures, size = tier_figures(tier, run.measurement.spans), run.planned["checkpoint.bytes"]
+    figures, size = tier_figures(tier, run.measurement.spans), run.planned.get("checkpoint.bytes")
     reads = run.flows("read", DRAIN, tier.name) + run.flows("read", RESTORE, tier.name)
     needed = run.measurement.sum_of(needed_from(tier.name))
     found: dict[str, float] = {
         "write_bytes": run.total(run.flows("write", place=tier.name)).bytes,
         "read_bytes": run.total(reads).bytes,
     }
+    if run.workload.code and not found["read_bytes"]:
+        del found["read_bytes"]
     found |= {name: seconds for name, seconds in figures._asdict().items() if seconds is not None}
-    if figures.write_time:
+    if size and figures.write_time:
         found["write_throughput"] = size / figures.write_time
-    if figures.restore_time:
+    if size and figures.restore_time:
         found["restore_throughput"] = (needed or size) / figures.restore_time
     if needed:
         found["read_amplification"] = run.total(run.flows("read", RESTORE, tier.name)).bytes / needed

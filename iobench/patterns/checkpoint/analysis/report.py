@@ -22,7 +22,8 @@ _BARS = [
 def headline(run: Run) -> list[str]:
     if "checkpoint.blocked_time" not in run.metrics:
         return []
-    text = f"A save of {run.shown('checkpoint.bytes')} stopped training for {run.shown('checkpoint.blocked_time')}"
+    size = f" of {run.shown('checkpoint.bytes')}" if "checkpoint.bytes" in run.metrics else ""
+    text = f"A save{size} stopped training for {run.shown('checkpoint.blocked_time')}"
     if "checkpoint.durable_time" in run.metrics:
         text += f" and was committed after {run.shown('checkpoint.durable_time')}"
     if "restore.time" in run.metrics:

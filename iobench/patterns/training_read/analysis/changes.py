@@ -10,12 +10,19 @@ from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.ceilings import Ceilings
 from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
 from iobench.analysis.diagnosis.fitting import fitted_storage
-from iobench.analysis.diagnosis.kinds import BandwidthLimit, LatencyBound, MetadataBound, RequestRateLimit, TailLatency
+from iobench.analysis.diagnosis.kinds import (
+    BandwidthLimit,
+    DecodeBound,
+    LatencyBound,
+    MetadataBound,
+    RequestRateLimit,
+    TailLatency,
+)
 from iobench.analysis.diagnosis.probes import CONTROL, LIMITS, REMEDY, control_verdict, setting_text
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import GIB, ceil_div, format_rate
 from iobench.engine.runtime import MOST_IN_FLIGHT
-from iobench.patterns.training_read.analysis.findings import NEARLY_ALL_THE_TIME, DecodeBound, readers_to_decode
+from iobench.patterns.training_read.analysis.findings import NEARLY_ALL_THE_TIME, readers_to_decode
 from iobench.patterns.training_read.simulation import fed_in_a_run
 from iobench.results.parts import Probe, SettingChange
 from iobench.results.storage_model import StorageModel

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from iobench.analysis.diagnosis.case import AMPLIFIED, Case
 from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import DecodeBound
 from iobench.analysis.hooks import Rule
 from iobench.base.units import format_rate, format_time
 from iobench.results.metric import Metric
@@ -17,11 +17,6 @@ _MOST_OF_THE_TIME, NEARLY_ALL_THE_TIME = 0.5, 0.8
 _ACCOUNTS_FOR = 0.05
 # Readers need this much room, since their batches do not all take the mean time.
 _HEADROOM = 1.15
-
-
-@dataclass
-class DecodeBound(Finding):
-    id: str = field(default="decode-bound", init=False)
 
 
 def readers_to_decode(case: Case) -> int:

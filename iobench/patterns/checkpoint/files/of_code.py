@@ -1,0 +1,81 @@
+"""A checkpoint that the user's own functions write and read. Its files are whatever they leave in their place."""
+
+from collections.abc import Callable
+
+from iobench.base.errors import RunError
+from iobench.engine.gpu import Gpu
+from iobench.engine.io.storage import Storage
+from iobench.engine.runtime import for_each
+from iobench.patterns.checkpoint.files.base import Saved
+from iobench.patterns.checkpoint.keys import RESTORE, SAVE
+from iobench.patterns.code.counters import Usage
+from iobench.patterns.code.process import Answer, CodeProcess
+from iobench.patterns.code.stored import NOTHING_SAVED, Stored, read_cold
+from iobench.results import code as sums
+from iobench.results.measured.measurement import Role
+
+# The files that one GPU copies at once in a drain.
+_DRAINED_AT_ONCE = 4
+
+
+def _stored(gpu: Gpu, saved: Saved) -> Stored:
+    return Stored(gpu, saved.tier.name, saved.name)
+
+
+class CodeFiles:
+    """Every lane calls each of the coroutines."""
+
+    def __init__(self, process: CodeProcess) -> None:
+        self._process, self._gpu = process, process.gpu
+        # By the save's number: the counts before it, and the answer that ended it.
+        self._before: dict[int, Usage] = {}
+        self._ended: dict[int, Answer] = {}
+
+    async def make_place(self, saved: Saved) -> None:
+        await _stored(self._gpu, saved).make()
+
+    async def write(self, saved: Saved, on_return: Callable[[], object]) -> None:
+        """Returns once the save is done. `on_return` is called before that, if it goes on in the background."""
+        process = self._process
+        self._before[saved.number], process.is_saving = process.usage(), True
+        answer = await process.transfer("save", _stored(self._gpu, saved).path)
+        if answer["goes_on"]:
+            on_return()
+            self._gpu.book(sums.STAGING_TIME, answer["end"] - answer["start"])
+            self._gpu.book(sums.STAGINGS, 1)
+            answer = await process.future("save")
+        self._ended[saved.number] = answer
+
+    async def count(self, saved: Saved) -> None:
+        """After the save's time is taken. The storage gives its size, and the counters each GPU's share."""
+        gpu, process, answer = self._gpu, self._process, self._ended.pop(saved.number)
+        storage, sharers = gpu.storage_for(SAVE, saved.tier.name), saved.sharers(gpu)
+        used = (await process.usage_until_now()).since(self._before.pop(saved.number))
+        process.is_saving = bool(self._before)
+        process.book_call(SAVE, answer)
+        process.book_usage(SAVE, used)
+        size = sum(file.size for file in await _stored(gpu, saved).files()) if saved.is_led_by(gpu) else 0
+        wrote = max(1.0, used.sent if storage.target.ports() else used.written_by_calls)
+        of_all = await gpu.gather(f"saved/{saved.number}", {gpu.rank: (size, wrote)})
+        if not any(size for size, _ in of_all.values()):
+            raise RunError(NOTHING_SAVED)
+        shares, size = [of_all[rank][1] for rank in sharers], of_all[sharers.start][0]
+        place = sharers.index(gpu.rank)
+        before, until = (round(size * sum(shares[:end]) / sum(shares)) for end in (place, place + 1))
+        storage.count_bytes("write", answer["start"], answer["end"], until - before)
+        gpu.book(sums.SAVED_BYTES, until - before)
+        gpu.book(sums.SAVES, gpu.rank == 0)
+
+    async def drain(self, source: Saved, reader: Storage, writer: Storage) -> None:
+        """iobench copies the files as they are."""
+        gpu, sharers = self._gpu, source.sharers(self._gpu)
+        own = (await _stored(gpu, source).files())[sharers.index(gpu.rank) :: len(sharers)]
+        await for_each(own, lambda file: writer.write(file, source=reader), _DRAINED_AT_ONCE)
+
+    async def keys_to_delete(self, saved: Saved) -> list[str]:
+        return [file.key for file in await _stored(self._gpu, saved).files()] if saved.is_led_by(self._gpu) else []
+
+    async def restore(self, saved: Saved) -> None:
+        stored = _stored(self._gpu, saved)
+        files = await stored.flushed_files() if self._gpu.evicts_for_worker else []
+        await read_cold(self._process, "restore", stored.path, files, RESTORE, Role.RESTORE, saved.tier.name)
