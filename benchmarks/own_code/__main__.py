@@ -49,8 +49,8 @@ def with_iobench(iobench, case, keys, place, python):
     pattern, variables = keys | {"target": f"{place.url}/trial"}, environment(case, place.endpoint)
     started = iobench.start(pattern, "--code", FUNCTIONS, "--python", python, launcher=launcher, env=variables)
     out, err = started.communicate()
-    assert started.returncode == 0 and not (result := json.loads(out))["problems"], (out, err)
-    return result
+    assert started.returncode == 0 and not json.loads(out)["problems"], (out, err)
+    return json.loads(out)
 
 
 def prepared(case, other_python):

@@ -6,7 +6,7 @@ from typing import Self
 from iobench.results.measured.measurement import MAIN_PHASE, Flow, FlowTraffic, Measurement
 from iobench.results.record import Record
 
-# The sums of one activity. `of_activity` gives their whole names.
+# The sums of one activity. `of_purpose` gives their whole names.
 # Seconds in the functions' calls, and of those the seconds on a core and in the queue for one.
 IN_CALLS, RUNNING, QUEUED = "in_calls", "running", "queued"
 # CPU seconds of all the code's processes, and the seconds that their threads waited for a file system.
@@ -25,8 +25,9 @@ CODE_IS_READY = "code-is-ready"
 IMITATION_COMPUTE, IMITATION_TIME = "imitation.compute", "imitation.time"
 
 
-def of_activity(name: str, activity: str) -> str:
-    return f"code.{name}/{activity}"
+def of_purpose(name: str, purpose: str) -> str:
+    """`purpose` is an activity and its place, with `/` between them."""
+    return f"code.{name}/{purpose}"
 
 
 def declared(argument: str) -> str:

@@ -16,6 +16,7 @@ BasePattern:
 TrainingRead:
   dataset: What the GPUs read. Its keys follow below
   library: The [loader library](libraries.md) whose requests are sent
+  code: Run [your own loader](your-code.md). `dataset` is then optional
   order: "`shuffled-shards` and `sequential` read through whole shards. `random-samples` sends one ranged read for each sample"
   request_size: The size of one read through a shard. A library decides this itself
   batch_size: The samples that each GPU takes for a step
@@ -29,6 +30,15 @@ TrainingRead:
   duration: The same, but end after this time
   checkpoint: Also save, with the [checkpoint keys](checkpoints.md#keys)
   mlperf: Also report MLPerf's utilization, and whether the dataset meets its [size rule](dlio.md)
+TrainingCode:
+  loader: "`training-read`: it returns an iterable of batches, which is gone through once for each epoch"
+  gpus: "`training-read`: how many GPUs run the loader, by default all. The others are [a crowd](#a-few-real-gpus-in-a-crowd)"
+SavingCode:
+  state: It builds what is saved. It is called once, and is not timed
+  save: It writes `state` to `path`
+  restore: It reads that back. Without it, nothing is restored
+LoadingCode:
+  load: "`model-load`: it loads the weights at `path`"
 DatasetSpec:
   shards: The files of a dataset that iobench generates. It needs this and `sample_size`
   samples_per_shard: The samples in each, by default one
@@ -48,6 +58,7 @@ CheckpointKeys:
   size_per_gpu: What each GPU saves
   size: What the simulated GPUs save together. It is split evenly, and each GPU of a larger job saves as much as one of them
   library: Send what [your library](checkpoint-libraries.md) sends. Without one, the times are those of raw transfers, which no real library reaches
+  code: Run [your own save and restore](your-code.md#saves-and-restores), which then decide the size, the layout and the mode
   scale: Save only this share of the bytes, for [a smaller trial](#a-smaller-trial)
   layout: "`per-gpu` gives each GPU a file. With `shared-file`, all write into one file or multipart object. With `rank-zero`, the first GPU writes for all"
   mode: "`sync` stops training for the whole save. `async` stops it only for any unfinished save and for the copy to host memory"
@@ -163,6 +174,7 @@ SmallFiles:
   files_per_folder: How many files share a folder
   every_gpu_reads_all: Each GPU reads every file, as when all ranks import the same library
 ModelLoad:
+  code: Run [your own load](your-code.md#loading-a-model)
   model: The [model](checkpoints.md#models) whose weights are loaded. Give this or `size`
   size: The bytes of the weights
   library: Send what [your library](checkpoint-libraries.md#model-loads) sends

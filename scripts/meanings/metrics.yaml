@@ -8,6 +8,10 @@ gpus:
   elapsed: How long the measurement took
   dataset.*: The size of the dataset
   read.demand_per_gpu: The bytes that the loader fetches for a batch, over the step time
+  loader.first_batch_time: From the start of an epoch until the slowest GPU has its first batch. With several epochs, it is the longest
+  code.utilization: That of the GPUs that ran [your own loader](your-code.md)
+  code.cpu_time: What all of your code's processes used, while they were measured
+  imitation.error: With `code` and `library`, the imitation's utilization less your loader's, both without saves
   read.amplification: With a `library`, the bytes that it fetches for each byte that a GPU uses
   mlperf.au: MLPerf's accelerator utilization, which leaves out saves and each epoch's first wait
   mlperf.size_rule_met: 1 if an epoch has 500 steps and the dataset is five times the hosts' RAM, and otherwise 0

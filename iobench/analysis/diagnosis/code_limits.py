@@ -17,7 +17,7 @@ from iobench.base.units import KIB, MIB, counted, format_number, format_rate, fo
 from iobench.engine.load_test.limit_search import Demand
 from iobench.results import code as sums
 from iobench.results.limits import Limits
-from iobench.results.measured.measurement import MAIN_PHASE, Role
+from iobench.results.measured.measurement import Role, Span
 from iobench.results.parts import Probe
 
 # From this share of a probe's limit on, the storage was full. Above the second, that limit was not in force.
@@ -32,7 +32,7 @@ _CLEARLY_FASTER = 1.5
 _PIECE_SECONDS, _SMALLEST_PIECE, _LARGEST_PIECE = 0.1, 16 * KIB, 8 * MIB
 # In seconds. A probe would take far longer than work that took less.
 _WORTH_A_PROBE = 1.0
-_TITLES = {MAIN_PHASE: "Loader", "save": "Save", "restore": "Restore", "model-load": "Load"}
+_TITLES = {Role.MAIN: "Loader", Role.PART: "Load", Role.SAVE: "Save", Role.RESTORE: "Restore"}
 
 
 class Cause(StrEnum):
@@ -83,16 +83,17 @@ def limits_beside(demand: Demand, probe: Probe) -> Limits | None:
 class Evidence:
     """On one of the code's activities."""
 
-    def __init__(self, run: Run, activity: str, operation: str, place: str) -> None:
-        assert run.workload.code
-        self._run, self.activity, self._operation, self._place = run, activity, operation, place
-        self._gpus, self._flows = run.workload.code.gpus, run.flows(operation, activity, place)
-        self.title, self._is_loader = _TITLES[activity], activity == MAIN_PHASE
+    def __init__(self, run: Run, span: Span) -> None:
+        """`span` is any of that activity's."""
+        self._run, self._activity, self._place, self.role = run, span.name, span.place, span.role
+        self._operation = "write" if span.role is Role.SAVE else "read"
+        self._gpus, self._flows = run.stepping_gpus, run.flows(self._operation, span.name, span.place)
+        self.title, self._is_loader = _TITLES[span.role], span.role is Role.MAIN
         self.bytes = sum(tally.bytes for gpu, tally in run.by_gpu(self._flows).items() if gpu < self._gpus)
         self.cpu_time, self.in_calls = self._sum(sums.CPU_TIME), self._sum(sums.IN_CALLS)
 
     def _sum(self, name: str) -> float:
-        return self._run.measurement.sum_of(sums.of_activity(name, self.activity))
+        return self._run.measurement.sum_of(sums.of_purpose(name, f"{self._activity}/{self._place}"))
 
     @property
     def holds_gpus_up(self) -> bool:
@@ -223,23 +224,22 @@ def all_evidence(run: Run) -> list[Evidence]:
     """For each activity in which the code was called."""
     if run.workload.code is None:
         return []
-    tier = run.workload.saving.tiers[0].name if run.workload.saving else ""
-    works = [(MAIN_PHASE, "read", "target"), ("model-load", "read", "target")]
-    works += [("save", "write", tier), ("restore", "read", tier)]
-    return [evidence for work in works if (evidence := Evidence(run, *work)).in_calls]
+    works = {(span.name, span.place): span for span in run.measurement.spans if span.role in _TITLES}
+    in_order = sorted(works.values(), key=lambda span: list(_TITLES).index(span.role))
+    return [evidence for span in in_order if (evidence := Evidence(run, span)).in_calls]
 
 
 def demand_of_code(case: Case) -> Demand | None:
     """That of the activity which cost most, if it is worth a probe."""
     run = case.run
     saving = sum(span.seconds for span in run.spans(Role.SAVE))
-    lost = {"save": case.saving_in_all if saving >= _WORTH_A_PROBE else 0.0}
+    lost = {Role.SAVE: case.saving_in_all if saving >= _WORTH_A_PROBE else 0.0}
     if case.paced:
-        lost[MAIN_PHASE] = case.all_waiting
+        lost[Role.MAIN] = case.all_waiting
     elif case.metrics["elapsed"] >= _WORTH_A_PROBE:
-        lost |= {MAIN_PHASE: 1.0, "model-load": 1.0}
-    costliest = max(all_evidence(run), key=lambda evidence: lost.get(evidence.activity, 0.0), default=None)
-    if costliest is None or lost.get(costliest.activity, 0.0) < WARNING or run.does_no_io:
+        lost |= {Role.MAIN: 1.0, Role.PART: 1.0}
+    costliest = max(all_evidence(run), key=lambda evidence: lost.get(evidence.role, 0.0), default=None)
+    if costliest is None or lost.get(costliest.role, 0.0) < WARNING or run.does_no_io:
         return None
     # A loader of iobench's own has its own probe.
     return costliest.demand if run.workload.hides_requests or case.saving_in_all > case.all_waiting else None

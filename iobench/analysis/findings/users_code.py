@@ -24,7 +24,7 @@ _FINDINGS: dict[Cause, tuple[Callable[..., Finding], str]] = {
     Cause.UNKNOWN: (Unexplained, "GPUs waited for your code, and the evidence shows no cause"),
 }
 # A host with more cores would change all of these.
-_TIMED = ("gpu.", "read.", "job.", "code.", "loader.", "model_load.")
+_TIMED = ("gpu.", "read.", "job.", "code.", "loader.")
 
 
 @in_turn(Turn.USERS_CODE)
@@ -37,7 +37,7 @@ def users_code(case: Case) -> Finding | None:
     # Where nothing computes, something is always the limit, and no GPU time is lost to it.
     finding = kind(title, verdict.evidence, verdict.remedy, case.waiting if case.paced else 0.0)
     if verdict.cause is Cause.HOST:
-        finding.doubts = _TIMED
+        finding.doubts = [*_TIMED, *case.own_metrics_beside_saves()]
     if case.missed and not case.has_a_cause:
         finding.matters()
     return finding if case.paced or case.missed or verdict.cause is not Cause.UNKNOWN else None

@@ -7,6 +7,7 @@ from statistics import fmean
 from iobench.analysis.metrics import trends
 from iobench.analysis.metrics.catalogue import COLD, METADATA_OPERATIONS, PERCENTILES, WARM
 from iobench.analysis.run import Run, covered_seconds
+from iobench.results.code import CPU_TIME, of_purpose
 from iobench.results.measured.histogram import Histogram
 from iobench.results.measured.measurement import (
     FAILED_ATTEMPTS,
@@ -108,6 +109,26 @@ def _named_phases(run: Run) -> Metrics:
     return {f"phase.{name}.time": fmean(seconds) for name, seconds in times.items()}
 
 
+def _first_batch(run: Run) -> Metrics:
+    # The last entry may stand for many epochs.
+    waits = [times.warm_up for epoch, times in run.measurement.steps.items() if epoch < LAST_EPOCH]
+    return {"loader.first_batch_time": max(waits)} if run.workload.loader and waits else {}
+
+
+def _of_code(run: Run, metrics: Metrics) -> Metrics:
+    found, code = dict[str, float](), run.workload.code
+    if code is None:
+        return found
+    names = {of_purpose(CPU_TIME, f"{span.name}/{span.place}") for span in run.measurement.spans}
+    if cpu_time := sum(map(run.measurement.sum_of, names)):
+        found["code.cpu_time"] = cpu_time
+    if code.reads and "gpu.utilization" in metrics:
+        found["code.utilization"] = metrics["gpu.utilization"]
+    if code.imitation_error is not None:
+        found["imitation.error"] = code.imitation_error
+    return found
+
+
 def _client(run: Run) -> Metrics:
     workers, lag = run.measurement.workers, Histogram()
     for worker in workers:
@@ -181,7 +202,7 @@ def _transfers(run: Run, operation: str) -> Metrics:
 def _elapsed(run: Run) -> float:
     """The time in phases or requests. Saves have compute between their phases, so there the whole run counts."""
     spans = run.measurement.spans
-    if run.workload.code and (run.workload.saving or not spans):
+    if run.workload.code and (run.workload.saving or not run.measurement.traffic):
         # Without the start and the end of its processes.
         return max((span.end for span in spans), default=0.0) - min((span.start for span in spans), default=0.0)
     if run.workload.saving:
@@ -209,7 +230,7 @@ def general_metrics(run: Run) -> Metrics:
     configured = {name: value for name, value in run.planned.items() if run.catalogue.source(name) == "configured"}
     for part in (_steps(run), configured, _named_phases(run), _cache(run, None), _page_cache(run, None)):
         metrics |= part
-    return metrics | _cold_and_warm(run) | _client(run)
+    return metrics | _first_batch(run) | _of_code(run, metrics) | _cold_and_warm(run) | _client(run)
 
 
 def per_gpu(run: Run) -> list[GpuFigures]:

@@ -34,7 +34,7 @@ from iobench.results.document import ReportSection
 
 
 class Checkpoint(CheckpointKeys, PatternWithCode, HasProbes, StatesNeeds, Advises, OffersChanges, DescribesJob):
-    metric_definitions = metrics.DEFINITIONS | of_code.DEFINITIONS
+    metric_definitions = metrics.DEFINITIONS
 
     count: Annotated[Count, Field(le=100_000)] = 3
     interval: TimeOrZero = 5.0
@@ -104,7 +104,7 @@ class Checkpoint(CheckpointKeys, PatternWithCode, HasProbes, StatesNeeds, Advise
             await checkpointer.restore()
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:
-        return metrics.metrics(run) | of_code.metrics(run)
+        return metrics.metrics(run)
 
     def own_rules(self) -> Sequence[Rule]:
         return findings.rules(self)

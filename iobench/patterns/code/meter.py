@@ -14,8 +14,8 @@ _TICK = 0.05
 
 
 class Meter:
-    def __init__(self, process: CodeProcess, storage: Storage, activity: str) -> None:
-        self._process, self._storage, self._activity = process, storage, activity
+    def __init__(self, process: CodeProcess, storage: Storage) -> None:
+        self._process, self._storage = process, storage
         self._is_a_store = bool(storage.target.ports())
         self._first = self._last = Usage()
         self._by_calls = 0.0
@@ -57,6 +57,6 @@ class Meter:
         if read > max(self._booked, LEAST_DATA):
             self._storage.count_bytes("read", start, end, read - self._booked)
             self._booked = read
-        self._process.book_usage(self._activity, lately)
+        self._process.book_usage(self._storage, lately)
         self._process.gpu.book_over(sums.BUSIEST_RUNNING, start, end, lately.running)
         self._process.gpu.book_over(sums.BUSIEST_QUEUED, start, end, lately.queued)

@@ -19,6 +19,7 @@ from iobench.base.log import log
 from iobench.base.units import KIB, MIB, format_time
 from iobench.base.users_code import hash_of
 from iobench.engine.gpu import Gpu
+from iobench.engine.io.storage import Storage
 from iobench.engine.layout import overlap
 from iobench.engine.shared_bytes import SharedBytes
 from iobench.patterns.code import keeper, variables
@@ -247,14 +248,14 @@ class CodeProcess:
         where = f" ({os.path.basename(self.gpu.users_code.file)}, line {lines[-1]})" if lines else ""
         return UsersFault(f"{what} failed on rank {self.gpu.rank}{where}: {error}", trace)
 
-    def book_call(self, activity: str, answer: Answer) -> None:
+    def book_call(self, storage: Storage, answer: Answer) -> None:
         seconds = answer["end"] - answer["start"]
         running = min(seconds, answer["running"])
         times = {sums.IN_CALLS: seconds, sums.RUNNING: running, sums.QUEUED: min(seconds - running, answer["queued"])}
         for name, amount in times.items():
-            self.gpu.book(sums.of_activity(name, activity), amount)
+            self.gpu.book(sums.of_purpose(name, storage.purpose), amount)
 
-    def book_usage(self, activity: str, used: Usage) -> None:
+    def book_usage(self, storage: Storage, used: Usage) -> None:
         amounts = {
             sums.CPU_TIME: used.cpu_time,
             sums.IN_FILES: used.in_files,
@@ -262,4 +263,4 @@ class CodeProcess:
             sums.PACKETS_SENT: used.packets_sent,
         }
         for name, amount in amounts.items():
-            self.gpu.book(sums.of_activity(name, activity), amount)
+            self.gpu.book(sums.of_purpose(name, storage.purpose), amount)

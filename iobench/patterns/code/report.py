@@ -1,39 +1,14 @@
 """What a result says of the user's code, and of a run that has neither that nor a library."""
 
 from iobench.analysis.diagnosis.code_limits import all_evidence
-from iobench.analysis.metrics.catalogue import GAIN
 from iobench.analysis.run import Run
 from iobench.base.units import counted, format_share, format_size, format_time
 from iobench.results.document import Cell, ReportSection, Table
-from iobench.results.measured.measurement import LAST_EPOCH
-from iobench.results.metric import Metric
 
-DEFINITIONS = {"code.cpu_time": Metric("seconds")}
-OF_A_LOADER = {
-    "loader.first_batch_time": Metric("seconds", "lower", headline=False),
-    "code.utilization": GAIN,
-    "imitation.error": Metric("ratio"),
-}
 _THE_BEST = "With no `code` or `library`, these figures are the best that this storage allows for these settings."
 _THE_BEST_READS = (
     "With no loader or `library` named, the reads are the best that this storage allows for these settings."
 )
-
-
-def metrics(run: Run) -> dict[str, float]:
-    found, code, epochs = {}, run.workload.code, run.measurement.steps
-    if run.workload.loader and epochs:
-        # The last entry may stand for many epochs.
-        found["loader.first_batch_time"] = max(times.warm_up for epoch, times in epochs.items() if epoch < LAST_EPOCH)
-    if code is None:
-        return found
-    if cpu_time := sum(evidence.cpu_time for evidence in all_evidence(run)):
-        found["code.cpu_time"] = cpu_time
-    if code.reads and "gpu.utilization" in run.metrics:
-        found["code.utilization"] = run.metrics["gpu.utilization"]
-    if code.imitation_error is not None:
-        found["imitation.error"] = code.imitation_error
-    return found
 
 
 def grade(run: Run, library: object) -> list[str]:

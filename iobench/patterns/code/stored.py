@@ -6,7 +6,6 @@ from functools import partial
 
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.payload import Blob
-from iobench.engine.io.storage import Storage
 from iobench.engine.runtime import for_each
 from iobench.patterns.code.meter import Meter
 from iobench.patterns.code.process import CodeProcess
@@ -67,8 +66,8 @@ async def read_cold(
 ) -> None:
     """Time a restore or a load. Only a lane that `evicts_for_worker` needs the `files`."""
     gpu = process.gpu
-    storage: Storage = gpu.storage_for(activity, place)
+    storage = gpu.storage_for(activity, place)
     await gpu.evict(storage, len(files), files.__getitem__)
-    async with Meter(process, storage, activity).counting(), gpu.span(activity, span_role, place):
+    async with Meter(process, storage).counting(), gpu.span(activity, span_role, place):
         answer = await process.transfer(role, path)
-        process.book_call(activity, await process.future(role) if answer["goes_on"] else answer)
+        process.book_call(storage, await process.future(role) if answer["goes_on"] else answer)

@@ -47,7 +47,7 @@ _METRICS = {
 
 
 class ModelLoad(PatternWithCode, Advises):
-    metric_definitions = _METRICS | of_code.DEFINITIONS
+    metric_definitions = _METRICS
 
     model: ModelSpec | None = None
     size: Size | None = None

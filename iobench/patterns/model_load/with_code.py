@@ -88,8 +88,5 @@ class ModelLoadWithCode(ModelLoad):
             gpu.book(SAVES, 1)
         return stored.path, await stored.flushed_files() if gpu.evicts_for_worker else []
 
-    def own_metrics(self, run: Run) -> Mapping[str, float]:
-        return {**super().own_metrics(run), **of_code.metrics(run)}
-
     def own_sections(self, run: Run) -> Sequence[ReportSection]:
         return of_code.sections(run)

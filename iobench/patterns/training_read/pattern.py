@@ -77,13 +77,7 @@ OF_SAVES = "checkpoint."
 class TrainingRead(
     PatternWithCode, ReadsExistingData, HasLoader, HasProbes, StatesNeeds, Advises, OffersChanges, DescribesJob
 ):
-    metric_definitions = (
-        save_metrics.DEFINITIONS
-        | mlperf_rules.DEFINITIONS
-        | findings.DEFINITIONS
-        | of_code.DEFINITIONS
-        | of_code.OF_A_LOADER
-    )
+    metric_definitions = save_metrics.DEFINITIONS | mlperf_rules.DEFINITIONS | findings.DEFINITIONS
 
     dataset: DatasetSpec
     order: Order = "shuffled-shards"
@@ -399,7 +393,7 @@ class TrainingRead(
             await checkpointer.restore()
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:
-        return save_metrics.metrics(run) | of_code.metrics(run) | (mlperf_rules.metrics(run) if self.mlperf else {})
+        return save_metrics.metrics(run) | (mlperf_rules.metrics(run) if self.mlperf else {})
 
     def own_rules(self) -> Sequence[Rule]:
         of_saves = save_findings.rules(self.checkpoint) if self.checkpoint else ()

@@ -5,7 +5,6 @@ from iobench.engine.phases import Phase
 from iobench.patterns.code.meter import Meter
 from iobench.patterns.code.process import CodeProcess
 from iobench.patterns.pattern import ObjectSet
-from iobench.results.measured.measurement import MAIN_PHASE
 
 
 class UsersLoader:
@@ -13,7 +12,7 @@ class UsersLoader:
         """Without `data`, nothing can be evicted. Without `epochs`, they never end."""
         self._process, self._gpu, self._data, self._epochs = process, process.gpu, data, epochs
         self._storage = process.gpu.storage_for()
-        self.meter = Meter(process, self._storage, MAIN_PHASE)
+        self.meter = Meter(process, self._storage)
         self._has_begun = False
 
     async def get_ready(self) -> None:
@@ -52,7 +51,7 @@ class UsersLoader:
     async def _try_step(self, seconds: float, opens_epoch: bool, skip: float = 0.0) -> bool:
         due = self._gpu.step_ended
         answer = await self._process.take_batch(due, opens_epoch)
-        self._process.book_call(MAIN_PHASE, answer)
+        self._process.book_call(self._storage, answer)
         # A late wake-up is iobench's own, and the next sleep makes up for it.
         lateness = 0.0 if opens_epoch else min(answer["start"] - due, seconds)
         arrival = answer["end"] - lateness if answer["has_batch"] else None

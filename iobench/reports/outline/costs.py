@@ -69,10 +69,9 @@ def _lost_table(costs: JobCosts) -> Table:
 def _why_not_unscaled(costs: JobCosts) -> str | None:
     if costs.why_not_unscaled is None:
         return None
-    return (
-        f"What this storage gives the job is {not_known_beyond(costs)}, since {costs.why_not_unscaled}. To find out, "
-        "run with probes on more GPUs and hosts."
-    )
+    # A reason that has advice of its own gives that after a semicolon.
+    advice = "" if ";" in costs.why_not_unscaled else " To find out, run with probes on more GPUs and hosts."
+    return f"What this storage gives the job is {not_known_beyond(costs)}, since {costs.why_not_unscaled}.{advice}"
 
 
 def left_out(costs: JobCosts) -> str | None:

@@ -28,8 +28,8 @@ def test_commands_run_as_written(commands, tmp_path):
 
 
 @pytest.mark.long
-def test_the_readmes_four_tasks_work_one_after_another(tmp_path):
-    answers = ["Bandwidth", "of the time", "Best choice", "Providers"]
+def test_the_readmes_tasks_work_one_after_another(tmp_path):
+    answers = ["Bandwidth", "Your code", "of the time", "Best choice", "Providers"]
     for commands, answer in zip(re.findall(r"(?s)```sh\n(.*?)```", README), answers, strict=True):
         assert answer in run_lines(commands, tmp_path)
 
@@ -39,7 +39,8 @@ def test_the_scripting_example_runs(tmp_path):
     assert "complete" in done.stdout
 
 
-def test_the_help_has_the_readmes_four_tasks():
+def test_the_help_has_the_readmes_tasks_that_have_commands_of_their_own():
     shown = subprocess.check_output(["iobench", "--help"], text=True)
-    tasks = re.findall(r"(?m)^## (.*)", README)[:4]
+    tasks = re.findall(r"(?m)^## (.*)", README)[:5]
+    tasks.remove("Try my own loader")
     assert re.findall(r"(?m)^([A-Z][a-z ]+?)(?: \(.*\))?:$", shown)[1:5] == tasks

@@ -17,7 +17,7 @@ from iobench.base.units import counted, format_rate, format_size, format_time
 from iobench.patterns.checkpoint.analysis import remedies
 from iobench.patterns.checkpoint.analysis.interference import interference
 from iobench.patterns.checkpoint.analysis.kinds import DrainBacklog
-from iobench.patterns.checkpoint.keys import SAVE, CheckpointKeys
+from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.patterns.checkpoint.saves import Saves
 from iobench.results.measured.measurement import Role, Span
 from iobench.results.parts import SettingChange
@@ -198,7 +198,7 @@ def advice(finding: Finding, case: Case, saves: Saves, prefix: str = "") -> Find
         f"{format_rate(metrics.get(f'tier.{first.name}.write_throughput', 0))}."
     )
     if saves.keys.code:
-        verdict = Evidence(case.run, SAVE, "write", first.name).verdict()
+        verdict = Evidence(case.run, case.run.spans(Role.SAVE)[0]).verdict()
         is_blocking = _saving(case).staging_time is None
         way = "Return a future, so that the save goes on in the background." if is_blocking else "Save less often."
         return replace(finding, evidence=f"{evidence} {verdict}", remedy=f"{verdict.remedy} {way}")

@@ -52,8 +52,8 @@ class CodeFiles:
         storage, sharers = gpu.storage_for(SAVE, saved.tier.name), saved.sharers(gpu)
         used = (await process.usage_until_now()).since(self._before.pop(saved.number))
         process.is_saving = bool(self._before)
-        process.book_call(SAVE, answer)
-        process.book_usage(SAVE, used)
+        process.book_call(storage, answer)
+        process.book_usage(storage, used)
         size = sum(file.size for file in await _stored(gpu, saved).files()) if saved.is_led_by(gpu) else 0
         wrote = max(1.0, used.sent if storage.target.ports() else used.written_by_calls)
         of_all = await gpu.gather(f"saved/{saved.number}", {gpu.rank: (size, wrote)})
