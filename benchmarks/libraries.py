@@ -1,13 +1,28 @@
-"""Each real loader library beside its imitation, on the same dataset and behind the same proxy."""
+"""Each real loader library beside its imitation, on the same dataset and behind the same proxy.
 
+iobench runs both: the library as the user's own code, and then the imitation. No imitation was tuned on these cases.
+"""
+
+import contextlib
+import json
+import os
 import shutil
-from itertools import product
+import sys
+import tempfile
+from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import servers
+from tests.support.command import PROGRAM_WITHOUT_HTML, Command
 from tests.support.formats import Shape, upload, written
-from tests.support.libraries import WRITERS, run_real
+from tests.support.libraries import writer_for
+from tests.support.paths import ROOT
 from tests.support.proxy import Proxy
+
+REAL_LOADERS = ROOT / "tests" / "jobs" / "real_loaders.py"
+# In points of utilization: the goal for 85 cases in 100, and a distance that none should exceed.
+CLOSE, FARTHEST = 3, 6
 
 
 class Link(NamedTuple):
@@ -17,49 +32,191 @@ class Link(NamedTuple):
     delay: float
 
 
-# The imitations were not tuned on link C, nor on any shape but Large.
-LINKS = {"A": Link(40e6, None, 0.002), "B": Link(None, 10e6, 0.030), "C": Link(26e6, 16e6, 0.012)}
-# A dataset, and the loader that reads it for one epoch.
-SHAPES = {
-    "Large": (Shape(shards=6, per_shard=240, sample_size=250_000), {"batch_size": 8, "step_time": 0.06, "readers": 2}),
-    "Small": (Shape(shards=21, per_shard=128, sample_size=110_000), {"batch_size": 32, "step_time": 0.1, "readers": 3}),
-    "Many": (Shape(shards=192, per_shard=16, sample_size=120_000), {"batch_size": 16, "step_time": 0.05, "readers": 2}),
-}
-# A library, and more keys for its dataset.
-JOBS = {name: (name, {}) for name in WRITERS} | {"hf-datasets, one column": ("hf-datasets", {"columns": ["text"]})}
-# litdata downloads the first two shapes whole before its first step, so only the third can starve it.
-CASES = [*product(("Large", "Small"), JOBS), ("Many", "litdata")]
-# In points of utilization: the goal for nine cases in ten, and for all.
-CLOSE, FARTHEST = 3, 6
+# `open` has no proxy. On `disk`, the dataset is a folder.
+OPEN, DISK = "open", "disk"
+LINKS = {"narrow": Link(22e6, None, 0.004), "far": Link(None, 7e6, 0.022), "both": Link(30e6, 12e6, 0.009)}
 
 
-def compared(iobench, server, bucket, keys, link):
-    """The utilization of the real job and of iobench."""
+class Data(NamedTuple):
+    name: str
+    format: str
+    shape: Shape
+
+
+class Case(NamedTuple):
+    data: Data
+    library: str
+    link: str
+    # Keys of the pattern, and the library's own.
+    keys: dict
+    settings: dict = {}  # noqa: RUF012
+    columns: list | None = None
+
+    @property
+    def title(self):
+        shown = self.settings | {key: self.keys[key] for key in ("gpus", "epochs") if key in self.keys}
+        shown |= {"columns": len(self.columns)} if self.columns else {}
+        return ", ".join([self.library, *(f"{key}: {json.dumps(value)}" for key, value in shown.items())])
+
+
+def loop(batch_size, step_time, readers=2, **more):
+    return {"batch_size": batch_size, "step_time": step_time, "readers": readers} | more
+
+
+PHOTOS, TEXTS, OBJECTS = Shape(12, 96, 85_000), Shape(8, 1200, 3000), Shape(1, 480, 70_000)
+STEADY, QUICK, BRISK = loop(12, 0.035), loop(32, 0.012), loop(6, 0.018, readers=3)
+TWO_GPUS, TWO_EPOCHS = loop(8, 0.05, gpus=2), loop(24, 0.035, epochs=2)
+# For one object a sample.
+SINGLY, SINGLY_ON_TWO = loop(6, 0.04, readers=3), loop(4, 0.06, gpus=2)
+
+
+def on(name, format_, shape, *cases):
+    return [Case(Data(name, format_, shape), *case) for case in cases]
+
+
+CASES = [
+    *on(
+        "Photos, tar",
+        "tar",
+        PHOTOS,
+        ("webdataset", "narrow", STEADY),
+        ("webdataset", "far", STEADY, {"shuffle_buffer": 300}),
+        ("webdataset", "both", TWO_GPUS),
+        ("webdataset", OPEN, TWO_EPOCHS),
+        ("webdataset", DISK, BRISK),
+        ("webdataset-s3fs", "both", STEADY),
+        ("webdataset-s3fs", "narrow", TWO_GPUS, {"shuffle_buffer": 150}),
+        ("webdataset-s3fs", OPEN, BRISK),
+        ("hf-datasets", DISK, STEADY),
+    ),
+    *on(
+        "Texts, tar",
+        "tar",
+        TEXTS,
+        ("webdataset", OPEN, QUICK),
+        ("webdataset", DISK, QUICK, {"shuffle_buffer": 2000}),
+    ),
+    *on(
+        "Photos, Parquet",
+        "parquet",
+        PHOTOS,
+        ("hf-datasets", "narrow", STEADY),
+        ("hf-datasets", "both", STEADY, {"shuffle_buffer": 120}),
+        ("hf-datasets", "far", TWO_GPUS),
+        ("hf-datasets", "both", TWO_EPOCHS),
+        ("hf-datasets", "far", STEADY, {}, ["text"]),
+        ("hf-datasets", DISK, BRISK),
+    ),
+    *on("Texts, Parquet", "parquet", TEXTS, ("hf-datasets", OPEN, QUICK)),
+    *on(
+        "Photos, JSON Lines",
+        "jsonl",
+        PHOTOS,
+        ("hf-datasets", "both", STEADY),
+        ("hf-datasets", "narrow", STEADY, {"shuffle_buffer": 200}),
+    ),
+    *on("Texts, JSON Lines", "jsonl", TEXTS, ("hf-datasets", DISK, QUICK)),
+    *on(
+        "Photos, Arrow",
+        "arrow",
+        PHOTOS,
+        ("hf-datasets", "narrow", STEADY),
+        ("hf-datasets", "far", TWO_GPUS, {"shuffle_buffer": 80}),
+    ),
+    *on(
+        "Photos, MDS",
+        "mosaic-streaming",
+        PHOTOS,
+        ("mosaic-streaming", "narrow", STEADY),
+        ("mosaic-streaming", "both", TWO_GPUS),
+        ("mosaic-streaming", "far", STEADY, {"shuffle": True}),
+        ("mosaic-streaming", OPEN, TWO_EPOCHS),
+        ("mosaic-streaming", DISK, BRISK),
+        ("mosaic-streaming", DISK, STEADY, {"in_place": True}),
+    ),
+    *on(
+        "Small chunks",
+        "litdata",
+        Shape(160, 12, 60_000),
+        ("litdata", "narrow", loop(20, 0.035)),
+        ("litdata", "far", loop(20, 0.035)),
+        ("litdata", OPEN, loop(10, 0.02)),
+        ("litdata", DISK, loop(10, 0.04, gpus=2)),
+    ),
+    *on(
+        "Objects",
+        "boto3",
+        OBJECTS,
+        ("s3torchconnector", "both", SINGLY),
+        ("s3torchconnector", OPEN, loop(4, 0.03)),
+        ("s3fs", "narrow", SINGLY),
+        ("s3fs", "both", SINGLY_ON_TWO),
+        ("s3fs", OPEN, loop(4, 0.03)),
+        ("boto3", "far", SINGLY),
+        ("boto3", "both", SINGLY_ON_TWO),
+        ("boto3", OPEN, loop(8, 0.03, epochs=2)),
+    ),
+]
+
+
+@contextlib.contextmanager
+def endpoint_of(server, link):
+    if not isinstance(link, Link):
+        yield server.url
+        return
     with Proxy(server.url) as proxy:
         proxy.down.rate, proxy.stream_rate, proxy.delay = link
-        real = run_real(keys, proxy.url)["utilization"]
-        pattern = keys | {"pattern": "training-read", "target": bucket.target(proxy.url), "probes": False}
-        return real, iobench.run(pattern).metrics["gpu.utilization"]
+        yield proxy.url
 
 
-def rows(iobench, ram):
-    for shape_name, job in CASES:
-        (shape, loader), (library, dataset) = SHAPES[shape_name], JOBS[job]
-        folder = ram / "libraries"
-        with servers.start_minio(folder / "store") as server:
+def compared(iobench, case, url, target, ram):
+    """The metrics of the real library and of its imitation."""
+    columns = {"columns": case.columns} if case.columns else {}
+    pattern = {"pattern": "training-read", "target": target, "probes": False} | case.keys
+    with tempfile.TemporaryDirectory(dir=ram) as cache:
+        settings = {"library": case.library, "format": case.data.format, "cache": cache} | case.settings | columns
+        env = os.environ | {"LOADER_SETTINGS": json.dumps(settings), "PYTHONPATH": str(ROOT)}
+        code = {"code": {"loader": "loader"}, "dataset": {"url": url}}
+        real = iobench.run(pattern | code, "--code", REAL_LOADERS, env=env).metrics
+    imitation = {"library": {"name": case.library, **case.settings}, "dataset": {"url": url, **columns}}
+    return real, iobench.run(pattern | imitation).metrics
+
+
+def rows(iobench, ram, cases, links):
+    for data, own in groupby(cases, key=lambda case: case.data):
+        folder = written(writer_for(data.format), iobench.folder / "loader-data", data.shape)
+        # Bytes that are still on their way to the disk cannot be evicted.
+        os.sync()
+        with servers.start_minio(ram / "loader-store") as server:
             bucket = server.new_bucket()
-            url = upload(bucket, written(WRITERS[library], folder / "data", shape), "data")
-            keys = loader | {"library": library, "dataset": {"url": url, **dataset}}
-            yield shape_name, job, [compared(iobench, server, bucket, keys, link) for link in LINKS.values()]
+            on_s3 = upload(bucket, folder, "data")
+            for case in own:
+                with endpoint_of(server, links.get(case.link)) as endpoint:
+                    on_disk = (str(folder), str(iobench.folder / "loader-target"))
+                    url, target = on_disk if case.link == DISK else (on_s3, bucket.target(endpoint))
+                    yield case, *compared(iobench, case, url, target, ram)
         shutil.rmtree(folder)
+        shutil.rmtree(ram / "loader-store")
 
 
-def print_table(iobench, ram):
-    print(f"\n| Dataset | Library | {' | '.join(f'Link {name}' for name in LINKS)} |\n|---|---|{'---|' * len(LINKS)}")
-    errors = []
-    for shape, job, pairs in rows(iobench, ram):
-        errors += [100 * abs(ours - real) for real, ours in pairs]
-        cells = (f"{real:.1%}, {100 * (ours - real):+.1f}" for real, ours in pairs)
-        print(f"| {shape} | {job} | {' | '.join(cells)} |", flush=True)
+def print_table(iobench, ram, cases=CASES, links=LINKS):
+    """The folders are in that of `iobench`, which must be on a disk."""
+    iobench = Command(iobench.folder)
+    iobench.program, errors = PROGRAM_WITHOUT_HTML, []
+    print("\n| Dataset | Library | Link | Real | iobench | Difference, points | First batch: real, and iobench |")
+    print(f"|{'---|' * 7}")
+    for case, *sides in rows(iobench, ram, cases, links):
+        real, ours = (metrics["gpu.utilization"] for metrics in sides)
+        errors.append(100 * abs(ours - real))
+        first = ", ".join(f"{metrics['loader.first_batch_time']:.2f} s" for metrics in sides)
+        cells = (case.data.name, case.title, case.link, f"{real:.1%}", f"{ours:.1%}", f"{100 * (ours - real):+.1f}")
+        print(f"| {' | '.join(cells)} | {first} |", flush=True)
     close, near = (sum(error <= limit for error in errors) for limit in (CLOSE, FARTHEST))
     print(f"\nOf {len(errors)} cases, {close} are within {CLOSE} points and {near} within {FARTHEST}.")
+
+
+if __name__ == "__main__":
+    servers.isolate_environment()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as in_ram, tempfile.TemporaryDirectory() as on_a_disk:
+        chosen = [case for case in CASES if case.library in (sys.argv[1:] or [case.library])]
+        print_table(Command(on_a_disk), Path(in_ram), chosen)

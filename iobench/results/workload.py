@@ -41,6 +41,13 @@ class Loader:
     request_bytes: float = 0.0
     # Requests for an object's size, for each batch.
     look_ups: float = 0.0
+    # The part of `decode_time` that is the library's own work.
+    library_time: float = 0.0
+    # What the stepping process spends on taking each batch, and the readers on starting.
+    batch_time: float = 0.0
+    start_time: float = 0.0
+    # For so long the library makes each reader sleep near the end of an epoch.
+    sleep_time: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -153,9 +153,6 @@ def with_torch_save(job, rank):
     def save():
         with opened(path, "wb") as file:
             torch.save(own, file)
-            if opened is open:
-                file.flush()
-                os.fsync(file.fileno())
 
     def restore():
         with opened(path, "rb") as file:

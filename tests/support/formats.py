@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import json
 import os
 import sys
 import types
@@ -52,7 +53,9 @@ def write_tar(folder, shape):
     for shard in range(shape.shards):
         with webdataset.TarWriter(str(folder / f"shard-{shard:04}.tar"), encoder=False) as archive:
             for index, sample in enumerate(shape.samples()):
-                archive.write({"__key__": f"{shard}-{index}", **sample})
+                # Hugging Face datasets decodes a member that is named so.
+                text = sample["text"].hex()[: len(sample["text"])].encode()
+                archive.write({"__key__": f"{shard}-{index}", **sample, "text": text})
 
 
 def write_parquet(folder, shape):
@@ -60,6 +63,19 @@ def write_parquet(folder, shape):
         table = pyarrow.Table.from_pylist(shape.samples())
         rows = shape.per_shard // shape.groups
         pyarrow.parquet.write_table(table, folder / f"{shard:04}.parquet", row_group_size=rows, write_statistics=False)
+
+
+def write_arrow(folder, shape):
+    for shard in range(shape.shards):
+        table = pyarrow.Table.from_pylist(shape.samples())
+        with pyarrow.ipc.new_stream(str(folder / f"{shard:04}.arrow"), table.schema) as stream:
+            stream.write_table(table, max_chunksize=shape.per_shard // shape.groups)
+
+
+def write_json_lines(folder, shape):
+    for shard in range(shape.shards):
+        rows = ({key: value[: len(value) // 2].hex() for key, value in sample.items()} for sample in shape.samples())
+        (folder / f"{shard:04}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
 
 def write_mds(folder, shape, **options):

@@ -16,8 +16,21 @@ WRITERS = {
     "litdata": formats.write_litdata,
     "s3torchconnector": formats.write_files,
 }
+# Those of the libraries that a profile does not recognise, and of Hugging Face's formats.
+MORE_WRITERS = {
+    "s3fs": formats.write_files,
+    "boto3": formats.write_files,
+    "parquet": formats.write_parquet,
+    "jsonl": formats.write_json_lines,
+    "arrow": formats.write_arrow,
+    "tar": formats.write_tar,
+}
 MODULES = ("torch", "webdataset", "datasets", "streaming", "litdata", "s3torchconnector")
 STATE_MODULES = ("torch", "s3torchconnector", "tenacity", "safetensors", "tensorizer", "runai_model_streamer")
+
+
+def writer_for(library, format_=None):
+    return (WRITERS | MORE_WRITERS)[format_ or library]
 
 
 def _output_of(job, keys, endpoint, launcher=()):
@@ -36,6 +49,10 @@ def _output_of(job, keys, endpoint, launcher=()):
 def run_real(keys, endpoint, launcher=()):
     """The job's steps and utilization."""
     return _output_of("library_job", keys, endpoint, launcher)
+
+
+def run_costs_job(job, endpoint):
+    return _output_of("loader_costs_job", job, endpoint)
 
 
 def run_state_job(endpoint, library, model, url, operations, ranks=1, settings=None):

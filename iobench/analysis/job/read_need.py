@@ -40,10 +40,17 @@ class ReadNeed:
 
 
 def _why_not(loader: Loader, goal: float, most: float) -> str:
+    remedy = "raise readers or prefetch, or lower decode_time"
+    if loader.step_time / (loader.step_time + loader.batch_time) < goal + 2 * _CLOSE_ENOUGH and loader.batch_time:
+        remedy = (
+            f"taking a batch costs {format_time(loader.batch_time)} a step, so lower the goal or library.batch_time"
+        )
+    elif loader.library_time:
+        remedy += " or the library's own costs (library.cpu_scale, library.cache_rate)"
     return (
         f"no storage can give {format_share(goal)} utilization: with {counted(loader.readers, 'reader')} a GPU and "
         f"{format_time(loader.decode_time)} to decode a batch, even where reads take no time, the most is "
-        f"{format_share(most)}; raise readers or prefetch, or lower decode_time"
+        f"{format_share(most)}; {remedy}"
     )
 
 
@@ -61,7 +68,7 @@ def read_need(loader: JobLoader, job_gpus: int, utilization: float) -> ReadNeed:
     if stalling[0][1] >= utilization - 2 * _CLOSE_ENOUGH:
         return at_the_mean
     aim = min(utilization + _CLOSE_ENOUGH, 1 - 2 * _CLOSE_ENOUGH)
-    best = fed(0.0) if at_the_mean.loader.decode_time else 1.0
+    best = fed(0.0) if at_the_mean.loader.decode_time or at_the_mean.loader.library else 1.0
     if best < aim:
         raise Unknown(_why_not(at_the_mean.loader, utilization, best))
     enough, too_slow = 0.0, 1.0

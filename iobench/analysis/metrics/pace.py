@@ -6,7 +6,7 @@ from functools import cached_property
 from iobench.analysis.diagnosis.probes import NO_IO
 from iobench.analysis.metrics.trends import measured_seconds
 from iobench.analysis.run import Run
-from iobench.results.measured.measurement import HELD_BACK, MAIN_PHASE, Role, Tally
+from iobench.results.measured.measurement import HELD_BACK, MAIN_PHASE, SLOWER_THAN_STORAGE, Role, Tally
 from iobench.results.measured.timeline import Floats
 from iobench.results.workload import Loader
 
@@ -85,8 +85,36 @@ class LoaderPace:
         return loader.shard_bytes / loader.batch_bytes / (loader.readers * self._gpus_on_a_host)
 
     @property
-    def decode_load(self) -> float:
+    def _batch_load(self) -> float:
         return self.loader.decode_time / (self.busy_readers * self.loader.step_time)
+
+    @cached_property
+    def _download_load(self) -> float:
+        """That of a library's own work on its downloads, as far as it outlasted their requests."""
+        seconds, read = self._run.measurement.sum_of(SLOWER_THAN_STORAGE), self._run.total(self._flows).bytes
+        if not (seconds and read):
+            return 0.0
+        return seconds / (read / self.loader.batch_bytes * self.in_flight * self.loader.step_time)
+
+    @property
+    def decode_load(self) -> float:
+        """The load that would be left if requests took no time."""
+        return self._with_own_work(0.0)
+
+    def _with_own_work(self, fetching: float) -> float:
+        fetching += self._download_load
+        # A thread that fetches ahead does so while its reader decodes.
+        return max(fetching, self._batch_load) if self.loader.fetches_ahead else fetching + self._batch_load
+
+    @property
+    def own_waits(self) -> tuple[float, float]:
+        """Seconds that no storage saves: for taking batches, and at most, for the readers' starts and sleeps."""
+        loader, steps = self.loader, self._times.steps
+        if not loader.steps_per_epoch:
+            return 0.0, 0.0
+        restarts = (steps - 1) // loader.steps_per_epoch if loader.restarts else 0
+        asleep = steps // loader.steps_per_epoch * max(0.0, loader.sleep_time - loader.step_time * loader.prefetch)
+        return max(0, steps - 1) * loader.batch_time, restarts * loader.start_time + asleep
 
     @cached_property
     def waited_share(self) -> float:
@@ -123,9 +151,8 @@ class LoaderPace:
 
     def _load(self, reads: Tally, seconds: float) -> float:
         loader = self.loader
-        fetching = seconds / (reads.bytes / loader.batch_bytes * self.in_flight * loader.step_time)
-        # A thread that fetches ahead does so while its reader decodes.
-        return max(fetching, self.decode_load) if loader.fetches_ahead else fetching + self.decode_load
+        batches = reads.bytes / loader.batch_bytes
+        return self._with_own_work(seconds / (batches * self.in_flight * loader.step_time))
 
     def has_time_to_spare(self, reads: Tally) -> bool:
         return self.load(reads=reads) < _EASY_LOAD

@@ -24,7 +24,7 @@ UPLOAD_NOTES = "uploads/"
 class Storage(Reader):
     """One GPU's requests to one place, for one purpose."""
 
-    # False leaves out the wait for durability in `write`.
+    # False leaves out the wait for durability in `write` and `commit`.
     is_durable = True
 
     async def make_file(self, blob: Blob, reserve: bool) -> None:
@@ -114,7 +114,8 @@ class Storage(Reader):
     async def commit(self, key: str, note: bytes) -> None:
         """Store a small marker. It is not counted among the bytes written."""
         key = self.own_key(key)
-        await self._request("commit", key, partial(self.target.put, key, memoryview(note)))
+        put = self.target.put if self.is_durable else self.target.put_unflushed
+        await self._request("commit", key, partial(put, key, memoryview(note)))
 
     async def size(self, key: str, expect_missing: bool = False) -> int | None:
         key = self._place.folder + key
@@ -155,6 +156,11 @@ class Storage(Reader):
         assert path
         in_thread = partial(self._runtime.threads.run, partial(call, path), spec.longest_silence, spec.label)
         return await self._request("commit", key, in_thread)
+
+    async def flush_closed(self, blob: Blob) -> None:
+        """Make durable an object that was written without that, on a target that has paths."""
+        key = self.own_key(blob.key)
+        await self._request("commit", key, partial(self.target.flush_closed, key, blob.size))
 
     async def delete(self, key: str) -> None:
         key = self.own_key(key)

@@ -265,6 +265,9 @@ class Target(ABC):
         """Make durable what was written in place."""
         raise NotImplementedError
 
+    async def flush_closed(self, key: str, size: int) -> None:  # noqa: B027
+        """Make a file durable that was written without that. Only a target with paths need do it."""
+
     def local_path(self, key: str) -> str | None:
         """Where system calls find the object, if they do."""
         return None

@@ -17,6 +17,9 @@ from iobench.patterns.checkpoint.saves import Saves
 from iobench.patterns.checkpoint.slowdown import Slowdown
 from iobench.results.measured.measurement import Role
 
+# The activity of flushes that no save and no restore is charged with.
+_FLUSH = "flush"
+
 
 class Checkpointer:
     def __init__(self, gpu: Gpu, saves: Saves, background: asyncio.TaskGroup) -> None:
@@ -62,6 +65,10 @@ class Checkpointer:
             return
         for tier, held in zip(self._tiers, self._held, strict=True):
             if held:
+                for number in held if self._gpu.evicts else ():
+                    await self._files.flush(
+                        self._gpu, self._saved(tier, number), self._gpu.storage_for(_FLUSH, tier.name)
+                    )
                 await self._restore(await self._newest_committed(tier, held))
 
     def _saved(self, tier: TierPlace, number: int) -> Saved:

@@ -80,6 +80,8 @@ class CheckpointLibrary(Section):
     # The release whose source and requests the imitation follows.
     release: ClassVar[str]
     saves_to_folders: ClassVar[bool] = True
+    # False if it closes a file in a folder without waiting for the disk.
+    calls_fsync: ClassVar[bool] = True
     # True if one GPU can save the state of all.
     may_gather: ClassVar[bool] = False
     # True if the replicas share the writing of the state that they all have.

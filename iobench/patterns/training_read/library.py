@@ -1,62 +1,28 @@
-"""What the imitation of a loader library must say, and what it is given to work with."""
+"""What the imitation of a loader library must say."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, Self
 
-from iobench.base.section import Section
-from iobench.base.units import MIB, ceil_div
+from iobench.base.section import Number, Rate, Section, TimeOrZero
+from iobench.base.units import KIB, MIB, ceil_div
 from iobench.engine.gpu import Gpu
-from iobench.engine.io.storage import Storage
+from iobench.patterns.training_read.costs import Costs, Measured
 from iobench.patterns.training_read.host_cache import HostCache
-from iobench.patterns.training_read.prefetcher import Decoder, Loading, Prefetcher
+from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.reader import Reader
 from iobench.patterns.training_read.traffic import LoaderTraffic
 from iobench.results.workload import Loader
 
 # A library copies or maps a whole file. The kernel decides what the storage sees of that, so any large size will do.
 FILE_PIECE = 8 * MIB
+# Linux's read-ahead joins small reads that follow each other into this much, by default.
+READ_AHEAD = 128 * KIB
 _SHARDS_COUNTED = 16
 
 
-class Reader:
-    """One of a DataLoader's workers, in one epoch."""
-
-    def __init__(
-        self, prefetcher: Prefetcher, index: int, epoch: int, turns: Iterable[int], cache: HostCache | None
-    ) -> None:
-        self._prefetcher, self._turns = prefetcher, iter(turns)
-        self.gpu, self.loading, self.index, self.epoch = prefetcher.gpu, prefetcher.loading, index, epoch
-        self.cache = cache
-        self.storage = self.new_storage()
-        self._decoder = Decoder(self.storage.target.runtime)
-        self._step: int | None = None
-        # Counts this reader's batches from 0.
-        self.batch = -1
-
-    @property
-    def stopped(self) -> bool:
-        return self._prefetcher.stopped
-
-    def new_storage(self) -> Storage:
-        storage = self.gpu.storage_for()
-        storage.epoch = self.epoch
-        return storage
-
-    async def next_batch(self) -> bool:
-        """Hand over the batch whose bytes have come, and wait until the next is asked for. False if none will be."""
-        if self._step is not None and not self.stopped:
-            self.gpu.batch_arrived(self._step, await self._decoder.work(self.loading.decode_time))
-        turn = next(self._turns, None)
-        self._step = None if turn is None else self.epoch * self.loading.steps_per_epoch + turn
-        if self._step is None or not self._prefetcher.is_wanted(self._step):
-            return False
-        await self._prefetcher.is_asked_for(self._step)
-        self.batch += 1
-        return not self.stopped
-
-
 class LoaderLibrary(Section):
-    """Its fields are the library's own settings, with the library's defaults."""
+    """Its fields are the library's own settings, with the library's defaults, and its CPU time."""
 
     # The release whose source and requests the imitation follows.
     release: ClassVar[str]
@@ -67,6 +33,35 @@ class LoaderLibrary(Section):
     against_waiting: ClassVar[str]
 
     name: str
+    cpu_scale: Number = 1.0
+    # Each of these stands in for what was measured.
+    sample_time: TimeOrZero | None = None
+    shard_time: TimeOrZero | None = None
+    batch_time: TimeOrZero | None = None
+    start_time: TimeOrZero | None = None
+    copy_rate: Rate | None = None
+    fetch_rate: Rate | None = None
+
+    @abstractmethod
+    def measured(self, loading: Loading) -> Measured:
+        """What `benchmarks/loader_costs.py` found for this kind of storage and of data."""
+
+    def _unscaled_costs(self, loading: Loading) -> Costs:
+        usual = Costs.of(self.measured(loading), loading.readers, loading.batch_size * loading.data.sample_bytes)
+        return usual._replace(**{key: value for key in Costs._fields if (value := getattr(self, key)) is not None})
+
+    def costs(self, loading: Loading) -> Costs:
+        return self._unscaled_costs(loading).scaled(self.cpu_scale)
+
+    def with_other_batches(self, loading: Loading, steps: float = 1, gpus: int = 1) -> Self:
+        """The same costs, where one batch stands for those of so many steps, or of so many GPUs side by side."""
+        costs = self._unscaled_costs(loading)
+        changes = {"sample_time": costs.sample_time / gpus, "copy_rate": costs.copy_rate * gpus}
+        return self.model_copy(update=changes | {"batch_time": costs.batch_time * steps})
+
+    def on_part_of_a_host(self, share: float) -> Self:
+        """Settings for GPUs that have this share of what a host's GPUs use together."""
+        return self
 
     @abstractmethod
     async def read_epoch(self, reader: Reader) -> None:
@@ -103,6 +98,15 @@ class LoaderLibrary(Section):
     def against_amplification(self, gpus: int, loader: Loader, is_folder: bool) -> str:
         """It is given what a result records, since a result may be analysed where its dataset is not."""
         return f"{self.name} fetches whole shards; store only the columns that the job uses."
+
+
+class CachingLibrary(LoaderLibrary):
+    """It downloads shards to a disk that the GPUs of a host share."""
+
+    cache_rate: Rate | None = None
+
+    def on_part_of_a_host(self, share: float) -> Self:
+        return self.model_copy(update={"cache_rate": self.cache_rate and share * self.cache_rate})
 
 
 def some_shards(loading: Loading) -> Iterator[int]:

@@ -60,6 +60,10 @@ def reading_tests(keys: Keys, gpus: int, own_steps: int, whole: Need) -> list[Ne
     if (utilization := _utilization_on(gpus, whole)) < need.utilization:
         description += " They are fewer than share a download in the job, and so are asked for less than its goal."
     flat_out = {key: value for key, value in paced.items() if key not in ("job", "step_time_stdev")} | {"step_time": 0}
+    if library := flat_out.get("library"):
+        # This test asks what the storage can give, so the library's own work must not hold it back.
+        own_keys = library if isinstance(library, dict) else {"name": library}
+        flat_out["library"] = {key: value for key, value in own_keys.items() if key != "cache_rate"} | {"cpu_scale": 0}
     share = gpus / need.job_gpus
     rates = {"read.throughput": f">= {written_rate(share * need.rate)}"}
     # A library sizes its requests by the kind of storage, which the trial may change. Its bandwidth implies their rate.

@@ -112,7 +112,8 @@ class _LongEpoch:
 
     def _with_batches_of(self, samples: int, prefetch: int) -> "_LongEpoch":
         pattern, growth = self.pattern, samples / self.pattern.batch_size
-        changes = {"batch_size": samples, "prefetch": prefetch, "step_time": growth * pattern.step_time}
+        changes: dict[str, Any] = {"batch_size": samples, "prefetch": prefetch, "step_time": growth * pattern.step_time}
+        changes["library"] = pattern.library and pattern.library.with_other_batches(pattern.loading, steps=growth)
         changes["step_time_stdev"] = math.sqrt(growth) * pattern.step_time_stdev
         return _LongEpoch(pattern.changed(changes), pattern.gpus)
 
@@ -140,14 +141,16 @@ class SimulatedLoader(JobLoader):
     def __init__(self, pattern: "TrainingRead", gpus_per_node: int) -> None:
         self._pattern, self._gpus_per_node = pattern, gpus_per_node
 
-    def _epoch(self, gpus: int, as_one: int = 1) -> _LongEpoch:
-        """Each of its GPUs takes the batches of so many."""
+    def _epoch(self, gpus: int, as_one: int = 1, on_a_host: int = 1) -> _LongEpoch:
+        """Each of its GPUs takes the batches of `as_one`. In the job, `on_a_host` share a host."""
         pattern = self._pattern
         changes: dict[str, Any] = {
             "batch_size": as_one * pattern.batch_size,
             "decode_time": pattern.decode_time / as_one,
         }
-        changes["library"] = pattern.library and pattern.library.in_a_long_epoch(pattern.loading, as_one)
+        if library := pattern.library:
+            library = library.in_a_long_epoch(pattern.loading, as_one).with_other_batches(pattern.loading, gpus=as_one)
+            changes["library"] = library.on_part_of_a_host(gpus * as_one / on_a_host)
         return _LongEpoch(pattern.changed(changes), gpus)
 
     @cached_property
@@ -159,7 +162,7 @@ class SimulatedLoader(JobLoader):
         return self._on_one_gpu.loader
 
     def _played(self, storage: StorageModel, gpus: int) -> tuple[int, int]:
-        """The arguments of `_epoch`."""
+        """The first two arguments of `_epoch`."""
         if self.loader.shares_shards:
             on_a_node = min(gpus, self._gpus_per_node, self.loader.steps_per_epoch)
             # Where a shard outlasts a turn of all readers, one of them downloads at a time, however many there are.
@@ -171,7 +174,7 @@ class SimulatedLoader(JobLoader):
 
     def pace(self, storage: StorageModel, gpus: int) -> Pace:
         played, as_one = self._played(storage, gpus)
-        epoch = self._epoch(played, as_one).affordable()
+        epoch = self._epoch(played, as_one, min(gpus, self._gpus_per_node)).affordable()
         if epoch.budgets > _MOST_BUDGETS:
             raise Unknown(
                 "too many requests are under way to simulate; lower readers or prefetch, or raise request_size"

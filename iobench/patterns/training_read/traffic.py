@@ -34,6 +34,11 @@ class LoaderTraffic:
     cycle: float = 1.0
     # For each batch.
     look_ups: float = 0.0
+    # A library's own time. These have the meaning of `Loader`'s fields.
+    library_time: float = 0.0
+    batch_time: float = 0.0
+    start_time: float = 0.0
+    sleep_time: float = 0.0
 
     def memory(self, target: Target, verify: str) -> int:
         return self.requests_at_once * target.memory_of_read(self.buffer_bytes // self.requests_at_once, verify)
@@ -57,5 +62,10 @@ class LoaderTraffic:
             busy_readers=self.busy_readers,
             shares_shards=self.shares_shards,
             look_ups=self.look_ups,
+            decode_time=loader.decode_time + self.library_time,
+            library_time=self.library_time,
+            batch_time=self.batch_time,
+            start_time=self.start_time,
+            sleep_time=self.sleep_time,
             request_bytes=self.read_bytes / self.requests if self.requests else 0.0,
         )

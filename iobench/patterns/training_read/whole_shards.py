@@ -5,23 +5,73 @@ import math
 import tarfile
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from typing import ClassVar
+from itertools import takewhile
+from types import TracebackType
+from typing import ClassVar, Self
 
+from iobench.base.section import CountOrZero
 from iobench.base.units import ceil_div, counted
-from iobench.engine.io.reader import Range
 from iobench.patterns.datasets.shards import Shards, in_order
 from iobench.patterns.imitation.s3fs_file import Block, ReadAhead
-from iobench.patterns.training_read.library import LoaderLibrary, Reader, some_shards
+from iobench.patterns.training_read.library import LoaderLibrary, some_shards
 from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.reader import Reader
 from iobench.patterns.training_read.traffic import LoaderTraffic
 
 # Returns once so many of the shard's samples are ready.
 Fetch = Callable[[int], Awaitable[None]]
+# Returns once so many of the reader's samples can be handed out, with the number that the library has worked on.
+Supply = Callable[[int], Awaitable[int]]
+# A block's offset and length, and the offset beyond which a sample has to wait for it.
+Needed = tuple[int, int, int]
+# Gives the shards at these places in a reader's order.
+Deal = Callable[[range], Iterator[int]]
+
+
+class ShardStream:
+    """The samples of some shards, of which one is open at a time."""
+
+    def __init__(self, library: "WholeShards", reader: Reader, shards: Iterator[int]) -> None:
+        self._library, self._reader, self._shards = library, reader, shards
+        self._open = contextlib.AsyncExitStack()
+        self._fetch: Fetch | None = None
+        # Counted from the first shard's start: the samples that have been read, and those of the open shard.
+        self.samples, self._in_shard = 0, range(0)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._open.__aexit__(kind, error, traceback)
+
+    async def reach(self, samples: int) -> int:
+        """The number that have been read. It is less only after the last shard, or once the run has stopped."""
+        reader = self._reader
+        while self.samples < samples and not reader.stopped:
+            if self._fetch is None or self.samples == self._in_shard.stop:
+                await self._open.aclose()
+                if (shard := next(self._shards, None)) is None:
+                    break
+                await reader.open_a_shard()
+                self._fetch = await self._open.enter_async_context(self._library.opened(reader, shard))
+                self._in_shard = range(self.samples, self.samples + reader.loading.data.samples_in(shard))
+            wanted = min(samples, self._in_shard.stop)
+            await self._fetch(wanted - self._in_shard.start)
+            self.samples = wanted
+        return self.samples
 
 
 class WholeShards(LoaderLibrary):
     # True if it asks an object store for a shard's size before it reads that.
     looks_up: ClassVar[bool] = False
+
+    shuffle_buffer: CountOrZero = 0
+
+    @abstractmethod
+    def supplied(self, reader: Reader, deal: Deal, shards: int) -> contextlib.AbstractAsyncContextManager[Supply]:
+        """How a reader's shards become its samples."""
 
     @abstractmethod
     def opened(self, reader: Reader, shard: int) -> contextlib.AbstractAsyncContextManager[Fetch]: ...
@@ -66,24 +116,27 @@ class WholeShards(LoaderLibrary):
                 return
             yield turn
 
+    def deal(self, reader: Reader, own: range) -> Deal:
+        """A reader has the same shards in every epoch, in a new order."""
+        order = reader.loading.order_of(len(own), reader.epoch)
+        return lambda places: (own[slot] for slot in in_order(order, places.start, places.stop))
+
     async def read_epoch(self, reader: Reader) -> None:
-        loading, data = reader.loading, reader.loading.data
+        loading, keeps_one_in = reader.loading, self.keeps_one_in(reader.loading)
         own = self._shards_of(loading, reader.gpu.rank)[reader.index :: loading.readers]
-        total, per_batch = data.samples_of(own), loading.batch_size * self.keeps_one_in(loading)
-        passed, is_wanted = 0, await reader.next_batch()
-        for slot in in_order(loading.order_of(len(own), reader.epoch), 0, len(own)):
-            if not is_wanted or reader.stopped:
-                return
-            end = passed + data.samples_in(own[slot])
-            async with self.opened(reader, own[slot]) as fetch:
-                position = passed
-                while is_wanted and position < end:
-                    batch_end = min(total, (reader.batch + 1) * per_batch)
-                    position = min(batch_end, end)
-                    await fetch(position - passed)
-                    if position == batch_end:
-                        is_wanted = await reader.next_batch()
-            passed = end
+        total, worked_on = loading.data.samples_of(own), 0
+        if not await reader.next_batch():
+            return
+        async with self.supplied(reader, self.deal(reader, own), len(own)) as supply:
+            while True:
+                before = worked_on
+                worked_on = await supply(min(total, (reader.batch + 1) * loading.batch_size * keeps_one_in))
+                if not await reader.next_batch((worked_on - before) / keeps_one_in):
+                    break
+
+    def fewest_shards(self, loading: Loading) -> int:
+        """Of any GPU."""
+        return len(self._shards_of(loading, loading.gpus - 1))
 
     def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         data, shards = loading.data, list(some_shards(loading))
@@ -101,11 +154,11 @@ class WholeShards(LoaderLibrary):
             amplification=sum(lengths) / used,
             cycle=batches / len(shards),
             look_ups=len(shards) / batches if self.looks_up and not loading.is_folder else 0.0,
-            busy_readers=min(loading.readers, len(self._shards_of(loading, loading.gpus - 1))),
+            busy_readers=min(loading.readers, self.fewest_shards(loading)),
         )
 
     def assumptions(self, loading: Loading) -> list[str]:
-        fewest = len(self._shards_of(loading, loading.gpus - 1))
+        fewest = self.fewest_shards(loading)
         if fewest >= loading.readers:
             return []
         return [f"A GPU has {counted(fewest, 'shard')} for {loading.readers:,} readers, so some readers stay idle."]
@@ -116,24 +169,28 @@ def end_of(data: Shards, shard: int, samples: int) -> int:
     return data.start(shard, samples + 1) if samples + 1 < data.samples_in(shard) else data.blob(shard).size
 
 
-@contextlib.asynccontextmanager
-async def in_blocks(reader: Reader, shard: int, blocks: Iterable[Block]) -> AsyncIterator[Fetch]:
-    """Each block is read whole, once a sample needs it."""
-    data, remaining, fetched = reader.loading.data, iter(blocks), 0
-    blob = data.blob(shard)
+def as_they_come(blocks: Iterable[Block]) -> Iterator[Needed]:
+    return ((offset, length, offset) for offset, length in blocks)
 
-    def up_to(end: int) -> Iterator[Range]:
-        nonlocal fetched
-        while fetched < end and not reader.stopped:
-            offset, length = next(remaining)
-            fetched = offset + length
-            yield blob, offset, length
+
+@contextlib.asynccontextmanager
+async def in_blocks(reader: Reader, shard: int, blocks: Iterable[Needed]) -> AsyncIterator[Fetch]:
+    """Each block is read whole, once a sample needs it."""
+    data, remaining = reader.loading.data, iter(blocks)
+    blob, upcoming, storage = data.blob(shard), next(remaining, None), reader.new_storage()
 
     async def fetch(samples: int) -> None:
-        if fetched < (end := end_of(data, shard, samples)):
-            await reader.storage.read(up_to(end))
+        nonlocal upcoming
+        end, due = end_of(data, shard, samples), []
+        while upcoming and upcoming[2] < end:
+            due.append((blob, upcoming[0], upcoming[1]))
+            upcoming = next(remaining, None)
+        if due:
+            received = reader.begin_fetch(sum(length for _, _, length in due))
+            await storage.read(takewhile(lambda _: not reader.stopped, due))
+            await reader.hold_until(received)
 
-    async with reader.storage.reading():
+    async with storage.reading():
         yield fetch
 
 

@@ -23,6 +23,8 @@ UNMEASURED_REQUESTS, UNMEASURED_BYTES = "unmeasured.requests", "unmeasured.bytes
 LATE_IN_REQUESTS, LATE_ELSEWHERE = "late.in_requests", "late.elsewhere"
 # The sum of the seconds in which a streamed request was under way, and its reader did not wait for it.
 HELD_BACK = "held_back"
+# The sum of the seconds by which a library's own work on its downloads, or its cache's disk, outlasted the requests.
+SLOWER_THAN_STORAGE = "slower_than_storage"
 # The timeline's series of the seconds that requests spent in failed attempts and in backing off.
 RETRYING = "retrying"
 # Stands for the operation in the tally of an endpoint's attempts that were sent again.

@@ -129,6 +129,9 @@ class AiofilesTarget(Target):
         if upload.is_durable:
             await self._within_timeout(upload.key, flush(), upload.size)
 
+    async def flush_closed(self, key: str, size: int) -> None:
+        await self._in_thread(self._folder.flush_closed(key, size))
+
     def local_path(self, key: str) -> str | None:
         return self._folder.path(key)
 

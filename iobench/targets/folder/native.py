@@ -213,6 +213,11 @@ class FolderTarget(Target):
         with explained(self.path(key), final=True):
             os.fsync(session[blob.key])
 
+    async def flush_closed(self, key: str, size: int) -> None:
+        allow_silence(size / SLOWEST_FLUSH)
+        with explained(self.path(key), final=True), open(self.path(key), "rb", buffering=0) as file:
+            os.fsync(file.fileno())
+
     async def put(self, key: str, data: memoryview) -> None:
         await self._put(Upload(key, len(data), max(1, len(data)), ""), data)
 

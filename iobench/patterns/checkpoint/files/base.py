@@ -95,6 +95,9 @@ class Files(ABC):
     async def read(self, gpu: Gpu, saved: Saved, restorers: list[Restorer], new_storage: Callable[[], Storage]) -> None:
         """Restore for each of those that this GPU stands for, all at once."""
 
+    async def flush(self, gpu: Gpu, saved: Saved, storage: Storage) -> None:  # noqa: B027
+        """Make durable what `write` did not, since the page cache gives up no page that is not on the disk."""
+
     def check(self, target: Target) -> None:  # noqa: B027
         """Raise InputError if the target cannot take these files."""
 

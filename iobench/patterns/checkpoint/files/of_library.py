@@ -143,6 +143,8 @@ class LibraryFiles(Files):
 
     async def write(self, gpu: Gpu, saved: Saved, storage: Storage, source: Storage | None) -> None:
         library, index, on_folder = self._library, self._index(gpu, saved), is_folder(saved.tier.target)
+        # A drain is there to make a save safe, so it always waits for the disk.
+        storage.is_durable = source is not None or not self._leaves_unflushed(storage)
         cpu, works = Cpu(storage.target.runtime), gpu.part == 0
         async with gpu.span(_INDEX, Role.INDEX, saved.tier.name, saved.number):
             if works:
@@ -155,6 +157,14 @@ class LibraryFiles(Files):
                 await gpu.think(library.planning_times(self.pieces)[0])
                 await library.write_index(storage, index, on_folder)
                 await self._commit(gpu, saved, storage)
+
+    def _leaves_unflushed(self, storage: Storage) -> bool:
+        return not self._library.calls_fsync and storage.target.local_path(_INDEX) is not None
+
+    async def flush(self, gpu: Gpu, saved: Saved, storage: Storage) -> None:
+        if gpu.part == 0 and self._leaves_unflushed(storage):
+            for blob in self._blobs(gpu.blob, saved.name, gpu.rank):
+                await storage.flush_closed(blob)
 
     def keys_to_delete(self, gpu: Gpu, saved: Saved) -> list[str]:
         blobs = self._blobs(gpu.blob, saved.name, gpu.rank) if gpu.part == 0 else []

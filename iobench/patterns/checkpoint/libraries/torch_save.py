@@ -24,6 +24,7 @@ from iobench.patterns.imitation.tensors import Tensor
 class TorchSave(CheckpointLibrary):
     release = "PyTorch 2.13 torch.save, on S3 through s3fs 2026.9.0"
     may_gather = True
+    calls_fsync = False
     on_s3 = Rates(save=200e6, restore=480e6)
     on_a_folder = Rates(save=3.8e9, restore=3.4e9)
 
@@ -47,6 +48,11 @@ class TorchSave(CheckpointLibrary):
 
     def remedies(self, is_folder: bool) -> list[Change]:
         return [{"library": "dcp", "library.thread_count": 4} if is_folder else {"library": "dcp-s3torchconnector"}]
+
+    def assumptions(self) -> list[str]:
+        return [
+            "`torch.save` calls no fsync, so a save to a folder may end before the disk has it, and is not durable."
+        ]
 
     def against_amplification(self) -> str:
         return (

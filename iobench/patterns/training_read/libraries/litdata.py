@@ -16,10 +16,12 @@ from iobench.engine.gpu import Gpu
 from iobench.engine.layout import portion
 from iobench.engine.runtime import together
 from iobench.patterns.datasets.shards import shards_between, split
+from iobench.patterns.training_read.costs import Measured
 from iobench.patterns.training_read.host_cache import HostCache, cache_assumption
-from iobench.patterns.training_read.library import FILE_PIECE, LoaderLibrary, Reader
+from iobench.patterns.training_read.library import FILE_PIECE, CachingLibrary
 from iobench.patterns.training_read.mark import Mark
 from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.reader import Reader
 from iobench.patterns.training_read.traffic import LoaderTraffic
 
 # The window, in chunks: its floor, its ceiling, and the floor where the cache is small. It widens to hold the bytes.
@@ -71,8 +73,11 @@ class _Downloader:
     async def _download(self, shard: int) -> None:
         reader, storage = self._reader, self._reader.new_storage()
         blob = reader.loading.data.blob(shard)
+        await reader.open_a_shard()
         if reader.cache:
+            written = reader.begin_fetch(blob.size)
             await storage.download(blob, ranged=blob.size >= _RANGED)
+            await reader.hold_until(written)
             reader.cache.add(shard, reader.epoch)
             return
         async with storage.reading():
@@ -88,7 +93,7 @@ class _Downloader:
                 task.cancel()
 
 
-class Litdata(LoaderLibrary):
+class Litdata(CachingLibrary):
     release = "litdata 0.2.76"
     against_waiting = (
         "In litdata, each of the DataLoader's `num_workers` has its own downloads. It widens `max_pre_download` "
@@ -98,6 +103,11 @@ class Litdata(LoaderLibrary):
     name: str = "litdata"
     max_pre_download: Count = 2
     max_cache_size: Size | None = None
+
+    def measured(self, loading: Loading) -> Measured:
+        if loading.is_folder:
+            return Measured(4.18e-6, 358e-6, 30e-3, 1.12e9)
+        return Measured(11.9e-6, 1.79e-3, 51.8e-3, 2.01e9, 723e6)
 
     def _window(self, loading: Loading, keeps_all: bool = True) -> int:
         data, least = loading.data, max(_NARROWEST, self.max_pre_download)
@@ -110,7 +120,7 @@ class Litdata(LoaderLibrary):
         return min(window, max(_NARROWEST_IN_A_SMALL_CACHE, int(self.max_cache_size / chunk_bytes) // loading.readers))
 
     async def host_cache(self, gpu: Gpu, loading: Loading) -> HostCache | None:
-        return None if loading.is_folder else await HostCache.of(gpu, loading, self.max_cache_size)
+        return None if loading.is_folder else await HostCache.of(gpu, loading, self.max_cache_size, self.cache_rate)
 
     async def read_epoch(self, reader: Reader) -> None:
         loading, cache = reader.loading, reader.cache
@@ -152,8 +162,9 @@ class Litdata(LoaderLibrary):
 
     def assumptions(self, loading: Loading) -> list[str]:
         if loading.is_folder:
-            return ["On a folder, litdata maps each chunk and has the kernel read it ahead. Here it is read whole."]
-        return [cache_assumption("max_cache_size", self.max_cache_size)]
+            return ["On a folder, litdata maps each chunk in place and has it read ahead. Here it is read whole."]
+        by_default = " By default, litdata takes at most 75% of its disk's free space."
+        return [cache_assumption("max_cache_size", self.max_cache_size, self.cache_rate, by_default)]
 
 
 async def _use(reader: Reader, chunks: Iterator[tuple[int, int]], downloader: _Downloader) -> None:

@@ -1,12 +1,12 @@
 """MosaicML Streaming.
 
 All readers of a host take their samples from the same shards. Each has a thread that looks ahead, and downloads the
-next shard that no other has begun.
+next shard that no other has begun. Given only `local`, it downloads nothing, and reads each sample where it lies.
 """
 
 import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Self
 
@@ -16,11 +16,14 @@ from iobench.base.section import Count, Size
 from iobench.base.units import MIB, ceil_div
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.payload import derive_seed
-from iobench.patterns.datasets.shards import shards_between, split
+from iobench.engine.io.reader import Range
+from iobench.patterns.datasets.shards import in_order, shards_between, split
+from iobench.patterns.training_read.costs import Measured
 from iobench.patterns.training_read.host_cache import HostCache, cache_assumption
-from iobench.patterns.training_read.library import LoaderLibrary, Reader
+from iobench.patterns.training_read.library import CachingLibrary
 from iobench.patterns.training_read.mark import Mark
 from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.reader import Reader
 from iobench.patterns.training_read.traffic import LoaderTraffic
 
 # boto3 downloads an object of this size or more in parts of it, and the library allows it no threads.
@@ -32,7 +35,7 @@ _BATCHES_AHEAD = 8
 _SHUFFLED_IN_ALL, _SHUFFLED_AT_LEAST = 4_000_000, 2**18
 
 
-class MosaicStreaming(LoaderLibrary):
+class MosaicStreaming(CachingLibrary):
     release = "MosaicML Streaming 0.13.0"
     against_waiting = (
         "In MosaicML Streaming, a larger `predownload` (`library.predownload`) starts downloads sooner, and each of "
@@ -45,21 +48,35 @@ class MosaicStreaming(LoaderLibrary):
     cache_limit: Size | None = None
     shuffle: bool = False
     shuffle_block_size: Count | None = None
+    in_place: bool = False
+
+    def measured(self, loading: Loading) -> Measured:
+        if self.in_place:
+            return Measured(101e-6, 0.0, 41.3e-3, 445e6)
+        if loading.is_folder:
+            return Measured(72.4e-6, 798e-6, 41.5e-3, 628e6, 676e6)
+        return Measured(101e-6, 1.52e-3, 43e-3, 591e6, 550e6)
+
+    def problem(self, loading: Loading) -> str | None:
+        if self.in_place and not loading.is_folder:
+            return f"{self.name} reads only a folder in place; remove in_place, or give a folder"
+        return super().problem(loading)
 
     def _samples_ahead(self, loading: Loading) -> int:
         return self.predownload or _BATCHES_AHEAD * loading.batch_size
 
     def in_a_long_epoch(self, loading: Loading, as_one: int) -> Self:
         """Once its first block has come, a shuffle needs one new shard at a time, as the plain order does."""
+        if self.in_place:
+            return self
         return self.model_copy(update={"predownload": as_one * self._samples_ahead(loading), "shuffle": False})
 
-    async def host_cache(self, gpu: Gpu, loading: Loading) -> HostCache:
-        return await HostCache.of(gpu, loading, self.cache_limit)
+    async def host_cache(self, gpu: Gpu, loading: Loading) -> HostCache | None:
+        return None if self.in_place else await HostCache.of(gpu, loading, self.cache_limit, self.cache_rate)
 
-    def _needs(self, reader: Reader, batch: int) -> Iterator[tuple[int, int]]:
-        """Each shard that a batch needs, after the number of the reader's first sample that does."""
-        assert reader.cache
-        loading, data, process_group = reader.loading, reader.loading.data, reader.gpu.on_host
+    def _positions(self, reader: Reader, batch: int) -> Sequence[int]:
+        """Where a batch's samples are, with the shards laid end to end."""
+        loading, process_group = reader.loading, reader.gpu.on_host
         per_gpu, per_step = loading.steps_per_epoch * loading.batch_size, len(process_group) * loading.batch_size
         of_host = range(process_group.start * per_gpu, process_group.stop * per_gpu)
         turn = reader.index + batch * loading.readers
@@ -67,13 +84,31 @@ class MosaicStreaming(LoaderLibrary):
         own = of_host[turn * per_step : (turn + 1) * per_step][
             reader.gpu.rank - process_group.start :: len(process_group)
         ]
+        return self._scattered(reader, own, of_host) if self.shuffle else own
+
+    def _needs(self, reader: Reader, batch: int) -> Iterator[tuple[int, int]]:
+        """Each shard that a batch needs, after the number of the reader's first sample that does."""
+        assert reader.cache
+        loading, data, own = reader.loading, reader.loading.data, self._positions(reader, batch)
         order, first = loading.order_of(data.shards, reader.cache.order_epoch(reader.epoch)), batch * loading.batch_size
         if self.shuffle:
-            for at, position in enumerate(self._scattered(reader, own, of_host)):
+            for at, position in enumerate(own):
                 yield from ((first + at, shard) for shard, _ in shards_between(data, order, position, position + 1))
             return
         for shard, before in shards_between(data, order, own[0], own[-1] + 1):
-            yield first + ceil_div(before, len(process_group)), shard
+            yield first + ceil_div(before, len(reader.gpu.on_host)), shard
+
+    def _samples(self, reader: Reader) -> Iterator[Range]:
+        """The reads of the batch that is asked for. The library opens the shard anew for each."""
+        data = reader.loading.data
+        order = reader.loading.order_of(data.shards, reader.epoch)
+        for position in self._positions(reader, reader.batch):
+            slot, sample = data.locate(order, position)
+            (shard,) = in_order(order, slot, slot + 1)
+            blob, start = data.blob(shard), data.start(shard, sample)
+            stop = data.start(shard, sample + 1) if sample + 1 < data.samples_in(shard) else blob.size
+            if not reader.stopped:
+                yield blob, start, stop - start
 
     def _scattered(self, reader: Reader, own: range, of_host: range) -> list[int]:
         """Where the samples at these positions come from. The shuffle spreads each shard over a block around it."""
@@ -87,7 +122,10 @@ class MosaicStreaming(LoaderLibrary):
         return list(map(int, draw.integers(lowest, highest, endpoint=True)))
 
     async def read_epoch(self, reader: Reader) -> None:
-        assert reader.cache
+        if reader.cache is None:
+            while await reader.next_batch():
+                await reader.storage.read(self._samples(reader))
+            return
         taken = Mark(0)
         if not await reader.next_batch():
             return
@@ -98,6 +136,8 @@ class MosaicStreaming(LoaderLibrary):
                 for sample, shard in self._needs(reader, reader.batch):
                     taken.rise_to(sample)
                     await reader.gpu.poll(partial(_may_go_on, reader, shard), _TICK)
+                    if (left := reader.cache.usable_from(shard) - reader.gpu.now()) > 0 and not reader.stopped:
+                        await reader.gpu.think(left)
                 # The library counts a sample as taken only once the next is asked for.
                 taken.rise_to((reader.batch + 1) * reader.loading.batch_size - 1)
                 is_wanted = await reader.next_batch()
@@ -112,12 +152,20 @@ class MosaicStreaming(LoaderLibrary):
                 if reader.stopped or taken.value == math.inf:
                     return
                 if reader.cache.claim(shard, reader.epoch):
+                    await reader.open_a_shard()
+                    written = reader.begin_fetch(loading.data.blob(shard).size)
                     await _download(reader, shard)
-                    reader.cache.add(shard, reader.epoch)
+                    reader.cache.add(shard, reader.epoch, written)
+                    await reader.hold_until(written)
 
     def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
         data = loading.data
         batch_bytes = loading.batch_size * data.total_bytes / data.samples
+        if self.in_place:
+            samples = steps * loading.gpus * loading.batch_size
+            return LoaderTraffic(
+                batch_bytes, round(steps * loading.gpus * batch_bytes), samples, data.largest_sample, 1
+            )
         reading_steps = steps if self.cache_limit else min(steps, loading.steps_per_epoch)
         read_bytes, shard_bytes = reading_steps * loading.gpus * batch_bytes, data.total_bytes / data.shards
         ahead = self._samples_ahead(loading) // loading.batch_size
@@ -135,7 +183,14 @@ class MosaicStreaming(LoaderLibrary):
         )
 
     def assumptions(self, loading: Loading) -> list[str]:
-        return [cache_assumption("cache_limit", self.cache_limit)]
+        if self.in_place:
+            return ["Each sample is an open and a read. The library also reads its offset, from the shard's start."]
+        found = [cache_assumption("cache_limit", self.cache_limit, self.cache_rate)]
+        if loading.is_folder:
+            found.append(
+                "The folder is the library's `remote`. If your job gives only `local`, set `library.in_place`."
+            )
+        return found
 
 
 def _may_go_on(reader: Reader, shard: int) -> bool:

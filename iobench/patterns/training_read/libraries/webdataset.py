@@ -3,17 +3,28 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
+from typing import Self
 
-from iobench.base.units import KIB
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation.s3fs_file import Block
-from iobench.patterns.training_read.library import FILE_PIECE, Reader
+from iobench.patterns.training_read.costs import Measured
+from iobench.patterns.training_read.library import FILE_PIECE, READ_AHEAD
 from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.reader import Reader
 from iobench.patterns.training_read.traffic import LoaderTraffic
-from iobench.patterns.training_read.whole_shards import Fetch, WholeShards, end_of, in_blocks
+from iobench.patterns.training_read.whole_shards import (
+    Deal,
+    Fetch,
+    ShardStream,
+    Supply,
+    WholeShards,
+    as_they_come,
+    end_of,
+    in_blocks,
+)
 
-# It reads a file in far smaller calls, which Linux's read-ahead joins into this much by default.
-_FILE_READ = 128 * KIB
+# A shuffle buffer hands out its first sample once it has so many.
+_FIRST_FILLING = 100
 
 
 class WebDataset(WholeShards):
@@ -23,6 +34,35 @@ class WebDataset(WholeShards):
 
     name: str = "webdataset"
 
+    def measured(self, loading: Loading) -> Measured:
+        if loading.is_folder:
+            return Measured(92.6e-6, 24.3e-6, 36.4e-3, 1.73e9)
+        return Measured(98.3e-6, 7.39e-3, 48.8e-3, 700e6, 1.61e9)
+
+    def in_a_long_epoch(self, loading: Loading, as_one: int) -> Self:
+        """A full buffer reads one sample for each that it hands out."""
+        return self.model_copy(update={"shuffle_buffer": 0})
+
+    def _read_for(self, samples: int) -> int:
+        """Until its buffer is full, the library reads two samples for each that it hands out."""
+        if not self.shuffle_buffer:
+            return samples
+        return min(_FIRST_FILLING + 2 * (samples - 1), self.shuffle_buffer + samples - 1)
+
+    @contextlib.asynccontextmanager
+    async def supplied(self, reader: Reader, deal: Deal, shards: int) -> AsyncIterator[Supply]:
+        async with ShardStream(self, reader, deal(range(shards))) as stream:
+            yield lambda samples: stream.reach(self._read_for(samples))
+
+    def assumptions(self, loading: Loading) -> list[str]:
+        found = super().assumptions(loading)
+        if self.shuffle_buffer > _FIRST_FILLING:
+            found.append(
+                f"In each epoch, a reader fetches two samples for each of its first "
+                f"{self.shuffle_buffer - _FIRST_FILLING:,}, to fill its shuffle buffer. A long epoch hides that."
+            )
+        return found
+
     def problem(self, loading: Loading) -> str | None:
         if loading.data.format not in ("tar", "raw"):
             return f"{self.name} reads tar shards, and these are {loading.data.format}; choose another library"
@@ -30,7 +70,7 @@ class WebDataset(WholeShards):
 
     def blocks(self, loading: Loading, shard: int) -> Iterable[Block]:
         size = loading.data.blob(shard).size
-        return split(0, size, _FILE_READ) if loading.is_folder else [(0, size)]
+        return split(0, size, READ_AHEAD) if loading.is_folder else [(0, size)]
 
     @contextlib.asynccontextmanager
     async def opened(self, reader: Reader, shard: int) -> AsyncIterator[Fetch]:
@@ -39,8 +79,8 @@ class WebDataset(WholeShards):
             async with reader.storage.stream(blob) as streamed_body:
                 yield lambda samples: streamed_body.take(end_of(data, shard, samples))
         else:
-            blocks = split(0, blob.size, _FILE_READ if reader.loading.is_folder else FILE_PIECE)
-            async with in_blocks(reader, shard, blocks) as fetch:
+            blocks = split(0, blob.size, READ_AHEAD if reader.loading.is_folder else FILE_PIECE)
+            async with in_blocks(reader, shard, as_they_come(blocks)) as fetch:
                 yield fetch
 
     def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:

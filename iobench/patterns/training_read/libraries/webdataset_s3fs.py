@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Iterable
 
 from iobench.base.section import Size
 from iobench.patterns.imitation.s3fs_file import S3FS_BLOCK, Block
+from iobench.patterns.training_read.costs import Measured
 from iobench.patterns.training_read.libraries import webdataset
-from iobench.patterns.training_read.library import Reader
 from iobench.patterns.training_read.prefetcher import Loading
+from iobench.patterns.training_read.reader import Reader
 from iobench.patterns.training_read.traffic import LoaderTraffic
-from iobench.patterns.training_read.whole_shards import Fetch, WholeShards, in_blocks, read_through
+from iobench.patterns.training_read.whole_shards import Fetch, WholeShards, as_they_come, in_blocks, read_through
 
 
 class WebDatasetOnS3fs(webdataset.WebDataset):
@@ -21,13 +22,16 @@ class WebDatasetOnS3fs(webdataset.WebDataset):
     name: str = "webdataset-s3fs"
     block_size: Size = S3FS_BLOCK
 
+    def measured(self, loading: Loading) -> Measured:
+        return Measured(103e-6, 2.25e-3, 120e-3, 2.24e9, 725e6)
+
     def blocks(self, loading: Loading, shard: int) -> Iterable[Block]:
         return read_through(loading.data.blob(shard).size, self.block_size)
 
     @contextlib.asynccontextmanager
     async def opened(self, reader: Reader, shard: int) -> AsyncIterator[Fetch]:
         await reader.storage.size(reader.loading.data.blob(shard).key)
-        async with in_blocks(reader, shard, self.blocks(reader.loading, shard)) as fetch:
+        async with in_blocks(reader, shard, as_they_come(self.blocks(reader.loading, shard))) as fetch:
             yield fetch
 
     def traffic(self, loading: Loading, steps: int) -> LoaderTraffic:
