@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from iobench.analysis.diagnosis.case import AMPLIFIED, Case
 from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import DecodeBound
 from iobench.analysis.hooks import Rule
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.base.units import format_rate, format_time
@@ -20,11 +20,6 @@ _ACCOUNTS_FOR = 0.05
 _HEADROOM = 1.15
 # In seconds. Sums of the same times differ by less.
 _ROUNDING = 1e-9
-
-
-@dataclass
-class DecodeBound(Finding):
-    id: str = field(default="decode-bound", init=False)
 
 
 def readers_to_decode(case: Case) -> int:
