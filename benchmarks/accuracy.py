@@ -1,13 +1,12 @@
 """A real PyTorch job beside the pattern that describes it, behind the same proxy."""
 
-import json
 import os
-import subprocess
-import sys
+from pathlib import Path
 
 from tests.support import servers
 from tests.support.proxy import Fault, Proxy, every
 
+FUNCTIONS = Path(__file__).with_name("torch_functions.py")
 SAMPLES, SAMPLE_SIZE = 200, 250_000
 LOADER = {"batch_size": 2, "step_time": 0.08, "readers": 2}
 DEMAND = 2 * SAMPLE_SIZE / 0.08
@@ -34,11 +33,11 @@ def rows(iobench, ram):
                 proxy.down.rate = proxy.up.rate = rate
                 proxy.up = proxy.down if shared else proxy.up
                 proxy.rule = rule or proxy.rule
-                settings = json.dumps(LOADER | {"samples": SAMPLES, "checkpoint": saves})
-                job = [sys.executable, "-m", "benchmarks.torch_job", proxy.url, bucket.name, settings]
-                real = float(subprocess.run(job, check=True, capture_output=True).stdout)
-                proxy.reset_counts()
                 pattern = {"pattern": "training-read", "dataset": {"url": f"s3://{bucket.name}/samples"}, **LOADER}
                 pattern |= {"order": "random-samples", "target": bucket.target(proxy.url), "probes": False}
                 pattern |= {"checkpoint": saves | {"restore": False}} if saves else {}
-                yield name, real, iobench.run(pattern).metrics["gpu.utilization"]
+                code = {"loader": "loader"} | ({"state": "state", "save": f"save_{saves['mode']}"} if saves else {})
+                variables = os.environ | {"SAVED": str(SAVES["size_per_gpu"])}
+                real = iobench.run(pattern | {"code": code}, "--code", FUNCTIONS, env=variables).metrics
+                proxy.reset_counts()
+                yield name, real["gpu.utilization"], iobench.run(pattern).metrics["gpu.utilization"]

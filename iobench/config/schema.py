@@ -73,6 +73,9 @@ def _with_patterns(*others: type[Section]) -> Schema:
         own = found[section.__name__]
         own["patternProperties"] = _REMARKS
         own["properties"] |= {"pattern": {"const": name}, "require": _ref("Requirements")}
+    reading = found["TrainingRead"]
+    # The user's own loader needs no dataset.
+    reading["anyOf"] = [{"required": reading.pop("required")}, {"required": ["code"]}]
     saves = found["CheckpointInTraining"]
     # An empty `checkpoint: {}` means no saves.
     saves["anyOf"] = [{"required": saves.pop("required")}, {"maxProperties": 0}]

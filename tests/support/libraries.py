@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.support import formats
+from tests.support.command import PROGRAM_WITHOUT_HTML, Command
 
 WRITERS = {
     "webdataset": formats.write_tar,
@@ -27,6 +29,11 @@ MORE_WRITERS = {
 }
 MODULES = ("torch", "webdataset", "datasets", "streaming", "litdata", "s3torchconnector")
 STATE_MODULES = ("torch", "s3torchconnector", "tenacity", "safetensors", "tensorizer", "runai_model_streamer")
+_REAL_STATES = Path(__file__).parents[1] / "jobs/real_states.py"
+# The key of `code`, the function, and the metric with its time.
+_SAVE, _RESTORE = ("save", "save", "checkpoint.blocked_time"), ("restore", "restore", "restore.time")
+_OF_OPERATIONS = {"save": _SAVE, "write": _SAVE, "restore": _RESTORE, "load": _RESTORE}
+_OF_OPERATIONS["async"] = ("save", "save_in_background", "checkpoint.blocked_time")
 
 
 def writer_for(library, format_=None):
@@ -56,9 +63,25 @@ def run_costs_job(job, endpoint):
 
 
 def run_state_job(endpoint, library, model, url, operations, ranks=1, settings=None):
-    """For each operation, its `seconds` and the `cpu` time of its main thread."""
-    job = {"library": library, "model": model, "url": str(url), "operations": operations, "ranks": ranks}
-    return _output_of("state_job", job | {"settings": settings or {}}, endpoint)
+    """For each operation, its `seconds` under iobench, and the `cpu` time of the first rank's main thread."""
+    job = {"library": library, "model": model, "url": str(url), "settings": settings or {}}
+    found, in_turn = {}, [operation for operation in operations if operation != "async"]
+    for together in filter(None, [in_turn, ["async"] * ("async" in operations)]):
+        code = {"state": "state", "save": "no_save"} | dict(_OF_OPERATIONS[operation][:2] for operation in together)
+        pattern = {"pattern": "checkpoint", "code": code, "gpus": ranks, "count": 1, "interval": 0, "probes": False}
+        with tempfile.TemporaryDirectory() as folder:
+            variables = {
+                "JOB": json.dumps(job | {"notes": folder}),
+                "AWS_ENDPOINT_URL": endpoint,
+                "GLOO_SOCKET_IFNAME": "lo",
+            }
+            iobench = Command(folder, forked=True)
+            iobench.program = PROGRAM_WITHOUT_HTML
+            metrics = iobench.run(pattern, "--code", _REAL_STATES, env=os.environ | variables).metrics
+            for operation in together:
+                _, function, metric = _OF_OPERATIONS[operation]
+                found[operation] = {"seconds": metrics[metric], "cpu": float(Path(folder, f"{function}-0").read_text())}
+    return found
 
 
 def transformer(hidden_size, ffn_size, layers, vocabulary, precision="fp32", optimizer_bytes=8):

@@ -60,6 +60,7 @@ class _Timings:
     # No request begins after this.
     stop: float
     requests: list[Stretch] = field(default_factory=list)
+    ran_out: bool = False
 
     def figures(self, in_flight: int) -> tuple[float, float, float]:
         """Requests a second, and the median and lower quartile of their times."""
@@ -67,6 +68,9 @@ class _Timings:
         latencies = np.maximum(ends - starts, _INSTANT)
         if in_flight == 1:
             return float(1 / latencies.mean()), *_quantiles(latencies)
+        if self.ran_out and self.stop <= ends.min():
+            # The data ran out before any request ended, so there was no steady stretch.
+            return len(ends) / max(float(ends.max()) - self.start, _INSTANT), *_quantiles(latencies)
         opens = self.start + _WARM_UP * (self.stop - self.start)
         inside = (ends > opens) & (ends <= self.stop)
         typical, quick = _quantiles(latencies[inside] if inside.any() else latencies)
@@ -133,6 +137,9 @@ class LoadTest:
         firsts = np.cumsum([0, *(max(1, blob.size // stride) for blob in blobs)])
         order = Permutation(int(firsts[-1]), derive_seed(self._lane, self._number))
         slots = order.between(0, min(wanted, int(firsts[-1]))).astype(np.int64)
+        if not (made or reader.target.page_cached):
+            # A small dataset would end the level before anything queued. On a folder, RAM would serve it again.
+            slots = np.resize(slots, wanted)
         indexes = np.searchsorted(firsts, slots, side="right") - 1
         places = zip(indexes.tolist(), ((slots - firsts[indexes]) * stride).tolist(), strict=True)
         return [(blobs[index], offset, min(size, blobs[index].size)) for index, offset in places], made
@@ -174,4 +181,4 @@ class LoadTest:
                 return
             yield request
             timings.requests.append((began, storage.finished))
-        timings.stop = min(timings.stop, self._now())
+        timings.stop, timings.ran_out = min(timings.stop, self._now()), True

@@ -1,22 +1,27 @@
-"""Saves, restores or loads a transformer's tensors with a real library, and prints the times as JSON.
+"""Functions for `--code` that save, restore or load a transformer's tensors with a real library.
 
-Its one argument is JSON with `library`, `settings`, `model`, `url`, `ranks` and a list of `operations`.
+JOB has JSON with `library`, `settings`, `model` and `url`. They work at that URL, since a test or other ranks
+look at the files afterwards. The CPU time of each one's thread goes into the folder `notes`.
 """
 
+import functools
+import gc
 import json
-import multiprocessing
 import os
-import sys
-import tempfile
 import time
 import warnings
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import torch
-import torch.distributed as dist
+IS_TIMED = not os.environ.get("JOB_IS_NOT_TIMED")
+if not IS_TIMED:
+    gc.set_threshold(1_000_000)
 
-ENDPOINT = os.environ["AWS_ENDPOINT_URL"]
+import torch  # noqa: E402
+import torch.distributed as dist  # noqa: E402
+
+warnings.simplefilter("ignore")
+JOB, ENDPOINT = json.loads(os.environ["JOB"]), os.environ["AWS_ENDPOINT_URL"]
 assert urlsplit(ENDPOINT).hostname == "127.0.0.1"
 DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
 
@@ -52,13 +57,15 @@ def training_state(model):
     return tensors(model, ["model", *["exp_avg", "exp_avg_sq", "master"][: model["optimizer_bytes"] // 4]])
 
 
-def timed(work):
-    """The seconds until every rank is done, and this thread's CPU time."""
-    dist.barrier()
-    start, cpu = time.monotonic(), time.thread_time()
-    work()
-    dist.barrier()
-    return {"seconds": time.monotonic() - start, "cpu": time.thread_time() - cpu}
+def noting_cpu(function):
+    @functools.wraps(function)
+    def noted(**arguments):
+        before = time.thread_time()
+        returned = function(**arguments)
+        Path(JOB["notes"], f"{function.__name__}-{dist.get_rank()}").write_text(str(time.thread_time() - before))
+        return returned
+
+    return noted
 
 
 def empty_page_cache(url):
@@ -108,65 +115,57 @@ def connect(options):
     return files
 
 
-def with_dcp(job, rank):
-    import torch.distributed.checkpoint as dcp
-    from torch.distributed.tensor import DTensor, Shard, init_device_mesh
+class WithDcp:
+    def __init__(self, rank, ranks):
+        import torch.distributed.checkpoint
+        from torch.distributed.tensor import DTensor, Shard, init_device_mesh
 
-    mesh = init_device_mesh("cpu", (job["ranks"],))
-    own = {
-        name: (whole.chunk(job["ranks"])[rank].clone(), whole.shape, whole.stride())
-        for name, whole in training_state(job["model"])
-    }
+        mesh, wholes = init_device_mesh("cpu", (ranks,)), dict(training_state(JOB["model"]))
+        self.own = {name: whole.chunk(ranks)[rank].clone() for name, whole in wholes.items()}
 
-    def state(make):
-        flat = {
-            name: DTensor.from_local(make(piece), mesh, [Shard(0)], shape=shape, stride=stride)
-            for name, (piece, shape, stride) in own.items()
-        }
-        return flat, flat if job["settings"].get("flat_state", True) else {"state": flat}
+        def state(make):
+            return {
+                name: DTensor.from_local(
+                    make(self.own[name]), mesh, [Shard(0)], shape=whole.shape, stride=whole.stride()
+                )
+                for name, whole in wholes.items()
+            }
 
-    writer, reader = dcp_storage(job["library"], job["url"], job["settings"])
-    times = {}
-    if "save" in job["operations"]:
-        _, saved = state(torch.clone)
-        times["save"] = timed(lambda: dcp.save(saved, storage_writer=writer()))
-    if "async" in job["operations"]:
-        _, saved = state(torch.clone)
-        group, futures = dist.new_group(backend="gloo"), []
-        times["async"] = timed(
-            lambda: futures.append(dcp.async_save(saved, storage_writer=writer(), process_group=group))
-        )
-        futures[0].result()
-    if "restore" in job["operations"]:
-        flat, restored = state(torch.zeros_like)
-        empty_page_cache(job["url"])
-        times["restore"] = timed(lambda: dcp.load(restored, storage_reader=reader()))
-        assert all(torch.equal(flat[name].to_local(), piece) for name, (piece, _, _) in own.items())
-    return times
+        self._saved, self._restored = state(torch.clone), state(torch.zeros_like)
+        self._writer, self._reader = dcp_storage(JOB["library"], JOB["url"], JOB["settings"])
+        self._dcp, self._group = torch.distributed.checkpoint, dist.new_group(backend="gloo")
+
+    def _nested(self, flat):
+        return flat if JOB["settings"].get("flat_state", True) else {"state": flat}
+
+    def save(self):
+        self._dcp.save(self._nested(self._saved), storage_writer=self._writer())
+
+    def save_in_background(self):
+        return self._dcp.async_save(self._nested(self._saved), storage_writer=self._writer(), process_group=self._group)
+
+    def restore(self):
+        self._dcp.load(self._nested(self._restored), storage_reader=self._reader())
+        return lambda name: self._restored[name].to_local()
 
 
-def with_torch_save(job, rank):
-    own = {name: whole.chunk(job["ranks"])[rank].clone() for name, whole in training_state(job["model"])}
-    path, times, restored = f"{job['url']}/rank-{rank}.pt", {}, {}
-    opened = connect(s3fs_options(job["settings"])).open if path.startswith("s3://") else open
+class WithTorchSave:
+    def __init__(self, rank, ranks):
+        self.own = {name: whole.chunk(ranks)[rank].clone() for name, whole in training_state(JOB["model"])}
+        self._path = f"{JOB['url']}/rank-{rank}.pt"
+        self._open = connect(s3fs_options(JOB["settings"])).open if self._path.startswith("s3://") else open
 
-    def save():
-        with opened(path, "wb") as file:
-            torch.save(own, file)
+    def save(self):
+        with self._open(self._path, "wb") as file:
+            torch.save(self.own, file)
 
-    def restore():
-        with opened(path, "rb") as file:
-            restored.update(torch.load(file))
+    def save_in_background(self):
+        """Only the copy that such a save would begin with."""
+        self._copy = {name: piece.clone() for name, piece in self.own.items()}
 
-    if "save" in job["operations"]:
-        times["save"] = timed(save)
-    if "async" in job["operations"]:
-        times["async"] = timed(lambda: {name: piece.clone() for name, piece in own.items()})
-    if "restore" in job["operations"]:
-        empty_page_cache(path)
-        times["restore"] = timed(restore)
-        assert all(torch.equal(restored[name], piece) for name, piece in own.items())
-    return times
+    def restore(self):
+        with self._open(self._path, "rb") as file:
+            return torch.load(file).get
 
 
 def write_weights(library, path, weights):
@@ -215,46 +214,48 @@ def weights_reader(library, url, settings):
     return streamed
 
 
-def with_weights(job, rank):
-    weights = dict(tensors(job["model"], ["model"]))
-    if "write" in job["operations"]:
-        write_weights(job["library"], job["url"], weights)
-        return {}
-    read = weights_reader(job["library"], job["url"], job["settings"])
-    loaded = {name: torch.zeros_like(tensor) for name, tensor in weights.items()}
-    empty_page_cache(job["url"])
-    seconds = timed(lambda: [loaded[name].copy_(tensor) for name, tensor in read()])
-    assert all(torch.equal(loaded[name], tensor) for name, tensor in weights.items())
-    return {"load": seconds}
+class WithWeights:
+    def __init__(self, rank, ranks):
+        self.own = dict(tensors(JOB["model"], ["model"]))
+        self._loaded = {name: torch.zeros_like(tensor) for name, tensor in self.own.items()}
+        self._read = weights_reader(JOB["library"], JOB["url"], JOB["settings"])
+        empty_page_cache(JOB["url"])
+
+    def save(self):
+        write_weights(JOB["library"], JOB["url"], self.own)
+
+    def restore(self):
+        for name, tensor in self._read():
+            self._loaded[name].copy_(tensor)
+        return self._loaded.get
 
 
-def run_rank(job, rank, collective):
-    os.environ.update(RANK=str(rank), GLOO_SOCKET_IFNAME="lo")
+def state(rank, world_size):
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", init_method=f"file://{collective}", rank=rank, world_size=job["ranks"])
-    work = {"dcp": with_dcp, "dcp-s3torchconnector": with_dcp, "torch-save": with_torch_save}
-    times = work.get(job["library"], with_weights)(job, rank)
-    if rank == 0:
-        print(json.dumps(times), flush=True)
-    dist.destroy_process_group()
+    dist.init_process_group("gloo")
+    kinds = {"dcp": WithDcp, "dcp-s3torchconnector": WithDcp, "torch-save": WithTorchSave}
+    return kinds.get(JOB["library"], WithWeights)(rank, world_size)
 
 
-def main():
-    job = json.loads(sys.argv[1])
-    warnings.simplefilter("ignore")
-    if job["library"].startswith("dcp"):
-        # Once, before the ranks are forked.
-        import torch.distributed.checkpoint
-        import torch.distributed.tensor  # noqa: F401
-    with tempfile.TemporaryDirectory() as folder:
-        fork = multiprocessing.get_context("fork")
-        ranks = [fork.Process(target=run_rank, args=(job, rank, f"{folder}/meeting")) for rank in range(job["ranks"])]
-        for process in ranks:
-            process.start()
-        for process in ranks:
-            process.join()
-    sys.exit(any(process.exitcode for process in ranks))
+def no_save(path):
+    """iobench takes no save for done that left nothing at `path`."""
+    Path(path, "elsewhere").write_text(JOB["url"])
 
 
-if __name__ == "__main__":
-    main()
+@noting_cpu
+def save(state, path):
+    no_save(path)
+    state.save()
+
+
+@noting_cpu
+def save_in_background(state, path):
+    no_save(path)
+    return state.save_in_background()
+
+
+@noting_cpu
+def restore(state):
+    restored = state.restore()
+    assert IS_TIMED or all(torch.equal(restored(name), piece) for name, piece in state.own.items())
+    return restored
