@@ -87,9 +87,9 @@ def blame(iobench, other_python, scale, only):
             continue
         for keys, place, python in prepared(case, other_python):
             result = with_iobench(iobench, case, keys, place, python)
-        top = next(iter(result["findings"]), {"id": "nothing", "change": None, "evidence": ""})
+        top = next(iter(result["findings"]), {"id": "nothing", "evidence": ""})
         named = re.search("The limit is (.+?)\\.", top["evidence"])[1] if top["id"] == "checkpoint-stall" else top["id"]
-        remedy = f"{top['change']['set']}: {top['change']['utilization']:.0%}" if top["change"] else ""
+        remedy = f"{top['change']['set']}: {top['change']['utilization']:.0%}" if top.get("change") else ""
         right.append(named == planted)
         print(f"| {case} | {planted} | {named} | {result['metrics']['gpu.utilization']:.0%} | {remedy} |", flush=True)
         print(top["evidence"], file=sys.stderr)
