@@ -151,6 +151,9 @@ def _why_no_bill(run: Run, model: JobModel, currencies: set[str]) -> str | None:
         return f"the targets' prices are in {' and '.join(sorted(currencies))}"
     if any(target.prices and target.cache for target in run.targets.values()):
         return "the requests that pass a node-local cache are not counted"
+    prices = [target.prices for target in run.targets.values() if target.prices]
+    if run.workload.code and any(one.per_1000_gets or one.per_1000_puts for one in prices):
+        return "requests have a price, and those of your code are not seen"
     if len(model.saves.tiers if model.saves else ()) < len(tiers):
         return "no save reached every tier"
     return None

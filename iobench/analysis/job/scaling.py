@@ -91,6 +91,8 @@ def _at_ceiling(points: list[Point], metric: str) -> list[Point]:
 def _requests_shrink(points: list[Point], metric: str) -> bool:
     """As when every GPU sends to every other. Round trips then cap the total just as a full link would."""
     operation, ordered = metric.partition(".")[0], sorted(points, key=lambda point: point.gpus)
+    if any(f"{operation}.requests" not in point.metrics for point in points):
+        return False
     before, last = (p.metrics[f"{operation}.bytes"] / p.metrics[f"{operation}.requests"] for p in ordered[-2:])
     return last < _CLEARLY_LOWER * before
 

@@ -20,7 +20,7 @@ from iobench.patterns.checkpoint.files.plain import PlainFiles, PlainJobFiles
 from iobench.patterns.checkpoint.keys import CheckpointKeys
 from iobench.patterns.checkpoint.shards import SavedShards, Sizing, shards_of
 from iobench.patterns.checkpoint.whole_job import WholeJob
-from iobench.patterns.code.keys import check_process_count
+from iobench.patterns.code.keys import as_the_code_sees, check_process_count
 from iobench.patterns.pattern import TargetUse
 from iobench.patterns.plan import Plan
 from iobench.results.code import CodeFacts
@@ -88,7 +88,10 @@ class Saves:
         return max(earlier for earlier in range(tier) if number % self.tiers[earlier].every == 0)
 
     def named_targets(self) -> dict[str, TargetUse]:
-        return {tier.name: TargetUse(tier.target) for tier in self.tiers}
+        return {
+            tier.name: TargetUse(as_the_code_sees(tier.target) if self.keys.code else tier.target)
+            for tier in self.tiers
+        }
 
     def check_hosts(self, hosts: int) -> None:
         if self.keys.code:

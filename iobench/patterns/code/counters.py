@@ -25,7 +25,8 @@ _QUICKEST, _SHARE_OF_A_CORE = 0.05, 0.02
 LEAST_DATA = 64 * KIB
 # A thread that waits for FUSE sleeps there, while one that waits for any other file system cannot be interrupted.
 _IN_FUSE, _UNINTERRUPTIBLE = "request_wait_answer", "D"
-_GONE = (OSError, psutil.Error, IndexError)
+# A process may end at any moment, and a sandbox's kernel may lack a counter.
+_GONE = (OSError, psutil.Error, IndexError, AttributeError, RuntimeError, ValueError)
 # The lock on shared memory keeps only other processes out.
 _among_threads = threading.Lock()
 

@@ -66,8 +66,19 @@ def check_reachable(key: str, target: TargetSpec) -> None:
     """The code has its own client, which is given only a path or a URL."""
     if not (is_folder(target) or target.scheme == "s3"):
         raise KeyProblem(key, f"your code cannot be sent to {target.label}; give a folder or an s3:// target")
+    check_own_client(key, target)
+
+
+def check_own_client(key: str, target: TargetSpec) -> None:
     if target.cache:
         raise KeyProblem(key, "your code does not read through iobench's cache; remove the target's `cache`")
+    if target.bypasses_provider_cache:
+        raise KeyProblem(key, "your code sends no header that bypasses a cache; set target.provider_cache to true")
+
+
+def as_the_code_sees(target: TargetSpec) -> TargetSpec:
+    """It reads through the page cache whatever `direct` says, so that cache must be emptied."""
+    return target.model_copy(update={"direct": False}) if is_folder(target) else target
 
 
 def check_one_store(key: str, targets: list[TargetSpec]) -> None:

@@ -36,6 +36,8 @@ _MOST_PRINTED = 4 * MIB
 _LONGEST_LINE, _LONGEST_ANSWER, _LONGEST_SUMMARY = 8 * KIB, 64 * MIB, 300
 # In seconds: how often a count or an exit that is due is looked for.
 _LOOK_AGAIN = 0.005
+# In seconds. A look at the counters of thousands of threads, and the rest after it, take far less.
+_LONGEST_LOOK = 120.0
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 
 
@@ -168,7 +170,10 @@ class CodeProcess:
 
     async def usage_until_now(self) -> Usage:
         now = self.gpu.now()
-        await self.gpu.poll(lambda: self.usage().moment >= now, _LOOK_AGAIN)
+        while self.usage().moment < now:
+            if self.gpu.is_past(now + _LONGEST_LOOK):
+                raise RunError("the kernel's counters for your code gave no answer; check /proc and the host's mounts")
+            await asyncio.sleep(_LOOK_AGAIN)
         return self.usage()
 
     async def set_up(self, what: str, order: str, **details: Any) -> Answer:

@@ -10,13 +10,14 @@ from iobench.engine.gpu import Gpu
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.target import Target
 from iobench.patterns.code import report as of_code
-from iobench.patterns.code.keys import check_process_count, check_reachable
+from iobench.patterns.code.keys import as_the_code_sees, check_process_count, check_reachable
 from iobench.patterns.code.pattern import ASSUMPTION
 from iobench.patterns.code.process import CodeProcess
 from iobench.patterns.code.stored import NOTHING_SAVED, Stored, read_cold
 from iobench.patterns.imitation import tensors
 from iobench.patterns.model_load.pattern import LOADING, ModelLoad
 from iobench.patterns.model_load.safetensors_weights import FOLDER, SafetensorsWeights
+from iobench.patterns.pattern import TargetUse
 from iobench.patterns.plan import Plan
 from iobench.results.code import SAVED_BYTES, SAVES, CodeFacts
 from iobench.results.document import ReportSection
@@ -49,6 +50,9 @@ class ModelLoadWithCode(ModelLoad):
 
     def generated_data(self) -> SafetensorsWeights | None:
         return self._generated
+
+    def named_targets(self) -> dict[str, TargetUse]:
+        return {"target": super().named_targets()["target"]._replace(target=as_the_code_sees(self.target))}
 
     def most_parts(self) -> int:
         return 1

@@ -20,13 +20,14 @@ from iobench.patterns.abilities import Variant
 from iobench.patterns.checkpoint.analysis import findings as save_findings
 from iobench.patterns.checkpoint.checkpointer import Checkpointer
 from iobench.patterns.checkpoint.code_checkpointer import checkpointer_for
-from iobench.patterns.code.keys import check_one_store, check_process_count
+from iobench.patterns.code.keys import as_the_code_sees, check_one_store, check_own_client, check_process_count
 from iobench.patterns.code.pattern import ASSUMPTION
 from iobench.patterns.code.process import CodeProcess
 from iobench.patterns.datasets import existing
 from iobench.patterns.datasets.formats.loose import Loose
 from iobench.patterns.datasets.shards import Shards
 from iobench.patterns.datasets.spec import DatasetSpec
+from iobench.patterns.imitation.storage_kinds import is_folder
 from iobench.patterns.pattern import GeneratedData, TargetUse
 from iobench.patterns.plan import Plan
 from iobench.patterns.training_read import crowd
@@ -67,8 +68,7 @@ class TrainingReadWithCode(TrainingRead):
             raise KeyProblem("library", "an imitation must know the data; add `dataset: {url: PLACE}`")
         if self.mlperf:
             raise KeyProblem("mlperf", "MLPerf Storage has a loader of its own; remove this key or `code`")
-        if self.target.cache:
-            raise KeyProblem("code", "your code does not read through iobench's cache; remove the target's `cache`")
+        check_own_client("code", self.target)
         if self.checkpoint and self.checkpoint.code:
             check_one_store("code", [place.target for place in self.named_targets().values()])
 
@@ -83,10 +83,10 @@ class TrainingReadWithCode(TrainingRead):
         return self.steps
 
     def named_targets(self) -> dict[str, TargetUse]:
-        if not self.dataset:
-            return {"target": TargetUse(self.target)} | (saves.named_targets() if (saves := self._saves()) else {})
-        found = super().named_targets()
-        if self._crowd and (source := found["target"].target).reads_through_page_cache:
+        saves = self._saves()
+        source, role = super().named_targets()["target"] if self.dataset else TargetUse(self.target)
+        found = {"target": TargetUse(as_the_code_sees(source), role)} | (saves.named_targets() if saves else {})
+        if self._crowd and is_folder(source):
             found[_CROWD] = TargetUse(source.model_copy(update={"direct": True}), "read-only")
         return found
 
@@ -205,7 +205,7 @@ class TrainingReadWithCode(TrainingRead):
 
     def own_rules(self) -> Sequence[Rule]:
         of_saves = save_findings.rules(self.checkpoint) if self.checkpoint else ()
-        return (*of_saves, of_code.imitation_is_off, of_code.not_evicted, of_code.few_steps)
+        return (*of_saves, of_code.imitation_is_off, of_code.not_evicted, of_code.head_start)
 
     def advise(self, finding: Finding, case: Case) -> Finding:
         if saves := self._saves():

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
 from iobench.analysis.diagnosis.kinds import (
@@ -17,9 +19,8 @@ from iobench.analysis.diagnosis.kinds import (
 )
 from iobench.analysis.diagnosis.probes import CONTROL, REMEDY, setting_text
 from iobench.analysis.findings.page_cache import doubts_about
-from iobench.analysis.findings.too_short import TOO_SHORT
 from iobench.analysis.hooks import Turn, in_turn
-from iobench.base.units import counted, format_share, format_time
+from iobench.base.units import format_share, format_time
 from iobench.patterns.abilities import Variant
 from iobench.results.code import SET_UP_TIME, declared
 from iobench.results.parts import SettingChange
@@ -123,19 +124,39 @@ def not_evicted(case: Case) -> Finding | None:
     )
 
 
+def _fetched_ahead(case: Case) -> float:
+    """The share of the batches that had come when the first step began."""
+    run, first, loader = case.run, case.run.measurement.steps[0], case.run.workload.loader
+    assert loader
+    timeline = run.measurement.timeline
+    fetched = sum(timeline.series[flow.series][: run.stepping_gpus].sum(axis=0) for flow in case.feed_flows)
+    if not np.any(fetched):
+        return min(1.0, loader.readers * loader.prefetch / case.times.steps)
+    before = run.seconds_inside([(0.0, first.start + first.warm_up)]) / timeline.width
+    return float(fetched @ before / np.sum(fetched))
+
+
 @in_turn(Turn.TOO_SHORT)
-def few_steps(case: Case) -> Finding | None:
-    """The readers get ahead during the wait for the first batch, which is not counted."""
+def head_start(case: Case) -> Finding | None:
+    """The wait for the first batch is not counted, and a loader that fetches far ahead does much of its work in it."""
     times, first_wait = case.times, case.run.measurement.steps[0].warm_up
     if not times.compute:
         return None
-    busy, at_worst = case.metrics["gpu.utilization"], times.compute / (times.total + first_wait)
-    if busy - at_worst < WARNING:
+    ahead, stepping = _fetched_ahead(case), times.compute + times.waiting
+    # Those batches would have taken no longer than that wait, nor than as many of the later ones did.
+    spared = min(first_wait, stepping * ahead / (1 - ahead)) if ahead < 1 else first_wait
+    busy, at_worst = case.metrics["gpu.utilization"], times.compute / (times.total + spared)
+    if busy - at_worst < NOTABLE:
         return None
+    worst = dict.fromkeys(("gpu.utilization", "code.utilization"), at_worst)
+    worst["gpu.data_stall"] = (case.metrics["gpu.data_stall"] * times.total + spared) / (times.total + spared)
+    if case.job:
+        worst |= case.job.costs_if_scaled(times.compute / (stepping + spared)).metrics
     return TooLittleWork(
-        TOO_SHORT,
-        f"It had {counted(times.steps, 'step')}, and the wait of {format_time(first_wait)} for the first batch is not "
-        f"counted. With that wait, the GPUs were {format_share(at_worst)} busy.",
-        f"Run for at least {format_time(first_wait / NOTABLE)}, with more data, `steps` or `duration`.",
-        fixed_severity="info",
+        "The run is so short that its start may flatter it",
+        f"The {format_time(first_wait)} wait for the first batch is not counted, and {ahead:.0%} of the data came in "
+        f"it. A long run's utilization may be as low as {at_worst:.0%}, and not {busy:.0%}.",
+        f"Run for at least {format_time(spared / NOTABLE)}, with more data, `steps` or `duration`.",
+        fixed_severity="warning" if busy - at_worst >= WARNING else "info",
+        worst_case=worst,
     )

@@ -88,7 +88,7 @@ def test_another_environment_gets_torchruns_variables_and_none_of_iobenchs(ioben
 def test_a_folders_bytes_are_counted_cold_in_each_epoch(iobench, tmp_path):
     data = files(tmp_path / "data", 20, 2**20)
     before = tree(data)
-    pattern = loader(gpus=2, epochs=2, dataset={"url": data})
+    pattern = loader(gpus=2, epochs=2, dataset={"url": data}, target={"url": "target", "direct": True})
     result = iobench.run(pattern, "--code", write_code(tmp_path, READS_FILES)).json
     assert [epoch["metrics"]["read.bytes"] for epoch in result["epochs"]] == approx([20 * 2**20] * 2, rel=0.01)
     assert [gpu["metrics"]["read.bytes"] for gpu in result["per_gpu"]] == approx([20 * 2**20] * 2, rel=0.01)
@@ -121,6 +121,29 @@ def test_without_a_dataset_a_folders_figures_cannot_pass_a_clause(iobench, tmp_p
     checks = iobench.run(loader(require=required), "--code", code, expect=1).json["checks"]
     assert [check["verdict"] for check in checks] == ["inconclusive"] * 2
     assert "RAM" in checks[0]["reason"] and "not seen" in checks[1]["reason"]
+
+
+def test_a_loader_that_fetched_all_before_its_first_batch_cannot_pass(iobench, tmp_path):
+    text = """
+        def batches(data):
+            fetched = [file.read_bytes() for file in Path(data).iterdir()]
+            time.sleep(1)
+            yield from fetched
+    """
+    pattern = loader(dataset={"url": files(tmp_path / "data", 10, 2**17)}, step_time=0.1)
+    pattern["require"] = {"gpu.utilization": ">= 70%"}
+    result = iobench.run(pattern, "--code", write_code(tmp_path, text), expect=1).json
+    (finding,) = [one for one in result["findings"] if one["id"] == "too-short"]
+    assert result["checks"][0]["verdict"] == "inconclusive" and result["metrics"]["gpu.utilization"] > 0.7
+    assert finding["worst_case"]["gpu.utilization"] == approx(
+        1 / (1 + result["metrics"]["loader.first_batch_time"]), rel=0.1
+    )
+
+
+def test_there_is_no_bill_without_the_requests(iobench, tmp_path):
+    target = {"url": "target", "prices": {"per_1000_gets": 1}}
+    result = iobench.run(loader(target=target), "--code", write_code(tmp_path, "def batches(): return range(3)")).json
+    assert "job.storage_bill_per_day" not in result["metrics"] and "are not seen" in result["assumptions"][-1]
 
 
 CROWD = {"library": "webdataset", "dataset": {"shards": 8, "samples_per_shard": 40, "sample_size": 20_000}}
