@@ -265,6 +265,18 @@ TestSpec:
   set: Keys to change in the pattern, as `--set` would
   repeats: The test's own number of repeats
   require: Its clauses, beside those of its pattern
+LoaderLibrary:
+  cpu_scale: Multiplies all of the library's own times. 0 leaves them out, and 0.5 is for a CPU that is twice as quick
+  sample_time: A reader's work on each sample
+  shard_time: A reader's work on opening each shard
+  copy_rate: The rate at which a reader gets its samples' bytes into a batch
+  fetch_rate: The most that a reader's client takes in, with the writes to a local cache. That work overlaps the requests
+  batch_time: What the stepping process spends on taking each batch. No prefetching hides it
+  start_time: From the start of an epoch until the readers' first requests
+WholeShards:
+  shuffle_buffer: "`webdataset`, `webdataset-s3fs` and `hf-datasets`: the samples in each reader's shuffle buffer"
+CachingLibrary:
+  cache_rate: "`mosaic-streaming` and `litdata`: what the disk of a host's local cache can write, by default as much as comes"
 WebDatasetOnS3fs:
   block_size: "`webdataset-s3fs`: s3fs's `default_block_size`"
 HfDatasets:
@@ -274,9 +286,10 @@ MosaicStreaming:
   shuffle: "`mosaic-streaming`: mix the samples of many shards"
   shuffle_block_size: "`mosaic-streaming`: how many samples are mixed. By default it is 4 million over the number of hosts, and at least 262,144"
   cache_limit: "`mosaic-streaming`: the size of the local cache, by default unlimited"
+  in_place: "`mosaic-streaming`: the job gives a folder as `local`, and no `remote`"
 Litdata:
   max_pre_download: "`litdata`: the chunks that each reader downloads ahead. The library widens that by itself, to between 4 and 32"
-  max_cache_size: "`litdata`: the size of the local cache, by default unlimited"
+  max_cache_size: "`litdata`: the size of the local cache. The library's default is 75% of its disk's free space, which iobench takes to hold all"
 S3TorchConnector:
   part_size: "`s3torchconnector`: the size of one GET"
 DistributedCheckpoint:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from iobench.base.units import format_rate, format_time
 
 # The stepping process takes a batch from a DataLoader's worker, and frees the one before. No library changes that.
-_TAKING_TIME, _FREEING_RATE = 1.32e-3, 7.75e9
+_TAKING_TIME, _FREEING_RATE = 2.4e-3, 4.02e9
 # It also starts and ends its workers one after another.
-_FORKING_TIME = 8.68e-3
+_FORKING_TIME = 18.2e-3
 
 
 class Measured(NamedTuple):
@@ -47,6 +47,13 @@ class Costs(NamedTuple):
         sample, shard, batch, start = (factor * seconds for seconds in self[:4])
         copy, fetch = (rate / factor if factor else math.inf for rate in self[4:])
         return Costs(sample, shard, batch, start, copy, fetch)
+
+    def start_of(self, reader: int) -> float:
+        """Real readers are never in lockstep, in which they would all leave the storage idle at the same moments.
+
+        The first batch is due from reader 0, which takes the whole time.
+        """
+        return max(self.start_time / 2, self.start_time - reader * _FORKING_TIME)
 
     def of_a_sample(self, size: float) -> float:
         return self.sample_time + size / self.copy_rate

@@ -80,6 +80,6 @@ class _LibraryPrefetcher(Prefetcher):
                 return
             await self.epoch_opens(epoch)
             if self._costs.start_time and (loading.restarts or not epoch) and not self.stopped:
-                await self.gpu.think(self._costs.start_time)
+                await self.gpu.think(self._costs.start_of(reader))
             turns = library.turns(loading, rank, reader)
             await library.read_epoch(Reader(self, self._hand_over, reader, epoch, turns, self._costs, self._cache))

@@ -244,7 +244,8 @@ def test_two_tiers_restart_and_are_billed_by_the_share_of_failures_that_lose_a_n
 def test_look_ups_cost_as_much_as_gets_unless_they_have_a_price(prices, each):
     """Mosaic looks each shard up once, and a shard lasts a GPU for 10 s."""
     pattern = {key: value for key, value in LOADER.items() if key != "request_size"}
-    pattern |= {"library": "mosaic-streaming", "gpus": 1, "target": {"url": "s3://b", "prices": prices}}
+    pattern |= {"library": {"name": "mosaic-streaming", "cpu_scale": 0}}
+    pattern |= {"gpus": 1, "target": {"url": "s3://b", "prices": prices}}
     assert bill_of(simulate(pattern, Store()))["heads"] == approx(each * 1024 * DAY / 10 / 1000, rel=0.01)
 
 

@@ -127,7 +127,9 @@ def test_on_a_folder_an_imitation_writes_the_same_files(iobench, tmp_path, libra
     assert metrics["write.bytes"] == approx(sum(sizes), rel=0.001)
     # Each file is begun, flushed and renamed, but for the index, which is one write. Then comes the marker.
     data_files = len(sizes) - (library == "dcp")
-    assert metrics["commit.requests"] == 3 * data_files + 1
+    # What `torch.save` only closed is flushed before the restore, so that it can be evicted.
+    flushed_later = data_files * (library == "torch-save")
+    assert metrics["commit.requests"] == 3 * data_files + 1 + flushed_later
     assert metrics["restore.read_amplification"] == approx(1, abs=0.02)
 
 

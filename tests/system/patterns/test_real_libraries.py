@@ -11,7 +11,7 @@ from pytest import approx
 from iobench import load_result
 from tests.support.command import PROGRAM_WITHOUT_HTML
 from tests.support.formats import Shape, upload, written
-from tests.support.libraries import MODULES, WRITERS, run_real
+from tests.support.libraries import MODULES, WRITERS, run_real, writer_for
 from tests.support.needs import need_modules, need_programs
 
 SMALL = Shape(shards=6, per_shard=24, sample_size=60_000)
@@ -24,6 +24,12 @@ CASES = {name: (name, SMALL, {}, {}) for name in WRITERS} | {
     "mosaic-parts": ("mosaic-streaming", LARGE, {}, {}),
     "litdata-ranges": ("litdata", LARGE, {}, {}),
     "connector-parts": ("s3torchconnector", Shape(shards=1, per_shard=8, sample_size=9_000_000), {}, {}),
+    "s3fs": ("s3fs", SMALL, {}, {}),
+    "boto3": ("boto3", SMALL, {}, {}),
+    "webdataset-shuffled": ("webdataset", SMALL, {"shuffle_buffer": 30}, {}),
+    "shuffled-arrow": ("hf-datasets", SMALL, {"shuffle_buffer": 30}, {"format": "arrow"}),
+    # The end of a chunk's last line moves s3fs's cache on, so that some bytes are fetched twice.
+    "json-lines": ("hf-datasets", Shape(1, 64, 750_000), {"block_size": 12_000_000}, {"format": "jsonl"}),
 }
 LOADER = {"batch_size": 4, "readers": 2, "step_time": 0.001}
 
@@ -39,28 +45,32 @@ class Tally:
 
     def __init__(self, proxy):
         self._proxy, self.kinds = proxy, Counter()
+        # The length of the first range that was asked for.
+        self.first_bytes = 0
         proxy.rule = self._note
         proxy.reset_counts()
 
     def _note(self, request):
-        if re.search(r"\.(tar|parquet|mds|bin|jpg)($|\?)", request.path):
+        if re.search(r"\.(tar|parquet|arrow|jsonl|mds|bin|jpg)($|\?)", request.path):
             self.kinds[request.method, "ranged" if "range" in request.headers else "whole"] += 1
+            if not self.first_bytes and (ends := re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers.get("range", ""))):
+                self.first_bytes = int(ends[2]) - int(ends[1]) + 1
 
     def take(self):
         self._proxy.rule = lambda request: None
         return self.kinds, self._proxy.bytes_down
 
 
-def on_s3(bucket, tmp_path, library, shape):
-    return upload(bucket, written(WRITERS[library], tmp_path / "data", shape), "data")
+def on_s3(bucket, tmp_path, library, shape, format_=None):
+    return upload(bucket, written(writer_for(library, format_), tmp_path / "data", shape), "data")
 
 
 @pytest.mark.parametrize(("library", "shape", "settings", "dataset"), CASES.values(), ids=CASES)
 def test_an_imitation_sends_what_its_library_sends(iobench, bucket, proxy, tmp_path, library, shape, settings, dataset):
-    keys = LOADER | {"dataset": {"url": on_s3(bucket, tmp_path, library, shape), **dataset}}
-    tally = Tally(proxy)
+    keys = LOADER | {"dataset": {"url": on_s3(bucket, tmp_path, library, shape, dataset.get("format")), **dataset}}
+    tally_of_real = Tally(proxy)
     steps = run_real(keys | settings | {"library": library}, proxy.url)["steps"]
-    real, real_bytes = tally.take()
+    real, real_bytes = tally_of_real.take()
 
     pattern = keys | {"pattern": "training-read", "library": {"name": library, **settings}, "probes": False}
     file = iobench.write(pattern | {"target": bucket.target(proxy.url)})
@@ -72,10 +82,11 @@ def test_an_imitation_sends_what_its_library_sends(iobench, bucket, proxy, tmp_p
     ours, our_bytes = tally.take()
 
     assert metrics["steps"] == steps
-    # Hugging Face datasets reads one more footer for the schema, before the first step.
+    # Hugging Face datasets reads one more footer or block for the schema, before the first step.
     for_the_schema = Counter({("GET", "ranged"): library == "hf-datasets"})
     assert ours - looking + for_the_schema == real
-    assert metrics["read.bytes"] == approx(real_bytes, rel=0.05)
+    block_for_the_schema = tally_of_real.first_bytes if "format" in dataset else 0
+    assert metrics["read.bytes"] == approx(real_bytes - block_for_the_schema, rel=0.05)
     assert metrics["read.bytes"] == approx(our_bytes - looking_bytes, rel=0.001)
 
 

@@ -46,13 +46,13 @@ _AT_ONCE = 10
 _LAST_SLEEP = 5.0
 # By format, and by whether the files are in a folder.
 _MEASURED = {
-    ("parquet", False): Measured(12.4e-6, 3.52e-3, 109e-3, 4.45e9, 611e6),
-    ("parquet", True): Measured(13.1e-6, 1.1e-3, 36e-3, 3.86e9, 736e6),
-    ("jsonl", False): Measured(14.6e-6, 4.29e-3, 116e-3, 1.28e9, 606e6),
-    ("jsonl", True): Measured(14.3e-6, 410e-6, 31.9e-3, 718e6, 990e6),
-    ("arrow", False): Measured(17e-6, 2.77e-3, 114e-3, 2.98e9, 1.12e9),
-    ("arrow", True): Measured(11.2e-6, 257e-6, 31e-3, 1.89e9),
-    ("tar", True): Measured(128e-6, 0.0, 36.3e-3, 2.09e9),
+    ("parquet", False): Measured(28.5e-6, 5.65e-3, 169e-3, 2.86e9, 299e6),
+    ("parquet", True): Measured(21.2e-6, 1.49e-3, 47e-3, 2.17e9, 576e6),
+    ("jsonl", False): Measured(20.7e-6, 7.41e-3, 171e-3, 1.04e9, 525e6),
+    ("jsonl", True): Measured(26.9e-6, 463e-6, 52.1e-3, 620e6, 651e6),
+    ("arrow", False): Measured(18.2e-6, 5.67e-3, 173e-3, 2.3e9, 1.03e9),
+    ("arrow", True): Measured(14.3e-6, 497e-6, 48.8e-3, 1.17e9),
+    ("tar", True): Measured(150e-6, 130e-6, 41.5e-3, 596e6),
 }
 
 

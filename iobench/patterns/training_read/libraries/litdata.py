@@ -106,8 +106,8 @@ class Litdata(CachingLibrary):
 
     def measured(self, loading: Loading) -> Measured:
         if loading.is_folder:
-            return Measured(4.18e-6, 358e-6, 30e-3, 1.12e9)
-        return Measured(11.9e-6, 1.79e-3, 51.8e-3, 2.01e9, 723e6)
+            return Measured(6.84e-6, 545e-6, 39.6e-3, 760e6)
+        return Measured(4.46e-6, 1.69e-3, 69.2e-3, 1.75e9, 505e6)
 
     def _window(self, loading: Loading, keeps_all: bool = True) -> int:
         data, least = loading.data, max(_NARROWEST, self.max_pre_download)

@@ -52,10 +52,10 @@ class MosaicStreaming(CachingLibrary):
 
     def measured(self, loading: Loading) -> Measured:
         if self.in_place:
-            return Measured(101e-6, 0.0, 41.3e-3, 445e6)
+            return Measured(112e-6, 0.0, 54e-3, 457e6)
         if loading.is_folder:
-            return Measured(72.4e-6, 798e-6, 41.5e-3, 628e6, 676e6)
-        return Measured(101e-6, 1.52e-3, 43e-3, 591e6, 550e6)
+            return Measured(143e-6, 1.13e-3, 58.6e-3, 400e6, 544e6)
+        return Measured(113e-6, 7.73e-3, 67.6e-3, 438e6, 284e6)
 
     def problem(self, loading: Loading) -> str | None:
         if self.in_place and not loading.is_folder:

@@ -20,7 +20,7 @@ class S3fs(MapStyle):
     name: str = "s3fs"
 
     def measured(self, loading: Loading) -> Measured:
-        return Measured(2.18e-3, 0.0, 148e-3, 2.96e9, 2.29e9)
+        return Measured(4.21e-3, 0.0, 961e-3, 3.88e9)
 
     async def get(self, reader: Reader, request: Range) -> None:
         await reader.storage.size(request[0].key)

@@ -36,8 +36,8 @@ class WebDataset(WholeShards):
 
     def measured(self, loading: Loading) -> Measured:
         if loading.is_folder:
-            return Measured(92.6e-6, 24.3e-6, 36.4e-3, 1.73e9)
-        return Measured(98.3e-6, 7.39e-3, 48.8e-3, 700e6, 1.61e9)
+            return Measured(127e-6, 0.0, 40e-3, 1.82e9)
+        return Measured(143e-6, 9.26e-3, 71.8e-3, 906e6, 2.45e9)
 
     def in_a_long_epoch(self, loading: Loading, as_one: int) -> Self:
         """A full buffer reads one sample for each that it hands out."""

@@ -23,7 +23,7 @@ class WebDatasetOnS3fs(webdataset.WebDataset):
     block_size: Size = S3FS_BLOCK
 
     def measured(self, loading: Loading) -> Measured:
-        return Measured(103e-6, 2.25e-3, 120e-3, 2.24e9, 725e6)
+        return Measured(108e-6, 4.5e-3, 153e-3, 1.03e9, 353e6)
 
     def blocks(self, loading: Loading, shard: int) -> Iterable[Block]:
         return read_through(loading.data.blob(shard).size, self.block_size)

@@ -13,6 +13,12 @@ from tests.support.files import in_empty_folder, planned, refused, sets, write  
 from tests.support.simulation import Store, at_rate, limited, shared_link, simulate
 
 MB, MIB = 10**6, 2**20
+MAP_STYLE = {"s3torchconnector", "s3fs", "boto3"}
+
+
+def free(name, **settings):
+    """A library whose own work takes no time."""
+    return {"name": name, "cpu_scale": 0} | settings
 
 
 def loading(library, shards=4, per_shard=10, **keys):
@@ -28,10 +34,10 @@ def ids(summary):
 
 def test_a_stream_hides_what_whole_blocks_cannot():
     """A shard takes 0.5 s to come, and 1 s to use."""
-    streamed = simulate(loading("webdataset"), Store(at_rate(20 * MB)))["metrics"]
+    streamed = simulate(loading(free("webdataset")), Store(at_rate(20 * MB)))["metrics"]
     assert (streamed["gpu.utilization"], streamed["read.requests"]) == (approx(1), 4)
     # A shard is asked for two steps ahead, so each but the first is 0.3 s late.
-    in_blocks = simulate(loading("webdataset-s3fs"), Store(at_rate(20 * MB)))["metrics"]
+    in_blocks = simulate(loading(free("webdataset-s3fs")), Store(at_rate(20 * MB)))["metrics"]
     assert in_blocks["gpu.utilization"] == approx(4 / 4.9)
 
 
@@ -76,8 +82,8 @@ def test_a_local_cache_is_filled_once_unless_it_is_too_small(library, limit):
 def test_mosaics_predownload_hides_a_download():
     """A shard takes 1.5 s to come, and 2 s to use."""
     store = Store(at_rate(20 * MB / 1.5))
-    usual = simulate(loading("mosaic-streaming", per_shard=20), store)["metrics"]
-    deep = simulate(loading({"name": "mosaic-streaming", "predownload": 20}, per_shard=20), store)["metrics"]
+    usual = simulate(loading(free("mosaic-streaming"), per_shard=20), store)["metrics"]
+    deep = simulate(loading(free("mosaic-streaming", predownload=20), per_shard=20), store)["metrics"]
     # Eight samples and the DataLoader's two batches cover 1 s of it.
     assert usual["gpu.utilization"] == approx(8 / 9.5, abs=0.005)
     assert deep["gpu.utilization"] == approx(1)
@@ -91,9 +97,61 @@ def test_litdata_downloads_sixteen_chunks_at_once_for_each_reader():
 
 
 def test_the_connector_sends_one_request_a_sample_and_its_remedy_names_its_setting():
-    summary = simulate(loading("s3torchconnector", shards=100, per_shard=1), Store(limited(wait=0.15)), probes=True)
+    pattern = loading(free("s3torchconnector"), shards=100, per_shard=1)
+    summary = simulate(pattern, Store(limited(wait=0.15)), probes=True)
     assert summary["metrics"]["gpu.utilization"] == approx(10 / 14.95)
     assert ids(summary) == ["latency-bound"] and "`num_workers`" in summary["findings"][0]["remedy"]
+
+
+@pytest.mark.parametrize(("library", "requests"), [("boto3", ["read"]), ("s3fs", ["miss", "read"])])
+def test_s3fs_waits_for_a_look_up_before_each_sample_and_boto3_does_not(library, requests):
+    store = Store(limited(wait=0.15))
+    summary = simulate(loading(free(library), shards=100, per_shard=1), store, probes=True)
+    assert [entry[0] for entry in store.log[: 100 * len(requests)]] == requests * 100
+    assert summary["metrics"]["gpu.utilization"] == approx(10 / (99 * 0.15 * len(requests) + 0.1))
+    assert "`num_workers`" in summary["findings"][0]["remedy"]
+
+
+def test_webdataset_reads_two_samples_for_each_until_its_buffer_is_full():
+    """A sample takes 0.1 s to come. The first batch needs 100, the next 50 need two each, and the rest one or none."""
+    pattern = loading(free("webdataset", shuffle_buffer=150), shards=300, per_shard=1)
+    metrics = simulate(pattern, Store(at_rate(10 * MB)))["metrics"]
+    assert metrics["loader.first_batch_time"] == approx(10)
+    assert metrics["gpu.utilization"] == approx(30 / 35)
+
+
+def test_a_shuffle_of_hugging_face_reads_ten_shards_at_once():
+    """Ten shards come in 0.5 s. It hands out nothing before it has a buffer's worth."""
+    store = Store(at_rate(20 * MB))
+    metrics = simulate(loading(free("hf-datasets", shuffle_buffer=20), shards=30), store)["metrics"]
+    assert (store.most_in_flight, metrics["read.bytes"], metrics["steps"]) == (10, 300 * MB, 300)
+    assert (metrics["loader.first_batch_time"], metrics["gpu.utilization"]) == (approx(0.5), approx(1))
+
+
+def test_hugging_face_sleeps_after_a_shuffles_last_parquet_file_and_the_storage_is_not_blamed():
+    """Of the 5 s, the two batches that are ahead cover 0.2 s."""
+    pattern = loading(free("hf-datasets", shuffle_buffer=10), shards=10)
+    pattern["dataset"]["format"] = "parquet"
+    summary = simulate(pattern, Store(), probes=True)
+    assert summary["metrics"]["gpu.utilization"] == approx(10 / 14.8)
+    assert ids(summary) == ["decode-bound"] and "sleeps for 5 s" in summary["findings"][0]["evidence"]
+
+
+@pytest.mark.parametrize(("library", "is_dealt_anew"), [("hf-datasets", True), ("webdataset-s3fs", False)])
+def test_only_hugging_face_deals_its_shards_anew_in_each_epoch(library, is_dealt_anew):
+    """Two readers keep in step. Dealt in the order of their names, one has the even shards and one the odd."""
+    store = Store(at_rate(100 * MB))
+    simulate(loading(free(library), shards=16, readers=2, epochs=2, order="shuffled-shards"), store)
+    shards = [int(entry[1].removesuffix(".bin")[-2:]) for entry in store.of("read")]
+    assert sorted(shards[:16]) == sorted(shards[16:]) == list(range(16)) and shards[:16] != shards[16:]
+    side_by_side = zip(shards[::2], shards[1::2], strict=True)
+    assert any((one + other) % 2 == 0 for one, other in side_by_side) == is_dealt_anew
+
+
+def test_mosaic_reads_each_sample_of_a_folder_in_place_and_in_every_epoch():
+    store, library = Store(), {"name": "mosaic-streaming", "in_place": True}
+    simulate(loading(library, gpus=2, readers=2, epochs=2, target="/data"), store)
+    assert Counter(entry[2:4] for entry in store.of("read")) == {(at * MB, MB): 8 for at in range(10)}
 
 
 def on_large_shards(library):
@@ -103,7 +161,7 @@ def on_large_shards(library):
     return loading(library, shards=16, per_shard=100, gpus=2, readers=4)
 
 
-@pytest.mark.parametrize("library", sorted(FOLDER.libraries.keys() - {"s3torchconnector"}))
+@pytest.mark.parametrize("library", sorted(FOLDER.libraries.keys() - MAP_STYLE))
 @pytest.mark.parametrize(
     ("limits", "cause", "words"),
     [
@@ -184,8 +242,13 @@ def test_decoding_that_keeps_up_is_not_blamed_for_a_slow_store():
     ),
     length=st.sampled_from([{"epochs": 1}, {"epochs": 3}, {"steps": 17}]),
     format_=st.sampled_from(["raw", None]),
+    buffer=st.sampled_from([0, 1, 7, 200]),
 )
-def test_every_library_takes_the_planned_steps_on_any_layout(library, shards, per_shard, layout, keys, length, format_):
+def test_every_library_takes_the_planned_steps_on_any_layout(
+    library, shards, per_shard, layout, keys, length, format_, buffer
+):
+    if "shuffle_buffer" in FOLDER.libraries[library].model_fields:
+        library = {"name": library, "shuffle_buffer": buffer}
     pattern = loading(library, shards, per_shard, **keys, **length)
     pattern["dataset"] |= {"format": format_, "sample_size": 50_000}
     metrics = simulate(pattern, Store(limited(0.02, MB)), *layout)["metrics"]
@@ -212,6 +275,8 @@ def test_a_plan_without_a_library_names_the_shape_that_it_assumed():
         (sets("order=random-samples"), "reads whole shards"),
         (sets("dataset.shards=4"), "gives each GPU whole shards"),
         (sets("library=s3torchconnector"), "cannot read a folder"),
+        (sets("library=boto3"), "cannot read a folder"),
+        (sets("library=mosaic-streaming", "library.in_place=true", "target=s3://b"), "only a folder in place"),
         (sets("library=webdataset-s3fs"), "cannot read a folder"),
     ],
 )
