@@ -33,8 +33,9 @@ WITHOUT_SHARDS = ("s3torchconnector", "s3fs", "boto3")
 IN_SHARDS = [Shape(4, 16, 1000), Shape(4, 1024, 1000), Shape(4, 256, 120_000), Shape(48, 4, 1000)]
 LOOSE = [Shape(1, 64, 1000), Shape(1, 320, 1000), Shape(1, 128, 500_000)]
 # The stepping process takes small batches and large ones. That is the DataLoader's work, whatever the library.
-TAKEN = {Shape(2, 256, 1000): 8, Shape(2, 256, 1_000_000): 16}
-# So is what each further reader adds to an epoch's start, which is timed with so many.
+SMALL, LARGE, TAKEN, LONG_STEP = Shape(2, 512, 1000), Shape(2, 256, 1_000_000), 16, 0.06
+# So is what each further reader adds to an epoch's start, which is timed with so many. Only the stepping
+# thread's CPU counts, since more readers than cores would queue.
 MORE_READERS = 4
 
 
@@ -43,8 +44,9 @@ def medians(endpoint, settings, trials):
     return [np.median(found[index :: len(trials)], axis=0) for index in range(len(trials))]
 
 
-def trial(measure, url, batch_size, readers):
-    return {"measure": measure, "url": url, "batch_size": batch_size, "readers": readers}
+def trial(measure, url, batch_size, readers, step=0.02):
+    """The step, in seconds, must be long enough for a reader to have the next batch ready."""
+    return {"measure": measure, "url": url, "batch_size": batch_size, "readers": readers, "step": step}
 
 
 def rate(seconds_a_byte):
@@ -58,7 +60,7 @@ def row(server, folder, library, settings, place):
         data = written(writer_for(library, settings.get("format")), folder / str(index), shape)
         urls.append(upload(bucket, data, str(index)) if place == S3 else str(data))
     trials = [trial("cpu", url, BATCH, 1) for url in urls]
-    *cpu, (start,) = medians(server.url, settings | {"library": library}, [*trials, trial("restart", urls[0], 8, 1)])
+    *cpu, (start, _) = medians(server.url, settings | {"library": library}, [*trials, trial("restart", urls[0], 8, 1)])
     counts = ((shape.shards * shape.per_shard, shape) for shape in shapes)
     amounts = [[1, samples, samples * shape.sample_size, shape.shards][: len(shapes)] for samples, shape in counts]
     # Each has the time of the thread that builds batches, and then that of all.
@@ -69,15 +71,14 @@ def row(server, folder, library, settings, place):
 
 
 def of_the_data_loader(server, folder):
-    sizes = [batch_size * shape.sample_size for shape, batch_size in TAKEN.items()]
-    trials = [
-        trial("taking", str(written(writer_for("webdataset"), folder / str(batch_size), shape)), batch_size, 2)
-        for shape, batch_size in TAKEN.items()
-    ]
+    few, many = (
+        str(written(writer_for("webdataset"), folder / str(shape.sample_size), shape)) for shape in (SMALL, LARGE)
+    )
+    trials = [trial("taking", few, TAKEN, 2), trial("taking", many, TAKEN, 2, LONG_STEP)]
     url = str(written(writer_for("webdataset"), folder / "start", IN_SHARDS[0]))
     trials += [trial("restart", url, 8, readers) for readers in (1, MORE_READERS)]
-    (small,), (large,), (one,), (more,) = medians(server.url, {"library": "webdataset"}, trials)
-    a_byte = (large - small) / (sizes[1] - sizes[0])
+    (small,), (large,), (_, one), (_, more) = medians(server.url, {"library": "webdataset"}, trials)
+    a_byte = (large - small) / (TAKEN * LARGE.sample_size)
     return (
         f"Taking a batch costs {format_time(small)}, and its bytes go at {rate(a_byte)}. Each further reader adds "
         f"{format_time((more - one) / (MORE_READERS - 1))} to the start."

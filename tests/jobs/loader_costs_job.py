@@ -7,15 +7,13 @@ import resource
 import sys
 import tempfile
 import time
+from functools import partial
 from statistics import fmean
 
 from tests.jobs.real_loaders import Source, joined, loader_of
 
-# Long enough for a reader to have the next batch ready.
-_STEP = 0.02
 
-
-def cpu(build):
+def cpu(build, step):
     """The CPU time of one reader up to its last batch: of the thread that builds batches, and in all."""
     used = multiprocessing.RawArray("d", 2)
 
@@ -34,30 +32,30 @@ def cpu(build):
     return list(used)
 
 
-def taking(build):
+def taking(build, step):
     """The mean time between two steps, once the readers are ahead."""
     waits, ended = [], time.monotonic()
     for _ in build(joined):
         waits.append(time.monotonic() - ended)
-        time.sleep(_STEP)
+        time.sleep(step)
         ended = time.monotonic()
     return [fmean(waits[len(waits) // 4 :])]
 
 
-def restart(build):
-    """From an epoch's last batch to the next one's first."""
+def restart(build, step):
+    """From an epoch's last batch to the next one's first: the time, and the stepping thread's CPU time."""
     loader = build(joined)
     for _ in loader:
-        time.sleep(_STEP)
-        ended = time.monotonic()
-    times = [time.monotonic() for _ in loader]
-    return [times[0] - ended]
+        time.sleep(step)
+        ended = time.monotonic(), time.thread_time()
+    first, *_ = [(time.monotonic(), time.thread_time()) for _ in loader]
+    return [now - before for now, before in zip(first, ended, strict=True)]
 
 
 def carry_out(trial, settings):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         source = Source(trial["url"], settings | {"cache": folder}, trial["batch_size"])
-        return globals()[trial["measure"]](lambda collate: loader_of(source, trial["readers"], 2, collate))
+        return globals()[trial["measure"]](partial(loader_of, source, trial["readers"], 2), trial["step"])
 
 
 if __name__ == "__main__":

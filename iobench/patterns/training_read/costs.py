@@ -6,9 +6,9 @@ from typing import NamedTuple
 from iobench.base.units import format_rate, format_time
 
 # The stepping process takes a batch from a DataLoader's worker, and frees the one before. No library changes that.
-_TAKING_TIME, _FREEING_RATE = 2.4e-3, 4.02e9
+_TAKING_TIME, _FREEING_RATE = 1.7e-3, 8.21e9
 # It also starts and ends its workers one after another.
-_FORKING_TIME = 18.2e-3
+_FORKING_TIME = 9.57e-3
 
 
 class Measured(NamedTuple):

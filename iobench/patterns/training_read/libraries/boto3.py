@@ -14,7 +14,7 @@ class Boto3(MapStyle):
     name: str = "boto3"
 
     def measured(self, loading: Loading) -> Measured:
-        return Measured(1.68e-3, 0.0, 393e-3, 760e6)
+        return Measured(1.3e-3, 0.0, 193e-3, 1.06e9)
 
     async def get(self, reader: Reader, request: Range) -> None:
         blob, offset, length = request

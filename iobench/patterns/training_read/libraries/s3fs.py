@@ -20,7 +20,7 @@ class S3fs(MapStyle):
     name: str = "s3fs"
 
     def measured(self, loading: Loading) -> Measured:
-        return Measured(4.21e-3, 0.0, 961e-3, 3.88e9)
+        return Measured(3.12e-3, 0.0, 215e-3, 1.65e9, 602e6)
 
     async def get(self, reader: Reader, request: Range) -> None:
         await reader.storage.size(request[0].key)

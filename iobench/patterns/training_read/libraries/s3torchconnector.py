@@ -24,7 +24,7 @@ class S3TorchConnector(MapStyle):
     part_size: Size = crt.PART_SIZE
 
     def measured(self, loading: Loading) -> Measured:
-        return Measured(253e-6, 0.0, 104e-3, 730e6, 1.68e9)
+        return Measured(334e-6, 0.0, 80.1e-3, 646e6, 2.62e9)
 
     async def get(self, reader: Reader, request: Range) -> None:
         """The first part comes alone, and the others together."""
