@@ -20,7 +20,7 @@ class S3fs(MapStyle):
     name: str = "s3fs"
 
     def measured(self, loading: Loading) -> Measured:
-        return Measured(2.18e-3, 0.0, 148e-3, 2.96e9, 2.29e9)
+        return Measured(3.12e-3, 0.0, 215e-3, 1.65e9, 602e6)
 
     async def get(self, reader: Reader, request: Range) -> None:
         await reader.storage.size(request[0].key)
