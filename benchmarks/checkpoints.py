@@ -4,11 +4,12 @@ import shutil
 from functools import partial
 from statistics import median
 
-from benchmarks.libraries import LINKS
+from benchmarks.libraries import Link
 from tests.support import namespaces, servers
 from tests.support.libraries import one_load, one_save, run_state_job, stored_weights, transformer
 from tests.support.proxy import Proxy
 
+LINKS = {"A": Link(40e6, None, 0.002), "B": Link(None, 10e6, 0.030), "C": Link(26e6, 16e6, 0.012)}
 # A model, the ranks that save it, the other number that restore it, and the links. The second was chosen after
 # the schedules and the CPU times were final.
 SHAPES = {
