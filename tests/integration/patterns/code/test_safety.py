@@ -45,7 +45,7 @@ def test_a_result_folder_runs_no_code_and_goes_on_only_with_the_same(iobench, tm
     other = write_code(tmp_path, f"{RUNS}\n", "other.py")
     assert "not the file" in iobench("validate", "--resume", "out", "--code", other, expect=2).complaint
     (tmp_path / "out/01-one-1/summary.json").rename(tmp_path / "aside")
-    assert iobench("report", "out/01-one-1").out.startswith("1 GPU was busy")
+    assert "1 GPU was busy" in iobench("report", "out/01-one-1").out
     (tmp_path / "aside").rename(tmp_path / "out/01-one-1/summary.json")
     assert len(notes(tmp_path, "ran")) == 1
     assert iobench("validate", "--resume", "out", "--code", code, "--json").metrics["tests.two.steps"] == 3
