@@ -73,11 +73,18 @@ class OnCpu(NamedTuple):
     queued: float
 
 
+def _probed_size(limits: Limits, demand: Demand) -> int:
+    """A probe's request is no larger than the dataset's files."""
+    alone = limits.last("stream")
+    return alone.size if alone else demand.size
+
+
 def limits_beside(demand: Demand, probe: Probe) -> Limits | None:
     """The probe's, unless the code got so much more that the storage must have been another then."""
     if probe.problem or probe.limits is None:
         return None
-    return probe.limits if demand.got <= _BEYOND_THE_LIMIT * capacity_of(probe.limits, demand.size) else None
+    capacity = capacity_of(probe.limits, _probed_size(probe.limits, demand))
+    return probe.limits if demand.got <= _BEYOND_THE_LIMIT * capacity else None
 
 
 class Evidence:
@@ -160,7 +167,8 @@ class Evidence:
 
     @property
     def _capacity(self) -> float:
-        return capacity_of(self._limits, self.demand.size) if self._limits and self.demand else math.inf
+        limits, demand = self._limits, self.demand
+        return capacity_of(limits, _probed_size(limits, demand)) if limits and demand else math.inf
 
     @property
     def _in_storage(self) -> float | None:
@@ -179,7 +187,8 @@ class Evidence:
         if limits.bandwidth and limits.bandwidth.value == self._capacity:
             most = format_rate(self._capacity)
             return Verdict(Cause.BANDWIDTH, f"It moved {format_rate(rate)}, and a probe got at most {most}.")
-        made, most = (format_number(round(one / self.demand.size)) for one in (rate, self._capacity))
+        size = _probed_size(limits, self.demand)
+        made, most = (format_number(round(one / size)) for one in (rate, self._capacity))
         return Verdict(Cause.REQUEST_RATE, f"It made about {made} requests a second, and a probe got at most {most}.")
 
     def _by_cpu(self) -> Verdict:

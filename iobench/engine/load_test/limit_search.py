@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import NamedTuple
 
 from iobench.base.units import KIB, MIB
@@ -153,7 +154,9 @@ async def _press(load_test: LoadTest, demand: Demand, kind: LevelKind, size: int
     )
     seconds = _length(in_flight * worth / demand.got)
     level = await load_test.measure(kind, FixedLoad(size, in_flight, seconds, 2 * wanted * seconds, stagger=latency))
-    is_full = level.requests_per_second < wanted and level.quick_latency >= QUEUEING * latency
+    # An existing object may have been smaller than a request.
+    got = level.requests_per_second * max(level.size, demand.size)
+    is_full = got < demand.enough and level.quick_latency >= QUEUEING * latency
     return load_test.keep(replace(level, is_full=is_full))
 
 
@@ -168,6 +171,8 @@ async def check_limits(demand: Demand, room_per_gpu: int, existing: Sequence[Blo
     """The short form: the limits below the run's need, or the total for a job. The run's own load is the control."""
     load_test = await LoadTest.open(gpu, demand.place, demand.operation, room_per_gpu)
     load_test.existing = existing
+    if existing:
+        demand = demand._replace(size=round(fmean(min(blob.size, demand.size) for blob in existing)))
     small = max(1, min(_SMALL, demand.size // _OTHER_SIZE))
     wait = await _wait(load_test, small, _FEW_REQUESTS, _SHORTEST_LEVEL)
     alone = (await _alone(load_test, "stream", demand.size, _FEW_REQUESTS, _SHORTEST_LEVEL, _APART)).latency
