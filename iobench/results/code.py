@@ -7,8 +7,10 @@ from iobench.results.measured.measurement import MAIN_PHASE, Flow, FlowTraffic, 
 from iobench.results.record import Record
 
 # The sums of one activity. `of_purpose` gives their whole names.
-# Seconds in the functions' calls, and of those the seconds on a core and in the queue for one.
-IN_CALLS, RUNNING, QUEUED = "in_calls", "running", "queued"
+# Seconds in the functions' calls.
+IN_CALLS = "in_calls"
+# The same without the wait for a run's first batch, and of those the seconds on a core and in the queue for one.
+IN_STALLS, RUNNING, QUEUED = "in_stalls", "running", "queued"
 # CPU seconds of all the code's processes, and the seconds that their threads waited for a file system.
 CPU_TIME, IN_FILES = "cpu_time", "in_files"
 # The lifetimes of the child processes that read, and the packets with data that were sent to an object store.

@@ -110,7 +110,8 @@ class Evidence:
     @cached_property
     def on_cpu(self) -> OnCpu:
         """The function's own thread, or for a loader whichever of its processes was busier than that."""
-        found = [OnCpu(self._sum(sums.RUNNING) / self.in_calls, self._sum(sums.QUEUED) / self.in_calls)]
+        stalled = self._sum(sums.IN_STALLS) or math.inf
+        found = [OnCpu(self._sum(sums.RUNNING) / stalled, self._sum(sums.QUEUED) / stalled)]
         timeline = self._run.measurement.timeline
         stalls = timeline.series.get("data_stall")
         if self._is_loader and stalls is not None and sums.BUSIEST_RUNNING in timeline.series:

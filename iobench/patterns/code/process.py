@@ -253,10 +253,13 @@ class CodeProcess:
         where = f" ({os.path.basename(self.gpu.users_code.file)}, line {lines[-1]})" if lines else ""
         return UsersFault(f"{what} failed on rank {self.gpu.rank}{where}: {error}", trace)
 
-    def book_call(self, storage: Storage, answer: Answer) -> None:
+    def book_call(self, storage: Storage, answer: Answer, is_a_stall: bool = True) -> None:
         seconds = answer["end"] - answer["start"]
-        running = min(seconds, answer["running"])
-        times = {sums.IN_CALLS: seconds, sums.RUNNING: running, sums.QUEUED: min(seconds - running, answer["queued"])}
+        times = {sums.IN_CALLS: seconds}
+        if is_a_stall:
+            running = min(seconds, answer["running"])
+            queued = min(seconds - running, answer["queued"])
+            times |= {sums.IN_STALLS: seconds, sums.RUNNING: running, sums.QUEUED: queued}
         for name, amount in times.items():
             self.gpu.book(sums.of_purpose(name, storage.purpose), amount)
 

@@ -51,7 +51,7 @@ class UsersLoader:
     async def _try_step(self, seconds: float, opens_epoch: bool, skip: float = 0.0) -> bool:
         due = self._gpu.step_ended
         answer = await self._process.take_batch(due, opens_epoch)
-        self._process.book_call(self._storage, answer)
+        self._process.book_call(self._storage, answer, is_a_stall=self._has_begun)
         # A late wake-up is iobench's own, and the next sleep makes up for it.
         lateness = 0.0 if opens_epoch else min(answer["start"] - due, seconds)
         arrival = answer["end"] - lateness if answer["has_batch"] else None

@@ -39,6 +39,21 @@ def test_all_gpus_wait_for_the_slowest_loader(iobench, tmp_path):
     assert not {"read.bytes", "read.requests", "requests.retries"} & metrics.keys()
 
 
+def test_a_slow_start_does_not_hide_that_the_cpu_is_the_limit(iobench, tmp_path):
+    text = """
+        def batches():
+            time.sleep(2)
+            for _ in range(40):
+                until = time.thread_time() + 0.01
+                while time.thread_time() < until:
+                    pass
+                yield 1
+    """
+    result = iobench.run(loader(step_time=0.03), "--code", write_code(tmp_path, text)).json
+    # On a busy machine, the process also queues for a core.
+    assert result["findings"][0]["id"] in ("decode-bound", "client-bound")
+
+
 @pytest.mark.parametrize(
     ("batches", "length", "steps", "epochs"),
     [
