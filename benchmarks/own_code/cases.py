@@ -43,7 +43,7 @@ def _loads(function, storage, steps=80, gpus=1, readers=1, tasks=1, keys=None, *
 
 def _saves(state, save, restore, storage, megabytes, gpus=1, tasks=1, interval=0.2):
     code = {"state": state, "save": save} | ({"restore": restore} if restore else {})
-    keys = {"pattern": "checkpoint", "code": code, "gpus": gpus, "count": 2, "interval": interval}
+    keys = {"pattern": "checkpoint", "code": code, "gpus": gpus, "count": 4, "interval": interval}
     return Case(storage, keys, {"MEGABYTES": megabytes}, tasks=tasks)
 
 
