@@ -93,6 +93,7 @@ def change_text(finding: ReportedFinding) -> str:
     return f"`{flags}` gives {format_share(change.utilization)} utilization{where} ({how})."
 
 
-def target_text(target: TargetFacts) -> str:
-    how = [target.kind, f"{target.client} client", "O_DIRECT" if target.direct else None]
+def target_text(target: TargetFacts, by_users_code: bool = False) -> str:
+    """The user's code has a client of its own."""
+    how = [target.kind] if by_users_code else [target.kind, f"{target.client} client", "O_DIRECT" * target.direct]
     return f"{target.url} ({', '.join(filter(None, how))})"

@@ -42,6 +42,8 @@ def _there_from_the_start(case: Case) -> Finding | None:
     worst = max(cached, key=cached.__getitem__)
     where = run.targets[worst.place].url if worst.place in run.targets else worst.place
     remedy = "Set `target.direct: true`, or use a dataset several times the size of RAM."
+    if run.workload.code and run.workload.code.reads:
+        remedy = "Run `sync` first, since files that were just written cannot be evicted, or use more data than RAM."
     if not run.evicts:
         remedy = "Set `page_cache: evict`, or use a dataset several times the size of RAM."
     if _is_in_ram(run, worst.place):

@@ -45,7 +45,8 @@ class Meter:
         if self._is_a_store:
             return round(in_all.received)
         # What the processes read of their own pipes and copies, they have also written.
-        self._by_calls += lately.read_by_calls - (0.0 if self._process.is_saving else lately.written_by_calls)
+        has_saved = self._last.moment < self._process.saving_until
+        self._by_calls += lately.read_by_calls - (0.0 if has_saved else lately.written_by_calls)
         # Only calls are counted on some file systems, and only what is fetched shows a memory map's reads.
         return round(max(self._by_calls, in_all.fetched))
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 import os
 import re
 import signal
@@ -53,8 +54,8 @@ class CodeProcess:
         self._printed = 0
         # By function, the arguments that it takes.
         self.declared: dict[str, list[str]] = {}
-        # True from the call of a save until it is committed.
-        self.is_saving = False
+        # Counts up to this moment may hold a save's writes. It is infinite while one is under way.
+        self.saving_until = -math.inf
 
     @contextlib.asynccontextmanager
     async def running(self, arguments: Mapping[str, Any]) -> AsyncIterator[None]:

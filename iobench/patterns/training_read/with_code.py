@@ -40,7 +40,7 @@ from iobench.results.workload import Loader, Workload
 
 # The place through which a crowd reads a folder. It goes past the page cache, and so fills none for the real GPUs.
 _CROWD = "crowd"
-_NOT_SEEN = "your loader's requests are not seen, so it cannot be simulated; name a `library` that comes close to it"
+_NOT_SEEN = "your loader's requests are not seen, so it cannot be simulated; name a library that comes close to it"
 
 
 class TrainingReadWithCode(TrainingRead):

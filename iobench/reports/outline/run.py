@@ -71,7 +71,7 @@ def _figures(summary: MeasuredSummary, catalogue: Catalogue) -> list[tuple[str, 
 def _notes(summary: MeasuredSummary) -> list[str]:
     notes = []
     if "elapsed" in summary.metrics and summary.targets:
-        places = ", ".join(dict.fromkeys(map(verdict.target_text, summary.targets)))
+        places = ", ".join(dict.fromkeys(verdict.target_text(one, bool(summary.code)) for one in summary.targets))
         notes.append(f"Measured for {format_time(summary.metrics['elapsed'])} on {places}.")
     if summary.checks:
         notes.append(tally(summary.checks, "requirement"))

@@ -1,5 +1,6 @@
 """A checkpoint that the user's own functions write and read. Its files are whatever they leave in their place."""
 
+import math
 from collections.abc import Callable
 
 from iobench.base.errors import RunError
@@ -37,7 +38,7 @@ class CodeFiles:
     async def write(self, saved: Saved, on_return: Callable[[], object]) -> None:
         """Returns once the save is done. `on_return` is called before that, if it goes on in the background."""
         process = self._process
-        self._before[saved.number], process.is_saving = process.usage(), True
+        self._before[saved.number], process.saving_until = process.usage(), math.inf
         answer = await process.transfer("save", _stored(self._gpu, saved).path)
         if answer["goes_on"]:
             on_return()
@@ -50,8 +51,13 @@ class CodeFiles:
         """After the save's time is taken. The storage gives its size, and the counters each GPU's share."""
         gpu, process, answer = self._gpu, self._process, self._ended.pop(saved.number)
         storage, sharers = gpu.storage_for(SAVE, saved.tier.name), saved.sharers(gpu)
-        used = (await process.usage_until_now()).since(self._before.pop(saved.number))
-        process.is_saving = bool(self._before)
+        after = await process.usage_until_now()
+        used = after.since(self._before.pop(saved.number))
+        process.saving_until = math.inf if self._before else after.moment
+        if "loader" in process.functions:
+            # The loader's meter has counted every process meanwhile. Only the one that saved moves to the save.
+            used = used._replace(cpu_time=answer["running"])
+            process.book_usage(gpu.storage_for(), Usage(cpu_time=-used.cpu_time))
         process.book_call(storage, answer)
         process.book_usage(storage, used)
         size = sum(file.size for file in await _stored(gpu, saved).files()) if saved.is_led_by(gpu) else 0

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.support.command import tree
-from tests.support.users_code import loader, notes, saves, write_code
+from tests.support.users_code import files, loader, notes, saves, write_code
 
 pytestmark = pytest.mark.usefixtures("without_html")
 MIB = 2**20
@@ -77,6 +77,25 @@ def test_a_future_blocks_only_until_it_is_returned(iobench, tmp_path, pattern):
     assert (metrics["checkpoint.count"], metrics["write.bytes"], result["problems"]) == (2, 4 * MIB, [])
     assert len(notes(tmp_path, "restored")) == 1
     assert iobench("goodput", "out", "--json").metrics["job.goodput"] == metrics["job.goodput"]
+
+
+def test_a_save_beside_the_loader_takes_none_of_its_bytes_or_its_cpu_time(iobench, tmp_path, ram):
+    text = """
+        def work(seconds):
+            until = time.thread_time() + seconds
+            while time.thread_time() < until:
+                pass
+
+        def batches(data):
+            return (work(0.1) or path.read_bytes() for path in sorted(Path(data).iterdir()))
+
+        def save(path):
+            Path(path, "state").write_bytes(bytes(2**21))
+    """
+    pattern = loader(code={"loader": "batches", "save": "save"}, dataset={"url": files(ram / "data", 12, MIB)})
+    metrics = iobench.run(pattern | {"checkpoint": {"every": 2}}, "--code", write_code(tmp_path, text)).metrics
+    assert (metrics["read.bytes"], metrics["write.bytes"]) == (approx(12 * MIB, rel=0.01), 12 * MIB)
+    assert metrics["code.cpu_time"] == approx(1.2, abs=0.15)
 
 
 def test_a_later_tier_gets_a_copy_that_the_code_can_restore(iobench, tmp_path):
