@@ -95,5 +95,6 @@ def change_text(finding: ReportedFinding) -> str:
 
 def target_text(target: TargetFacts, by_users_code: bool = False) -> str:
     """The user's code has a client of its own."""
-    how = [target.kind] if by_users_code else [target.kind, f"{target.client} client", "O_DIRECT" * target.direct]
+    client = [f"{target.client} client", "O_DIRECT" if target.direct else None]
+    how = [target.kind] if by_users_code else [target.kind, *client]
     return f"{target.url} ({', '.join(filter(None, how))})"

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
+from iobench.base.units import MIB
 from iobench.engine.io.storage import Storage
 from iobench.patterns.code.counters import LEAST_DATA, Usage
 from iobench.patterns.code.process import CodeProcess
@@ -11,6 +12,14 @@ from iobench.results import code as sums
 
 # In seconds.
 _TICK = 0.05
+# The kernel fetches a library's own code when that first runs. For PyTorch's workers, this came to 9 MB.
+_LATE_CODE = 16 * MIB
+
+
+def bytes_of_files(by_calls: float, fetched: float) -> float:
+    """Only calls are counted on some file systems, and only what is fetched shows a memory map's reads."""
+    beyond_calls = fetched - by_calls
+    return by_calls if beyond_calls <= min(by_calls, _LATE_CODE) else fetched
 
 
 class Meter:
@@ -47,8 +56,7 @@ class Meter:
         # What the processes read of their own pipes and copies, they have also written.
         has_saved = self._last.moment < self._process.saving_until
         self._by_calls += lately.read_by_calls - (0.0 if has_saved else lately.written_by_calls)
-        # Only calls are counted on some file systems, and only what is fetched shows a memory map's reads.
-        return round(max(self._by_calls, in_all.fetched))
+        return round(bytes_of_files(self._by_calls, in_all.fetched))
 
     def _book(self, usage: Usage) -> None:
         start, end, lately = self._last.moment, usage.moment, usage.since(self._last)
