@@ -83,9 +83,9 @@ class CodeCheckpointer(Checkpointer):
             self._counting = self._background.create_task(self._count(number, self._counting))
 
     async def _count(self, number: int, earlier: asyncio.Task[None] | None) -> None:
-        await self._code.count(self._saved(self._tiers[0], number))
         if earlier:
             await earlier
+        await self._code.count(self._saved(self._tiers[0], number))
         await super()._commit(0, number)
 
     async def _keys_to_delete(self, saved: Saved) -> list[str]:

@@ -170,9 +170,12 @@ class CodeProcess:
         return found._replace(written_by_calls=found.written_by_calls - self._printed)
 
     async def usage_until_now(self) -> Usage:
-        now = self.gpu.now()
-        while self.usage().moment < now:
-            if self.gpu.is_past(now + _LONGEST_LOOK):
+        return await self.usage_until(self.gpu.now())
+
+    async def usage_until(self, moment: float) -> Usage:
+        """The newest count, once that is from this moment or later."""
+        while self.usage().moment < moment:
+            if self.gpu.is_past(moment + _LONGEST_LOOK):
                 raise RunError("the kernel's counters for your code gave no answer; check /proc and the host's mounts")
             await asyncio.sleep(_LOOK_AGAIN)
         return self.usage()

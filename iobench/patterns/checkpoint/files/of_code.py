@@ -1,7 +1,9 @@
 """A checkpoint that the user's own functions write and read. Its files are whatever they leave in their place."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from iobench.base.errors import RunError
 from iobench.engine.gpu import Gpu
@@ -23,6 +25,20 @@ def _stored(gpu: Gpu, saved: Saved) -> Stored:
     return Stored(gpu, saved.tier.name, saved.name)
 
 
+class Writer(NamedTuple):
+    """One GPU's bytes over all saves so far: those that the counters saw, and those that were booked for it."""
+
+    counted: float = 0.0
+    booked: int = 0
+
+
+def shares_of(size: int, writers: Sequence[Writer]) -> list[int]:
+    """Of one more save. A count may reach into the next save, so the shares follow the counts of all together."""
+    scale = (size + sum(one.booked for one in writers)) / max(1.0, sum(one.counted for one in writers))
+    ends = list(accumulate((max(1.0, scale * one.counted - one.booked) for one in writers), initial=0.0))
+    return [end - start for start, end in pairwise(round(size * end / ends[-1]) for end in ends)]
+
+
 class CodeFiles:
     """Every lane calls each of the coroutines."""
 
@@ -31,6 +47,7 @@ class CodeFiles:
         # By the save's number: the counts before it, and the answer that ended it.
         self._before: dict[int, Usage] = {}
         self._ended: dict[int, Answer] = {}
+        self._last_count, self._own = Usage(), Writer()
 
     async def make_place(self, saved: Saved) -> None:
         await _stored(self._gpu, saved).make()
@@ -48,29 +65,35 @@ class CodeFiles:
         self._ended[saved.number] = answer
 
     async def count(self, saved: Saved) -> None:
-        """After the save's time is taken. The storage gives its size, and the counters each GPU's share."""
+        """In the saves' order, after their time is taken. The storage gives the size, and the counters the shares."""
         gpu, process, answer = self._gpu, self._process, self._ended.pop(saved.number)
         storage, sharers = gpu.storage_for(SAVE, saved.tier.name), saved.sharers(gpu)
-        after = await process.usage_until_now()
-        used = after.since(self._before.pop(saved.number))
-        process.saving_until = math.inf if self._before else after.moment
-        if "loader" in process.functions:
-            # The loader's meter has counted every process meanwhile. Only the one that saved moves to the save.
-            used = used._replace(cpu_time=answer["running"])
-            process.book_usage(gpu.storage_for(), Usage(cpu_time=-used.cpu_time))
+        used = await self._usage_of(saved, answer)
         process.book_call(storage, answer)
         process.book_usage(storage, used)
         size = sum(file.size for file in await _stored(gpu, saved).files()) if saved.is_led_by(gpu) else 0
-        wrote = max(1.0, used.sent if storage.target.ports() else used.written_by_calls)
-        of_all = await gpu.gather(f"saved/{saved.number}", {gpu.rank: (size, wrote)})
-        if not any(size for size, _ in of_all.values()):
+        counted = self._own.counted + max(0.0, used.sent if storage.target.ports() else used.written_by_calls)
+        of_all = await gpu.gather(f"saved/{saved.number}", {gpu.rank: (size, counted, self._own.booked)})
+        if not any(size for size, _, _ in of_all.values()):
             raise RunError(NOTHING_SAVED)
-        shares, size = [of_all[rank][1] for rank in sharers], of_all[sharers.start][0]
-        place = sharers.index(gpu.rank)
-        before, until = (round(size * sum(shares[:end]) / sum(shares)) for end in (place, place + 1))
-        storage.count_bytes("write", answer["start"], answer["end"], until - before)
-        gpu.book(sums.SAVED_BYTES, until - before)
+        writers = [Writer(*of_all[rank][1:]) for rank in sharers]
+        share = shares_of(of_all[sharers.start][0], writers)[sharers.index(gpu.rank)]
+        self._own = Writer(counted, self._own.booked + share)
+        storage.count_bytes("write", answer["start"], answer["end"], share)
+        gpu.book(sums.SAVED_BYTES, share)
         gpu.book(sums.SAVES, gpu.rank == 0)
+
+    async def _usage_of(self, saved: Saved, answer: Answer) -> Usage:
+        """Since the save began, without what an earlier save's count has taken."""
+        process = self._process
+        after = await process.usage_until(answer["end"])
+        before = max(self._before.pop(saved.number), self._last_count, key=lambda usage: usage.moment)
+        self._last_count, process.saving_until = after, math.inf if self._before else after.moment
+        if "loader" not in process.functions:
+            return after.since(before)
+        # The loader's meter has counted every process meanwhile. Only the one that saved moves to the save.
+        process.book_usage(self._gpu.storage_for(), Usage(cpu_time=-answer["running"]))
+        return after.since(before)._replace(cpu_time=answer["running"])
 
     async def drain(self, source: Saved, reader: Storage, writer: Storage) -> None:
         """iobench copies the files as they are."""

@@ -1,7 +1,8 @@
-"""The bytes that the user's code read from a folder, from the kernel's two counts."""
+"""The bytes that the user's code moved, from the kernel's counts."""
 
 import pytest
 
+from iobench.patterns.checkpoint.files.of_code import Writer, shares_of
 from iobench.patterns.code.meter import bytes_of_files
 
 
@@ -16,3 +17,13 @@ from iobench.patterns.code.meter import bytes_of_files
 )
 def test_it_counts_what_the_data_took(by_calls, fetched, expected):
     assert bytes_of_files(by_calls, fetched) == expected
+
+
+def test_a_count_that_reached_into_the_next_save_is_made_up_for():
+    """Two ranks write 200 and 600 bytes, twice. The first rank's first count has both of its saves."""
+    assert shares_of(800, [Writer(400, 0), Writer(600, 0)]) == [320, 480]
+    assert shares_of(800, [Writer(400, 320), Writer(1200, 480)]) == [80, 720]
+
+
+def test_writes_that_no_counter_saw_are_shared_evenly():
+    assert shares_of(900, [Writer()] * 3) == [300] * 3
