@@ -5,10 +5,8 @@ from iobench.analysis.run import Run
 from iobench.base.units import counted, format_share, format_size, format_time
 from iobench.results.document import Cell, ReportSection, Table
 
-_THE_BEST = "With no `code` or `library`, these figures are the best that this storage allows for these settings."
-_THE_BEST_READS = (
-    "With no loader or `library` named, the reads are the best that this storage allows for these settings."
-)
+_THE_BEST = "With no code or library named, these figures are the best that this storage allows for these settings."
+_THE_BEST_READS = "With no loader or library named, the reads are the best that this storage allows for these settings."
 
 
 def grade(run: Run, library: object) -> list[str]:

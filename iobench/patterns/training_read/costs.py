@@ -61,10 +61,13 @@ class Costs(NamedTuple):
     def assumption(self) -> str:
         reader = [f"{format_time(self.sample_time)} a sample"]
         reader += [f"{format_time(self.shard_time)} a shard"] if self.shard_time else []
-        fetching = f", and fetches at no more than {format_rate(self.fetch_rate)}" if self.fetch_rate < math.inf else ""
+        copies = f"copies at {format_rate(self.copy_rate)}"
+        rates = f"and {copies}"
+        if self.fetch_rate < math.inf:
+            rates = f"{copies}, and fetches at no more than {format_rate(self.fetch_rate)}"
         return (
             "The library's CPU time is a wait, as if each reader had a core to itself (`library.cpu_scale`). A reader "
-            f"takes {' and '.join(reader)}, copies at {format_rate(self.copy_rate)}{fetching}. The readers take "
+            f"takes {' and '.join(reader)}, {rates}. The readers take "
             f"{format_time(self.start_time)} to start, and a GPU waits {format_time(self.batch_time)} to take each "
             "batch (`library.batch_time`)."
         )

@@ -27,6 +27,8 @@ def test_commands_run_as_written(commands, tmp_path):
     run_lines(commands, tmp_path)
 
 
+# Five tasks in a row take over three minutes on an idle machine with a slow disk.
+@pytest.mark.timeout(600)
 @pytest.mark.long
 def test_the_readmes_tasks_work_one_after_another(tmp_path):
     answers = ["Bandwidth", "Your code", "of the time", "Best choice", "Providers"]

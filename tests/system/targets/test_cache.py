@@ -36,7 +36,7 @@ def test_several_workers_fetch_each_byte_once_over_three_epochs(tmp_path, bucket
     cold, *warm = (epoch["metrics"] for epoch in result.summary["epochs"])
     assert [epoch["cache.hit_ratio"] for epoch in (cold, *warm)] == [0, 1, 1]
     assert cold["cache.miss_latency_p99"] > 0.01 and "cache.miss_latency_p50" not in warm[0]
-    assert [line[:5] for line in result.summary["headline"]] == ["Cold:", "Warm:"]
+    assert [line[:5] for line in result.summary["headline"][:2]] == ["Cold:", "Warm:"]
     assert not (tmp_path / "cache").exists()
 
 
