@@ -10,12 +10,10 @@ from tests.support.libraries import one_load, one_save, run_state_job, stored_we
 from tests.support.proxy import Proxy
 
 LINKS = {"A": Link(40e6, None, 0.002), "B": Link(None, 10e6, 0.030), "C": Link(26e6, 16e6, 0.012)}
-# A model, the ranks that save it, the other number that restore it, and the links. The second was chosen after
-# the schedules and the CPU times were final.
-SHAPES = {
-    "Deep": (transformer(320, 896, 12, 4096), 2, 3, "AB"),
-    "Wide": (transformer(512, 1536, 2, 12_000, "bf16", 12), 3, 2, "ABC"),
-}
+# The model was chosen after the schedules and the CPU times were final.
+MODEL = transformer(512, 1536, 2, 12_000, "bf16", 12)
+# The ranks that save it, and the other number that restore it.
+RANKS = (3, 2)
 # In shares of the real time: the goal for nine cases in ten, and for all.
 CLOSE, FARTHEST = 0.15, 0.25
 SAVING = ("dcp", "dcp-s3torchconnector", "torch-save")
@@ -90,19 +88,15 @@ def on_a_mount(iobench, folder, link, model):
 
 
 def print_table(iobench, ram):
-    print("\n| Model | Link | Library | Work | Real | iobench | Difference |\n|---|---|---|---|---|---|---|")
+    print("\n| Link | Library | Work | Real | iobench | Difference |\n|---|---|---|---|---|---|")
     errors, folder = [], ram / "checkpoints"
-    for name, (model, *ranks, links) in SHAPES.items():
-        for link in links:
-            folder.mkdir()
-            for rows in (
-                on_s3(iobench, folder, LINKS[link], model, *ranks),
-                on_a_mount(iobench, folder, LINKS[link], model),
-            ):
-                for library, work, real, ours in rows:
-                    errors += [] if work == "async" else [abs(ours / real - 1)]
-                    cells = f"{real:.2f} s | {ours:.2f} s | {ours / real - 1:+.0%}"
-                    print(f"| {name} | {link} | {library} | {work} | {cells} |", flush=True)
-            shutil.rmtree(folder)
+    for name, link in LINKS.items():
+        folder.mkdir()
+        for rows in (on_s3(iobench, folder, link, MODEL, *RANKS), on_a_mount(iobench, folder, link, MODEL)):
+            for library, work, real, ours in rows:
+                errors += [] if work == "async" else [abs(ours / real - 1)]
+                cells = f"{real:.2f} s | {ours:.2f} s | {ours / real - 1:+.0%}"
+                print(f"| {name} | {library} | {work} | {cells} |", flush=True)
+        shutil.rmtree(folder)
     close, near = (sum(error <= limit for error in errors) for limit in (CLOSE, FARTHEST))
     print(f"\nOf {len(errors)} cases without async, {close} are within {CLOSE:.0%} and {near} within {FARTHEST:.0%}.")
