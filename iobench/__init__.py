@@ -4,6 +4,8 @@ The names exported here are the supported API. Every submodule is internal, and 
 """
 
 import os
+import sys
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -75,11 +77,18 @@ _IS_PROFILED = "IOBENCH_PROFILE" in os.environ
 
 
 def step() -> None:
-    """Call once in each training step, so that `iobench profile` can report step times and stalls."""
+    """Marks the end of a training step, where `iobench profile` does not find the steps by itself."""
     if _IS_PROFILED:
-        from iobench.profiler.stepping import note_step
+        _hook().steps.end_step()
 
-        note_step()
+
+@cache
+def _hook() -> Any:
+    """An interpreter that ignores PYTHONPATH has not loaded it."""
+    if not (hook := sys.modules.get("iobench_hook")):
+        hook = import_module("iobench.profiler.hook.iobench_hook")
+        hook.install()
+    return hook
 
 
 def __getattr__(name: str) -> Any:

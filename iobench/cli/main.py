@@ -24,7 +24,7 @@ _TASKS = {
         "clean": ("clean", "Remove what iobench left in a target, and nothing else."),
     },
     "Predict my job": {
-        "profile": ("profile", "Record a real job's I/O, and write a pattern that replays it."),
+        "profile": ("profile", "Find out whether a real job waits for its storage, and replay it."),
         "convert": ("convert", "Write a DLIO workload, or a recipe of fio or warp, as a pattern."),
         "sweep": ("sweep", "Run a pattern over a grid, or find the most GPUs it feeds."),
     },

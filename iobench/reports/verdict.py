@@ -19,11 +19,18 @@ def badge(word: str) -> Badge:
     return Badge(word, _TONES.get(word, "plain"))
 
 
+def is_inconclusive_profile(summary: Summary) -> bool:
+    """Without its steps and their waits, a profile cannot clear a job."""
+    return summary.kind == "profile" and "gpu.utilization" not in summary.metrics
+
+
 def verdict_of(summary: Summary) -> Badge:
     if summary.is_running:
         return Badge("Still running", "doubt")
     if not summary.is_complete:
         return Badge("Did not finish", "bad")
+    if is_inconclusive_profile(summary):
+        return Badge("Inconclusive", "doubt")
     words: set[str] = {check.verdict for check in summary.checks}
     if isinstance(summary, ContractSummary) and summary.skipped and words <= {"pass"}:
         return Badge("Pass, in part", "doubt")

@@ -22,6 +22,7 @@ class ProcessFigures(Record):
     killed: bool
     read: TransferFigures | None
     write: TransferFigures | None
+    host: str | None = absent_if_none()
 
 
 class SizeCounts(Record):
@@ -51,12 +52,16 @@ class StepFigures(Record):
     rank: int
     steps: int
     seconds: float
-    time_p50: float
-    time_p99: float
+    time_p50: float | None
+    time_p99: float | None
+    """Null, and `steps` is 0, where a running job was sampled."""
     data_stall: float
     """The seconds that were seen. That is all of them only where the metrics have `gpu.data_stall`."""
     checkpoint_stall: float
     """The same for `gpu.checkpoint_stall`."""
+    peer_wait: float | None = absent_if_none()
+    """The seconds in which it waited for other ranks' data."""
+    host: str | None = absent_if_none()
 
 
 class BurstFigures(Record):

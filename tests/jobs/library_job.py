@@ -8,7 +8,6 @@ import sys
 import tempfile
 import time
 
-import iobench
 from tests.jobs.real_loaders import Source, loader_of
 
 
@@ -18,7 +17,6 @@ def train(loader, step_time):
         start = time.monotonic()
         time.sleep(step_time)
         steps.append((start, time.monotonic()))
-        iobench.step()
     computing = sum(end - start for start, end in steps)
     return {"steps": len(steps), "utilization": computing / (steps[-1][1] - steps[0][0])}
 

@@ -34,6 +34,16 @@ def like_mountpoint(folder, *allowed, subtype=""):
     return _mounted([*program, folder / "bucket", folder / "mount", subtype, *allowed], folder / "mount")
 
 
+@contextlib.contextmanager
+def slow_mount(folder, delay, rate=0):
+    """Yields a read-only view of `folder`/files, and a function that gives the bytes which its server has sent."""
+    need(find_library("fuse") or find_library("fuse3"), "libfuse")
+    program = [sys.executable, os.path.join(os.path.dirname(__file__), "slow_mount.py")]
+    with _mounted([*program, folder / "files", folder / "mount", folder / "sent", delay, rate], folder / "mount") as at:
+        yield at, lambda: int.from_bytes((folder / "sent").read_bytes())
+    at.rmdir()
+
+
 def s3fs_fuse(folder, bucket):
     need_programs("s3fs")
     options = f"url={bucket.server.url},use_path_request_style,dbglevel=crit"

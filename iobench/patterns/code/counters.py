@@ -1,7 +1,6 @@
 """What the kernel counts of the code's processes. One thread on each host looks, and never stands in their way."""
 
 import contextlib
-import os
 import threading
 import time
 from collections import defaultdict
@@ -14,6 +13,7 @@ import numpy as np
 import psutil
 
 from iobench.base.log import log
+from iobench.base.processes import GONE, children_by_parent, socket_inodes, text_of, waits_for_a_file
 from iobench.base.socket_counters import Counts, Endings, Reading, open_sockets
 from iobench.base.units import KIB
 from iobench.engine.shared_bytes import SharedBytes
@@ -23,10 +23,6 @@ from iobench.results.measured.timeline import Floats
 _QUICKEST, _SHARE_OF_A_CORE = 0.05, 0.02
 # Fewer bytes are a process's own housekeeping.
 LEAST_DATA = 64 * KIB
-# A thread that waits for FUSE sleeps there, while one that waits for any other file system cannot be interrupted.
-_IN_FUSE, _UNINTERRUPTIBLE = "request_wait_answer", "D"
-# A process may end at any moment, and a sandbox's kernel may lack a counter.
-_GONE = (OSError, psutil.Error, IndexError, AttributeError, RuntimeError, ValueError)
 # The lock on shared memory keeps only other processes out.
 _among_threads = threading.Lock()
 
@@ -93,25 +89,16 @@ class _Look(NamedTuple):
 
     @classmethod
     def at(cls, pid: int) -> Self:
-        process, queued, in_files, sockets = psutil.Process(pid), {}, 0, []
+        process, queued, in_files = psutil.Process(pid), {}, 0
         moved, cpu = process.io_counters(), process.cpu_times()
         for thread in Path(f"/proc/{pid}/task").iterdir():
-            with contextlib.suppress(*_GONE):
-                state = _text(f"{thread}/stat").rpartition(")")[2].split()[0]
-                in_files += state == _UNINTERRUPTIBLE or _text(f"{thread}/wchan") == _IN_FUSE
-                queued[thread.name] = int(_text(f"{thread}/schedstat").split()[1]) / 1e9
-        for descriptor in os.listdir(f"/proc/{pid}/fd"):
-            with contextlib.suppress(OSError):
-                kind, _, inode = os.readlink(f"/proc/{pid}/fd/{descriptor}").partition(":[")
-                sockets += [int(inode[:-1])] if kind == "socket" else []
+            with contextlib.suppress(*GONE):
+                in_files += waits_for_a_file(str(thread))
+                queued[thread.name] = int(text_of(f"{thread}/schedstat").split()[1]) / 1e9
+        sockets = socket_inodes(pid)
         own = cpu.user + cpu.system
         with_children = own + cpu.children_user + cpu.children_system
         return cls(moved.read_chars, moved.write_chars, moved.read_bytes, with_children, own, queued, in_files, sockets)
-
-
-def _text(path: str) -> str:
-    with open(path, "rb", buffering=0) as file:
-        return file.read(4096).decode(errors="replace")
 
 
 @dataclass
@@ -131,7 +118,7 @@ class _Tree:
         self.last_looks, self.looks, pids = self.looks, {}, [self.keeper]
         for pid in pids:
             pids += children.get(pid, ())
-            with contextlib.suppress(*_GONE):
+            with contextlib.suppress(*GONE):
                 self.looks[pid] = _Look.at(pid)
 
     def _busy_times(self, seconds: float) -> Iterator[tuple[float, float]]:
@@ -168,14 +155,6 @@ class _Tree:
         return self.usage
 
 
-def _children_by_parent() -> dict[int, list[int]]:
-    found = defaultdict(list)
-    for pid in psutil.pids():
-        with contextlib.suppress(*_GONE):
-            found[int(_text(f"/proc/{pid}/stat").rpartition(")")[2].split()[1])].append(pid)
-    return found
-
-
 class Watch:
     def __init__(self, keepers: Sequence[int], ports: Collection[int], board: Board) -> None:
         """`ports` are those of the stores."""
@@ -203,7 +182,7 @@ class Watch:
     def _run(self) -> None:
         while not self._is_over.is_set():
             moment, used = time.monotonic(), time.thread_time()
-            connections, children = self._open_connections(), _children_by_parent()
+            connections, children = self._open_connections(), children_by_parent()
             for tree in self._trees:
                 tree.look(children)
             self._count(connections)

@@ -108,8 +108,10 @@ class Replay(Pattern, HasInputFiles):
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         think_time, recorded_time = run.workload.think_time or 0.0, run.workload.recorded_time or 0.0
-        return [
+        took = (
             f"The replay took {run.shown('elapsed')}, of which {format_time(think_time)} is think time. "
-            f"The job took {format_time(recorded_time)} under the profiler.",
-            *general,
-        ]
+            f"The job took {format_time(recorded_time)} under the profiler."
+        )
+        if run.metrics.get("gpu.utilization"):
+            return [*general, took]
+        return [took, *general, "It has no steps, so it does not show whether the GPUs would wait."]

@@ -2,6 +2,8 @@
 
 Each stream keeps its own clock, which moves by think time and by how long requests really took. A timer
 that fires late leaves that clock behind the real one, so the next pause is shorter by as much.
+
+Where the trace has steps, the think time that was a step's compute is left out, and all GPUs take the step together.
 """
 
 import asyncio
@@ -23,6 +25,7 @@ from iobench.patterns.datasets.shards import split
 from iobench.patterns.pattern import GeneratedData
 from iobench.results.files import trace as traces
 from iobench.results.files.trace import Record, Trace
+from iobench.results.measured.measurement import LATE_ELSEWHERE, LATE_IN_REQUESTS
 
 LARGEST_READ = 64 * MIB
 WRITERS = 1
@@ -62,6 +65,21 @@ class _Progress:
         self._reached = clock
         self._waiters: list[tuple[int, int, asyncio.Future[float]]] = []
         self._tickets = count()
+        self.is_stepping = False
+        # Seconds of its clock, since its last step if it takes any: in requests, in other work, and in a save.
+        self.in_requests = self.elsewhere = self.saving = 0.0
+
+    def spend(self, seconds: float, share_in_requests: float, is_saving: bool) -> None:
+        self.clock += seconds
+        if is_saving:
+            self.saving += seconds
+        else:
+            self.in_requests += seconds * share_in_requests
+            self.elsewhere += seconds * (1 - share_in_requests)
+
+    @property
+    def share_in_requests(self) -> float:
+        return self.in_requests / (self.in_requests + self.elsewhere or 1.0)
 
     def advance(self, records: int) -> None:
         self._done += records
@@ -85,10 +103,11 @@ def _batches(records: Iterator[Record]) -> Iterator[list[Record]]:
     think = 0.0
     for record in records:
         think += record[1]
-        if batch and (record[0] != traces.READ or think >= _SHORTEST_PAUSE or len(batch) == _READS_AT_ONCE):
+        operation = record[0] & traces.OPERATION
+        if batch and (operation != traces.READ or think >= _SHORTEST_PAUSE or len(batch) == _READS_AT_ONCE):
             yield batch
             batch, think = [], 0.0
-        if record[0] in (traces.READ, traces.OPEN_AND_READ):
+        if operation in (traces.READ, traces.OPEN_AND_READ):
             batch.append(record)
         else:
             yield [record]
@@ -105,6 +124,7 @@ class Player:
         self._output = gpu.storage_for("replay", output)
         self._runtime = self._output.target.runtime
         self._streams: dict[int, _Progress] = {}
+        self._steps, self._step = trace.steps if think_scale else trace.steps[:0], 0
 
     async def play(self, start: float) -> None:
         own = np.flatnonzero(self._trace.streams["rank"] == self._rank).tolist()
@@ -116,25 +136,56 @@ class Player:
         async with contextlib.AsyncExitStack() as open_files:
             has_open_files = False
             for batch in _batches(self._trace.records(stream)):
-                operation, _, item, offset, _ = batch[0]
-                progress.clock += sum(record[1] for record in batch) * self._think_scale
+                flagged, _, item, offset, _ = batch[0]
+                operation, is_saving = flagged & traces.OPERATION, bool(flagged & traces.SAVES)
+                progress.spend(self._think(batch), 0.0, is_saving)
                 if progress.clock - now() >= _SHORTEST_PAUSE:
                     await self._runtime.sleep_until(progress.clock)
                 if operation == traces.WAIT:
-                    progress.clock = max(progress.clock, await self._streams[item].reached(offset))
+                    await self._wait(progress, self._streams[item], offset, is_saving)
+                elif operation == traces.STEP:
+                    await self._take_step(progress)
                 elif operation != traces.MARK:
                     if operation == traces.OPEN_AND_READ or (operation == traces.READ and not has_open_files):
                         await open_files.aclose()
                         await open_files.enter_async_context(storage.reading())
                         has_open_files = True
                     began = now()
-                    progress.clock += await self._request(storage, batch) - began
+                    progress.spend(await self._request(storage, batch) - began, 1.0, is_saving)
                 progress.advance(len(batch))
         await self._runtime.sleep_until(progress.clock)
 
+    def _think(self, batch: list[Record]) -> float:
+        left_out = traces.COMPUTES if self._step < len(self._steps) else 0
+        return sum(record[1] for record in batch if not record[0] & left_out) * self._think_scale
+
+    async def _wait(self, progress: _Progress, other: _Progress, records: int, is_saving: bool) -> None:
+        seconds = max(0.0, await other.reached(records) - progress.clock)
+        if other.is_stepping or not other.in_requests + other.elsewhere:
+            # A worker that waits for its next task holds no one up.
+            progress.clock += seconds
+        else:
+            progress.spend(seconds, other.share_in_requests, is_saving)
+
+    async def _take_step(self, progress: _Progress) -> None:
+        if self._step == len(self._steps):
+            return
+        gpu, (seconds, saves) = self._gpu, self._steps[self._step].tolist()
+        if self._step:
+            gpu.book(LATE_IN_REQUESTS, progress.in_requests)
+            gpu.book(LATE_ELSEWHERE, progress.elsewhere)
+        if saves:
+            await gpu.lose_to_a_save(progress.saving, goes_on=False)
+        gpu.batch_arrived(self._step, progress.clock)
+        await gpu.compute_prefetched(seconds * self._think_scale)
+        progress.clock, progress.is_stepping = max(progress.clock, gpu.step_ended), True
+        progress.in_requests = progress.elsewhere = progress.saving = 0.0
+        self._step += 1
+
     async def _request(self, storage: Storage, batch: list[Record]) -> float:
         """Returns when the request ended, which is earlier than this task's wake-up."""
-        operation, _, item, _, length = batch[0]
+        flagged, _, item, _, length = batch[0]
+        operation = flagged & traces.OPERATION
         if operation in (traces.WRITE, traces.DELETE):
             key = f"gpu-{self._gpu.rank:06d}/{item:09d}"
             output = self._output

@@ -87,8 +87,9 @@ def _written(spool: Spool, spells: dict[int, list[_Spell]]) -> list[_Written]:
     for moment, old, new in sorted(_rows(spool, events.RENAME, "start", "file", "offset")):
         renames[old].append((moment, new))
     first_steps: dict[int, float] = {}
-    for thread, moment in _rows(spool, events.STEP, "thread", "start"):
-        first_steps.setdefault(thread, moment)
+    for kind in (events.STEP, events.OPTIMIZER_STEP):
+        for thread, moment in _rows(spool, kind, "thread", "start"):
+            first_steps.setdefault(thread, moment)
     found, columns = [], ("process", "thread", "start", "offset", "file", "folder", "length")
     for process, thread, end, microseconds_open, name, folder, size in _rows(spool, events.STORED, *columns):
         if not (own := spells.get(process)):

@@ -52,7 +52,8 @@ class Sampler:
         try:
             endings = Endings()
             with endings.socket:
-                self._last = {found.cookie: found.counts for found in open_sockets()}
+                # A job that is already running has its listeners among the first sockets.
+                self._last = {found.cookie: found.counts for found in open_sockets() if not found.is_listening}
                 self._is_ready.set()
                 self._watch(endings)
             if endings.has_overflowed:

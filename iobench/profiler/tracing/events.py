@@ -21,10 +21,18 @@ STORED, RENAME = 8, 9
 # WAITED is a stepping thread's wait on a lock, and WAKES comes from the thread that ends such a wait.
 # Its `offset` is the thread that had woken that one meanwhile, or else the same.
 SEND, RECEIVE, SPAWN, REAP, EXIT, STEP, WAITED, WAKES = range(10, 18)
-# A stepping thread enters PyTorch's DataLoader, and comes back from it.
-ENTERS_LOADER, LEAVES_LOADER = 18, 19
+# A thread enters PyTorch's DataLoader, or a save, and comes back from it. A loader has its dataset in `offset`.
+ENTERS_LOADER, LEAVES_LOADER, ENTERS_SAVE, LEAVES_SAVE = range(18, 22)
+# Seconds of an earlier stretch in a loader, or in a save, during which the GPU still had work.
+HIDDEN_IN_LOADER, HIDDEN_IN_SAVE = 22, 23
+OPTIMIZER_STEP = 24
 
+# The flags of a request.
 FIRST_AFTER_OPEN, SEQUENTIAL, ON_S3 = 1, 2, 4
+# Those of a stretch in a loader: it asks for a batch, and does not start an epoch; it ended without an exception.
+FOR_A_BATCH, RETURNED = 1, 2
+# That of WAITED: the thread waited for another to end.
+FOR_AN_END = 1
 
 EVENT = np.dtype(
     [

@@ -1,4 +1,4 @@
-"""Follows a job through strace's lines, and hands on its events."""
+"""Follows a job through strace's lines, or through the hook's notes alone, and hands on its events."""
 
 import contextlib
 import posixpath
@@ -63,6 +63,29 @@ class Follower:
         )
         if call.name in _SPAWNS or not can_wait:
             self._release(can_wait)
+
+    def feed_note(self, line: str) -> None:
+        """Without strace, a note says itself who sent it, and when."""
+        try:
+            moment, parent, pid, tid, text = line.split(" ", 4)
+            call = Call(int(tid), "access", float(moment), 0.0, f'{NOTE}{text}"', -1, "")
+            process = self.process(int(pid), int(parent))
+        except ValueError:
+            self.seen.unreadable += 1
+            return
+        if call.thread not in self._threads:
+            self._adopt(call.thread, process, is_thread=True)
+        self._take(call)
+
+    def process(self, pid: int, parent: int) -> Process:
+        """The process with this id, which no traced call need have shown."""
+        if pid not in self._threads:
+            self._adopt(pid, self._threads[parent].process if parent in self._threads else None)
+        return self._threads[pid].process
+
+    def is_training(self, pid: int) -> bool:
+        thread = self._threads.get(pid)
+        return thread is not None and thread.process.is_training
 
     def finish(self) -> Sightings:
         self._release(can_wait=False)
@@ -138,7 +161,7 @@ class Follower:
             process.folder, process.program = parent.folder, parent.program
             process.variables, process.files = dict(parent.variables), dict(parent.files)
         self.seen.processes[process.number] = process
-        self._threads[tid] = Thread(number, process)
+        self._threads[tid] = Thread(number, tid, process)
 
     def _spawn(self, thread: Thread, call: Call) -> None:
         if call.value > 0:

@@ -37,20 +37,38 @@ class Process:
     # Where the latest reads of a few S3 objects ended.
     object_ends: dict[int, int] = field(default_factory=dict)
     killed: bool = False
+    # True once it has started a DataLoader or taken a step.
+    is_training: bool = False
+    # True if a stepping thread took something from another thread, in a way whose waits are seen.
+    takes_from_threads: bool = False
+    # True if the hook measures how much of its waits a GPU's queued work hides.
+    has_measured_gpu: bool = False
     # Ways of getting data whose waits no traced call shows.
     mapped_bytes: int = 0
     has_asynchronous_io: bool = False
     has_native_threads: bool = False
     has_library: bool = False
 
+    def variable(self, name: str) -> int | None:
+        """A process may learn its rank after it has started its workers."""
+        if name in self.variables or not self.parent:
+            return self.variables.get(name)
+        is_of_its_parents_rank = self.variables.get("LOCAL_RANK") in (None, self.parent.variables.get("LOCAL_RANK"))
+        return self.parent.variable(name) if is_of_its_parents_rank else None
+
     @property
-    def rank(self) -> int | None:
-        return self.variables.get("RANK", self.variables.get("LOCAL_RANK"))
+    def lineage(self) -> "list[Process]":
+        """Itself, its parent, and so on."""
+        found = [self]
+        while parent := found[-1].parent:
+            found.append(parent)
+        return found
 
 
 @dataclass(slots=True)
 class Thread:
     number: int
+    id: int
     process: Process
     stops: int = 0
     # Seconds in poll and the like since its last request. A read from a pipe shows what it waited for.
@@ -122,9 +140,13 @@ class Sightings:
     followed: set[int] = field(default_factory=set)
     # The peers whose connections the job accepted.
     accepted: set[tuple[str, int]] = field(default_factory=set)
-    # The libraries that made a dataset or opened a file, the latest last, and the first DataLoader.
+    # The libraries that made a dataset or opened a file, the latest last, and the first value of each setting.
     libraries: list[str] = field(default_factory=list)
-    loader: LoaderSettings | None = None
+    settings: dict[str, int] = field(default_factory=dict)
+    # By process and dataset.
+    loaders: dict[tuple[int, int], LoaderSettings] = field(default_factory=dict)
+    # By thread: the kernel's id, where it took a step or used a DataLoader.
+    thread_ids: dict[int, int] = field(default_factory=dict)
     retries: Counter[str] = field(default_factory=Counter)
     errors: int = 0
     unreadable: int = 0

@@ -1,4 +1,4 @@
-"""Runs the job under strace, as this process's own child, and passes signals on to it."""
+"""Runs the job as this process's own child, under strace where that works, and passes signals on to it."""
 
 import contextlib
 import os
@@ -7,22 +7,32 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from iobench.base.errors import InputError
 from iobench.profiler.tracing import starter
 from iobench.profiler.tracing.intake import Intake
 from iobench.profiler.tracing.tracer import strace_command
 
-_HOOK_FOLDER = Path(__file__).with_name("hook")
+_HOOK_FOLDER = Path(__file__).parents[1] / "hook"
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
 # How long processes that outlive the command are still followed.
 _LINGER = 2.0
 # A batch system signals a job's processes one by one.
 _SIGNAL_SPREAD = 0.05
+
+
+class Job(NamedTuple):
+    command: Sequence[str]
+    # As MODULE:FUNCTION.
+    step_function: str | None = None
+    output_to_error: bool = False
+    wants_trace: bool = True
 
 
 @dataclass
@@ -47,10 +57,12 @@ def standard_streams() -> list[str]:
     return [os.path.realpath(f"/proc/self/fd/{descriptor}") for descriptor in (1, 2)]
 
 
-def _environment() -> dict[bytes, bytes]:
-    variables = starter.first_environment()
+def _environment(job: Job, notes: str | None) -> dict[bytes, bytes]:
+    own = {"IOBENCH_PROFILE": "1", "IOBENCH_PROFILE_STEP": job.step_function, "IOBENCH_PROFILE_NOTES": notes}
+    variables = {name: value for name, value in starter.first_environment().items() if os.fsdecode(name) not in own}
     search_path = filter(None, (os.fsencode(_HOOK_FOLDER), variables.get(b"PYTHONPATH")))
-    return variables | {b"PYTHONPATH": b":".join(search_path), b"IOBENCH_PROFILE": b"1"}
+    variables[b"PYTHONPATH"] = b":".join(search_path)
+    return variables | {os.fsencode(name): os.fsencode(value) for name, value in own.items() if value}
 
 
 def _own_counters() -> dict[str, int]:
@@ -113,34 +125,56 @@ def _passing_signals(ending: Ending, jobs: list[int]) -> Iterator[None]:
         witness.stop()
 
 
-def _start(command: Sequence[str], pipe: int, output_to_error: bool) -> int:
+def _start(job: Job, pipe: int, notes: str | None) -> int:
+    """`notes` names the pipe, where the hook writes to it in place of strace."""
     standard_error = os.dup(2)
     for descriptor in (pipe, standard_error):
         os.set_inheritable(descriptor, True)
-    words = strace_command(f"/proc/self/fd/{pipe}")
-    words += [sys.executable, "-I", "-S", starter.__file__, str(standard_error), str(pipe), *command]
-    actions: list[tuple[int | str, ...]] = [(os.POSIX_SPAWN_DUP2, 2, 1)] if output_to_error else []
+    words = [] if notes else strace_command(f"/proc/self/fd/{pipe}")
+    words += [sys.executable, "-I", "-S", starter.__file__, str(standard_error), str(pipe), *job.command]
+    actions: list[tuple[int | str, ...]] = [(os.POSIX_SPAWN_DUP2, 2, 1)] if job.output_to_error else []
     actions.append((os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0))
     try:
-        return os.posix_spawn(words[0], words, _environment(), file_actions=actions)
+        return os.posix_spawn(words[0], words, _environment(job, notes), file_actions=actions)
     finally:
-        os.close(pipe)
+        os.set_inheritable(pipe, False)
         os.close(standard_error)
 
 
-def run_traced(command: Sequence[str], feed: Callable[[str], None], output_to_error: bool) -> Ending:
-    """Run the job to its end. `feed` gets each of strace's lines, in another thread."""
-    reader, writer = os.pipe()
-    ending, intake = Ending(), Intake(reader, feed)
-    jobs: list[int] = []
-    with _passing_signals(ending, jobs):
-        jobs.append(job := _start(command, writer, output_to_error))
-        os.waitid(os.P_PID, job, os.WEXITED | os.WNOWAIT)
-        jobs.clear()
+@contextlib.contextmanager
+def _pipe(is_traced: bool) -> Iterator[tuple[int, int, str | None]]:
+    """Its two ends, and its name if it has one."""
+    if is_traced:
+        yield *os.pipe(), None
+        return
+    with tempfile.TemporaryDirectory(prefix="iobench-") as folder:
+        os.mkfifo(name := os.path.join(folder, "notes"), 0o600)
+        reader = os.open(name, os.O_RDONLY | os.O_NONBLOCK)
+        writer = os.open(name, os.O_WRONLY)
+        os.set_blocking(reader, True)
+        yield reader, writer, name
+
+
+def run_job(
+    job: Job,
+    is_traced: bool,
+    feed: Callable[[str], None],
+    watching: Callable[[int], contextlib.AbstractContextManager[None]],
+) -> Ending:
+    """Run the job to its end. `feed` gets each of strace's lines, or of the hook's, in another thread."""
+    ending, jobs = Ending(), list[int]()
+    with _pipe(is_traced) as (reader, writer, notes), _passing_signals(ending, jobs):
+        intake = Intake(reader, feed)
+        with contextlib.ExitStack() as while_it_runs:
+            while_it_runs.callback(os.close, writer)
+            jobs.append(pid := _start(job, writer, notes))
+            while_it_runs.enter_context(watching(pid))
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+            jobs.clear()
         ending.outlived = not intake.finish(_LINGER)
         # Collecting a child adds its counters to this process's own.
         before = _own_counters()
-        code = os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         ending.counters = {name: value - before[name] for name, value in _own_counters().items()}
     ending.exit_code, ending.problem = code if code >= 0 else 128 - code, intake.problem
     return ending

@@ -1,8 +1,4 @@
-"""Reads what the job's Python processes say about themselves: ranks, libraries, steps, waits and S3 requests.
-
-A note is a look-up of a path that cannot exist. It needs no descriptor, cannot block, and reaches the
-profiler through strace in order with the job's other calls.
-"""
+"""Reads what the hook says about the job's Python processes: ranks, libraries, steps, waits and S3 requests."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +6,7 @@ from urllib.parse import unquote
 
 from iobench.profiler.tracing import events
 from iobench.profiler.tracing.file_calls import FileCalls, hashes
-from iobench.profiler.tracing.job_state import LoaderSettings, Thread
+from iobench.profiler.tracing.job_state import LoaderSettings, Sightings, Thread
 from iobench.profiler.tracing.paths import DATA
 from iobench.profiler.tracing.strace_lines import Call
 
@@ -18,30 +14,65 @@ NOTE = '"/dev/null/iobench/'
 # It loads no dataset itself, but decides what WebDataset sends.
 S3FS = "s3fs"
 _OBJECTS_REMEMBERED = 256
-_MOMENTS = {"step": events.STEP, "enters": events.ENTERS_LOADER, "leaves": events.LEAVES_LOADER}
+_STEPS = {"step": events.STEP, "optimizer": events.OPTIMIZER_STEP}
+_WAITS = {"waited": 0, "joined": events.FOR_AN_END}
+_HIDDEN = {"loader": events.HIDDEN_IN_LOADER, "save": events.HIDDEN_IN_SAVE}
+_TRAITS = {
+    "native": "has_native_threads",
+    "takes": "takes_from_threads",
+    "gpu": "has_measured_gpu",
+}
+_VARIABLES = ("RANK", "LOCAL_RANK", "MPI_RANK", "WORLD_SIZE")
+_MOST_RANKS = 10**7
+_NAME = re.compile(r"[a-z0-9_-]+")
 
 
 def read_note(thread: Thread, call: Call, files: FileCalls, threads: Mapping[int, Thread]) -> None:
     subject, *words = call.arguments.partition(NOTE)[2].partition('"')[0].split("/")
-    if subject in _MOMENTS:
-        files.event(_MOMENTS[subject], thread, call.start, 0.0)
-    elif subject == "native":
-        thread.process.has_native_threads = True
-    elif subject == "socket":
-        files.seen.followed.add(int(words[0]))
-    elif subject == "loader":
-        files.seen.loader = files.seen.loader or LoaderSettings(int(words[0]), int(words[1]), int(words[2]))
-    elif subject == "library" and re.fullmatch(r"[a-z0-9-]+", words[0]):
-        files.seen.libraries = [*(name for name in files.seen.libraries if name != words[0]), words[0]]
-        thread.process.has_library |= words[0] != S3FS
+    seen, process = files.seen, thread.process
+    if subject in _STEPS:
+        process.is_training, seen.thread_ids[thread.number] = True, thread.id
+        files.event(_STEPS[subject], thread, call.start, 0.0)
+    elif subject in ("enters", "leaves"):
+        _stretch(thread, call, files, subject == "enters", words)
+    elif subject == "hidden":
+        files.event(_HIDDEN[words[0]], thread, call.start, _seconds(words[1], call, seen))
+    elif subject in _WAITS:
+        seconds = _seconds(words[0], call, seen)
+        files.event(events.WAITED, thread, call.start - seconds, seconds, flags=_WAITS[subject])
     elif subject == "wakes":
         files.event(events.WAKES, thread, call.start, 0.0, offset=threads.get(int(words[0]), thread).number)
-    elif subject == "waited" and 0 <= (seconds := int(words[0]) / 1e6) <= call.start - files.seen.first:
-        files.event(events.WAITED, thread, call.start - seconds, seconds)
-    elif subject in ("RANK", "LOCAL_RANK") and 0 <= int(words[0]) < 10**7:
-        thread.process.variables[subject] = int(words[0])
+    elif subject in _TRAITS:
+        setattr(process, _TRAITS[subject], True)
+    elif subject == "socket":
+        seen.followed.add(int(words[0]))
+    elif subject == "loader":
+        seen.loaders[process.number, int(words[0])] = LoaderSettings(int(words[1]), int(words[2]), int(words[3]))
+    elif subject == "library" and _NAME.fullmatch(words[0]):
+        seen.libraries = [*(name for name in seen.libraries if name != words[0]), words[0]]
+        process.has_library |= words[0] != S3FS
+    elif subject == "setting" and _NAME.fullmatch(words[0]):
+        seen.settings.setdefault(words[0], int(words[1]))
+    elif subject in _VARIABLES and 0 <= int(words[0]) < _MOST_RANKS:
+        process.variables[subject] = int(words[0])
     elif subject == "s3":
         _s3_request(thread, words, files)
+
+
+def _seconds(microseconds: str, call: Call, seen: Sightings) -> float:
+    if not 0 <= (seconds := int(microseconds) / 1e6) <= call.start - seen.first:
+        raise ValueError(microseconds)
+    return seconds
+
+
+def _stretch(thread: Thread, call: Call, files: FileCalls, enters: bool, words: list[str]) -> None:
+    if words[0] == "save":
+        files.event(events.ENTERS_SAVE if enters else events.LEAVES_SAVE, thread, call.start, 0.0)
+        return
+    thread.process.is_training, files.seen.thread_ids[thread.number] = True, thread.id
+    flags = events.FOR_A_BATCH * (words[-2] == "batch") + events.RETURNED * (words[1] == "1")
+    kind = events.ENTERS_LOADER if enters else events.LEAVES_LOADER
+    files.event(kind, thread, call.start, 0.0, offset=int(words[-1]), flags=flags)
 
 
 def _s3_request(thread: Thread, words: list[str], files: FileCalls) -> None:

@@ -1,4 +1,4 @@
-"""Runs under strace, and becomes the job. It is started as a script, with no site packages.
+"""Becomes the job. It is started as a script, with no site packages.
 
 strace and its child share their descriptors at first. This gives the job its standard error back, so
 that strace's own complaints can go nowhere, and closes the profiler's pipe.

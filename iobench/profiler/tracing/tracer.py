@@ -9,13 +9,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from iobench.base.errors import InputError
 from iobench.profiler.tracing.follower import TRACED_CALLS
 from iobench.profiler.tracing.strace_lines import LineParser
 
 _CALIBRATION = "import os\nfile = os.open('/dev/zero', os.O_RDONLY)\nfor _ in range(400): os.pread(file, 1, 0)"
 _PATIENCE = 60
 _FEWEST_SEEKS = 100
+
+
+class NoTracer(Exception):
+    """Why strace cannot be used, and how to mend that."""
 
 
 class Overhead(NamedTuple):
@@ -37,7 +40,7 @@ class Overhead(NamedTuple):
 
 def strace_command(output: str) -> list[str]:
     if not (program := shutil.which("strace")):
-        raise InputError("profiling needs strace, which is not on PATH; install it, as with `apt install strace`")
+        raise NoTracer("strace is not on PATH; install it, as with `apt install strace`")
     return [
         program,
         # Under a seccomp filter, calls fail once the tracer is gone. So it lives in a session of its
@@ -60,17 +63,17 @@ def measure_overhead() -> Overhead:
                 command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE, check=False
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise InputError(f"strace does not run here ({type(error).__name__}); install it again") from None
+            raise NoTracer(f"strace does not run here ({type(error).__name__}); install it again") from None
         lines = output.read_text("latin-1").splitlines() if output.exists() else []
     calls = [call for call in map(LineParser().parse, lines) if call and "/dev/zero>, " in call.arguments]
     complaints = done.stderr.decode(errors="replace").strip()
     if len(calls) < 2 or "seccomp" in complaints:
         cause = complaints.splitlines()[0] if complaints else "it traced nothing"
         if "ptrace" in complaints.lower() or "not permitted" in complaints:
-            raise InputError(
+            raise NoTracer(
                 f"ptrace is refused here ({cause}); give the container the SYS_PTRACE capability, "
                 "set kernel.yama.ptrace_scope to 0 or 1, and run outside any debugger"
             )
-        raise InputError(f"strace cannot trace here ({cause}); use strace 5.15 or later, with seccomp allowed")
+        raise NoTracer(f"strace cannot trace here ({cause}); use strace 5.15 or later, with seccomp allowed")
     per_call = statistics.median(later.start - call.start for call, later in pairwise(calls))
     return Overhead(per_call, min(per_call, statistics.median(call.seconds or 0.0 for call in calls)))

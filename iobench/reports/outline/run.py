@@ -202,7 +202,7 @@ def fill(document: Document, summary: MeasuredSummary) -> None:
     for section in of_the_run:
         # Such a run saves often only to be quick, and a terminal's room is better spent on the job's designs.
         section.on_terminal = bool(summary.workload.loader or not summary.goodput)
-    is_diagnosed = summary.is_complete and summary.analysis == "whole"
+    is_diagnosed = summary.is_complete and summary.analysis == "whole" and not verdict.is_inconclusive_profile(summary)
     # The general sections say little of these, so their own come first.
     leads_with_own = bool(summary.members or summary.workload.is_on_demand)
     document.sections = [

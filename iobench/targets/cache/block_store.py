@@ -14,8 +14,8 @@ import time
 from collections.abc import Iterator
 
 from iobench.base.errors import StorageError
+from iobench.base.page_cache import resident_bytes
 from iobench.targets.folder.os_errors import explained
-from iobench.targets.folder.page_cache import resident_bytes
 
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS blocks (name TEXT PRIMARY KEY, size INTEGER, used REAL, ready INTEGER);

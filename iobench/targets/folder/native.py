@@ -15,6 +15,7 @@ from typing import Any
 
 from iobench.base.errors import StorageError
 from iobench.base.open_files import file_limit
+from iobench.base.page_cache import resident_bytes
 from iobench.base.units import GIB, MIB
 from iobench.engine.io.blocks import Descriptors, OnOpen
 from iobench.engine.io.buffers import ALIGNMENT
@@ -27,7 +28,6 @@ from iobench.targets.folder import mounts
 from iobench.targets.folder.open_files import OpenFiles
 from iobench.targets.folder.os_errors import explained, storage_error
 from iobench.targets.folder.own_caches import own_cache
-from iobench.targets.folder.page_cache import resident_bytes
 from iobench.targets.folder.writes import NO_RENAME, UNFINISHED, RenamingWrites, WritesInPlace, sync_folder
 
 # Mounts of object stores claim more room than this, which means nothing.

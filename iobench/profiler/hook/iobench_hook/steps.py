@@ -1,0 +1,66 @@
+"""Reports the end of a step, and the stretches in which a thread is in a loader or a save."""
+
+from __future__ import annotations
+
+import _thread
+import functools
+import os
+
+from . import device, ranks, waits
+from .notes import harmless, note
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    # Takes a call's arguments, and gives the words that describe it. None leaves the call out.
+    Describer = Callable[..., "tuple[object, ...] | None"]
+
+# Only a thread's outermost stretch counts, since one loader may wrap another.
+_threads_inside: set[int] = set()
+_is_forked_inside = False
+
+
+def end_step(subject: str = "step") -> None:
+    note(subject)
+    with harmless():
+        waits.watch_this_thread()
+        ranks.report_from_torch()
+        device.report()
+
+
+def as_stretch(function: Any, subject: str, describe: Describer) -> Any:
+    """The same function, with a note before and after each call. The second says whether it returned."""
+
+    @functools.wraps(function)
+    def noted(*arguments: Any, **options: Any) -> Any:
+        thread, words = _thread.get_ident(), None
+        if thread not in _threads_inside and not _is_forked_inside:
+            with harmless():
+                words = describe(*arguments, **options)
+        if words is None:
+            return function(*arguments, **options)
+        _threads_inside.add(thread)
+        note("enters", subject, *words)
+        entered, has_returned = device.mark(), 0
+        try:
+            result = function(*arguments, **options)
+            has_returned = 1
+            return result
+        finally:
+            _threads_inside.discard(thread)
+            device.measure(subject, entered)
+            note("leaves", subject, has_returned, *words)
+
+    return noted
+
+
+def _after_fork() -> None:
+    """A DataLoader's workers are forked inside it, and take no steps."""
+    global _is_forked_inside
+    _is_forked_inside = _is_forked_inside or _thread.get_ident() in _threads_inside
+    _threads_inside.clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,100 @@
+"""Each rank's bytes, by how they were seen."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import psutil
+
+from iobench.profiler.host.recording import Recorded
+from iobench.profiler.tracing.file_calls import hashes
+from iobench.profiler.watching.maps import MappedFile
+from iobench.profiler.watching.tree import Span
+from iobench.results.host_profile import Moved, Source
+
+# Maps of more than this share of the RAM lose pages while others arrive, so the cache's growth understates them.
+_FITS_IN_RAM = 0.5
+# A process's number, an operation, and its bytes by the wall clock.
+Move = tuple[int, str, Span]
+
+
+def mapped_inputs(found: Recorded) -> dict[int, MappedFile]:
+    """By the hash of its path."""
+    downloads = set(found.downloads.names.tolist())
+    files = {hashes(path)[0]: file for path, file in found.watch.maps.files.items()}
+    return {name: file for name, file in files.items() if file.is_input and file.pages and name not in downloads}
+
+
+def are_maps_counted_whole(found: Recorded) -> bool:
+    files = mapped_inputs(found).values()
+    fit = sum(file.size for file in files) < _FITS_IN_RAM * psutil.virtual_memory().total
+    return fit and all(file.is_counted for file in files)
+
+
+def _requests(found: Recorded) -> Iterator[Move]:
+    began = found.seen.first
+    for operation, processes in found.activity.by_process.items():
+        for number, one in processes.items():
+            yield number, operation, Span(one.tally.bytes, began + one.first, began + one.last)
+
+
+def _sockets(found: Recorded) -> Iterator[Move]:
+    moves, began = found.network.unattributed, found.seen.first
+    for number in np.unique(moves["by"]).tolist():
+        for operation in ("read", "write"):
+            if len(own := moves[(moves["by"] == number) & (moves[operation] > 0)]):
+                span = Span(int(own[operation].sum()), began + own["start"].min(), began + own["end"].max())
+                yield number, operation, span
+
+
+def _by_pages(found: Recorded) -> Iterator[Move]:
+    """A file's count is shared among its processes as its pages are. What calls read of it is counted already."""
+    survey, numbers = found.survey, found.process_numbers()
+    for name, file in mapped_inputs(found).items():
+        fetched = file.fetched.bytes - int(survey.bytes_read[survey.files == name].sum())
+        span = Span(fetched, file.fetched.first, file.fetched.last) if fetched > file.touched.bytes else file.touched
+        pages = {numbers[pid]: size + 1 for pid, size in file.pages.items() if pid in numbers}
+        for number, size in pages.items():
+            yield number, "read", Span(round(span.bytes * size / sum(pages.values())), span.first, span.last)
+
+
+def _maps(found: Recorded) -> list[Move]:
+    by_pages = list(_by_pages(found))
+    if are_maps_counted_whole(found):
+        return by_pages
+    numbers, watched = found.process_numbers(), found.watch.tree.processes
+    by_faults = [
+        (numbers[pid], "read", watched[pid].fetched_by_faults) for pid in found.watch.maps.mappers & {*numbers}
+    ]
+    return max(by_pages, by_faults, key=lambda moves: sum(span.bytes for *_, span in moves))
+
+
+def _counters(found: Recorded) -> Iterator[Move]:
+    """Some clients use the same calls for their sockets, so what may have been counted there is left out."""
+    numbers, network = found.process_numbers(), found.network
+    for operation, processes in found.watch.tree.moved.items():
+        at_sockets = network.total(operation) + sum(
+            one.tally.bytes for one in found.activity.by_process[operation].values()
+        )
+        in_all = sum(span.bytes for span in processes.values())
+        for pid, span in processes.items() if in_all > at_sockets else ():
+            yield numbers[pid], operation, Span(round(span.bytes * (1 - at_sockets / in_all)), span.first, span.last)
+
+
+def moved_by_rank(found: Recorded) -> defaultdict[int, list[Moved]]:
+    sources: dict[Source, list[Move]] = {
+        "requests": list(_requests(found)),
+        "sockets": list(_sockets(found)),
+        "maps": _maps(found),
+        "counters": list(_counters(found)),
+    }
+    spans: defaultdict[tuple[int, Source, str], Span] = defaultdict(Span)
+    for source, moves in sources.items():
+        for number, operation, span in moves:
+            spans[found.ranks.places[number], source, operation].add(span.bytes, span.first, span.last)
+    by_rank, began = defaultdict(list), found.seen.first
+    for (rank, source, operation), span in spans.items():
+        if span.bytes:
+            first, last = max(0.0, span.first - began), span.last - began
+            by_rank[rank].append(Moved(source=source, operation=operation, bytes=span.bytes, first=first, last=last))
+    return by_rank

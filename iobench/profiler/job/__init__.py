@@ -1,0 +1,1 @@
+"""From the hosts' parts to the job's result and its patterns."""

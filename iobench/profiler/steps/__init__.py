@@ -1,0 +1,1 @@
+"""A job's steps, and what each of them waited for."""

@@ -1,0 +1,157 @@
+"""Counts what the job reads through memory maps. No system call shows that.
+
+A file's count is what came into the page cache while it was mapped, read-ahead included. Where the file was in RAM
+already, it is the pages that the job touched.
+"""
+
+import contextlib
+import ctypes
+import os
+import re
+import stat
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from iobench.base.page_cache import resident_in
+from iobench.base.processes import GONE, descriptors
+from iobench.base.units import KIB
+from iobench.profiler.tracing.paths import DATA, Classifier
+from iobench.profiler.watching.tree import Span, Tree
+
+_MAP = re.compile(r"^\S+ r..[ps] \S+ \S+ [1-9]\d* +(/.*)$", re.MULTILINE)
+_MAP_WITH_PAGES = re.compile(_MAP.pattern + r"\n(?:.*\n)*?Rss: +(\d+)", re.MULTILINE)
+_GPU_DEVICES = ("/dev/nvidia", "/dev/kfd")
+_NO_DATA = re.compile(r" \(deleted\)$|^/SYSV")
+# In seconds. A process without page faults fetches nothing, and is looked at only this often.
+_WITHOUT_FAULTS = 0.5
+# In seconds. A job may map one file anew for each batch, but one that it has deleted must not be held for long.
+_LINGER = 2.0
+# Well below the usual limit of 1,024 descriptors.
+_MOST_HELD = 512
+# It has this number on every architecture.
+_PIDFD_GETFD = 438
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+@dataclass
+class MappedFile:
+    size: int = 0
+    # False for a file that was changed while the job was watched, which is its output or a download.
+    is_input: bool = True
+    # False if the kernel would not say how much of it was in RAM.
+    is_counted: bool = False
+    fetched: Span = field(default_factory=Span)
+    touched: Span = field(default_factory=Span)
+    # By process: the bytes of its pages in that process's maps.
+    pages: dict[int, int] = field(default_factory=dict)
+    last_mapped: float = 0.0
+    descriptor: int | None = None
+    resident: int = 0
+
+    def let_go(self) -> None:
+        if self.descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.close(self.descriptor)
+            self.descriptor = None
+
+
+def _borrowed(pid: int, path: bytes) -> int | None:
+    """A copy of the job's own descriptor, if it still has one."""
+    with contextlib.suppress(*GONE), contextlib.ExitStack() as stack:
+        stack.callback(os.close, handle := os.pidfd_open(pid))
+        for number in (number for number, link in descriptors(pid).items() if os.fsencode(link) == path):
+            if (copy := int(_libc.syscall(_PIDFD_GETFD, handle, number, 0))) >= 0:
+                return copy
+    return None
+
+
+def _is_on_fuse(path: bytes) -> bool:
+    mounts = [one for one in psutil.disk_partitions(all=True) if Path(os.fsdecode(path)).is_relative_to(one.mountpoint)]
+    return bool(mounts) and max(reversed(mounts), key=lambda one: len(one.mountpoint)).fstype.startswith("fuse")
+
+
+class Maps:
+    def __init__(self, tree: Tree, classifier: Classifier) -> None:
+        # By path, with one character for each byte.
+        self.files: dict[str, MappedFile] = {}
+        # The processes that have mapped any data.
+        self.mappers: set[int] = set()
+        self.on_gpu: set[int] = set()
+        self._tree, self._classifier = tree, classifier
+        self._started = self._looked = time.time()
+        # By process: when its maps were last read, and its page faults by then.
+        self._scans: dict[int, tuple[float, int]] = {}
+
+    def look(self) -> None:
+        moment = time.time()
+        for pid in self._tree.living:
+            scanned, faults = self._scans.get(pid, (0.0, 0))
+            if faults != self._tree.processes[pid].faults or moment - scanned > _WITHOUT_FAULTS:
+                with contextlib.suppress(*GONE):
+                    self._scan(pid, moment)
+        for file in [file for file in self.files.values() if file.descriptor is not None]:
+            self._count(file, moment)
+            if moment - file.last_mapped > _LINGER + (moment - self._looked):
+                file.let_go()
+        self._looked = moment
+
+    def close(self) -> None:
+        for file in self.files.values():
+            file.let_go()
+
+    def _is_data(self, path: str) -> bool:
+        return not _NO_DATA.search(path) and self._classifier.kind(path) == DATA
+
+    def _scan(self, pid: int, moment: float) -> None:
+        # What was mapped before iobench came is old, and so is what a forked worker inherits.
+        was_scanned = pid in self._scans
+        is_fresh = was_scanned or psutil.Process(pid).create_time() > self._started - 1
+        self._scans[pid] = (moment, self._tree.processes[pid].faults)
+        paths = set(_MAP.findall(Path(f"/proc/{pid}/maps").read_text("latin-1")))
+        if any(path.startswith(_GPU_DEVICES) for path in paths):
+            self.on_gpu.add(pid)
+        if not any(map(self._is_data, paths)):
+            return
+        pages: dict[str, int] = {}
+        for path, kibibytes in _MAP_WITH_PAGES.findall(Path(f"/proc/{pid}/smaps").read_text("latin-1")):
+            if self._is_data(path):
+                pages[path] = pages.get(path, 0) + int(kibibytes) * KIB
+        for path, size in pages.items():
+            is_new = path not in self.files
+            file = self.files.setdefault(path, MappedFile())
+            if file.is_input and file.descriptor is None and (is_new or file.is_counted):
+                self._hold(file, pid, path.encode("latin-1"), is_fresh)
+            if file.is_input:
+                self.mappers.add(pid)
+                before = file.pages.get(pid, 0 if is_fresh else size)
+                file.touched.add(size - before, self._looked, moment)
+                file.pages[pid], file.last_mapped = size, moment
+
+    def _hold(self, file: MappedFile, pid: int, path: bytes, is_fresh: bool) -> None:
+        """Opening a file may make a FUSE mount drop it from the cache. That harms only a job that has it there."""
+        file.is_counted = False
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            file.size, file.is_input = status.st_size, stat.S_ISREG(status.st_mode) and not self._is_changed(status)
+            if not file.is_input or sum(one.descriptor is not None for one in self.files.values()) >= _MOST_HELD:
+                return
+            file.descriptor = _borrowed(pid, path)
+            if file.descriptor is None and (is_fresh or not _is_on_fuse(path)):
+                file.descriptor = os.open(path, os.O_RDONLY)
+            resident = None if file.descriptor is None else resident_in(file.descriptor)
+            file.is_counted, file.resident = resident is not None, resident or 0
+        if not file.is_counted:
+            file.let_go()
+
+    def _is_changed(self, status: os.stat_result) -> bool:
+        return self._started < status.st_mtime < time.time() + 1
+
+    def _count(self, file: MappedFile, moment: float) -> None:
+        assert file.descriptor is not None
+        with contextlib.suppress(OSError):
+            if (resident := resident_in(file.descriptor)) is not None:
+                file.fetched.add(resident - file.resident, self._looked, moment)
+                file.resident = resident

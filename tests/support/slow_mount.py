@@ -1,0 +1,47 @@
+"""A read-only FUSE mount of a folder that delays each read, and counts the bytes that it sends.
+
+Arguments: FOLDER MOUNT_POINT FILE_FOR_THE_COUNT DELAY BYTES_A_SECOND
+"""
+
+import os
+import sys
+import threading
+import time
+
+import mfusepy
+
+
+class SlowMount(mfusepy.Operations):
+    use_ns = True
+
+    def __init__(self, folder, counter, delay, rate):
+        self._folder, self._delay, self._rate = folder, delay, rate
+        self._counter, self._sent = os.open(counter, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 0
+        self._lock, self._link_free = threading.Lock(), 0.0
+
+    def getattr(self, path, fh=None):
+        status = os.lstat(self._folder + path)
+        return {name: getattr(status, name) for name in ("st_mode", "st_size", "st_nlink", "st_uid", "st_gid")}
+
+    def readdir(self, path, fh):
+        return [".", "..", *os.listdir(self._folder + path)]
+
+    def open(self, path, flags):
+        return os.open(self._folder + path, os.O_RDONLY)
+
+    def read(self, path, size, offset, fh):
+        data = os.pread(fh, size, offset)
+        with self._lock:
+            self._sent += len(data)
+            os.pwrite(self._counter, self._sent.to_bytes(8), 0)
+            done = self._link_free = max(self._link_free, time.monotonic()) + (self._rate and len(data) / self._rate)
+        time.sleep(max(0.0, done + self._delay - time.monotonic()))
+        return data
+
+    def release(self, path, fh):
+        os.close(fh)
+
+
+if __name__ == "__main__":
+    folder, point, counter, delay, rate = sys.argv[1:]
+    mfusepy.FUSE(SlowMount(folder, counter, float(delay), float(rate)), point, foreground=True, ro=True)
