@@ -128,7 +128,9 @@ def running(folder, scale, only):
             if only in name:
                 (ready := folder / "ready").unlink(missing_ok=True)
                 words = command(case, scale, steps=10**5, ready=str(ready), seconds=WATCHED_FOR + 4)
-                with subprocess.Popen(words, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as process:
+                with subprocess.Popen(
+                    words, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+                ) as process:
                     wait_until(ready.exists, "the job's first step")
                     summary, _ = profiled(folder, "--pid", process.pid, "--duration", f"{WATCHED_FOR}s")
                     own = own_figures(process.communicate()[0])

@@ -3,15 +3,16 @@
 import contextlib
 import os
 from collections import defaultdict
+from typing import NamedTuple
 
 import psutil
 
 # A process may end at any moment, and a sandbox's kernel may lack a counter.
 GONE = (OSError, psutil.Error, IndexError, AttributeError, RuntimeError, ValueError)
 # A thread that waits for FUSE sleeps there, while one that waits for any other file system cannot be interrupted.
-_IN_FUSE, _UNINTERRUPTIBLE = "request_wait_answer", "D"
+_IN_FUSE, _UNINTERRUPTIBLE, _RUNNING = "request_wait_answer", "D", "R"
 # Counted from the field after the program's name.
-_STATE, _PARENT, _MAJOR_FAULTS = 0, 1, 9
+_STATE, _PARENT, _MAJOR_FAULTS, _SYSTEM_TIME = 0, 1, 9, 12
 
 
 def text_of(path: str) -> str:
@@ -36,8 +37,25 @@ def major_faults(folder: str) -> int:
     return int(_status(folder)[_MAJOR_FAULTS])
 
 
-def waits_for_a_file(folder: str) -> bool:
-    return _status(folder)[_STATE] == _UNINTERRUPTIBLE or text_of(f"{folder}/wchan") == _IN_FUSE
+class ThreadTimes(NamedTuple):
+    """Its seconds on a core, in the queue for one, and of the first in the kernel."""
+
+    running: float
+    queued: float
+    in_kernel: float
+
+    @classmethod
+    def of(cls, folder: str) -> "ThreadTimes":
+        running, queued, _ = text_of(f"{folder}/schedstat").split()
+        return cls(int(running) / 1e9, int(queued) / 1e9, int(_status(folder)[_SYSTEM_TIME]) / os.sysconf("SC_CLK_TCK"))
+
+
+def waits_for_a_file(folder: str) -> bool | None:
+    """None for a thread that waits for nothing."""
+    state = _status(folder)[_STATE]
+    if state in (_RUNNING, _UNINTERRUPTIBLE):
+        return None if state == _RUNNING else True
+    return text_of(f"{folder}/wchan") == _IN_FUSE
 
 
 def descriptors(pid: int) -> dict[int, str]:

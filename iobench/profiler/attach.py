@@ -59,18 +59,20 @@ def _rank(process: psutil.Process) -> tuple[str | None, ...]:
     return tuple(map(variables.get, _RANKS))
 
 
-def _candidates(root: psutil.Process) -> list[int]:
-    """The processes that may take steps. A rank's own children are its workers."""
-    found = [root.pid]
+def _candidates(root: psutil.Process) -> tuple[list[int], list[int]]:
+    """The processes that may take steps, and one DataLoader worker of each. A rank's other children are helpers."""
+    found, workers = [root.pid], dict[int, int]()
     with contextlib.suppress(*GONE):
         for child in root.children(recursive=True):
             with contextlib.suppress(*GONE):
-                parent = child.parent()
-                is_a_helper = parent and any(_rank(child)) and _rank(child) == _rank(parent)
-                is_under_python = parent and "python" in parent.exe()
-                if child.pid != os.getpid() and child.name() != _WORKER and not (is_a_helper and is_under_python):
+                parent = psutil.Process(child.ppid())
+                is_a_helper = any(_rank(child)) and _rank(child) == _rank(parent) and "python" in parent.exe()
+                if child.name() == _WORKER:
+                    workers.setdefault(parent.pid, child.pid)
+                elif child.pid != os.getpid() and not is_a_helper:
                     found.append(child.pid)
-    return found[:_MOST_SAMPLED]
+    found = found[:_MOST_SAMPLED]
+    return found, [workers[pid] for pid in found if pid in workers]
 
 
 @contextlib.contextmanager
@@ -97,9 +99,9 @@ def _is_running(process: psutil.Process) -> bool:
 
 def watch_running(process: psutil.Process, seconds: float, recording: Recording) -> Attached:
     """It ends early with the job, or on a signal."""
-    ending, candidates = Ending(), _candidates(process)
+    ending, (candidates, workers) = Ending(), _candidates(process)
     with tempfile.TemporaryDirectory() as folder, _until_signalled(ending) as is_over:
-        sampler = StackSampler(candidates, seconds, Path(folder))
+        sampler = StackSampler(candidates + workers * (len(workers) > 1), seconds, Path(folder))
         try:
             recording.sampler.start()
             recording.begin(time.time())

@@ -52,6 +52,8 @@ class RankFacts(Record):
     readers_in_faults: float = 0.0
     readers_on_cpu: float = 0.0
     """These three are shares of its readers' time."""
+    workers_busy: float | None = None
+    """The share of its DataLoader workers' time in which they made batches."""
     fault_time: float = 0.0
 
 

@@ -132,8 +132,11 @@ def save(settings, state, path):
 def train_step(settings, clock, model, batch):
     with clock.compute():
         time.sleep(settings.step_time / settings.accumulate)
-    # The wait for the other ranks is in here.
-    model(batch["x"]).sum().backward()
+    # The wait for the other ranks would else be in the backward pass, where this clock could not leave it out.
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()
+    with clock.compute():
+        model(batch["x"]).sum().backward()
 
 
 def plain(settings, clock, folder):

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from iobench.base.log import log
-from iobench.base.processes import GONE, children_by_parent, socket_inodes, text_of, waits_for_a_file
+from iobench.base.processes import GONE, ThreadTimes, children_by_parent, socket_inodes, waits_for_a_file
 from iobench.base.socket_counters import Counts, Endings, Reading, open_sockets
 from iobench.base.units import KIB
 from iobench.engine.shared_bytes import SharedBytes
@@ -93,8 +93,8 @@ class _Look(NamedTuple):
         moved, cpu = process.io_counters(), process.cpu_times()
         for thread in Path(f"/proc/{pid}/task").iterdir():
             with contextlib.suppress(*GONE):
-                in_files += waits_for_a_file(str(thread))
-                queued[thread.name] = int(text_of(f"{thread}/schedstat").split()[1]) / 1e9
+                in_files += bool(waits_for_a_file(str(thread)))
+                queued[thread.name] = ThreadTimes.of(str(thread)).queued
         sockets = socket_inodes(pid)
         own = cpu.user + cpu.system
         with_children = own + cpu.children_user + cpu.children_system

@@ -10,7 +10,7 @@ from iobench.profiler.steps.marks import MARKS
 from iobench.profiler.steps.sampled import sampled_tables
 from iobench.profiler.steps.unseen import Evidence
 from iobench.profiler.tracing import events
-from iobench.profiler.watching.stacks import LOADER, SAVE
+from iobench.profiler.watching.stacks import FETCH, LOADER, SAVE
 from iobench.results.host_profile import RankFacts, Source, StepTable
 from iobench.results.measured.measurement import joined, length_of
 
@@ -44,6 +44,17 @@ def _in_requests(found: Recorded, place: int) -> float:
     return min(1.0, max(of_each, of_busiest) * with_look_ups)
 
 
+def _workers_busy(found: Recorded, pids: set[int]) -> float | None:
+    times = [
+        (one.fetch_seconds, one.last_fetch - one.first_fetch)
+        for one in found.seen.processes.values()
+        if one.pid in pids
+    ]
+    times += [(one.seconds(FETCH), length_of(one.seen)) for pid, one in found.sampled_workers.items() if pid in pids]
+    busy, whole = map(sum, zip((0.0, 0.0), *times, strict=True))
+    return busy / whole if whole else None
+
+
 def _add_readers(found: Recorded, place: int, facts: RankFacts, trainer: int | None) -> None:
     """`trainer` is the id of the process that takes the steps."""
     pids = _pids(found, place)
@@ -56,6 +67,7 @@ def _add_readers(found: Recorded, place: int, facts: RankFacts, trainer: int | N
     workers = [one for one in workers if one.cpu_time >= _OF_THE_BUSIEST * most]
     lifetimes = sum(one.last_seen - one.first_seen for one in workers)
     facts.readers_on_cpu = min(1.0, sum(one.cpu_time for one in workers) / lifetimes) if lifetimes else 0.0
+    facts.workers_busy = _workers_busy(found, pids)
     facts.is_on_gpu = trainer in found.watch.maps.on_gpu
 
 
@@ -114,8 +126,7 @@ def _sampled_tables(found: Recorded) -> dict[int, StepTable]:
     for number in found.sampled:
         main_thread = (found.seen.processes[number].pid,) * 2
         shares[number] = sum(waits[main_thread].seconds for waits in (blocked.in_faults, blocked.in_calls)) / seconds
-    is_in_lockstep = all(thread.has_collectives for thread in found.sampled.values())
-    return sampled_tables(found.sampled, shares, seconds, is_in_lockstep)
+    return sampled_tables(found.sampled, shares, seconds)
 
 
 def _add_samples(found: Recorded, number: int, facts: RankFacts, table: StepTable) -> None:

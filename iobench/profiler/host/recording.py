@@ -51,6 +51,8 @@ class Recorded:
     ledgers: dict[int, Ledger]
     # By process, where a running job was sampled.
     sampled: Mapping[int, SampledThread]
+    # By process id: a worker of each of those.
+    sampled_workers: Mapping[int, SampledThread] = field(default_factory=dict)
     # By rank: the bytes that it read between its first step and its last.
     read_in_steps: Counter[int] = field(default_factory=Counter)
     # How long the job would take if requests took no time.
@@ -104,7 +106,9 @@ class Recording:
                 self._adopt_what_was_watched(seen)
             if not seen.processes:
                 return None
-            found = self._survey(seen, task, sampled or {})
+            workers = {pid: thread for pid, thread in (sampled or {}).items() if thread.is_a_worker}
+            found = self._survey(seen, task, {pid: one for pid, one in (sampled or {}).items() if pid not in workers})
+            found.sampled_workers = workers
             overhead = found.overhead or Overhead(0.0, 0.0)
             builder = StreamBuilder(self._folder, found.ranks.places, overhead, found.ledgers.keys())
             with contextlib.closing(builder):

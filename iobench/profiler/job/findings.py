@@ -34,6 +34,8 @@ _DEFINITIONS = {
 }
 # A rank is the slow one if the others wait for their own data less than this share of its wait.
 _OTHERS_STALL = 0.5
+# And if their readers need less than this share of its readers' time.
+_CLEARLY_LESS = 0.75
 # Readers that spend this share of their time on one thing are held up by it.
 _MOSTLY, _FLAT_OUT = 0.5, 0.8
 _CONFIRM = "Replay pattern.yaml on other storage to see how much that would change."
@@ -64,6 +66,13 @@ class ProfiledJob(AnalysisHooks, Advises):
             return ""
         return f" A read took {format_time(median(theirs))} there, against {format_time(median(others))} elsewhere."
 
+    def _load_of_the_rest(self, slow: list[int]) -> float:
+        """How long the other ranks' readers take for a step's data, as a share of the slow ones' time. 0 if unknown."""
+        ranks = self._profile.ranks
+        busy = {index: rank.facts.workers_busy or rank.facts.readers_in_requests for index, rank in enumerate(ranks)}
+        theirs = median(busy[index] for index in slow)
+        return median(share for index, share in busy.items() if index not in slow) / theirs if theirs else 0.0
+
     def slow_rank(self, case: Case) -> Finding | None:
         timing = self._profile.timing
         if not timing or case.waiting < NOTABLE:
@@ -72,7 +81,12 @@ class ProfiledJob(AnalysisHooks, Advises):
         slow = [index for index, share in own.items() if share >= _OTHERS_STALL * max(own.values())]
         rest = [share for index, share in own.items() if index not in slow]
         theirs = median(own[index] for index in slow)
-        if not rest or median(rest) >= _OTHERS_STALL * theirs or timing.shares.waiting - median(rest) < NOTABLE:
+        if not rest or median(rest) >= _OTHERS_STALL * theirs:
+            return None
+        # The others' loaders catch up while they wait, so a rank that is only a little slower takes all the stalls.
+        load = self._load_of_the_rest(slow)
+        lost = case.waiting - max(median(rest), 1 - timing.shares.busy / load if load else 0.0)
+        if load > _CLEARLY_LESS or lost < NOTABLE:
             return None
         name, is_waited_for = self._named(slow), timing.shares.peer >= NOTABLE / 2
         return Straggler(
@@ -80,7 +94,7 @@ class ProfiledJob(AnalysisHooks, Advises):
             f"The wait for a rank's own data was {format_share(theirs)} of the time for {name}, and "
             f"{format_share(median(rest))} for the others.{self._latencies(case, slow)}",
             f"Check the link, the mount and the CPUs of {name}, and the servers that hold its data.",
-            case.waiting - median(rest),
+            lost,
             explains=lambda request: request.gpu in slow,
         )
 

@@ -43,6 +43,10 @@ class Process:
     takes_from_threads: bool = False
     # True if the hook measures how much of its waits a GPU's queued work hides.
     has_measured_gpu: bool = False
+    # Of a DataLoader's worker: its time in making batches, from the first one's start to the last one's end.
+    fetch_seconds: float = 0.0
+    first_fetch: float = 0.0
+    last_fetch: float = 0.0
     # Ways of getting data whose waits no traced call shows.
     mapped_bytes: int = 0
     has_asynchronous_io: bool = False

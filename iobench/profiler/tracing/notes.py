@@ -40,6 +40,10 @@ def read_note(thread: Thread, call: Call, files: FileCalls, threads: Mapping[int
     elif subject in _WAITS:
         seconds = _seconds(words[0], call, seen)
         files.event(events.WAITED, thread, call.start - seconds, seconds, flags=_WAITS[subject])
+    elif subject == "fetched":
+        seconds = _seconds(words[0], call, seen)
+        process.first_fetch, process.last_fetch = process.first_fetch or call.start - seconds, call.start
+        process.fetch_seconds += seconds
     elif subject == "wakes":
         files.event(events.WAKES, thread, call.start, 0.0, offset=threads.get(int(words[0]), thread).number)
     elif subject in _TRAITS:

@@ -1,4 +1,7 @@
-"""Samples the time for which threads wait in page faults and, where nothing is traced, in other file I/O."""
+"""Samples the time for which threads wait in page faults and, where nothing is traced, in other file I/O.
+
+The kernel counts exactly how long a thread sleeps. The samples only say what for.
+"""
 
 import contextlib
 import os
@@ -7,8 +10,9 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
-from iobench.base.processes import GONE, major_faults, text_of, waits_for_a_file
+from iobench.base.processes import GONE, ThreadTimes, major_faults, text_of, waits_for_a_file
 from iobench.profiler.watching.maps import Maps
 from iobench.profiler.watching.tree import Tree
 
@@ -47,6 +51,21 @@ class Blocked:
         return self._sums[bisect_right(self._moments, moment)]
 
 
+def _call_of(folder: str) -> str:
+    """Empty where ptrace is not allowed, since the kernel then hides this too."""
+    with contextlib.suppress(OSError):
+        return text_of(f"{folder}/syscall")
+    return ""
+
+
+class _Sample(NamedTuple):
+    moment: float
+    times: ThreadTimes
+    # What the thread last slept for, if that was a file, and whether it still did.
+    cause: Blocked | None
+    is_waiting: bool
+
+
 class BlockedThreads:
     def __init__(self, tree: Tree, maps: Maps, is_untraced_trainer: Callable[[int], bool]) -> None:
         # Both by process and thread.
@@ -56,34 +75,43 @@ class BlockedThreads:
         self.sampled: set[int] = set()
         self._tree, self._maps, self._is_untraced_trainer = tree, maps, is_untraced_trainer
         self._threads: list[tuple[int, int]] = []
+        self._latest: dict[tuple[int, int], _Sample] = {}
         self._faults: dict[int, int] = {}
-        self._started = self._looked = time.time()
+        self._started = time.time()
         self._chosen = 0.0
 
     def interval(self) -> float:
         return _SAMPLING if self._threads else _IDLE
 
     def look(self) -> None:
-        moment = time.time()
-        seconds, self._looked = moment - self._looked, moment
-        grain = _SHARE_OF_AGE * (moment - self._started)
         for thread in self._threads:
             with contextlib.suppress(*GONE):
-                if waits := self._waits_of(*thread):
-                    waits.add(moment, seconds, grain)
-        if moment - self._chosen > _CHOOSING or not self._threads:
-            self._chosen, self._threads = moment, self._choose()
+                self._sample(thread)
+        if time.time() - self._chosen > _CHOOSING or not self._threads:
+            self._chosen, self._threads = time.time(), self._choose()
+            self._latest = {thread: self._latest[thread] for thread in self._threads if thread in self._latest}
 
-    def _waits_of(self, pid: int, tid: int) -> Blocked | None:
-        folder = f"/proc/{pid}/task/{tid}"
-        call = ""
-        with contextlib.suppress(PermissionError):
-            call = text_of(f"{folder}/syscall")
-            self.sampled.add(pid)
+    def _sample(self, thread: tuple[int, int]) -> None:
+        folder, before = "/proc/{}/task/{}".format(*thread), self._latest.get(thread)
+        is_waiting, cause = waits_for_a_file(folder), before.cause if before else None
+        if is_waiting is not None:
+            cause = self._cause(thread, folder, cause) if is_waiting else None
+        now = self._latest[thread] = _Sample(time.time(), ThreadTimes.of(folder), cause, bool(is_waiting))
+        if not (before and cause):
+            return
+        running, queued, in_kernel = (later - earlier for later, earlier in zip(now.times, before.times, strict=True))
+        asleep = max(0.0, now.moment - before.moment - running - queued)
+        # Between two waits the thread wakes up and the kernel works for it, which is as much a part of them.
+        awake = queued + in_kernel if now.is_waiting or before.is_waiting else 0.0
+        cause.add(now.moment, asleep + awake, _SHARE_OF_AGE * (now.moment - self._started))
+
+    def _cause(self, thread: tuple[int, int], folder: str, earlier: Blocked | None) -> Blocked | None:
+        pid, call = thread[0], _call_of(folder)
+        if call.startswith(_RUNNING):
+            return earlier
         if call.startswith(_OUTSIDE_CALLS):
-            return self.in_faults[pid, tid] if pid in self._maps.mappers else None
-        is_in_a_file = not call.startswith(_RUNNING) and self._is_untraced_trainer(pid) and waits_for_a_file(folder)
-        return self.in_calls[pid, tid] if is_in_a_file else None
+            return self.in_faults[thread] if pid in self._maps.mappers else None
+        return self.in_calls[thread] if self._is_untraced_trainer(pid) else None
 
     def _choose(self) -> list[tuple[int, int]]:
         """Main threads, and any other that has had page faults lately."""
@@ -91,6 +119,8 @@ class BlockedThreads:
         for pid in self._tree.living:
             if pid in self._maps.mappers or self._is_untraced_trainer(pid):
                 threads.append((pid, pid))
+                if pid not in self.sampled and _call_of(f"/proc/{pid}"):
+                    self.sampled.add(pid)
             if pid in self._maps.mappers:
                 with contextlib.suppress(*GONE):
                     others = (tid for tid in map(int, os.listdir(f"/proc/{pid}/task")) if tid != pid)

@@ -24,10 +24,12 @@ from iobench.results.measured.measurement import Stretch, joined, length_of
 _QUICKEST, _MOST_SAMPLES = 100, 10_000
 # In seconds. py-spy has so long to write what it found.
 _PATIENCE = 30
-LOADER, REQUESTS, SAVE, TRAINING, WORKER, MAIN = "loader", "requests", "save", "training", "worker", "main"
-# What a frame shows, by its file and function. A thread that has several takes the first of loader, save and requests.
+LOADER, REQUESTS, SAVE, TRAINING, MAIN = "loader", "requests", "save", "training", "main"
+WORKER, FETCH = "worker", "fetch"
+# What a frame shows, by its file and function.
 _FRAMES = {
-    WORKER: r"/torch/utils/data/_utils/(worker|pin_memory)\.py:",
+    WORKER: r"/torch/utils/data/_utils/worker\.py:",
+    FETCH: r"/torch/utils/data/_utils/fetch\.py:",
     LOADER: r"/torch/utils/data/dataloader\.py:(.*\.)?__(next|iter)__$",
     SAVE: r"/(torch/serialization|torch/distributed/checkpoint/state_dict_saver|safetensors/\w+)\.py:(async_)?save"
     r"|/(botocore|boto3|s3transfer|s3fs|fsspec)/.*:.*(upload|put|pipe|write|flush)",
@@ -55,12 +57,16 @@ class SampledThread:
     def seen(self) -> list[Stretch]:
         return self.stretches[_SEEN]
 
+    @property
+    def is_a_worker(self) -> bool:
+        return bool(self.stretches[WORKER])
+
     def seconds(self, kind: str) -> float:
         return length_of(joined(self.stretches[kind]))
 
 
 def stepping_thread(events: Iterable[dict[str, Any]], began: float, rate: int) -> SampledThread | None:
-    """From py-spy's events, which open and close frames. None for a DataLoader's worker."""
+    """From py-spy's events, which open and close frames."""
     threads: defaultdict[int, SampledThread] = defaultdict(lambda: SampledThread(rate=rate))
     stacks: defaultdict[int, list[tuple[float, list[str]]]] = defaultdict(list)
     kinds_of: dict[str, list[str]] = {}
@@ -75,8 +81,7 @@ def stepping_thread(events: Iterable[dict[str, Any]], began: float, rate: int) -
             since, kinds = stack.pop()
             for kind in kinds:
                 threads[event["tid"]].stretches[kind].append((since, moment))
-    best = max(threads.values(), key=lambda one: (bool(one.seconds(TRAINING)), one.seconds(MAIN)), default=None)
-    return best if best and not best.seconds(WORKER) else None
+    return max(threads.values(), key=lambda one: (bool(one.seconds(TRAINING)), one.seconds(MAIN)), default=None)
 
 
 def _has_collectives(pid: int) -> bool:
@@ -91,7 +96,7 @@ def _program() -> str | None:
 
 
 class StackSampler:
-    """One py-spy for each process, so that none is spent on a DataLoader's workers."""
+    """One py-spy for each process, so that none is spent on those that take no steps."""
 
     def __init__(self, pids: list[int], seconds: float, folder: Path) -> None:
         # Why nothing could be sampled, if so.
@@ -143,5 +148,7 @@ class StackSampler:
                 events = json.loads((self._folder / str(pid)).read_bytes())
                 if thread := stepping_thread(events, self._began[pid], self._rate):
                     found[pid], thread.has_collectives = thread, pid in self._with_collectives
-        training = {pid: one for pid, one in found.items() if one.has_collectives or any(map(one.seconds, _OF_A_RANK))}
-        return training or dict(list(found.items())[-1:])
+        workers = {pid: one for pid, one in found.items() if one.is_a_worker}
+        others = {pid: one for pid, one in found.items() if pid not in workers}
+        ranks = {pid: one for pid, one in others.items() if one.has_collectives or any(map(one.seconds, _OF_A_RANK))}
+        return workers | (ranks or dict(list(others.items())[-1:]))

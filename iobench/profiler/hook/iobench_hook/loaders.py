@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import sys
+import time
 
 from . import ranks
-from .notes import harmless, note_once
+from .notes import harmless, note, note_once
 from .patching import on_import
 from .steps import as_stretch
 
@@ -44,3 +45,23 @@ def _patch(module: Any) -> None:
     noted = functools.partial(as_stretch, subject="loader")
     module.DataLoader.__iter__ = noted(module.DataLoader.__iter__, describe=_starting)
     module._BaseDataLoaderIter.__next__ = noted(module._BaseDataLoaderIter.__next__, describe=_taking)
+
+
+def _timed(fetch: Any) -> Any:
+    @functools.wraps(fetch)
+    def timed(*arguments: Any, **options: Any) -> Any:
+        start = time.monotonic()
+        batch = fetch(*arguments, **options)
+        with harmless():
+            if _is_in_a_worker():
+                note("fetched", round((time.monotonic() - start) * 1e6))
+        return batch
+
+    return timed
+
+
+@on_import("torch.utils.data._utils.fetch")
+def _patch_workers(module: Any) -> None:
+    """How busy its workers are shows whether a rank that never waits has any time to spare."""
+    for kind in (module._MapDatasetFetcher, module._IterableDatasetFetcher):
+        kind.fetch = _timed(kind.fetch)
