@@ -23,7 +23,7 @@ from iobench.patterns.checkpoint.libraries import FOLDER as SAVING_LIBRARIES
 from iobench.patterns.model_load.libraries import FOLDER as LOADING_LIBRARIES
 from iobench.patterns.registry import pattern_class, pattern_names
 from iobench.patterns.training_read.libraries import FOLDER as READING_LIBRARIES
-from iobench.profiler.findings import ProfiledJob
+from iobench.profiler.job.findings import ProfiledJob
 from iobench.results import parts, summary
 from iobench.results.files import tables
 

@@ -28,6 +28,7 @@ from iobench.profiler.tracing.tracer import NoTracer, measure_overhead
 from iobench.results.files.host_profile_files import HOSTS_FOLDER, finished_parts, load_part, save_part
 from iobench.results.files.result import Result, load_result
 from iobench.results.files.tables import save_tables
+from iobench.results.files.trace import Trace
 from iobench.results.host_profile import HostProfile, Part
 from iobench.results.profile import ProfileFigures
 from iobench.results.summary import ProfileSummary
@@ -182,6 +183,11 @@ def merge(folders: Sequence[str], out: str | None, arguments: list[str]) -> Prof
     parts = [part for _, part in distinct]
     if len({part.facts.is_attached for part in parts}) > 1:
         raise InputError("some of these profiles are of --pid and some of a command; merge only those of one kind")
+    for trace in filter(None, (part.trace for part in parts)):
+        try:
+            Trace(trace)
+        except ValueError as error:
+            raise InputError(str(error)) from None
     if recorded := [part for part in parts if part.facts.ranks]:
         # It refuses the parts of different jobs, before anything is written.
         Profile(recorded)

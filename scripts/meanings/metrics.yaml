@@ -91,6 +91,10 @@ others:
   consistency.visibility_max: The longest time from an acknowledged change until another GPU saw it. It is 0 if every first look did. For a change that never showed, it is the time for which the GPU looked
   explain.*_throughput: The first and the last rung of [`iobench explain`](recipes.md#why-the-job-gets-less)
   explain.share: The last of those, over the first
+  profile.step_time: In a [profile](profiling.md#steps-and-stalls), the mean seconds that a step computes, without its waits
+  profile.sampling_error: For [a running job](profiling.md#a-job-that-is-already-running), how far its utilization may be off by chance, in 95% of cases
+  profile.mapped_bytes: The part of `read.bytes` that [memory maps](profiling.md#memory-maps) read
+  profile.fault_time: The time in their page faults, summed over all threads
   profile.coverage: In a [profile](profiling.md#traffic-at-the-sockets), the share of the job's traffic that is known by file or object
 job:
   job.mfu: The job's MFU with perfect storage, times its utilization, which is `costs.scaled.utilization`

@@ -9,8 +9,6 @@ import torch
 import torch.distributed.checkpoint as checkpoint
 from torch.utils.data import DataLoader, Dataset
 
-import iobench
-
 EPOCHS, BATCH, STEP_TIME, SAVE_EVERY = 2, 4, 0.02, 12
 
 
@@ -37,7 +35,6 @@ def main(data, saves):
             read, steps = read + int(sizes.sum()), steps + 1
             if steps % SAVE_EVERY == 0:
                 checkpoint.save(model.state_dict(), checkpoint_id=saves / f"step-{steps}", no_dist=True)
-            iobench.step()
     written = sum(path.stat().st_size for path in saves.rglob("*") if path.is_file())
     print(json.dumps({"read": read, "written": written, "steps": steps}))
 

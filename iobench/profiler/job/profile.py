@@ -109,9 +109,11 @@ class Profile:
                 metrics[f"{operation}.throughput_per_gpu"] = throughput / len(self.ranks)
         # botocore tells how often it tried again, but not why.
         del metrics["requests.throttled"]
-        if self.is_attached:
+        if not self.is_traced:
+            # Where only some requests can be seen, none is not 0.
             for name in ("read.requests", "write.requests", "requests.retries", "requests.errors"):
-                metrics.pop(name, None)
+                if not metrics.get(name):
+                    metrics.pop(name, None)
         metrics |= self._of_steps() | self._of_maps() | self._of_saves() | self._coverage() | {"elapsed": self.elapsed}
         return run
 

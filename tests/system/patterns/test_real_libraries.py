@@ -114,7 +114,8 @@ def test_a_profile_counts_a_librarys_bytes_and_names_it(iobench, bucket, proxy, 
     assert metrics["steps"] == real["steps"] and "gpu.utilization" in metrics
 
     model = yaml.safe_load((tmp_path / "out/training-read.yaml").read_text())
-    assert (model["library"], model["batch_size"], model["readers"]) == (library, 4, max(1, readers))
+    named = model["library"] if isinstance(model["library"], str) else model["library"]["name"]
+    assert (named, model["batch_size"], model["readers"]) == (library, 4, max(1, readers))
     assert model["dataset"]["sample_size"] == approx(SMALL.sample_size, rel=0.15)
     assert model["dataset"]["samples_per_shard"] == approx(1 if library == "s3torchconnector" else 24, rel=0.15)
     assert iobench("plan", "out/training-read.yaml", "--json").metrics["steps"] == real["steps"]

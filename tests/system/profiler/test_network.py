@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 from iobench import load_result
-from tests.support.needs import need_modules, need_programs
+from tests.support.needs import need_programs
 
 pytestmark = pytest.mark.usefixtures("without_html")
 MB = 10**6
@@ -152,16 +152,7 @@ def test_no_utilization_is_given_where_the_waits_were_not_seen(profile):
     assert "utilization is not known" in words
 
 
-def test_time_in_a_data_loader_is_a_wait_whichever_client_it_uses(profile):
-    need_modules("torch")
-    code = """
-import torch
-def slowly(_):
-    get(500_000)
-    time.sleep(0.2)
-for _ in torch.utils.data.DataLoader(range(6), collate_fn=slowly):
-    iobench.step()
-"""
-    metrics, _ = profile(code)
-    # The job does nothing but wait, so no pace of the machine can make it look busy.
-    assert metrics["gpu.utilization"] < 0.5 < metrics["gpu.data_stall"]
+@pytest.mark.parametrize("code", ["get(5_000_000)", "for _ in range(100): get(50_000)"])
+def test_without_strace_the_sockets_still_give_the_bytes(profile, code):
+    metrics, _ = profile(code, "--no-trace")
+    assert (metrics["read.bytes"], metrics["write.bytes"]) == (approx(5 * MB, rel=0.01), 0)

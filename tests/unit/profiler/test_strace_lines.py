@@ -7,15 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from iobench.profiler.recording import Recording
-from iobench.profiler.summary import summarize
+from iobench.commands.profile import this_host
+from iobench.profiler.host.part import part_of
+from iobench.profiler.host.recording import Recording
+from iobench.profiler.job.profile import Profile
 from iobench.profiler.tracing import events, paths
 from iobench.profiler.tracing.follower import Follower
 from iobench.profiler.tracing.launch import Ending
 from iobench.profiler.tracing.paths import Classifier
 from iobench.profiler.tracing.strace_lines import Call, LineParser, unescape
 from iobench.profiler.tracing.tracer import Overhead
-from iobench.results.summary import ProfileSummary
+from tests.support.profiles import summary_of
 
 JOB = r"""
 7 100.000000 openat(AT_FDCWD</job>, "a", O_RDONLY|O_CLOEXEC) = 3</job/a> <0.001000>
@@ -41,6 +43,11 @@ JOB = r"""
 7 100.180000 newfstatat(AT_FDCWD</job>, "c", 0x7ffe, 0) = -1 ENOENT (No such file or directory) <0.001000>
 7 100.185000 newfstatat(3</job/a>, "", 0x7ffe, AT_EMPTY_PATH) = 0 <0.001000>
 7 100.190000 access("/dev/null/iobench/RANK/3", F_OK) = -1 ENOTDIR (Not a directory) <0.000010>
+7 100.190100 access("/dev/null/iobench/enters/loader/batch/77", F_OK) = -1 ENOTDIR <0.000010>
+7 100.190200 access("/dev/null/iobench/leaves/loader/1/batch/77", F_OK) = -1 ENOTDIR <0.000010>
+7 100.190300 access("/dev/null/iobench/optimizer", F_OK) = -1 ENOTDIR <0.000010>
+7 100.190400 access("/dev/null/iobench/hidden/loader/20", F_OK) = -1 ENOTDIR <0.000010>
+7 100.190500 access("/dev/null/iobench/optimizer", F_OK) = -1 ENOTDIR <0.000010>
 7 100.195000 access("/dev/null/iobench/s3/read/100191000/3000/0/64/32/1/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR <0.0001>
 8 100.200000 read(0<pipe:[5]>,  <unfinished ...>
 7 100.205000 --- SIGCHLD {si_signo=SIGCHLD} ---
@@ -83,7 +90,10 @@ def test_what_is_not_data_is_still_accounted_for():
     _, seen = follow(JOB)
     assert seen.set_apart[paths.LIBRARY].read == 832
     assert (seen.all_read, seen.maps, seen.mapped_bytes, seen.unreadable) == (4576 + 832 + 64, 1, 8192, 0)
-    assert [(process.rank, process.killed) for process in seen.processes.values()] == [(3, False), (None, True)]
+    assert [(process.variable("RANK"), process.killed) for process in seen.processes.values()] == [
+        (3, False),
+        (3, True),
+    ]
     assert seen.retries.total() == 1
 
 
@@ -150,7 +160,7 @@ def test_no_line_can_break_the_analysis(tmp_path_factory, lines):
     recording = Recording(tmp_path_factory.mktemp("fuzz"), Overhead(5e-5, 2e-5))
     for line in [*JOB[:2], *lines]:
         recording.feed(line)
-    summary = summarize(ProfileSummary(name="fuzz", status="failed"), recording.analyse(), Ending())
+    summary = summary_of(Profile([part_of(this_host("fuzz"), recording.analyse(), Ending())]))
     assert summary.metrics["read.bytes"] >= 4096
 
 

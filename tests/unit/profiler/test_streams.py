@@ -2,33 +2,12 @@
 
 import pytest
 
-from iobench.profiler.profile import TRACE_FILE
-from iobench.profiler.recording import Recording
-from iobench.profiler.summary import summarize
-from iobench.profiler.tracing.launch import Ending
-from iobench.profiler.tracing.tracer import Overhead
 from iobench.results.files import trace
-from iobench.results.summary import ProfileSummary
-
-STEP = 'access("/dev/null/iobench/step", F_OK) = -1 ENOTDIR (Not a directory)'
-FORK, THREAD = "clone(flags=SIGCHLD) = {}", "clone3({{flags=CLONE_VM|CLONE_THREAD}}, 88) = {}"
-READ = 'read(3</data/a>, ""..., 1048576) = 1048576'
-SEND, RECEIVE = 'write(5<pipe:[1]>, ""..., 8) = 8', 'read(4<pipe:[1]>, ""..., 8) = 8'
-END = "+++ exited with 0 +++"
-
-
-def analyse(folder, calls, per_call=0.0, in_latency=0.0):
-    """`calls` are (thread, start, seconds, text). strace prints each as it ends."""
-    recording = Recording(folder, Overhead(per_call, in_latency))
-    for thread, start, seconds, text in sorted(calls, key=lambda call: call[1] + call[2]):
-        recording.feed(f"{thread} {100 + start:.6f} {text}" + f" <{seconds:.6f}>" * (text != END))
-    return recording.analyse()
+from tests.support.profiles import END, FORK, READ, RECEIVE, SEND, STEP, THREAD, analyse, note, summary_of
 
 
 def findings(profile):
-    summary = summarize(ProfileSummary(name="job", status="failed"), profile, Ending())
-    assert summary.problems == []
-    return summary.findings
+    return summary_of(profile).findings
 
 
 def loader(read_time):
@@ -81,7 +60,8 @@ def test_tracing_the_search_for_modules_is_not_think_time(tmp_path):
 
 def test_the_jobs_own_seeks_correct_the_tracers_cost(tmp_path):
     seeks = [(1, at, 0.007, "lseek(3</data/a>, 0, SEEK_CUR) = 0") for at in range(100)]
-    assert analyse(tmp_path, seeks, 0.010, 0.004).overhead == pytest.approx((0.016, 0.007))
+    figures = analyse(tmp_path, seeks, 0.010, 0.004).figures
+    assert (figures.overhead_per_call, figures.overhead_in_latency) == pytest.approx((0.016, 0.007))
 
 
 def test_a_thread_that_is_joined_is_waited_for(tmp_path):
@@ -102,6 +82,7 @@ def test_a_wait_on_a_lock_is_a_stall_if_the_thread_that_ends_it_got_data(tmp_pat
         (1, 0, 0, FORK.format(3)),
         (1, 0.5, 0.1, READ),
         (1, 1, 0, STEP),
+        (1, 1, 0, note("takes")),
     ]
     for at in (1, 1.4, 1.8):
         calls += [(2, at + 0.29995, 0, wakes), (1, at + 0.3, 0, waited), (1, at + 0.4, 0, STEP)]
@@ -122,15 +103,23 @@ def test_a_launcher_that_polls_adds_no_think_time(tmp_path):
 
 
 def test_the_s3_clients_own_work_is_think_time(tmp_path):
-    note = 'access("/dev/null/iobench/s3/read/101000000/900000/200000/0/9/0/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR'
-    profile = analyse(tmp_path, [(1, 0, 0, STEP), (1, 1.9, 0, note)])
+    request = 'access("/dev/null/iobench/s3/read/101000000/900000/200000/0/9/0/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR'
+    profile = analyse(tmp_path, [(1, 0, 0, STEP), (1, 1.9, 0, request)])
     assert (profile.think_seconds, profile.metrics["read.latency_max"]) == pytest.approx((1.2, 0.9))
 
 
 def test_requests_in_flight_together_get_streams_of_their_own(tmp_path):
-    note = 'access("/dev/null/iobench/s3/read/101000000/{}/0/0/9/0/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR'
-    calls = [(1, 0, 0, STEP), *((1, 1 + at, 0, note.format(at * 10**6)) for at in (1, 2, 3)), (1, 4.5, 0, END)]
+    request = 'access("/dev/null/iobench/s3/read/101000000/{}/0/0/9/0/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR'
+    calls = [(1, 0, 0, STEP), *((1, 1 + at, 0, request.format(at * 10**6)) for at in (1, 2, 3)), (1, 4.5, 0, END)]
     assert analyse(tmp_path, calls).think_seconds == pytest.approx(1.5)
-    saved = trace.Trace(tmp_path / TRACE_FILE)
+    saved = trace.Trace(tmp_path / trace.TRACE_FILE)
     assert saved.streams["reads"].tolist() == [1, 1, 1]
     assert [record[:2] for record in saved.records(2)] == [(trace.WAIT, 0), (trace.OPEN_AND_READ, 1)]
+
+
+def test_a_wait_for_a_reading_thread_to_end_is_a_stall(tmp_path):
+    calls = [(1, 0, 0, STEP)]
+    for at, thread in enumerate((2, 3, 4)):
+        calls += [(1, at, 0, THREAD.format(thread)), (thread, at, 0.75, READ), (thread, at + 0.7501, 0, END)]
+        calls += [(1, at + 0.7502, 0, note(text)) for text in ("takes", "joined/750000")] + [(1, at + 0.9999, 0, STEP)]
+    assert analyse(tmp_path, calls).metrics["gpu.data_stall"] == pytest.approx(0.75, abs=0.001)
