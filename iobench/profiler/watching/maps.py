@@ -31,8 +31,8 @@ _WITHOUT_FAULTS = 0.5
 _LINGER = 2.0
 # Well below the usual limit of 1,024 descriptors.
 _MOST_HELD = 512
-# It has this number on every architecture.
-_PIDFD_GETFD = 438
+# They have these numbers on every architecture. Not every build of Python has the first.
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -61,7 +61,7 @@ class MappedFile:
 def _borrowed(pid: int, path: bytes) -> int | None:
     """A copy of the job's own descriptor, if it still has one."""
     with contextlib.suppress(*GONE), contextlib.ExitStack() as stack:
-        stack.callback(os.close, handle := os.pidfd_open(pid))
+        stack.callback(os.close, handle := int(_libc.syscall(_PIDFD_OPEN, pid, 0)))
         for number in (number for number, link in descriptors(pid).items() if os.fsencode(link) == path):
             if (copy := int(_libc.syscall(_PIDFD_GETFD, handle, number, 0))) >= 0:
                 return copy

@@ -44,7 +44,7 @@ def test_streams_environment_and_exit_code_pass_through_and_secrets_do_not(ioben
     assert done.out == "in own hook None kept 4\n"
     assert done.err.startswith("to stderr\n")
     assert "hunter2" not in done.err
-    assert not [path for path in (tmp_path / "out").iterdir() if b"hunter2" in path.read_bytes()]
+    assert not [path for path in (tmp_path / "out").rglob("*.*") if b"hunter2" in path.read_bytes()]
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
