@@ -117,8 +117,10 @@ def _finish(
         save_part(folder.part, part)
         if not folder.is_to_write_the_result(has_failed=bool(ending.exit_code or ending.signal)):
             return Profiled(ending.exit_code, None, None, folder.part)
-        parts = [part if path == folder.part else load_part(path) for path in finished_parts(folder.result.path)]
-        return Profiled(ending.exit_code, save_result(folder.result, outline, parts), folder.result.failure)
+        result = None
+        for paths in folder.parts_to_merge():
+            result = save_result(folder.result, outline, [part if at == folder.part else load_part(at) for at in paths])
+        return Profiled(ending.exit_code, result, folder.result.failure)
     except Exception as error:
         log_error(failure := explain(error))
         return Profiled(ending.exit_code, None, failure)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
-import psutil
 
 from iobench.profiler.host.recording import Recorded
 from iobench.profiler.tracing.file_calls import hashes
@@ -12,8 +11,6 @@ from iobench.profiler.watching.maps import MappedFile
 from iobench.profiler.watching.tree import Span
 from iobench.results.host_profile import Moved, Source
 
-# Maps of more than this share of the RAM lose pages while others arrive, so the cache's growth understates them.
-_FITS_IN_RAM = 0.5
 # A process's number, an operation, and its bytes by the wall clock.
 Move = tuple[int, str, Span]
 
@@ -26,9 +23,7 @@ def mapped_inputs(found: Recorded) -> dict[int, MappedFile]:
 
 
 def are_maps_counted_whole(found: Recorded) -> bool:
-    files = mapped_inputs(found).values()
-    fit = sum(file.size for file in files) < _FITS_IN_RAM * psutil.virtual_memory().total
-    return fit and all(file.is_counted for file in files)
+    return all(file.is_counted for file in mapped_inputs(found).values())
 
 
 def _requests(found: Recorded) -> Iterator[Move]:

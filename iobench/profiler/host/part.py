@@ -69,7 +69,7 @@ def _notes(found: Recorded, ending: Ending) -> list[str]:
     if mapped_inputs(found) and not are_maps_counted_whole(found):
         notes.append(
             "The mapped reads may be more than was counted. The kernel shows what it caches only of a file that you "
-            "own or may write, and a dataset beyond the RAM is fetched again."
+            "own or may write, and large datasets are not looked up there."
         )
     if uncounted := _mapped_uncounted(found):
         notes.append(

@@ -18,6 +18,8 @@ from iobench.results.measured.measurement import joined, length_of
 _OF_THE_BUSIEST = 0.25
 # A sampled job without a DataLoader is known to be starved from this share of waits on. Fewer may be a part of more.
 _CLEARLY_WAITING = 0.05
+# A DataLoader that feeds fewer of the steps may be only a validation's. One taking may be only a last join.
+_MOST_STEPS, _FEWEST_TAKINGS = 0.5, 2
 
 
 def _bytes(facts: RankFacts, source: Source, operation: str) -> int:
@@ -85,18 +87,26 @@ def _evidence(found: Recorded, thread: int, facts: RankFacts, table: StepTable) 
     received = int(own["read"].sum() - own["write"].sum())
     own_with_store = with_store[with_store["by"] == ledger.process]
     of_others = with_store[(found.activity.rank_of[with_store["by"]] == place) & (with_store["by"] != ledger.process)]
+    others = [number for number, own in found.ranks.places.items() if own == place and number != ledger.process]
     own_faults = blocked.in_faults.get((process.pid, found.seen.thread_ids[thread]))
+    in_process = [waits for (pid, _), waits in blocked.in_faults.items() if pid == process.pid]
     return Evidence(
         process=process,
         seconds=float(table["seconds"].sum()),
         data_stall=float(table["data"].sum()),
-        has_loader=ledger.training_loader is not None,
+        has_loader=bool(np.mean(table["batches"][:-1] > 0) >= _MOST_STEPS),
+        takes_from_threads=ledger.takings >= _FEWEST_TAKINGS,
+        unexplained=ledger.unexplained,
+        seconds_after=found.activity.measurement.elapsed - ledger.last,
+        read_after=found.read_since_step[place].total(),
         has_saves=bool(ledger.saves),
         has_received=ledger.has_received,
-        received=max(received, int(own_with_store["read"].sum())),
+        received=received,
+        from_store=int(own_with_store["read"].sum()),
         sent=int(own_with_store["write"].sum()),
-        read_by_others=found.read_in_steps[place] - ledger.bytes_read + int(of_others["read"].sum()),
-        faults_of_others=0.0 if ledger.has_received else facts.fault_time - (own_faults.seconds if own_faults else 0.0),
+        read_by_threads=found.read_in_steps[ledger.process] - ledger.bytes_read,
+        read_by_processes=sum(found.read_in_steps[number] for number in others) + int(of_others["read"].sum()),
+        faults_of_threads=sum(waits.seconds for waits in in_process if waits is not own_faults),
         mapped_unsampled=0
         if process.pid in blocked.sampled
         else max(process.mapped_bytes, _bytes(facts, "maps", "read")),
@@ -108,7 +118,7 @@ def _evidence(found: Recorded, thread: int, facts: RankFacts, table: StepTable) 
 def _add_steps(found: Recorded, thread: int, facts: RankFacts) -> StepTable:
     ledger, kind = found.ledgers[thread], found.marks.by_thread[thread].kind
     # A job that marks its own steps has said where they end.
-    table = ledger.table(with_tail=kind != events.STEP)
+    table = ledger.table(kind != events.STEP, found.activity.measurement.elapsed)
     facts.steps, facts.marked_by = ledger.count + (thread in found.marks.with_a_batch), MARKS[kind]
     facts.first_step, facts.saves = ledger.first, ledger.saves
     if (loader := ledger.training_loader) is not None:

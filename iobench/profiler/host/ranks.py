@@ -20,9 +20,12 @@ class Ranks(NamedTuple):
 
 def find_ranks(processes: Collection[Process], stepping: Collection[int], task: int | None) -> Ranks:
     """`task` is this copy's number, if a launcher started several. A process without a rank goes with the first."""
+    # A launcher's own RANK counts the hosts, as under Kubeflow.
+    launched = {process.number for process in processes if process.variable("LOCAL_RANK") is not None}
+    of_ranks = launched | set(stepping) if launched else {process.number for process in processes}
     given: dict[int, int | None]
     for name, are_the_jobs in _VARIABLES.items():
-        given = {process.number: process.variable(name) for process in processes}
+        given = {one.number: one.variable(name) if one.number in of_ranks else None for one in processes}
         if numbers := sorted({rank for rank in given.values() if rank is not None}):
             places = {number: 0 if rank is None else numbers.index(rank) for number, rank in given.items()}
             return Ranks(numbers, given, places, are_the_jobs)

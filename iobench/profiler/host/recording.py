@@ -53,8 +53,9 @@ class Recorded:
     sampled: Mapping[int, SampledThread]
     # By process id: a worker of each of those.
     sampled_workers: Mapping[int, SampledThread] = field(default_factory=dict)
-    # By rank: the bytes that it read between its first step and its last.
+    # By process, the bytes that it read between its rank's first step and its last. By rank, the same after that.
     read_in_steps: Counter[int] = field(default_factory=Counter)
+    read_since_step: dict[int, Counter[int]] = field(default_factory=dict)
     # How long the job would take if requests took no time.
     think_seconds: float = 0.0
     trace: Path | None = None
@@ -168,7 +169,7 @@ class Recording:
 
 
 def _go_through(found: Recorded, builder: StreamBuilder, set_apart: Hashes) -> None:
-    survey, read_since_step = found.survey, dict[int, int]()
+    survey, read_since_step = found.survey, found.read_since_step
 
     def follow(event: Event, number: int) -> None:
         builder.add(event, number)
@@ -176,11 +177,11 @@ def _go_through(found: Recorded, builder: StreamBuilder, set_apart: Hashes) -> N
         if ledger := found.ledgers.get(event[2]):
             ledger.follow(event, builder.joined)
         if event[0] == events.READ and (rank := found.ranks.places[event[3]]) in read_since_step:
-            read_since_step[rank] += event[9]
+            read_since_step[rank][event[3]] += event[9]
         elif event[0] == events.STEP:
             rank = found.ranks.places[event[3]]
-            found.read_in_steps[rank] += read_since_step.get(rank, 0)
-            read_since_step[rank] = 0
+            found.read_in_steps.update(read_since_step.get(rank, ()))
+            read_since_step[rank] = Counter()
 
     for chunk, stray in survey.chunks():
         numbers, apart = survey.numbers(chunk), is_of(chunk, set_apart)

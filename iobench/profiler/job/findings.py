@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import median
 
 from iobench.analysis.diagnosis.case import Case
-from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.finding import CRITICAL, NOTABLE, Finding
 from iobench.analysis.diagnosis.kinds import (
     BandwidthLimit,
     DecodeBound,
@@ -75,7 +75,7 @@ class ProfiledJob(AnalysisHooks, Advises):
 
     def slow_rank(self, case: Case) -> Finding | None:
         timing = self._profile.timing
-        if not timing or case.waiting < NOTABLE:
+        if not timing or not case.paced:
             return None
         own = {index: shares.data for index, shares in timing.by_rank.items()}
         slow = [index for index, share in own.items() if share >= _OTHERS_STALL * max(own.values())]
@@ -86,10 +86,10 @@ class ProfiledJob(AnalysisHooks, Advises):
         # The others' loaders catch up while they wait, so a rank that is only a little slower takes all the stalls.
         load = self._load_of_the_rest(slow)
         lost = case.waiting - max(median(rest), 1 - timing.shares.busy / load if load else 0.0)
-        if load > _CLEARLY_LESS or lost < NOTABLE:
+        if load > _CLEARLY_LESS or (lost < NOTABLE and theirs < CRITICAL):
             return None
         name, is_waited_for = self._named(slow), timing.shares.peer >= NOTABLE / 2
-        return Straggler(
+        finding = Straggler(
             f"The other ranks wait for the data of {name}" if is_waited_for else f"The data of {name} comes late",
             f"The wait for a rank's own data was {format_share(theirs)} of the time for {name}, and "
             f"{format_share(median(rest))} for the others.{self._latencies(case, slow)}",
@@ -97,6 +97,9 @@ class ProfiledJob(AnalysisHooks, Advises):
             lost,
             explains=lambda request: request.gpu in slow,
         )
+        if theirs >= CRITICAL:
+            finding.matters()
+        return finding
 
     def page_faults(self, case: Case) -> Finding | None:
         profile = self._profile

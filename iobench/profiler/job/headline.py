@@ -1,7 +1,7 @@
 """The sentences that a profile opens with. Without evidence, the first says so, and what would give some."""
 
 from iobench.analysis.diagnosis.finding import NOTABLE
-from iobench.base.units import counted, format_rate, format_share, format_size, format_time
+from iobench.base.units import counted, format_rate, format_share, format_size, format_time, some_of
 from iobench.profiler.job.profile import WELL_COVERED, Profile
 from iobench.profiler.job.timing import Timing
 from iobench.profiler.tracing.paths import EXCLUDED
@@ -27,6 +27,11 @@ def _why_inconclusive(profile: Profile) -> str | None:
         return (
             f"this profile has {profile.missing_ranks}, and cannot show their waits for the others. Profile every "
             "host, and join the results with iobench profile --merge FOLDER... --out FOLDER."
+        )
+    if without := profile.ranks_without_steps:
+        return (
+            f"no steps were found on rank {some_of(list(map(str, without)))}, for which the others may wait. Mark the "
+            "steps on every rank, or on none."
         )
     unseen = profile.unseen_reading or profile.unseen_writing
     return unseen and f"the job's utilization is not known, since its training process {unseen.replace('`', '')}"

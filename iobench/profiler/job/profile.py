@@ -72,6 +72,12 @@ class Profile:
             return f"{len(self.ranks):,} of the job's {counted(size, 'rank')}"
         return f"{len(self.hosts):,} of the job's {counted(tasks, 'task')}" if len(self.hosts) < tasks else None
 
+    @property
+    def ranks_without_steps(self) -> list[int]:
+        """Those of a process group. The others may wait for them unseen."""
+        is_a_group = max(host.world_size for host in self.hosts) > 1
+        return [rank.number for rank in self.ranks if rank.steps is None and is_a_group]
+
     @cached_property
     def unseen_reading(self) -> str | None:
         return next(filter(None, (rank.facts.unseen_reading for rank in self.ranks)), None)
@@ -82,7 +88,8 @@ class Profile:
 
     @property
     def has_all_waits(self) -> bool:
-        return bool(self.timing) and not (self.unseen_reading or self.unseen_writing or self.missing_ranks)
+        gaps = (self.unseen_reading, self.unseen_writing, self.missing_ranks, self.ranks_without_steps)
+        return bool(self.timing) and not any(gaps)
 
     @property
     def may_be_hidden(self) -> bool:

@@ -1,5 +1,6 @@
 """Books one thread's time to its steps: what each waited for data, and what it spent in saves."""
 
+import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -37,7 +38,9 @@ class _Step:
     in_loader: float = 0.0
     in_saves: float = 0.0
     # Outside those two: in requests of its own, and waiting for threads that make some.
+    # A wait is reported by the hook, or only told from its timing.
     reading: float = 0.0
+    awaiting: float = 0.0
     joining: float = 0.0
     writing: float = 0.0
     # Inside or outside.
@@ -45,6 +48,8 @@ class _Step:
     blocked_inside: float = 0.0
     batches: int = 0
     saves: int = 0
+    takes: bool = False
+    unexplained: float = 0.0
 
 
 class Ledger:
@@ -59,6 +64,10 @@ class Ledger:
         # Since the first step: what it read itself, and whether another process handed it anything.
         self.bytes_read = 0
         self.has_received = False
+        # The steps that took something from another thread, and their waits for threads that had made no request.
+        self.takings, self.unexplained = 0, 0.0
+        # The last wait for a batch, if none came before the job failed or was killed.
+        self._stuck: tuple[float, float] | None = None
         self._blocked_until = blocked_until
         self._rows = array("d")
         self._step, self._loaders_of_step = _Step(), set[int]()
@@ -81,20 +90,26 @@ class Ledger:
         if kind <= events.LIST and kind != events.WRITE:
             step.in_requests += seconds
             self.bytes_read += length if self.count and kind == events.READ else 0
+        self.has_received |= bool(self.count) and kind == events.RECEIVE
         if kind in self._hidden:
             self._hidden[kind] += seconds if self.count else 0.0
         elif kind in (events.LEAVES_LOADER, events.LEAVES_SAVE):
             self._leave(kind, flags, start, loader)
         elif self._entered is None:
-            step.joining += joined[0]
             step.writing += joined[1]
+            step.takes |= kind == events.TAKES
+            if kind == events.WAITED:
+                step.awaiting += joined[0]
+                step.unexplained += max(0.0, seconds - sum(joined))
+            else:
+                step.joining += joined[0]
             if kind in _WRITING:
                 step.writing += seconds
             elif kind <= events.LIST or kind == events.RECEIVE:
                 step.reading += seconds
-                self.has_received |= bool(self.count) and kind == events.RECEIVE
         if kind in (events.ENTERS_LOADER, events.ENTERS_SAVE):
             self._entered = start
+            self._stuck = (start, math.inf) if kind == events.ENTERS_LOADER else self._stuck
         elif kind == events.STEP:
             self._end_step(start)
 
@@ -113,6 +128,7 @@ class Ledger:
             self.saves += 1
         else:
             step.in_loader += moment - entered
+            self._stuck = (entered, moment) if flags & events.FAILED else None
             self._count_batch(flags, entered, moment, loader)
         if kind == events.LEAVES_SAVE or flags == GAVE_A_BATCH:
             self._tail = (moment, replace(step))
@@ -129,7 +145,7 @@ class Ledger:
             self._step.batches += 1
             self._loaders_of_step.add(loader)
         elif flags & events.FOR_A_BATCH:
-            passes.has_ended = True
+            passes.has_ended |= not flags & events.FAILED
         else:
             passes.in_this_epoch, passes.epoch_began = 0, entered
 
@@ -141,6 +157,9 @@ class Ledger:
         for loader in self._loaders_of_step:
             self.loaders[loader].steps += 1
         self.count += 1
+        self.takings += self._step.takes
+        self.unexplained += self._step.unexplained
+        self._stuck = None
         self.last, self._step, self._loaders_of_step, self._tail = moment, _Step(), set(), None
         if self._entered is not None:
             self._entered = moment
@@ -153,19 +172,26 @@ class Ledger:
     def _row(self, moment: float, step: _Step) -> tuple[float, ...]:
         seconds = max(0.0, moment - self.last)
         blocked = self._blocked_until(moment) - self._blocked_until(self.last)
-        # Waits for other threads are partly told from their timing, so a DataLoader's own time is trusted first.
+        # Where there is a DataLoader, a request that ends just in time is more likely its prefetching.
         waited = self._less_hidden(events.HIDDEN_IN_LOADER, step.in_loader) if step.in_loader else step.joining
-        data = min(seconds, waited + step.reading + blocked - step.blocked_inside)
+        data = min(seconds, waited + step.awaiting + step.reading + blocked - step.blocked_inside)
         saving = min(seconds - data, self._less_hidden(events.HIDDEN_IN_SAVE, step.in_saves) + step.writing)
         return moment, seconds, data, saving, 0.0, min(data, step.in_requests), min(data, blocked), step.batches
 
-    def table(self, with_tail: bool) -> StepTable:
-        """A row for each step but the first, and a last one for what followed them."""
+    def table(self, with_tail: bool, end: float) -> StepTable:
+        """A row for each step but the first, and a last one for what followed them until the job's `end`."""
         steps = np.frombuffer(self._rows, np.float64).view(STEP_ROW)
         tail = np.zeros(1, STEP_ROW)
         if with_tail and self._tail and len(steps):
             found = np.array([self._row(*self._tail)], STEP_ROW)
             tail = found if self._is_routine(found, steps) else tail
+        if self._stuck:
+            since, until = self._stuck[0], min(end, self._stuck[1])
+            # Any job that is stopped from outside may be in a usual wait just then.
+            if until - since > steps["seconds"].max(initial=0.0):
+                tail["end"] = until
+                tail["seconds"] += until - since
+                tail["data"] += until - since
         return np.concatenate([steps, tail])
 
     def _is_routine(self, tail: StepTable, steps: StepTable) -> bool:

@@ -12,8 +12,6 @@ import numpy as np
 from iobench.results.host_profile import StepTable
 from iobench.results.measured.timeline import Floats
 
-# A job that is killed may stop its ranks a step or two apart.
-_MOST_STEPS_APART = 2
 # Ranks step together if their steps take the same time in all, within this share of it or the longest step.
 _SAME_TIME = 0.02
 
@@ -31,9 +29,9 @@ def busy(table: StepTable) -> Floats:
 
 
 def _in_common(tables: Sequence[StepTable]) -> StepTable | None:
-    """Ranks by steps, if they step together."""
+    """Ranks by the steps that all of them took, if they took those together."""
     lengths = [len(table) for table in tables]
-    if len(tables) < 2 or max(lengths) - min(lengths) > _MOST_STEPS_APART:
+    if len(tables) < 2:
         return None
     rows = np.stack([np.concatenate([table[: min(lengths) - 1], table[-1:]]) for table in tables])
     spans = rows["seconds"][:, :-1].sum(axis=1)
@@ -59,7 +57,9 @@ def line_up(tables: Sequence[StepTable], may_step_together: bool = True) -> Line
     for_saves = _accounted_for(excess, rows["saving"])
     rows["peer"] += _accounted_for(excess - for_saves, rows["data"] + rows["peer"])
     rows["saving"] += for_saves
-    return LinedUp(list(rows), True)
+    # A rank with more data than the others takes its last steps alone.
+    whole = [[some[:-1], table[len(some) - 1 : -1], some[-1:]] for some, table in zip(rows, tables, strict=True)]
+    return LinedUp(list(map(np.concatenate, whole)), True)
 
 
 def usual_steps(table: StepTable) -> StepTable:

@@ -17,6 +17,8 @@ MARKS = {
 GAVE_A_BATCH = events.FOR_A_BATCH | events.RETURNED
 # The first step has no known start, so it takes two to time one.
 _FEWEST = 2
+# Steps that end before all but one in so many batches were a warm-up, as before a CUDA graph takes over.
+_ONLY_A_WARM_UP = 8
 
 
 class Mark(NamedTuple):
@@ -28,13 +30,20 @@ class Mark(NamedTuple):
 
 
 def _counted(spool: Spool) -> Counter[Mark]:
-    found = Counter[Mark]()
+    found, batches, by_then = Counter[Mark](), Counter[int](), dict[Mark, int]()
     for chunk in spool.chunks():
         # Another thread than the main one takes batches only to hand them on.
         is_batch = (chunk["kind"] == events.LEAVES_LOADER) & (chunk["flags"] == GAVE_A_BATCH)
         is_batch &= chunk["thread"] == chunk["process"]
         rows = chunk[is_batch | np.isin(chunk["kind"], (events.STEP, events.OPTIMIZER_STEP))]
-        found.update(Mark(*row) for row in rows[["process", "thread", "kind", "offset"]].tolist())
+        for mark in map(Mark._make, rows[["process", "thread", "kind", "offset"]].tolist()):
+            found[mark] += 1
+            batches[mark.thread] += mark.kind == events.LEAVES_LOADER
+            by_then[mark] = batches[mark.thread]
+    for mark, count in list(found.items()):
+        is_a_warm_up = batches[mark.thread] > _ONLY_A_WARM_UP * max(count, by_then[mark])
+        if mark.kind != events.LEAVES_LOADER and is_a_warm_up:
+            del found[mark]
     return found
 
 

@@ -45,7 +45,7 @@ def _table(thread: SampledThread, peers: list[SampledThread], blocked: float, se
     waiting = max(0.0, share([stretch for peer in peers for stretch in _stalls(peer)]) - saving)
     own_saves = thread.seconds(SAVE) / seen
     own = min(waiting, share(_stalls(thread)) - own_saves)
-    in_files = 0.0 if thread.seconds(LOADER) else min(1 - saving - waiting, max(0.0, blocked - own_saves))
+    in_files = min(1 - saving - waiting, max(0.0, blocked - own_saves - own))
     table = np.zeros(2, STEP_ROW)
     shares = {
         "end": 1,

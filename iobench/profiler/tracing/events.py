@@ -25,12 +25,13 @@ SEND, RECEIVE, SPAWN, REAP, EXIT, STEP, WAITED, WAKES = range(10, 18)
 ENTERS_LOADER, LEAVES_LOADER, ENTERS_SAVE, LEAVES_SAVE = range(18, 22)
 # Seconds of an earlier stretch in a loader, or in a save, during which the GPU still had work.
 HIDDEN_IN_LOADER, HIDDEN_IN_SAVE = 22, 23
-OPTIMIZER_STEP = 24
+# TAKES: a stepping thread took something from another, in a way whose waits would be seen.
+OPTIMIZER_STEP, TAKES = 24, 25
 
 # The flags of a request.
 FIRST_AFTER_OPEN, SEQUENTIAL, ON_S3 = 1, 2, 4
-# Those of a stretch in a loader: it asks for a batch, and does not start an epoch; it ended without an exception.
-FOR_A_BATCH, RETURNED = 1, 2
+# Those of a stretch in a loader: it asks for a batch, and does not start an epoch; it returned; it raised an error.
+FOR_A_BATCH, RETURNED, FAILED = 1, 2, 4
 # That of WAITED: the thread waited for another to end.
 FOR_AN_END = 1
 

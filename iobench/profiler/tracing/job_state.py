@@ -39,8 +39,6 @@ class Process:
     killed: bool = False
     # True once it has started a DataLoader or taken a step.
     is_training: bool = False
-    # True if a stepping thread took something from another thread, in a way whose waits are seen.
-    takes_from_threads: bool = False
     # True if the hook measures how much of its waits a GPU's queued work hides.
     has_measured_gpu: bool = False
     # Of a DataLoader's worker: its time in making batches, from the first one's start to the last one's end.

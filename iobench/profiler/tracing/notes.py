@@ -16,10 +16,10 @@ S3FS = "s3fs"
 _OBJECTS_REMEMBERED = 256
 _STEPS = {"step": events.STEP, "optimizer": events.OPTIMIZER_STEP}
 _WAITS = {"waited": 0, "joined": events.FOR_AN_END}
+_OUTCOMES = {"1": events.RETURNED, "2": events.FAILED}
 _HIDDEN = {"loader": events.HIDDEN_IN_LOADER, "save": events.HIDDEN_IN_SAVE}
 _TRAITS = {
     "native": "has_native_threads",
-    "takes": "takes_from_threads",
     "gpu": "has_measured_gpu",
 }
 _VARIABLES = ("RANK", "LOCAL_RANK", "MPI_RANK", "WORLD_SIZE")
@@ -40,6 +40,8 @@ def read_note(thread: Thread, call: Call, files: FileCalls, threads: Mapping[int
     elif subject in _WAITS:
         seconds = _seconds(words[0], call, seen)
         files.event(events.WAITED, thread, call.start - seconds, seconds, flags=_WAITS[subject])
+    elif subject == "takes":
+        files.event(events.TAKES, thread, call.start, 0.0)
     elif subject == "fetched":
         seconds = _seconds(words[0], call, seen)
         process.first_fetch, process.last_fetch = process.first_fetch or call.start - seconds, call.start
@@ -74,7 +76,7 @@ def _stretch(thread: Thread, call: Call, files: FileCalls, enters: bool, words: 
         files.event(events.ENTERS_SAVE if enters else events.LEAVES_SAVE, thread, call.start, 0.0)
         return
     thread.process.is_training, files.seen.thread_ids[thread.number] = True, thread.id
-    flags = events.FOR_A_BATCH * (words[-2] == "batch") + events.RETURNED * (words[1] == "1")
+    flags = events.FOR_A_BATCH * (words[-2] == "batch") + _OUTCOMES.get(words[1], 0)
     kind = events.ENTERS_LOADER if enters else events.LEAVES_LOADER
     files.event(kind, thread, call.start, 0.0, offset=int(words[-1]), flags=flags)
 

@@ -17,7 +17,7 @@ import psutil
 
 from iobench.base.page_cache import resident_in
 from iobench.base.processes import GONE, descriptors
-from iobench.base.units import KIB
+from iobench.base.units import GIB, KIB
 from iobench.profiler.tracing.paths import DATA, Classifier
 from iobench.profiler.watching.tree import Span, Tree
 
@@ -27,10 +27,10 @@ _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd")
 _NO_DATA = re.compile(r" \(deleted\)$|^/SYSV")
 # In seconds. A process without page faults fetches nothing, and is looked at only this often.
 _WITHOUT_FAULTS = 0.5
-# In seconds. A job may map one file anew for each batch, but one that it has deleted must not be held for long.
-_LINGER = 2.0
 # Well below the usual limit of 1,024 descriptors.
 _MOST_HELD = 512
+# Larger maps would take seconds to count. Those of over half the RAM also lose pages while others arrive.
+_MOST_COUNTED = min(64 * GIB, psutil.virtual_memory().total // 2)
 # They have these numbers on every architecture. Not every build of Python has the first.
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -47,9 +47,10 @@ class MappedFile:
     touched: Span = field(default_factory=Span)
     # By process: the bytes of its pages in that process's maps.
     pages: dict[int, int] = field(default_factory=dict)
-    last_mapped: float = 0.0
+    # The processes that map it now.
+    mapped_by: set[int] = field(default_factory=set)
     descriptor: int | None = None
-    resident: int = 0
+    resident: int | None = None
 
     def let_go(self) -> None:
         if self.descriptor is not None:
@@ -86,17 +87,22 @@ class Maps:
         self._scans: dict[int, tuple[float, int]] = {}
 
     def look(self) -> None:
-        moment = time.time()
-        for pid in self._tree.living:
+        moment, living = time.time(), self._tree.living
+        for pid in living:
             scanned, faults = self._scans.get(pid, (0.0, 0))
-            if faults != self._tree.processes[pid].faults or moment - scanned > _WITHOUT_FAULTS:
+            is_due = faults != self._tree.processes[pid].faults or moment - scanned > _WITHOUT_FAULTS
+            if is_due or any(pid in file.mapped_by for file in self._held()):
                 with contextlib.suppress(*GONE):
                     self._scan(pid, moment)
-        for file in [file for file in self.files.values() if file.descriptor is not None]:
+        for file in self._held():
             self._count(file, moment)
-            if moment - file.last_mapped > _LINGER + (moment - self._looked):
+            # A file that is held open for longer than its map could keep the job from unmounting or deleting.
+            if file.mapped_by.isdisjoint(living):
                 file.let_go()
         self._looked = moment
+
+    def _held(self) -> list[MappedFile]:
+        return [file for file in self.files.values() if file.descriptor is not None]
 
     def close(self) -> None:
         for file in self.files.values():
@@ -113,6 +119,8 @@ class Maps:
         paths = set(_MAP.findall(Path(f"/proc/{pid}/maps").read_text("latin-1")))
         if any(path.startswith(_GPU_DEVICES) for path in paths):
             self.on_gpu.add(pid)
+        for path in self.files.keys() - paths if pid in self.mappers else ():
+            self.files[path].mapped_by.discard(pid)
         if not any(map(self._is_data, paths)):
             return
         pages: dict[str, int] = {}
@@ -128,7 +136,8 @@ class Maps:
                 self.mappers.add(pid)
                 before = file.pages.get(pid, 0 if is_fresh else size)
                 file.touched.add(size - before, self._looked, moment)
-                file.pages[pid], file.last_mapped = size, moment
+                file.pages[pid] = size
+                file.mapped_by.add(pid)
 
     def _hold(self, file: MappedFile, pid: int, path: bytes, is_fresh: bool) -> None:
         """Opening a file may make a FUSE mount drop it from the cache. That harms only a job that has it there."""
@@ -136,13 +145,15 @@ class Maps:
         with contextlib.suppress(OSError):
             status = os.stat(path)
             file.size, file.is_input = status.st_size, stat.S_ISREG(status.st_mode) and not self._is_changed(status)
-            if not file.is_input or sum(one.descriptor is not None for one in self.files.values()) >= _MOST_HELD:
+            held = self._held()
+            if not file.is_input or len(held) >= _MOST_HELD or sum(one.size for one in [*held, file]) > _MOST_COUNTED:
                 return
             file.descriptor = _borrowed(pid, path)
             if file.descriptor is None and (is_fresh or not _is_on_fuse(path)):
                 file.descriptor = os.open(path, os.O_RDONLY)
             resident = None if file.descriptor is None else resident_in(file.descriptor)
-            file.is_counted, file.resident = resident is not None, resident or 0
+            # A job may map one file anew for each batch. What came in meanwhile counts too.
+            file.is_counted, file.resident = resident is not None, resident if file.resident is None else file.resident
         if not file.is_counted:
             file.let_go()
 
@@ -150,7 +161,7 @@ class Maps:
         return self._started < status.st_mtime < time.time() + 1
 
     def _count(self, file: MappedFile, moment: float) -> None:
-        assert file.descriptor is not None
+        assert file.descriptor is not None and file.resident is not None
         with contextlib.suppress(OSError):
             if (resident := resident_in(file.descriptor)) is not None:
                 file.fetched.add(resident - file.resident, self._looked, moment)

@@ -7,11 +7,12 @@ import contextlib
 import re
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
 from iobench.base.errors import InputError
+from iobench.base.liveness import is_alive
 from iobench.results.files.host_profile_files import HOST_FILE, HOSTS_FOLDER, finished_parts, load_part
 from iobench.results.files.result import SUMMARY_FILE, load_result
 from iobench.results.summary import ProfileSummary, Summary
@@ -22,7 +23,9 @@ from iobench.runner.output.result_folder import ResultFolder
 _TO_ARRIVE = 5.0
 # In seconds: for the other hosts to end and analyse. After a failure, a launcher waits for this copy to stop the rest.
 _TO_FINISH, _AFTER_A_FAILURE = 120.0, 10.0
-_BETWEEN_LOOKS = 0.1
+_BETWEEN_LOOKS, _TWO_BEATS = 0.1, 11.0
+# A folder, since making one is atomic on every shared file system.
+_LOCK = "writing"
 # The options with which torchrun, Accelerate, DeepSpeed and Lightning are given several nodes.
 _SEVERAL_NODES = re.compile(r"nnodes|num[-_](nodes|machines)|(node|machine)[-_]rank")
 
@@ -37,6 +40,15 @@ def _summary_in(folder: Path) -> Summary | None:
     return None
 
 
+def _is_being_recorded(folder: Path, summary: Summary) -> bool:
+    """This host's clock may be far ahead of the first one's, so a heartbeat that seems old is watched for a change."""
+    if summary.is_running or summary.heartbeat is None or is_alive(summary.heartbeat.model_dump()) is False:
+        return summary.is_running
+    time.sleep(_TWO_BEATS)
+    later = _summary_in(folder)
+    return later is not None and later.heartbeat not in (None, summary.heartbeat)
+
+
 def _is_of_this_job(folder: Path, tasks: int, job: Sequence[str]) -> bool:
     summary = _summary_in(folder)
     if not isinstance(summary, ProfileSummary):
@@ -44,9 +56,11 @@ def _is_of_this_job(folder: Path, tasks: int, job: Sequence[str]) -> bool:
     if tasks > 1:
         # A very short task may have ended before this one began.
         parts = finished_parts(folder)
-        return summary.is_running or (bool(parts) and len(parts) < tasks == load_part(parts[0]).facts.tasks)
+        lacks_tasks = bool(parts) and len(parts) < tasks == load_part(parts[0]).facts.tasks
+        return lacks_tasks or _is_being_recorded(folder, summary)
     is_of_another_host = summary.heartbeat is not None and summary.heartbeat.host != socket.gethostname()
-    return summary.is_running and (is_of_another_host or bool(_SEVERAL_NODES.search(" ".join(job))))
+    may_be_one_job = is_of_another_host or bool(_SEVERAL_NODES.search(" ".join(job)))
+    return may_be_one_job and _is_being_recorded(folder, summary)
 
 
 class ProfileFolder:
@@ -79,11 +93,27 @@ class ProfileFolder:
         """Once this copy's part is saved. One that ends after the first has given up on it writes the result anew."""
         if not self.is_first:
             summary = _summary_in(self.result.path)
-            return summary is None or not summary.is_running
+            return summary is None or not _is_being_recorded(self.result.path, summary)
         deadline = time.monotonic() + (_AFTER_A_FAILURE if has_failed else _TO_FINISH)
         while time.monotonic() < deadline and self._awaits_others():
             time.sleep(_BETWEEN_LOOKS)
         return True
+
+    def parts_to_merge(self) -> Iterator[list[Path]]:
+        """The finished ones, and again if more have finished since. One copy writes at a time."""
+        lock, deadline = self.result.path / _LOCK, time.monotonic() + _TO_FINISH
+        while time.monotonic() < deadline:
+            with contextlib.suppress(FileExistsError):
+                lock.mkdir()
+                break
+            time.sleep(_BETWEEN_LOOKS)
+        try:
+            merged: list[Path] = []
+            while (parts := finished_parts(self.result.path)) != merged:
+                yield (merged := parts)
+        finally:
+            with contextlib.suppress(OSError):
+                lock.rmdir()
 
     def _awaits_others(self) -> bool:
         parts = list(self.part.parent.iterdir())

@@ -97,7 +97,7 @@ def profiled(tmp_path, keys, proxy):
 
 
 # Without workers, the stepping process itself waits for a library's threads or for its native client.
-@pytest.mark.parametrize(("library", "readers"), [*((name, 2) for name in WRITERS), ("hf-datasets", 0), ("litdata", 0)])
+@pytest.mark.parametrize(("library", "readers"), [(name, 0 if name == "litdata" else 2) for name in WRITERS])
 def test_a_profile_counts_a_librarys_bytes_and_names_it(iobench, bucket, proxy, tmp_path, library, readers):
     keys = LOADER | {
         "library": library,

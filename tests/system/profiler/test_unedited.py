@@ -29,6 +29,9 @@ class Slowly:
 weights = [torch.nn.Parameter(torch.ones(2)) for _ in range(2)]
 optimizers = [torch.optim.SGD([weight], 0.1) for weight in weights]
 sum(weights).sum().backward()
+def compiled(value):
+    return value + 1
+torch.compile(compiled, backend="eager", fullgraph=True)(torch.ones(2))
 torch.compile(lambda: torch.optim.SGD.step(optimizers[0]), backend="eager")()
 for number, _ in enumerate(DataLoader(range(24), 2), 1):
     pickle.dumps(torch.ones(2))
@@ -55,7 +58,9 @@ for _ in range(40):
 @pytest.mark.long
 def test_the_hook_finds_steps_and_whole_saves_and_leaves_the_job_alone(iobench, tmp_path):
     need_modules("torch", "safetensors")
-    metrics = iobench("profile", "--no-trace", "--json", "--", sys.executable, "-c", ALL_AT_ONCE).metrics
+    metrics = iobench(
+        "profile", "--no-trace", "--json", "--step=__main__:compiled", sys.executable, "-c", ALL_AT_ONCE
+    ).metrics
     assert (metrics["steps"], metrics["checkpoint.count"]) == (4, 3)
     # Serializing takes a second, and all else next to nothing.
     assert metrics["gpu.checkpoint_stall"] > 0.5

@@ -101,6 +101,17 @@ def test_a_rank_is_slow_only_if_the_others_have_time_to_spare(tmp_path, others_f
     assert ("straggler" in found) == is_named and found
 
 
+def test_ranks_with_uneven_data_wait_for_each_other_while_both_have_some(tmp_path):
+    profile = on_two_hosts(tmp_path, rank(0, [(0, 0.2)] * 11 + [(0, 0.05)] * 20), rank(1, [(0.15, 0.05)] * 11))
+    assert shares(profile) == approx([0.4, 0.3, 0.3, 0])
+
+
+def test_a_launchers_own_rank_is_none_of_the_jobs(tmp_path):
+    launcher = Script(1, RANK=1).call(FORK.format(9))
+    job = Script(9, 0.1, RANK=8, LOCAL_RANK=0).train(0, 1).train(0, 1)
+    assert [one.rank for one in recorded(tmp_path, launcher.calls + job.calls).facts.ranks] == [8]
+
+
 def test_two_runs_of_one_rank_are_not_merged(tmp_path):
     with pytest.raises(InputError, match="rank 0 is in several profiles"):
         on_two_hosts(tmp_path, rank(0, [(0, 1)] * 3), rank(0, [(0, 1)] * 3))

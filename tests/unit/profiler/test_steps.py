@@ -8,7 +8,7 @@ from iobench import InputError, plan
 from iobench.profiler.job.pattern_files import write_patterns
 from iobench.reports.outline import outline
 from iobench.results.document import Paragraph
-from tests.support.profiles import FORK, READ, STEP, THREAD, Script, analyse, note, summary_of
+from tests.support.profiles import END, FORK, READ, STEP, THREAD, Script, analyse, note, summary_of
 
 
 def figures(folder, script):
@@ -87,6 +87,33 @@ def test_where_a_gpu_may_hide_the_waits_they_are_a_bound_and_the_step_is_not_kno
     assert "profile.step_time" not in profile.metrics
 
 
+def test_a_warm_up_before_a_cuda_graph_does_not_stand_for_the_job(tmp_path):
+    job = Script()
+    for _ in range(3):
+        job.compute(0.1).say("optimizer")
+    for _ in range(50):
+        job.batch(0.3).compute(0.1)
+    assert figures(tmp_path, job) == approx((50, 0.25, 0.1))
+
+
+@pytest.mark.parametrize("ending", [END, note("leaves/loader/2/batch/7")])
+def test_a_job_that_dies_in_a_long_wait_for_a_batch_was_starved(tmp_path, ending):
+    job = Script()
+    for _ in range(11):
+        job.train(0, 0.1)
+    job.say("enters/loader/batch/7").compute(9).call(ending)
+    assert figures(tmp_path, job) == approx((11, 0.1, 0.1))
+
+
+def test_a_wait_for_readers_counts_beside_a_loader_of_names(tmp_path):
+    job = Script().call(THREAD.format(2))
+    for _ in range(11):
+        job.batch(0.001)
+        job.calls += [(2, job.now, 0.299, READ), (2, job.now + 0.2995, 0, note("wakes/0"))]
+        job.compute(0.3).say("waited/300000").say("takes").compute(0.1).say("optimizer")
+    assert figures(tmp_path, job) == approx((11, 0.25, 0.1), abs=0.005)
+
+
 def starved_without_steps():
     return [(1, at, 0.9, READ) for at in range(40)]
 
@@ -94,6 +121,14 @@ def starved_without_steps():
 def starved_behind_a_bare_lock():
     calls = [(1, 0, 0, THREAD.format(2))]
     return calls + [call for at in range(40) for call in ((2, at, 0.9, READ), (1, at + 0.99, 0, note("optimizer")))]
+
+
+def starved_beside_a_validations_loader():
+    return starved_behind_a_bare_lock() + Script(start=20.5).batch(0.01).batch(0.01).say("takes").calls
+
+
+def steps_on_one_rank_alone():
+    return one_of_two_ranks() + Script(2, RANK=1).call(READ, 40).calls
 
 
 def one_of_two_ranks():
@@ -105,7 +140,13 @@ def one_of_two_ranks():
 
 @pytest.mark.parametrize(
     ("job", "remedy"),
-    [(starved_without_steps, "--step"), (starved_behind_a_bare_lock, "DataLoader"), (one_of_two_ranks, "--merge")],
+    [
+        (starved_without_steps, "--step"),
+        (starved_behind_a_bare_lock, "DataLoader"),
+        (starved_beside_a_validations_loader, "DataLoader"),
+        (one_of_two_ranks, "--merge"),
+        (steps_on_one_rank_alone, "every rank"),
+    ],
 )
 def test_no_job_is_cleared_without_evidence_and_its_pattern_does_not_run(tmp_path, job, remedy):
     profile = analyse(tmp_path / "host", job())

@@ -82,18 +82,23 @@ def test_a_wait_on_a_lock_is_a_stall_if_the_thread_that_ends_it_got_data(tmp_pat
         (1, 0, 0, FORK.format(3)),
         (1, 0.5, 0.1, READ),
         (1, 1, 0, STEP),
-        (1, 1, 0, note("takes")),
     ]
     for at in (1, 1.4, 1.8):
-        calls += [(2, at + 0.29995, 0, wakes), (1, at + 0.3, 0, waited), (1, at + 0.4, 0, STEP)]
+        calls += [
+            (2, at + 0.29995, 0, wakes),
+            (1, at + 0.3, 0, waited),
+            (1, at + 0.3, 0, note("takes")),
+            (1, at + 0.4, 0, STEP),
+        ]
         if helper == "reads":
             calls += [(2, at, 0.2999, READ)]
         elif helper.startswith(("computes", "waits")):
             calls += [(4, at, 0.2, READ)]
         else:
             calls += [(3, at, 0.29, READ), (3, at + 0.295, 0, SEND), (2, at + 0.296, 0, RECEIVE)]
-    expected = {"computes while another reads": 0, "waits for a reader": 0.2 / 0.4}.get(helper, 0.3 / 0.4)
-    assert analyse(tmp_path, calls).metrics["gpu.data_stall"] == pytest.approx(expected, abs=0.001)
+    # A wait that no request explains, beside a reader, may be one for data all the same.
+    expected = {"computes while another reads": None, "waits for a reader": 0.2 / 0.4}.get(helper, 0.3 / 0.4)
+    assert analyse(tmp_path, calls).metrics.get("gpu.data_stall") == pytest.approx(expected, abs=0.001)
 
 
 def test_a_launcher_that_polls_adds_no_think_time(tmp_path):

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import sys
-
 from .patching import on_import
-from .steps import end_step
+from .steps import end_step, is_compiling
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,14 +28,9 @@ class _Leader:
 
 @on_import("torch.optim.optimizer")
 def _patch(module: Any) -> None:
-    leader, torch = _Leader(), sys.modules["torch"]
-
-    def is_compiling() -> Any:
-        # PyTorch before 2.3 has it in this module, or not at all. `torch.compiler` is imported after this module.
-        return getattr(getattr(torch, "compiler", None), "is_compiling", getattr(module, "is_compiling", bool))()
+    leader = _Leader()
 
     def stepped(optimizer: Any, *_: Any) -> None:
-        # torch.compile would have to break its graph for a note.
         if not is_compiling() and leader.leads(id(optimizer)):
             end_step("optimizer")
 

@@ -73,7 +73,7 @@ def _find_script(frame: Any, event: str, argument: Any) -> Any:
     """A script is never imported, so its lines are followed until it has defined the function."""
     if frame.f_code.co_name != "<module>" or frame.f_globals.get("__name__") not in _SCRIPTS:
         return None
-    if _is_named(frame.f_globals):
+    if _is_named(frame.f_globals) and _FUNCTION.split(".")[0] in frame.f_code.co_names:
         return _follow_script
     if "--multiprocessing-fork" not in sys.argv:
         sys.settrace(None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import functools
 import os
+import sys
 
 from . import device, ranks, waits
 from .notes import harmless, note
@@ -20,18 +21,31 @@ if TYPE_CHECKING:
 # Only a thread's outermost stretch counts, since one loader may wrap another.
 _threads_inside: set[int] = set()
 _is_forked_inside = False
+_main_thread = _thread.get_ident()
+_ENDED, _RETURNED, _FAILED = range(3)
+
+
+def is_compiling() -> Any:
+    """torch.compile would have to break its graph for a note. PyTorch before 2.3 has this in another module."""
+    torch = sys.modules.get("torch")
+    for home in (getattr(torch, "compiler", None), getattr(torch, "_utils", None)):
+        if hasattr(home, "is_compiling"):
+            return home.is_compiling()  # type: ignore[union-attr]
+    return False
 
 
 def end_step(subject: str = "step") -> None:
+    if is_compiling():
+        return
     note(subject)
     with harmless():
-        waits.watch_this_thread()
+        waits.begin_step()
         ranks.report_from_torch()
         device.report()
 
 
 def as_stretch(function: Any, subject: str, describe: Describer) -> Any:
-    """The same function, with a note before and after each call. The second says whether it returned."""
+    """The same function, with a note before and after each call. The second says how it ended."""
 
     @functools.wraps(function)
     def noted(*arguments: Any, **options: Any) -> Any:
@@ -43,22 +57,28 @@ def as_stretch(function: Any, subject: str, describe: Describer) -> Any:
             return function(*arguments, **options)
         _threads_inside.add(thread)
         note("enters", subject, *words)
-        entered, has_returned = device.mark(), 0
+        # Another thread's events could spoil a CUDA graph that the training thread is capturing.
+        is_training = thread == _main_thread or waits.is_stepping()
+        entered, outcome = device.mark() if is_training else None, _FAILED
         try:
             result = function(*arguments, **options)
-            has_returned = 1
+            outcome = _RETURNED
             return result
+        except StopIteration:
+            outcome = _ENDED
+            raise
         finally:
             _threads_inside.discard(thread)
             device.measure(subject, entered)
-            note("leaves", subject, has_returned, *words)
+            note("leaves", subject, outcome, *words)
 
     return noted
 
 
 def _after_fork() -> None:
     """A DataLoader's workers are forked inside it, and take no steps."""
-    global _is_forked_inside
+    global _is_forked_inside, _main_thread
+    _main_thread = _thread.get_ident()
     _is_forked_inside = _is_forked_inside or _thread.get_ident() in _threads_inside
     _threads_inside.clear()
 

@@ -19,14 +19,19 @@ _NOTIFIER = "_iobench_notifier"
 # In seconds. A shorter wait is not worth its note.
 _SHORTEST_WAIT = 0.001
 _stepping_threads: set[int] = set()
+# A few steps that take something from another thread are evidence enough.
+_MOST_TAKINGS = 4
+_has_taken, _takings = False, 0
 
 
-def watch_this_thread() -> None:
+def begin_step() -> None:
+    global _has_taken
+    _has_taken = False
     _stepping_threads.add(_thread.get_ident())
     _patch()
 
 
-def _is_stepping() -> bool:
+def is_stepping() -> bool:
     return _thread.get_ident() in _stepping_threads
 
 
@@ -37,8 +42,10 @@ def _note_wait(subject: str, start: float) -> None:
 
 def _note_taking(*_: Any, **__: Any) -> None:
     """It shows that data reaches the thread in a way whose waits would be seen, even if it never waits."""
-    if _is_stepping():
-        note_once("takes")
+    global _has_taken, _takings
+    if is_stepping() and not _has_taken and _takings < _MOST_TAKINGS:
+        _has_taken, _takings = True, _takings + 1
+        note("takes")
 
 
 @functools.lru_cache(None)
@@ -59,7 +66,7 @@ def _watch_joins(thread: Any) -> None:
     def timed_join(*arguments: Any, **options: Any) -> None:
         start = time.monotonic()
         join(*arguments, **options)
-        if _is_stepping():
+        if is_stepping():
             _note_taking()
             _note_wait("joined", start)
 
@@ -75,7 +82,7 @@ def _watch_conditions(threading: Any) -> None:
 
     @functools.wraps(wait)
     def timed_wait(self: Any, *arguments: Any, **options: Any) -> Any:
-        if not _is_stepping():
+        if not is_stepping():
             # A thread that Python did not start, such as pyarrow's, hands its data over where no wait is seen.
             if isinstance(threading.current_thread(), threading._DummyThread):
                 note_once("native")
