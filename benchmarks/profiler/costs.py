@@ -16,10 +16,9 @@ from iobench.runner.output.result_folder import ResultFolder
 from tests.support.namespaces import wait_until
 from tests.support.unedited import job, own_figures, variables
 
-CALLS, ROUNDS, STEPS = 5_000_000, 3, 160
+CALLS, ROUNDS, STEPS = 5_000_000, 3, 120
 LOOPS = {
     "No workers, a file a step": {"workers": 0, "read": "file", "batch": 1},
-    "No workers, 8 files a step": {"workers": 0, "read": "file", "batch": 8},
     "Two workers, 8 files and one tensor a step": {"read": "file", "batch": 8},
     "The same with two tensors": {"read": "file", "batch": 8, "tensors": 2},
 }

@@ -83,6 +83,8 @@ def replay(folder, scale, only):
             profiled(folder, "--", *job(**loop | case), env=env)
             pattern = max(folder.glob("profile-*/pattern.yaml"), key=os.path.getmtime)
             for proxy.down.rate in (RATE, RATE / 2):
-                output = subprocess.check_output(job(**loop | case), cwd=folder, env=env, text=True)
+                output = subprocess.check_output(
+                    job(**loop | case), cwd=folder, env=env, text=True, stderr=subprocess.DEVNULL
+                )
                 cells.append(_cells(own_figures(output)["utilization"], _utilization(folder, pattern, bucket, proxy)))
             print(f"| {name} | {' | '.join(cells)} |", flush=True)

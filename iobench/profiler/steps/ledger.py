@@ -100,6 +100,7 @@ class Ledger:
             step.takes |= kind == events.TAKES
             if kind == events.WAITED:
                 step.awaiting += joined[0]
+                step.takes |= joined[0] > 0
                 step.unexplained += max(0.0, seconds - sum(joined))
             else:
                 step.joining += joined[0]

@@ -38,19 +38,11 @@ def on_s3(bucket, proxy):
     return ["--target", f"s3://{bucket.name}/replay", "--set", f"target.endpoint={proxy.url}"]
 
 
-def check_replays(iobench, truth, bucket, proxy):
-    run = ["run", "out/pattern.yaml", "--json", "--set", "think_scale=0", "--set", "verify=full"]
-    assert moved(iobench(*run).metrics) == truth
-    before = bucket.objects()
-    proxy.reset_counts()
-    summary = iobench(*run, *on_s3(bucket, proxy)).json
-    assert moved(summary["metrics"]) == truth
-    assert (proxy.bytes_down, proxy.bytes_up - summary["metrics"]["dataset.bytes"]) == truth
-    assert bucket.objects() == before
+REPLAY = ["run", "out/pattern.yaml", "--json", "--set", "think_scale=0", "--set", "verify=full"]
 
 
 @pytest.mark.long
-def test_a_pytorch_job(iobench, tmp_path, bucket, proxy):
+def test_a_pytorch_job(iobench, tmp_path):
     need(find_spec("torch"), "PyTorch")
     (data := tmp_path / "private-data").mkdir()
     for index in range(48):
@@ -64,7 +56,8 @@ def test_a_pytorch_job(iobench, tmp_path, bucket, proxy):
     assert sum(bool(process["read"]) for process in summary["profile"]["processes"]) == 4
     for name in ("trace.bin", *summary["profile"]["patterns"]):
         assert b"private" not in (tmp_path / "out" / name).read_bytes()
-    check_replays(iobench, truth, bucket, proxy)
+    replayed = iobench(*REPLAY, "--set", "think_scale=0.1").metrics
+    assert (moved(replayed), replayed["steps"], 0 < replayed["gpu.utilization"] < 1) == (truth, 24, True)
     loader = iobench("run", "out/training-read.yaml", "--json", "--set", "step_time=1ms", "--set", "probes=false")
     assert loader.metrics["read.bytes"] == pytest.approx(truth[0], rel=0.01)
     saves = iobench("run", "out/checkpoint.yaml", "--json", "--set", "interval=0")
@@ -77,7 +70,11 @@ def test_a_boto3_job(iobench, bucket, proxy):
     truth, summary = profile(iobench, S3_JOB, bucket.name, endpoint=proxy.url)
     assert moved(summary["metrics"]) == truth == (4_000_000, 11 * 2**20)
     assert [summary["metrics"][f"{name}.requests"] for name in ("read", "write", "list")] == [20, 3, 1]
-    check_replays(iobench, truth, bucket, proxy)
+    before = bucket.objects()
+    proxy.reset_counts()
+    replayed = iobench(*REPLAY, *on_s3(bucket, proxy)).metrics
+    assert moved(replayed) == truth == (proxy.bytes_down, proxy.bytes_up - replayed["dataset.bytes"])
+    assert bucket.objects() == before
 
 
 def test_s3fs_and_bodies_read_in_part(iobench, bucket, minio):
