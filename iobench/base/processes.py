@@ -43,11 +43,13 @@ class ThreadTimes(NamedTuple):
     running: float
     queued: float
     in_kernel: float
+    major_faults: int
 
     @classmethod
     def of(cls, folder: str) -> "ThreadTimes":
-        running, queued, _ = text_of(f"{folder}/schedstat").split()
-        return cls(int(running) / 1e9, int(queued) / 1e9, int(_status(folder)[_SYSTEM_TIME]) / os.sysconf("SC_CLK_TCK"))
+        (running, queued, _), status = text_of(f"{folder}/schedstat").split(), _status(folder)
+        in_kernel = int(status[_SYSTEM_TIME]) / os.sysconf("SC_CLK_TCK")
+        return cls(int(running) / 1e9, int(queued) / 1e9, in_kernel, int(status[_MAJOR_FAULTS]))
 
 
 def waits_for_a_file(folder: str) -> bool | None:

@@ -98,6 +98,7 @@ class HostProfile(Record):
     figures: ProfileFigures
     loader: LoaderFacts = Field(default_factory=LoaderFacts)
     is_traffic_whole: bool = True
+    are_maps_whole: bool = True
     mapped_uncounted: int = 0
     """The size of maps that ended before they were looked at."""
     notes: list[str] = Field(default_factory=list)

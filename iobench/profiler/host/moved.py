@@ -23,7 +23,7 @@ def mapped_inputs(found: Recorded) -> dict[int, MappedFile]:
 
 
 def are_maps_counted_whole(found: Recorded) -> bool:
-    return all(file.is_counted for file in mapped_inputs(found).values())
+    return all(file.is_counted and file.read_ahead is None for file in mapped_inputs(found).values())
 
 
 def _requests(found: Recorded) -> Iterator[Move]:
@@ -57,11 +57,21 @@ def _maps(found: Recorded) -> list[Move]:
     by_pages = list(_by_pages(found))
     if are_maps_counted_whole(found):
         return by_pages
-    numbers, watched = found.process_numbers(), found.watch.tree.processes
-    by_faults = [
-        (numbers[pid], "read", watched[pid].fetched_by_faults) for pid in found.watch.maps.mappers & {*numbers}
-    ]
-    return max(by_pages, by_faults, key=lambda moves: sum(span.bytes for *_, span in moves))
+    return max(by_pages, list(_by_faults(found)), key=lambda moves: sum(span.bytes for *_, span in moves))
+
+
+def _by_faults(found: Recorded) -> Iterator[Move]:
+    """FUSE does not say what it fetched. Where it drops a file at each open, a fault fetches a whole read-ahead."""
+    numbers, files = found.process_numbers(), mapped_inputs(found).values()
+    for pid, faults_before in found.watch.maps.mappers.items():
+        watched, own = found.watch.tree.processes[pid], [file for file in files if pid in file.pages]
+        span = watched.fetched_by_faults
+        if own and all(file.read_ahead for file in own):
+            size = (watched.faults - faults_before) * min(file.read_ahead or 0 for file in own)
+            first = min(file.touched.first for file in own)
+            span = span if span.bytes > size / 2 else Span(size, min(first, watched.last_seen), watched.last_seen)
+        if pid in numbers:
+            yield numbers[pid], "read", span
 
 
 def _counters(found: Recorded) -> Iterator[Move]:

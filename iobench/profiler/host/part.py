@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from iobench.base.units import counted, format_size, format_time
 from iobench.profiler.host.figures import figures
-from iobench.profiler.host.moved import are_maps_counted_whole, mapped_inputs
+from iobench.profiler.host.moved import are_maps_counted_whole
 from iobench.profiler.host.rank_facts import rank_facts, stepping_ledgers
 from iobench.profiler.host.recording import Recorded
 from iobench.profiler.tracing.file_calls import hashes
@@ -66,10 +66,10 @@ def _notes(found: Recorded, ending: Ending) -> list[str]:
     seen, notes = found.seen, []
     if found.network.problem:
         notes.append(f"Traffic may be missing, and so the coverage is not known: {found.network.problem}.")
-    if mapped_inputs(found) and not are_maps_counted_whole(found):
+    if not are_maps_counted_whole(found):
         notes.append(
-            "The mapped reads may be more than was counted. The kernel shows what it caches only of a file that you "
-            "own or may write, and large datasets are not looked up there."
+            "The mapped reads are told from the job's page faults, and may be too low. The page cache could not count "
+            "them, since the files are another user's, too large, or dropped from it."
         )
     if uncounted := _mapped_uncounted(found):
         notes.append(
@@ -105,4 +105,5 @@ def part_of(outline: HostProfile, found: Recorded | None, ending: Ending) -> Par
     facts.world_size = max(process.variables.get("WORLD_SIZE", 0) for process in found.seen.processes.values())
     facts.figures, facts.loader, facts.notes = figures(found, ending), _loader(found), _notes(found, ending)
     facts.is_traffic_whole, facts.mapped_uncounted = not found.network.problem, _mapped_uncounted(found)
+    facts.are_maps_whole = are_maps_counted_whole(found)
     return Part(facts, found.activity.measurement, steps, found.trace)

@@ -109,8 +109,8 @@ class ProfiledJob(AnalysisHooks, Advises):
         return Finding(
             "page-faults",
             "GPUs wait for the page faults of mapped files",
-            f"Memory maps fetched {format_size(mapped)} at {format_rate(case.metrics['read.throughput'])}. The job's "
-            f"readers spent {format_share(share)} of their time in those faults.",
+            f"Memory maps fetched {format_size(mapped)} at {format_rate(case.metrics['read.throughput'])}. Their "
+            f"faults account for {format_share(share)} of the waits for data.",
             "Read the files through before they are used, copy them to a local disk, or add readers. For small "
             "random reads, lower the mount's read-ahead.",
             case.waiting,

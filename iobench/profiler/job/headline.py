@@ -72,8 +72,9 @@ def _moving(profile: Profile) -> list[str]:
             f"It made {counted(excluded.calls, 'call')} outside --include; check that path, which cannot be a glob."
         )
     if "profile.mapped_bytes" in metrics:
+        about = "" if all(host.are_maps_whole for host in profile.hosts) else "an estimated "
         lines.append(
-            f"Memory maps read {format_size(metrics['profile.mapped_bytes'])} of that, and its threads spent "
+            f"Memory maps read {about}{format_size(metrics['profile.mapped_bytes'])} of that, and its threads spent "
             f"{format_time(metrics['profile.fault_time'])} in their page faults."
         )
     elif profile.is_traced and metrics.get("profile.coverage", 1) < WELL_COVERED:

@@ -97,13 +97,16 @@ class BlockedThreads:
         if is_waiting is not None:
             cause = self._cause(thread, folder, cause) if is_waiting else None
         now = self._latest[thread] = _Sample(time.time(), ThreadTimes.of(folder), cause, bool(is_waiting))
-        if not (before and cause):
+        if not before:
             return
-        running, queued, in_kernel = (later - earlier for later, earlier in zip(now.times, before.times, strict=True))
-        asleep = max(0.0, now.moment - before.moment - running - queued)
+        running, queued, in_kernel, faults = (new - old for new, old in zip(now.times, before.times, strict=True))
+        asleep = max(0.0, now.moment - before.moment - running - queued) if cause else 0.0
+        if faults and thread[0] in self._maps.mappers:
+            cause = cause or self.in_faults[thread]
         # Between two waits the thread wakes up and the kernel works for it, which is as much a part of them.
-        awake = queued + in_kernel if now.is_waiting or before.is_waiting else 0.0
-        cause.add(now.moment, asleep + awake, _SHARE_OF_AGE * (now.moment - self._started))
+        awake = queued + in_kernel if faults or now.is_waiting or before.is_waiting else 0.0
+        if cause:
+            cause.add(now.moment, asleep + awake, _SHARE_OF_AGE * (now.moment - self._started))
 
     def _cause(self, thread: tuple[int, int], folder: str, earlier: Blocked | None) -> Blocked | None:
         pid, call = thread[0], _call_of(folder)

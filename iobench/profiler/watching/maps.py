@@ -43,6 +43,8 @@ class MappedFile:
     is_input: bool = True
     # False if the kernel would not say how much of it was in RAM.
     is_counted: bool = False
+    # Where its pages were seen to leave the cache: what a fault fetches of it, once they have.
+    read_ahead: int | None = None
     fetched: Span = field(default_factory=Span)
     touched: Span = field(default_factory=Span)
     # By process: the bytes of its pages in that process's maps.
@@ -69,6 +71,12 @@ def _borrowed(pid: int, path: bytes) -> int | None:
     return None
 
 
+def _read_ahead(device: int) -> int:
+    with contextlib.suppress(OSError, ValueError):
+        return int(Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}/read_ahead_kb").read_text()) * KIB
+    return 0
+
+
 def _is_on_fuse(path: bytes) -> bool:
     mounts = [one for one in psutil.disk_partitions(all=True) if Path(os.fsdecode(path)).is_relative_to(one.mountpoint)]
     return bool(mounts) and max(reversed(mounts), key=lambda one: len(one.mountpoint)).fstype.startswith("fuse")
@@ -78,8 +86,8 @@ class Maps:
     def __init__(self, tree: Tree, classifier: Classifier) -> None:
         # By path, with one character for each byte.
         self.files: dict[str, MappedFile] = {}
-        # The processes that have mapped any data.
-        self.mappers: set[int] = set()
+        # The processes that have mapped any data, with their page faults before that.
+        self.mappers: dict[int, int] = {}
         self.on_gpu: set[int] = set()
         self._tree, self._classifier = tree, classifier
         self._started = self._looked = time.time()
@@ -133,7 +141,7 @@ class Maps:
             if file.is_input and file.descriptor is None and (is_new or file.is_counted):
                 self._hold(file, pid, path.encode("latin-1"), is_fresh)
             if file.is_input:
-                self.mappers.add(pid)
+                self.mappers.setdefault(pid, self._scans[pid][1])
                 before = file.pages.get(pid, 0 if is_fresh else size)
                 file.touched.add(size - before, self._looked, moment)
                 file.pages[pid] = size
@@ -165,4 +173,6 @@ class Maps:
         with contextlib.suppress(OSError):
             if (resident := resident_in(file.descriptor)) is not None:
                 file.fetched.add(resident - file.resident, self._looked, moment)
+                if resident < file.resident and file.read_ahead is None:
+                    file.read_ahead = _read_ahead(os.fstat(file.descriptor).st_dev)
                 file.resident = resident

@@ -49,6 +49,7 @@ tokens = numpy.memmap(sys.argv[1], numpy.uint8, "r")
 print("ready", flush=True)
 input()
 for _ in range(40):
+    tokens = numpy.memmap(sys.argv[1], numpy.uint8, "r") if sys.argv[2] == "mapped anew" else tokens
     for start in random.sample(range(len(tokens) - 8192), 12):
         tokens[start : start + 8192].sum()
     iobench.step()
@@ -118,15 +119,15 @@ def is_alive(process):
         return False
 
 
-@pytest.mark.parametrize("is_running", [False, True])
-def test_mapped_reads_are_what_the_server_sent(iobench, tmp_path, is_running):
+@pytest.mark.parametrize("how", ["started", "mapped anew", "running"])
+def test_mapped_reads_are_what_the_server_sent(iobench, tmp_path, how):
     need_programs("strace")
     (tmp_path / "files").mkdir()
     (tmp_path / "files/tokens").touch()
     os.truncate(tmp_path / "files/tokens", 2**30)
     with slow_mount(tmp_path, delay=0.01) as (mount, sent):
-        words = [sys.executable, "-c", WINDOWS, mount / "tokens"]
-        if is_running:
+        words = [sys.executable, "-c", WINDOWS, mount / "tokens", how]
+        if how == "running":
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             with subprocess.Popen(words, **pipes) as process:
                 process.stdout.readline()
