@@ -38,7 +38,7 @@ def major_faults(folder: str) -> int:
 
 
 class ThreadTimes(NamedTuple):
-    """Its seconds on a core, in the queue for one, and of the first in the kernel."""
+    """Its seconds on a core, in the queue for one, and of the first in the kernel, with its faults."""
 
     running: float
     queued: float

@@ -35,7 +35,7 @@ def _print(result: Result, has_a_job: bool) -> None:
             first, *models = patterns
             verb = "Replay it" if first == "pattern.yaml" else "Run a model of it"
             lacks_a_step = first == "training-read.yaml" and "profile.step_time" not in summary.metrics
-            flags = "--target TARGET" + " --set step_time=TIME" * lacks_a_step
+            flags = "--target TARGET --set step_time=TIME" if lacks_a_step else "--target TARGET"
             say(f"{verb}: iobench run {shlex.quote(str(result.folder / first))} {flags}", wrap=False)
             if models:
                 say(f"Or edit {' or '.join(models)} in the same folder.")

@@ -87,9 +87,10 @@ def _evidence(found: Recorded, thread: int, facts: RankFacts, table: StepTable) 
     received = int(own["read"].sum() - own["write"].sum())
     own_with_store = with_store[with_store["by"] == ledger.process]
     of_others = with_store[(found.activity.rank_of[with_store["by"]] == place) & (with_store["by"] != ledger.process)]
-    others = [number for number, own in found.ranks.places.items() if own == place and number != ledger.process]
+    others = [number for number, rank in found.ranks.places.items() if rank == place and number != ledger.process]
     own_faults = blocked.in_faults.get((process.pid, found.seen.thread_ids[thread]))
     in_process = [waits for (pid, _), waits in blocked.in_faults.items() if pid == process.pid]
+    mapped = max(process.mapped_bytes, _bytes(facts, "maps", "read"))
     return Evidence(
         process=process,
         seconds=float(table["seconds"].sum()),
@@ -107,9 +108,7 @@ def _evidence(found: Recorded, thread: int, facts: RankFacts, table: StepTable) 
         read_by_threads=found.read_in_steps[ledger.process] - ledger.bytes_read,
         read_by_processes=sum(found.read_in_steps[number] for number in others) + int(of_others["read"].sum()),
         faults_of_threads=sum(waits.seconds for waits in in_process if waits is not own_faults),
-        mapped_unsampled=0
-        if process.pid in blocked.sampled
-        else max(process.mapped_bytes, _bytes(facts, "maps", "read")),
+        mapped_unsampled=0 if process.pid in blocked.sampled else mapped,
         read_untraced=_bytes(facts, "counters", "read"),
         written_untraced=_bytes(facts, "counters", "write"),
     )

@@ -48,7 +48,7 @@ def _numbers(parts: Sequence[Part]) -> list[int]:
         return list(range(len(own)))
     for number, count in Counter(numbers).items():
         if count > 1:
-            hosts = some_of([host for other, host in own if other == number])
+            hosts = some_of(list(dict.fromkeys(host for other, host in own if other == number)))
             raise InputError(
                 f"rank {number} is in several profiles, of {hosts}; merge only those of one run of one job"
             )

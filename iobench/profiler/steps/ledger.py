@@ -23,7 +23,6 @@ class Passes:
     batches: int = 0
     # The steps that took any.
     steps: int = 0
-    epochs: int = 0
     in_this_epoch: int = 0
     longest_epoch: int = 0
     has_ended: bool = False
@@ -138,7 +137,6 @@ class Ledger:
         passes = self.loaders[loader]
         if flags == GAVE_A_BATCH:
             if not passes.in_this_epoch:
-                passes.epochs += 1
                 passes.first_batch_time = max(passes.first_batch_time, moment - (passes.epoch_began or entered))
             passes.batches += 1
             passes.in_this_epoch += 1

@@ -81,13 +81,18 @@ class ProfileFolder:
             raise InputError(f"cannot write results to {self.result.path}: {cause}; give a new --out") from None
 
     def _claim(self, task: int) -> Path:
-        name = f"task-{task}" if self._tasks > 1 else slug(socket.gethostname())
-        for attempt in count(1):
-            part = self.result.path / HOSTS_FOLDER / (name if attempt == 1 else f"{name}-{attempt}")
-            with contextlib.suppress(*([] if self._tasks > 1 else [FileExistsError])):
+        hosts = self.result.path / HOSTS_FOLDER
+        if self._tasks > 1:
+            # A second run of the same task must find its folder taken.
+            (hosts / f"task-{task}").mkdir(parents=True)
+            return hosts / f"task-{task}"
+        name, copies = slug(socket.gethostname()), count(2)
+        part = hosts / name
+        while True:
+            with contextlib.suppress(FileExistsError):
                 part.mkdir(parents=True)
                 return part
-        raise AssertionError
+            part = hosts / f"{name}-{next(copies)}"
 
     def is_to_write_the_result(self, has_failed: bool) -> bool:
         """Once this copy's part is saved. One that ends after the first has given up on it writes the result anew."""
