@@ -19,6 +19,7 @@ from iobench.cluster.launchers import launched
 from iobench.profiler.attach import hints_of, running_process, watch_running
 from iobench.profiler.host.part import part_of
 from iobench.profiler.host.recording import Recorded, Recording
+from iobench.profiler.job.merging import place
 from iobench.profiler.job.pattern_files import write_patterns
 from iobench.profiler.job.profile import Profile
 from iobench.profiler.job.summary import summarize
@@ -126,6 +127,11 @@ def _finish(
         return Profiled(ending.exit_code, None, failure)
 
 
+def _own_exit_code(result: Result | None, failure: IobenchError | None) -> int:
+    """Where there is no job's to hand on."""
+    return 3 if failure or (result and result.record.status == "failed") else 0
+
+
 def _task() -> int | None:
     task, tasks = launched()
     return task if tasks > 1 else None
@@ -165,8 +171,8 @@ def profile_running(
         ending, sampled, missing = watch_running(process, seconds, recording)
         host = this_host(outline.name, is_traced=False, is_attached=True, missing=missing, tasks=launched()[1])
         profiled = _finish(folder, outline, host, partial(recording.analyse, _task(), sampled), ending)
-    is_whole = not profiled.failure and not (profiled.result and profiled.result.record.status == "failed")
-    return profiled._replace(exit_code=128 + ending.signal if ending.signal else 0 if is_whole else 3)
+    exit_code = 128 + ending.signal if ending.signal else _own_exit_code(profiled.result, profiled.failure)
+    return profiled._replace(exit_code=exit_code)
 
 
 def _parts_in(folder: str) -> list[Path]:
@@ -190,9 +196,8 @@ def merge(folders: Sequence[str], out: str | None, arguments: list[str]) -> Prof
             Trace(trace)
         except ValueError as error:
             raise InputError(str(error)) from None
-    if recorded := [part for part in parts if part.facts.ranks]:
-        # It refuses the parts of different jobs, before anything is written.
-        Profile(recorded)
+    # It refuses the parts of different jobs, before anything is written.
+    place([part for part in parts if part.facts.ranks])
     outline = _outline(parts[0].facts.name, arguments)
     folder = ResultFolder.for_command(out, outline.model_copy(update={"error": _UNFINISHED}))
     with contextlib.ExitStack() as until_the_end:
@@ -201,4 +206,4 @@ def merge(folders: Sequence[str], out: str | None, arguments: list[str]) -> Prof
         for path, part in distinct:
             shutil.copytree(path, folder.path / HOSTS_FOLDER / slug(f"{part.facts.host[:40]}-{part.facts.id}"))
         result = save_result(folder, outline, parts)
-    return Profiled(3 if folder.failure or result.record.status == "failed" else 0, result, folder.failure)
+    return Profiled(_own_exit_code(result, folder.failure), result, folder.failure)

@@ -4,6 +4,9 @@ from pydantic import Field
 
 from iobench.results.record import Record, absent_if_none
 
+# Of processes and of peers, so that the summary stays small.
+MOST_LISTED = 2000
+
 
 class TransferFigures(Record):
     bytes: int

@@ -8,6 +8,7 @@ from iobench.profiler.host.activity import SIZE_LIMITS, Transfers
 from iobench.profiler.host.recording import Recorded
 from iobench.profiler.tracing.launch import Ending
 from iobench.results.profile import (
+    MOST_LISTED,
     Amount,
     BurstFigures,
     NotSeen,
@@ -18,8 +19,6 @@ from iobench.results.profile import (
     SizeCounts,
     TransferFigures,
 )
-
-_MOST_PROCESSES = _MOST_PEERS = 2000
 
 
 def _transfers(found: Transfers | None) -> TransferFigures | None:
@@ -41,7 +40,7 @@ def _processes(found: Recorded) -> list[ProcessFigures]:
     def volume(number: int) -> int:
         return sum(one[number].tally.bytes for one in moved.values() if number in one)
 
-    largest = sorted(moved["read"].keys() | moved["write"].keys(), key=volume, reverse=True)[:_MOST_PROCESSES]
+    largest = sorted(moved["read"].keys() | moved["write"].keys(), key=volume, reverse=True)[:MOST_LISTED]
     return [
         ProcessFigures(
             pid=process.pid,
@@ -108,6 +107,6 @@ def figures(found: Recorded, ending: Ending) -> ProfileFigures:
             for kind, use in found.seen.set_apart.items()
         },
         not_seen=_not_seen(found, ending),
-        peers=found.network.peers[:_MOST_PEERS],
+        peers=found.network.peers[:MOST_LISTED],
         unattributed_bytes={operation: found.network.total(operation) for operation in activity.by_process},
     )

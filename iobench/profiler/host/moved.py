@@ -8,11 +8,11 @@ import numpy as np
 from iobench.profiler.host.recording import Recorded
 from iobench.profiler.tracing.file_calls import hashes
 from iobench.profiler.watching.maps import MappedFile
-from iobench.profiler.watching.tree import Span
+from iobench.profiler.watching.tree import ByteSpan
 from iobench.results.host_profile import Moved, Source
 
 # A process's number, an operation, and its bytes by the wall clock.
-Move = tuple[int, str, Span]
+Move = tuple[int, str, ByteSpan]
 
 
 def mapped_inputs(found: Recorded) -> dict[int, MappedFile]:
@@ -30,7 +30,7 @@ def _requests(found: Recorded) -> Iterator[Move]:
     began = found.seen.first
     for operation, processes in found.activity.by_process.items():
         for number, one in processes.items():
-            yield number, operation, Span(one.tally.bytes, began + one.first, began + one.last)
+            yield number, operation, ByteSpan(one.tally.bytes, began + one.first, began + one.last)
 
 
 def _sockets(found: Recorded) -> Iterator[Move]:
@@ -38,7 +38,7 @@ def _sockets(found: Recorded) -> Iterator[Move]:
     for number in np.unique(moves["by"]).tolist():
         for operation in ("read", "write"):
             if len(own := moves[(moves["by"] == number) & (moves[operation] > 0)]):
-                span = Span(int(own[operation].sum()), began + own["start"].min(), began + own["end"].max())
+                span = ByteSpan(int(own[operation].sum()), began + own["start"].min(), began + own["end"].max())
                 yield number, operation, span
 
 
@@ -47,10 +47,12 @@ def _by_pages(found: Recorded) -> Iterator[Move]:
     survey, numbers = found.survey, found.process_numbers()
     for name, file in mapped_inputs(found).items():
         fetched = file.fetched.bytes - int(survey.bytes_read[survey.files == name].sum())
-        span = Span(fetched, file.fetched.first, file.fetched.last) if fetched > file.touched.bytes else file.touched
+        span = (
+            ByteSpan(fetched, file.fetched.first, file.fetched.last) if fetched > file.touched.bytes else file.touched
+        )
         pages = {numbers[pid]: size + 1 for pid, size in file.pages.items() if pid in numbers}
         for number, size in pages.items():
-            yield number, "read", Span(round(span.bytes * size / sum(pages.values())), span.first, span.last)
+            yield number, "read", ByteSpan(round(span.bytes * size / sum(pages.values())), span.first, span.last)
 
 
 def _maps(found: Recorded) -> list[Move]:
@@ -69,7 +71,7 @@ def _by_faults(found: Recorded) -> Iterator[Move]:
         if own and all(file.read_ahead for file in own):
             size = (watched.faults - faults_before) * min(file.read_ahead or 0 for file in own)
             first = min(file.touched.first for file in own)
-            span = span if span.bytes > size / 2 else Span(size, min(first, watched.last_seen), watched.last_seen)
+            span = span if span.bytes > size / 2 else ByteSpan(size, min(first, watched.last_seen), watched.last_seen)
         if pid in numbers:
             yield numbers[pid], "read", span
 
@@ -83,7 +85,11 @@ def _counters(found: Recorded) -> Iterator[Move]:
         )
         in_all = sum(span.bytes for span in processes.values())
         for pid, span in processes.items() if in_all > at_sockets else ():
-            yield numbers[pid], operation, Span(round(span.bytes * (1 - at_sockets / in_all)), span.first, span.last)
+            yield (
+                numbers[pid],
+                operation,
+                ByteSpan(round(span.bytes * (1 - at_sockets / in_all)), span.first, span.last),
+            )
 
 
 def moved_by_rank(found: Recorded) -> defaultdict[int, list[Moved]]:
@@ -93,7 +99,7 @@ def moved_by_rank(found: Recorded) -> defaultdict[int, list[Moved]]:
         "maps": _maps(found),
         "counters": list(_counters(found)),
     }
-    spans: defaultdict[tuple[int, Source, str], Span] = defaultdict(Span)
+    spans: defaultdict[tuple[int, Source, str], ByteSpan] = defaultdict(ByteSpan)
     for source, moves in sources.items():
         for number, operation, span in moves:
             spans[found.ranks.places[number], source, operation].add(span.bytes, span.first, span.last)

@@ -62,16 +62,16 @@ def _mapped_uncounted(found: Recorded) -> int:
     return sum(size for file, size in found.seen.mapped.items() if file not in known)
 
 
-def _notes(found: Recorded, ending: Ending) -> list[str]:
+def _notes(found: Recorded, facts: HostProfile, ending: Ending) -> list[str]:
     seen, notes = found.seen, []
     if found.network.problem:
         notes.append(f"Traffic may be missing, and so the coverage is not known: {found.network.problem}.")
-    if not are_maps_counted_whole(found):
+    if not facts.are_maps_whole:
         notes.append(
             "The mapped reads are told from the job's page faults, and may be too low. The page cache could not count "
             "them, since the files are another user's, too large, or dropped from it."
         )
-    if uncounted := _mapped_uncounted(found):
+    if uncounted := facts.mapped_uncounted:
         notes.append(
             f"The job mapped {format_size(uncounted)} of data files too briefly for their reads to be counted. The "
             "coverage takes all of it to have been read."
@@ -103,7 +103,8 @@ def part_of(outline: HostProfile, found: Recorded | None, ending: Ending) -> Par
     facts.ranks, steps = rank_facts(found)
     facts.has_job_ranks = found.ranks.are_the_jobs
     facts.world_size = max(process.variables.get("WORLD_SIZE", 0) for process in found.seen.processes.values())
-    facts.figures, facts.loader, facts.notes = figures(found, ending), _loader(found), _notes(found, ending)
+    facts.figures, facts.loader = figures(found, ending), _loader(found)
     facts.is_traffic_whole, facts.mapped_uncounted = not found.network.problem, _mapped_uncounted(found)
     facts.are_maps_whole = are_maps_counted_whole(found)
+    facts.notes = _notes(found, facts, ending)
     return Part(facts, found.activity.measurement, steps, found.trace)

@@ -10,12 +10,11 @@ import numpy as np
 from iobench.base.errors import InputError
 from iobench.base.units import some_of
 from iobench.results.host_profile import Part, RankFacts, StepTable
-from iobench.results.measured.measurement import Measurement, Request, Span, merged
-from iobench.results.profile import NotSeen, PeerFigures, ProfileFigures
+from iobench.results.measured.measurement import Answers, Measurement, Request, Span, merged
+from iobench.results.profile import MOST_LISTED, NotSeen, PeerFigures, ProfileFigures
 from iobench.results.record import Record
 
 R = TypeVar("R", bound=Record)
-_MOST_PROCESSES = _MOST_PEERS = 2000
 # In seconds. The hosts may write their shares of one save this far apart.
 _SAME_SAVE = 0.25
 
@@ -96,7 +95,7 @@ def _add_measurement(whole: Measurement, one: Placed) -> None:
     among = merged(tally for traffic in own.traffic.values() for tally in traffic.by_gpu.values()).requests
     whole.keep(_requests(own.sampled, one, among), _requests(own.slowest, one, among))
     for where, answers in own.answers.items():
-        whole.add_answers(where, (type(some)(*(moment + shift for moment in some)) for some in answers))
+        whole.add_answers(where, (Answers(*(moment + shift for moment in some)) for some in answers))
 
 
 def merged_measurement(placed: Sequence[Placed], ranks: int) -> Measurement:
@@ -138,7 +137,7 @@ def _peers(figures: Sequence[ProfileFigures]) -> list[PeerFigures]:
     for peer in (peer for one in figures for peer in one.peers or ()):
         alike.setdefault((peer.address, peer.role), []).append(peer)
     peers = [_summed(PeerFigures, some) for some in alike.values()]
-    return sorted(peers, key=lambda peer: -peer.received - peer.sent)[:_MOST_PEERS]
+    return sorted(peers, key=lambda peer: -peer.received - peer.sent)[:MOST_LISTED]
 
 
 def merged_figures(placed: Sequence[Placed]) -> ProfileFigures:
@@ -159,7 +158,7 @@ def merged_figures(placed: Sequence[Placed]) -> ProfileFigures:
         for one in placed
         for process in one.part.facts.figures.processes
     ]
-    whole.processes = processes[:_MOST_PROCESSES]
+    whole.processes = processes[:MOST_LISTED]
     bursts = (
         burst.model_copy(update={"start": burst.start + one.shift})
         for one in placed

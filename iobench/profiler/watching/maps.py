@@ -19,7 +19,7 @@ from iobench.base.page_cache import resident_in
 from iobench.base.processes import GONE, descriptors
 from iobench.base.units import GIB, KIB
 from iobench.profiler.tracing.paths import DATA, Classifier
-from iobench.profiler.watching.tree import Span, Tree
+from iobench.profiler.watching.tree import ByteSpan, Tree
 
 _MAP = re.compile(r"^\S+ r..[ps] \S+ \S+ [1-9]\d* +(/.*)$", re.MULTILINE)
 _MAP_WITH_PAGES = re.compile(_MAP.pattern + r"\n(?:.*\n)*?Rss: +(\d+)", re.MULTILINE)
@@ -45,8 +45,8 @@ class MappedFile:
     is_counted: bool = False
     # Where its pages were seen to leave the cache: what a fault fetches of it, once they have.
     read_ahead: int | None = None
-    fetched: Span = field(default_factory=Span)
-    touched: Span = field(default_factory=Span)
+    fetched: ByteSpan = field(default_factory=ByteSpan)
+    touched: ByteSpan = field(default_factory=ByteSpan)
     # By process: the bytes of its pages in that process's maps.
     pages: dict[int, int] = field(default_factory=dict)
     # The processes that map it now.
@@ -96,10 +96,11 @@ class Maps:
 
     def look(self) -> None:
         moment, living = time.time(), self._tree.living
+        holders = {pid for file in self._held() for pid in file.mapped_by}
         for pid in living:
             scanned, faults = self._scans.get(pid, (0.0, 0))
             is_due = faults != self._tree.processes[pid].faults or moment - scanned > _WITHOUT_FAULTS
-            if is_due or any(pid in file.mapped_by for file in self._held()):
+            if is_due or pid in holders:
                 with contextlib.suppress(*GONE):
                     self._scan(pid, moment)
         for file in self._held():
@@ -120,7 +121,7 @@ class Maps:
         return not _NO_DATA.search(path) and self._classifier.kind(path) == DATA
 
     def _scan(self, pid: int, moment: float) -> None:
-        # What was mapped before iobench came is old, and so is what a forked worker inherits.
+        # What was mapped before iobench came is old.
         was_scanned = pid in self._scans
         is_fresh = was_scanned or psutil.Process(pid).create_time() > self._started - 1
         self._scans[pid] = (moment, self._tree.processes[pid].faults)

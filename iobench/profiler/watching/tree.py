@@ -18,7 +18,7 @@ _LEAST_WRITTEN = 64 * KIB
 
 
 @dataclass
-class Span:
+class ByteSpan:
     """Some bytes, and the wall clock's times between which they moved."""
 
     bytes: int = 0
@@ -44,7 +44,7 @@ class Watched:
     # The kernel's latest counts, which include the children that it has waited for.
     counts: tuple[int, int, int, float] = (0, 0, 0, 0.0)
     # What the kernel fetched for it, beyond its reads, while it had page faults.
-    fetched_by_faults: Span = field(default_factory=Span)
+    fetched_by_faults: ByteSpan = field(default_factory=ByteSpan)
 
 
 def _variables(process: psutil.Process) -> dict[str, int]:
@@ -64,7 +64,10 @@ class Tree:
         # By inode, a process that held the socket.
         self.sockets: dict[int, int] = {}
         # By operation and by training process: what it and its workers moved by system calls.
-        self.moved: dict[str, defaultdict[int, Span]] = {"read": defaultdict(Span), "write": defaultdict(Span)}
+        self.moved: dict[str, defaultdict[int, ByteSpan]] = {
+            "read": defaultdict(ByteSpan),
+            "write": defaultdict(ByteSpan),
+        }
         self.is_readable = False
         self._root, self._is_training = root, is_training
         self._started = self._looked = time.time()

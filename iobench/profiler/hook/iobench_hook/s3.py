@@ -47,6 +47,16 @@ class _Request:
                     self.length = parameters.get("ContentLength") or _length_of(parameters.get("Body", b""))
                 self.start, self.seconds, self.done = time.time(), 0.0, False
 
+    def __enter__(self) -> None:
+        _is_in_request.set(self.is_s3)
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        _is_in_request.set(False)
+        if isinstance(error, Exception):
+            self.answered(getattr(error, "response", None), failed=True)
+        elif error is not None:
+            self.done = True
+
     def answered(self, answer: Any, failed: bool = False) -> None:
         if self.done:
             return
@@ -156,18 +166,9 @@ def _patch_botocore(module: Any) -> None:
     @functools.wraps(call)
     def timed(self: Any, operation_name: str, api_params: dict[str, Any]) -> Any:
         request, used = _Request(self, operation_name, api_params), time.thread_time()
-        _is_in_request.set(request.is_s3)
-        try:
+        with request:
             answer = call(self, operation_name, api_params)
             request.computing = time.thread_time() - used
-        except Exception as error:
-            request.answered(getattr(error, "response", None), failed=True)
-            raise
-        except BaseException:
-            request.done = True
-            raise
-        finally:
-            _is_in_request.set(False)
         request.answered(answer)
         return answer
 
@@ -181,17 +182,8 @@ def _patch_aiobotocore(module: Any) -> None:
     @functools.wraps(call)
     async def timed(self: Any, operation_name: str, api_params: dict[str, Any]) -> Any:
         request = _Request(self, operation_name, api_params)
-        _is_in_request.set(request.is_s3)
-        try:
+        with request:
             answer = await call(self, operation_name, api_params)
-        except Exception as error:
-            request.answered(getattr(error, "response", None), failed=True)
-            raise
-        except BaseException:
-            request.done = True
-            raise
-        finally:
-            _is_in_request.set(False)
         request.answered(answer)
         return answer
 
