@@ -104,7 +104,7 @@ class ProfiledJob(AnalysisHooks, Advises):
     def page_faults(self, case: Case) -> Finding | None:
         profile = self._profile
         mapped, share = profile.bytes_by("maps"), profile.share_of_stalls("blocked", "readers_in_faults")
-        if case.waiting < NOTABLE or mapped < case.metrics["read.bytes"] / 2 or share < _MOSTLY:
+        if case.waiting < NOTABLE or mapped <= case.metrics["read.bytes"] / 2 or share < _MOSTLY:
             return None
         return Finding(
             "page-faults",

@@ -27,7 +27,8 @@ class Passes:
     longest_epoch: int = 0
     has_ended: bool = False
     first_batch_time: float = 0.0
-    epoch_began: float = 0.0
+    # None if the loader was started in another thread, or before the hook came.
+    epoch_began: float | None = None
 
 
 @dataclass
@@ -137,7 +138,8 @@ class Ledger:
         passes = self.loaders[loader]
         if flags == GAVE_A_BATCH:
             if not passes.in_this_epoch:
-                passes.first_batch_time = max(passes.first_batch_time, moment - (passes.epoch_began or entered))
+                began = entered if passes.epoch_began is None else passes.epoch_began
+                passes.first_batch_time = max(passes.first_batch_time, moment - began)
             passes.batches += 1
             passes.in_this_epoch += 1
             passes.longest_epoch = max(passes.longest_epoch, passes.in_this_epoch)

@@ -112,6 +112,16 @@ def test_a_launchers_own_rank_is_none_of_the_jobs(tmp_path):
     assert [one.rank for one in recorded(tmp_path, launcher.calls + job.calls).facts.ranks] == [8]
 
 
+def test_the_hosts_shares_of_a_save_are_one_checkpoint(tmp_path):
+    jobs = [rank(0, []), rank(1, [], start=3)]
+    for job in jobs:
+        for _ in range(2):
+            job.train(0, 1).call('write(9</out/a>, ""..., 2000000) = 2000000', 0.1).call("close(9</out/a>) = 0")
+    profile = on_two_hosts(tmp_path, *jobs)
+    assert [profile.metrics[name] for name in ("checkpoint.count", "checkpoint.bytes", "write.bytes")] == [2, 4e6, 8e6]
+    assert (sum(profile.figures.request_sizes.write.bytes), profile.figures.request_sizes.up_to[0]) == (8e6, 4096)
+
+
 def test_two_runs_of_one_rank_are_not_merged(tmp_path):
     with pytest.raises(InputError, match="rank 0 is in several profiles"):
         on_two_hosts(tmp_path, rank(0, [(0, 1)] * 3), rank(0, [(0, 1)] * 3))

@@ -2,8 +2,11 @@
 
 from pytest import approx
 
+from iobench.profiler.job.merging import Rank
+from iobench.profiler.job.timing import Timing
 from iobench.profiler.steps.sampled import sampled_tables
 from iobench.profiler.watching.stacks import stepping_thread
+from iobench.results.host_profile import RankFacts
 
 SITE = "/env/site-packages/"
 MAIN, LOADER = ("train.py", "<module>"), (f"{SITE}torch/utils/data/dataloader.py", "_BaseDataLoaderIter.__next__")
@@ -41,3 +44,10 @@ def test_ranks_with_collectives_all_wait_while_one_does():
         thread.has_collectives = True
     tables = sampled_tables(threads, {1: 0.0, 2: 0.0}, 10)
     assert [*shares(tables[1]), *shares(tables[2])] == approx([0.2, 0.3, 0.1, 0.4, 0.1, 0.1])
+
+
+def test_the_sampling_error_is_that_of_a_poll():
+    table = sampled_tables({1: stepping_thread(frames((MAIN, 0, 10), (LOADER, 0, 5)), 0.0, 100)}, {1: 0.0}, 10)[1]
+    # A thousand answers that split evenly leave the well-known margin of 3.1 points.
+    timing = Timing([Rank(0, "a", RankFacts(rank=0, samples=1000), 0.0, table)])
+    assert timing.sampling_error == approx(0.031, abs=0.0002)

@@ -176,3 +176,27 @@ def test_a_map_style_loader_on_s3_is_written_as_its_library(tmp_path, look_ups, 
     assert model["dataset"] == {"shards": 80, "samples_per_shard": 1, "sample_size": 5000}
     keys = ("library", "batch_size", "step_time", "readers", "prefetch", "steps")
     assert [model[key] for key in keys] == [library, 4, 0.05, 1, 2, 20]
+
+
+def test_the_first_batchs_wait_counts_from_the_loaders_start(tmp_path):
+    job = Script().say("enters/loader/start/7").compute(0.5).say("leaves/loader/1/start/7").train(2, 0.1).train(3, 0.1)
+    assert analyse(tmp_path, job.calls).metrics["loader.first_batch_time"] == approx(2.5)
+
+
+def test_readers_that_mostly_decode_give_the_pattern_its_decode_time(tmp_path):
+    job = Script().call(FORK.format(2)).say("loader/7/1/1/2")
+    for step in range(41):
+        job.calls.append((2, job.now, 0.02, f'pread64(3</data/{step}>, ""..., 99999, 0) = 99999'))
+        job.train(0.15, 0.05)
+    write_patterns(tmp_path, analyse(tmp_path / "host", job.calls))
+    # The one worker hands over a sample every 0.2 s, and reads for 0.02 s of them.
+    assert yaml.safe_load((tmp_path / "training-read.yaml").read_text())["decode_time"] == approx(0.18, rel=0.04)
+
+
+def test_waits_for_files_are_no_page_faults_where_nothing_was_mapped(tmp_path):
+    job = Script()
+    for _ in range(11):
+        job.train(0.1, 0.1)
+    profile = analyse(tmp_path, job.calls)
+    profile.ranks[0].facts.readers_in_faults = 1.0
+    assert "page-faults" not in [finding.id for finding in summary_of(profile).findings]
