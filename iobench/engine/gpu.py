@@ -268,6 +268,7 @@ class Gpu:
             end = self._now() - self._origin
             self._ledger.book_span(Span(name, place, number, start, end, phase.paused, whole=False, role=role))
             raise
+        self._ledger.close_phase(phase.start - self._origin, start)
         self._ledger.book_span(Span(name, place, number, start, end, phase.paused, role=role))
         self._readiness.met(left, came, self._origin + last_came)
         self._waited(name, self._origin + end - left)

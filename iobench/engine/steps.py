@@ -15,7 +15,7 @@ class StepLedger:
         self._recorder = recorder
         self._books_for_worker, self._books_for_run = books_for_worker, books_for_run
         self._epoch = -1
-        self._times = StepTimes()
+        self._times = self._first_times = StepTimes()
         # When the GPUs were free for the latest step, and when they are free again.
         self._free_before = self.free = 0.0
         # Accounted seconds since the first step began.
@@ -32,6 +32,13 @@ class StepLedger:
         if self._epoch < 0:
             self.free = start
 
+    def close_phase(self, own_start: float, start: float) -> None:
+        """Lanes leave a barrier one by one, so the wait for the first batch may have begun on another, at `start`."""
+        first = self._first_times
+        if first.steps and first.start == own_start:
+            first.warm_up += own_start - start
+            first.start = start
+
     def book_step(self, epoch: int, last_arrival: float, seconds: float, skip: float) -> None:
         """`skip` is time since the previous step that is not part of the measurement."""
         is_first = self._epoch < 0
@@ -45,7 +52,7 @@ class StepLedger:
             times.warm_up += max(0.0, start - free)
             times.start = times.start if times.steps else free
         if is_first:
-            free = start
+            free, self._first_times = start, times
         times.steps += 1
         times.compute += seconds
         times.waiting += start - free
