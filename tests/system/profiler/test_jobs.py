@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from iobench import load_result
+from iobench.results.files.trace import Trace
 from tests.jobs import S3_JOB, TORCH_JOB
 from tests.support.command import tree
 from tests.support.needs import need, need_programs
@@ -120,16 +121,19 @@ print(json.dumps(dict(read=0, written=0)))
 
 @pytest.mark.paced
 def test_a_replay_on_a_slow_link_takes_as_long_as_the_job(iobench, bucket, proxy):
+    """Both count from the first request. The job's imports take 0.6 s, or 5 s with a cold disk and a busy machine."""
     for index in range(24):
         bucket.put(f"data/{index}", os.urandom(2**20))
     job = [S3_JOB, bucket.name, "--step-time=0.05", "--save=4000000"]
     profile(iobench, *job, endpoint=proxy.url)
     proxy.down.rate = proxy.up.rate = 5e6
-    start = time.monotonic()
+    arrivals = []
+    proxy.rule = lambda request: arrivals.append(time.monotonic())
     subprocess.run([sys.executable, *job], check=True, env=os.environ | {"AWS_ENDPOINT_URL": proxy.url})
-    real = time.monotonic() - start
+    real = time.monotonic() - arrivals[0]
     # The dataset is uploaded at full speed; only the replay's own write is held to the rate.
     proxy.up.rate = None
     proxy.rule = lambda request: setattr(proxy.up, "rate", 5e6) if "/gpu-" in request.path else None
     replay = iobench("run", "out/pattern.yaml", "--json", *on_s3(bucket, proxy))
-    assert replay.metrics["elapsed"] == pytest.approx(real, rel=0.1)
+    _, start_up, *_ = next(Trace(iobench.folder / "out/trace.bin").records(0))
+    assert replay.metrics["elapsed"] - start_up == pytest.approx(real, rel=0.1)
