@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks.libraries import Link
 from tests.support import namespaces, servers
-from tests.support.libraries import one_load, one_save, run_state_job, stored_weights, transformer
+from tests.support.libraries import one_load, one_save, run_state_job, stored_weights, time_state_job, transformer
 from tests.support.proxy import Proxy
 
 LINKS = {"A": Link(40e6, None, 0.002), "B": Link(None, 10e6, 0.030), "C": Link(26e6, 16e6, 0.012)}
@@ -36,7 +36,7 @@ def steady(measure):
 
 def saves(iobench, endpoint, url, target, library, model, ranks, other_ranks):
     """Yields each operation's name, the real seconds and iobench's."""
-    real = partial(run_state_job, endpoint, library, model, url)
+    real = partial(time_state_job, endpoint, library, model, url)
     theirs = real(["save", "restore"], ranks)
     ours = iobench.run(one_save(library, model, ranks, target=target)).metrics
     yield "save", theirs["save"]["seconds"], ours["checkpoint.blocked_time"]
@@ -51,7 +51,7 @@ def saves(iobench, endpoint, url, target, library, model, ranks, other_ranks):
 
 
 def load(iobench, endpoint, url, target, library, model):
-    real = run_state_job(endpoint, library, model, url, ["load"])["load"]["seconds"]
+    real = time_state_job(endpoint, library, model, url, ["load"])["load"]["seconds"]
     yield "load", real, iobench.run(one_load(library, model, target=target)).metrics["model_load.time"]
 
 

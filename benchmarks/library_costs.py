@@ -12,7 +12,7 @@ from benchmarks import dcp_planning
 from iobench.analysis.job.shapes import ModelSpec
 from iobench.base.units import format_rate, format_time
 from tests.support import servers
-from tests.support.libraries import one_save, run_state_job, stored_weights, transformer
+from tests.support.libraries import one_save, run_state_job, stored_weights, time_state_job, transformer
 
 ROUNDS = 3
 # Beside the first, the second has many more tensors, and the third many more bytes.
@@ -34,7 +34,7 @@ def rate(size, seconds):
 
 def beyond_the_requests(iobench, endpoint, library, model, url, target):
     """The connector works while its requests run, so its own thread is timed. The others stop for each request."""
-    real = run_state_job(endpoint, library, model, url, ["save", "async", "restore"])
+    real = time_state_job(endpoint, library, model, url, ["save", "async", "restore"])
     if library == "dcp-s3torchconnector":
         return {operation: times["cpu"] for operation, times in real.items()}
     ours = iobench.run(one_save(library, model, 1, NO_CPU, target=target)).metrics
@@ -63,7 +63,7 @@ def load_rows(server, bucket, folder):
             run_state_job(server.url, library, model, url := folder / "weights", ["write"])
         else:
             url = stored_weights(server.url, bucket, folder, library, model)
-        return medians(lambda: run_state_job(server.url, library, model, url, ["load"])["load"])
+        return medians(lambda: time_state_job(server.url, library, model, url, ["load"])["load"])
 
     for library in ("tensorizer", "runai-streamer", "safetensors"):
         tiny, large = load(library, TINY), load(library, LARGE)

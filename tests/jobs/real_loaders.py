@@ -84,6 +84,7 @@ def hf_datasets(source):
     import datasets
     from datasets.distributed import split_dataset_by_node
 
+    assert datasets.config.HF_HUB_OFFLINE, "each load would be reported to Hugging Face"
     format_ = source.settings.get("format", "parquet")
     data = datasets.load_dataset(
         BUILDERS[format_],

@@ -2,12 +2,14 @@
 
 JOB has JSON with `library`, `settings`, `model` and `url`. They work at that URL, since a test or other ranks
 look at the files afterwards. The CPU time of each one's thread goes into the folder `notes`.
+As a program with torchrun's variables, it calls the functions that its arguments name.
 """
 
 import functools
 import gc
 import json
 import os
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -259,3 +261,12 @@ def restore(state):
     restored = state.restore()
     assert IS_TIMED or all(torch.equal(restored(name), piece) for name, piece in state.own.items())
     return restored
+
+
+if __name__ == "__main__":
+    own = state(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+    functions = {"save": functools.partial(save, path=JOB["notes"]), "restore": restore}
+    for name in sys.argv[1:]:
+        functions[name](state=own)
+        dist.barrier()
+    dist.destroy_process_group()

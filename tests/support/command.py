@@ -13,11 +13,13 @@ import yaml
 from tests.support.forks import Fork, can_fork
 
 PROGRAM = [sys.executable, "-m", "iobench"]
-PROGRAM_WITHOUT_HTML = [
-    sys.executable,
-    "-c",
-    "import iobench.runner.output.files as output; output.save_report = lambda result: None; import iobench.__main__",
-]
+# It imports NumPy before the command has begun, and so must keep its threads away as the command does.
+_WITHOUT_HTML = (
+    "from iobench.base.users_code import set_for_iobench; set_for_iobench('OPENBLAS_NUM_THREADS', '1')",
+    "import iobench.runner.output.files as output; output.save_report = lambda result: None",
+    "import iobench.__main__",
+)
+PROGRAM_WITHOUT_HTML = [sys.executable, "-c", "; ".join(_WITHOUT_HTML)]
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Starts Python programs as forks of a server that has imported iobench. Importing is most of a small run's cost.
 
-The server runs nothing itself, so a fork inherits no state from a test, or from the command whose worker it is.
+A second server has imported PyTorch instead, for the jobs that use real libraries.
+A server runs nothing itself, so a fork inherits no state from a test, or from the command whose worker it is.
 """
 
 import contextlib
@@ -24,6 +25,7 @@ _READ_AT_START = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "HOME", "XDG_", "MPL", "
 _APPLIED_TO_A_FORK = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
 _AT_START = dict(os.environ)
 _NOT_IMPORTED = ("__main__", ".profiler", ".mpi", "wandb")
+_OF_REAL_JOBS = ("torch._dynamo", "torch.distributed.checkpoint", "torch.distributed.tensor", "datasets", "s3fs")
 _inherited_server = None
 
 
@@ -37,17 +39,21 @@ def can_fork(environment):
 
 
 @functools.cache
-def _server():
+def _server(*flags):
     """It ends once nobody holds this socket."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         environment = _AT_START | {"OPENBLAS_NUM_THREADS": "1"}
-        command = [sys.executable, "-P", __file__]
+        command = [sys.executable, "-P", __file__, *flags]
         return ours, subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL, env=environment)
 
 
 class Fork(subprocess.Popen):
     """For `python -m` and `python -c`. With `with_workers`, an iobench command's workers are forks too."""
+
+    @staticmethod
+    def _orders():
+        return _inherited_server or _server()[0]
 
     def __init__(self, command, *, with_workers=False, env=None, cwd=None, start_new_session=False, **streams):
         self._order = {
@@ -62,7 +68,7 @@ class Fork(subprocess.Popen):
     def _execute_child(self, args, executable, preexec_fn, close_fds, pass_fds, *others):
         pipes = others[5:11]
         standard = [number if end == -1 else end for number, end in enumerate((pipes[0], pipes[3], pipes[5]))]
-        server = _inherited_server or _server()[0]
+        server = self._orders()
         self._news, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             descriptors = [theirs.fileno(), server.fileno(), *standard, *pass_fds]
@@ -84,6 +90,12 @@ class Fork(subprocess.Popen):
         if not self._has_ended(timeout and max(timeout, 0)):
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.returncode
+
+
+class ForkWithTorch(Fork):
+    @staticmethod
+    def _orders():
+        return _server("--torch")[0]
 
 
 def _start_worker(command, **options):
@@ -135,19 +147,24 @@ def _build_what_is_built_on_first_use():
     render(load_result(Path(__file__).parent.parent / "fixtures/result-1"), "html")
 
 
-def _import_everything():
+def _import_iobench():
     import iobench
 
-    gc.disable()
     for module in pkgutil.walk_packages(iobench.__path__, "iobench."):
         if not any(part in module.name for part in _NOT_IMPORTED):
             importlib.import_module(module.name)
     for name in ("pyarrow.parquet", "matplotlib.backends.backend_svg"):
         importlib.import_module(name)
-    read_s3_models_once()
     _build_what_is_built_on_first_use()
-    gc.freeze()
-    gc.enable()
+
+
+def _import_torch():
+    from tests.support.servers import isolate_environment
+
+    # Hugging Face's libraries read their switches for the network as they are imported.
+    isolate_environment()
+    for name in _OF_REAL_JOBS:
+        importlib.import_module(name)
 
 
 def _serve():
@@ -206,8 +223,12 @@ def _become(order, descriptors):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if sys.argv[2:]:
         _inherited_server = socket.socket(fileno=int(sys.argv[1]))
         sys.exit(Fork([sys.executable, *sys.argv[2:]], with_workers=True).wait())
-    _import_everything()
+    gc.disable()
+    (_import_torch if "--torch" in sys.argv else _import_iobench)()
+    read_s3_models_once()
+    gc.freeze()
+    gc.enable()
     _become(*_serve())

@@ -1,5 +1,6 @@
 """Runs real libraries: a loader on the keys of a `training-read` pattern, or one that saves or loads a model."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -9,6 +10,9 @@ from pathlib import Path
 
 from tests.support import formats
 from tests.support.command import PROGRAM_WITHOUT_HTML, Command
+from tests.support.forks import ForkWithTorch
+from tests.support.paths import ROOT
+from tests.support.servers import free_port
 
 WRITERS = {
     "webdataset": formats.write_tar,
@@ -29,7 +33,7 @@ MORE_WRITERS = {
 }
 MODULES = ("torch", "webdataset", "datasets", "streaming", "litdata", "s3torchconnector")
 STATE_MODULES = ("torch", "s3torchconnector", "tenacity", "safetensors", "tensorizer", "runai_model_streamer")
-_REAL_STATES = Path(__file__).parents[1] / "jobs/real_states.py"
+_REAL_STATES = ROOT / "tests/jobs/real_states.py"
 # The key of `code`, the function, and the metric with its time.
 _SAVE, _RESTORE = ("save", "save", "checkpoint.blocked_time"), ("restore", "restore", "restore.time")
 _OF_OPERATIONS = {"save": _SAVE, "write": _SAVE, "restore": _RESTORE, "load": _RESTORE}
@@ -40,17 +44,32 @@ def writer_for(library, format_=None):
     return (WRITERS | MORE_WRITERS)[format_ or library]
 
 
-def _output_of(job, keys, endpoint, launcher=()):
-    done = subprocess.run(
-        [*launcher, sys.executable, "-m", f"tests.jobs.{job}", json.dumps(keys)],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"AWS_ENDPOINT_URL": endpoint},
-        capture_output=True,
+def _start(job, *arguments, variables, launcher=()):
+    """A job that is timed or watched starts as a real one does. Any other skips its imports."""
+    is_plain = "JOB_IS_NOT_TIMED" in os.environ and not launcher
+    return (ForkWithTorch if is_plain else subprocess.Popen)(
+        [*launcher, sys.executable, "-m", f"tests.jobs.{job}", *arguments],
+        cwd=ROOT,
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         text=True,
-        check=False,
     )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _finish(process):
+    with process:
+        try:
+            out, err = process.communicate()
+        finally:
+            process.kill()
+    assert process.returncode == 0, err
+    return out
+
+
+def _output_of(job, keys, endpoint, launcher=()):
+    process = _start(job, json.dumps(keys), variables={"AWS_ENDPOINT_URL": endpoint}, launcher=launcher)
+    return json.loads(_finish(process).splitlines()[-1])
 
 
 def run_real(keys, endpoint, launcher=()):
@@ -62,19 +81,32 @@ def run_costs_job(job, endpoint):
     return _output_of("loader_costs_job", job, endpoint)
 
 
+def _state_job(endpoint, library, model, url, settings, notes):
+    job = {"library": library, "model": model, "url": str(url), "settings": settings or {}, "notes": notes}
+    return {"JOB": json.dumps(job), "AWS_ENDPOINT_URL": endpoint, "GLOO_SOCKET_IFNAME": "lo"}
+
+
 def run_state_job(endpoint, library, model, url, operations, ranks=1, settings=None):
+    """Each rank takes the operations in turn, without iobench."""
+    functions = [_OF_OPERATIONS[operation][1] for operation in operations]
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as running:
+        variables = _state_job(endpoint, library, model, url, settings, folder)
+        variables |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": str(ranks)}
+        processes = [_start("real_states", *functions, variables=variables | {"RANK": str(n)}) for n in range(ranks)]
+        for process in processes:
+            running.callback(process.kill)
+        for process in processes:
+            _finish(process)
+
+
+def time_state_job(endpoint, library, model, url, operations, ranks=1, settings=None):
     """For each operation, its `seconds` under iobench, and the `cpu` time of the first rank's main thread."""
-    job = {"library": library, "model": model, "url": str(url), "settings": settings or {}}
     found, in_turn = {}, [operation for operation in operations if operation != "async"]
     for together in filter(None, [in_turn, ["async"] * ("async" in operations)]):
         code = {"state": "state", "save": "no_save"} | dict(_OF_OPERATIONS[operation][:2] for operation in together)
         pattern = {"pattern": "checkpoint", "code": code, "gpus": ranks, "count": 1, "interval": 0, "probes": False}
         with tempfile.TemporaryDirectory() as folder:
-            variables = {
-                "JOB": json.dumps(job | {"notes": folder}),
-                "AWS_ENDPOINT_URL": endpoint,
-                "GLOO_SOCKET_IFNAME": "lo",
-            }
+            variables = _state_job(endpoint, library, model, url, settings, folder)
             iobench = Command(folder, forked=True)
             iobench.program = PROGRAM_WITHOUT_HTML
             metrics = iobench.run(pattern, "--code", _REAL_STATES, env=os.environ | variables).metrics

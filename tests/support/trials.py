@@ -33,9 +33,10 @@ def run_planted(bench, causes, *arguments, **keys):
     """The run's summary. Every key that the causes and `keys` leave out has its default."""
     patterns = [cause(bench) for cause in causes]
     pattern = {key: value for key, value in patterns[-1].items() if key != "probes"} | keys
-    command = Command(bench.folder)
+    command = Command(bench.folder, forked=True)
     command.program = PROGRAM_WITHOUT_HTML
-    process = command.start(pattern, "--out", "result", *arguments)
+    # Workers that are to be stopped are found as the command's children.
+    process = command.start(pattern, "--out", "result", *arguments, with_workers=not bench.pause)
     if bench.pause:
         _stop_for_a_while(process, bench)
     outcome = finish(process, timeout=300)

@@ -12,7 +12,7 @@ from tests.support.planted import change_in, warnings
 from tests.support.trials import run_planted
 from tests.support.workloads import paced
 
-pytestmark = [pytest.mark.paced, pytest.mark.usefixtures("without_html")]
+pytestmark = [pytest.mark.paced, pytest.mark.usefixtures("without_html", "forked_workers")]
 # Only a probe tells these from other causes.
 NEED_PROBES = (causes.slow_back_end, causes.request_cap, causes.neighbour_who_leaves)
 
