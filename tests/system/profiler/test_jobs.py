@@ -100,21 +100,26 @@ def test_a_job_that_waits_for_other_threads_shows_its_stalls_and_readers(iobench
         bucket.put(f"data/{index}", os.urandom(100_000))
     proxy.rule = lambda request: Fault(delay=0.3) if request.is_data else None
     code = f"""
-import concurrent.futures, iobench, json, s3fs, time
+import concurrent.futures, iobench, s3fs, time
 store, pool = s3fs.S3FileSystem(), concurrent.futures.ThreadPoolExecutor(4)
 keys = ["{bucket.name}/data/%d" % n for n in range(4)]
 def fetch_and_pause(key):
     store.cat_file(key)
     time.sleep(0.01)  # Too long for the wait's cause to be told from its timing.
+waits, ends = [], []
 for step in range(6):
+    began = time.monotonic()
     {fetch}
+    waits.append(time.monotonic() - began)
     time.sleep(0.2)
     iobench.step()
-print(json.dumps(dict(read=0, written=0)))
+    ends.append(time.monotonic())
+print(sum(waits[1:]) / (ends[-1] - ends[0]))
 """
-    assert profile(iobench, "-c", code, endpoint=proxy.url)[1]["metrics"]["gpu.data_stall"] == pytest.approx(
-        0.6, abs=0.1
-    )
+    variables = os.environ | {"AWS_ENDPOINT_URL": proxy.url}
+    by_its_own_clock = float(iobench("profile", "--out", "out", "--", sys.executable, "-c", code, env=variables).out)
+    stall = load_result(iobench.folder / "out").metrics["gpu.data_stall"]
+    assert stall == pytest.approx(by_its_own_clock, abs=0.05) and stall > 0.5
     model = yaml.safe_load((iobench.folder / "out/training-read.yaml").read_text())
     assert (model["readers"], model["step_time"]) == (4, pytest.approx(0.2, abs=0.06))
 
