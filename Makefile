@@ -45,7 +45,10 @@ test: $(VENV)/.extra-test
 # Tests that check a result against a link's speed mostly wait, and run afterwards on the idle cores.
 # They run after a failure too, so that one run shows every failure.
 test-system: $(VENV)/.extra-test
-	$(PYTEST) -n 4 tests/system -m "not paced"; unpaced=$$?; $(PYTEST) tests/system -m paced && exit $$unpaced
+	$(PYTEST) -n 4 tests/system -m "not paced" || failed=1; \
+	$(PYTEST) tests/system -m "paced and not alone" || failed=1; \
+	$(PYTEST) -n 0 tests/system -m alone || failed=1; \
+	exit $${failed:-0}
 
 test-all:
 	$(MAKE) --jobs=1 --keep-going test test-system

@@ -35,6 +35,7 @@ def test_patterns_move_the_bytes_of_a_one_host_run(iobench, tmp_path, bucket, pr
 
 
 @pytest.mark.paced
+@pytest.mark.alone
 @pytest.mark.parametrize("count", [2, 3])
 @pytest.mark.usefixtures("without_html")
 def test_half_the_bandwidth_gives_half_the_utilization(iobench, bucket, proxy, count):
@@ -128,6 +129,7 @@ def test_patterns_run_on_two_clients_of_a_distributed_file_system(iobench, tmp_p
 
 
 @pytest.mark.paced
+@pytest.mark.alone
 @pytest.mark.usefixtures("without_html")
 def test_a_host_on_a_slow_link_is_named(iobench, tmp_path, hosts):
     need_programs("tc", "minio")
