@@ -48,13 +48,13 @@ def test_a_mounts_cache_of_names_and_its_local_locks_are_found(on_moosefs):
 
 def hiding(seconds, looks, only=""):
     """A rule that hides each new object for so long. `looks` gets the times of the GETs that it refuses."""
-    made = {}
+    shows_at = {}
 
     def rule(request):
         now = time.monotonic()
         if request.method == "PUT":
-            made.setdefault(request.path, now)
-        elif request.method in ("GET", "HEAD") and only in request.path and now < made.get(request.path, 0) + seconds:
+            shows_at.setdefault(request.path, now + seconds)
+        elif request.method in ("GET", "HEAD") and only in request.path and now < shows_at.get(request.path, now):
             looks.setdefault((request.method, request.path), []).append(now)
             return MISSING
         return None

@@ -9,11 +9,12 @@ import pytest
 from tests.support.needs import need_programs
 from tests.support.paths import ROOT
 
-UNPACED, PACED, QUICK = "-n 4 tests/system -m not paced", "tests/system -m paced", "tests/unit tests/integration"
-RUNS = {"test": [QUICK], "test-system": [UNPACED, PACED], "test-all": [QUICK, UNPACED, PACED]}
+QUICK = ["tests/unit tests/integration"]
+SYSTEM = ["-n 4 tests/system -m not paced", "tests/system -m paced and not alone", "-n 0 tests/system -m alone"]
+RUNS = {"test": QUICK, "test-system": SYSTEM, "test-all": QUICK + SYSTEM}
 
 
-@pytest.mark.parametrize("failing", [QUICK, UNPACED, PACED, "none"])
+@pytest.mark.parametrize("failing", [*QUICK, *SYSTEM, "none"])
 @pytest.mark.parametrize("target", RUNS)
 def test_a_target_runs_all_its_parts_and_fails_with_any(tmp_path, target, failing):
     need_programs("make")
