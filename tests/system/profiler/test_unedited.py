@@ -48,11 +48,13 @@ import iobench, numpy, random, sys, time
 tokens = numpy.memmap(sys.argv[1], numpy.uint8, "r")
 print("ready", flush=True)
 input()
+began = time.monotonic()
 for _ in range(40):
     tokens = numpy.memmap(sys.argv[1], numpy.uint8, "r") if sys.argv[2] == "mapped anew" else tokens
     for start in random.sample(range(len(tokens) - 8192), 12):
         tokens[start : start + 8192].sum()
     iobench.step()
+print(time.monotonic() - began, file=open(sys.argv[3], "w"), flush=True)
 """
 
 
@@ -126,7 +128,7 @@ def test_mapped_reads_are_what_the_server_sent(iobench, tmp_path, how):
     (tmp_path / "files/tokens").touch()
     os.truncate(tmp_path / "files/tokens", 2**30)
     with slow_mount(tmp_path, delay=0.01) as (mount, sent):
-        words = [sys.executable, "-c", WINDOWS, mount / "tokens", how]
+        words = [sys.executable, "-c", WINDOWS, mount / "tokens", how, tmp_path / "seconds"]
         if how == "running":
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             with subprocess.Popen(words, **pipes) as process:
@@ -142,4 +144,6 @@ def test_mapped_reads_are_what_the_server_sent(iobench, tmp_path, how):
         assert metrics["read.bytes"] == approx(sent(), rel=0.1) == metrics["profile.mapped_bytes"]
     # It does nothing but wait for 480 faults of 10 ms.
     assert metrics["profile.fault_time"] > 3 and metrics["gpu.utilization"] < 0.4
+    # A busy machine adds to the job's own clock, so that bounds the faults only from above.
+    assert metrics["profile.fault_time"] < 1.1 * float((tmp_path / "seconds").read_text())
     assert summary["findings"][0]["id"] == "page-faults"
