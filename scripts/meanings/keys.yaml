@@ -13,7 +13,7 @@ BasePattern:
   probes: Whether short [experiments](findings.md#probes) follow a run that stalled or missed a clause on speed
   job: The size and price of your real job, for [MFU, goodput and money](checkpoints.md#the-job)
   require: The conditions that the run must meet, by [metric](metrics.md) and in quotes
-TrainingRead:
+TrainingReadKeys:
   dataset: What the GPUs read. Its keys follow below
   library: The [loader library](libraries.md) whose requests are sent
   code: Run [your own loader](your-code.md). `dataset` is then optional

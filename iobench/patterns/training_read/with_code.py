@@ -1,7 +1,6 @@
 """`training-read` with `code.loader`: the GPUs take their batches from the user's own loader."""
 
 import asyncio
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -33,7 +32,7 @@ from iobench.patterns.plan import Plan
 from iobench.patterns.training_read import crowd
 from iobench.patterns.training_read.analysis import of_code
 from iobench.patterns.training_read.imitation import Imitation
-from iobench.patterns.training_read.pattern import OF_SAVES, ROUNDING, TrainingRead
+from iobench.patterns.training_read.pattern import OF_SAVES, TrainingRead
 from iobench.patterns.training_read.users_loader import UsersLoader
 from iobench.results.code import CodeFacts, declared
 from iobench.results.workload import Loader, Workload
@@ -169,10 +168,6 @@ class TrainingReadWithCode(TrainingRead):
             await self._train(gpu, process)
         if imitation and not self._crowd:
             await crowd.afterwards(gpu, imitation, self._step_times(), self._end)
-
-    @property
-    def _end(self) -> float:
-        return (self.duration or math.inf) - ROUNDING
 
     async def _train(self, gpu: Gpu, process: CodeProcess | None) -> None:
         assert process
