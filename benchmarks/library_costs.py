@@ -9,7 +9,7 @@ from functools import partial
 from statistics import median
 
 from benchmarks import dcp_planning
-from iobench.analysis.job.shapes import ModelSpec
+from iobench.analysis.models.spec import ModelSpec
 from iobench.base.units import format_rate, format_time
 from tests.support import servers
 from tests.support.libraries import one_save, run_state_job, stored_weights, time_state_job, transformer

@@ -179,7 +179,7 @@ def _load_tests(
 
     A recipe keeps its own number of jobs, and gives a test for each of its groups.
     """
-    source = open_within(test.run, document, (*path, "run"))
+    source = replace(open_within(test.run, document, (*path, "run")), is_handed_over=True)
     notes = source.notes
     if spec.target is not None and (target_is_forced or overrides.get(test.run, "target") is None):
         source = replace(source, target=Setting("target", spec.target, document.origin(("target",))))

@@ -14,6 +14,7 @@ from iobench.base.section import nearest
 from iobench.config import members, overrides
 from iobench.config.dlio.workload import DlioWorkload, dlio_key, is_dlio, unwrap
 from iobench.config.document import KeyPath, YamlDocument, read_text
+from iobench.config.models import with_models_read
 from iobench.config.overrides import Setting, flatten
 from iobench.config.recipes import recipe_in
 from iobench.config.recipes.recipe import Group, Option, Recipe
@@ -40,12 +41,14 @@ class PatternSource:
     recipe: Recipe | None = None
     # Of a recipe with several groups, the one that this stands for.
     group: int | None = None
+    # True in a contract, which is run on others' storage.
+    is_handed_over: bool = False
 
     def with_settings(self, *settings: Setting) -> "PatternSource":
         return replace(self, settings=(*self.settings, *settings))
 
     def build(self) -> BasePattern:
-        return _checked(self.written_out())
+        return _checked(self.written_out(), self.is_handed_over)
 
     def written_out(self) -> YamlDocument:
         """The pattern's keys with every override applied, not yet checked."""
@@ -163,7 +166,7 @@ def open_within(run: object, document: YamlDocument, at: KeyPath) -> PatternSour
     return open_pattern(run, document.folder)
 
 
-def _checked(document: YamlDocument) -> BasePattern:
+def _checked(document: YamlDocument, is_handed_over: bool) -> BasePattern:
     data = {key: value for key, value in document.data.items() if not is_remark(key)}
     kind = overrides.get(data, "pattern")
     if kind is None:
@@ -179,6 +182,7 @@ def _checked(document: YamlDocument) -> BasePattern:
         raise document.error(("pattern",), str(error)) from None
     if isinstance(require := overrides.get(data, "require"), dict):
         data[overrides.key_in(data, "require")] = flatten(require)
+    data = with_models_read(section, data, document, is_handed_over)
     pattern = validate(section.kind_for(data), data | members.built(document, open_within), document)
     if pattern.job and (problem := pattern.job.mfu_problem(pattern.gpus, getattr(pattern, "step_time", None))):
         raise document.error(("job",), problem)

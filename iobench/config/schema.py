@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from iobench.analysis.job.shapes import ModelSpec
+from iobench.analysis.models.shape import REQUIRED
+from iobench.analysis.models.spec import ModelSpec
 from iobench.base.section import Section
 from iobench.config.contracts import ContractSpec
 from iobench.engine.io.target_registry import built_in_keys
@@ -57,7 +58,7 @@ def _definitions(sections: list[type[Section]]) -> Schema:
     for kind in (kind for kind in models if kind.__name__ in found):
         model = found[kind.__name__]
         model["type"], model["examples"] = ["string", "object"], list(kind.named)
-        model["anyOf"] = [{"required": ["name"]}, {"required": model.pop("required")}]
+        model["anyOf"] = [{"required": list(keys)} for keys in (["name"], ["source"], ["tensors"], REQUIRED)]
     return found
 
 

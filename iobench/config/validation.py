@@ -6,7 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from iobench.base.faults import origin_of
 from iobench.base.section import KeyProblem
-from iobench.config.document import YamlDocument
+from iobench.config.document import KeyPath, YamlDocument
 
 S = TypeVar("S")
 _WORDING = {
@@ -23,7 +23,8 @@ _WORDING = {
 }
 
 
-def validate(section: type[S], data: Any, document: YamlDocument) -> S:
+def validate(section: type[S], data: Any, document: YamlDocument, at: KeyPath = ()) -> S:
+    """`at` is where the data stands in the document."""
     try:
         return TypeAdapter(section).validate_python(data, context={"folder": document.folder})
     except ValidationError as error:
@@ -34,6 +35,6 @@ def validate(section: type[S], data: Any, document: YamlDocument) -> S:
         # pydantic takes a failed assertion for bad input. A plugin may mean it so, but iobench never does.
         if isinstance(cause, AssertionError) and not origin_of(cause).plugin:
             raise cause from None
-        path = (*problem["loc"], *([cause.key] if isinstance(cause, KeyProblem) else []))
+        path = (*at, *problem["loc"], *([cause.key] if isinstance(cause, KeyProblem) else []))
         wording = _WORDING.get(problem["type"])
         raise document.error(path, wording.format(**context) if wording else str(cause or problem["msg"])) from None

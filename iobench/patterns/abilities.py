@@ -12,6 +12,7 @@ from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.job.facts import RunsCode
 from iobench.analysis.job.needs import Need
 from iobench.engine.io.connection import Connection
+from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.shared_bytes import SharedBytes
 from iobench.patterns.composite import members_of
 from iobench.patterns.load_changes import JobShape, LoadChanges
@@ -39,6 +40,13 @@ def data_read_by(pattern: Pattern) -> ObjectSet | None:
     """The objects of the "target" place that `run` reads."""
     existing = pattern.existing_data() if isinstance(pattern, ReadsExistingData) else None
     return existing or pattern.generated_data()
+
+
+class LoadsModelFiles(ABC):
+    @classmethod
+    @abstractmethod
+    def keys_for_files_at(cls, url: str, keys: Mapping[str, Any], target: TargetSpec | None) -> dict[str, Any]:
+        """The keys to add where `model` names safetensors files. `target` is None if the pattern names none."""
 
 
 class HasInputFiles(ABC):

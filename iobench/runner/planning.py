@@ -57,6 +57,8 @@ def make_plan(pattern: BasePattern, places: Mapping[str, TargetUse] | None = Non
     for place in places.values():
         if place.target.cache:
             plan.buffer_bytes_per_gpu += readers * place.target.cache.block_size
+    if pattern.job and pattern.job.model:
+        plan.metrics = pattern.job.model.metrics | plan.metrics
     plan.metrics |= {
         "plan.space": sum(plan.stored.values()),
         "plan.memory": _peak_memory(pattern, plan),

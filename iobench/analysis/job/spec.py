@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import field_validator, model_validator
 
 from iobench.analysis.job.goodput import Failures
-from iobench.analysis.job.shapes import ModelSpec
+from iobench.analysis.models.spec import ModelSpec
 from iobench.base.section import (
     Count,
     Currency,
@@ -47,6 +47,8 @@ class Goal(Section):
     restore_ratio: PositiveNumber = 1.0
     # What a node-local tier gives each GPU. Without it, such a tier is asked for as much as a shared one.
     local_rate: Rate | None = None
+    # Until the slowest GPU has its weights, at a cold start.
+    load_time: Time | None = None
 
 
 class JobSpec(Section):
@@ -85,6 +87,10 @@ class JobSpec(Section):
             raise KeyProblem("tokens_per_step", "this derives mfu, which is given too; remove one of the two")
         if self.tokens_per_step and not (self.model and self.peak_flops):
             raise KeyProblem("tokens_per_step", "to derive MFU, job also needs model and gpu; add them")
+        if self.tokens_per_step and self.model and not (self.model.active and self.model.knows_attention):
+            raise KeyProblem(
+                "model", "its files do not say a token's work; add active_parameters, layers, heads and head_size"
+            )
         if self.failures_per_1000_node_days == 0:
             raise KeyProblem("failures_per_1000_node_days", "this must be more than zero; or remove the key")
         if self.mttf and self.failures_per_1000_node_days:

@@ -76,6 +76,7 @@ GENERAL_METRICS: dict[str, Metric] = {
     "page_cache.resident_share": Metric("ratio"),
     "dataset.bytes": Metric("bytes", source="configured"),
     "dataset.samples": Metric("count", source="configured"),
+    **dict.fromkeys(("model.parameters", "model.active_parameters"), Metric("count", source="configured")),
     "read.demand_per_gpu": Metric("bytes_per_second", source="configured"),
     "steps": COUNT,
     **dict.fromkeys(

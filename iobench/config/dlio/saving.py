@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from iobench.analysis.job.shapes import NAMED_MODELS, PRECISION_BYTES, ModelSpec
+from iobench.analysis.models.named import MLPERF_MODELS
+from iobench.analysis.models.shape import DTYPES
+from iobench.analysis.models.spec import ModelSpec
+from iobench.analysis.models.tensor_groups import bits_of
 from iobench.base.units import ceil_div, counted, parse_count, parse_size, parse_time
 from iobench.config.dlio.translation import Translation, counts, one_of, or_unset, positive, word
 from iobench.config.validation import validate
 
-_DATATYPES = one_of("uint8", *PRECISION_BYTES)
+_DATATYPES = one_of("uint8", *DTYPES)
 # DLIO's key, the pattern's, and DLIO's default.
 _SHAPE = (
     ("hidden_size", "hidden_size", 2048),
@@ -63,7 +66,7 @@ def translate_model(file: Translation, prefix: str) -> ListedSizes | None:
     once = 0
     if shape:
         model = validate(ModelSpec, shape, file.pattern)
-        once = (0 if per_layer else model.weight_bytes) + (0 if groups else model.parameters * model.optimizer_bytes)
+        once = (0 if per_layer else model.weight_bytes) + (0 if groups else model.optimizer_state_bytes)
     if parallelism["zero_stage"] == 0 and tensor * pipeline == 1:
         file.put(f"{prefix}layout", "rank-zero")
     else:
@@ -99,13 +102,13 @@ def _shape(file: Translation, layers: int) -> dict[str, Any]:
     optimizer = file.take("model.optimizer_datatype", _DATATYPES, "fp32").removeprefix("u")
     precision = file.take("model.model_datatype", _DATATYPES, "fp16").removeprefix("u")
     # Adam keeps a master copy and two moments of each parameter.
-    return shape | {"layers": layers, "precision": precision, "optimizer_bytes": 3 * PRECISION_BYTES[optimizer]}
+    return shape | {"layers": layers, "precision": precision, "optimizer_bytes": 3 * bits_of(DTYPES[optimizer]) // 8}
 
 
 def _put_gpus(file: Translation, shape: dict[str, Any], parallelism: dict[str, int]) -> None:
     """A DLIO file leaves the GPU count to mpirun, so it is taken from the job that the file describes."""
     replicas, reason = parallelism.get("data_parallel", 1), "the fewest that the model's parallelism allows"
-    for name, known in NAMED_MODELS.items():
+    for name, known in MLPERF_MODELS.items():
         if "data_parallel" not in shape and all(
             shape.get(key) == known[key] for key in known.keys() - {"data_parallel"}
         ):

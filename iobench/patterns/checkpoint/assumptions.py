@@ -31,7 +31,8 @@ def _of_slowdown(share: float) -> str:
 
 
 def _of_size(saves: Saves) -> list[str]:
-    keys, job_gpus, notes = saves.keys, saves.shards.job_gpus, []
+    keys, job_gpus = saves.keys, saves.shards.job_gpus
+    notes = list(keys.model.assumptions) if keys.model else []
     if keys.model and job_gpus > saves.gpus:
         whole = format_size(keys.model.state_bytes)
         notes.append(f"These {saves.gpus:,} GPUs are a slice of a {job_gpus:,}-GPU job, whose checkpoint is {whole}.")

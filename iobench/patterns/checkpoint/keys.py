@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from iobench.analysis.job.shapes import ModelSpec
+from iobench.analysis.models.description import NO_PARAMETERS
+from iobench.analysis.models.spec import ModelSpec
 from iobench.base.section import Count, CountOrZero, KeyProblem, PositiveShare, Rate, Section, Share, Size, choice
 from iobench.base.units import MIB, counted
 from iobench.base.urls import scheme_of
@@ -88,6 +89,8 @@ class CheckpointKeys(Section):
             raise KeyProblem(given[1], f"{given[0]} sets the size already; remove one of the two")
         if not (given or self.code):
             raise ValueError("give size_per_gpu, such as 1GiB, the whole size, or a model, such as llama3-70b")
+        if self.model and self.model.optimizer_bytes and not self.model.parameters:
+            raise KeyProblem("model", f"{NO_PARAMETERS}; give the checkpoint's size, or set model.optimizer_bytes to 0")
         if len({tier.name.lower() for tier in self.tiers}) < len(self.tiers):
             raise KeyProblem("tiers", "two tiers have the same name; rename one")
         if self.tiers and self.tiers[0].every != 1:

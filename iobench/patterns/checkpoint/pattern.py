@@ -12,8 +12,8 @@ from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.hooks import Advises, OffersChanges, Rule
 from iobench.analysis.job.facts import DescribesJob, JobFacts
 from iobench.analysis.job.needs import Need
-from iobench.analysis.job.shapes import ModelSpec
 from iobench.analysis.job.spec import JobSpec
+from iobench.analysis.models.spec import ModelSpec
 from iobench.analysis.run import Run
 from iobench.base.section import Count, TimeOrZero
 from iobench.engine.gpu import Gpu

@@ -122,6 +122,8 @@ class Saves:
                 for tier in self.tiers
             ],
         }
+        if keys.model:
+            plan.metrics |= keys.model.metrics
         if not keys.code:
             return self._plan_traffic(plan, targets, count, verify)
         code = self.measured or plan.workload.code or CodeFacts(self.gpus)

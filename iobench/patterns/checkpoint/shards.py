@@ -1,11 +1,13 @@
 """How many bytes of the job's state each simulated GPU saves, and whose it needs in a restore."""
 
+from collections.abc import Iterator
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import accumulate
+from operator import add
 from typing import NamedTuple
 
-from iobench.analysis.job.shapes import ModelSpec
+from iobench.analysis.models.spec import Held, ModelSpec
 from iobench.base.units import ceil_div
 
 
@@ -38,10 +40,14 @@ class SavedShards:
     def __init__(self, sizing: Sizing) -> None:
         self.model, self.scale, self.gpus = model, scale, gpus = sizing.model, sizing.scale, sizing.gpus
         self.job_gpus = model.job_gpus(gpus, sizing.job_gpus) if model else max(gpus, sizing.job_gpus or 0)
+        self.parts = model.replicated_parts if model else ()
         self.replicated = (0,) * gpus
         if model:
-            ranks = map(self.rank_of, range(gpus))
-            written = [model.replicated_bytes(rank) if rank < model.replica_gpus else 0 for rank in ranks]
+            # For each part, where it ends in each shard at full size.
+            self._ends: dict[Held, list[int]] = {}
+            written = [0] * gpus
+            for held in self.parts:
+                self._ends[held] = written = list(map(add, written, self._written(model, held)))
             sharded = model.sharded_bytes(self.job_gpus)
             self.replicated = tuple(_scaled(size, scale) for size in written)
             self.sizes = tuple(_scaled(size + sharded, scale) for size in written)
@@ -50,6 +56,17 @@ class SavedShards:
             self.sizes = (each + 1,) * over + (each,) * (gpus - over)
         else:
             self.sizes = (_scaled(sizing.per_gpu or 0, scale),) * gpus
+
+    def _written(self, model: ModelSpec, held: Held) -> list[int]:
+        of_stage, holders = cache(partial(model.replicated_bytes, held=held)), model.gpus_holding(held)
+        return [of_stage(model.stage_of(rank)) if rank < holders else 0 for rank in map(self.rank_of, range(self.gpus))]
+
+    def stretches_for(self, gpu: int) -> Iterator[tuple[int, range]]:
+        """Its replicated state: the GPU that wrote each part, and where that is in its shard."""
+        for at, held in enumerate(self.parts):
+            holder = self.holder_for(gpu, held)
+            start = self._ends[self.parts[at - 1]][holder] if at else 0
+            yield holder, range(_scaled(start, self.scale), _scaled(self._ends[held][holder], self.scale))
 
     @cached_property
     def offsets(self) -> list[int]:
@@ -60,11 +77,10 @@ class SavedShards:
         """A slice takes evenly spaced ranks, so that it has the job's mix of large and small shards."""
         return gpu * self.job_gpus // self.gpus
 
-    def holder_for(self, gpu: int) -> int:
-        """The GPU of the first replica that has this one's replicated state. A slice may have only a near one."""
-        if self.model is None or self.model.zero_stage == 3:
-            return gpu
-        replica_gpus = self.model.replica_gpus
+    def holder_for(self, gpu: int, held: Held) -> int:
+        """The GPU of the first replica that has this part of this one's state. A slice may have only a near one."""
+        assert self.model
+        replica_gpus = self.model.gpus_holding(held)
         last_holder = ceil_div(replica_gpus * self.gpus, self.job_gpus) - 1
         return min(last_holder, ceil_div(self.rank_of(gpu) % replica_gpus * self.gpus, self.job_gpus))
 

@@ -1,10 +1,18 @@
 """The job's checkpoint, by the kinds of GPU that it has. Its size then costs no time, and no trial shows in it."""
 
 from collections import Counter
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from iobench.analysis.job.shapes import ModelSpec
+from iobench.analysis.models.spec import Held, ModelSpec
+
+
+class ReplicatedPart(NamedTuple):
+    held: Held
+    # The GPUs that have one copy of it together, and the bytes of each.
+    holders: int
+    size: int
 
 
 class Stage(NamedTuple):
@@ -12,11 +20,24 @@ class Stage(NamedTuple):
 
     number: int
     gpus: float
-    # Those of its GPUs that belong to one replica.
-    holders: int
-    # Of each GPU: the bytes that it alone has, and those that it has in common with the other replicas.
+    # The bytes that each of its GPUs alone has.
     sharded: float
-    replicated: int
+    # The holders of each part are among those of the next.
+    parts: tuple[ReplicatedPart, ...] = ()
+
+    @property
+    def replicated(self) -> int:
+        """The bytes that each of its GPUs has in common with others."""
+        return sum(part.size for part in self.parts)
+
+    @property
+    def shards(self) -> Iterator[tuple[float, float]]:
+        """How many of its GPUs write how many bytes, where the first holder of a part writes it."""
+        counted, size = 0, self.sharded + self.replicated
+        for part in self.parts:
+            yield part.holders - counted, size
+            counted, size = part.holders, size - part.size
+        yield self.gpus - counted, self.sharded
 
 
 class WholeJob(NamedTuple):
@@ -35,21 +56,18 @@ class WholeJob(NamedTuple):
     def stages(self) -> list[Stage]:
         model = self.model
         if model is None:
-            return [Stage(0, self.gpus, 1, self.bytes_per_gpu, 0)]
-        count, first_alike = model.pipeline_parallel, dict[tuple[int, bool, bool], int]()
-        kinds = ((len(model.layers_of(stage)), stage == 0, stage == count - 1) for stage in range(count))
-        alike = Counter(first_alike.setdefault(kind, stage) for stage, kind in enumerate(kinds))
-        return [
-            Stage(
-                stage,
-                self.gpus * stages / count,
-                stages * model.tensor_parallel,
-                model.sharded_bytes(self.gpus),
-                model.replicated_bytes(stage * model.tensor_parallel),
+            return [Stage(0, self.gpus, self.bytes_per_gpu)]
+        count, first_alike = model.pipeline_parallel, dict[tuple[int, int], int]()
+        alike = Counter(first_alike.setdefault(model.stage_bytes(stage, Held.ALONE), stage) for stage in range(count))
+        found = []
+        for stage, stages in alike.items():
+            parts = (
+                ReplicatedPart(held, stages * model.split_in_a_stage(held), model.replicated_bytes(stage, held))
+                for held in model.replicated_parts
             )
-            for stage, stages in alike.items()
-        ]
+            found.append(Stage(stage, self.gpus * stages / count, model.sharded_bytes(self.gpus), tuple(parts)))
+        return found
 
     @property
     def state_bytes(self) -> float:
-        return sum(stage.gpus * stage.sharded + stage.holders * stage.replicated for stage in self.stages)
+        return sum(gpus * size for stage in self.stages for gpus, size in stage.shards)

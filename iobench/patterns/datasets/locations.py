@@ -96,12 +96,15 @@ def location_of(url: str) -> Location:
     return Location("/".join(root) or "/", ["/".join(place.split("/")[len(root) :]) for place in places])
 
 
+def target_like(folder: str, target: TargetSpec) -> TargetSpec:
+    """The user's own files are reached with the target's settings where both are the same kind of storage."""
+    if scheme_of(folder) == target.scheme:
+        return target.model_copy(update={"url": folder})
+    return target_at(folder, cache=target.cache, **target.patience)
+
+
 def target_for(url: str, target: TargetSpec) -> TargetSpec:
-    """The dataset is reached with the target's settings where both are the same kind of storage."""
-    root = location_of(url).root
-    if scheme_of(root) == target.scheme:
-        return target.model_copy(update={"url": root})
     try:
-        return target_at(root, cache=target.cache, **target.patience)
+        return target_like(location_of(url).root, target)
     except ValidationError as error:
         raise InputError(f"dataset.url: {error.errors()[0]['ctx']['error']}") from None

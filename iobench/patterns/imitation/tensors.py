@@ -1,9 +1,10 @@
 """A model's tensors, in the order in which a job saves them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from iobench.analysis.job.shapes import PRECISION_BYTES, ModelSpec
+from iobench.analysis.models.spec import Held, ModelSpec
+from iobench.analysis.models.tensor_groups import EXPERT, LAYER, TensorGroup
 from iobench.base.section import KeyProblem
 from iobench.base.units import GIB, MIB, ceil_div, format_size
 from iobench.engine.layout import portion
@@ -21,30 +22,16 @@ class Tensor(NamedTuple):
 
     name: str
     size: int
-    # True if every replica needs it.
-    is_replicated: bool = False
+    held: Held = Held.ALONE
 
 
 def check_size(model: ModelSpec | None, size_per_gpu: int) -> None:
-    if model and model.layers > _MOST_LAYERS:
+    if model and model.depth > _MOST_LAYERS:
         raise KeyProblem("library", f"a library is imitated for up to {_MOST_LAYERS:,} layers; lower model.layers")
     if size_per_gpu > _LARGEST_SIZE:
         raise KeyProblem(
             "library", f"a library is imitated for up to {format_size(_LARGEST_SIZE)} a GPU; lower the size"
         )
-
-
-def _parameters(model: ModelSpec, stage: int | None) -> Iterator[tuple[str, int]]:
-    embedding = model.vocabulary * model.hidden_size
-    if stage in (None, 0):
-        yield "embed", embedding
-    if stage in (None, model.pipeline_parallel - 1):
-        yield "norm", model.hidden_size
-        yield "head", embedding
-    in_a_layer = model.layer_tensors
-    for layer in range(model.layers) if stage is None else model.layers_of(stage):
-        for name, count in in_a_layer.items():
-            yield f"layers.{layer}.{name}", count
 
 
 class Cut(NamedTuple):
@@ -55,24 +42,31 @@ class Cut(NamedTuple):
     # Of each tensor.
     share: float
     scale: float
-    is_replicated: bool = False
+    held: Held = Held.ALONE
 
 
-def _pieces(model: ModelSpec, cut: Cut, kind: str, bytes_each: float) -> list[Tensor]:
-    found = [
-        Tensor(f"{kind}.{name}", max(1, round(count * bytes_each * cut.share)), cut.is_replicated)
-        for name, count in _parameters(model, cut.stage)
-    ]
+def _pieces(
+    model: ModelSpec, groups: Sequence[TensorGroup], cut: Cut, kind: str, size_of: Callable[[TensorGroup], float]
+) -> list[Tensor]:
+    """A GPU's experts in a layer are one tensor, as trainers hold them."""
+    found = []
+    for group, layer in model.in_stage(groups, cut.stage, cut.held):
+        name = group.name.replace(LAYER, str(layer)).replace(f".{EXPERT}", "")
+        found.append(Tensor(f"{kind}.{name}", max(1, round(size_of(group) * cut.share)), cut.held))
     return _shrunk(found, cut.scale)
 
 
 def weights(model: ModelSpec, cut: Cut) -> list[Tensor]:
-    return _pieces(model, cut, "model", PRECISION_BYTES[model.precision])
+    return _pieces(model, model.weights, cut, "model", lambda group: group.size)
 
 
 def optimizer(model: ModelSpec, cut: Cut) -> list[Tensor]:
     kinds = _OPTIMIZER_STATES[: ceil_div(model.optimizer_bytes, _STATE_BYTES)]
-    return [tensor for kind in kinds for tensor in _pieces(model, cut, kind, model.optimizer_bytes / len(kinds))]
+
+    def size_of(group: TensorGroup) -> float:
+        return group.elements * model.optimizer_bytes / len(kinds)
+
+    return [tensor for kind in kinds for tensor in _pieces(model, model.trained or (), cut, kind, size_of)]
 
 
 def _shrunk(tensors: list[Tensor], scale: float) -> list[Tensor]:

@@ -121,9 +121,17 @@ class KvCache(Pattern, HasInputFiles):
 
     @property
     def _sizes(self) -> metrics.Sizes:
-        chunk_bytes = self.model.cached_bytes * self._chunk_tokens
-        assumed_speed = _ASSUMED_MFU * PEAK_TFLOPS[_ASSUMED_GPU] * 1e12 / self.model.prefill_flops
-        return metrics.Sizes(chunk_bytes, max(1, round(chunk_bytes * self.scale)), self.prefill_speed or assumed_speed)
+        chunk_bytes = max(1, self.model.cached_bytes(self._chunk_tokens))
+        return metrics.Sizes(chunk_bytes, max(1, round(chunk_bytes * self.scale)), self._prefill_speed)
+
+    @property
+    def _prefill_speed(self) -> float:
+        """Two FLOP for each active parameter. Attention is left out, since its cost grows with the prompt."""
+        if self.prefill_speed:
+            return self.prefill_speed
+        if not self.model.active:
+            raise KeyProblem("prefill_speed", "the model's files do not say a token's work; give this key")
+        return _ASSUMED_MFU * PEAK_TFLOPS[_ASSUMED_GPU] * 1e12 / (2 * self.model.active)
 
     @property
     def _serving(self) -> Serving:
@@ -156,6 +164,7 @@ class KvCache(Pattern, HasInputFiles):
             "kv.prefill_speed": sizes.prefill_speed,
             "read.bytes": ahead.hits * size,
             "write.bytes": ahead.writes * size,
+            **self.model.metrics,
         }
         plan.seconds = max(ahead.last_arrival, ahead.computed_tokens / sizes.prefill_speed / self.gpus)
         reading = min(self.readers, ahead.longest_prefix) * target.memory_of_read(size, self.verify)
@@ -178,6 +187,8 @@ class KvCache(Pattern, HasInputFiles):
             "measures that.",
             "The cache starts empty. A prompt's last, partial chunk is stored at a whole chunk's size.",
         ]
+        if self.model.sliding_window and not self.model.bytes_per_token:
+            found.append("Of a layer with a sliding window, each chunk holds only its last window.")
         if self.scale != 1:
             found.append(
                 f"Chunks are scaled by {self.scale:g}, and times to first token are those of that size. The modelled "

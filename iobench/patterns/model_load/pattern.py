@@ -11,8 +11,8 @@ from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.diagnosis.kinds import LatencyBound
 from iobench.analysis.hooks import Advises
-from iobench.analysis.job.shapes import ModelSpec
 from iobench.analysis.job.spec import GPUS_PER_NODE
+from iobench.analysis.models.spec import ModelSpec
 from iobench.analysis.run import Run
 from iobench.base.section import Count, KeyProblem, PositiveShare, Size
 from iobench.base.units import GIB, MIB, ceil_div, counted, format_rate, format_size, format_time

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from iobench.analysis.models.spec import Held
 from iobench.patterns.imitation.s3fs_file import Block
 from iobench.patterns.imitation.tensors import Tensor
 
@@ -42,8 +43,8 @@ class Archive:
         self.stop = self._directory + _DIRECTORY + _DIRECTORY_PER_TENSOR * len(tensors) + _ADDRESS
 
     @property
-    def is_replicated(self) -> bool:
-        return self.stored[0].tensor.is_replicated
+    def held(self) -> Held:
+        return self.stored[0].tensor.held
 
     def opening_reads(self) -> Iterator[Block]:
         """They jump to the end, and then go backwards, which defeats a cache that reads ahead."""

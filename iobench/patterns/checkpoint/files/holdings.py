@@ -4,8 +4,9 @@ import heapq
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 
-from iobench.analysis.job.shapes import ModelSpec
+from iobench.analysis.models.spec import Held, ModelSpec
 from iobench.patterns.checkpoint.shards import SavedShards
 from iobench.patterns.imitation import tensors
 from iobench.patterns.imitation.tensors import Cut, Tensor
@@ -22,15 +23,15 @@ class Holding:
         return sum(tensor.size for tensor in self.tensors)
 
     @cached_property
-    def replicated(self) -> int:
-        return sum(tensor.size for tensor in self.tensors if tensor.is_replicated)
+    def sizes(self) -> dict[Held, int]:
+        return {held: sum(tensor.size for tensor in self.tensors if tensor.held is held) for held in Held}
 
 
 @dataclass(frozen=True)
 class Holdings:
     of_gpu: list[Holding]
-    # For each holder of replicated state, the GPUs that write some of it.
-    writers: dict[int, list[int]]
+    # For each part of the replicated state and each of its holders, the GPUs that write some of it.
+    writers: dict[tuple[Held, int], list[int]]
 
 
 def sharded_tensors(model: ModelSpec, cut: Cut) -> list[Tensor]:
@@ -39,9 +40,7 @@ def sharded_tensors(model: ModelSpec, cut: Cut) -> list[Tensor]:
 
 
 def replicated_tensors(model: ModelSpec, cut: Cut) -> list[Tensor]:
-    if model.zero_stage == 3:
-        return []
-    cut = cut._replace(is_replicated=True)
+    """Of one of the model's `replicated_parts`, which the cut names."""
     found = tensors.weights(model, cut)
     return found if model.zero_stage else found + tensors.optimizer(model, cut)
 
@@ -62,27 +61,25 @@ def _of_model(model: ModelSpec, shards: SavedShards, spreads: bool) -> Holdings:
     share = model.pipeline_parallel / shards.job_gpus
     by_stage = {stage: Holding(tuple(sharded_tensors(model, Cut(stage, share, shards.scale)))) for stage in set(stages)}
     found = Holdings([by_stage[stage] for stage in stages], {})
-    if model.zero_stage == 3:
-        return found
-    replicas: defaultdict[int, list[int]] = defaultdict(list)
-    for gpu in range(shards.gpus):
-        replicas[shards.holder_for(gpu)].append(gpu)
-    for holder, gpus in replicas.items():
-        cut = Cut(stages[holder], 1 / model.tensor_parallel, shards.scale)
+    replicas: defaultdict[tuple[Held, int], list[int]] = defaultdict(list)
+    for held, gpu in product(reversed(shards.parts), range(shards.gpus)):
+        replicas[held, shards.holder_for(gpu, held)].append(gpu)
+    for (held, holder), gpus in replicas.items():
+        cut = Cut(stages[holder], 1 / model.split_in_a_stage(held), shards.scale, held)
         dealt = deal(replicated_tensors(model, cut), gpus if spreads else [holder])
-        found.writers[holder] = list(dealt)
+        found.writers[held, holder] = list(dealt)
         for gpu, pieces in dealt.items():
             found.of_gpu[gpu] = Holding((*pieces, *found.of_gpu[gpu].tensors))
     return found
 
 
 def _gathered(spread: Holdings) -> Holdings:
-    sizes: Counter[tuple[str, bool]] = Counter()
+    sizes: Counter[tuple[str, Held]] = Counter()
     for holding, gpus in Counter(spread.of_gpu).items():
         for tensor in holding.tensors:
-            sizes[tensor.name, tensor.is_replicated] += gpus * tensor.size
-    whole = Holding(tuple(Tensor(name, size, is_replicated) for (name, is_replicated), size in sizes.items()))
-    return Holdings([whole, *[Holding(())] * (len(spread.of_gpu) - 1)], {holder: [0] for holder in spread.writers})
+            sizes[tensor.name, tensor.held] += gpus * tensor.size
+    whole = Holding(tuple(Tensor(name, size, held) for (name, held), size in sizes.items()))
+    return Holdings([whole, *[Holding(())] * (len(spread.of_gpu) - 1)], {part: [0] for part in spread.writers})
 
 
 @lru_cache(maxsize=8)

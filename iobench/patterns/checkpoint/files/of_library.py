@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from iobench.analysis.job.facts import Transfers
+from iobench.analysis.models.spec import Held
 from iobench.base.errors import InputError
 from iobench.base.units import ceil_div, format_size
 from iobench.engine.gpu import Gpu
@@ -37,11 +38,8 @@ _MOST_PARTS = 10_000
 _RESTORERS_COUNTED = 16
 
 
-class _Wanted(NamedTuple):
-    """What a restorer keeps of one GPU's tensors."""
-
-    sharded_share: float = 0.0
-    replicated: bool = False
+# The shares that a restorer keeps of one GPU's tensors.
+_Wanted = dict[Held, float]
 
 
 class _ReadTraffic(NamedTuple):
@@ -174,13 +172,14 @@ class LibraryFiles(Files):
 
     def _wanted(self, restorer: Restorer) -> dict[int, _Wanted]:
         needs = self._shards.needs(restorer.number, restorer.out_of)
-        found: defaultdict[int, _Wanted] = defaultdict(_Wanted)
+        found: defaultdict[int, _Wanted] = defaultdict(dict)
         if not self._is_gathered:
-            found.update({need.gpu: _Wanted(float(need.stop - need.start)) for need in needs})
+            found.update({need.gpu: {Held.ALONE: float(need.stop - need.start)} for need in needs})
         elif restorer.number == 0:
-            found[0] = _Wanted(1.0)
-        for rank in self._holdings.writers.get(self._shards.holder_for(needs[0].gpu), ()):
-            found[rank] = found[rank]._replace(replicated=True)
+            found[0] = {Held.ALONE: 1.0}
+        for held in self._shards.parts:
+            for rank in self._holdings.writers[held, self._shards.holder_for(needs[0].gpu, held)]:
+                found[rank][held] = 1.0
         return {rank: wanted for rank, wanted in found.items() if rank in restorer.sees}
 
     def _rounds(
@@ -188,9 +187,7 @@ class LibraryFiles(Files):
     ) -> Iterator[Round]:
         for rank, wanted in self._wanted(restorer).items():
             for file, blob in zip(self._files(rank), self._blobs(new_blob, name, rank), strict=True):
-                yield from rounds_of(
-                    self._library, file, blob, bool(wanted.sharded_share), wanted.replicated, on_folder
-                )
+                yield from rounds_of(self._library, file, blob, wanted, on_folder)
 
     def blobs_read(self, gpu: Gpu, saved: Saved, restorer: Restorer) -> list[Blob]:
         blobs = [blob for rank in self._wanted(restorer) for blob in self._blobs(gpu.blob, saved.name, rank)]
@@ -199,9 +196,7 @@ class LibraryFiles(Files):
     def needed(self, restorer: Restorer) -> int:
         found = 0.0
         for rank, wanted in self._wanted(restorer).items():
-            holding = self._holdings.of_gpu[rank]
-            found += wanted.sharded_share * (holding.size - holding.replicated)
-            found += holding.replicated if wanted.replicated else 0
+            found += sum(share * self._holdings.of_gpu[rank].sizes[held] for held, share in wanted.items())
         return round(found)
 
     async def read(self, gpu: Gpu, saved: Saved, restorers: list[Restorer], new_storage: Callable[[], Storage]) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from iobench.analysis.job.facts import SmallRequests, Transfer, Transfers
+from iobench.analysis.models.spec import Held
 from iobench.base.units import GIB
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.payload import Blob
@@ -28,21 +29,36 @@ from iobench.results.storage_model import StorageModel
 _MOST_SIMULATED_REQUESTS = 20_000
 
 
+class _Part(NamedTuple):
+    """Of the replicated state."""
+
+    holders: int
+    # Of each holder.
+    holding: Holding
+    # Those tensors, as they are dealt to the replicas that write them.
+    dealt: list[list[Tensor]]
+
+    @property
+    def heaviest(self) -> list[Tensor]:
+        return max(self.dealt, key=lambda pieces: sum(piece.size for piece in pieces))
+
+
 class _Kind(NamedTuple):
     """GPUs that hold alike tensors."""
 
     gpus: float
-    holders: int
-    # Of each GPU, and of each holder.
+    # Of each GPU.
     sharded: Holding
-    replicated: Holding
-    # The holder's tensors, as they are dealt to the replicas that write them.
-    dealt: list[list[Tensor]]
+    parts: list[_Part]
+
+    @property
+    def holdings(self) -> list[tuple[float, Holding]]:
+        """Each with how often a checkpoint has it."""
+        return [(self.gpus, self.sharded), *((part.holders, part.holding) for part in self.parts)]
 
     @property
     def heaviest(self) -> Holding:
-        most = max(self.dealt, key=lambda pieces: sum(piece.size for piece in pieces), default=[])
-        return Holding((*most, *self.sharded.tensors))
+        return Holding((*(tensor for part in self.parts for tensor in part.heaviest), *self.sharded.tensors))
 
 
 class _Reads(NamedTuple):
@@ -70,33 +86,33 @@ class LibraryJobFiles(JobFiles):
     def _kind_of(self, stage: Stage) -> _Kind:
         model = self._job.model
         if model is None:
-            return _Kind(stage.gpus, 1, Holding(tuple(tensors.assumed(math.ceil(stage.sharded)))), Holding(()), [])
+            return _Kind(stage.gpus, Holding(tuple(tensors.assumed(math.ceil(stage.sharded)))), [])
         sharded = sharded_tensors(model, Cut(stage.number, model.pipeline_parallel / self._job.gpus, 1.0))
-        replicated = replicated_tensors(model, Cut(stage.number, 1 / model.tensor_parallel, 1.0))
-        writers = min(len(replicated), round(stage.gpus / stage.holders) if self._library.spreads_replicas else 1)
-        dealt = list(deal(replicated, list(range(writers))).values())
-        return _Kind(stage.gpus, stage.holders, Holding(tuple(sharded)), Holding(tuple(replicated)), dealt)
+        parts = []
+        for held, holders, _ in stage.parts:
+            if own := replicated_tensors(model, Cut(stage.number, 1 / model.split_in_a_stage(held), 1.0, held)):
+                writers = min(len(own), round(stage.gpus / holders) if self._library.spreads_replicas else 1)
+                parts.append(_Part(holders, Holding(tuple(own)), list(deal(own, list(range(writers))).values())))
+        return _Kind(stage.gpus, Holding(tuple(sharded)), parts)
 
     def _gathered(self) -> _Kind:
         model, total, whole = self._job.model, self._job.state_bytes, Cut(None, 1.0, 1.0)
         if model:
-            sharded, replicated = sharded_tensors(model, whole), replicated_tensors(model, whole)
+            sharded = sharded_tensors(model, whole)
+            replicated = [replicated_tensors(model, whole._replace(held=held)) for held in model.replicated_parts]
         else:
             # Gathering makes the tensors larger, and not more.
             few = tensors.assumed(min(GIB, math.ceil(total)))
             sharded, replicated = [tensor._replace(size=math.ceil(total / len(few))) for tensor in few], []
-        return _Kind(1, 1, Holding(tuple(sharded)), Holding(tuple(replicated)), [replicated] if replicated else [])
+        return _Kind(1, Holding(tuple(sharded)), [_Part(1, Holding(tuple(own)), [own]) for own in replicated if own])
 
     @cached_property
     def _pieces(self) -> int:
-        counts = (
-            one.gpus * len(one.sharded.tensors) + one.holders * len(one.replicated.tensors) for one in self._kinds
-        )
-        return round(sum(counts))
+        return round(sum(count * len(holding.tensors) for kind in self._kinds for count, holding in kind.holdings))
 
     @cached_property
     def _index_size(self) -> int:
-        names = {tensor.name for kind in self._kinds for tensor in (*kind.sharded.tensors, *kind.replicated.tensors)}
+        names = {tensor.name for kind in self._kinds for _, holding in kind.holdings for tensor in holding.tensors}
         return self._library.index_size(len(names), self._pieces)
 
     @property
@@ -105,11 +121,11 @@ class LibraryJobFiles(JobFiles):
         ratio = self._job.resharding
         return 1.0 if self._is_gathered else (ratio.numerator + ratio.denominator - 1) / ratio.numerator
 
-    def _rounds(self, holding: Holding, of_replicated: bool, on_folder: bool) -> list[Round]:
+    def _rounds(self, holding: Holding, held: Held, on_folder: bool) -> list[Round]:
         found = []
         for file in self._library.files(holding.tensors):
             blob = Blob("", file.size)
-            found += one_gpu.rounds_of(self._library, file, blob, not of_replicated, of_replicated, on_folder)
+            found += one_gpu.rounds_of(self._library, file, blob, [held], on_folder)
         return found
 
     def _work_out_reads(self, on_folder: bool) -> list[_Reads]:
@@ -118,9 +134,10 @@ class LibraryJobFiles(JobFiles):
         for kind in self._kinds:
             # A read-ahead runs on into the writer's own tensors, of which only the size matters.
             rest = [Tensor("", kind.sharded.size)] if kind.sharded.size else []
-            of_writers = (self._rounds(Holding((*pieces, *rest)), True, on_folder) for pieces in kind.dealt)
+            dealt = [own for part in kind.parts for own in part.dealt]
+            of_writers = (self._rounds(Holding((*own, *rest)), own[0].held, on_folder) for own in dealt)
             replicated = [one for rounds in of_writers for one in rounds]
-            found.append(_Reads(self._rounds(kind.sharded, False, on_folder), replicated))
+            found.append(_Reads(self._rounds(kind.sharded, Held.ALONE, on_folder), replicated))
         return found
 
     def _longest_reads(self, on_folder: bool) -> list[Round]:
@@ -136,7 +153,7 @@ class LibraryJobFiles(JobFiles):
     def _files(self, target: Target) -> Iterator[tuple[float, SavedFile, Upload]]:
         """Each with how many there are of it."""
         for kind in self._kinds:
-            for writers, holding in ((kind.gpus, kind.sharded), (kind.holders, kind.replicated)):
+            for writers, holding in kind.holdings:
                 for file in one_gpu.files_of(self._library, holding):
                     yield writers, file, one_gpu.upload_of(self._library, file, target)
 

@@ -1,7 +1,9 @@
 """What a library does with one GPU's tensors, be that GPU a trial's or the job's."""
 
+from collections.abc import Container
 from functools import lru_cache
 
+from iobench.analysis.models.spec import Held
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.storage import Storage
 from iobench.engine.io.target import Target
@@ -38,10 +40,10 @@ def upload_of(library: CheckpointLibrary, file: SavedFile, target: Target) -> Up
 
 
 def rounds_of(
-    library: CheckpointLibrary, file: SavedFile, blob: Blob, sharded: bool, replicated: bool, on_folder: bool
+    library: CheckpointLibrary, file: SavedFile, blob: Blob, wanted: Container[Held], on_folder: bool
 ) -> list[Round]:
-    """The reads of the file's sharded tensors, of its replicated ones, or of both."""
-    archives = [archive for archive in file.archives if (replicated if archive.is_replicated else sharded)]
+    """The reads of those of the file's tensors that are held in the wanted ways."""
+    archives = [archive for archive in file.archives if archive.held in wanted]
     read = library.read_from_folder if on_folder else library.download
     return read(blob, archives, Work(library.restore_tensor_time, library.rates(on_folder).restore)) if archives else []
 

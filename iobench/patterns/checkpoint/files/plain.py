@@ -87,8 +87,7 @@ class PlainFiles(Files):
         if is_gathered and restorer.number == 0:
             return [(0, range(self._total))]
         needs = shards.needs(restorer.number, restorer.out_of)
-        holder = shards.holder_for(needs[0].gpu)
-        found = [(holder, self._shard(holder)[: shards.replicated[holder]])]
+        found = [(at, self._shard(at)[own.start : own.stop]) for at, own in shards.stretches_for(needs[0].gpu)]
         for rank, start, stop in [] if is_gathered else needs:
             sharded = self._shard(rank)[shards.replicated[rank] :]
             found.append((rank, sharded[int(start * len(sharded)) : int(stop * len(sharded))]))
@@ -125,8 +124,7 @@ class PlainJobFiles(JobFiles):
         """How many there are of each size, and the parts of one."""
         sizes = [(1.0, self._job.state_bytes)]
         if self._keys.layout == "per-gpu":
-            sizes = [(float(stage.holders), stage.sharded + stage.replicated) for stage in self._job.stages]
-            sizes += [(stage.gpus - stage.holders, stage.sharded) for stage in self._job.stages]
+            sizes = [shards for stage in self._job.stages for shards in stage.shards]
         return [(count, math.ceil(size / target.part_size(math.ceil(size)))) for count, size in sizes if size]
 
     def small_requests(self, target: Target) -> SmallRequests:

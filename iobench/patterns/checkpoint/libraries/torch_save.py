@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from iobench.analysis.models.spec import Held
 from iobench.base.section import Rate, TimeOrZero
 from iobench.engine.io.payload import Blob
 from iobench.patterns.checkpoint.files.archive import Archive
@@ -20,6 +21,8 @@ from iobench.patterns.imitation.reads import Round
 from iobench.patterns.imitation.s3fs_file import S3FS_BLOCK
 from iobench.patterns.imitation.tensors import Tensor
 
+_IN_ORDER = (Held.BY_REPLICAS, Held.BY_EXPERT_REPLICAS, Held.ALONE)
+
 
 class TorchSave(CheckpointLibrary):
     release = "PyTorch 2.13 torch.save, on S3 through s3fs 2026.9.0"
@@ -37,7 +40,7 @@ class TorchSave(CheckpointLibrary):
 
     def files(self, tensors: Sequence[Tensor]) -> list[SavedFile]:
         """A load reads a whole archive, so what other replicas need has a file of its own."""
-        kinds = ([tensor for tensor in tensors if tensor.is_replicated == kind] for kind in (True, False))
+        kinds = ([tensor for tensor in tensors if tensor.held is held] for held in _IN_ORDER)
         return [SavedFile([Archive(own)]) for own in kinds if own]
 
     def upload(self, file: SavedFile) -> Upload:
