@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import accuracy, checkpoints, libraries, library_costs, planned_memory, recipes, scale, speed
+from benchmarks import accuracy, checkpoints, libraries, library_costs, mapped, planned_memory, recipes, scale, speed
 from tests.support import servers
 from tests.support.command import Command
 
@@ -40,7 +40,7 @@ def print_speed(rounds):
     "groups",
     nargs=-1,
     type=click.Choice(
-        [*GROUPS, "accuracy", "libraries", "checkpoints", "library-costs", "hosts", "gpus", "planned-memory"]
+        [*GROUPS, "accuracy", "libraries", "checkpoints", "library-costs", "mapped", "hosts", "gpus", "planned-memory"]
     ),
 )
 @click.option("--rounds", default=5, show_default=True)
@@ -68,6 +68,9 @@ def main(groups, rounds):
             library_costs.print_table(iobench, ram)
         if "checkpoints" in groups or not groups:
             checkpoints.print_table(iobench, ram)
+        if "mapped" in groups or not groups:
+            mapped.print_costs(ram)
+            mapped.print_table(iobench, ram)
         if "hosts" in groups or not groups:
             scale.print_hosts(iobench)
         if "gpus" in groups or not groups:

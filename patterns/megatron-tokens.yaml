@@ -1,4 +1,4 @@
-# Megatron-style token reads: small random reads of large files, where only latency matters
+# Megatron's token files: small random windows of large files, which are mapped on a folder
 pattern: training-read
 gpus: 8
 dataset:
@@ -6,6 +6,7 @@ dataset:
   samples_per_shard: 131072
   sample_size: 16KiB    # 4,096 tokens of 4 bytes
 order: random-samples
+library: megatron
 batch_size: 8
 step_time: 1s
 readers: 2

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from iobench.analysis.metrics.catalogue import COLD, warmth_label, warmths
-from iobench.base.units import counted, format_rate, format_share
+from iobench.base.units import counted, format_rate, format_share, format_size
 
 NOTHING_MEASURED = "Nothing was measured."
 
@@ -24,6 +24,17 @@ def _flat_out(metrics: Mapping[str, float], prefix: str) -> str:
     return f"{' and '.join(moved) or 'moved no data'}."
 
 
+def _mapped(metrics: Mapping[str, float]) -> list[str]:
+    if not metrics.get("read.page_faults"):
+        return []
+    found = "What page faults fetched from the storage is not known here."
+    if fetched := metrics.get("read.fetched_bytes"):
+        found = f"Page faults fetched {format_size(fetched)}, for reads of {format_size(metrics['read.bytes'])}."
+    if "read.read_ahead" in metrics:
+        found += f" The mount's read-ahead is {format_size(metrics['read.read_ahead'])}."
+    return [found]
+
+
 def measured_anything(metrics: Mapping[str, float]) -> bool:
     return any(value for name, value in metrics.items() if name.endswith(".requests"))
 
@@ -36,4 +47,4 @@ def general_headline(metrics: Mapping[str, float], gpus: int, may_be_cached: boo
             label = "First epoch, which may not have been cold: "
         outcome = f"{verb} {_busy(metrics, prefix)}" if metrics.get("gpu.utilization") else _flat_out(metrics, prefix)
         lines.append(f"{label}{counted(gpus, 'GPU')} {outcome}")
-    return lines
+    return lines + _mapped(metrics)

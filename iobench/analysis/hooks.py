@@ -26,6 +26,7 @@ class Turn(IntEnum):
     OUTSIDE_STORAGE = auto()
     OWN_NETWORK = auto()
     USERS_CODE = auto()
+    MAPPINGS = auto()
     SOME_OBJECTS = auto()
     SOME_GPUS = auto()
     SOME_OF_THE_TIME = auto()

@@ -91,7 +91,7 @@ def _add_job(summary: MeasuredSummary, run: Run) -> None:
     facts, model = run.job_facts, run.job_model()
     if model is None:
         # The needs follow from the job alone, so even a run that failed has them.
-        if run.job and facts and (facts.loader or (facts.saves and not run.workload.loader)):
+        if run.job and facts and (facts.loader or facts.load or (facts.saves and not run.workload.loader)):
             run.metrics |= need_of(facts, run.requirements).guarantee.metrics
         if has_prices(run):
             no_bill = "The storage's bill is not known, since the run has no timed steps or saves to make a day of."

@@ -194,6 +194,7 @@ def needs(
     *,
     goodput: float | str | None = None,
     utilization: float | str | None = None,
+    load_time: float | str | None = None,
     restore_ratio: float | None = None,
     local_rate: float | str | None = None,
     gpus: int | None = None,
@@ -207,6 +208,7 @@ def needs(
     goal = {
         "goodput": _positive("goodput", parse_share, goodput),
         "utilization": _positive("utilization", parse_share, utilization),
+        "load_time": _positive("load_time", parse_time, load_time),
         "restore_ratio": _positive("restore_ratio", parse_number, restore_ratio),
         "local_rate": _positive("local_rate", parse_rate, local_rate),
     }

@@ -1,12 +1,14 @@
 """Evicts a file from this host's page cache, and measures what stayed. Neither needs root."""
 
+import contextlib
 import ctypes
 import mmap
 import os
+from pathlib import Path
 
 import numpy as np
 
-from iobench.base.units import ceil_div
+from iobench.base.units import KIB, ceil_div
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
@@ -29,24 +31,56 @@ def resident_bytes(path: str, evict: bool) -> int | None:
 
 
 def resident_in(descriptor: int) -> int | None:
-    status = os.fstat(descriptor)
-    # For a file that the user neither owns nor may write, mincore always answers "all of it".
-    if status.st_uid != os.geteuid() and not os.access(f"/proc/self/fd/{descriptor}", os.W_OK):
+    if (pages := CachedPages.of(descriptor)) is None:
         return None
-    return _count(descriptor, status.st_size)
+    with contextlib.closing(pages):
+        return pages.resident()
 
 
-def _count(descriptor: int, size: int) -> int | None:
-    pages = 0
-    for offset in range(0, size, _WINDOW):
-        length = min(_WINDOW, size - offset)
-        address = _libc.mmap(None, length, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, offset)
+class CachedPages:
+    """A mapping that is never touched, and only asked which of its file's pages are in RAM."""
+
+    def __init__(self, address: int, size: int) -> None:
+        self._address, self._size = address, size
+
+    @classmethod
+    def of(cls, descriptor: int) -> "CachedPages | None":
+        """None where the kernel will not say."""
+        status = os.fstat(descriptor)
+        # For a file that the user neither owns nor may write, mincore always answers "all of it".
+        if status.st_uid != os.geteuid() and not os.access(f"/proc/self/fd/{descriptor}", os.W_OK):
+            return None
+        if not status.st_size:
+            return cls(0, 0)
+        address = _libc.mmap(None, status.st_size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
         if address == _MAP_FAILED:
             return None
-        flags = np.empty(ceil_div(length, mmap.PAGESIZE), dtype=np.uint8)
-        failed = _libc.mincore(address, length, flags.ctypes.data)
-        _libc.munmap(address, length)
-        if failed:
+        pages = cls(address, status.st_size)
+        if _libc.mincore(address, 1, ctypes.create_string_buffer(1)):
+            pages.close()
             return None
-        pages += int(np.count_nonzero(flags & 1))
-    return min(size, pages * mmap.PAGESIZE)
+        return pages
+
+    def resident(self) -> int:
+        pages = 0
+        for offset in range(0, self._size, _WINDOW):
+            length = min(_WINDOW, self._size - offset)
+            flags = np.zeros(ceil_div(length, mmap.PAGESIZE), dtype=np.uint8)
+            _libc.mincore(self._address + offset, length, flags.ctypes.data)
+            pages += int(np.count_nonzero(flags & 1))
+        return min(self._size, pages * mmap.PAGESIZE)
+
+    def close(self) -> None:
+        if self._size:
+            _libc.munmap(self._address, self._size)
+        self._size = 0
+
+
+def read_ahead(device: int) -> int | None:
+    """The bytes that a page fault fetches on this device. None where the kernel does not show it."""
+    number = f"{os.major(device)}:{os.minor(device)}"
+    # A partition has that of its disk.
+    for folder in (f"/sys/class/bdi/{number}", f"/sys/dev/block/{number}/../bdi"):
+        with contextlib.suppress(OSError, ValueError):
+            return int(Path(folder, "read_ahead_kb").read_text()) * KIB
+    return None

@@ -42,7 +42,7 @@ def _check(pattern: BasePattern, workload: Workload) -> None:
         raise InputError(f"{pattern.name}: each of its {pattern.members_key} has its own need; give one's pattern")
     if not isinstance(pattern, DescribesJob):
         raise InputError(
-            f"{pattern.name}: no need follows from {pattern.pattern}; give a pattern with a loader or saves"
+            f"{pattern.name}: no need follows from {pattern.pattern}; give a pattern with a loader, saves or a load"
         )
     if workload.code:
         raise InputError(
@@ -63,6 +63,8 @@ def _need(pattern: BasePattern, flags: dict[str, Any]) -> NamedNeed:
     goal = (pattern.job.goal or Goal()).model_copy(update={key: value for key, value in flags.items() if value})
     job = pattern.job.model_copy(update={"goal": goal})
     need = need_of(facts_of(pattern, job, pattern.gpus), requirements_of(pattern))
+    if not (need.problem or need.reads or need.saves or need.load_rate):
+        raise InputError(f"{pattern.name}: its size is known only after a look at the files; add --inspect")
     if need.problem:
         raise InputError(f"{pattern.name}: {need.problem}")
     is_on_folders = all(place.target.scheme == "file" for place in pattern.named_targets().values())
@@ -72,7 +74,7 @@ def _need(pattern: BasePattern, flags: dict[str, Any]) -> NamedNeed:
 def _job_keys(need: Need) -> Keys:
     """What a trial of any size must be told, so that its result has the same needs."""
     keys: Keys = {"gpus": need.facts.gpus, "goal": need.goal.model_dump(exclude_defaults=True)}
-    is_the_patterns = need.facts.dataset_bytes and not need.facts.spec.dataset_size
+    is_the_patterns = need.facts.dataset_bytes and not need.facts.load and not need.facts.spec.dataset_size
     return keys | {"dataset_size": need.facts.dataset_bytes} if is_the_patterns else keys
 
 

@@ -42,6 +42,12 @@ def data_read_by(pattern: Pattern) -> ObjectSet | None:
     return existing or pattern.generated_data()
 
 
+class FitsHosts(ABC):
+    @abstractmethod
+    def with_gpus_on_a_host(self, most: int) -> Self:
+        """The pattern to run, once the hosts are known. It may raise InputError."""
+
+
 class LoadsModelFiles(ABC):
     @classmethod
     @abstractmethod
@@ -81,7 +87,7 @@ class Variant(NamedTuple):
     seconds: float
     # The place that it writes to, if it is not a run that reads the "target".
     writes_to: str | None = None
-    # Where it runs the user's code on the run's own data: the seconds that the code takes to start.
+    # Where it runs on the run's own data: the seconds that the user's code takes to start, if it has any.
     set_up_time: float | None = None
 
 

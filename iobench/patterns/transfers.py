@@ -1,6 +1,8 @@
 """Large transfers that several patterns share: one object that many GPUs write, and a stretch read in parallel."""
 
-from collections.abc import Callable, Iterable
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from iobench.base.units import ceil_div
 from iobench.engine.gpu import Gpu
@@ -59,3 +61,12 @@ def stretch_of(reader: int, readers: int, wanted: range, request_size: int) -> I
     own = portion(ceil_div(len(wanted), request_size), reader, readers)
     start = wanted.start + own.start * request_size
     return split(start, min(wanted.stop, wanted.start + own.stop * request_size), request_size)
+
+
+def across(blobs: Sequence[Blob], stretches: Iterable[tuple[int, int]]) -> Iterator[Range]:
+    """The requests for these offsets and lengths, in objects that are laid end to end."""
+    starts = [0, *accumulate(blob.size for blob in blobs)]
+    for offset, length in stretches:
+        for at in range(bisect_right(starts, offset) - 1, bisect_right(starts, offset + length - 1)):
+            first, stop = max(offset, starts[at]), min(offset + length, starts[at + 1])
+            yield blobs[at], first - starts[at], stop - first

@@ -146,6 +146,8 @@ class TargetFacts(Record):
     endpoint: str | None = absent_if_none()
     region: str | None = absent_if_none()
     direct: bool | None = absent_if_none()
+    read_ahead: int | None = absent_if_none()
+    """Where files are mapped: the bytes that a page fault fetches."""
     mount_point: str | None = absent_if_none()
     mount_source: str | None = absent_if_none()
     mount_options: dict[str, str] | None = absent_if_none()

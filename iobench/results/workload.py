@@ -48,6 +48,8 @@ class Loader:
     # What the stepping process spends on taking each batch, and the readers on starting.
     batch_time: float = 0.0
     start_time: float = 0.0
+    # True if its samples come through a mapping, from all over their files.
+    maps_at_random: bool = False
     # For so long the library makes each reader sleep near the end of an epoch.
     sleep_time: float = 0.0
 
@@ -101,6 +103,8 @@ class Workload:
     # True if the GPUs have different loads, so that one says nothing of another.
     has_unlike_gpus: bool = False
     code: CodeFacts | None = None
+    # True if a host that stands for several nodes lets none of them read from another's cache.
+    keeps_nodes_apart: bool = False
 
     @property
     def hides_requests(self) -> bool:

@@ -12,9 +12,9 @@ from iobench.base.errors import InputError
 from iobench.base.log import log
 from iobench.cluster.pool import WorkerGroup
 from iobench.engine.io.target import Target
-from iobench.engine.layout import Task
+from iobench.engine.layout import Layout, Task
 from iobench.host.resources import describe_host
-from iobench.patterns.abilities import ReadsExistingData, data_read_by
+from iobench.patterns.abilities import FitsHosts, ReadsExistingData, data_read_by
 from iobench.patterns.pattern import BasePattern, Pattern, TargetUse
 from iobench.patterns.plan import Plan
 from iobench.patterns.registry import definitions_for
@@ -103,6 +103,7 @@ class PatternRun:
         """Connect, look at any existing data, and lay the GPUs out. Nothing is written yet."""
         hosts = self._hosts
         self.pattern.check_hosts(len(self._own_hosts))
+        self._fit_to_the_hosts()
         await hosts.each(self._connect())
         self._workers.run_id = await hosts.call_on_root(lambda: secrets.token_hex(8))
         await self._inspect()
@@ -120,6 +121,12 @@ class PatternRun:
         await self._make_folders(self._kept)
         self._retried_in_preparing = await self._prepare(self._kept)
         await self._prestage()
+
+    def _fit_to_the_hosts(self) -> None:
+        if isinstance(self.pattern, FitsHosts):
+            layout = Layout(self.pattern.gpus, [Task(name, name in self._own_hosts) for name in self._hosts.names])
+            self.pattern = self.pattern.with_gpus_on_a_host(max(map(len, layout.host_gpus.values())))
+            self._plan = planning.make_plan(self.pattern)
 
     async def _connect(self) -> None:
         self._places = self.pattern.named_targets()

@@ -71,7 +71,11 @@ class ProbeRuns:
         existing = [blob for index in spread if data and (blob := data.blob(index)).size]
         if not (scratch or existing):
             return
-        places = {demand.place: scratch or self._workers.addresses[demand.place]}
+        address = scratch or self._workers.addresses[demand.place]
+        if address.target.maps_files:
+            # A page fault fetches more than was asked for, and the limits are those of what is fetched.
+            address = address._replace(target=address.target.model_copy(update={"client": None}))
+        places = {demand.place: address}
         assignment = self._workers.assignment(pattern, places, chosen.time_limit)
         assignment = replace(assignment, work=partial(check_limits, demand, chosen.room, existing))
         found = await self._run_probe(chosen, assignment, layout, LIMITS_SECONDS)
@@ -95,7 +99,9 @@ class ProbeRuns:
         scratch, time_limit = self._workers.scratch.get("target"), chosen.time_limit
         places = {}
         if variant.set_up_time is not None:
-            places, data = self._workers.addresses, None
+            client = {"client": pattern.named_targets()["target"].target.client}
+            own = address._replace(target=address.target.model_copy(update=client))
+            places, data = self._workers.addresses | {"target": own}, None
         elif pattern.target != self._pattern.target:
             address, data = Address(pattern.target, "", False), None
         elif data and scratch:

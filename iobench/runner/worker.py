@@ -149,6 +149,9 @@ class WorkerProcess:
             recorder.measurement.cut_short = not await self._attempt(together(map(lane, list(unfinished))), assignment)
             recorder.measurement.elapsed = time.monotonic() - recorder.origin
         recorder.measurement.pauses = watch.pauses
+        for name, place in state.places.items():
+            for count, amount in place.connection.target.take_counts().items():
+                recorder.add(f"{count}/{name}", amount)
         if not watching.cancel() and (broken := watching.exception()):
             self.channel.send("failed", explain(broken))
         recorder.measurement.workers.append(monitor.finish())

@@ -77,6 +77,14 @@ def run_real(keys, endpoint, launcher=()):
     return _output_of("library_job", keys, endpoint, launcher)
 
 
+def run_mapped_job(do, **keys):
+    return json.loads(_finish(_start("mapped_job", json.dumps({"do": do, **keys}), variables={})).splitlines()[-1])
+
+
+def run_transformers_job(cases):
+    return json.loads(_finish(_start("transformers_job", json.dumps(cases), variables={})).splitlines()[-1])
+
+
 def run_costs_job(job, endpoint):
     return _output_of("loader_costs_job", job, endpoint)
 

@@ -34,13 +34,20 @@ def like_mountpoint(folder, *allowed, subtype=""):
     return _mounted([*program, folder / "bucket", folder / "mount", subtype, *allowed], folder / "mount")
 
 
+def counts_in(counter):
+    """The bytes and the reads that a slow mount's server has served."""
+    written = counter.read_bytes().ljust(16, b"\0")
+    return int.from_bytes(written[:8]), int.from_bytes(written[8:])
+
+
 @contextlib.contextmanager
-def slow_mount(folder, delay, rate=0):
+def slow_mount(folder, delay, rate=0, keeps_cache=False):
     """Yields a read-only view of `folder`/files, and a function that gives the bytes which its server has sent."""
     need(find_library("fuse") or find_library("fuse3"), "libfuse")
     program = [sys.executable, os.path.join(os.path.dirname(__file__), "slow_mount.py")]
-    with _mounted([*program, folder / "files", folder / "mount", folder / "sent", delay, rate], folder / "mount") as at:
-        yield at, lambda: int.from_bytes((folder / "sent").read_bytes())
+    arguments = [folder / "files", folder / "mount", folder / "sent", delay, rate, keeps_cache]
+    with _mounted([*program, *arguments], folder / "mount") as at:
+        yield at, lambda: counts_in(folder / "sent")[0]
     at.rmdir()
 
 

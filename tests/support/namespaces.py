@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -63,8 +64,11 @@ def wait_until(condition, what, seconds=60):
 
 
 @contextlib.contextmanager
-def moosefs(folder, rate=None, options=()):
-    """Yields two mounts of one file system, each with a client of its own. `rate` caps its network's bytes a second."""
+def moosefs(folder, rate=None, options=(), link=None):
+    """Yields two mounts of one file system, each with a client of its own. `rate` caps its network's bytes a second.
+
+    `link` is a delay and a rate for the chunk server's answers, whose counts are then in `folder`/sent.
+    """
     need_privilege(os.access("/dev/fuse", os.W_OK), "FUSE")
     folder = Path(folder)
     for name in ("master", "chunkserver", "chunks", "one", "two"):
@@ -86,6 +90,13 @@ def moosefs(folder, rate=None, options=()):
             f"HDD_CONF_FILENAME = {folder}/disks.cfg\nMASTER_RECONNECTION_DELAY = 1\n",
             "master/metadata.mfs": "MFSM NEW",
         }
+        if link:
+            # The master gives clients the relay's address for the chunk server's.
+            call("ip", "-n", space, "address", "add", "10.77.2.1/32", "dev", "lo")
+            settings["chunkserver.cfg"] += "CSSERV_LISTEN_HOST = 10.77.1.1\n"
+            settings["master.cfg"] += (
+                "REMAP_BITS = 24\nREMAP_SOURCE_IP_CLASS = 10.77.1.0\nREMAP_DESTINATION_IP_CLASS = 10.77.2.0\n"
+            )
         for name, text in settings.items():
             (folder / name).write_text(text)
         log = stack.enter_context((folder / "log").open("w"))
@@ -95,6 +106,9 @@ def moosefs(folder, rate=None, options=()):
             stack.callback(process.wait)
             stack.callback(process.kill)
 
+        if link:
+            relay = Path(__file__).with_name("slow_relay.py")
+            start(sys.executable, relay, "10.77.2.1", "10.77.1.1", folder / "sent", *link)
         start("mfsmaster", "-f", "-c", folder / "master.cfg")
         wait_until(lambda: "initialized properly" in (folder / "log").read_text(), "the MooseFS master")
         start("mfschunkserver", "-f", "-c", folder / "chunkserver.cfg")

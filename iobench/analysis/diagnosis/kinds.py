@@ -76,6 +76,11 @@ class PageCache(Finding):
 
 
 @dataclass
+class PageFaults(Finding):
+    id: str = field(default="page-faults", init=False)
+
+
+@dataclass
 class UnseenCache(Finding):
     id: str = field(default="hidden-cache", init=False)
 

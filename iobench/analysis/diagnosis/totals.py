@@ -60,7 +60,8 @@ def unprobed_loads(case: Case) -> list[Load]:
     if job is None or not job.is_larger or run.does_no_io:
         return []
     loads += _of_code(case)
-    if case.pace and not run.workload.hides_requests and case.steady.bytes and case.steady.seconds:
+    can_be_simulated = not (run.workload.hides_requests or job.trial.maps_files)
+    if case.pace and can_be_simulated and case.steady.bytes and case.steady.seconds:
         loads.append(Load(demand_of(case, case.steady), case.steady))
     for one in job.facts.saves.tiers if job.facts.saves and not job.facts.saves.is_gathered else ():
         loads += _of_a_tier(case, one.tier.name, "write", Role.SAVE, Role.DRAIN)

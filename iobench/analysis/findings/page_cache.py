@@ -1,9 +1,12 @@
 """`page-cache`: whether RAM served reads that were meant for the storage."""
 
+from collections import Counter
+
 from iobench.analysis.diagnosis.case import MUCH_IN_RAM, Case
 from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.diagnosis.kinds import PageCache
 from iobench.analysis.hooks import Turn, in_turn
+from iobench.analysis.job.spec import GPUS_PER_NODE
 from iobench.analysis.metrics.general import resident_share
 from iobench.analysis.run import Run
 from iobench.results.measured.measurement import Flow, Role
@@ -60,9 +63,20 @@ def _there_from_the_start(case: Case) -> Finding | None:
 def _read_twice(case: Case) -> Finding | None:
     if case.reread_share < MUCH_IN_RAM:
         return None
+    run, title = case.run, "RAM served the reads of bytes that the host had read before"
+    on_a_host, on_a_node = max(Counter(run.hosts).values()), run.job.gpus_per_node if run.job else GPUS_PER_NODE
+    if on_a_host > on_a_node and not run.workload.keeps_nodes_apart:
+        return PageCache(
+            title,
+            f"That was {case.reread_share:.0%} of all bytes read. {on_a_host:,} GPUs shared one page cache, where a "
+            f"node of the job has {on_a_node:,}, so the job would gain less.",
+            "Use a host for each node, or set `target.direct: true` to send every read to the storage.",
+            fixed_severity="warning",
+            doubts=doubts_about(case, run.headline_flows("read")),
+        )
     return PageCache(
-        "RAM served the reads of bytes that the host had read before",
-        f"That was {case.reread_share:.0%} of all bytes read. A real job would gain as much, so the times hold, "
+        title,
+        f"That was {case.reread_share:.0%} of all bytes read. A node of the job gains as much, so the times hold, "
         "but the read rate and latency are not the storage's.",
         "Set `target.direct: true` to send every read to the storage.",
         doubts=["read."],

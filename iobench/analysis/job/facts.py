@@ -29,6 +29,11 @@ class JobLoader(ABC):
     def loader(self) -> Loader:
         """That of a GPU which has enough shards of its own."""
 
+    @property
+    def fetched_for_each_used(self) -> float:
+        """Above 1 where page faults fetch more than the loader reads. `loader` then has the fetched bytes."""
+        return 1.0
+
     @abstractmethod
     def pace(self, storage: StorageModel, gpus: int) -> Pace:
         """Simulated, for so many GPUs on this storage. It may raise Unknown."""
@@ -115,6 +120,20 @@ class JobSaves:
     is_gathered: bool = False
 
 
+class JobLoad(NamedTuple):
+    """A cold start, in which all the job's GPUs load the weights at once."""
+
+    # What the storage sends to all of them.
+    bytes: float
+    # None where a library and the kernel decide it.
+    request_size: int | None
+    # The seconds that a library takes before its first request, and those of its work beside the requests.
+    start_time: float
+    own_time: float
+    # The metrics on which a clause gives the goal.
+    metrics: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class JobFacts:
     spec: JobSpec
@@ -123,6 +142,7 @@ class JobFacts:
     saves: JobSaves | None = None
     # None for an existing dataset that has not been listed.
     dataset_bytes: float | None = 0.0
+    load: JobLoad | None = None
 
     @property
     def failures(self) -> Failures | None:
@@ -134,7 +154,7 @@ class JobFacts:
 
 
 class DescribesJob(ABC):
-    """For a pattern with a loader or saves."""
+    """For a pattern with a loader, saves or a cold start."""
 
     @abstractmethod
     def job_facts(self, job: JobSpec) -> JobFacts:

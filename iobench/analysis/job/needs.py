@@ -1,12 +1,12 @@
 """The least that storage must give a job to meet a goal. It follows from the job, and from no measurement."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from iobench.analysis.checks import Requirement
-from iobench.analysis.job.facts import JobFacts, JobTier, Unknown
+from iobench.analysis.job.facts import JobFacts, JobLoad, JobTier, Unknown
 from iobench.analysis.job.goodput import Failures, Strategy, restarting
 from iobench.analysis.job.guarantees import side_by_side
 from iobench.analysis.job.read_need import ReadNeed, read_need
@@ -148,6 +148,18 @@ def save_need(facts: JobFacts, goal: Goal, goodput: float) -> SaveNeed:
     return need
 
 
+def load_rate(load: JobLoad, seconds: float | None) -> float:
+    if seconds is None:
+        raise Unknown("what a load needs depends on how long it may take; give job.goal.load_time, or --load-time")
+    if seconds <= load.start_time + load.own_time:
+        own = format_time(load.start_time + load.own_time)
+        raise Unknown(
+            f"no storage can give a load in {format_time(seconds)}: the library's own work takes {own}; allow more, or "
+            "raise gpus_per_replica"
+        )
+    return load.bytes / (seconds - load.start_time)
+
+
 @dataclass
 class Need:
     """Of one pattern."""
@@ -157,6 +169,8 @@ class Need:
     goal: Goal
     reads: ReadNeed | None = None
     saves: SaveNeed | None = None
+    # Over all the job's GPUs, at a cold start.
+    load_rate: float | None = None
     # Why one of those is not known.
     problem: str | None = None
 
@@ -172,6 +186,9 @@ class Need:
         if self.reads:
             found.read_throughput, found.read_requests = self.reads.rate, self.reads.request_rate
             found.utilization = self.goal.utilization
+        if self.load_rate and (load := self.facts.load):
+            found.read_throughput = self.load_rate
+            found.read_requests = self.load_rate / load.request_size if load.request_size else 0.0
         if self.saves and (shared := self.saves.shared):
             found.write_throughput = sum(tier.write_rate for tier in shared)
             found.restore_throughput = sum(tier.restore_rate for tier in shared)
@@ -181,8 +198,8 @@ class Need:
         return found
 
 
-def need_of(facts: JobFacts, requirements: Iterable[Requirement]) -> Need:
-    """A goal that the job does not give is the floor of a clause, or else the usual one."""
+def need_of(facts: JobFacts, requirements: Sequence[Requirement]) -> Need:
+    """A goal that the job does not give is the limit of a clause, or else the usual one."""
     floors = {one.name: one.limit for one in requirements if one.relation.startswith(">") and one.limit}
     given = facts.spec.goal or Goal()
     utilization = given.utilization or floors.get("gpu.utilization", USUAL_UTILIZATION)
@@ -196,6 +213,13 @@ def need_of(facts: JobFacts, requirements: Iterable[Requirement]) -> Need:
         need.saves = save_need(facts, given, goodput) if facts.saves else None
     except Unknown as reason:
         problems.append(str(reason))
+    if load := facts.load:
+        clauses = (one.limit for one in requirements if one.name in load.metrics and one.relation.startswith("<"))
+        need.goal = need.goal.model_copy(update={"load_time": given.load_time or min(clauses, default=None)})
+        try:
+            need.load_rate = load_rate(load, need.goal.load_time)
+        except Unknown as reason:
+            problems.append(str(reason))
     need.problem = ". Also, ".join(problems) or None
     return need
 

@@ -21,7 +21,7 @@ from iobench.base.section import (
     TimeOrZero,
     nearest,
 )
-from iobench.base.units import DAY, ceil_div, counted
+from iobench.base.units import DAY, KIB, ceil_div, counted
 
 # Dense BF16, in TFLOP/s for one GPU.
 PEAK_TFLOPS = {
@@ -49,6 +49,8 @@ class Goal(Section):
     local_rate: Rate | None = None
     # Until the slowest GPU has its weights, at a cold start.
     load_time: Time | None = None
+    # That of the mount, for a loader that maps its files. This is Linux's default.
+    read_ahead: Size = 128 * KIB
 
 
 class JobSpec(Section):

@@ -27,6 +27,7 @@ class Trial:
     probed: Sequence[ProbedStorage] = ()
     # The places that each host has to itself, and which therefore grow with the job.
     local_places: frozenset[str] = frozenset()
+    maps_files: bool = False
 
     @classmethod
     def of(
@@ -51,4 +52,5 @@ class Trial:
             tier.name for tier in (workload.saving.tiers if workload.saving else ()) if not tier.survives_node_loss
         }
         fed = fed_share(metrics) if step_time else None
-        return cls(gpus, fed, step_time, metrics["gpu.checkpoint_stall"], spans, probed, frozenset(local))
+        saving, maps_files = metrics["gpu.checkpoint_stall"], "read.page_faults" in metrics
+        return cls(gpus, fed, step_time, saving, spans, probed, frozenset(local), maps_files)

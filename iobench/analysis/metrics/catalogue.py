@@ -73,6 +73,8 @@ GENERAL_METRICS: dict[str, Metric] = {
     "cache.origin_bytes": Metric("bytes", "lower", headline=False),
     **dict.fromkeys(("cache.hit_requests", "cache.miss_requests"), COUNT),
     **{f"cache.{kind}_latency_{name}": TIME for kind in ("hit", "miss") for name in ("p50", "p99")},
+    "read.page_faults": COUNT,
+    **dict.fromkeys(("read.fetched_bytes", "read.read_ahead"), BYTES),
     "page_cache.resident_share": Metric("ratio"),
     "dataset.bytes": Metric("bytes", source="configured"),
     "dataset.samples": Metric("count", source="configured"),

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from iobench.analysis.metrics import trends
 from iobench.analysis.metrics.catalogue import COLD, METADATA_OPERATIONS, PERCENTILES, WARM
+from iobench.analysis.metrics.mapped_reads import mapped_reads
 from iobench.analysis.run import Run, covered_seconds
 from iobench.results.code import CPU_TIME, of_purpose
 from iobench.results.measured.histogram import Histogram
@@ -230,6 +231,7 @@ def general_metrics(run: Run) -> Metrics:
     configured = {name: value for name, value in run.planned.items() if run.catalogue.source(name) == "configured"}
     for part in (_steps(run), configured, _named_phases(run), _cache(run, None), _page_cache(run, None)):
         metrics |= part
+    metrics |= mapped_reads(run)
     return metrics | _first_batch(run) | _of_code(run, metrics) | _cold_and_warm(run) | _client(run)
 
 

@@ -21,7 +21,8 @@ _EXPERT_NUMBER = re.compile(r"\bexperts\.(0|[1-9][0-9]{0,3})(?=\.)")
 _IS_OF_EXPERTS = re.compile(r"\bexperts\.")
 # GPTQ and AWQ, MXFP4, compressed-tensors, bitsandbytes and NVFP4 put several parameters in one element.
 _SHOWS_PACKING = re.compile(r"(qweight|_blocks|weight_packed|absmax|weight_scale_2)$")
-_IS_A_SCALE = re.compile(r"(weight_scale|weight_scale_inv|input_scale)$")
+# A quantization's scales, a router's running bias and the rotary frequencies are stored, but not trained.
+_IS_NOT_TRAINED = re.compile(r"(weight_scale|weight_scale_inv|input_scale|e_score_correction_bias|inv_freq)$")
 
 
 def bits_of(dtype: str) -> int:
@@ -111,7 +112,7 @@ def parameters_among(groups: Sequence[TensorGroup]) -> list[TensorGroup] | None:
     """None where a quantization has packed them, so that elements are no parameters."""
     if any(_SHOWS_PACKING.search(group.name) for group in groups):
         return None
-    return [group for group in groups if not _IS_A_SCALE.search(group.name)]
+    return [group for group in groups if not _IS_NOT_TRAINED.search(group.name)]
 
 
 def _without_number(name: str, number: re.Pattern[str], mark: str) -> tuple[str, int | None]:

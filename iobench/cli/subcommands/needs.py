@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from iobench.analysis.job.needs import totals
-from iobench.base.units import above_zero, parse_count, parse_number, parse_rate, parse_share
+from iobench.base.units import above_zero, parse_count, parse_number, parse_rate, parse_share, parse_time
 from iobench.cli import options
 from iobench.cli.terminal import documents as terminal
 from iobench.commands.needs import needs as work_out
@@ -23,6 +23,7 @@ def _positive(name: str, metavar: str, parse: Callable[[object], float], text: s
 @click.argument("patterns", metavar="PATTERN...", nargs=-1, required=True)
 @_positive("--goodput", "SHARE", parse_share, "The goal for saves. Default: the pattern's `require`, or 94%.")
 @_positive("--utilization", "SHARE", parse_share, "The goal for reads. Default: the pattern's `require`, or 95%.")
+@_positive("--load-time", "TIME", parse_time, "The goal for a cold start. Default: the pattern's `require`.")
 @_positive("--restore-ratio", "N", parse_number, "How many times as fast as a save a restore is. Default: 1.")
 @_positive("--local-rate", "RATE", parse_rate, "What a node-local tier gives each GPU. Default: as shared storage.")
 @_positive("--gpus", "N", parse_count, "The size of the contract's trial. Default: the pattern's `gpus`.")

@@ -92,6 +92,24 @@ class Reader:
         if not is_sparse:
             buffers.give(buffer)
 
+    async def read_unmapped(self, blob: Blob, offset: int, length: int) -> None:
+        """A plain read, even where the target maps files."""
+        buffer = self._runtime.buffers.take(length)
+        read = self._new_read(blob, offset, length, buffer)
+        read.is_unmapped = True
+        await self._connection.run(self._carry_out(read, self._runtime.now()))
+        self._runtime.buffers.give(buffer)
+
+    async def read_rows(self, blob: Blob, offset: int, length: int, row: int, stride: int) -> None:
+        """So many bytes, in up to `MOST_ROWS` rows that lie `stride` apart. Only a mapping can skip those between."""
+        buffer = self._runtime.buffers.take(length)
+        read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session, row=row, stride=stride)
+        if self.target.maps_files:
+            await self._connection.run(self._carry_out(read, self._runtime.now()))
+        else:
+            await self.read_long(blob, offset, read.end - offset)
+        self._runtime.buffers.give(buffer)
+
     async def read_if_there(self, blob: Blob) -> bool:
         """Read a whole object. One that is missing counts as a `miss`, and is no error."""
         buffer, start = self._runtime.buffers.take(blob.size), self._runtime.now()
@@ -253,7 +271,9 @@ class Reader:
             raise
         self.finished = end = self._runtime.now()
         content = None if self.verify == "none" else blob.content
-        if content and (self.verify == "full" or not content.looks_right(offset, data, read.spots)):
+        if content and read.row:
+            self._check_rows(read, data, start)
+        elif content and (self.verify == "full" or not content.looks_right(offset, data, read.spots)):
             if read.spots:
                 self._refuse_if_wrong(blob, offset, start, "in the read from")
             await self._check_all(blob, content, offset, data, start)
@@ -265,6 +285,11 @@ class Reader:
             self._recorder.rows[self._flow("cache-hit" if read.cache_hit else "cache-miss")].append(row)
             self._recorder.add(f"cache.origin_bytes/{self._activity}", read.origin_bytes, self.epoch)
         return data
+
+    def _check_rows(self, read: Read, data: memoryview, start: float) -> None:
+        rows = range(read.length // read.row)
+        for at in rows if self.verify == "full" else (rows[0], rows[-1]):
+            self.check(read.blob, read.offset + at * read.stride, data[at * read.row :][: read.row], start)
 
     async def _check_all(self, blob: Blob, content: Payload, offset: int, data: memoryview, start: float) -> None:
         if len(data) > LARGEST_INLINE:

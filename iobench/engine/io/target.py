@@ -19,6 +19,8 @@ from iobench.engine.runtime import Runtime
 SMALL_READ = 256 * KIB
 # Where bytes are dropped, a longer read gets address space for them, and no memory.
 LARGEST_KEPT = MIB
+# The stretches that one system call takes.
+MOST_ROWS = 1024
 
 
 @dataclass(slots=True)
@@ -54,6 +56,22 @@ class Read:
     may_move: bool = False
     # Set only for a target with `descriptors`: what a first attempt on them met. The target raises it as its own.
     failed_with: OSError | StorageError | None = None
+    # The rest is set only for a target that `maps_files`. True asks it for a plain read.
+    is_unmapped: bool = False
+    # With these, the bytes are rows of the first length, which lie the second apart.
+    row: int = 0
+    stride: int = 0
+
+    @property
+    def end(self) -> int:
+        """The offset after its last byte."""
+        return self.offset + ((self.length // self.row - 1) * self.stride + self.row if self.row else self.length)
+
+    def stretches(self, most: int) -> list[range]:
+        """Where in the object the next of the missing bytes are: all its rows, or else up to so many."""
+        if self.row:
+            return [range(start, start + self.row) for start in range(self.offset, self.end, self.stride)]
+        return [range(self.offset + self.received, self.end)[:most]]
 
     @property
     def into(self) -> memoryview:
@@ -134,6 +152,8 @@ class Target(ABC):
     # True if it heeds `Read.streamed_body`, and if it keeps no more of a read than `Read.spots`.
     streams: bool = False
     drops_unchecked_bytes: bool = False
+    # True if its reads are the page faults of a mapping.
+    maps_files: bool = False
     # True if it has `make_file`, `write_at` and `flush_file`.
     writes_in_place: bool = False
     # Whether a new file gets its name by a rename. None where objects are no files.
@@ -283,6 +303,10 @@ class Target(ABC):
     async def page_cache(self, key: str, blob: Blob, evict: bool) -> int | None:
         """Bytes of the object in this host's page cache, after evicting it if asked. None if unknown."""
         return None
+
+    def take_counts(self) -> dict[str, float]:
+        """Sums of its own for the measurement, since it was last asked."""
+        return {}
 
     async def prestage(self, key: str, blob: Blob) -> None:  # noqa: B027
         """Bring the object into the cache that is in front of the storage."""

@@ -98,6 +98,10 @@ class TargetSpec(Section):
         return False
 
     @property
+    def maps_files(self) -> bool:
+        return self.client == "mmap" and self.reads_through_page_cache and not self.cache
+
+    @property
     def asks_for_queues(self) -> bool:
         return False
 

@@ -131,6 +131,7 @@ async def index(spec: DatasetSpec, connection: Connection) -> tuple[ExistingShar
         look.assumptions.append("Sample boundaries inside a file are taken to be evenly spaced.")
     data.assumptions = look.assumptions
     is_given = format_.takes_a_given_count and (spec.samples_per_shard or spec.sample_size)
+    data.document_size = look.document_size if is_given else None
     found_by = "estimated" if look.is_estimate else "counted"
     source = "given" if is_given else found_by
     return data, Survey(format_.name, data.shards, data.samples, source, data.total_bytes, str(look.left_out))

@@ -30,6 +30,8 @@ class Shards(ObjectSet):
     # Parquet's row groups, which a stream fetches whole: how many there are, and the bytes of the largest.
     groups = largest_group = 0
     assumptions: Sequence[str] = ()
+    # The mean bytes of a document, where samples are windows that cross them.
+    document_size: int | None = None
     # True if every shard has as many samples as the next.
     has_even_shards = True
 

@@ -26,6 +26,11 @@ class Fetch(NamedTuple):
     length: int
     # The seconds of the library's own work that these bytes allow.
     cpu: float = 0.0
+    # With these, the bytes are rows of the first length, which lie the second apart.
+    row: int = 0
+    stride: int = 0
+    # True for a plain read by a library that otherwise maps its files.
+    is_unmapped: bool = False
 
 
 class LookUp(NamedTuple):
@@ -78,9 +83,13 @@ def memory_for(rounds: Iterable[Round], drops_bytes: bool) -> int:
 
 
 async def _read(storage: Storage, fetch: Fetch) -> None:
+    if fetch.row:
+        await storage.read_rows(fetch.blob, fetch.offset, fetch.length, fetch.row, fetch.stride)
+        return
+    read = storage.read_unmapped if fetch.is_unmapped else storage.read_long
     largest = _LARGEST_DROPPED if storage.drops_bytes else LARGEST_REQUEST
     for offset, length in bounded(fetch.offset, fetch.length, largest):
-        await storage.read_long(fetch.blob, offset, length)
+        await read(fetch.blob, offset, length)
 
 
 async def _carry_out(one: Round, new_storage: Callable[[], Storage], cpu: Cpu) -> None:

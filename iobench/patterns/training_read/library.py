@@ -29,6 +29,7 @@ class LoaderLibrary(Section):
     # What is generated for it, unless `dataset.format` is given.
     generated_format: ClassVar[str] = "raw"
     reads_folders: ClassVar[bool] = True
+    maps_files: ClassVar[bool] = False
     # How to hide the wait for requests, in the library's own terms.
     against_waiting: ClassVar[str]
 

@@ -9,6 +9,7 @@ from iobench.patterns.abilities import NeedTest
 from iobench.patterns.checkpoint.keys import CheckpointInTraining
 from iobench.patterns.pattern import Pattern
 from iobench.results.storage_model import StorageModel
+from iobench.results.workload import Loader
 
 Keys = dict[str, Any]
 # A trial has as many steps as the pattern, up to so many. More would only take time and space.
@@ -21,16 +22,21 @@ _LONGEST_TRIAL = 300.0
 _LONGEST_INTERVAL = 5.0
 # A plan's count of requests is an estimate, so the clause asks for this share of it.
 _SURE_REQUESTS = 0.98
+# A mapped loader is given so much data that it fetches only this share. RAM then serves few of its samples.
+_SHARE_FETCHED = 0.1
 _ROUNDING = 1e-6
 
 
-def _shards_for(gpus: int, own_steps: int, need: Need) -> int:
-    """Every reader gets as many as the next."""
+def _steps_for(own_steps: int, need: Need) -> float:
     assert need.reads and need.facts.loader
     loader, link = need.reads.loader, StorageModel(bandwidth=need.reads.rate)
     head_start = need.facts.loader.pace(link, need.facts.gpus).head_start
     seconds = min(_LONGEST_TRIAL, head_start / _FLATTERED)
-    steps = max(min(own_steps, _USUAL_MOST_STEPS), seconds / loader.step_time)
+    return max(min(own_steps, _USUAL_MOST_STEPS), seconds / loader.step_time)
+
+
+def _shards_for(gpus: int, steps: float, loader: Loader) -> int:
+    """Every reader gets as many as the next."""
     steps_a_shard = loader.steps_per_epoch / loader.shards
     return gpus * loader.readers * math.ceil(steps / steps_a_shard / loader.readers - _ROUNDING)
 
@@ -47,13 +53,17 @@ def _utilization_on(gpus: int, need: Need) -> float:
 
 def reading_tests(keys: Keys, gpus: int, own_steps: int, whole: Need) -> list[NeedTest]:
     need = whole.reads
-    assert need
+    assert need and whole.facts.loader
     paced = {key: value for key, value in keys.items() if key != "checkpoint"}
     description = f"{counted(gpus, 'GPU')} of the job step at its pace."
+    factor = whole.facts.loader.fetched_for_each_used
     if "shards" in keys["dataset"]:
-        shards = _shards_for(gpus, own_steps, whole)
+        steps = _steps_for(own_steps, whole)
         # The need is that of a long epoch, so the trial has one.
         paced = {key: value for key, value in paced.items() if key not in ("epochs", "steps", "duration")}
+        if need.loader.maps_at_random:
+            paced["steps"], steps = math.ceil(steps), steps * factor / _SHARE_FETCHED
+        shards = _shards_for(gpus, steps, need.loader)
         paced["dataset"] = keys["dataset"] | {"shards": shards}
         size = format_size(shards * need.loader.shard_bytes)
         description += f" They read {size}; if the provider's servers can cache that much, add shards."
@@ -65,7 +75,7 @@ def reading_tests(keys: Keys, gpus: int, own_steps: int, whole: Need) -> list[Ne
         own_keys = library if isinstance(library, dict) else {"name": library}
         flat_out["library"] = {key: value for key, value in own_keys.items() if key != "cache_rate"} | {"cpu_scale": 0}
     share = gpus / need.job_gpus
-    rates = {"read.throughput": f">= {written_rate(share * need.rate)}"}
+    rates = {"read.throughput": f">= {written_rate(share * need.rate / factor)}"}
     # A library sizes its requests by the kind of storage, which the trial may change. Its bandwidth implies their rate.
     if need.loader.library is None:
         rates["read.requests_per_second"] = f">= {rounded_down(_SURE_REQUESTS * share * need.request_rate)}"

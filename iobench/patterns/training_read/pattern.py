@@ -9,10 +9,11 @@ from typing import Any
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import PageFaults
 from iobench.analysis.hooks import Advises, OffersChanges, Rule
-from iobench.analysis.job.facts import UNLISTED, DescribesJob, JobFacts
+from iobench.analysis.job.facts import UNLISTED, DescribesJob, JobFacts, JobLoader
 from iobench.analysis.job.needs import Need
-from iobench.analysis.job.spec import JobSpec
+from iobench.analysis.job.spec import Goal, JobSpec
 from iobench.analysis.run import Run
 from iobench.base.units import ceil_div
 from iobench.engine.gpu import Gpu
@@ -29,6 +30,7 @@ from iobench.patterns.code import report as of_code
 from iobench.patterns.code.keys import names
 from iobench.patterns.code.process import CodeProcess
 from iobench.patterns.pattern import BasePattern, Pattern
+from iobench.patterns.training_read import mapped
 from iobench.patterns.training_read.analysis import findings, probes, too_short
 from iobench.patterns.training_read.analysis import mlperf as mlperf_rules
 from iobench.patterns.training_read.analysis.advice import advice
@@ -64,7 +66,9 @@ class TrainingRead(
             return facts
         if data is None:
             return replace(facts, loader=UNLISTED, dataset_bytes=job.dataset_size)
-        loader = SimulatedLoader(self, job.gpus_per_node)
+        loader: JobLoader = SimulatedLoader(self, job.gpus_per_node)
+        if self.bare_loader.maps_at_random:
+            loader = mapped.MappedLoader(loader, (job.goal or Goal()).read_ahead)
         return replace(facts, loader=loader, dataset_bytes=job.dataset_size or data.total_bytes)
 
     def without_barrier(self, workload: Workload) -> Pattern:
@@ -83,6 +87,8 @@ class TrainingRead(
 
     def probe_variants(self, case: Case, change: Mapping[str, Any], rooms: Mapping[str, int]) -> dict[str, Variant]:
         of_loader, saves = probes.variants(self, self.loading, change, rooms["target"]), self._saves()
+        if self.maps_files:
+            of_loader = mapped.variants(self, case)
         return of_loader | (save_variants(self, saves, case, rooms, OF_SAVES) if saves else {})
 
     @property
@@ -144,6 +150,8 @@ class TrainingRead(
     def advise(self, finding: Finding, case: Case) -> Finding:
         if saves := self._saves():
             finding = save_findings.advice(finding, case, saves, OF_SAVES)
+        if isinstance(finding, PageFaults) and case.pace:
+            return mapped.advice(finding, case, self.library.name if self.library else None)
         return advice(finding, case, self.library.against_waiting if self.library else None)
 
     def offer_changes(self, case: Case) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Self
 
 from iobench.base.errors import InputError
@@ -14,6 +14,7 @@ from iobench.patterns.checkpoint.pattern import plan_saves
 from iobench.patterns.datasets import existing
 from iobench.patterns.datasets.locations import target_for
 from iobench.patterns.datasets.shards import Shards
+from iobench.patterns.imitation.storage_kinds import mapped_by_default
 from iobench.patterns.pattern import GeneratedData, TargetUse
 from iobench.patterns.plan import Plan
 from iobench.patterns.training_read.keys import REQUEST_SIZE, ROUNDING, TrainingReadKeys
@@ -26,6 +27,8 @@ class PlannedTrainingRead(TrainingReadKeys):
         source = TargetUse(self.target, "dataset")
         if self.dataset.url:
             source = TargetUse(target_for(self.dataset.url, self.target), "read-only")
+        if self.library and self.library.maps_files:
+            source = source._replace(target=mapped_by_default(source.target))
         return {"target": source} | (saves.named_targets() if (saves := self._saves()) else {})
 
     def generated_data(self) -> GeneratedData | None:
@@ -62,7 +65,13 @@ class PlannedTrainingRead(TrainingReadKeys):
     def bare_loader(self) -> Loader:
         """What is known of it without the dataset."""
         release, decode_time = self.library.release if self.library else None, self.batch_size * self.decode_time
-        return Loader(self.step_time, self.readers, self.prefetch, library=release, decode_time=decode_time)
+        loader = Loader(self.step_time, self.readers, self.prefetch, library=release, decode_time=decode_time)
+        is_random = self.order != "sequential" if self.library else not self._streams
+        return replace(loader, maps_at_random=is_random and self.maps_files)
+
+    @property
+    def maps_files(self) -> bool:
+        return self.named_targets()["target"].target.maps_files
 
     def traffic(self, steps: int) -> LoaderTraffic:
         return self._schedule.traffic(steps)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from iobench.base.page_cache import resident_in
+from iobench.base.page_cache import read_ahead, resident_in
 from iobench.base.processes import GONE, descriptors
 from iobench.base.units import GIB, KIB
 from iobench.profiler.tracing.paths import DATA, Classifier
@@ -69,12 +69,6 @@ def _borrowed(pid: int, path: bytes) -> int | None:
             if (copy := int(_libc.syscall(_PIDFD_GETFD, handle, number, 0))) >= 0:
                 return copy
     return None
-
-
-def _read_ahead(device: int) -> int:
-    with contextlib.suppress(OSError, ValueError):
-        return int(Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}/read_ahead_kb").read_text()) * KIB
-    return 0
 
 
 def _is_on_fuse(path: bytes) -> bool:
@@ -175,5 +169,5 @@ class Maps:
             if (resident := resident_in(file.descriptor)) is not None:
                 file.fetched.add(resident - file.resident, self._looked, moment)
                 if resident < file.resident and file.read_ahead is None:
-                    file.read_ahead = _read_ahead(os.fstat(file.descriptor).st_dev)
+                    file.read_ahead = read_ahead(os.fstat(file.descriptor).st_dev) or 0
                 file.resident = resident

@@ -69,9 +69,20 @@ def _save_working(need: SaveNeed) -> list[str]:
     return lines
 
 
+def _load_working(need: Need) -> list[str]:
+    load = need.facts.load
+    assert load and need.load_rate and need.goal.load_time
+    start = f" The library takes {format_time(load.start_time)} of it to start." if load.start_time else ""
+    return [
+        f"{counted(need.facts.gpus, 'GPU')} fetch {format_size(load.bytes)} in all, which is "
+        f"{format_number(load.bytes / (need.facts.dataset_bytes or 1))} times the weights.",
+        f"They have {format_time(need.goal.load_time)}.{start} That makes {format_rate(need.load_rate)}.",
+    ]
+
+
 def _capacity_working(need: Need) -> list[str]:
-    dataset = need.facts.dataset_bytes
-    parts = [f"the dataset's {format_size(dataset)}"] if dataset else []
+    dataset, whose = need.facts.dataset_bytes, "the weights'" if need.facts.load else "the dataset's"
+    parts = [f"{whose} {format_size(dataset)}"] if dataset else []
     parts += [
         f"{one.keep + 1} saves of {format_size(one.job.save.bytes)} ({one.keep:,} kept, and a new one)"
         for one in need.shared_tiers
@@ -82,6 +93,7 @@ def _capacity_working(need: Need) -> list[str]:
 def working(need: Need) -> list[str]:
     lines = _read_working(need.reads) if need.reads else []
     lines += _save_working(need.saves) if need.saves else []
+    lines += _load_working(need) if need.load_rate else []
     return lines + _capacity_working(need)
 
 
@@ -106,6 +118,9 @@ def assumptions(needs: Sequence[Need]) -> list[str]:
         if any(need.saves.requests_beside_steps for need in needs if need.saves):
             notes.append("Saves go on while the GPUs read, so the storage must give both rates at once.")
     for need in needs:
+        if need.reads and need.reads.loader.maps_at_random:
+            size = format_size(need.goal.read_ahead)
+            notes.append(f"Each page fault is taken to fetch {size}, the mount's read-ahead (job.goal.read_ahead).")
         notes += _of_saves(need, need.saves) if need.saves else []
     return list(dict.fromkeys(notes))
 
@@ -113,7 +128,9 @@ def assumptions(needs: Sequence[Need]) -> list[str]:
 def kind_of_storage(needs: Sequence[NamedNeed]) -> list[str]:
     """A library's requests, and the parts of any save, are of other sizes on S3."""
     differs = (
-        need.saves or (need.reads and need.reads.loader.library) for _, need, on_folders, _ in needs if on_folders
+        need.saves or need.load_rate or (need.reads and need.reads.loader.library)
+        for _, need, on_folders, _ in needs
+        if on_folders
     )
     return (
         ["The requests are those for a file system. For an object store, add --target s3://bucket."]
@@ -125,6 +142,7 @@ def kind_of_storage(needs: Sequence[NamedNeed]) -> list[str]:
 def _goals(needs: Sequence[Need]) -> str:
     goals = [f"{format_share(need.reads.utilization)} utilization" for need in needs if need.reads]
     goals += [f"{format_share(need.goal.goodput or 0)} goodput" for need in needs if need.saves]
+    goals += [f"a load in {format_time(need.goal.load_time or 0)}" for need in needs if need.load_rate]
     return " and ".join(dict.fromkeys(goals))
 
 

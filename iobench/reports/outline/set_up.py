@@ -16,6 +16,7 @@ _TARGET_DETAILS = (
     "region",
     "mount_source",
     "part_size",
+    "read_ahead",
     "cache",
     "provider_cache",
     "bypasses_cache",
@@ -28,7 +29,7 @@ def _setting(key: str, value: Any) -> str:
     name = key.rsplit(".", 1)[-1]
     if isinstance(value, int | float) and not isinstance(value, bool):
         # A rounded figure is for reading. Where it is not exact, the exact one follows, so the run can be repeated.
-        if ("size" in name.split("_") and name not in SIZES_THAT_COUNT) or name == "capacity":
+        if ("size" in name.split("_") and name not in SIZES_THAT_COUNT) or name in ("capacity", "read_ahead"):
             return format_size(value) if _is_round(value) else f"{format_size(value)} ({value:,} bytes)"
         if name.rpartition("_")[2] == "rate":
             return format_rate(value)
@@ -47,6 +48,8 @@ def _is_round(size: float) -> bool:
 
 
 def _leaves(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if key.endswith("tensors") and isinstance(value, list):
+        value = counted(len(value), "kind")
     if isinstance(value, list) and any(isinstance(item, dict) for item in value):
         value = dict(enumerate(value))
     if isinstance(value, dict):

@@ -53,6 +53,8 @@ class Look:
     tables: set[str] = field(default_factory=set)
     assumptions: list[str] = field(default_factory=list)
     is_estimate: bool = False
+    # The mean bytes of a document, where an index of token files says so.
+    document_size: int | None = None
 
     async def read(self, file: Blob, offset: int, length: int) -> bytes:
         return await self.connection.get_range(file.key, file.size, offset, min(length, file.size - offset))

@@ -2,6 +2,7 @@
 
 import struct
 
+from iobench.base.units import ceil_div
 from iobench.engine.io.payload import Blob
 from iobench.engine.runtime import for_each
 from iobench.patterns.datasets.formats import Format, Look, Shard, cannot_count
@@ -14,8 +15,18 @@ _MAGIC = b"MMIDIDX\0\0"
 _OWN_NAMES = ("_document.bin", "_sentence.bin")
 
 
-async def _index_of(look: Look, file: Blob) -> Blob | None:
-    return await look.find(f"{file.key.removesuffix('.bin')}.idx")
+async def _counts(look: Look, files: list[Blob]) -> dict[str, int]:
+    """The sequences of those that have an index."""
+    counts = {}
+
+    async def count(file: Blob) -> None:
+        index = await look.find(f"{file.key.removesuffix('.bin')}.idx")
+        header = await look.read(index, 0, _HEADER.size) if index else b""
+        if len(header) == _HEADER.size and header.startswith(_MAGIC):
+            counts[file.key] = _HEADER.unpack(header)[-1]
+
+    await for_each(files, count, AT_ONCE)
+    return counts
 
 
 class Megatron(Format):
@@ -30,17 +41,18 @@ class Megatron(Format):
         listing = await look.connection.call(lambda: look.connection.target.list(folder, stem))
         return tokens if any(name.endswith(".idx") for name in listing.objects) else []
 
+    async def check(self, look: Look, files: list[Blob]) -> None:
+        """Where the user gives the samples' size, the indexes still give that of the documents."""
+        some = files[:: ceil_div(len(files), AT_ONCE)]
+        counts = await _counts(look, some)
+        if sequences := sum(counts.values()):
+            look.document_size = max(1, round(sum(file.size for file in some if file.key in counts) / sequences))
+
     async def shards(self, look: Look, files: list[Blob]) -> list[Shard]:
-        counts = {}
-
-        async def count(file: Blob) -> None:
-            index = await _index_of(look, file)
-            header = await look.read(index, 0, _HEADER.size) if index else b""
-            if len(header) < _HEADER.size or not header.startswith(_MAGIC):
+        counts = await _counts(look, files)
+        for file in files:
+            if file.key not in counts:
                 raise cannot_count(file, "it has no .idx in Megatron's format")
-            counts[file.key] = _HEADER.unpack(header)[-1]
-
-        await for_each(files, count, AT_ONCE)
         look.assumptions.append(
             "A sample is a sequence in Megatron's index. For samples of a fixed number of tokens, give their bytes "
             "as dataset.sample_size."

@@ -7,25 +7,24 @@ from typing import Annotated
 
 from pydantic import Field
 
+from iobench.analysis.models.headers import LENGTH, Header
+from iobench.analysis.models.tensor_groups import ModelTensor
 from iobench.base.section import Count, Rate, Size, TimeOrZero
 from iobench.base.units import MIB
 from iobench.engine.io.payload import Blob
 from iobench.patterns.imitation.reads import Fetch, Overlap, Round
-from iobench.patterns.imitation.tensors import Tensor
-from iobench.patterns.model_load.library import (
-    LENGTH_BYTES,
-    LoadContext,
-    WeightsFile,
-    WeightsLibrary,
-    safetensors_files,
-)
+from iobench.patterns.model_load.library import LoadContext, WeightsLibrary
+from iobench.patterns.model_load.weights import in_files
 from iobench.patterns.pattern import InFlight
+from iobench.patterns.weight_files import WeightsFile
 
 # The tensors are dealt into this many buffers, which take up to the second number of bytes together.
 _BUFFERS, _MEMORY_LIMIT = 18, 40_000_000_000
 # Each of its S3 clients has this many bytes in flight.
 _WINDOW = 187_500_000
 _SMALLEST_CHUNK, _MOST_CLIENTS = 2 * MIB, 64
+# A header has about this many bytes of JSON for each tensor.
+_HEADER_BYTES_PER_TENSOR = 90
 
 
 def _buffer_edges(edges: list[int], size: int) -> list[int]:
@@ -43,16 +42,16 @@ def _buffer_size(edges: list[int]) -> int:
     return largest + bisect_left(sizes, True, key=lambda size: len(_buffer_edges(edges, size)) <= _BUFFERS + 1)
 
 
-def _stretches(files: Sequence[tuple[WeightsFile, Blob]]) -> Iterator[tuple[Blob, int, int]]:
+def _stretches(files: Sequence[WeightsFile]) -> Iterator[tuple[Blob, int, int]]:
     """What each buffer takes of each file."""
-    sizes = [stop - start for file, _ in files for start, stop in pairwise(file.edges)]
+    sizes = [tensor.size for file in files for tensor in file.header.tensors]
     edges = [0, *accumulate(sizes)]
     buffers, before = _buffer_edges(edges, _buffer_size(edges)), 0
-    for file, blob in files:
-        inside = (edge - before + file.header for edge in buffers)
-        cuts = [file.header, *(cut for cut in inside if file.header < cut < file.size), file.size]
+    for blob, header in files:
+        inside = (edge - before + header.size for edge in buffers)
+        cuts = [header.size, *(cut for cut in inside if header.size < cut < blob.size), blob.size]
         yield from ((blob, start, stop) for start, stop in pairwise(cuts))
-        before += file.size - file.header
+        before += blob.size - header.size
 
 
 class RunaiStreamer(WeightsLibrary):
@@ -69,8 +68,8 @@ class RunaiStreamer(WeightsLibrary):
     start_time: TimeOrZero = 0.36
     load_rate: Rate = 10e9
 
-    def files(self, tensors: Sequence[Tensor]) -> list[WeightsFile]:
-        return safetensors_files(tensors)
+    def own_files(self, tensors: Sequence[ModelTensor]) -> list[Header]:
+        return [Header(LENGTH.size + _HEADER_BYTES_PER_TENSOR * len(own), own) for own in in_files(tensors)]
 
     def _chunks(self, blob: Blob, start: int, stop: int, workers: int) -> Iterator[Fetch]:
         """Workers take whole chunks' worth, and the first also what is over. Each cuts at multiples of a chunk."""
@@ -83,13 +82,13 @@ class RunaiStreamer(WeightsLibrary):
         for first, last in pairwise(sorted(cuts)):
             yield Fetch(blob, first, last - first, (last - first) / self.load_rate)
 
-    def rounds(self, files: Sequence[tuple[WeightsFile, Blob]], place: LoadContext) -> list[Round]:
+    def rounds(self, files: Sequence[WeightsFile], place: LoadContext) -> list[Round]:
         if place.is_folder:
-            workers, at_once = 1, max(1, self.queue_depth // place.gpus_on_host)
+            workers, at_once = 1, max(1, self.queue_depth // place.gpus_on_node)
         else:
             workers, at_once = self.concurrency, self.concurrency * max(1, round(_WINDOW / self.chunk_size))
-        lengths = [[Fetch(blob, 0, LENGTH_BYTES)] for _, blob in files]
-        headers = [[Fetch(blob, LENGTH_BYTES, file.header - LENGTH_BYTES)] for file, blob in files]
+        lengths = [[Fetch(blob, 0, LENGTH.size)] for blob, _ in files]
+        headers = [[Fetch(blob, LENGTH.size, header.size - LENGTH.size)] for blob, header in files]
         chunks = [[chunk] for stretch in _stretches(files) for chunk in self._chunks(*stretch, workers)]
         return [Round(lengths, at_once), Round(headers, at_once), Round(chunks, at_once, Overlap.WITH_LATER_REQUESTS)]
 

@@ -1,0 +1,1 @@
+"""`weight-sync`: trainers hand their weights to rollout servers through the storage."""

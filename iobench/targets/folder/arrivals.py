@@ -1,0 +1,69 @@
+"""Counts the bytes that come into the page cache. On FUSE, nothing else tells what a page fault fetched."""
+
+import contextlib
+import os
+import threading
+import time
+
+from iobench.base.page_cache import CachedPages
+
+# In seconds. Pages that come and go between two looks are missed.
+_BETWEEN_LOOKS = 0.02
+# Looking takes at most this share of a core, however large the files are.
+_MOST_OF_A_CORE = 0.02
+# Each takes one of the 65,530 mappings that a process may have.
+_MOST_FILES = 20_000
+
+
+class Arrivals:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        # By path, with the bytes that were in RAM at the last look.
+        self._files: dict[str, tuple[CachedPages, int]] = {}
+        self._arrived = self._unwatched = 0
+        self._stop: threading.Event | None = None
+
+    def watch(self, path: str) -> None:
+        """It keeps a mapping, since opening the file again may make a FUSE mount drop it from the cache."""
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            pages = CachedPages.of(descriptor) if len(self._files) < _MOST_FILES else None
+        finally:
+            os.close(descriptor)
+        with self._lock:
+            if pages is None:
+                self._unwatched += 1
+                return
+            self._files[path] = (pages, pages.resident())
+            if self._stop is None:
+                self._stop = threading.Event()
+                threading.Thread(target=self._keep_looking, args=(self._stop,), daemon=True).start()
+
+    def _look(self, path: str) -> None:
+        with self._lock, contextlib.suppress(KeyError):
+            pages, before = self._files[path]
+            self._files[path] = (pages, now := pages.resident())
+            self._arrived += max(0, now - before)
+
+    def _keep_looking(self, stop: threading.Event) -> None:
+        pause = _BETWEEN_LOOKS
+        while not stop.wait(pause):
+            began = time.thread_time()
+            for path in list(self._files):
+                self._look(path)
+            pause = max(_BETWEEN_LOOKS, (time.thread_time() - began) / _MOST_OF_A_CORE)
+
+    def forget(self, path: str) -> None:
+        self._look(path)
+        with self._lock, contextlib.suppress(KeyError):
+            self._files.pop(path)[0].close()
+
+    def take(self) -> tuple[int, int]:
+        """The bytes that have come, and the files that could not be watched. It then begins anew."""
+        if self._stop:
+            self._stop.set()
+        for path in list(self._files):
+            self.forget(path)
+        found = self._arrived, self._unwatched
+        self._arrived, self._unwatched, self._stop = 0, 0, None
+        return found
