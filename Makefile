@@ -27,7 +27,7 @@ $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 	touch $(sort $@ $(VENV)/.base $(addprefix $(VENV)/.extra-,$(subst +, ,$*)))
 
 $(VENV)/.libraries: $(VENV)/.extra-libraries
-	$(INSTALL) --quiet --no-deps litdata==0.2.76 mosaicml-streaming==0.13.0
+	$(INSTALL) --quiet --no-deps litdata==0.2.76 megatron-core==0.16.1 mosaicml-streaming==0.13.0
 	touch $@
 
 libraries: $(VENV)/.libraries

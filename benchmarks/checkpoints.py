@@ -2,9 +2,11 @@
 
 import shutil
 from functools import partial
+from itertools import product
 from statistics import median
 
 from benchmarks.libraries import Link
+from tests.jobs.megatron_job import time_megatron
 from tests.support import namespaces, servers
 from tests.support.libraries import one_load, one_save, run_state_job, stored_weights, time_state_job, transformer
 from tests.support.proxy import Proxy
@@ -22,6 +24,15 @@ LOADING = ("tensorizer", "runai-streamer")
 MORE_LAYERS = 3
 # One run of a real library can be half a second off the next, which is too much of a time below this many seconds.
 SHORT, ROUNDS = 3, 3
+# Megatron's model was chosen after its CPU times were final. Each case has its ranks, its split and its settings.
+MEGATRON_MODEL = transformer(384, 1280, 4, 9600, "bf16", 12) | {"zero_stage": 1}
+MEGATRON_CASES = {
+    "3 replicas": (3, {}, {}),
+    "2 replicas of 2 tensor ranks, parallel load": (4, {"tensor_parallel": 2}, {"fully_parallel_load": True}),
+    "2 stages": (2, {"pipeline_parallel": 2}, {}),
+}
+# Bytes a second of the mount's network.
+MEGATRON_RATES = (40e6, 160e6)
 
 
 def steady(measure):
@@ -87,6 +98,28 @@ def on_a_mount(iobench, folder, link, model):
             yield "safetensors", *row
 
 
+def with_megatron(iobench, mount, ranks, split, settings):
+    model = MEGATRON_MODEL | split
+    real = time_megatron(model, ranks, mount, ["save", "restore", "save_in_background"], settings)
+    pattern = one_save("megatron", model, ranks, settings, target=str(mount / "ours"))
+    ours, in_background = (iobench.run(pattern | keys).metrics for keys in ({}, {"mode": "async", "restore": False}))
+    yield "save", real["save"]["seconds"], ours["checkpoint.blocked_time"]
+    yield "restore", real["restore"]["seconds"], ours["restore.time"]
+    yield "async", real["save_in_background"]["seconds"], in_background["checkpoint.blocked_time"]
+
+
+def print_megatron_table(iobench, folder):
+    """It is imitated on folders alone, so it too uses a MooseFS."""
+    print("\n| Network | Megatron's job | Work | Real | iobench | Difference |\n|---|---|---|---|---|---|")
+    for rate, (name, case) in product(MEGATRON_RATES, MEGATRON_CASES.items()):
+        folder.mkdir()
+        with namespaces.moosefs(folder, rate=rate) as (mount, _):
+            for work, real, ours in steady(partial(with_megatron, iobench, mount, *case)):
+                cells = f"{real:.2f} s | {ours:.2f} s | {ours / real - 1:+.0%}"
+                print(f"| {rate / 1e6:g} MB/s | {name} | {work} | {cells} |", flush=True)
+        shutil.rmtree(folder)
+
+
 def print_table(iobench, ram):
     print("\n| Link | Library | Work | Real | iobench | Difference |\n|---|---|---|---|---|---|")
     errors, folder = [], ram / "checkpoints"
@@ -100,3 +133,4 @@ def print_table(iobench, ram):
         shutil.rmtree(folder)
     close, near = (sum(error <= limit for error in errors) for limit in (CLOSE, FARTHEST))
     print(f"\nOf {len(errors)} cases without async, {close} are within {CLOSE:.0%} and {near} within {FARTHEST:.0%}.")
+    print_megatron_table(iobench, folder)

@@ -1,8 +1,5 @@
 """Saves and restores megatron-core's own GPT model and optimizer on CPUs, with the calls of its training script.
 
-The argument is JSON: `model`, `ranks`, `settings` as iobench's keys, and `steps`, each an operation and a folder.
-The last line of output has, for each step, its `seconds` and the bytes that all ranks `read`, by the kernel's count.
-
 The library asks for CUDA in five places. None of them reads or writes a file, and each has a stand-in here:
 
 - `torch.cuda.current_device`, for its buffers and for a flag that the ranks exchange, is the CPU.
@@ -19,14 +16,17 @@ import multiprocessing
 import multiprocessing.connection
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import time
 import warnings
 from pathlib import Path
+from statistics import median
 from unittest.mock import patch
 
-warnings.simplefilter("ignore")
+from tests.support.paths import ROOT
+
 _SEQUENCE_LENGTH = 128
 
 
@@ -128,8 +128,9 @@ class Training:
         self._loader = torch.TorchDistLoadShardedStrategy()
         if settings.get("fully_parallel_save", True):
             self._saver = fully_parallel.FullyParallelSaveStrategyWrapper(self._saver, replicas)
+        self._parallel_loader = fully_parallel.FullyParallelLoadStrategyWrapper(self._loader, replicas)
         if settings.get("fully_parallel_load", False):
-            self._loader = fully_parallel.FullyParallelLoadStrategyWrapper(self._loader, replicas)
+            self._loader = self._parallel_loader
         self._pending = None
 
     def state(self):
@@ -160,10 +161,13 @@ class Training:
             self._pending.maybe_finalize_async_calls(blocking=True)
             self._pending = None
 
-    def restore(self, folder):
+    def restore(self, folder, loader=None):
         from megatron.core import dist_checkpointing
 
-        assert dist_checkpointing.load(self.state(), folder, self._loader)["iteration"] == 1
+        assert dist_checkpointing.load(self.state(), folder, loader or self._loader)["iteration"] == 1
+
+    def restore_in_parallel(self, folder):
+        self.restore(folder, self._parallel_loader)
 
 
 def _bytes_read():
@@ -177,20 +181,26 @@ def _empty_page_cache(folder):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def _remove_files(folder):
+    for path in Path(folder).iterdir():
+        path.unlink()
+
+
 def _take_step(training, operation, folder):
     import torch.distributed as dist
 
     if dist.get_rank() == 0:
         Path(folder).mkdir(exist_ok=True)
-        _empty_page_cache(folder)
+        (_remove_files if operation.startswith("save") else _empty_page_cache)(folder)
     dist.barrier()
-    before, start = _bytes_read(), time.perf_counter()
+    before, start, cpu = _bytes_read(), time.perf_counter(), time.thread_time()
     getattr(training, operation)(folder)
+    cpu = time.thread_time() - cpu
     own, of_ranks = (time.perf_counter() - start, _bytes_read() - before), [None] * dist.get_world_size()
     training.finish()
     dist.all_gather_object(of_ranks, own)
     seconds, read = zip(*of_ranks, strict=True)
-    return {"seconds": max(seconds), "read": sum(read)}
+    return {"seconds": max(seconds), "cpu": cpu, "read": sum(read)}
 
 
 def _run_rank(job, rank, meeting):
@@ -210,6 +220,7 @@ def _run_rank(job, rank, meeting):
 def main(job):
     """The ranks are forks, so that the library is imported once."""
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    warnings.simplefilter("ignore")
     gc.disable()
     import_library()
     gc.freeze()
@@ -224,6 +235,27 @@ def main(job):
         while (alive := [rank.sentinel for rank in ranks if rank.is_alive()]) and not any(r.exitcode for r in ranks):
             multiprocessing.connection.wait(alive)
         return any(rank.exitcode for rank in ranks)
+
+
+def run_megatron(model, ranks, steps, settings=None):
+    """`steps` are pairs of a method of `Training` and a folder, and `settings` are iobench's keys.
+
+    For each step, it gives the slowest rank's `seconds`, the first one's `cpu` time, and the bytes that all `read` by
+    the kernel's count. A job's first save also starts a process, which takes seconds.
+    """
+    job = json.dumps({"model": model, "ranks": ranks, "steps": steps, "settings": settings or {}}, default=str)
+    command = [sys.executable, "-m", "tests.jobs.megatron_job", job]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def time_megatron(model, ranks, folder, works, settings=None, rounds=1):
+    """For each of the works, the medians of so many rounds. A save that is not timed comes first."""
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        _, *found = run_megatron(model, ranks, [(work, own) for work in ["save", *rounds * works]], settings)
+    of_works = {work: found[at :: len(works)] for at, work in enumerate(works)}
+    return {work: {key: median(one[key] for one in own) for key in own[0]} for work, own in of_works.items()}
 
 
 if __name__ == "__main__":

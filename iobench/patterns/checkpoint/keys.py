@@ -145,6 +145,10 @@ class CheckpointKeys(Section):
             raise KeyProblem("layout", f"{library.name} cannot write that; use per-gpu, or remove library")
         if not all(map(is_imitated, targets)):
             raise KeyProblem("library", f"{library.name} is imitated only on S3 and folders; give one of those")
+        if not library.saves_to_s3 and any(scheme_of(target.url) == "s3" for target in targets):
+            raise KeyProblem(
+                "library", f"{library.name} is imitated only on folders; give one, or choose dcp for a bucket"
+            )
         if not library.saves_to_folders and all(map(is_folder, targets)):
             raise KeyProblem("library", f"{library.name} cannot save to a folder; give an s3:// target, or choose dcp")
 

@@ -14,6 +14,7 @@ from iobench.engine.io.buffers import resident_sizes
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.storage import Storage
 from iobench.patterns.checkpoint.files.archive import TAIL, Archive
+from iobench.patterns.checkpoint.files.flat_buffers import Flat
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation.reads import FILE_PIECE, Fetch, LookUp, Round, bounded
 from iobench.patterns.imitation.s3fs_file import Block, ReadAhead, parts_of
@@ -62,6 +63,15 @@ class Rates(NamedTuple):
     restore: float
 
 
+class Planned(NamedTuple):
+    """What a library's planning grows with, over all GPUs."""
+
+    # Of tensors, as they are saved.
+    pieces: int
+    # Of replicated tensors, counted on every GPU that has one.
+    copies: int
+
+
 class Upload(NamedTuple):
     """How one file goes to S3."""
 
@@ -80,12 +90,11 @@ class CheckpointLibrary(Section):
     # The release whose source and requests the imitation follows.
     release: ClassVar[str]
     saves_to_folders: ClassVar[bool] = True
+    saves_to_s3: ClassVar[bool] = True
     # False if it closes a file in a folder without waiting for the disk.
     calls_fsync: ClassVar[bool] = True
     # True if one GPU can save the state of all.
     may_gather: ClassVar[bool] = False
-    # True if the replicas share the writing of the state that they all have.
-    spreads_replicas: ClassVar[bool] = False
     # The look-ups and the listings that `look_before_saving` makes on S3.
     looks_before_saving: ClassVar[tuple[int, int]] = (0, 0)
     # These, and the defaults of the keys for CPU time, are what `benchmarks/library_costs.py` measured.
@@ -99,6 +108,21 @@ class CheckpointLibrary(Section):
     restore_rate: Rate | None = None
     staging_tensor_time: TimeOrZero
     host_copy_rate: Rate
+
+    @property
+    def spreads_replicas(self) -> bool:
+        """True if the replicas share the writing of the state that they all have."""
+        return False
+
+    @property
+    def spreads_restores(self) -> bool:
+        """True if they share the reading of it."""
+        return False
+
+    @property
+    def flat_optimizer(self) -> Flat | None:
+        """None if each GPU has a slice of every tensor of a sharded optimizer."""
+        return None
 
     @abstractmethod
     def files(self, tensors: Sequence[Tensor]) -> list[SavedFile]:
@@ -126,9 +150,13 @@ class CheckpointLibrary(Section):
         """Of the file that says where each piece is. 0 if there is none."""
         return 0
 
-    def planning_times(self, pieces: int) -> tuple[float, float]:
+    def planning_times(self, planned: Planned) -> tuple[float, float]:
         """The seconds in which a save, and a restore, work out where so many pieces are."""
         return 0.0, 0.0
+
+    def planning_that_blocks(self, planned: Planned) -> float:
+        """The seconds of it for which a save in the background stops training."""
+        return 0.0
 
     async def look_before_saving(self, storage: Storage, index: Blob, is_folder: bool) -> None:
         """Every GPU does this."""

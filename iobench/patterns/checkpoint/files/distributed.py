@@ -9,13 +9,14 @@ from pydantic import Field
 from iobench.base.section import Count, Rate, TimeOrZero
 from iobench.patterns.checkpoint.files.archive import Archive
 from iobench.patterns.checkpoint.files.holdings import deal
-from iobench.patterns.checkpoint.library import Change, CheckpointLibrary, Rates, SavedFile
+from iobench.patterns.checkpoint.library import Change, CheckpointLibrary, Planned, Rates, SavedFile
 from iobench.patterns.imitation.tensors import Tensor
 
 _INDEX_BYTES_PER_NAME, _INDEX_BYTES_PER_PIECE = 80, 150
 _MOST_THREADS = 256
 # A remedy tries this many times the threads, up to the second number. They share one interpreter, so more add little.
 _MORE_THREADS, _MOST_USEFUL_THREADS = 4, 16
+Threads = Annotated[Count, Field(le=_MOST_THREADS)]
 
 
 def _file_of(tensors: Sequence[Tensor], positions: dict[Tensor, int]) -> SavedFile:
@@ -26,14 +27,17 @@ def _file_of(tensors: Sequence[Tensor], positions: dict[Tensor, int]) -> SavedFi
 
 
 class DistributedCheckpoint(CheckpointLibrary):
-    spreads_replicas = True
     on_a_folder = Rates(save=3e9, restore=12e9)
 
-    thread_count: Annotated[Count, Field(le=_MOST_THREADS)] = 1
+    thread_count: Threads = 1
     staging_tensor_time: TimeOrZero = 330e-6
     host_copy_rate: Rate = 320e6
     save_plan_time: TimeOrZero = 82e-6
     restore_plan_time: TimeOrZero = 48e-6
+
+    @property
+    def spreads_replicas(self) -> bool:
+        return True
 
     def files(self, tensors: Sequence[Tensor]) -> list[SavedFile]:
         positions = {tensor: position for position, tensor in enumerate(tensors)}
@@ -44,8 +48,8 @@ class DistributedCheckpoint(CheckpointLibrary):
     def index_size(self, names: int, pieces: int) -> int:
         return _INDEX_BYTES_PER_NAME * names + _INDEX_BYTES_PER_PIECE * pieces
 
-    def planning_times(self, pieces: int) -> tuple[float, float]:
-        return pieces * self.save_plan_time, pieces * self.restore_plan_time
+    def planning_times(self, planned: Planned) -> tuple[float, float]:
+        return planned.pieces * self.save_plan_time, planned.pieces * self.restore_plan_time
 
     def more_threads(self) -> list[Change]:
         threads = min(_MOST_USEFUL_THREADS, _MORE_THREADS * self.thread_count)

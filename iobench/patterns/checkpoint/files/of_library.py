@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from iobench.analysis.job.facts import Transfers
@@ -15,7 +16,7 @@ from iobench.engine.io.storage import Storage
 from iobench.engine.io.target import Target
 from iobench.engine.runtime import together
 from iobench.patterns.checkpoint.files.base import Files, Restorer, Saved, SaveTraffic
-from iobench.patterns.checkpoint.files.holdings import holdings_of
+from iobench.patterns.checkpoint.files.holdings import deal, holdings_of
 from iobench.patterns.checkpoint.files.one_gpu import (
     files_of,
     rounds_of,
@@ -24,12 +25,13 @@ from iobench.patterns.checkpoint.files.one_gpu import (
     upload_of,
     write_file,
 )
-from iobench.patterns.checkpoint.library import CheckpointLibrary, SavedFile
+from iobench.patterns.checkpoint.library import CheckpointLibrary, Planned, SavedFile
 from iobench.patterns.checkpoint.shards import SavedShards
 from iobench.patterns.imitation import reads
 from iobench.patterns.imitation.cpu import Cpu
 from iobench.patterns.imitation.reads import Round
 from iobench.patterns.imitation.storage_kinds import is_folder
+from iobench.patterns.imitation.tensors import Tensor
 from iobench.results.measured.measurement import Role
 
 _INDEX = "index"
@@ -54,22 +56,27 @@ class _ReadTraffic(NamedTuple):
 class LibraryFiles(Files):
     def __init__(self, library: CheckpointLibrary, shards: SavedShards, is_gathered: bool) -> None:
         self._library, self._shards, self._is_gathered = library, shards, is_gathered
-        self._holdings = holdings_of(shards, library.spreads_replicas, is_gathered)
+        self._holdings = holdings_of(shards, library.spreads_replicas, is_gathered, library.flat_optimizer)
+        self._dealt_reads: dict[int, dict[int, set[Tensor]]] = {}
         self._counted_reads: dict[tuple[int, bool, bool], _ReadTraffic] = {}
         self._gpus_with = Counter(self._holdings.of_gpu)
         self.sizes = tuple(holding.size for holding in self._holdings.of_gpu)
 
     @cached_property
-    def pieces(self) -> int:
-        return sum(gpus * len(holding.tensors) for holding, gpus in self._gpus_with.items())
+    def _planned(self) -> Planned:
+        shards, replicated = self._shards, self._holdings.replicated
+        parts = ((held, shards.holder_for(gpu, held)) for held in shards.parts for gpu in range(shards.gpus))
+        pieces = sum(gpus * len(holding.tensors) for holding, gpus in self._gpus_with.items())
+        return Planned(pieces, sum(len(replicated[part]) for part in parts))
 
     @cached_property
     def _index_size(self) -> int:
         names = {tensor.name for holding in self._gpus_with for tensor in holding.tensors}
-        return self._library.index_size(len(names), self.pieces)
+        return self._library.index_size(len(names), self._planned.pieces)
 
     def staging_time(self, rank: int) -> float:
-        return staging_time(self._library, self._holdings.of_gpu[rank])
+        library = self._library
+        return staging_time(library, self._holdings.of_gpu[rank]) + library.planning_that_blocks(self._planned)
 
     def _files(self, rank: int) -> list[SavedFile]:
         return files_of(self._library, self._holdings.of_gpu[rank])
@@ -96,7 +103,7 @@ class LibraryFiles(Files):
         save, restore = super().transfers(target, restorers)
         saving = max(saving_time(library, holding, on_folder) for holding in self._gpus_with)
         restoring = reads.cpu_time(self._rounds(Blob, "", Restorer(0, restorers, range(self._shards.gpus)), on_folder))
-        planning_a_save, planning_a_restore = library.planning_times(self.pieces)
+        planning_a_save, planning_a_restore = library.planning_times(self._planned)
         return Transfers(
             save._replace(own_time=saving, planning=planning_a_save),
             restore._replace(own_time=restoring, planning=planning_a_restore),
@@ -152,7 +159,7 @@ class LibraryFiles(Files):
             await together(write_file(library, file, blob, storage, source, cpu) for file, blob in pairs)
         async with gpu.span(_INDEX, Role.INDEX, saved.tier.name, saved.number):
             if saved.is_led_by(gpu):
-                await gpu.think(library.planning_times(self.pieces)[0])
+                await gpu.think(library.planning_times(self._planned)[0])
                 await library.write_index(storage, index, on_folder)
                 await self._commit(gpu, saved, storage)
 
@@ -182,12 +189,35 @@ class LibraryFiles(Files):
                 found[rank][held] = 1.0
         return {rank: wanted for rank, wanted in found.items() if rank in restorer.sees}
 
+    def _deal_the_reading(self, restorers: int) -> dict[int, set[Tensor]]:
+        """The replicated tensors that each restorer reads, for itself and for the other replicas."""
+        sharing: defaultdict[tuple[Held, int], list[int]] = defaultdict(list)
+        found: dict[int, set[Tensor]] = {number: set() for number in range(restorers)}
+        for number, held in product(found, self._shards.parts):
+            sharing[held, self._shards.holder_for(self._shards.needs(number, restorers)[0].gpu, held)].append(number)
+        for part, numbers in sharing.items():
+            for number, own in deal(self._holdings.replicated[part], numbers).items():
+                found[number].update(own)
+        return found
+
+    def _left_to_others(self, restorer: Restorer, rank: int) -> set[Tensor]:
+        if not self._library.spreads_restores:
+            return set()
+        if restorer.out_of not in self._dealt_reads:
+            self._dealt_reads[restorer.out_of] = self._deal_the_reading(restorer.out_of)
+        replicated = {tensor for tensor in self._holdings.of_gpu[rank].tensors if tensor.held is not Held.ALONE}
+        return replicated - self._dealt_reads[restorer.out_of][restorer.number]
+
     def _rounds(
         self, new_blob: Callable[[str, int], Blob], name: str, restorer: Restorer, on_folder: bool
     ) -> Iterator[Round]:
+        needs = {need.gpu: need for need in self._shards.needs(restorer.number, restorer.out_of)}
         for rank, wanted in self._wanted(restorer).items():
+            skipped = self._left_to_others(restorer, rank)
+            if need := needs.get(rank):
+                skipped |= self._holdings.of_gpu[rank].outside(float(need.start), float(need.stop))
             for file, blob in zip(self._files(rank), self._blobs(new_blob, name, rank), strict=True):
-                yield from rounds_of(self._library, file, blob, wanted, on_folder)
+                yield from rounds_of(self._library, file, blob, wanted, on_folder, skipped)
 
     def blobs_read(self, gpu: Gpu, saved: Saved, restorer: Restorer) -> list[Blob]:
         blobs = [blob for rank in self._wanted(restorer) for blob in self._blobs(gpu.blob, saved.name, rank)]
@@ -197,6 +227,7 @@ class LibraryFiles(Files):
         found = 0.0
         for rank, wanted in self._wanted(restorer).items():
             found += sum(share * self._holdings.of_gpu[rank].sizes[held] for held, share in wanted.items())
+            found -= sum(tensor.size for tensor in self._left_to_others(restorer, rank) if tensor.held in wanted)
         return round(found)
 
     async def read(self, gpu: Gpu, saved: Saved, restorers: list[Restorer], new_storage: Callable[[], Storage]) -> None:
@@ -206,7 +237,7 @@ class LibraryFiles(Files):
         async def read_index() -> None:
             rounds = self._library.index_reads(self._index(gpu, saved), on_folder)
             await reads.carry_out(rounds, new_storage, Cpu(runtime))
-            await gpu.think(self._library.planning_times(self.pieces)[1])
+            await gpu.think(self._library.planning_times(self._planned)[1])
 
         async with gpu.span(_INDEX, Role.INDEX, saved.tier.name):
             await together(read_index() for _ in own)

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from iobench.analysis.job.facts import SmallRequests, Transfer, Transfers
-from iobench.analysis.models.spec import Held
+from iobench.analysis.models.spec import Held, ModelSpec
 from iobench.base.units import GIB
 from iobench.engine.gpu import Gpu
 from iobench.engine.io.payload import Blob
@@ -15,8 +15,9 @@ from iobench.engine.runtime import together
 from iobench.engine.simulation.simulator import Simulator
 from iobench.patterns.checkpoint.files import one_gpu
 from iobench.patterns.checkpoint.files.base import JobFiles
-from iobench.patterns.checkpoint.files.holdings import Holding, deal, replicated_tensors, sharded_tensors
-from iobench.patterns.checkpoint.library import CheckpointLibrary, SavedFile, Upload
+from iobench.patterns.checkpoint.files.flat_buffers import FlatBuffers
+from iobench.patterns.checkpoint.files.holdings import Holding, deal, is_flat, replicated_tensors, sharded_tensors
+from iobench.patterns.checkpoint.library import CheckpointLibrary, Planned, SavedFile, Upload
 from iobench.patterns.checkpoint.whole_job import Stage, WholeJob
 from iobench.patterns.imitation import reads, tensors
 from iobench.patterns.imitation.cpu import Cpu
@@ -27,6 +28,8 @@ from iobench.results.storage_model import StorageModel
 
 # So many take about a second to simulate. Beyond that, none of a library's work is taken to overlap its requests.
 _MOST_SIMULATED_REQUESTS = 20_000
+# GPUs differ in how many pieces of a flat buffer they have. So many are looked at, to find a usual one.
+_RANKS_SAMPLED = 64
 
 
 class _Part(NamedTuple):
@@ -62,10 +65,11 @@ class _Kind(NamedTuple):
 
 
 class _Reads(NamedTuple):
-    """One restorer's."""
-
+    # One saver's state, and what the busiest restorer reads of the replicated state.
     sharded: list[Round]
     replicated: list[Round]
+    # Each part of the replicated state, and how often a restore reads it.
+    parts: list[tuple[float, list[Round]]]
 
 
 def _size(rounds: list[Round]) -> int:
@@ -74,6 +78,20 @@ def _size(rounds: list[Round]) -> int:
 
 def _count(rounds: list[Round]) -> int:
     return sum(1 for _ in reads.fetches(rounds))
+
+
+def _repeated(rounds: list[Round], times: float) -> list[Round]:
+    """A fraction takes the first requests of the last repeat."""
+    found, left = int(times) * rounds, times % 1 * _size(rounds)
+    for one in rounds:
+        steps = []
+        for fetch in reads.fetches([one]):
+            if left >= 1:
+                length = min(fetch.length, int(left))
+                steps.append(fetch._replace(length=length, cpu=fetch.cpu * length / fetch.length))
+                left -= length
+        found += [Round([steps])] if steps else []
+    return found
 
 
 class LibraryJobFiles(JobFiles):
@@ -87,13 +105,21 @@ class LibraryJobFiles(JobFiles):
         model = self._job.model
         if model is None:
             return _Kind(stage.gpus, Holding(tuple(tensors.assumed(math.ceil(stage.sharded)))), [])
-        sharded = sharded_tensors(model, Cut(stage.number, model.pipeline_parallel / self._job.gpus, 1.0))
         parts = []
         for held, holders, _ in stage.parts:
             if own := replicated_tensors(model, Cut(stage.number, 1 / model.split_in_a_stage(held), 1.0, held)):
                 writers = min(len(own), round(stage.gpus / holders) if self._library.spreads_replicas else 1)
                 parts.append(_Part(holders, Holding(tuple(own)), list(deal(own, list(range(writers))).values())))
-        return _Kind(stage.gpus, Holding(tuple(sharded)), parts)
+        return _Kind(stage.gpus, self._sharded(model, stage), parts)
+
+    def _sharded(self, model: ModelSpec, stage: Stage) -> Holding:
+        gpus, flat = self._job.gpus, self._library.flat_optimizer
+        if not (flat and is_flat(model)):
+            return Holding(tuple(sharded_tensors(model, Cut(stage.number, model.pipeline_parallel / gpus, 1.0))))
+        buffers, count = FlatBuffers(model, stage.number, gpus, flat), min(gpus, _RANKS_SAMPLED)
+        sampled = [buffers.pieces_of(number * gpus // count, 1.0) for number in range(count)]
+        usual = sum(map(len, sampled)) / count
+        return Holding.of_pieces(min(sampled, key=lambda pieces: abs(len(pieces) - usual)))
 
     def _gathered(self) -> _Kind:
         model, total, whole = self._job.model, self._job.state_bytes, Cut(None, 1.0, 1.0)
@@ -107,19 +133,27 @@ class LibraryJobFiles(JobFiles):
         return _Kind(1, Holding(tuple(sharded)), [_Part(1, Holding(tuple(own)), [own]) for own in replicated if own])
 
     @cached_property
-    def _pieces(self) -> int:
-        return round(sum(count * len(holding.tensors) for kind in self._kinds for count, holding in kind.holdings))
+    def _planned(self) -> Planned:
+        pieces = sum(count * len(holding.tensors) for kind in self._kinds for count, holding in kind.holdings)
+        copies = sum(kind.gpus * len(part.holding.tensors) for kind in self._kinds for part in kind.parts)
+        return Planned(round(pieces), round(copies))
 
     @cached_property
     def _index_size(self) -> int:
         names = {tensor.name for kind in self._kinds for _, holding in kind.holdings for tensor in holding.tensors}
-        return self._library.index_size(len(names), self._pieces)
+        return self._library.index_size(len(names), self._planned.pieces)
 
-    @property
-    def _shards_read(self) -> float:
+    def _shards_read(self, kind: _Kind) -> float:
         """By a restorer, on average. It reads a whole piece to use any part of it."""
-        ratio = self._job.resharding
-        return 1.0 if self._is_gathered else (ratio.numerator + ratio.denominator - 1) / ratio.numerator
+        restorers, savers = self._job.resharding.as_integer_ratio()
+        return 1.0 if self._is_gathered else (savers + (restorers - 1) * kind.sharded.share_at_a_cut) / restorers
+
+    def _most_shards_read(self, kind: _Kind) -> float:
+        """Each end of a restorer's stretch may lie in a piece."""
+        return min(math.ceil(self._shards_read(kind)), 1 / self._job.resharding + 2 * kind.sharded.share_at_a_cut)
+
+    def _restorers(self, kind: _Kind) -> float:
+        return self._job.restorers * (1.0 if self._is_gathered else kind.gpus / self._job.gpus)
 
     def _rounds(self, holding: Holding, held: Held, on_folder: bool) -> list[Round]:
         found = []
@@ -129,23 +163,34 @@ class LibraryJobFiles(JobFiles):
         return found
 
     def _work_out_reads(self, on_folder: bool) -> list[_Reads]:
-        """For each kind."""
-        found = []
-        for kind in self._kinds:
-            # A read-ahead runs on into the writer's own tensors, of which only the size matters.
-            rest = [Tensor("", kind.sharded.size)] if kind.sharded.size else []
-            dealt = [own for part in kind.parts for own in part.dealt]
-            of_writers = (self._rounds(Holding((*own, *rest)), own[0].held, on_folder) for own in dealt)
-            replicated = [one for rounds in of_writers for one in rounds]
-            found.append(_Reads(self._rounds(kind.sharded, Held.ALONE, on_folder), replicated))
+        return [self._reads_of(kind, on_folder) for kind in self._kinds]
+
+    def _reads_of(self, kind: _Kind, on_folder: bool) -> _Reads:
+        # A read-ahead runs on into the writer's own tensors, of which only the size matters.
+        rest = [Tensor("", kind.sharded.size)] if kind.sharded.size else []
+
+        def rounds(dealt: list[list[Tensor]]) -> list[Round]:
+            return [one for own in dealt for one in self._rounds(Holding((*own, *rest)), own[0].held, on_folder)]
+
+        restorers, found = self._restorers(kind), _Reads(self._rounds(kind.sharded, Held.ALONE, on_folder), [], [])
+        for part in kind.parts:
+            whole, own = rounds(part.dealt), list(part.holding.tensors)
+            if self._library.spreads_restores:
+                readers = min(len(own), max(1, round(restorers / part.holders)))
+                dealt = part._replace(dealt=list(deal(own, list(range(readers))).values()))
+                found.replicated.extend(rounds([dealt.heaviest]))
+                found.parts.append((min(restorers, part.holders), whole))
+            else:
+                found.replicated.extend(whole)
+                found.parts.append((restorers, whole))
         return found
 
     def _longest_reads(self, on_folder: bool) -> list[Round]:
-        shards = math.ceil(self._shards_read)
-        return max((shards * own.sharded + own.replicated for own in self._reads(on_folder)), key=_size)
+        of_kinds = zip(map(self._most_shards_read, self._kinds), self._reads(on_folder), strict=True)
+        return max((_repeated(own.sharded, shards) + own.replicated for shards, own in of_kinds), key=_size)
 
     def staging_time(self) -> float:
-        return one_gpu.staging_time(self._library, self._heaviest)
+        return one_gpu.staging_time(self._library, self._heaviest) + self._library.planning_that_blocks(self._planned)
 
     def transfers(self, target: Target) -> Transfers:
         return Transfers(self._save(target), self._restore(is_folder(target.spec)))
@@ -168,18 +213,18 @@ class LibraryJobFiles(JobFiles):
         stored = sum(count * file.size for count, file, _ in files) + self._index_size
         requests = sum(count * len(upload.parts) for count, _, upload in files) + (self._index_size > 0)
         own_time = one_gpu.saving_time(library, self._heaviest, is_folder(target.spec))
-        return Transfer(stored, requests, self._heaviest.size, own_time, library.planning_times(self._pieces)[0])
+        return Transfer(stored, requests, self._heaviest.size, own_time, library.planning_times(self._planned)[0])
 
     def _restore(self, on_folder: bool) -> Transfer:
         job, fetched, requests = self._job, 0.0, 0.0
         for kind, own in zip(self._kinds, self._reads(on_folder), strict=True):
-            restorers = job.restorers * (1.0 if self._is_gathered else kind.gpus / job.gpus)
-            shards = 1.0 if self._is_gathered else restorers * self._shards_read
-            fetched += shards * _size(own.sharded) + restorers * _size(own.replicated)
-            requests += shards * _count(own.sharded) + restorers * _count(own.replicated)
+            shards = 1.0 if self._is_gathered else self._restorers(kind) * self._shards_read(kind)
+            for times, rounds in [(shards, own.sharded), *own.parts]:
+                fetched += times * _size(rounds)
+                requests += times * _count(rounds)
         # On a folder, one host reads the index once for all its GPUs.
         index_bytes = self._index_size / (self._gpus_on_a_node if on_folder else 1)
-        longest, planning = self._longest_reads(on_folder), self._library.planning_times(self._pieces)[1]
+        longest, planning = self._longest_reads(on_folder), self._library.planning_times(self._planned)[1]
         fetched += job.restorers * index_bytes
         return Transfer(fetched, requests, _size(longest) + index_bytes, reads.cpu_time(longest), planning)
 

@@ -14,6 +14,7 @@ from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation.cpu import Cpu
 from iobench.patterns.imitation.reads import Round
 from iobench.patterns.imitation.storage_kinds import is_folder
+from iobench.patterns.imitation.tensors import Tensor
 
 
 @lru_cache(maxsize=64)
@@ -40,10 +41,15 @@ def upload_of(library: CheckpointLibrary, file: SavedFile, target: Target) -> Up
 
 
 def rounds_of(
-    library: CheckpointLibrary, file: SavedFile, blob: Blob, wanted: Container[Held], on_folder: bool
+    library: CheckpointLibrary,
+    file: SavedFile,
+    blob: Blob,
+    wanted: Container[Held],
+    on_folder: bool,
+    skipped: Container[Tensor] = (),
 ) -> list[Round]:
     """The reads of those of the file's tensors that are held in the wanted ways."""
-    archives = [archive for archive in file.archives if archive.held in wanted]
+    archives = [one for one in file.archives if one.held in wanted and one.stored[0].tensor not in skipped]
     read = library.read_from_folder if on_folder else library.download
     return read(blob, archives, Work(library.restore_tensor_time, library.rates(on_folder).restore)) if archives else []
 

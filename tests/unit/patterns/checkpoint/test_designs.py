@@ -188,7 +188,7 @@ def test_storage_that_recovered_proves_no_remedy():
         ({"library": "dcp-s3torchconnector"}, "cannot save to a folder"),
         ({"library": "dcp", "layout": "shared-file"}, "use per-gpu"),
         ({"library": "dcp", "target": "memory://a"}, "only on S3 and folders"),
-        ({"library": "webdataset"}, "choose from dcp, dcp-s3torchconnector, torch-save"),
+        ({"library": "webdataset"}, "choose from dcp, dcp-s3torchconnector, megatron, torch-save"),
         ({"library": {"name": "dcp", "block_size": "1MiB"}}, "no part below 5 MiB"),
         ({"library": {"name": "dcp", "threads": 2}}, "did you mean 'thread_count'"),
         ({"library": "dcp", "size_per_gpu": "1PB"}, "up to 1 TiB a GPU"),

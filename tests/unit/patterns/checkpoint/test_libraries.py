@@ -102,7 +102,7 @@ def test_replicas_share_the_writing_only_with_dcp_and_all_restore_everything(lib
 
 @hypothesis.settings(max_examples=40)
 @given(
-    library=st.sampled_from(["dcp", "dcp-s3torchconnector", "torch-save"]),
+    library=st.sampled_from(["dcp", "dcp-s3torchconnector", "torch-save", "megatron"]),
     stage=st.integers(0, 3),
     parallelism=st.sampled_from([(1, 1), (2, 1), (1, 2), (2, 2)]),
     gpus=st.integers(1, 5),
