@@ -41,7 +41,7 @@ class CachedPages:
     """A mapping that is never touched, and only asked which of its file's pages are in RAM."""
 
     def __init__(self, address: int, size: int) -> None:
-        self._address, self._size = address, size
+        self.address, self._size = address, size
 
     @classmethod
     def of(cls, descriptor: int) -> "CachedPages | None":
@@ -66,13 +66,13 @@ class CachedPages:
         for offset in range(0, self._size, _WINDOW):
             length = min(_WINDOW, self._size - offset)
             flags = np.zeros(ceil_div(length, mmap.PAGESIZE), dtype=np.uint8)
-            _libc.mincore(self._address + offset, length, flags.ctypes.data)
+            _libc.mincore(self.address + offset, length, flags.ctypes.data)
             pages += int(np.count_nonzero(flags & 1))
         return min(self._size, pages * mmap.PAGESIZE)
 
     def close(self) -> None:
         if self._size:
-            _libc.munmap(self._address, self._size)
+            _libc.munmap(self.address, self._size)
         self._size = 0
 
 

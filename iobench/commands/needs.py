@@ -63,8 +63,6 @@ def _need(pattern: BasePattern, flags: dict[str, Any]) -> NamedNeed:
     goal = (pattern.job.goal or Goal()).model_copy(update={key: value for key, value in flags.items() if value})
     job = pattern.job.model_copy(update={"goal": goal})
     need = need_of(facts_of(pattern, job, pattern.gpus), requirements_of(pattern))
-    if not (need.problem or need.reads or need.saves or need.load_rate):
-        raise InputError(f"{pattern.name}: its size is known only after a look at the files; add --inspect")
     if need.problem:
         raise InputError(f"{pattern.name}: {need.problem}")
     is_on_folders = all(place.target.scheme == "file" for place in pattern.named_targets().values())

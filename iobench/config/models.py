@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, get_args
 
 from iobench.analysis.models import families
-from iobench.analysis.models.description import MOST_GROUPS, plain_name
+from iobench.analysis.models.description import MOST_GROUPS, changed, plain_name
 from iobench.analysis.models.named import NAMED_MODELS
 from iobench.analysis.models.shape import DTYPES
 from iobench.analysis.models.spec import ModelSpec
@@ -25,6 +25,7 @@ from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import Runtime
 from iobench.patterns.abilities import LoadsModelFiles
 from iobench.patterns.datasets.locations import target_like
+from iobench.patterns.registry import pattern_class
 from iobench.patterns.weight_files import CONFIG, ModelFolder, WeightsFile, folder_and_file
 
 # Beside safetensors files, these keys would change nothing.
@@ -92,6 +93,15 @@ def _section_in(annotation: Any) -> type[Section] | None:
     return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)), None)
 
 
+def _named_target(document: YamlDocument) -> TargetSpec | None:
+    holder, at = overrides.main_target_holder(document)
+    written = overrides.get(holder, "target")
+    if written is None or (isinstance(written, dict) and overrides.get(written, "url") is None):
+        return None
+    target: TargetSpec = validate(AnyTarget, written, document, (*at, "target"))
+    return target
+
+
 class _Reader:
     def __init__(self, document: YamlDocument) -> None:
         self._document = document
@@ -109,10 +119,8 @@ class _Reader:
         return url
 
     def _target(self, folder: str) -> TargetSpec:
-        holder, at = overrides.main_target_holder(self._document)
-        if scheme_of(folder) == "file" or (written := overrides.get(holder, "target")) is None:
-            return target_at(folder)
-        return target_like(folder, validate(AnyTarget, written, self._document, (*at, "target")))
+        target = None if scheme_of(folder) == "file" else _named_target(self._document)
+        return target_like(folder, target) if target else target_at(folder)
 
     def _source(self, keys: Keys) -> object:
         """It leaves the keys."""
@@ -144,7 +152,7 @@ class _Reader:
             raise self._document.error((*at, key), f"the safetensors files decide this; remove it, or name a {CONFIG}")
         if found.has_weights and at == ("model",):
             self.weights_url = url
-        return found.keys | keys
+        return changed(found.keys, keys)
 
     def with_descriptions(self, section: type[Section], keys: Keys, at: KeyPath = ()) -> Keys:
         found = dict(keys)
@@ -167,13 +175,15 @@ def _with_the_jobs_model(keys: Keys) -> Keys:
     return keys | {overrides.key_in(keys, "job"): job | {"model": model}}
 
 
-def with_models_read(section: type[Section], keys: Keys, document: YamlDocument, is_handed_over: bool) -> Keys:
+def read_models(document: YamlDocument, is_handed_over: bool) -> None:
     """A pattern that `is_handed_over` runs where the model's files are not."""
+    try:
+        _, section = pattern_class(str(overrides.get(document.data, "pattern")))
+    except InputError:
+        # The check of the pattern names that fault.
+        return
     reader = _Reader(document)
-    keys = _with_the_jobs_model(reader.with_descriptions(section, keys))
+    document.data = _with_the_jobs_model(reader.with_descriptions(section, document.data))
     if reader.weights_url and issubclass(section, LoadsModelFiles) and not is_handed_over:
-        written = overrides.get(keys, "target")
-        target = None if written is None else validate(AnyTarget, written, document, ("target",))
-        plain = {plain_key(key): value for key, value in keys.items()}
-        return keys | section.keys_for_files_at(reader.weights_url, plain, target)
-    return keys
+        keys = {plain_key(key): value for key, value in document.data.items()}
+        document.data |= section.keys_for_files_at(reader.weights_url, keys, _named_target(document))

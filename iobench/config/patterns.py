@@ -14,7 +14,7 @@ from iobench.base.section import nearest
 from iobench.config import members, overrides
 from iobench.config.dlio.workload import DlioWorkload, dlio_key, is_dlio, unwrap
 from iobench.config.document import KeyPath, YamlDocument, read_text
-from iobench.config.models import with_models_read
+from iobench.config.models import read_models
 from iobench.config.overrides import Setting, flatten
 from iobench.config.recipes import recipe_in
 from iobench.config.recipes.recipe import Group, Option, Recipe
@@ -48,10 +48,15 @@ class PatternSource:
         return replace(self, settings=(*self.settings, *settings))
 
     def build(self) -> BasePattern:
-        return _checked(self.written_out(), self.is_handed_over)
+        return _checked(self.written_out())
 
     def written_out(self) -> YamlDocument:
-        """The pattern's keys with every override applied, not yet checked."""
+        """The pattern's keys with every override applied and its models' files read, not yet checked."""
+        document = self._overridden()
+        read_models(document, self.is_handed_over)
+        return document
+
+    def _overridden(self) -> YamlDocument:
         if self.recipe:
             return self._group(self.recipe).pattern
         if is_dlio(self.document.data):
@@ -59,8 +64,11 @@ class PatternSource:
         document = copy.deepcopy(self.document)
         of_members = [setting for setting in self.settings if members.is_for_one(setting, document)]
         _override(document, self.target, [setting for setting in self.settings if setting not in of_members])
-        members.write_out(document, of_members, open_within)
+        members.write_out(document, of_members, self._open_member)
         return document
+
+    def _open_member(self, run: object, document: YamlDocument, at: KeyPath) -> "PatternSource":
+        return replace(open_within(run, document, at), is_handed_over=self.is_handed_over)
 
     @property
     def notes(self) -> list[str]:
@@ -166,7 +174,7 @@ def open_within(run: object, document: YamlDocument, at: KeyPath) -> PatternSour
     return open_pattern(run, document.folder)
 
 
-def _checked(document: YamlDocument, is_handed_over: bool) -> BasePattern:
+def _checked(document: YamlDocument) -> BasePattern:
     data = {key: value for key, value in document.data.items() if not is_remark(key)}
     kind = overrides.get(data, "pattern")
     if kind is None:
@@ -182,7 +190,6 @@ def _checked(document: YamlDocument, is_handed_over: bool) -> BasePattern:
         raise document.error(("pattern",), str(error)) from None
     if isinstance(require := overrides.get(data, "require"), dict):
         data[overrides.key_in(data, "require")] = flatten(require)
-    data = with_models_read(section, data, document, is_handed_over)
     pattern = validate(section.kind_for(data), data | members.built(document, open_within), document)
     if pattern.job and (problem := pattern.job.mfu_problem(pattern.gpus, getattr(pattern, "step_time", None))):
         raise document.error(("job",), problem)

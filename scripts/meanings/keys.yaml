@@ -54,7 +54,7 @@ CheckpointInTraining:
   every: Inside `training-read`, the steps between saves. It takes the place of `count` and `interval`
   target: Inside `training-read`, where to save, if not to the dataset's target
 CheckpointKeys:
-  model: The [model](#models) whose state is saved. Give this, `size_per_gpu` or `size`
+  model: The [model](models.md) whose state is saved. Give this, `size_per_gpu` or `size`
   size_per_gpu: What each GPU saves
   size: What the simulated GPUs save together. It is split evenly, and each GPU of a larger job saves as much as one of them
   library: Send what [your library](checkpoint-libraries.md) sends. Without one, the times are those of raw transfers, which no real library reaches
@@ -80,32 +80,63 @@ TierSpec:
   replicas: The [copies on other hosts](#replicas) of each save
   copy_rate: The speed of the link that those copies take
 ModelSpec:
-  name: One of the named models. Any other key then changes it, and none is required
-  hidden_size: The width of the model
+  optimizer_bytes: The optimizer's state for each parameter
+  tensor_parallel: The GPUs that split each layer
+  pipeline_parallel: The stages that split the layers
+  expert_parallel: The GPUs that split a layer's experts, in place of the tensor-parallel ones if those are fewer. They come from several replicas
+  data_parallel: The replicas of the model, by default as few as hold all the experts
+  zero_stage: How much of the state the replicas split between them
+ModelDescription:
+  source: The path or URL of the model's files
+  name: One of the named models. Any other key then changes it
+  tensors: What iobench found in safetensors headers, as a contract carries it
+  quantization: How a config says that the model is stored. It only adds a note
+  active_parameters: The parameters that one token passes through, if not those of the shape
+  values_per_layer: What a token leaves in each layer of a KV cache, if not what the shape says
+  bytes_per_token: What a token takes in a KV cache, if not what the shape says
+TensorGroup:
+  name: Their name, with `{layer}` and `{expert}` for the numbers
+  shape: The dimensions of each
+  dtype: Their type, as safetensors names it
+  first_layer: The first layer that has them
+  layers: The layers that have them, from that one on
+  experts: The experts that have one each
+Shape:
+  hidden_size: The width of the model. A shape of your own needs this and the next three
   ffn_size: The width of its feed-forward layers
   layers: The number of layers
   heads: The attention heads
   kv_heads: The heads for keys and values, by default as many
+  head_size: The width of a head, by default `hidden_size` over `heads`
   vocabulary: The number of tokens that it knows
-  precision: "That of the weights: `fp64`, `fp32`, `bf16`, `fp16`, `fp8` or `int8`"
-  optimizer_bytes: The optimizer's state for each parameter
-  tensor_parallel: The GPUs that split each layer
-  pipeline_parallel: The stages that split the layers
-  data_parallel: The replicas of the model, by default one
-  zero_stage: How much of the state the replicas split between them, as the next table shows
+  precision: "That of the weights and of a KV cache: `fp64`, `fp32`, `bf16`, `fp16`, `fp8` or `int8`"
+  tied_embeddings: True if the output uses the input's embeddings
+  experts: The routed experts of a layer
+  experts_per_token: Those that one token passes through
+  expert_ffn_size: The width of each, by default `ffn_size`
+  shared_ffn_size: The width of all shared experts together
+  dense_layers: The first layers, which have no experts
+  kv_latent_size: With latent attention, the width of the latent that is cached
+  q_latent_size: That of the queries' latent
+  rope_size: The width of a key's rotary part, beside `head_size`
+  value_size: The width of a head's values, by default `head_size`
+  sliding_window: The tokens that a sliding layer looks at
+  sliding_layers: The layers that have the window, by default all
+  extras: "A layer's small tensors: any of `qkv-bias`, `o-bias`, `ffn-bias`, `expert-bias`, `qk-norm`, `post-norms`, `sinks` and `shared-gate`"
+  vision_parameters: Those of a tower for images
 JobSpec:
   gpus: The real job's GPUs. By default they are those of the model, or else those of the run. If they are more, results give the figures [both if the storage grows with the job and if it does not](money.md#a-job-that-is-larger-than-the-trial)
   price_per_gpu_hour: It gives the [cost of lost GPU time](money.md#lost-gpu-time)
   currency: A code such as `USD`
   failures_per_1000_node_days: Goodput needs this or `mttf`. The shipped patterns have 6.5, a figure from Meta, which stops a job of 1,024 GPUs every 29 hours
-  gpus_per_node: It turns GPUs into nodes, for that rate and for the copies to `replicas`
+  gpus_per_node: It turns GPUs into nodes, for that rate, for the copies to `replicas` and for [cold starts](serving.md#nodes-share-nothing)
   mttf: The whole job's mean time to failure. Published figures for 1,024 GPUs run from 8 to 88 hours
   restart: The time from a failure until the restore begins
   node_loss_share: The share of failures that lose a node's local copies
   interval: The compute time between saves. By default it is the best one
   mfu: The job's MFU with perfect storage
   tokens_per_step: Derive the MFU from this, `model` and `gpu` instead. One over 100% is refused
-  model: The job's [model](#models)
+  model: The job's [model](models.md), by default the one that the pattern saves
   gpu: The kind of GPU, from the next table
   peak_tflops: The peak speed of a GPU that is not in that table
   sequence_length: The tokens of one sequence
@@ -117,6 +148,8 @@ Goal:
   goodput: The goal for saves, which counts saves, lost work and restarts. By default it is the floor in `require`, or 94%. It needs a failure rate
   restore_ratio: How many times as fast as a save a restore is
   local_rate: What a node-local tier gives each GPU, by default as much as shared storage. Such a tier is not in the totals
+  load_time: The goal for a [cold start](serving.md#what-a-cold-start-needs). By default it is the limit on `model_load.time` in `require`
+  read_ahead: What a page fault fetches, for a loader that [maps its files](memory-maps.md). It has no option
 Shuffle:
   size_per_gpu: What each GPU writes in a round
   partitions_per_gpu: The partitions that each GPU reads back
@@ -173,9 +206,10 @@ SmallFiles:
   concurrency: The requests that each GPU has in flight
   files_per_folder: How many files share a folder
   every_gpu_reads_all: Each GPU reads every file, as when all ranks import the same library
-ModelLoad:
+ModelLoadKeys:
+  weights: Safetensors files that are read where they are. It is the same path as `model`, and iobench [sets it](#your-own-weights) where it can
   code: Run [your own load](your-code.md#loading-a-model)
-  model: The [model](checkpoints.md#models) whose weights are loaded. Give this or `size`
+  model: The [model](models.md) whose weights are loaded. Give this or `size`
   size: The bytes of the weights
   library: Send what [your library](checkpoint-libraries.md#model-loads) sends
   scale: Load only this share of the bytes. Such a run [cannot pass a clause on time](checkpoints.md#a-smaller-trial)
@@ -186,8 +220,8 @@ Replay:
   trace: The recording, relative to the pattern file. One over 32 MiB must be at the same path on every host
   think_scale: It multiplies the time between requests. Give 0.5 for a job that computes twice as fast, or 0 for none at all
 KvCache:
-  model: The model that is served, by default `llama3-8b`. It may be `deepseek-v3`, or [any other name or shape](checkpoints.md#models)
-  prefill_speed: The tokens of a prompt that one GPU computes in a second. By default it is that of an H100 at 50% of its peak, with two FLOP for each parameter
+  model: The model that is served, by default `llama3-8b`. It may be [a path, a name or a shape](models.md)
+  prefill_speed: The tokens of a prompt that one GPU computes in a second. By default it is that of an H100 at 50% of its peak, with two FLOP for each active parameter
   chunk_tokens: The tokens of one stored object. By default it is `block_tokens` for a trace, and otherwise 256, as in LMCache. vLLM and SGLang use 16 to 64
   trace: A [file of requests](#your-own-requests). It is looked for beside the pattern file, and then in the current folder
   block_tokens: The tokens that one of the trace's ids stands for
@@ -200,10 +234,19 @@ KvCache:
   scale: Move only this share of each chunk's bytes. `ram` and `capacity` stay those of the full size, so the hits do not change
   readers: The chunks that a GPU fetches at once
   writers: The chunks that a GPU writes at once
-ServedModel:
-  bytes_per_token: What one token takes in the cache. By default it is 2 × layers × KV heads × head size × the bytes of `precision`
-  values_per_layer: For a model that caches a compressed latent, the values that it keeps for each token and layer
-  active_parameters: For a mixture of experts, the parameters that one token passes through
+WeightSync:
+  model: The [model](models.md) whose weights are handed over. Give this or `size`
+  size: The bytes of the weights
+  scale: Move only this share of the bytes
+  trainers: The GPUs that publish
+  servers: The GPUs that load. `gpus` is the sum of the two
+  gpus_per_replica: The servers that split one copy of the weights
+  count: The versions
+  interval: The compute time after each sync
+  poll_time: The pause between two of a replica's looks for a new version
+  writers: The requests that each trainer has in flight
+  readers: The requests that each server has in flight
+  request_size: The size of a read
 Conversations:
   requests_per_second: The mean rate for all GPUs together. Requests come at random
   at_once: The conversations that are open at any time
@@ -220,7 +263,7 @@ JobEntry:
   start: How long after the run's start the job begins
 TargetSpec:
   url: A folder, `s3://bucket/prefix`, or any other fsspec URL. `null://` does no I/O, and so shows what iobench itself can do
-  client: By default iobench's own, `native`. `s3fs` on S3 and `aiofiles` on folders show what an ordinary Python loader would get. `io_uring` is for [deep queues](#deep-queues) on folders
+  client: By default iobench's own, `native`. `s3fs` on S3 and `aiofiles` on folders show what an ordinary Python loader would get. On folders, `io_uring` is for [deep queues](#deep-queues), and `mmap` takes [page faults](memory-maps.md)
   part_size: The size of each part of a large write, by default 16 MiB on S3 and 4 MiB on folders. On S3 it grows to keep an object within 10,000 parts
   retry_time: For how long a [passing fault](faults.md) is retried, with pauses of 0.1 to 1 s. It is 2 min, unless you give `retries`
   retries: Retry so many times instead, with pauses of up to 10 s. With both keys, the first to run out decides
@@ -302,6 +345,8 @@ MosaicStreaming:
 Litdata:
   max_pre_download: "`litdata`: the chunks that each reader downloads ahead. The library widens that by itself, to between 4 and 32"
   max_cache_size: "`litdata`: the size of the local cache. The library's default is 75% of its disk's free space, which iobench takes to hold all"
+MegatronTokens:
+  document_size: "`megatron`: the mean bytes of a document, by default what the index of your own files says"
 S3TorchConnector:
   part_size: "`s3torchconnector`: the size of one GET"
 DistributedCheckpoint:
@@ -311,8 +356,17 @@ Dcp:
   flat_state: "`dcp`: each tensor is a top-level key of the state. A load sorts those keys, and so jumps about in the files. Set `false` if your tensors are nested under one key"
 DcpS3TorchConnector:
   part_size: "`dcp-s3torchconnector`: the size of one request"
+MegatronCheckpoint:
+  thread_count: The files that each rank writes at once, each in a process of its own
+  fully_parallel_save: The replicas share the writing of the weights. `false` is `--no-ckpt-fully-parallel-save`, and leaves it to the first
+  fully_parallel_load: "`--ckpt-fully-parallel-load`: the replicas share the reading of the weights. Otherwise each reads them all"
+  ddp_bucket_size: The parameters in a bucket, for a job with `--overlap-grad-reduce`. Megatron takes 40 million, or a million for each replica if that is more. By default there is one bucket
+  save_start_time: Starting the writers, for each save
+  replica_plan_time: Checking each replicated tensor on each GPU of the job, in a save and in a restore
 TorchSave:
   block_size: "`torch-save`: s3fs's `default_block_size`"
+Safetensors:
+  prefetch: "`safetensors`: the threads of each GPU that read the files through before they are mapped"
 Tensorizer:
   num_readers: "`tensorizer`: its readers, by default 2 on S3 and 8 on a folder"
 RunaiStreamer:

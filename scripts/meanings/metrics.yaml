@@ -28,6 +28,9 @@ requests:
   "*.first_byte_*": Until the answer that succeeded began. Only a read from S3 has a first byte before its last, so elsewhere this is the latency
   open.requests stat.requests miss.requests list.requests delete.requests commit.requests: The other operations. An open is also a part of its read's latency. A miss is a look-up that finds nothing. A commit is an fsync, a rename, a marker, or the start or end of an upload
   open.latency_* stat.latency_* miss.latency_* list.latency_* delete.latency_* commit.latency_*: How long those took
+  read.fetched_bytes: With a [memory map](memory-maps.md), the bytes that the storage had to send
+  read.page_faults: There, the page faults that began a fetch
+  read.read_ahead: There, what one fault fetches on the mount
   requests.retries: The attempts that were sent again
   requests.throttled: Those of them that the store had refused with 429 or 503
   requests.errors: The requests that failed for good
@@ -77,6 +80,9 @@ others:
   storage.stream_rate: The rate of one large request, once that wait is over
   storage.bandwidth: The most bytes, as more and more large requests are put in flight
   storage.request_rate: The most requests, as more and more 4 KiB requests are put in flight
+  model.parameters model.active_parameters: Those of the [model](models.md), and those that one token passes through
+  sync.time: In `weight-sync`, from the start of a publish until the last server has the weights
+  sync.*_time: Its [three legs](serving.md#weight-sync)
   model_load.time: Until the slowest GPU has its weights
   model_load.full_size_time: The same at full size, where the run had a `scale`
   shuffle.*: One round, its writes and its reads, each until the slowest GPU is done
@@ -105,7 +111,7 @@ job:
   job.*_unscaled: The figures of a [larger job](money.md#a-job-that-is-larger-than-the-trial), on the storage as it is. They are absent unless probes have shown what it gives that job
   job.storage_bill_per_day: What [the storage itself](money.md#the-storages-bill) charges
 needs:
-  need.read_throughput: The narrowest link on which the job's loader reaches the goal for utilization. That is its mean rate, or more if it [reads in bursts](money.md#a-loader-that-reads-in-bursts)
+  need.read_throughput: The narrowest link on which the job's loader reaches the goal for utilization. That is its mean rate, or more if it [reads in bursts](money.md#a-loader-that-reads-in-bursts). For a cold start, it is what the job's nodes fetch, over the goal for its time
   need.write_throughput: The lowest rate during a save at which the [goodput model](checkpoints.md#the-goodput-model) reaches the goal, at the best interval or at `job.interval`
   need.restore_throughput: The rate during a restore. It equals that of a save, unless you give a `restore_ratio`
   need.requests_per_second: The most at any time, be it of the reads with any saves beside them, of a save, or of a restore. Look-ups and commits are not counted

@@ -20,6 +20,7 @@ from iobench.targets.cache.cached import CachedTarget
 
 MIB = 2**20
 FOLDER_CLIENTS = {"native": {}, "direct": {"direct": True}, "aiofiles": {"client": "aiofiles"}}
+FOLDER_CLIENTS |= {"mmap": {"client": "mmap"}}
 S3_CLIENTS = ["native", "s3fs"]
 
 

@@ -1,8 +1,8 @@
 """`page-faults`: mapped reads arrive a few pages at a time, or fetch far more than is used."""
 
-from iobench.analysis.diagnosis.case import AMPLIFIED, MUCH_IN_RAM, Case
+from iobench.analysis.diagnosis.case import AMPLIFIED, Case
 from iobench.analysis.diagnosis.finding import Finding
-from iobench.analysis.diagnosis.kinds import PageCache, PageFaults
+from iobench.analysis.diagnosis.kinds import PageFaults
 from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.metrics.mapped_reads import amplification
 from iobench.base.units import counted, format_rate, format_size
@@ -33,25 +33,3 @@ def page_faults(case: Case) -> Finding | None:
         remedy = "Raise the mount's read-ahead (`read_ahead_kb`), or read the files through before they are mapped."
     is_the_cause = case.is_held_back
     return PageFaults(title, _evidence(case), remedy, case.waiting_for_feed * is_the_cause, closes_case=is_the_cause)
-
-
-@in_turn(Turn.CACHES)
-def fetched_ahead(case: Case) -> Finding | None:
-    """Among random samples, what a fault fetched in vain serves later ones, as far as the dataset is small."""
-    run, fetched = case.run, case.metrics.get("read.fetched_bytes")
-    if not (fetched and run.workload.loader and run.workload.loader.maps_at_random):
-        return None
-    watched = run.measurement.sum_of(f"page_cache.checked/{case.feed_flows[0].activity}/target")
-    in_the_job = run.job.dataset_size if run.job else None
-    is_the_jobs = not run.planned.get("plan.space") and (in_the_job or 0) <= case.metrics["dataset.bytes"]
-    share = min(1.0, fetched / watched) if watched else 0.0
-    if share < MUCH_IN_RAM or is_the_jobs:
-        return None
-    return PageCache(
-        "RAM served samples that earlier page faults had fetched",
-        f"The run fetched {share:.0%} of the dataset, so many samples were in RAM before they were asked for. A "
-        "job whose dataset is far larger than RAM gains none of that.",
-        "Use more shards, or fewer `steps`, so that the run fetches under a fifth of the dataset.",
-        fixed_severity="warning",
-        doubts=["read.", "gpu.", "job."],
-    )

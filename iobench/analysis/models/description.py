@@ -1,8 +1,9 @@
 """What a model is, wherever it runs: its weights, its parameters, its work and its cache for a token."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -11,6 +12,7 @@ from iobench.analysis.models.named import NAMED_MODELS
 from iobench.analysis.models.shape import DTYPES, REQUIRED, Shape
 from iobench.analysis.models.tensor_groups import ModelTensor, TensorGroup, bits_of
 from iobench.base.section import Count, KeyProblem, Size, nearest
+from iobench.base.units import ceil_div, parse_count
 
 # A contract carries them, and a file has only so many values.
 MOST_GROUPS = 2000
@@ -19,6 +21,18 @@ NO_PARAMETERS = "its weights are packed, and its architecture is not known, so n
 
 def plain_name(name: object) -> str:
     return str(name or "").strip().lower().replace("_", "-")
+
+
+def changed(shape: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Another number of layers keeps the dense ones that fit, and the share of the sliding ones."""
+    keys = dict(shape)
+    with contextlib.suppress(KeyError, ValueError):
+        layers = parse_count(changes["layers"])
+        if "dense_layers" in shape:
+            keys["dense_layers"] = min(layers, shape["dense_layers"])
+        if "sliding_layers" in shape:
+            keys["sliding_layers"] = ceil_div(layers * shape["sliding_layers"], shape["layers"])
+    return keys | dict(changes)
 
 
 class ModelDescription(Shape):
@@ -43,7 +57,7 @@ class ModelDescription(Shape):
         if values.get("source"):
             raise KeyProblem("source", "a model's files are read only where a pattern's own keys name them")
         if name in cls.named:
-            return {**cls.named[name], **values, "name": name}
+            return changed(cls.named[name], values) | {"name": name}
         if name and not values.keys() & {"hidden_size", "tensors"}:
             advice = f"give the path of its config.json or its weights, or {nearest(name, cls.named)}"
             raise KeyProblem("name", f"'{name}' is not a known model; {advice}")
@@ -91,9 +105,11 @@ class ModelDescription(Shape):
     def parameters(self) -> int | None:
         return tensor_groups.total(self.trained, "elements") if self.trained else None
 
-    @property
-    def has_experts(self) -> bool:
-        return any(group.is_of_experts for group in self.weights)
+    @cached_property
+    def routed_experts(self) -> int:
+        """Those of a layer. Where they are stacked in one tensor, they are its first dimension."""
+        counts = (group.experts or (*group.shape, 1)[0] for group in self.weights if group.is_of_experts)
+        return (self.experts or max(counts)) if any(group.is_of_experts for group in self.weights) else 0
 
     @cached_property
     def active(self) -> int | None:
@@ -101,12 +117,12 @@ class ModelDescription(Shape):
         if self.active_parameters or not (self.trained and self.parameters):
             return self.active_parameters
         of_text = self.parameters - (self.vision_parameters or 0)
-        if not self.has_experts:
+        if not self.routed_experts:
             return of_text
-        if not (self.experts and self.experts_per_token):
+        if not self.experts_per_token:
             return None
         of_experts = tensor_groups.total((group for group in self.trained if group.is_of_experts), "elements")
-        return of_text - of_experts + of_experts * self.experts_per_token // self.experts
+        return of_text - of_experts + of_experts * self.experts_per_token // self.routed_experts
 
     @property
     def metrics(self) -> dict[str, float]:

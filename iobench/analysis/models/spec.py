@@ -40,10 +40,10 @@ class ModelSpec(ModelDescription):
         if self.pipeline_parallel > self.depth:
             raise KeyProblem("pipeline_parallel", f"there are only {self.depth} layers to share; lower it")
         split = self.expert_parallel or 1
-        if split > 1 and not self.has_experts:
+        if split > 1 and not self.routed_experts:
             raise KeyProblem("expert_parallel", "the model has no experts; remove this key")
-        if self.experts and self.experts % split:
-            raise KeyProblem("expert_parallel", f"{self.experts} experts cannot be split evenly by {split}; change it")
+        if (experts := self.routed_experts) % split:
+            raise KeyProblem("expert_parallel", f"{experts} experts cannot be split evenly by {split}; change it")
         fewest = self.replica_gpus // self.gpus_holding(Held.BY_REPLICAS)
         if self.data_parallel and self.data_parallel % fewest:
             raise KeyProblem("data_parallel", f"the experts span {counted(fewest, 'replica')}; give a multiple of that")

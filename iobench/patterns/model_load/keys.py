@@ -11,7 +11,7 @@ from iobench.analysis.job.spec import GPUS_PER_NODE
 from iobench.analysis.models.spec import ModelSpec
 from iobench.base.errors import InputError
 from iobench.base.section import Count, KeyProblem, PositiveShare, Size
-from iobench.base.units import GIB, MIB, ceil_div, counted
+from iobench.base.units import GIB, MIB, ceil_div, counted, format_size
 from iobench.base.urls import Url, scheme_of
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.target_spec import TargetSpec
@@ -32,8 +32,8 @@ from iobench.patterns.weight_files import ModelFolder, folder_and_file
 
 # Weights ship as files of about this size.
 _FILE_SIZE = 4 * GIB
-# Kimi K2, with a trillion parameters, has about half as many.
-_MOST_TENSORS = 300_000
+# A model of a trillion parameters has about half of each. A plan lists every request, and must stay quick.
+_MOST_TENSORS, _LARGEST_MODEL = 300_000, 4096 * GIB
 
 
 def _storage_of(url: str) -> object:
@@ -80,14 +80,22 @@ class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHos
         return self
 
     def _check_weights(self) -> None:
-        if self.weights and (key := "size" if self.size else "scale" * (self.scale != 1)):
-            raise KeyProblem(key, "the files at `weights` decide the size; remove one of the two")
-        if not self.weights and bool(self.model) == bool(self.size):
+        if self.weights and not (self.model and self.model.tensors):
+            raise KeyProblem("weights", "these are the files of `model`, so give their path there too")
+        if self.weights and self.scale != 1:
+            raise KeyProblem("scale", "the files at `weights` are read whole; remove one of the two")
+        if bool(self.model) == bool(self.size):
             raise ValueError("give either a model, such as llama3-70b, or a size, such as 16GiB")
-        if self.model and (self.library or self.code) and self.model.tensor_count > _MOST_TENSORS:
-            raise KeyProblem("model", f"a loader is given up to {_MOST_TENSORS:,} tensors; give a size instead")
+        if self.model and (self.library or self.code):
+            self._check_can_be_listed(self.model)
         if self.library:
             self._check_library(self.library)
+
+    def _check_can_be_listed(self, model: ModelSpec) -> None:
+        if model.tensor_count > _MOST_TENSORS:
+            raise KeyProblem("model", f"a loader is given up to {_MOST_TENSORS:,} tensors; give a size instead")
+        if self._size > _LARGEST_MODEL:
+            raise KeyProblem("model", f"a loader is given up to {format_size(_LARGEST_MODEL)}; lower scale")
 
     def _check_library(self, library: WeightsLibrary) -> None:
         tensors.check_size(self.model, 0 if self.model else self._full_size // self.gpus_per_replica)
@@ -100,8 +108,6 @@ class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHos
 
     @property
     def _full_size(self) -> int:
-        if self._existing:
-            return self._existing.total_bytes
         return self.model.weight_bytes if self.model else self.size or 0
 
     @property
@@ -162,8 +168,9 @@ class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHos
         if not self.weights:
             return self
         folder, found = ModelFolder(connections["target"]), self.model_copy()
-        if not (files := await folder.weights(folder_and_file(self.weights)[1])):
-            raise folder.error("", "there is no safetensors file; check `weights`")
+        files = await folder.weights(folder_and_file(self.weights)[1])
+        if sum(tensor.size for file in files for tensor in file.header.tensors) != self._full_size:
+            raise folder.error("", "the safetensors files here are not those of `model`; give the same path for both")
         found._existing = Files(files)
         return found
 

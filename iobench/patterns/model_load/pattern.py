@@ -74,8 +74,7 @@ class ModelLoad(ModelLoadKeys, Advises, HasProbes, DescribesJob, StatesNeeds):
         weights, target, plan = self._existing or self._generated, targets["target"], self._plan_weights()
         gpus = self._reading_gpus(self.gpus, self._gpus_per_node) if self._reads_past_the_cache else self.gpus
         size = weights.total_bytes if weights else self._full_size
-        if size:
-            plan.metrics |= {"dataset.bytes": size, "read.bytes": size * gpus // self.gpus_per_replica}
+        plan.metrics |= {"dataset.bytes": size, "read.bytes": size * gpus // self.gpus_per_replica}
         if self.library:
             self._plan_library(plan, self.library, gpus, target)
         else:
@@ -141,8 +140,9 @@ class ModelLoad(ModelLoadKeys, Advises, HasProbes, DescribesJob, StatesNeeds):
         return self.library.start_time if self.library and not is_folder(self._source) else 0.0
 
     def _context(self, rank: int, on_node: int, gpus_on_node: int) -> LoadContext:
-        experts = self.model.experts if self.model and (self.model.expert_parallel or 1) > 1 else None
-        split = Split(rank % self.gpus_per_replica, self.gpus_per_replica, experts)
+        experts = self.model.routed_experts if self.model and (self.model.expert_parallel or 1) > 1 else None
+        gpus = 1 if isinstance(self._generated, OwnFiles) else self.gpus_per_replica
+        split = Split(rank % gpus, gpus, experts)
         return LoadContext(is_folder(self._source), on_node, gpus_on_node, split)
 
     def _rounds(self, library: WeightsLibrary, rank: int, on_host: int, gpus_on_host: int) -> list[Round]:
@@ -184,14 +184,8 @@ class ModelLoad(ModelLoadKeys, Advises, HasProbes, DescribesJob, StatesNeeds):
 
     def job_facts(self, job: JobSpec) -> JobFacts:
         gpus, size = job.gpus or self.gpus, self._full_size
-        if not size:
-            return JobFacts(job, gpus)
-        # From the user's one set of files, a library that cuts no slices reads all on every GPU.
-        each = size if self.weights and self.library and not self.library.maps_files else size / self.gpus_per_replica
-        fetched = gpus * each
-        if self._is_shared_on_a_node:
-            readers = self._reading_gpus(gpus, job.gpus_per_node) if each < size else job.nodes(gpus)
-            fetched = readers * each
+        each = size / self.gpus_per_replica
+        fetched = each * (self._reading_gpus(gpus, job.gpus_per_node) if self._is_shared_on_a_node else gpus)
         own_time = each / self.library.load_rate if self.library else 0.0
         request_size = None if self.library else self.request_size
         load = JobLoad(fetched, request_size, self._start_time, own_time, (_TIME, _FULL_SIZE_TIME))
@@ -199,7 +193,6 @@ class ModelLoad(ModelLoadKeys, Advises, HasProbes, DescribesJob, StatesNeeds):
 
     def need_tests(self, keys: dict[str, Any], gpus: int, need: Need) -> list[NeedTest]:
         run = {key: value for key, value in keys.items() if key not in ("weights", "scale")}
-        run |= {} if self.model else {"size": keys.get("size", self._full_size)}
         description = f"{counted(gpus, 'GPU')} of the job load the weights, as all of them would at once."
         return [NeedTest("Cold start", description, run, {_TIME: f"<= {need.goal.load_time:.10g}s"})]
 

@@ -72,9 +72,7 @@ def advice(finding: Finding, case: Case, library: WeightsLibrary | None, metric:
     if not isinstance(library, Safetensors) or case.metrics[metric] < _SHORTEST:
         return finding
     if library.prefetch:
-        finding.remedy = (
-            f"Prefetched pages were gone again, since RAM is short or the mount drops them. {_STREAMER}"
-        )
+        finding.remedy = f"Prefetched pages were gone again, since RAM is short or the mount drops them. {_STREAMER}"
         return finding
     probes = [case.run.probes.get(name) for name in (REMEDY, CONTROL)]
     if all(probe and not probe.problem and metric in probe.metrics for probe in probes):

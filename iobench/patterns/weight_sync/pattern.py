@@ -63,9 +63,7 @@ class WeightSync(Pattern):
         if self.gpus != self.trainers + self.servers:
             raise KeyProblem("gpus", "the GPUs are the trainers and the servers together; set those two instead")
         if self.servers % self.gpus_per_replica:
-            raise KeyProblem(
-                "gpus_per_replica", f"{self.servers} servers make no whole replicas; change one"
-            )
+            raise KeyProblem("gpus_per_replica", f"{self.servers} servers make no whole replicas; change one")
         return self
 
     @property
@@ -148,7 +146,8 @@ class WeightSync(Pattern):
 
         await read_in_parallel(gpu, partial(gpu.storage_for, LOAD), self.readers, requests)
 
-    async def _sync(self, gpu: Gpu, version: int) -> None:
+    async def _sync(self, gpu: Gpu, version: int) -> float:
+        """Returns the seconds that went into emptying page caches, which are not measured."""
         server, patience = gpu.rank - self.trainers, self.target.longest_silence
         async with asyncio.TaskGroup() as beside_the_publish:
             looking = beside_the_publish.create_task(self._look_for(gpu, version))
@@ -161,9 +160,11 @@ class WeightSync(Pattern):
                         f"after {format_time(patience)}, a server still does not see the version that was published "
                         f"on {self.target.label}; check that all hosts share it, or raise target.timeout"
                     )
+        evicting = await gpu.evict(gpu.storage_for(LOAD), self.trainers, partial(self._shard, gpu, version))
         async with gpu.span(LOAD, number=version):
             if server >= 0 and self._fetches(server):
                 await self._load(gpu, version)
+        return evicting
 
     async def _retire(self, gpu: Gpu, version: int) -> None:
         """The marker goes first, so that none is left false."""
@@ -175,13 +176,14 @@ class WeightSync(Pattern):
 
     async def run(self, gpu: Gpu) -> None:
         # The wait before a run's first step is not counted, and that for the first version must be.
-        await gpu.compute(0.0)
+        await gpu.compute_without_input(0.0)
         for version in range(1, self.count + 1):
-            await self._sync(gpu, version)
+            evicting = await self._sync(gpu, version)
+            gpu.batch_arrived(version, gpu.now())
             async with asyncio.TaskGroup() as beside_the_step:
                 if gpu.rank < self.trainers and _VERSIONS_HELD <= version < self.count:
                     beside_the_step.create_task(self._retire(gpu, version - 1))
-                await gpu.compute(self.interval)
+                await gpu.compute_prefetched(self.interval, skip=evicting)
             gpu.advance(1)
 
     def own_metrics(self, run: Run) -> Mapping[str, float]:

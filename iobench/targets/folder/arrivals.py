@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import threading
 import time
+from pathlib import Path
 
 from iobench.base.page_cache import CachedPages
 
@@ -13,6 +15,13 @@ _BETWEEN_LOOKS = 0.02
 _MOST_OF_A_CORE = 0.02
 # Each takes one of the 65,530 mappings that a process may have.
 _MOST_FILES = 20_000
+# NFS gives a file that is deleted while in use another name.
+_DELETED = re.compile(rb"^([0-9a-f]+)-.*(?: \(deleted\)|/\.nfs[0-9a-f]+)$", re.MULTILINE)
+
+
+def _deleted_mappings() -> set[int]:
+    """Their addresses. Asking the storage instead would add to its load."""
+    return {int(address, 16) for address in _DELETED.findall(Path("/proc/self/maps").read_bytes())}
 
 
 class Arrivals:
@@ -49,8 +58,10 @@ class Arrivals:
         pause = _BETWEEN_LOOKS
         while not stop.wait(pause):
             began = time.thread_time()
-            for path in list(self._files):
-                self._look(path)
+            deleted = _deleted_mappings()
+            for path, (pages, _) in list(self._files.items()):
+                # A mapping would keep the file's space taken.
+                (self.forget if pages.address in deleted else self._look)(path)
             pause = max(_BETWEEN_LOOKS, (time.thread_time() - began) / _MOST_OF_A_CORE)
 
     def forget(self, path: str) -> None:

@@ -19,6 +19,14 @@ def test_the_users_files_are_read_where_they_are_and_left_as_they_were(iobench, 
     assert tree(tmp_path / "mine") == before and not (tmp_path / "iobench-data").exists()
 
 
+def test_a_replica_streams_the_users_files_once_as_its_contract_does(iobench, tmp_path):
+    write_weights(tmp_path / "mine", TENSORS)
+    pattern = {"pattern": "model-load", "model": "mine", "library": "runai-streamer", "gpus": 3, "gpus_per_replica": 3}
+    assert iobench.run(pattern).metrics["read.bytes"] == 2 * 2**20 + 3 * (SIZE - 2 * 2**20)
+    write_weights(tmp_path / "other", {"a": ("U8", 1)})
+    assert "are not those of `model`" in iobench.run(pattern | {"weights": "other"}, expect=2).complaint
+
+
 def test_a_target_elsewhere_gets_weights_with_the_same_tensors(iobench, tmp_path, ram):
     write_weights(tmp_path / "mine", TENSORS)
     pattern = {"pattern": "model-load", "model": "mine", "library": "safetensors", "target": str(ram)}

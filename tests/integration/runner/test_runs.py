@@ -18,7 +18,9 @@ from tests.support.workloads import MIB, SMALL, moved, small
 pytestmark = pytest.mark.usefixtures("without_html")
 FOUR = ["training-read", "checkpoint", "shuffle", "throughput"]
 CLIENTS = [(name, {}) for name in SMALL]
-CLIENTS += [(name, client) for client in ({"direct": True}, {"client": "aiofiles"}) for name in FOUR]
+CLIENTS += [
+    (name, client) for client in ({"direct": True}, {"client": "aiofiles"}, {"client": "mmap"}) for name in FOUR
+]
 
 
 @pytest.mark.parametrize(("name", "client"), CLIENTS, ids=str)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,8 @@ from iobench.engine.io.payload import Blob
 from iobench.engine.io.target import Read
 from iobench.engine.io.target_registry import make_target, target_at
 from iobench.engine.runtime import Runtime
+from iobench.targets.folder.arrivals import Arrivals
+from tests.support.namespaces import wait_until
 
 CONTENT = bytes(range(251)) * 20_000
 TOKENS = {"pattern": "training-read", "library": "megatron", "batch_size": 4, "step_time": "1ms", "readers": 2}
@@ -44,6 +47,15 @@ def test_a_file_that_shrinks_under_its_mapping_is_an_error_and_no_signal(fetch, 
     os.truncate(tmp_path / "file", 2**20)
     with pytest.raises(StorageError, match="the storage lost data, or the object was changed"):
         fetch(0, 2_000_000, **rows)
+
+
+def test_counting_a_files_pages_does_not_keep_it_once_it_is_deleted(tmp_path):
+    (path := tmp_path / "file").write_bytes(CONTENT)
+    (arrivals := Arrivals()).watch(str(path))
+    assert str(path) in Path("/proc/self/maps").read_text()
+    path.unlink()
+    wait_until(lambda: str(path) not in Path("/proc/self/maps").read_text(), "the mapping's end", 10)
+    assert arrivals.take() == (0, 0)
 
 
 @pytest.mark.usefixtures("without_html")

@@ -61,6 +61,14 @@ def test_a_sliding_layer_caches_only_its_window():
     assert metrics["kv.chunk_bytes"] == 18 * (1000 + 127) * 2048
 
 
+def test_fewer_layers_keep_their_kinds():
+    """Of four layers of gpt-oss, two slide. Two layers of DeepSeek-V3 are both dense."""
+    settings = sets("model=gpt-oss-120b", "model.layers=4", "chunk_tokens=1000", "requests=1")
+    assert planned("kv-cache", *settings)["metrics"]["kv.chunk_bytes"] == 2 * (1000 + 127) * 2048
+    metrics = saved(write_config("v3", DEEPSEEK_V3), "model.layers=2")
+    assert metrics["model.parameters"] == metrics["model.active_parameters"]
+
+
 def test_a_shape_with_experts_may_be_written_by_hand():
     """Embeddings 2 * 10 * 4 + 4. A layer: q and o 2 * 24, k and v 2 * 12, norms 8, router 16, experts 4 * 3 * 20."""
     shape = "hidden_size: 4, ffn_size: 99, layers: 3, heads: 2, kv_heads: 1, head_size: 3, vocabulary: 10"
@@ -130,6 +138,29 @@ def test_a_path_in_a_file_is_beside_it_and_one_that_is_typed_is_not():
     write("pattern: model-load\nmodel: config.json", "jobs/load.yaml")
     assert planned("jobs/load.yaml")["metrics"]["model.parameters"] == approx(235e9, rel=0.01)
     assert planned("jobs/load.yaml", *sets("model=config.json"))["metrics"]["model.parameters"] < 120e9
+
+
+def test_a_job_among_others_finds_its_model_beside_its_own_file():
+    write_config("jobs", GPT_OSS_120B)
+    write("pattern: model-load\nmodel: config.json", "jobs/load.yaml")
+    write("pattern: together\njobs: [{name: a, run: jobs/load.yaml}, {name: b, run: quickstart}]")
+    assert planned("job.yaml")["metrics"]["jobs.a.model.parameters"] == approx(116.8e9, rel=0.001)
+
+
+def test_the_files_that_are_read_are_the_models_own():
+    write_weights("mine", MIXTURE)
+    assert "give their path there too" in refused("plan", "model-load", *sets("weights=mine"))
+    assert "lower scale" in why_not(
+        write_config("huge", QWEN3_235B | {"vocab_size": 10**12}), "model-load", "library=safetensors"
+    )
+    assert planned("model-load", *sets("model=mine", "target.direct=true"))["pattern"]["weights"].endswith("mine")
+    assert "weights" not in planned("model-load", "--target", "s3://bucket/a", *sets("model=mine"))["pattern"]
+
+
+def test_the_headers_alone_give_the_experts_to_split():
+    assert "4 experts cannot be split evenly" in why_not(
+        write_weights("m", MIXTURE), "model-load", "model.expert_parallel=3"
+    )
 
 
 @pytest.mark.parametrize(

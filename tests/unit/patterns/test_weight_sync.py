@@ -30,6 +30,11 @@ def test_only_the_last_two_versions_are_kept():
     assert {key.split(".")[0] for key in store.objects if key.startswith("v")} == {"version-000004", "version-000005"}
 
 
+def test_emptying_the_page_cache_is_no_part_of_the_wait():
+    metrics = simulate(SYNCS, Store(shared_link(100e6), evict_seconds=5))["metrics"]
+    assert (metrics["sync.time"], metrics["gpu.utilization"]) == approx((3, 9 / 12))
+
+
 def test_a_server_notices_at_its_next_look(monkeypatch):
     """It looks at 0, 0.7 and 1.4 s, and the publish ends at 1 s."""
     monkeypatch.setattr(ScriptedTarget, "stores_bytes", True)

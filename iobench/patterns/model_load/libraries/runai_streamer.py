@@ -12,8 +12,10 @@ from iobench.analysis.models.tensor_groups import ModelTensor
 from iobench.base.section import Count, Rate, Size, TimeOrZero
 from iobench.base.units import MIB
 from iobench.engine.io.payload import Blob
+from iobench.engine.layout import portion
 from iobench.patterns.imitation.reads import Fetch, Overlap, Round
 from iobench.patterns.model_load.library import LoadContext, WeightsLibrary
+from iobench.patterns.model_load.slices import Split
 from iobench.patterns.model_load.weights import in_files
 from iobench.patterns.pattern import InFlight
 from iobench.patterns.weight_files import WeightsFile
@@ -42,6 +44,17 @@ def _buffer_size(edges: list[int]) -> int:
     return largest + bisect_left(sizes, True, key=lambda size: len(_buffer_edges(edges, size)) <= _BUFFERS + 1)
 
 
+def _share_of(files: Sequence[WeightsFile], split: Split) -> Iterator[WeightsFile]:
+    """In distributed streaming, a replica's GPUs each read some of the tensors, and pass them on to the others."""
+    own, before = portion(sum(blob.size - header.size for blob, header in files), split.rank, split.gpus), 0
+    for blob, header in files:
+        edges = header.edges
+        first, stop = (bisect_left(edges, bound - before + header.size) for bound in (own.start, own.stop))
+        if any(tensor.size for tensor in header.tensors[first:stop]):
+            yield WeightsFile(blob, Header(edges[first], header.tensors[first:stop]))
+        before += blob.size - header.size
+
+
 def _stretches(files: Sequence[WeightsFile]) -> Iterator[tuple[Blob, int, int]]:
     """What each buffer takes of each file."""
     sizes = [tensor.size for file in files for tensor in file.header.tensors]
@@ -49,9 +62,10 @@ def _stretches(files: Sequence[WeightsFile]) -> Iterator[tuple[Blob, int, int]]:
     buffers, before = _buffer_edges(edges, _buffer_size(edges)), 0
     for blob, header in files:
         inside = (edge - before + header.size for edge in buffers)
-        cuts = [header.size, *(cut for cut in inside if header.size < cut < blob.size), blob.size]
+        end = header.edges[-1]
+        cuts = [header.size, *(cut for cut in inside if header.size < cut < end), end]
         yield from ((blob, start, stop) for start, stop in pairwise(cuts))
-        before += blob.size - header.size
+        before += end - header.size
 
 
 class RunaiStreamer(WeightsLibrary):
@@ -89,10 +103,14 @@ class RunaiStreamer(WeightsLibrary):
             workers, at_once = self.concurrency, self.concurrency * max(1, round(_WINDOW / self.chunk_size))
         lengths = [[Fetch(blob, 0, LENGTH.size)] for blob, _ in files]
         headers = [[Fetch(blob, LENGTH.size, header.size - LENGTH.size)] for blob, header in files]
-        chunks = [[chunk] for stretch in _stretches(files) for chunk in self._chunks(*stretch, workers)]
+        own = list(_share_of(files, place.split))
+        chunks = [[chunk] for stretch in (_stretches(own) if own else ()) for chunk in self._chunks(*stretch, workers)]
         return [Round(lengths, at_once), Round(headers, at_once), Round(chunks, at_once, Overlap.WITH_LATER_REQUESTS)]
 
     def assumptions(self, place: LoadContext, is_direct: bool) -> list[str]:
+        notes = []
+        if place.split.gpus > 1:
+            notes.append("Each GPU of a replica streams some of the tensors. Passing them on takes no time.")
         if place.is_folder and not is_direct:
-            return ["The library reads with O_DIRECT where the mount allows it. Set target.direct to do the same."]
-        return []
+            notes.append("The library reads with O_DIRECT where the mount allows it. Set target.direct to do the same.")
+        return notes

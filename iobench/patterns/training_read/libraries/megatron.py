@@ -20,7 +20,7 @@ from iobench.patterns.training_read.traffic import LoaderTraffic
 _MOST_DOCUMENTS = 1000
 
 
-class Megatron(LoaderLibrary):
+class MegatronTokens(LoaderLibrary):
     release = "megatron-core 0.16.1 (GPTDataset)"
     maps_files = True
     against_waiting = "In Megatron, each of `--num-workers` reads one document at a time."

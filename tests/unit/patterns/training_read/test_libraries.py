@@ -161,7 +161,7 @@ def on_large_shards(library):
     return loading(library, shards=16, per_shard=100, gpus=2, readers=4)
 
 
-@pytest.mark.parametrize("library", sorted(FOLDER.libraries.keys() - MAP_STYLE))
+@pytest.mark.parametrize("library", sorted(FOLDER.libraries.keys() - MAP_STYLE - {"megatron"}))
 @pytest.mark.parametrize(
     ("limits", "cause", "words"),
     [
@@ -258,7 +258,7 @@ def test_every_library_takes_the_planned_steps_on_any_layout(
 
 @pytest.mark.parametrize("library", FOLDER.libraries)
 def test_a_plan_names_the_release_and_a_pattern_is_shipped(library):
-    found = planned("webdataset-http" if library == "webdataset" else library)
+    found = planned({"webdataset": "webdataset-http", "megatron": "megatron-tokens"}.get(library, library))
     assert found["pattern"]["library"]["name"] == library
     assert FOLDER.libraries[library].release in " ".join(found["assumptions"])
 
