@@ -21,6 +21,7 @@ from tests.support.mounts import counts_in, slow_mount
 # The delay in seconds and the bytes a second, before the seed changes each by up to a quarter.
 LINKS = [(0.001, 150e6), (0.003, 80e6), (0.010, 40e6)]
 LOADS = {"load": (1, 0), "load, 4 ranks": (4, 0), "load, prefetched": (1, 8)}
+AT_RANDOM = {"order": "random-samples", "target": {"client": "mmap"}}
 TOKEN_BYTES, READ_AHEAD = 4, 128 * 1024
 
 
@@ -46,15 +47,15 @@ def load(iobench, folder, counter, ranks, prefetch):
 
 
 def loader(iobench, folder, counter, library, link, tokens, windows, readers):
-    """Its steps take about as long as their faults do, and it fetches a tenth of the files."""
+    """Its steps take about two thirds as long as their faults do, and it fetches a tenth of the files."""
     delay, rate = link
-    keys = {"batch_size": 4, "readers": readers, "prefetch": 2, "steps": round(200 / windows)}
-    keys["step_time"] = round(4 * windows * max(delay / readers, READ_AHEAD / rate) + 0.01, 4)
+    keys = {"batch_size": round(24 / windows), "readers": readers, "prefetch": 2, "steps": 40}
+    keys["step_time"] = round(16 * max((delay + READ_AHEAD / rate) / readers, READ_AHEAD / rate), 4)
     evict(folder)
     real = run_mapped_job("train", library=library, folder=str(folder), counter=str(counter), tokens=tokens, **keys)
-    pattern = {"pattern": "training-read", "library": "megatron", "probes": False, **keys}
+    pattern = {"pattern": "training-read", "probes": False, **keys}
     pattern["dataset"] = {"url": f"{folder}/*.bin", "sample_size": TOKEN_BYTES * tokens}
-    pattern["dataset"] |= {} if library == "megatron" else {"format": "raw"}
+    pattern |= {"library": library} if library == "megatron" else AT_RANDOM
     metrics, *counts = counted(counter, lambda: iobench.run(pattern).metrics)
     return real, (metrics["gpu.utilization"], *counts), metrics.get("read.fetched_bytes")
 
@@ -106,10 +107,13 @@ def print_costs(scratch):
     folder, lengths = str(scratch / "costs"), (512, 8192)
     run_mapped_job("write_tokens", folder=folder, files=1, documents=30_000, mean_tokens=1000, seed=0)
     trials = [[run_mapped_job("costs", folder=folder, tokens=tokens) for _ in range(3)] for tokens in lengths]
-    (short, start), (long, _) = ([statistics.median(column) for column in zip(*own, strict=True)] for own in trials)
+    (short, start, taking), (long, *_) = (
+        [statistics.median(column) for column in zip(*own, strict=True)] for own in trials
+    )
     a_byte = (long - short) / (TOKEN_BYTES * (lengths[1] - lengths[0]))
     a_sample = short - a_byte * TOKEN_BYTES * lengths[0]
-    print(f"megatron: {format_time(a_sample)} a sample, {format_time(start)} to start, {format_rate(1 / a_byte)}")
+    times = f"{format_time(a_sample)} a sample, {format_time(start)} to start, {format_time(taking)} a batch"
+    print(f"megatron: {times}, {format_rate(1 / a_byte)}")
 
 
 if __name__ == "__main__":

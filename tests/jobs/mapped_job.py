@@ -138,7 +138,7 @@ def train(counter, steps, step_time, **keys):
 
 
 def costs(folder, tokens, batch_size=32, batches=100):
-    """Of Megatron's dataset, from RAM: the CPU time of a sample, and the time until a new reader's first batch."""
+    """Of Megatron's dataset, from RAM: a sample's CPU time, a new reader's start, and the taking of a batch."""
     with tempfile.TemporaryDirectory(dir="/dev/shm") as cache:
         alone = _loader("megatron", folder, tokens, batch_size, 0, None, cache)
         for _ in range(2):
@@ -147,8 +147,12 @@ def costs(folder, tokens, batch_size=32, batches=100):
         a_sample = (time.thread_time() - began) / samples
         with_a_reader = _loader("megatron", folder, tokens, 8, 1, 2, cache)
         began = time.monotonic()
-        next(iter(with_a_reader))
-        return [a_sample, time.monotonic() - began]
+        waits = []
+        for _ in islice(with_a_reader, batches):
+            waits.append(time.monotonic() - began)
+            time.sleep(0.02)
+            began = time.monotonic()
+        return [a_sample, waits[0], np.mean(waits[batches // 4 :])]
 
 
 if __name__ == "__main__":

@@ -60,6 +60,8 @@ class Reader:
         # Inside `reading`, where the target has them.
         self.files: Descriptors | None = None
         self.epoch = 0
+        # As `Read.is_sequential`, for the files that it maps.
+        self.is_sequential = False
         # When the latest request ended. Steps are accounted from this, not from a wake-up.
         self.finished = 0.0
 
@@ -104,6 +106,7 @@ class Reader:
         """So many bytes, in up to `MOST_ROWS` rows that lie `stride` apart. Only a mapping can skip those between."""
         buffer = self._runtime.buffers.take(length)
         read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session, row=row, stride=stride)
+        read.is_sequential = self.is_sequential
         if self.target.maps_files:
             await self._connection.run(self._carry_out(read, self._runtime.now()))
         else:
@@ -256,7 +259,7 @@ class Reader:
     def _new_read(self, blob: Blob, offset: int, length: int, buffer: memoryview) -> Read:
         """One whose bytes are only checked."""
         read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session)
-        read.may_move = True
+        read.may_move, read.is_sequential = True, self.is_sequential
         if self.drops_bytes and length > SMALL_READ:
             read.spots = blob.content.spots(offset, length) if blob.content and self.verify != "none" else _NO_BYTES
         return read

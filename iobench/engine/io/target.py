@@ -58,6 +58,8 @@ class Read:
     failed_with: OSError | StorageError | None = None
     # The rest is set only for a target that `maps_files`. True asks it for a plain read.
     is_unmapped: bool = False
+    # True asks it to tell the kernel that the file is read in order, which doubles the read-ahead.
+    is_sequential: bool = False
     # With these, the bytes are rows of the first length, which lie the second apart.
     row: int = 0
     stride: int = 0

@@ -55,6 +55,8 @@ class Round(NamedTuple):
     work: Overlap = Overlap.NONE
     # Seconds of work on an earlier round's bytes, which go on while this one's come.
     earlier_work: float = 0.0
+    # True if the library tells the kernel that it reads its mappings in order.
+    is_sequential: bool = False
 
 
 def bounded(offset: int, length: int, largest: int = LARGEST_REQUEST) -> Iterator[Block]:
@@ -95,6 +97,7 @@ async def _read(storage: Storage, fetch: Fetch) -> None:
 async def _carry_out(one: Round, new_storage: Callable[[], Storage], cpu: Cpu) -> None:
     async def follow(stream: Sequence[Fetch | LookUp]) -> None:
         storage = new_storage()
+        storage.is_sequential = one.is_sequential
         async with storage.reading():
             for step in stream:
                 if isinstance(step, LookUp):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from iobench.base.units import format_rate, format_time
 
-# The stepping process takes a batch from a DataLoader's worker, and frees the one before. No library changes that.
+# The stepping process takes a batch from a DataLoader's worker, and frees the one before.
 _TAKING_TIME, _FREEING_RATE = 1.7e-3, 8.21e9
 # It also starts and ends its workers one after another.
 _FORKING_TIME = 9.57e-3
@@ -20,6 +20,8 @@ class Measured(NamedTuple):
     start_time: float
     copy_rate: float
     fetch_rate: float = math.inf
+    # It is longer for a batch of several tensors.
+    taking_time: float = _TAKING_TIME
 
 
 class Costs(NamedTuple):
@@ -37,7 +39,7 @@ class Costs(NamedTuple):
         return cls(
             measured.sample_time,
             measured.shard_time,
-            _TAKING_TIME + batch_bytes / _FREEING_RATE,
+            measured.taking_time + batch_bytes / _FREEING_RATE,
             measured.start_time + (readers - 1) * _FORKING_TIME,
             measured.copy_rate,
             measured.fetch_rate,

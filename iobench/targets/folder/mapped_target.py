@@ -25,6 +25,7 @@ from iobench.results.measured import mapped
 from iobench.targets.folder import mounts
 from iobench.targets.folder.arrivals import Arrivals
 from iobench.targets.folder.native import FolderSpec, FolderTarget
+from iobench.targets.folder.open_files import OpenFiles
 from iobench.targets.folder.os_errors import explained, storage_error
 
 # One copy takes so many bytes, which stay in the processor's cache.
@@ -37,7 +38,13 @@ _CLOSE_ON_EXEC = 1
 class _Mappings(dict[str, mmap.mmap]):
     """One reader's, by key."""
 
+    def __init__(self, unmapped: OpenFiles) -> None:
+        super().__init__()
+        # Those of its plain reads.
+        self.unmapped = unmapped
+
     def close(self) -> None:
+        self.unmapped.close()
         while self:
             self.popitem()[1].close()
 
@@ -67,7 +74,7 @@ class MappedTarget(FolderTarget):
 
     def start_session(self, random_access: bool) -> Any:
         files = super().start_session(random_access)
-        return _Mappings() if self.maps_files else files
+        return _Mappings(files) if self.maps_files else files
 
     def descriptors(self, session: Any, folder: str, on_open: OnOpen) -> Descriptors | None:
         return None if self.maps_files else super().descriptors(session, folder, on_open)
@@ -106,14 +113,15 @@ class MappedTarget(FolderTarget):
         counts[mapped.ACCOUNTED] += _BLOCK * (after.ru_inblock - before.ru_inblock)
 
     async def _read_plainly(self, read: Read) -> None:
-        session, read.session = read.session, None
+        session = read.session
+        read.session = None if session is None else session.unmapped
         try:
             await super().read(read)
         finally:
             read.session = session
 
     async def _read_mapped(self, read: Read, sink: int) -> None:
-        mappings: _Mappings = _Mappings() if read.session is None else read.session
+        mappings: _Mappings = _Mappings(self._open_files(False)) if read.session is None else read.session
         try:
             mapping = mappings.get(read.key)
             if mapping is None or len(mapping) < read.end:
@@ -135,6 +143,8 @@ class MappedTarget(FolderTarget):
         with open(self.open_file(read.key, os.O_RDONLY), "rb", buffering=0) as file:
             if not os.fstat(file.fileno()).st_size:
                 return None
+            if read.is_sequential:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
             try:
                 mappings[read.key] = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
             except OSError as error:

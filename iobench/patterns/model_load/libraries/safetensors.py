@@ -45,7 +45,6 @@ class Safetensors(WeightsLibrary):
 
     def _load(self, file: WeightsFile, place: LoadContext) -> Iterator[Fetch]:
         """The library lists a file's tensors by name, and loaders take them so."""
-        yield Fetch(file.blob, 0, file.header.size)
         for tensor, start in sorted(zip(file.header.tensors, file.header.edges, strict=False)):
             for own in slices_of(tensor, place.split):
                 yield from self._copies(file.blob, start + own.start, own)
@@ -58,9 +57,13 @@ class Safetensors(WeightsLibrary):
                 yield Fetch(blob, offset, length, is_unmapped=True)
 
     def rounds(self, files: Sequence[WeightsFile], place: LoadContext) -> list[Round]:
-        loading = Round([list(self._load(file, place)) for file in files], 1, Overlap.AS_BYTES_ARRIVE)
         threads = [list(self._read_through(files, place, thread)) for thread in range(self.prefetch)]
-        return [Round(threads, self.prefetch), loading] if threads else [loading]
+        found = [Round(threads, self.prefetch)] if threads else []
+        for file in files:
+            found.append(Round([[Fetch(file.blob, 0, file.header.size)]]))
+            # PyTorch then maps the file again, and says that it is read in order.
+            found.append(Round([list(self._load(file, place))], 1, Overlap.AS_BYTES_ARRIVE, is_sequential=True))
+        return found
 
     def assumptions(self, place: LoadContext, is_direct: bool) -> list[str]:
         if place.split.gpus == 1:

@@ -29,7 +29,8 @@ class MegatronTokens(LoaderLibrary):
     document_size: Size | None = None
 
     def measured(self, loading: Loading) -> Measured:
-        return Measured(70e-6, 0.0, 30e-3, 1e9)
+        """From `python -m benchmarks.mapped costs`."""
+        return Measured(17.6e-6, 0.0, 25.6e-3, 344e6, taking_time=2.7e-3)
 
     def _document_size(self, loading: Loading) -> int | None:
         return self.document_size or loading.data.document_size
