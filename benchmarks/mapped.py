@@ -71,6 +71,8 @@ def on_fuse(scratch, link):
 def on_moosefs(scratch, link):
     with tempfile.TemporaryDirectory() as folder, namespaces.moosefs(folder, link=link) as (writer, mount):
         shutil.copytree(scratch / "files", writer, dirs_exist_ok=True)
+        # The chunk server's disk would otherwise still be writing them.
+        os.sync()
         yield mount, Path(folder) / "sent"
 
 

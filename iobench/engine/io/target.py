@@ -92,9 +92,10 @@ class Read:
 
     def expect_whole(self, target_label: str) -> None:
         if self.received != self.length:
+            # Where nothing came, it may end anywhere before.
+            end = f"at byte {self.offset + self.received:,}, short of" if self.received else "before byte"
             raise StorageError(
-                f"{target_label}/{self.key} ends at byte {self.offset + self.received:,}, short of "
-                f"{self.offset + self.length:,}: the storage lost data, or the object was changed"
+                f"{target_label}/{self.key} ends {end} {self.end:,}: the storage lost data, or the object was changed"
             )
 
 

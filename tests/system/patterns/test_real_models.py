@@ -39,7 +39,7 @@ def random_config(family, seed):
     if family.startswith("deepseek"):
         del optional["head_dim"]
         config |= mixture | {"n_routed_experts": experts, "n_group": 1, "topk_group": 1, "num_key_value_heads": heads}
-        config |= {"kv_lora_rank": choose.randint(4, 30), "q_lora_rank": choose.choice([None, 12, 20])}
+        config |= {"kv_lora_rank": 2 * choose.randint(2, 15), "q_lora_rank": choose.choice([None, 12, 20])}
         config |= {key: 2 * choose.randint(2, 9) for key in ("qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim")}
         optional |= {"n_shared_experts": choose.randint(1, 3), "first_k_dense_replace": choose.randrange(layers)}
     if family.startswith("gemma3"):
