@@ -8,7 +8,7 @@ from statistics import median
 from benchmarks.libraries import Link
 from tests.jobs.megatron_job import time_megatron
 from tests.support import namespaces, servers
-from tests.support.libraries import one_load, one_save, run_state_job, stored_weights, time_state_job, transformer
+from tests.support.libraries import one_load, one_save, stored_weights, time_state_job, transformer
 from tests.support.proxy import Proxy
 
 LINKS = {"A": Link(40e6, None, 0.002), "B": Link(None, 10e6, 0.030), "C": Link(26e6, 16e6, 0.012)}
@@ -87,17 +87,6 @@ def on_s3(iobench, folder, link, model, *ranks):
                 yield library, *row
 
 
-def on_a_mount(iobench, folder, link, model):
-    """safetensors reads no bucket, so it reads from a MooseFS whose network has the link's bandwidth."""
-    nowhere, model = "http://127.0.0.1:9", for_loading(model)
-    with namespaces.moosefs(folder, rate=link.total or link.each) as (mount, _):
-        run_state_job(nowhere, "safetensors", model, mount / "weights", ["write"])
-        for row in steady(
-            partial(load, iobench, nowhere, mount / "weights", str(mount / "ours"), "safetensors", model)
-        ):
-            yield "safetensors", *row
-
-
 def with_megatron(iobench, mount, ranks, split, settings):
     model = MEGATRON_MODEL | split
     real = time_megatron(model, ranks, mount, ["save", "restore", "save_in_background"], settings)
@@ -109,7 +98,7 @@ def with_megatron(iobench, mount, ranks, split, settings):
 
 
 def print_megatron_table(iobench, folder):
-    """It is imitated on folders alone, so it too uses a MooseFS."""
+    """It is imitated on folders alone, so it uses a MooseFS."""
     print("\n| Network | Megatron's job | Work | Real | iobench | Difference |\n|---|---|---|---|---|---|")
     for rate, (name, case) in product(MEGATRON_RATES, MEGATRON_CASES.items()):
         folder.mkdir()
@@ -125,11 +114,10 @@ def print_table(iobench, ram):
     errors, folder = [], ram / "checkpoints"
     for name, link in LINKS.items():
         folder.mkdir()
-        for rows in (on_s3(iobench, folder, link, MODEL, *RANKS), on_a_mount(iobench, folder, link, MODEL)):
-            for library, work, real, ours in rows:
-                errors += [] if work == "async" else [abs(ours / real - 1)]
-                cells = f"{real:.2f} s | {ours:.2f} s | {ours / real - 1:+.0%}"
-                print(f"| {name} | {library} | {work} | {cells} |", flush=True)
+        for library, work, real, ours in on_s3(iobench, folder, link, MODEL, *RANKS):
+            errors += [] if work == "async" else [abs(ours / real - 1)]
+            cells = f"{real:.2f} s | {ours:.2f} s | {ours / real - 1:+.0%}"
+            print(f"| {name} | {library} | {work} | {cells} |", flush=True)
         shutil.rmtree(folder)
     close, near = (sum(error <= limit for error in errors) for limit in (CLOSE, FARTHEST))
     print(f"\nOf {len(errors)} cases without async, {close} are within {CLOSE:.0%} and {near} within {FARTHEST:.0%}.")

@@ -38,6 +38,7 @@ SHORTER = {
     "webdataset": FEW_SHARDS,
     "webdataset-http": FEW_SHARDS,
     "webdataset-s3fs": FEW_SHARDS,
+    "weight-sync": {"scale": 0.05, "interval": "1s"},
 }
 ONLY_ON_S3 = ("s3torchconnector", "webdataset-s3fs")
 

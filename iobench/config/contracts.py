@@ -125,7 +125,7 @@ def _cautions(tests: list[Test], trial_gpus: list[int], has_a_target: bool) -> I
             yield f"The test '{test.name}' {caution}."
     for test in tests if has_a_target else ():
         if all(place.role == "read-only" for place in test.pattern.named_targets().values()):
-            yield f"The test '{test.name}' reads its own `dataset.url`, whatever folder or bucket the target names."
+            yield f"The test '{test.name}' reads its own `dataset.url` or `weights`, whatever the target names."
 
 
 def load_contract(

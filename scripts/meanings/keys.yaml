@@ -108,7 +108,7 @@ Shape:
   heads: The attention heads
   kv_heads: The heads for keys and values, by default as many
   head_size: The width of a head, by default `hidden_size` over `heads`
-  vocabulary: The number of tokens that it knows
+  vocabulary: The number of tokens that it knows, by default 128,256
   precision: "That of the weights and of a KV cache: `fp64`, `fp32`, `bf16`, `fp16`, `fp8` or `int8`"
   tied_embeddings: True if the output uses the input's embeddings
   experts: The routed experts of a layer
@@ -372,4 +372,4 @@ Tensorizer:
 RunaiStreamer:
   concurrency: "`runai-streamer`: its clients on S3"
   chunk_size: "`runai-streamer`: the size of one request"
-  queue_depth: "`runai-streamer`: the requests that a host has in flight on a folder"
+  queue_depth: "`runai-streamer`: the requests that a node has in flight on a folder"

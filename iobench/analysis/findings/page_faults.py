@@ -27,7 +27,7 @@ def page_faults(case: Case) -> Finding | None:
     factor = amplification(case.metrics) or 1.0
     if factor >= AMPLIFIED:
         title = f"Page faults fetch {factor:.1f} times what is used"
-        remedy = "A fault fetches the mount's whole read-ahead. Lower that (`read_ahead_kb`), or read without a map."
+        remedy = "A fault fetches the mount's whole read-ahead. A lower one (`read_ahead_kb`) wastes less."
     else:
         title = "Page faults fetch a few pages at a time"
         remedy = "Raise the mount's read-ahead (`read_ahead_kb`), or read the files through before they are mapped."

@@ -16,6 +16,8 @@ from iobench.base.units import ceil_div, parse_count
 
 # A contract carries them, and a file has only so many values.
 MOST_GROUPS = 2000
+# Llama 3's.
+_VOCABULARY = 128_256
 NO_PARAMETERS = "its weights are packed, and its architecture is not known, so neither are its parameters"
 
 
@@ -57,11 +59,11 @@ class ModelDescription(Shape):
         if values.get("source"):
             raise KeyProblem("source", "a model's files are read only where a pattern's own keys name them")
         if name in cls.named:
-            return changed(cls.named[name], values) | {"name": name}
-        if name and not values.keys() & {"hidden_size", "tensors"}:
+            values = changed(cls.named[name], values) | {"name": name}
+        elif name and not values.keys() & {"hidden_size", "tensors"}:
             advice = f"give the path of its config.json or its weights, or {nearest(name, cls.named)}"
             raise KeyProblem("name", f"'{name}' is not a known model; {advice}")
-        return values
+        return values if values.get("tensors") or values.get("vocabulary") else values | {"vocabulary": _VOCABULARY}
 
     @model_validator(mode="after")
     def _check_is_described(self) -> Self:

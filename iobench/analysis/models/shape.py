@@ -44,7 +44,7 @@ class Shape(Section):
     heads: Count | None = None
     kv_heads: Count | None = None
     head_size: Count | None = None
-    vocabulary: Count = 128_256
+    vocabulary: Count | None = None
     precision: Annotated[Literal["fp64", "fp32", "bf16", "fp16", "fp8", "int8"], choice(*DTYPES)] = "bf16"
     tied_embeddings: bool | None = None
     experts: Annotated[Count, Field(le=MOST_EXPERTS)] | None = None
@@ -75,7 +75,7 @@ class Shape(Section):
 
     @property
     def is_whole(self) -> bool:
-        return all(getattr(self, key) for key in REQUIRED)
+        return all(getattr(self, key) for key in (*REQUIRED, "vocabulary"))
 
     @property
     def knows_attention(self) -> bool:
@@ -165,7 +165,7 @@ class Shape(Section):
 
     def tensors_of_shape(self) -> list[TensorGroup]:
         hidden, layers = self.hidden_size, range(self.layers or 0)
-        assert hidden and self.ffn_size
+        assert hidden and self.ffn_size and self.vocabulary
         outside = {"embed": (self.vocabulary, hidden), "norm": (hidden,)}
         outside |= {} if self.tied_embeddings else {"head": (self.vocabulary, hidden)}
         outside |= {"vision_embed": (self.vision_parameters,)} if self.vision_parameters else {}

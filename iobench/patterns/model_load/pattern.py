@@ -40,6 +40,8 @@ from iobench.results.workload import Workload
 
 LOADING = "model-load"
 _TIME, _FULL_SIZE_TIME = "model_load.time", "model_load.full_size_time"
+# The memory that each takes in a GPU's schedule.
+_BYTES_OF_A_REQUEST = 250
 _METRICS = {
     _TIME: Metric("seconds", "lower", title="Model load", timing=Timing((LOADING,))),
     _FULL_SIZE_TIME: Metric("seconds", "lower", headline=False, source="modelled"),
@@ -121,9 +123,10 @@ class ModelLoad(ModelLoadKeys, Advises, HasProbes, DescribesJob, StatesNeeds):
         on_node = min(self.gpus, self._gpus_per_node)
         if self._existing or self._generated:
             rounds = self._rounds(library, 0, 0, on_node)
-            plan.metrics["read.requests"] = gpus * sum(1 for _ in reads.fetches(rounds))
-            plan.metrics["read.bytes"] = gpus * sum(fetch.length for fetch in reads.fetches(rounds))
-            plan.buffer_bytes_per_gpu = reads.memory_for(rounds, target.drops_bytes(self.verify))
+            lengths = [fetch.length for fetch in reads.fetches(rounds)]
+            plan.metrics |= {"read.requests": gpus * len(lengths), "read.bytes": gpus * sum(lengths)}
+            buffers = reads.memory_for(rounds, target.drops_bytes(self.verify))
+            plan.buffer_bytes_per_gpu = buffers + _BYTES_OF_A_REQUEST * len(lengths)
             plan.workload = replace(plan.workload, in_flight=max(min(one.at_once, len(one.streams)) for one in rounds))
         if self.size:
             size = format_size(tensors.ASSUMED_TENSOR)
@@ -184,6 +187,9 @@ class ModelLoad(ModelLoadKeys, Advises, HasProbes, DescribesJob, StatesNeeds):
 
     def job_facts(self, job: JobSpec) -> JobFacts:
         gpus, size = job.gpus or self.gpus, self._full_size
+        if self.code:
+            # What the user's own function fetches is not known before it runs.
+            return JobFacts(job, gpus)
         each = size / self.gpus_per_replica
         fetched = each * (self._reading_gpus(gpus, job.gpus_per_node) if self._is_shared_on_a_node else gpus)
         own_time = each / self.library.load_rate if self.library else 0.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from iobench.analysis.diagnosis.case import Case
-from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.finding import CRITICAL, NOTABLE, Finding
 from iobench.analysis.diagnosis.probes import CONTROL, REMEDY, setting_text
 from iobench.analysis.job.facts import JobLoader, Pace
 from iobench.patterns.abilities import Variant
@@ -85,5 +85,6 @@ def advice(finding: Finding, case: Case, library: str | None) -> Finding:
     else:
         utilization = times.compute / (times.compute / fed + times.saving)
         finding.change = SettingChange(set=dict(_UNMAPPED), utilization=utilization, measured=not times.saving)
-        finding.remedy = f"Set {setting_text(_UNMAPPED)}.{in_its_terms} {finding.remedy}"
+        rest = " For the wait that is left, try more `readers`." if fed < 1 - CRITICAL else ""
+        finding.remedy = f"Set {setting_text(_UNMAPPED)}.{in_its_terms} {finding.remedy}{rest}"
     return finding

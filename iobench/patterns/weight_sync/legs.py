@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import NOTABLE, Finding
+from iobench.analysis.diagnosis.kinds import TooLittleWork
+from iobench.analysis.findings.too_short import FEWEST_STEPS, TOO_SHORT
+from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.run import Run
 from iobench.base.units import counted, format_share
 from iobench.results.document import Cell, ReportSection, Table
@@ -92,3 +95,11 @@ def slow_sync(case: Case) -> Finding | None:
     rate = f", at {rate} in all" if (rate := _rate(run, leg)) else ""
     evidence = f"A sync took {run.shown(_TIME)}. {leg.title} took {run.shown(leg.metric)} of that{rate}."
     return Finding("slow-sync", "GPUs wait for the weights to reach the servers", evidence, leg.remedy, case.waiting)
+
+
+@in_turn(Turn.TOO_SHORT)
+def few_syncs(case: Case) -> Finding | None:
+    if (syncs := len(case.run.phase_times(LOAD))) >= FEWEST_STEPS:
+        return None
+    evidence = f"It had {counted(syncs, 'sync')}, so one slow request weighs much."
+    return TooLittleWork(TOO_SHORT, evidence, f"Raise `count` to {FEWEST_STEPS}.")

@@ -86,14 +86,17 @@ class WeightSync(Pattern):
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         target, size = targets["target"], self._size
-        fetched = sum(len(self._slice(server)) for server in range(self.servers) if self._fetches(server))
+        fetching = [server for server in range(self.servers) if self._fetches(server)]
+        fetched = sum(len(self._slice(server)) for server in fetching)
         plan = Plan({"write.bytes": self.count * size, "read.bytes": self.count * fetched})
         plan.metrics |= self.model.metrics if self.model else {}
         plan.stored = {"target": min(self.count, _VERSIONS_HELD) * size}
         plan.seconds, plan.work = self.count * self.interval, self.count * self.gpus
         shard = ceil_div(size, self.trainers)
         writing = min(shard, self.writers * target.part_size(shard))
-        plan.buffer_bytes_per_gpu = max(writing, self.readers * target.memory_of_read(self.request_size, self.verify))
+        reading = self.readers * target.memory_of_read(self.request_size, self.verify)
+        # A host may have only trainers, or only servers.
+        plan.buffer_bytes_per_gpu = max(writing, reading * len(fetching) // self.servers)
         in_flight = max(self.writers, self.readers)
         plan.workload = Workload(in_flight=in_flight, is_shrunk=self.scale != 1, has_unlike_gpus=True)
         plan.assumptions = self._assumptions()
@@ -190,7 +193,7 @@ class WeightSync(Pattern):
         return legs.metrics(run)
 
     def own_rules(self) -> Sequence[Rule]:
-        return (legs.slow_sync,)
+        return (legs.slow_sync, legs.few_syncs)
 
     def own_headline(self, run: Run, general: list[str]) -> list[str]:
         return legs.headline(run) or general

@@ -21,6 +21,7 @@ def test_a_sync_is_one_write_and_a_read_for_each_replica():
     finding = summary["findings"][0]
     assert (finding["id"], finding["gpu_time_lost"]) == ("slow-sync", approx(3 / 12))
     assert "Loading took 2 s" in finding["evidence"]
+    assert [one["evidence"][:14] for one in summary["findings"][1:]] == ["It had 3 syncs"]
     planned = plan(SYNCS)
     assert (planned["write.bytes"], planned["read.bytes"]) == (metrics["write.bytes"], metrics["read.bytes"])
 
