@@ -1,5 +1,6 @@
 """The remedy for a mapped load, reading the files through first, and the probe that measures it."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
@@ -56,11 +57,12 @@ def _with_the_probes(finding: Finding, case: Case, metric: str) -> Finding:
     if saved >= _NOISE:
         finding.waiting, finding.closes_case = case.waiting * saved, True
         finding.remedy = f"Set {setting}, which reads the files through before they are mapped. {measured}"
-    elif tried.get("read.fetched_bytes", 0) > AMPLIFIED * control.get("read.fetched_bytes", 0):
+    elif tried.get("read.fetched_bytes", 0) > AMPLIFIED * control.get("read.fetched_bytes", math.inf):
         finding.remedy = (
             f"{setting} does not help, since this mount drops a file from the cache when it is opened. {measured} "
             f"Mount it so that it keeps its cache. Or: {_STREAMER}"
         )
+        finding.matters()
     else:
         finding.title, finding.waiting, finding.closes_case = "Page faults cost this load little", 0.0, False
         finding.remedy = f"{setting} gains nothing here. {measured}"

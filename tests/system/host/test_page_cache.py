@@ -30,7 +30,8 @@ def test_replicas_that_share_the_page_cache_prove_no_read_rate(tmp_path):
     need_privilege(summary["targets"][0]["kind"] != "RAM", "a temporary folder on a disk")
     assert [check["verdict"] for check in summary["checks"]] == ["inconclusive", "pass"]
     evidence = {finding["id"]: finding["evidence"] for finding in summary["findings"]}
-    assert "94% of all bytes" in evidence["page-cache"] and "straggler" not in evidence
+    # Each of the two nodes fetches the weights once for its eight replicas.
+    assert "88% of all bytes" in evidence["page-cache"] and "straggler" not in evidence
 
 
 def test_every_lap_of_a_flat_out_read_comes_from_the_disk(tmp_path):

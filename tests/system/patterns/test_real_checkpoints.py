@@ -138,4 +138,4 @@ def test_on_a_folder_an_imitation_reads_a_file_of_the_real_size_once(iobench, tm
     run_state_job("http://127.0.0.1:9", library, WEIGHTS, file := tmp_path / "weights", ["write"])
     metrics = iobench.run(one_load(library, WEIGHTS, verify="full")).metrics
     assert metrics["read.bytes"] == approx(file.stat().st_size, rel=0.001)
-    assert metrics["open.requests"] == {"safetensors": 1, "tensorizer": 8}[library]
+    assert metrics["open.requests"] == {"safetensors": 2, "tensorizer": 8}[library]

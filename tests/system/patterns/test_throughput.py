@@ -96,7 +96,7 @@ def test_a_ring_copes_with_odd_sizes_and_more_files_than_can_be_open(iobench, io
 
 
 @pytest.mark.parametrize("client", ["native", "io_uring"])
-@pytest.mark.parametrize(("harm", "message"), [("swap", "at offset 8,192"), ("cut", "ends at byte")])
+@pytest.mark.parametrize(("harm", "message"), [("swap", "at offset 8,192"), ("cut", "ends before byte")])
 @pytest.mark.usefixtures("without_html")
 def test_the_default_check_finds_a_wrong_or_missing_block(iobench, tmp_path, io_uring, client, harm, message):
     pattern = BLOCKS | {"objects": 40, "object_size": "16KiB", "target": io_uring | {"client": client}}

@@ -67,8 +67,9 @@ def test_small_windows_fetch_a_read_ahead_each_and_a_probe_reads_without_the_map
 @pytest.mark.parametrize(("keeps_cache", "remedy"), [(True, "Set `library.prefetch: 8`"), (False, "drops a file")])
 def test_a_probe_measures_the_prefetch(iobench, tmp_path, keeps_cache, remedy):
     with slow_mount(tmp_path, 0.01, keeps_cache=keeps_cache) as (mount, _):
-        finding = iobench.run(LOAD | {"model": str(mount)}).json["findings"][0]
-    assert finding["id"] == "page-faults" and remedy in finding["remedy"]
+        findings = iobench.run(LOAD | {"model": str(mount)}).json["findings"]
+    (finding,) = [finding for finding in findings if finding["id"] == "page-faults"]
+    assert finding["severity"] != "info" and remedy in finding["remedy"]
 
 
 @pytest.mark.usefixtures("weights")
