@@ -21,8 +21,10 @@ _EXPERT_NUMBER = re.compile(r"\bexperts\.(0|[1-9][0-9]{0,3})(?=\.)")
 _IS_OF_EXPERTS = re.compile(r"\bexperts\.")
 # GPTQ and AWQ, MXFP4, compressed-tensors, bitsandbytes and NVFP4 put several parameters in one element.
 _SHOWS_PACKING = re.compile(r"(qweight|_blocks|weight_packed|absmax|weight_scale_2)$")
-# A quantization's scales, a router's running bias and the rotary frequencies are stored, but not trained.
-_IS_NOT_TRAINED = re.compile(r"(weight_scale|weight_scale_inv|input_scale|e_score_correction_bias|inv_freq)$")
+# Stored, but not trained: a quantization's scales, a router's running bias, rotary frequencies and GPT-2's causal mask.
+_IS_NOT_TRAINED = re.compile(
+    r"(weight_scale|weight_scale_inv|input_scale|e_score_correction_bias|inv_freq|\.(attn|attention)\.(masked_)?bias)$"
+)
 
 
 def bits_of(dtype: str) -> int:

@@ -103,6 +103,12 @@ def test_tensors_that_follow_no_order_are_all_counted():
         assert saved(write_weights(f"w{seed}", tensors), "model.optimizer_bytes=0")["checkpoint.bytes"] == size
 
 
+def test_a_stored_mask_takes_space_but_is_no_parameter():
+    write_weights("gpt2", {"h.0.attn.bias": ("F32", 1, 1, 4, 4), "h.0.attn.c_attn.bias": ("F32", 6)})
+    metrics = saved("gpt2")
+    assert (metrics["model.parameters"], metrics["checkpoint.bytes"]) == (6, 4 * 22 + 12 * 6)
+
+
 def test_packed_weights_have_their_stored_size_and_their_configs_parameters():
     write_weights("oss", {"model.layers.0.mlp.experts.down_proj_blocks": ("U8", 4, 8, 16)})
     assert "neither are its parameters" in why_not("oss")
