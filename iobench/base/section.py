@@ -8,10 +8,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, mod
 
 from iobench.base import units
 
-# Keys that are named as sizes, but count samples or dimensions. Every other is in bytes.
+# Keys that are named as sizes, but count samples, dimensions or parameters. Every other is in bytes.
 SIZES_THAT_COUNT = (
     *("batch_size", "shuffle_block_size", "hidden_size", "ffn_size", "head_size", "expert_ffn_size"),
-    *("shared_ffn_size", "kv_latent_size", "q_latent_size", "rope_size", "value_size"),
+    *("shared_ffn_size", "kv_latent_size", "q_latent_size", "rope_size", "value_size", "ddp_bucket_size"),
 )
 
 
