@@ -112,6 +112,15 @@ class Upload(NamedTuple):
     is_durable: bool = True
 
 
+class Retention(NamedTuple):
+    """Why the bytes of deleted objects stay in a store, where they are billed. Each text is a whole sentence."""
+
+    cause: str
+    remedy: str
+    # False where the login may not look it up.
+    is_certain: bool = True
+
+
 @dataclass
 class Listing:
     """One page of a folder's own entries. `more` asks for the next page."""
@@ -200,6 +209,10 @@ class Target(ABC):
 
     async def warm_up(self) -> None:  # noqa: B027
         """After `open` in a worker: do now what the first timed request would otherwise wait for."""
+
+    async def retention(self) -> Retention | None:
+        """After `reach`, with nothing written: why what iobench deletes here would stay. None if it would go."""
+        return None
 
     async def keeps_versions(self) -> bool | None:
         """After a write: whether deleted objects stay as old versions. None if they may."""
