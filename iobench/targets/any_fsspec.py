@@ -1,16 +1,16 @@
 """Any other URL, through fsspec. Retries and caches inside the backend are out of iobench's sight."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import fsspec
 from pydantic import field_validator
 
-from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
+from iobench.base.errors import InputError, IobenchError, NotFoundError, StorageError, TransientError
 from iobench.base.section import nearest
 from iobench.base.urls import scheme_of
+from iobench.base.users_code import set_for_iobench
 from iobench.engine.io.target import Listing, Read, Target, Upload
 from iobench.engine.io.target_spec import OptionsSpec
 from iobench.engine.runtime import Runtime
@@ -32,9 +32,21 @@ class FsspecTarget(Target):
     spec: FsspecSpec
     blocking = True
     parts = "in-order"
+    # False where a folder need not be made before it is written in.
+    has_folders = True
 
     def __init__(self, spec: FsspecSpec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
+        self.check_backend()
+        self.process_local = spec.scheme == "memory"
+        self._files: dict[str, Any] = {}
+
+    def check_backend(self) -> None:
+        spec = self.spec
+        # Before the backend is imported, since some read these then.
+        if not spec.instance_credentials:
+            for name in ("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"):
+                set_for_iobench(name, "true")
         try:
             fsspec.get_filesystem_class(spec.scheme)
         except ImportError as error:
@@ -42,14 +54,14 @@ class FsspecTarget(Target):
         except ValueError as error:
             advice = nearest(spec.scheme, ["s3", "null", *fsspec.available_protocols()])
             raise InputError(f"{spec.scheme}:// is not a known kind of storage; {advice}") from error
-        self.process_local = spec.scheme == "memory"
-        self._files: dict[str, Any] = {}
 
     @contextlib.contextmanager
     def _explained(self, key: str, final: bool = False) -> Iterator[str]:
         where = f"{self.spec.label}/{key}"
         try:
             yield f"{self._root}/{key}".rstrip("/") if key else self._root
+        except IobenchError:
+            raise
         except FileNotFoundError as error:
             raise NotFoundError(f"{where} does not exist; check the URL") from error
         except (ConnectionError, TimeoutError) as error:
@@ -58,15 +70,15 @@ class FsspecTarget(Target):
         except Exception as error:
             raise StorageError(f"{where}: {error!r}; check the URL and target.options") from error
 
-    async def open(self) -> None:
-        if not self.spec.instance_credentials:
-            os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+    def new_system(self) -> tuple[Any, str]:
         options = {"skip_instance_cache": True, "use_listings_cache": False} | self.spec.options
-        if self.spec.scheme in ("gs", "gcs") and not self.spec.instance_credentials:
-            options.setdefault("token", "google_default")
+        system, root = fsspec.core.url_to_fs(self.spec.url, **options)
+        return system, root
+
+    async def open(self) -> None:
         self._root = ""
         with self._explained(""):
-            self._system, root = fsspec.core.url_to_fs(self.spec.url, **options)
+            self._system, root = self.new_system()
         self._root = root.rstrip("/")
 
     async def describe(self) -> dict[str, Any]:
@@ -81,7 +93,7 @@ class FsspecTarget(Target):
 
     def _make_parents(self, key: str) -> None:
         # One level at a time, and only inside the run's folder: makedirs can create a bucket.
-        parts = key.split("/")
+        parts = key.split("/") if self.has_folders else []
         for depth in range(1, len(parts)):
             with contextlib.suppress(OSError):
                 self._system.mkdir("/".join([self._root, *parts[:depth]]), create_parents=False)

@@ -30,6 +30,14 @@ ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "LITDATA_DISABLE_VERSION_CHECK": "1",
     "NO_GCE_CHECK": "true",
+    "STORAGE_EMULATOR_HOST": "http://127.0.0.1:9",
+    "GCE_METADATA_HOST": "127.0.0.1:9",
+    "GCE_METADATA_IP": "127.0.0.1:9",
+    "CLOUDSDK_CONFIG": os.devnull,
+    # With it, gcsfs asks Google about a bucket over gRPC, whatever the endpoint.
+    "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+    "AZURE_AUTHORITY_HOST": "https://127.0.0.1:9",
+    "AZURE_POD_IDENTITY_AUTHORITY_HOST": "http://127.0.0.1:9",
     "MINIO_UPDATE": "off",
     "MINIO_BROWSER": "off",
     "MINIO_CALLHOME_ENABLE": "off",
@@ -39,7 +47,8 @@ ENVIRONMENT = {
 
 
 def isolate_environment():
-    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+    of_clouds = ("AWS_", "AZURE_", "GOOGLE_")
+    for name in [name for name in os.environ if name.startswith(of_clouds) or name.lower().endswith("_proxy")]:
         del os.environ[name]
     os.environ.update(ENVIRONMENT)
 

@@ -19,6 +19,8 @@ from iobench.engine.runtime import together
 
 T = TypeVar("T")
 UPLOAD_NOTES = "uploads/"
+# The token of an upload that takes no request to begin, and the receipt of a last part that leaves none to finish it.
+NO_REQUEST = "no request"
 
 
 class Storage(Reader):
@@ -107,7 +109,8 @@ class Storage(Reader):
 
     async def flush(self, upload: Upload) -> None:
         """Make durable the parts that this GPU wrote."""
-        if not self.target.hides_uploads:
+        # A store with servers of its own has made each durable before it answered.
+        if not (self.target.hides_uploads or self.target.ports()):
             await self._request(
                 "commit", upload.key, partial(self.target.flush_upload, upload._replace(writer=self._gpu))
             )
@@ -116,7 +119,8 @@ class Storage(Reader):
         await self.complete(upload, [receipts[index] for index in range(ceil_div(upload.size, upload.part_size))])
 
     async def complete(self, upload: Upload, receipts: Sequence[str]) -> None:
-        await self._request("commit", upload.key, partial(self.target.finish_upload, upload, receipts))
+        if NO_REQUEST not in receipts:
+            await self._request("commit", upload.key, partial(self.target.finish_upload, upload, receipts))
 
     async def commit(self, key: str, note: bytes) -> None:
         """Store a small marker. It is not counted among the bytes written."""
@@ -227,7 +231,8 @@ class Storage(Reader):
                 raise
             self.finished = end = self._runtime.now()
             row = (self._gpu, self.epoch, start, math.nan, end, size_of(result) if size_of else size, key, offset)
-            self._recorder.rows[self._flow(operation)].append(row)
+            if operation != "commit" or result != NO_REQUEST:
+                self._recorder.rows[self._flow(operation)].append(row)
             return result
 
         return await self._connection.run(timed())

@@ -37,9 +37,9 @@ def built_in_keys() -> list[type[TargetSpec]]:
 def make_target(spec: TargetSpec, runtime: Runtime) -> Target:
     """The client for a URL, without any cache in front of it. It is not opened yet."""
     found = _target_class(spec.scheme, spec.client)
-    if spec.client not in (None, found.client):
-        prefix = f"{_family(spec.scheme)}+"
-        others = [name.removeprefix(prefix) for name in registry.entries("targets") if name.startswith(prefix)]
+    prefix = f"{_family(spec.scheme)}+"
+    others = [name.removeprefix(prefix) for name in registry.entries("targets") if name.startswith(prefix)]
+    if spec.client not in (None, found.client, *others):
         raise InputError(
             f"'{spec.client}' is no client for {spec.label}; choose from {', '.join([found.client, *others])}"
         )
