@@ -38,7 +38,7 @@ def _kill_once_left() -> None:
 
 def main() -> int:
     # Orphans then come here, even those that began a session of their own, and their counters with them.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     descriptor, (command, variables) = int(sys.argv[1]), json.loads(sys.stdin.readline())
     # A batch system signals every process. A handler, unlike ignoring, is not inherited.
     for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):

@@ -1,5 +1,6 @@
 """Which shards a library has downloaded to this host. The readers of all its GPUs share that, and no byte is kept."""
 
+from iobench.base import memory_order
 from iobench.base.units import format_rate, format_size
 from iobench.engine.gpu import Gpu
 from iobench.engine.shared_bytes import SharedBytes
@@ -44,9 +45,15 @@ class HostCache:
 
     def add(self, shard: int, epoch: int, usable_from: float = 0.0) -> None:
         self._moments[shard] = usable_from
+        # Readers take no lock, and one that sees the entry must find its moment.
+        if memory_order.IS_WEAK:
+            memory_order.fence()
         self._entries[shard] = max(self._entries[shard], epoch + 1)
 
     def usable_from(self, shard: int) -> float:
+        """Once it `has` the shard."""
+        if memory_order.IS_WEAK:
+            memory_order.fence()
         return self._moments[shard]
 
     def written_by(self, now: float, size: int) -> float:

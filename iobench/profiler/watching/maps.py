@@ -33,7 +33,8 @@ _MOST_HELD = 512
 _MOST_COUNTED = min(64 * GIB, psutil.virtual_memory().total // 2)
 # They have these numbers on every architecture. Not every build of Python has the first.
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
-_libc = ctypes.CDLL(None, use_errno=True)
+_syscall = ctypes.CDLL(None).syscall
+_syscall.argtypes, _syscall.restype = [ctypes.c_long] * 4, ctypes.c_long
 
 
 @dataclass
@@ -64,9 +65,9 @@ class MappedFile:
 def _borrowed(pid: int, path: bytes) -> int | None:
     """A copy of the job's own descriptor, if it still has one."""
     with contextlib.suppress(*GONE), contextlib.ExitStack() as stack:
-        stack.callback(os.close, handle := int(_libc.syscall(_PIDFD_OPEN, pid, 0)))
+        stack.callback(os.close, handle := int(_syscall(_PIDFD_OPEN, pid, 0, 0)))
         for number in (number for number, link in descriptors(pid).items() if os.fsencode(link) == path):
-            if (copy := int(_libc.syscall(_PIDFD_GETFD, handle, number, 0))) >= 0:
+            if (copy := int(_syscall(_PIDFD_GETFD, handle, number, 0))) >= 0:
                 return copy
     return None
 
