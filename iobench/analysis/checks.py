@@ -13,6 +13,7 @@ from iobench.analysis.diagnosis.kinds import (
     OneHost,
     PageCache,
     TooShort,
+    Unaligned,
     UnseenCache,
 )
 from iobench.analysis.metrics.catalogue import ANY_PLACE, COLD, PERCENTILES, WARM, Catalogue, without_warmth
@@ -111,6 +112,8 @@ def _doubt_from(finding: ReportedFinding, requirement: Requirement, holds: bool,
         return f"{'this host' if has_code else 'iobench itself'} was the limit, so the storage may be faster"
     if finding.id == ImitationOff.id:
         return "the crowd's imitation was far off, so the job's pressure may be another"
+    if finding.id == Unaligned.id:
+        return "the writes could not use O_DIRECT, and went one at a time"
     if finding.id == HostLink.id and not holds:
         return "a host's own link was the limit, so the storage may be faster"
     if finding.id == TooShort.id and not holds:

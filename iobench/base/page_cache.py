@@ -55,20 +55,20 @@ class CachedPages:
         address = _libc.mmap(None, status.st_size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
         if address == _MAP_FAILED:
             return None
-        pages = cls(address, status.st_size)
-        if _libc.mincore(address, 1, ctypes.create_string_buffer(1)):
-            pages.close()
-            return None
-        return pages
+        return cls(address, status.st_size)
 
-    def resident(self) -> int:
-        pages = 0
+    def resident(self) -> int | None:
+        """None where the kernel did not say."""
+        size = 0
         for offset in range(0, self._size, _WINDOW):
             length = min(_WINDOW, self._size - offset)
             flags = np.zeros(ceil_div(length, mmap.PAGESIZE), dtype=np.uint8)
-            _libc.mincore(self.address + offset, length, flags.ctypes.data)
-            pages += int(np.count_nonzero(flags & 1))
-        return min(self._size, pages * mmap.PAGESIZE)
+            if _libc.mincore(self.address + offset, length, flags.ctypes.data):
+                return None
+            size += int(np.count_nonzero(flags & 1)) * mmap.PAGESIZE
+            # The file's last page may be short.
+            size -= int(flags[-1] & 1) * (-length % mmap.PAGESIZE)
+        return size
 
     def close(self) -> None:
         if self._size:

@@ -86,6 +86,11 @@ class UnseenCache(Finding):
 
 
 @dataclass
+class Unaligned(Finding):
+    id: str = field(default="unaligned", init=False)
+
+
+@dataclass
 class OneHost(Finding):
     id: str = field(default="one-host", init=False)
 

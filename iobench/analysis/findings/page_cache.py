@@ -9,6 +9,8 @@ from iobench.analysis.hooks import Turn, in_turn
 from iobench.analysis.job.spec import GPUS_PER_NODE
 from iobench.analysis.metrics.general import resident_share
 from iobench.analysis.run import Run
+from iobench.base.units import format_size
+from iobench.results.measured.alignment import AT_RANDOM, by_size
 from iobench.results.measured.measurement import Flow, Role
 
 
@@ -83,6 +85,32 @@ def _read_twice(case: Case) -> Finding | None:
     )
 
 
+def _share_from_neighbours(run: Run, flow: Flow, page: int) -> float:
+    """Of reads in a random order: the share whose page an earlier one had fetched."""
+    tally, watched = run.total([flow]), run.measurement.sum_of(f"page_cache.checked/{flow.activity}/{flow.place}")
+    if not (tally.bytes and watched):
+        return 0.0
+    in_a_page, share_read = page * tally.requests / tally.bytes, min(1.0, tally.bytes / watched)
+    pages_fetched = 1 - (1 - share_read) ** in_a_page
+    return max(0.0, 1 - pages_fetched / (in_a_page * share_read))
+
+
+def _sharing_pages(case: Case) -> Finding | None:
+    run = case.run
+    for flow in run.headline_flows("read"):
+        page = max(by_size(run.measurement.sums, AT_RANDOM, f"{flow.activity}/{flow.place}"), default=0)
+        if page and (share := _share_from_neighbours(run, flow, page)) >= MUCH_IN_RAM:
+            return PageCache(
+                "RAM served reads that share a page with earlier ones",
+                f"A read fetches a whole page, which has {format_size(page)} on this host. By their sizes, about "
+                f"{share:.0%} of the reads found theirs in RAM. A dataset far larger than RAM gains none of that.",
+                "Set `target.direct: true` to send every read to the storage.",
+                fixed_severity="warning",
+                doubts=doubts_about(case, [flow]),
+            )
+    return None
+
+
 def _unknown(case: Case) -> Finding | None:
     if not any(name.startswith("page_cache.unknown") for name, _ in case.run.measurement.sums):
         return None
@@ -125,4 +153,5 @@ def _never_emptied(case: Case) -> Finding | None:
 
 @in_turn(Turn.CACHES)
 def from_ram(case: Case) -> Finding | None:
-    return _there_from_the_start(case) or _read_twice(case) or _unknown(case) or _never_emptied(case)
+    rules = (_there_from_the_start, _read_twice, _sharing_pages, _unknown, _never_emptied)
+    return next(filter(None, (rule(case) for rule in rules)), None)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from iobench.engine.io.direct import DirectIo
 from iobench.engine.io.payload import Blob
 
 Ints = NDArray[np.int64]
@@ -45,7 +46,7 @@ class IoOptions:
     # True to open files with O_SYNC.
     sync_writes: bool = False
     fsync_every: int | None = None
-    # False changes only one word of each page between writes, so that the bytes cannot be checked later.
+    # False changes only one word in each 4 KiB between writes, so that the bytes cannot be checked later.
     fresh_bytes: bool = True
     huge_pages: bool = True
     # Without huge pages: how far into a page each buffer begins.
@@ -56,6 +57,8 @@ class Descriptors(Protocol):
     """One stream's open files. Looking one up opens it, and may close another."""
 
     before_closing: Callable[[], object]
+    # Where they are opened for O_DIRECT.
+    direct: DirectIo | None
 
     def __getitem__(self, key: str, /) -> int: ...
 

@@ -8,17 +8,28 @@ import contextlib
 import mmap
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
 from iobench.base.units import KIB, MIB
 
-ALIGNMENT = 4096
-# O_DIRECT widens an unaligned range by up to one block at each end.
-_SLACK = 2 * ALIGNMENT
+# O_DIRECT widens an unaligned range by up to one block at each end, and a block is rarely more than a page.
+_SLACK = 2 * mmap.PAGESIZE
 # Buffers that would not fill a huge page are cut from one mapping. The smallest gain nothing by that.
 _SMALLEST, _SHARED_MAPPING = 64 * KIB, 8 * MIB
-_HUGE_PAGE = 2 * MIB
+
+
+def _huge_page() -> int:
+    with contextlib.suppress(OSError, ValueError):
+        return int(Path("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size").read_text())
+    # It is what one page of 8-byte table entries maps.
+    return mmap.PAGESIZE // 8 * mmap.PAGESIZE
+
+
+_HUGE_PAGE = _huge_page()
+# With pages of 64 KiB, a huge one has 512 MiB. A small buffer could take all that, and a read would wait for its zeros.
+_AVOIDS_HUGE_PAGES = _HUGE_PAGE > _SHARED_MAPPING
 
 
 def _size_class(length: int) -> int:
@@ -27,7 +38,8 @@ def _size_class(length: int) -> int:
 
 def resident_size(length: int) -> int:
     """The memory that a pool's buffer takes once so many of its bytes have been used."""
-    return length if length <= _SMALLEST else min(_size_class(length), length + -length % _HUGE_PAGE)
+    page = mmap.PAGESIZE if length <= _SMALLEST or _AVOIDS_HUGE_PAGES else _HUGE_PAGE
+    return min(_size_class(length), length + -length % page)
 
 
 def resident_sizes(lengths: Iterable[int], at_once: int) -> int:
@@ -66,7 +78,7 @@ class BufferPool:
         Such a program gets the pages that others have left over. This process has used those up, and would get
         neighbouring ones, which act like huge pages. So every other page is touched first.
         """
-        each = length + -length % ALIGNMENT + ALIGNMENT
+        each = length + -length % mmap.PAGESIZE + mmap.PAGESIZE
         memory = _mapping(count * each, mmap.MADV_NORMAL)
         for first in (0, mmap.PAGESIZE):
             np.frombuffer(memory, np.uint8)[first :: 2 * mmap.PAGESIZE] = 0
@@ -93,7 +105,7 @@ class BufferPool:
 
 def _mapping(size: int, advice: int = mmap.MADV_HUGEPAGE) -> memoryview:
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-    if size >= _SHARED_MAPPING:
+    if size >= _SHARED_MAPPING or _AVOIDS_HUGE_PAGES:
         with contextlib.suppress(OSError):  # a kernel without huge pages
-            memory.madvise(advice)
+            memory.madvise(mmap.MADV_NOHUGEPAGE if _AVOIDS_HUGE_PAGES else advice)
     return memoryview(memory)

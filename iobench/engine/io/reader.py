@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import mmap
 import os
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from dataclasses import dataclass, field
@@ -11,13 +12,14 @@ from typing import Any, TypeVar
 from iobench.base.errors import CorruptionError, NotFoundError, StorageError
 from iobench.base.units import MIB
 from iobench.engine.io.blocks import Descriptors
-from iobench.engine.io.buffers import ALIGNMENT
 from iobench.engine.io.connection import Connection
+from iobench.engine.io.direct import DirectIo, is_refusal
 from iobench.engine.io.payload import Blob, Payload
 from iobench.engine.io.streamed_body import StreamedBody
 from iobench.engine.io.target import LARGEST_KEPT, SMALL_READ, Read
 from iobench.engine.recorder import Recorder, RequestBatch
 from iobench.engine.threads import current
+from iobench.results.measured.alignment import AT_RANDOM, with_size
 from iobench.results.measured.measurement import HELD_BACK, RETRYING, Flow
 
 T = TypeVar("T")
@@ -59,6 +61,8 @@ class Reader:
         self._session: Any = None
         # Inside `reading`, where the target has them.
         self.files: Descriptors | None = None
+        # Set once O_DIRECT has refused a read as it was. The quick paths then widen theirs through it.
+        self.widening: DirectIo | None = None
         self.epoch = 0
         # As `Read.is_sequential`, for the files that it maps.
         self.is_sequential = False
@@ -80,6 +84,11 @@ class Reader:
             session, self._session, self.files = self._session, None, None
         if session is not None:
             await self._connection.run(self.target.end_session(session))
+
+    def note_random_order(self) -> None:
+        """Its reads may share pages, so that one fetches the bytes of others that come much later."""
+        if self.target.page_cached and not self.target.maps_files:
+            self._recorder.add(f"{with_size(AT_RANDOM, mmap.PAGESIZE)}/{self.purpose}", 1)
 
     async def read(self, ranges: Iterable[Range]) -> None:
         """Read each (blob, offset, length) in turn, and check its bytes."""
@@ -172,8 +181,9 @@ class Reader:
     async def go_on_with(self, request: Range, buffer: memoryview, start: float, setback: Setback) -> None:
         """Finish a read of an open file whose first attempt fell short. That attempt counts like any other."""
         blob, offset, length = request
-        if (offset | length) % self.granule:
-            # O_DIRECT refuses such a range as it is, which is not the storage's fault.
+        if self.files is not None and self.files.direct and is_refusal(setback):
+            # That is not the storage's fault.
+            self.widening = self.files.direct
             await self._read_each([request])
             return
         read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session)
@@ -212,6 +222,7 @@ class Reader:
                 self.finished = end = now()
                 if moved != length:
                     await self.go_on_with((blob, offset, length), buffer, start, moved)
+                    granule = self.granule
                     continue
                 if checks:
                     self.check(blob, offset, data, start)
@@ -223,8 +234,8 @@ class Reader:
 
     @property
     def granule(self) -> int:
-        """A system call can read a range as it is only if its offset and length are multiples of this."""
-        return ALIGNMENT if self.target.aligns_reads else 1
+        """Inside `reading`: a system call can read a range as it is only if both its ends are multiples of this."""
+        return self.files.direct.block if self.files is not None and self.files.direct else 1
 
     async def _read_each(self, ranges: Iterable[Range]) -> None:
         buffers = self._runtime.buffers
@@ -253,8 +264,13 @@ class Reader:
         await self._carry_out(read, self._runtime.now())
 
     async def _read_to_keep(self, blob: Blob, offset: int, length: int, buffer: memoryview) -> memoryview:
+        """The bytes lie at the beginning of the buffer, where O_DIRECT can write them."""
         read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session)
-        return await self._carry_out(read, self._runtime.now())
+        data = await self._carry_out(read, self._runtime.now())
+        if self.target.aligns_reads and read.start:
+            buffer[:length] = data
+            return buffer[:length]
+        return data
 
     def _new_read(self, blob: Blob, offset: int, length: int, buffer: memoryview) -> Read:
         """One whose bytes are only checked."""

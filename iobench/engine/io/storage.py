@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 from iobench.base.errors import NotFoundError, RunError, StorageError
 from iobench.base.units import ceil_div
-from iobench.engine.io.buffers import ALIGNMENT
 from iobench.engine.io.connection import Attempt
 from iobench.engine.io.payload import Blob, derive_seed
 from iobench.engine.io.reader import LARGEST_INLINE, Reader
@@ -21,6 +20,11 @@ T = TypeVar("T")
 UPLOAD_NOTES = "uploads/"
 # The token of an upload that takes no request to begin, and the receipt of a last part that leaves none to finish it.
 NO_REQUEST = "no request"
+
+
+def upload_note(key: str) -> str:
+    """The name of the empty object that says that this key may have an unfinished upload."""
+    return UPLOAD_NOTES + quote(key, safe="").replace("~", "%7E").replace("%2F", "~")
 
 
 class Storage(Reader):
@@ -76,7 +80,7 @@ class Storage(Reader):
         A key that ends in `/` stands for all under it.
         """
         if (whole := self._place.folder + key) not in self._place.noted_uploads:
-            note = self.own_key(UPLOAD_NOTES + quote(key, safe="").replace("~", "%7E").replace("%2F", "~"))
+            note = self.own_key(upload_note(key))
             await self._request("commit", note, partial(self.target.put, note, memoryview(b"")))
             self._place.noted_uploads.add(whole)
 
@@ -251,9 +255,6 @@ class Storage(Reader):
         data = buffer[:length]
         if source and length:
             data = await source.run(source._read_to_keep(blob, offset, length, buffer))
-            if source.target.aligns_reads and offset % ALIGNMENT:
-                buffer[:length] = data
-                data = buffer[:length]
         if blob.content and self.target.stores_bytes and not (source and source.target.stores_bytes):
             fill = partial(blob.content.fill, offset, data)
             if length > LARGEST_INLINE:

@@ -1,6 +1,7 @@
 """Puts a fixed load on the storage for a few seconds, with bytes that no one has read, and measures what it gives."""
 
 import math
+import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,7 +12,7 @@ import numpy as np
 
 from iobench.base.units import MIB, ceil_div
 from iobench.engine.gpu import Gpu
-from iobench.engine.io.buffers import ALIGNMENT
+from iobench.engine.io.direct import USUAL_BLOCK
 from iobench.engine.io.payload import Blob, derive_seed
 from iobench.engine.io.reader import Range
 from iobench.engine.io.storage import Storage
@@ -121,7 +122,9 @@ class LoadTest:
 
     async def _supply(self, kind: LevelKind, size: int, wanted: int) -> tuple[list[Range], list[Blob]]:
         """Reads that share no page, in an order that no read-ahead can follow, and the objects made for them."""
-        gpu, stride = self._gpu, ceil_div(size, ALIGNMENT) * ALIGNMENT
+        gpu, reader = self._gpu, self._gpu.storage_for(kind, self._place)
+        page = mmap.PAGESIZE if reader.target.page_cached else USUAL_BLOCK
+        stride = ceil_div(size, page) * page
         wanted = min(wanted, _MOST_REQUESTS, max(1, self.room // stride))
         made = [] if self.existing else self._new_objects(stride, wanted)
         async with gpu.span(FILLING, place=self._place, number=self._number):
@@ -131,7 +134,7 @@ class LoadTest:
             await for_each(made, lambda blob: writer.write(blob, part_size=blob.size), at_once)
         if not wanted:
             return [], []
-        blobs, reader = made or self.existing, gpu.storage_for(kind, self._place)
+        blobs = made or self.existing
         if reader.target.page_cached:
             await reader.page_cache(blobs, gpu.evicts)
         firsts = np.cumsum([0, *(max(1, blob.size // stride) for blob in blobs)])

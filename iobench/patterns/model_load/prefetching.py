@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from iobench.analysis.diagnosis.case import AMPLIFIED, Case
 from iobench.analysis.diagnosis.finding import Finding
 from iobench.analysis.diagnosis.probes import CONTROL, REMEDY, setting_text
-from iobench.base.units import format_time
+from iobench.base.units import format_size, format_time
 from iobench.patterns.abilities import Variant
 from iobench.patterns.model_load.libraries.safetensors import Safetensors
 from iobench.patterns.model_load.library import WeightsLibrary
@@ -23,6 +23,9 @@ _PROBED = 4.0
 _SHORTEST = 0.2
 # Two loads of the same weights differ by less than this share.
 _NOISE = 0.15
+# Beyond this many times the files' bytes, enough was fetched twice to slow the load.
+_FETCHED_AGAIN = 1 + _NOISE
+_COSTS_LITTLE = "Page faults cost this load little"
 _STREAMER = "Choose `library: runai-streamer`, which reads without a mapping."
 
 
@@ -64,8 +67,24 @@ def _with_the_probes(finding: Finding, case: Case, metric: str) -> Finding:
         )
         finding.matters()
     else:
-        finding.title, finding.waiting, finding.closes_case = "Page faults cost this load little", 0.0, False
+        finding.title, finding.waiting, finding.closes_case = _COSTS_LITTLE, 0.0, False
         finding.remedy = f"{setting} gains nothing here. {measured}"
+    return finding
+
+
+def _despite_the_prefetch(finding: Finding, case: Case) -> Finding:
+    fetched, sum_of = case.metrics.get("read.fetched_bytes"), case.run.measurement.sum_of
+    files = sum(sum_of(f"page_cache.checked/{flow.activity}/{flow.place}") for flow in case.feed_flows)
+    if fetched is None or not files:
+        finding.remedy = f"Whether the prefetched pages stayed in RAM is not known here. {_STREAMER}"
+        return finding
+    measured = f"The load fetched {format_size(fetched)} of files that hold {format_size(files)}."
+    if fetched > _FETCHED_AGAIN * files:
+        cause = "Prefetched pages were gone again, since RAM is short or the mount drops them."
+        finding.remedy = f"{cause} {measured} {_STREAMER}"
+    else:
+        finding.title, finding.waiting, finding.closes_case = _COSTS_LITTLE, 0.0, False
+        finding.remedy = f"The prefetch works: most of its pages stayed in RAM. {measured}"
     return finding
 
 
@@ -74,8 +93,7 @@ def advice(finding: Finding, case: Case, library: WeightsLibrary | None, metric:
     if not isinstance(library, Safetensors) or case.metrics[metric] < _SHORTEST:
         return finding
     if library.prefetch:
-        finding.remedy = f"Prefetched pages were gone again, since RAM is short or the mount drops them. {_STREAMER}"
-        return finding
+        return _despite_the_prefetch(finding, case)
     probes = [case.run.probes.get(name) for name in (REMEDY, CONTROL)]
     if all(probe and not probe.problem and metric in probe.metrics for probe in probes):
         return _with_the_probes(finding, case, metric)

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from iobench.base.units import GIB, ceil_div, counted, format_size
-from iobench.engine.io.buffers import ALIGNMENT
+from iobench.engine.io.direct import USUAL_BLOCK
 from iobench.engine.io.payload import derive_seed
 from iobench.patterns.load_changes import JobShape, LoadChange, LoadChanges
 from iobench.patterns.pattern import Pattern
@@ -92,7 +92,7 @@ class ThroughputChanges(LoadChanges):
         load, job, keys = self._load, self._job, self._keys
         size = job.request_size
         if load.is_on_a_folder and not keys["target"].reads_through_page_cache:
-            size = ceil_div(size, ALIGNMENT) * ALIGNMENT
+            size = ceil_div(size, USUAL_BLOCK) * USUAL_BLOCK
         access = "random" if job.is_random else "sequential"
         is_ranged = any(isinstance(keys[key], SizeRange) for key in ("object_size", "request_size"))
         # Whole objects come in any order.

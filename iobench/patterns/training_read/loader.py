@@ -135,6 +135,8 @@ class _PlainPrefetcher(Prefetcher):
         loading, storage = self.loading, self.gpu.storage_for()
         decoder, step = Decoder(storage.target.runtime), reader
         is_random = loading.order == "random-samples"
+        if is_random:
+            storage.note_random_order()
         samples: SampleReader | None = None
         self.come_to(reader, step // loading.steps_per_epoch)
         while self.is_wanted(step):

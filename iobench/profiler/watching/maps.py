@@ -167,7 +167,10 @@ class Maps:
     def _count(self, file: MappedFile, moment: float) -> None:
         assert file.descriptor is not None and file.resident is not None
         with contextlib.suppress(OSError):
-            if (resident := resident_in(file.descriptor)) is not None:
+            if (resident := resident_in(file.descriptor)) is None:
+                file.is_counted = False
+                file.let_go()
+            else:
                 file.fetched.add(resident - file.resident, self._looked, moment)
                 if resident < file.resident and file.read_ahead is None:
                     file.read_ahead = read_ahead(os.fstat(file.descriptor).st_dev) or 0

@@ -121,11 +121,11 @@ class BlockStore:
             index.execute("UPDATE total SET size = ?", (total,))
         return fits
 
-    def resident(self, name: str, evict: bool) -> int:
+    def resident(self, name: str, evict: bool) -> int | None:
         with explained(self._folder), contextlib.suppress(FileNotFoundError):
             if evict:
                 # Dirty pages cannot be evicted.
                 with open(self._path(name), "rb") as file:
                     os.fdatasync(file.fileno())
-            return resident_bytes(self._path(name), evict) or 0
+            return resident_bytes(self._path(name), evict)
         return 0

@@ -117,11 +117,16 @@ class CachedTarget(Target):
 
     async def page_cache(self, key: str, blob: Blob, evict: bool) -> int | None:
         names = [self._name(key, blob, index) for index in self._block_indexes(blob)]
-        resident: int = await self._on_disk(lambda: sum(self._blocks.resident(name, evict) for name in names))
+        of_blocks = await self._on_disk(lambda: [self._blocks.resident(name, evict) for name in names])
+        resident: int | None = None if None in of_blocks else sum(of_blocks)
         if not self._origin.page_cached:
             return resident
         behind = await self._behind(self._origin.page_cache(key, blob, evict))
-        return None if behind is None else max(resident, behind)
+        return None if behind is None or resident is None else max(resident, behind)
+
+    def take_counts(self) -> dict[str, float]:
+        """Those of a mapping would be taken for the readers' own page faults."""
+        return {} if self._origin.maps_files else self._origin.take_counts()
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         return self._origin.part_size(object_size, wanted)

@@ -5,13 +5,14 @@ import os
 import re
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from iobench.base.page_cache import CachedPages
 
 # In seconds. Pages that come and go between two looks are missed.
 _BETWEEN_LOOKS = 0.02
-# Looking takes at most this share of a core, however large the files are.
+# Looking takes at most this share of a core, however large the files are, and so does finding the deleted ones.
 _MOST_OF_A_CORE = 0.02
 # Each takes one of the 65,530 mappings that a process may have.
 _MOST_FILES = 20_000
@@ -22,6 +23,12 @@ _DELETED = re.compile(rb"^([0-9a-f]+)-.*(?: \(deleted\)|/\.nfs[0-9a-f]+)$", re.M
 def _deleted_mappings() -> set[int]:
     """Their addresses. Asking the storage instead would add to its load."""
     return {int(address, 16) for address in _DELETED.findall(Path("/proc/self/maps").read_bytes())}
+
+
+def _pause_after(work: Callable[[], None]) -> float:
+    began = time.thread_time()
+    work()
+    return max(_BETWEEN_LOOKS, (time.thread_time() - began) / _MOST_OF_A_CORE)
 
 
 class Arrivals:
@@ -43,26 +50,44 @@ class Arrivals:
             if pages is None:
                 self._unwatched += 1
                 return
-            self._files[path] = (pages, pages.resident())
+            self._note(path, pages)
             if self._stop is None:
                 self._stop = threading.Event()
                 threading.Thread(target=self._keep_looking, args=(self._stop,), daemon=True).start()
 
+    def _note(self, path: str, pages: CachedPages) -> int:
+        """Gives the bytes that are in RAM. After a look that fails, what came of the file is not known."""
+        if (resident := pages.resident()) is None:
+            self._files.pop(path, None)
+            pages.close()
+            self._unwatched += 1
+            return 0
+        self._files[path] = (pages, resident)
+        return resident
+
     def _look(self, path: str) -> None:
         with self._lock, contextlib.suppress(KeyError):
             pages, before = self._files[path]
-            self._files[path] = (pages, now := pages.resident())
-            self._arrived += max(0, now - before)
+            self._arrived += max(0, self._note(path, pages) - before)
 
     def _keep_looking(self, stop: threading.Event) -> None:
-        pause = _BETWEEN_LOOKS
+        pause, next_sweep = _BETWEEN_LOOKS, 0.0
         while not stop.wait(pause):
-            began = time.thread_time()
-            deleted = _deleted_mappings()
-            for path, (pages, _) in list(self._files.items()):
-                # A mapping would keep the file's space taken.
-                (self.forget if pages.address in deleted else self._look)(path)
-            pause = max(_BETWEEN_LOOKS, (time.thread_time() - began) / _MOST_OF_A_CORE)
+            pause = _pause_after(self._look_at_all)
+            # This takes far longer than a look at a few files, which must not wait for it.
+            if time.monotonic() >= next_sweep:
+                next_sweep = _pause_after(self._forget_deleted) + time.monotonic()
+
+    def _look_at_all(self) -> None:
+        for path in list(self._files):
+            self._look(path)
+
+    def _forget_deleted(self) -> None:
+        """A mapping would keep a file's space taken."""
+        deleted = _deleted_mappings()
+        for path, (pages, _) in list(self._files.items()):
+            if pages.address in deleted:
+                self.forget(path)
 
     def forget(self, path: str) -> None:
         self._look(path)

@@ -91,11 +91,14 @@ class MappedTarget(FolderTarget):
         return resident
 
     def take_counts(self) -> dict[str, float]:
+        if not self.maps_files:
+            return super().take_counts()
         found: dict[str, float] = dict(sum((counts for _, counts in self._of_threads.values()), Counter()))
         for _, counts in self._of_threads.values():
             counts.clear()
         arrived, unwatched = self._arrivals.take()
-        return found | {mapped.ARRIVED: arrived, mapped.UNWATCHED: unwatched} if found else {}
+        # One worker may watch the files that only others read.
+        return found | {mapped.ARRIVED: arrived, mapped.UNWATCHED: unwatched}
 
     async def read(self, read: Read) -> None:
         if not self.maps_files:

@@ -16,9 +16,9 @@ from typing import Any
 from iobench.base.errors import StorageError
 from iobench.base.open_files import file_limit
 from iobench.base.page_cache import resident_bytes
-from iobench.base.units import GIB, MIB
+from iobench.base.units import MIB
 from iobench.engine.io.blocks import Descriptors, OnOpen
-from iobench.engine.io.buffers import ALIGNMENT
+from iobench.engine.io.direct import USUAL_BLOCK, DirectIo, is_refusal
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.target import Listing, Read, Target, Upload
 from iobench.engine.io.target_spec import TargetSpec
@@ -70,13 +70,14 @@ class FolderTarget(Target):
     def __init__(self, spec: FolderSpec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
         self._readers = 0
+        self._direct = DirectIo(runtime.buffers) if spec.direct else None
         self._set_renaming(spec.rename is not False)
         self.page_cached = not spec.direct
         self.aligns_reads = spec.direct
 
     def _set_renaming(self, renames: bool) -> None:
         """A mount without rename is taken to accept nothing but whole files, written in order."""
-        self._writes = (RenamingWrites if renames else WritesInPlace)(self.spec.url, self.open_file, self.spec.direct)
+        self._writes = (RenamingWrites if renames else WritesInPlace)(self.spec.url, self.open_file, self._direct)
         self.renames = self.writes_in_place = renames
         self.parts = "parallel" if renames else "in-order"
 
@@ -95,16 +96,26 @@ class FolderTarget(Target):
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         size = super().part_size(object_size, wanted)
-        return size + -size % ALIGNMENT if self.spec.direct else size
+        # All hosts must cut an object alike, so this cannot follow what one of them has found out.
+        return size + -size % USUAL_BLOCK if self.spec.direct else size
 
     def open_file(self, key: str, flags: int, direct: bool = True) -> int:
         direct = direct and self.spec.direct
         try:
-            return os.open(self.path(key), flags | (os.O_DIRECT if direct else 0), 0o666)
+            descriptor = os.open(self.path(key), flags | (os.O_DIRECT if direct else 0), 0o666)
         except OSError as error:
-            if direct and error.errno == errno.EINVAL:
-                raise StorageError(f"{self.spec.url} refuses O_DIRECT; set target.direct to false") from error
+            self._check_takes_direct(error, direct)
             raise
+        if direct and self._direct:
+            self._direct.ask(descriptor)
+        return descriptor
+
+    def _check_takes_direct(self, error: OSError, was_direct: bool) -> None:
+        if was_direct and is_refusal(error):
+            raise StorageError(f"{self.spec.url} refuses O_DIRECT; set target.direct to false") from error
+
+    def take_counts(self) -> dict[str, float]:
+        return self._direct.take_counts() if self._direct else {}
 
     async def open(self) -> None:
         mount = mounts.mount_of(self.spec.url)
@@ -132,7 +143,7 @@ class FolderTarget(Target):
         return self._open_files(random_access)
 
     def _open_files(self, random_access: bool) -> OpenFiles:
-        return OpenFiles(self.open_file, self._files_per_reader, self.runtime.now, random_access)
+        return OpenFiles(self.open_file, self._files_per_reader, self.runtime.now, random_access, self._direct)
 
     async def end_session(self, session: Any) -> None:
         self._readers -= 1
@@ -151,8 +162,8 @@ class FolderTarget(Target):
                 files.folder = read.key[: len(read.key) - len(key)]
                 descriptor = files[key]
                 read.opened = math.nan if files.on_open else self.runtime.now()
-            if self.spec.direct:
-                self._read_direct(descriptor, read)
+            if self._direct:
+                read.start, read.received = self._direct.read(descriptor, read.offset, read.length, read.buffer)
                 return
             into = read.into
             read.received = got = os.preadv(descriptor, [into], read.offset)
@@ -163,21 +174,11 @@ class FolderTarget(Target):
             # A stale handle must be opened anew.
             files.before_closing()
             files.close()
+            self._check_takes_direct(error, self.spec.direct)
             raise storage_error(error, self.path(read.key)) from error
         finally:
             if read.session is None:
                 files.close()
-
-    def _read_direct(self, descriptor: int, read: Read) -> None:
-        read.start = read.offset % ALIGNMENT
-        wanted = read.start + read.length
-        into = read.buffer[: wanted + -wanted % ALIGNMENT]
-        filled = 0
-        while filled < wanted and filled % ALIGNMENT == 0:
-            if not (got := os.preadv(descriptor, [into[filled : filled + GIB]], read.offset - read.start + filled)):
-                break
-            filled += got
-        read.received = max(0, min(filled, wanted) - read.start)
 
     def descriptors(self, session: Any, folder: str, on_open: OnOpen) -> Descriptors | None:
         files: OpenFiles = session
@@ -196,16 +197,8 @@ class FolderTarget(Target):
                 os.close(descriptor)
 
     async def write_at(self, key: str, offset: int, data: memoryview) -> None:
-        # O_DIRECT takes whole blocks only.
-        direct = offset % ALIGNMENT == 0 and len(data) % ALIGNMENT == 0
         with explained(self.path(key)):
-            descriptor = self.open_file(key, os.O_WRONLY | os.O_NOFOLLOW, direct)
-            try:
-                written = 0
-                while written < len(data):
-                    written += os.pwrite(descriptor, data[written : written + GIB], offset + written)
-            finally:
-                os.close(descriptor)
+            self._writes.write_at(key, offset, data)
 
     async def flush_file(self, session: Any, key: str, blob: Blob) -> None:
         allow_silence(blob.size / SLOWEST_FLUSH)
@@ -225,7 +218,7 @@ class FolderTarget(Target):
         await self._put(Upload(key, len(data), max(1, len(data)), "", is_durable=False), data)
 
     async def _put(self, upload: Upload, data: memoryview) -> None:
-        if self.spec.direct and len(data) >= ALIGNMENT and not isinstance(data.obj, mmap.mmap):
+        if self.spec.direct and len(data) >= USUAL_BLOCK and not isinstance(data.obj, mmap.mmap):
             aligned = memoryview(mmap.mmap(-1, len(data)))
             aligned[:] = data
             data = aligned
@@ -255,6 +248,7 @@ class FolderTarget(Target):
         try:
             self._writes.write(upload, index * upload.part_size, data)
         except OSError as error:
+            self._check_takes_direct(error, self.spec.direct)
             raise storage_error(error, self.path(upload.key)) from error
         return ""
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from iobench.engine.io.blocks import IoOptions, OnOpen
+from iobench.engine.io.direct import DirectIo
 
 _ADVICE = {"none": None, "sequential": os.POSIX_FADV_SEQUENTIAL, "random": os.POSIX_FADV_RANDOM}
 
@@ -12,12 +13,18 @@ class OpenFiles(dict[str, int]):
     """Descriptors, by key within `folder`. Looking one up opens it."""
 
     def __init__(
-        self, open_file: Callable[[str, int], int], most: Callable[[], int], now: Callable[[], float], is_random: bool
+        self,
+        open_file: Callable[[str, int], int],
+        most: Callable[[], int],
+        now: Callable[[], float],
+        is_random: bool,
+        direct: DirectIo | None,
     ) -> None:
         super().__init__()
         self._open_file, self._most, self._now = open_file, most, now
         self._flags = os.O_RDONLY
         self._advice = os.POSIX_FADV_RANDOM if is_random else None
+        self.direct = direct
         self.folder = ""
         self.before_closing: Callable[[], object] = lambda: None
         self.on_open: OnOpen | None = None

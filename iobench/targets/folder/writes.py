@@ -1,13 +1,15 @@
 """How a folder gets a new file: under another name that is then changed, or, on a mount without rename, in place."""
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import os
 from collections.abc import Callable
+from functools import cache, partial
 
 from iobench.base.units import GIB
-from iobench.engine.io.buffers import ALIGNMENT
+from iobench.engine.io.direct import USUAL_BLOCK, DirectIo
 from iobench.engine.io.target import Upload
 
 UNFINISHED = ".unfinished"
@@ -17,13 +19,17 @@ _WRITE = os.O_WRONLY | os.O_NOFOLLOW
 _CREATE = _WRITE | os.O_CREAT | os.O_TRUNC
 # Takes a key, flags, and whether O_DIRECT may be used.
 OpenFile = Callable[[str, int, bool], int]
+# Waits for earlier writes of the pages, sends them, and waits for that. Unlike fsync, it commits nothing.
+_WRITE_OUT_AND_WAIT = 7
+_sync_file_range = ctypes.CDLL(None, use_errno=True).sync_file_range
+_sync_file_range.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
 
 
 class RenamingWrites:
     """Its methods raise OSError."""
 
-    def __init__(self, root: str, open_file: OpenFile, is_direct: bool) -> None:
-        self._root, self._open_file, self._is_direct = root, open_file, is_direct
+    def __init__(self, root: str, open_file: OpenFile, direct: DirectIo | None) -> None:
+        self._root, self._open_file, self._direct = root, open_file, direct
         # By key, writer and use of O_DIRECT.
         self._open: dict[tuple[str, int, bool], int] = {}
         self._folders: set[str] = set()
@@ -41,13 +47,39 @@ class RenamingWrites:
         self._descriptor(upload, False, _CREATE)
 
     def write(self, upload: Upload, offset: int, data: memoryview) -> None:
-        # O_DIRECT cannot write a file's last, short block, so that one goes through the page cache.
-        aligned = len(data) - len(data) % ALIGNMENT if self._is_direct and offset % ALIGNMENT == 0 else 0
-        written = 0
-        while written < len(data):
-            direct = written < aligned
-            piece = data[written : min(written + GIB, aligned if direct else len(data))]
-            written += os.pwrite(self._descriptor(upload, direct), piece, offset + written)
+        will_be_flushed = upload.is_durable and offset + len(data) >= upload.size
+        self._write(partial(self._descriptor, upload), offset, data, will_be_flushed)
+
+    def write_at(self, key: str, offset: int, data: memoryview) -> None:
+        """Into a file that has its name."""
+        with contextlib.ExitStack() as opened:
+
+            @cache
+            def descriptor(direct: bool) -> int:
+                opened.callback(os.close, number := self._open_file(key, _WRITE, direct))
+                return number
+
+            self._write(descriptor, offset, data, will_be_flushed=False)
+
+    def _write(self, descriptor: Callable[[bool], int], offset: int, data: memoryview, will_be_flushed: bool) -> None:
+        """`descriptor` takes whether O_DIRECT is to be used. What is not whole blocks goes through the page cache."""
+        if not self._direct:
+            _write_all(descriptor(False), offset, data)
+            return
+
+        def whole_blocks(block: int) -> tuple[int, int]:
+            length = 0 if offset % block else len(data) - len(data) % block
+            if length:
+                _write_all(descriptor(True), offset, data[:length])
+            return block, length
+
+        # A disk may take smaller ones, but the file system must then lock the file or fill in its own blocks.
+        block, done = self._direct.attempt(whole_blocks, smallest=USUAL_BLOCK)
+        if rest := data[done:]:
+            _write_all(descriptor(False), offset + done, rest)
+            if not will_be_flushed:
+                _write_out(descriptor(False), offset + done, len(rest))
+            self._direct.count_buffered(block, len(rest))
 
     def flush(self, upload: Upload) -> None:
         descriptors = [self._open.pop((upload.key, upload.writer, direct), None) for direct in (False, True)]
@@ -110,7 +142,7 @@ class WritesInPlace(RenamingWrites):
         name = (upload.key, upload.writer, False)
         if (descriptor := self._open.get(name)) is None:
             descriptor = self._open[name] = self._create(upload.key)
-        if self._is_direct:
+        if self._direct:
             fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_DIRECT if direct else 0)
         return descriptor
 
@@ -124,6 +156,21 @@ class WritesInPlace(RenamingWrites):
         os.unlink(self.path(key))
         os.makedirs(os.path.dirname(self.path(key)), exist_ok=True)
         return self._open_file(key, _CREATE, True)
+
+
+def _write_all(descriptor: int, offset: int, data: memoryview) -> None:
+    written = 0
+    while written < len(data):
+        written += os.pwrite(descriptor, data[written : written + GIB], offset + written)
+
+
+def _write_out(descriptor: int, offset: int, length: int) -> None:
+    """What stands in for O_DIRECT must reach the storage too, or its time would be that of RAM."""
+    if _sync_file_range(descriptor, offset, length, _WRITE_OUT_AND_WAIT):
+        number = ctypes.get_errno()
+        if number != errno.ENOSYS:
+            raise OSError(number, os.strerror(number))
+        os.fdatasync(descriptor)
 
 
 def sync_folder(path: str) -> None:

@@ -13,8 +13,10 @@ from iobench.engine.io.payload import Blob
 from iobench.engine.io.target import Read
 from iobench.engine.io.target_registry import make_target, target_at
 from iobench.engine.runtime import Runtime
+from iobench.results.measured.mapped import ARRIVED, UNWATCHED
 from iobench.targets.folder.arrivals import Arrivals
 from tests.support.namespaces import wait_until
+from tests.support.needs import need_privilege
 
 CONTENT = bytes(range(251)) * 20_000
 TOKENS = {"pattern": "training-read", "library": "megatron", "batch_size": 4, "step_time": "1ms", "readers": 2}
@@ -56,6 +58,18 @@ def test_counting_a_files_pages_does_not_keep_it_once_it_is_deleted(tmp_path):
     path.unlink()
     wait_until(lambda: str(path) not in Path("/proc/self/maps").read_text(), "the mapping's end", 10)
     assert arrivals.take() == (0, 0)
+
+
+def test_a_worker_that_reads_nothing_still_counts_what_came_of_the_files_that_it_watches(tmp_path):
+    with (tmp_path / "file").open("wb") as file:
+        file.write(CONTENT)
+        file.flush()
+        os.fsync(file.fileno())
+    target = make_target(target_at(str(tmp_path), client="mmap"), Runtime())
+    resident = asyncio.run(target.page_cache("file", Blob("file", len(CONTENT)), evict=True))
+    need_privilege(resident == 0, "a temporary folder on a disk")
+    assert (tmp_path / "file").read_bytes() == CONTENT
+    assert target.take_counts() == {ARRIVED: len(CONTENT), UNWATCHED: 0}
 
 
 @pytest.mark.usefixtures("without_html")

@@ -97,3 +97,14 @@ def test_the_faults_of_one_worker_wait_side_by_side(iobench, tmp_path):
     with slow_mount(tmp_path, 0.05, keeps_cache=True) as (mount, _):
         keys = {"gpus": 8, "processes": 1, "readers": 1, "batch_size": 1, "step_time": "100ms", "steps": 10}
         assert iobench.run(token_reads(mount, **keys)).metrics["gpu.utilization"] > 0.8
+
+
+@pytest.mark.usefixtures("weights")
+@pytest.mark.parametrize(("keeps_cache", "fetches"), [(True, 1), (False, 2)])
+def test_prefetched_pages_are_said_to_be_gone_only_if_they_were_fetched_again(iobench, tmp_path, keeps_cache, fetches):
+    with slow_mount(tmp_path, 0.002, 100e6, keeps_cache=keeps_cache) as (mount, sent):
+        library = {"name": "safetensors", "prefetch": 8}
+        summary = iobench.run(LOAD | {"model": str(mount), "library": library, "probes": False}).json
+        assert sent() == approx(fetches * 32 * MIB, rel=0.05)
+    remedies = " ".join(finding["remedy"] for finding in summary["findings"])
+    assert ("were gone again" in remedies) == (fetches == 2)

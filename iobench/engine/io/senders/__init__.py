@@ -18,6 +18,8 @@ async def open_sender(storage: Storage, io_options: IoOptions) -> AsyncIterator[
     async with storage.reading(random_access=io_options.advice == "random"):
         if io_options.writes:
             storage.check_is_writable()
+        if io_options.advice == "random":
+            storage.note_random_order()
         files = storage.files
         if files is None:
             yield Sender(storage, io_options)

@@ -65,7 +65,8 @@ class InARow:
         if _is_constant(blocks.lengths):
             length = int(blocks.lengths[0])
             lengths, buffers = repeat(length), repeat(self._slot[length])
-        reads = map(os.preadv, descriptors, buffers, each(blocks.offsets))
+        widening = self._storage.widening
+        reads = map(widening.preadv if widening else os.preadv, descriptors, buffers, each(blocks.offsets))
         self._rows = zip(reads, lengths, *checks_of(blocks, self._storage.verify), strict=False)
         self._checks = self._storage.verify != "none" and blocks.blobs[0].content is not None
 

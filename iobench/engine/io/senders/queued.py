@@ -9,26 +9,41 @@ from iobench.engine.io.blocks import Blocks, Queue
 from iobench.engine.io.pacer import Pacer
 from iobench.engine.io.senders.files import FileSender
 from iobench.engine.io.senders.ordinary import CHECK_IN, Request
+from iobench.engine.io.senders.widening import WideningQueue
 from iobench.engine.threads import finish
 
 
 class QueueSender(FileSender):
     def _send_here(self, batches: Iterable[Blocks], deadline: float, pacer: Pacer | None) -> None:
-        queue = self.storage.target.open_queue([slot.buffer for slot in self._slots])
+        queue = self._open_queue()
         if queue is None:
             super()._send_here(batches, deadline, pacer)
             return
-        with contextlib.closing(queue):
-            self._files.before_closing = queue.submit
-            self._through(queue, self._requests(batches), deadline, pacer)
+        requests = self._requests(batches)
+        while queue:
+            widening = self.storage.widening
+            with contextlib.closing(queue):
+                self._files.before_closing = queue.submit
+                self._through(queue, requests, deadline, pacer)
+            queue = None if self.storage.widening is widening else self._open_queue()
+
+    def _open_queue(self) -> Queue | None:
+        buffers, widening = [slot.buffer for slot in self._slots], self.storage.widening
+        if not widening:
+            return self.storage.target.open_queue(buffers)
+        widest = self._io_options.longest + 2 * widening.largest_block
+        buffers += [self._runtime.buffers.take_sparse(widest) for _ in self._slots]
+        queue = self.storage.target.open_queue(buffers)
+        return queue and WideningQueue(queue, buffers, widening)
 
     def _through(self, queue: Queue, requests: Iterator[Request], deadline: float, pacer: Pacer | None) -> None:
+        """It leaves the rest of the requests once they turn out to need widening."""
         slots, files, now, checks, add = self._slots, self._files, self._now, self._checks, queue.add
         done, starts, ends = self._done, self._starts, self._ends
         free = list(range(len(slots)))
         flying: dict[int, Request] = {}
         began: dict[int, float] = {}
-        check_in, has_more = 0.0, True
+        check_in, has_more, widening = 0.0, True, self.storage.widening
         while has_more or flying:
             start = now()
             if start >= check_in:
@@ -66,6 +81,7 @@ class QueueSender(FileSender):
                 if moved != length:
                     setback = moved if moved >= 0 else OSError(-moved, os.strerror(-moved))
                     self._go_on_with(request, slots[number], began[number], setback)
+                    has_more = has_more and self.storage.widening is widening
                     continue
                 words = slots[number].words
                 if is_write:
