@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from iobench.analysis.diagnosis.finding import NOTABLE, WARNING, Finding
-from iobench.analysis.diagnosis.kinds import ClientBound, Outage, PageCache, TooShort, UnseenCache
+from iobench.analysis.diagnosis.kinds import ClientBound, Outage, PageCache, TooShort, Unaligned, UnseenCache
 from iobench.analysis.metrics.pace import LoaderPace
 from iobench.analysis.run import Run
 from iobench.results.measured.histogram import Histogram
@@ -33,7 +33,7 @@ AMPLIFIED = 1.5
 SAVE_ROLES = (Role.BLOCKED, Role.SAVE, Role.DRAIN, Role.RESTORE)
 # A request that was held up took at least this many times as long as is usual.
 _HELD = 4
-_ONLY_DOUBTING = (ClientBound, PageCache, UnseenCache, TooShort)
+_ONLY_DOUBTING = (ClientBound, PageCache, UnseenCache, TooShort, Unaligned)
 
 
 class Loss(NamedTuple):
