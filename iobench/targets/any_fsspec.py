@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import fsspec
 from pydantic import field_validator
@@ -28,14 +28,14 @@ class FsspecSpec(OptionsSpec):
 
 class FsspecTarget(Target):
     client = "fsspec"
-    spec_class = FsspecSpec
-    spec: FsspecSpec
+    spec_class: ClassVar[type[OptionsSpec]] = FsspecSpec
+    spec: OptionsSpec
     blocking = True
     parts = "in-order"
     # False where a folder need not be made before it is written in.
     has_folders = True
 
-    def __init__(self, spec: FsspecSpec, runtime: Runtime) -> None:
+    def __init__(self, spec: OptionsSpec, runtime: Runtime) -> None:
         super().__init__(spec, runtime)
         self.check_backend()
         self.process_local = spec.scheme == "memory"

@@ -146,7 +146,7 @@ class CloudRequest(Request):
 
     @property
     def is_data(self):
-        return self.kind in ("read", "part")
+        return self.kind == "read"
 
 
 @dataclass

@@ -1,11 +1,13 @@
-"""Runs gcp-storage-emulator on a loopback port, with the pages and the versions that it lacks, as Google documents them."""
+"""Runs gcp-storage-emulator on loopback, with the pages and versions that it lacks, as Google documents them."""
 
 import logging
 import re
 import socketserver
 import sys
+import threading
 from collections import defaultdict
 from http import HTTPStatus
+from http.server import ThreadingHTTPServer
 
 from gcp_storage_emulator.handlers import objects
 from gcp_storage_emulator.storage import Storage
@@ -84,6 +86,14 @@ def main(port):
         return parse(item) | {"generation": generation and generation[1]}
 
     server._parse_batch_item = with_generation
+    # A connection on which nothing is sent yet would hold up all others.
+    handle, turn = server.Router.handle, threading.Lock()
+
+    def in_turn(router, method):
+        with turn:
+            handle(router, method)
+
+    server.server.HTTPServer, server.Router.handle = ThreadingHTTPServer, in_turn
     logging.disable()
     server.create_server("127.0.0.1", port, in_memory=True).run()
 

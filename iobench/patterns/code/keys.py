@@ -13,6 +13,8 @@ from iobench.patterns.imitation.storage_kinds import is_folder
 
 # Each is a process with a framework of its own, and no host has more GPUs.
 _MOST_ON_A_HOST = 64
+# The schemes that share one set of variables.
+_CLOUDS = (("gs", "gcs"), ("az", "abfs", "abfss"))
 
 
 def _plain_name(written: str) -> str:
@@ -64,8 +66,10 @@ def names(function: str, keys: Mapping[Any, Any]) -> bool:
 
 def check_reachable(key: str, target: TargetSpec) -> None:
     """The code has its own client, which is given only a path or a URL."""
-    if not (is_folder(target) or target.scheme == "s3"):
-        raise KeyProblem(key, f"your code cannot be sent to {target.label}; give a folder or an s3:// target")
+    is_a_cloud = any(target.scheme in cloud for cloud in _CLOUDS) and target.client != "fsspec"
+    if not (is_folder(target) or target.scheme == "s3" or is_a_cloud):
+        advice = "give a folder, or an s3://, gs:// or az:// target with its default client"
+        raise KeyProblem(key, f"your code cannot be sent to {target.label}; {advice}")
     check_own_client(key, target)
 
 
@@ -84,6 +88,10 @@ def as_the_code_sees(target: TargetSpec) -> TargetSpec:
 def check_one_store(key: str, targets: list[TargetSpec]) -> None:
     if len({target.server for target in targets if target.scheme == "s3" and target.server != target.label}) > 1:
         raise KeyProblem(key, "AWS_ENDPOINT_URL can name only one store to your code; give all buckets one endpoint")
+    for cloud in _CLOUDS:
+        options = [getattr(target, "options", {}) for target in targets if target.scheme in cloud]
+        if any(own != options[0] for own in options):
+            raise KeyProblem(key, f"your code gets one set of options for {cloud[0]}://; give all its targets the same")
 
 
 def check_process_count(of_code: int, gpus: int, hosts: int) -> None:

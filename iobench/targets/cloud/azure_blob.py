@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -14,22 +15,50 @@ from iobench.base.redact import remember_secret
 from iobench.base.units import MIB, ceil_div, counted, format_size
 from iobench.engine.io.storage import NO_REQUEST
 from iobench.engine.io.target import Listing, Read, Retention, Upload
+from iobench.engine.io.versions import NULL_VERSION, Version, VersionListing, Versions
 from iobench.targets.cloud.login import Login
-from iobench.targets.cloud.store import CloudTarget, RefusedError, Version, one_line, send_once_and_at_once
+from iobench.targets.cloud.store import (
+    OWN_NAMES,
+    CloudTarget,
+    Name,
+    RefusedError,
+    one_line,
+    send_once_and_at_once,
+    with_what_is_known,
+)
+from iobench.targets.s3.errors import xml_field
 
 _MOST_BLOCKS, _LARGEST_BLOCK = 50_000, 4000 * MIB
 # The most that one call of `delete` takes.
 _PAGE = 1000
-_BEYOND_THE_END = 416
+_FORBIDDEN, _BEYOND_THE_END = 403, 416
+_SOME_VERSION = "2020-01-01T00:00:00.0000000Z"
 _SCOPE = "https://storage.azure.com/.default"
 # adlfs takes each of these from a variable too, as do other clients.
 _LOGIN_OPTIONS = ("account_name", "account_key", "connection_string", "sas_token")
 _NO_SOFT_DELETE = "Use an account without soft delete for blobs."
+_ALLOW_VERSIONS = "Give it the role Storage Blob Data Owner, or its SAS the permission x, and then run `iobench clean`."
 
 
 def _block_id(index: int) -> str:
     """All of one blob must be equally long."""
     return f"{index:05d}"
+
+
+def _container_and_prefix(url: str) -> str:
+    """A URL may name the account's host, with or without the container before it. adlfs would cut it at a #."""
+    first, _, rest = url.partition("://")[2].partition("/")
+    container, has_host, _ = first.partition("@")
+    return rest if "." in first and not has_host else f"{container}/{rest}"
+
+
+def _with_plain_boundary(sending: Any) -> None:
+    """The client leaves the = of a batch's boundary unquoted, which a strict server refuses."""
+    request = sending.http_request
+    kind, _, boundary = request.headers["Content-Type"].partition("boundary=")
+    plain = boundary.replace("=", "x")
+    request.headers["Content-Type"] = f"{kind}boundary={plain}"
+    request.data = request.data.replace(boundary.encode(), plain.encode())
 
 
 class _FetchedAhead:
@@ -58,6 +87,8 @@ class AzureTarget(CloudTarget):
     parts = "parallel"
     hides_uploads = True
     client_bytes = 45 * MIB
+    # As the last write showed it.
+    _is_versioned: bool | None = None
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if object_size > _LARGEST_BLOCK * _MOST_BLOCKS:
@@ -100,7 +131,7 @@ class AzureTarget(CloudTarget):
             for spelling in (signature, quote(signature), quote(signature, safe="")):
                 remember_secret(spelling)
         self.endpoint = f"{url.scheme}://{url.netloc}{url.path}".rstrip("/")
-        self.set_path(AzureBlobFileSystem._strip_protocol(self.spec.url))
+        self.set_path(_container_and_prefix(self.spec.url))
         return service
 
     async def connect(self, opened: contextlib.AsyncExitStack) -> None:
@@ -143,9 +174,7 @@ class AzureTarget(CloudTarget):
                 "or set target.instance_credentials for the machine's own identity"
             ) from error
         except AzureError as error:
-            raise TransientError(
-                f"cannot reach Azure's login: {one_line(error)}; check the network", "login"
-            ) from error
+            raise TransientError(f"cannot reach Azure's login: {one_line(error)}; check it", "login") from error
         remember_secret(token.token)
         return token.token, token.expires_on
 
@@ -175,8 +204,9 @@ class AzureTarget(CloudTarget):
         code = response.headers.get("x-ms-error-code", "")
         if code == "ContainerNotFound":
             return self.missing_bucket("container")
+        message = xml_field(response.body() or b"", "Message") or response.reason
         # The later lines quote what was signed.
-        return self.refusal(key, response.status_code, code, str(error.message).partition("\n")[0])
+        return self.refusal(key, response.status_code, code, str(message).partition("\n")[0])
 
     async def read(self, read: Read) -> None:
         try:
@@ -192,7 +222,9 @@ class AzureTarget(CloudTarget):
     async def put(self, key: str, data: memoryview) -> None:
         async with self._attempt_on(key, len(data)) as blob:
             # One level below upload_blob, which splits a large blob.
-            await blob._client.block_blob.upload(content_length=len(data), body=data)
+            upload = blob._client.block_blob.upload
+            headers = await upload(content_length=len(data), body=data, cls=lambda answer, body, headers: headers)
+        self._is_versioned = bool(headers.get("x-ms-version-id"))
 
     async def begin_upload(self, key: str, size: int) -> str:
         return NO_REQUEST
@@ -210,7 +242,7 @@ class AzureTarget(CloudTarget):
         """Azure has no request for it, but drops a blob's staged blocks when the blob is written."""
         more = None
         while True:
-            blobs, more = await self._page(key, more, include=["uncommittedblobs"])
+            blobs, more = await self.page(key, more, include=["uncommittedblobs"])
             for name in (blob.name[len(self.prefix) :] for blob in blobs if not blob.size):
                 if (name == key or key.endswith("/")) and await self.size(name) is None:
                     await self.put(name, memoryview(b""))
@@ -229,14 +261,14 @@ class AzureTarget(CloudTarget):
         found = await self._properties(key)
         return None if found is None else int(found.size)
 
-    async def _page(self, start: str, more: Any, by_folder: bool = False, **query: Any) -> tuple[Sequence[Any], Any]:
+    async def page(self, start: str, more: Any, by_folder: bool = False, **query: Any) -> tuple[Sequence[Any], Any]:
         listing = self._container.walk_blobs if by_folder else self._container.list_blobs
         async with self._attempt_on(""):
             pages: Any = listing(self.prefix + start, results_per_page=_PAGE, **query).by_page(more)
             return [entry async for entry in await anext(pages)], pages.continuation_token
 
     async def list(self, folder: str, starting_with: str = "", more: Any = None) -> Listing:
-        entries, more = await self._page(folder + starting_with, more, by_folder=True)
+        entries, more = await self.page(folder + starting_with, more, by_folder=True)
         page = Listing(more=more)
         for entry in entries:
             name = entry.name[len(self.prefix + folder) :]
@@ -246,25 +278,31 @@ class AzureTarget(CloudTarget):
                 page.objects[name] = entry.size
         return page
 
-    async def old_versions(self, folder: str, more: Any) -> tuple[Sequence[Version], Any]:
+    async def versions(self) -> Versions | None:
+        """Even without versioning, the account may have had it during an earlier run."""
         try:
-            blobs, more = await self._page(folder, more, include=["versions"])
-        except RefusedError as error:
+            if self._is_versioned is not None:
+                await self.page(OWN_NAMES, None, by_folder=True, include=["versions"])
+            return await with_what_is_known(_BlobVersions(self), self._is_versioned)
+        except RefusedError:
             # An account with a hierarchical namespace has no versions, and may refuse the question.
-            if error.status not in (400, 409):
-                raise
-            return [], None
-        old = [blob for blob in blobs if blob.version_id and not blob.is_current_version]
-        return [Version(blob.name[len(self.prefix) :], blob.version_id, blob.size) for blob in old], more
+            return None
 
-    async def delete_one(self, version: Version) -> None:
-        async with self._attempt_on(version.key) as blob:
-            await blob.delete_blob(version_id=version.id)
+    async def whole(self, name: Name) -> bytes:
+        async with self._attempt_on(name.key) as blob:
+            stream = await blob._client.blob.download(version_id=name.version)
+            return bytes(await stream.response.read())
 
-    async def delete_batch(self, versions: Sequence[Version]) -> Sequence[int]:
-        blobs = [{"name": self.prefix + version.key, "version_id": version.id} for version in versions]
+    async def delete_one(self, name: Name) -> None:
+        async with self._attempt_on(name.key) as blob:
+            await blob.delete_blob(version_id=name.version)
+
+    async def delete_batch(self, names: Sequence[Name]) -> Sequence[int]:
+        blobs = [{"name": self.prefix + name.key, "version_id": name.version} for name in names]
         async with self._attempt_on(""):
-            answers = await self._container.delete_blobs(*blobs, raise_on_any_failure=False)
+            answers = await self._container.delete_blobs(
+                *blobs, raise_on_any_failure=False, raw_request_hook=_with_plain_boundary
+            )
             return [answer.status_code async for answer in answers]
 
     async def remove_folder(self, folder: str, levels_above: int = 0) -> None:
@@ -278,11 +316,52 @@ class AzureTarget(CloudTarget):
         try:
             async with self._attempt_on(""):
                 policy = (await self._service.get_service_properties())["delete_retention_policy"]
-        except TransientError:
-            raise
-        except StorageError:
-            cause = "This login cannot look up whether the account keeps deleted blobs, with soft delete or versions."
-            return Retention(cause, _NO_SOFT_DELETE, is_certain=False)
+        except (RefusedError, NotFoundError):
+            policy = None
         if policy and policy.enabled:
             return Retention(f"Soft delete keeps deleted blobs for {counted(policy.days, 'day')}.", _NO_SOFT_DELETE)
+        may_keep_versions = self._is_versioned is not False and not await self._may_delete_versions()
+        if may_keep_versions and self._is_versioned:
+            return Retention("The account has versioning, and this login may not delete versions.", _ALLOW_VERSIONS)
+        if policy is None:
+            cause = "The account may keep deleted blobs, which this login may not look up."
+            return Retention(cause, "Check that it has neither soft delete nor versioning.", is_certain=False)
+        if may_keep_versions:
+            cause = "The account may have versioning, and this login may not delete versions."
+            return Retention(cause, _ALLOW_VERSIONS, is_certain=False)
         return None
+
+    async def _may_delete_versions(self) -> bool:
+        """It asks to delete a version of a blob that no one has."""
+        try:
+            await self.delete_all([Name(f"{OWN_NAMES}run-0-{secrets.token_hex(6)}/preflight-version", _SOME_VERSION)])
+        except RefusedError as error:
+            return error.status != _FORBIDDEN
+        return True
+
+
+class _BlobVersions(Versions):
+    def __init__(self, target: AzureTarget) -> None:
+        self._target = target
+
+    async def list(self, starting_with: str, by_folder: bool = False, more: Any = None) -> VersionListing:
+        entries, more = await self._target.page(starting_with, more, by_folder, include=["versions"])
+        versions, folders = [], []
+        # Azure lists the oldest first.
+        for entry in reversed(entries):
+            key = entry.name[len(self._target.prefix) :]
+            if by_folder and key.endswith("/"):
+                folders.append(key[:-1])
+            else:
+                is_latest = bool(entry.is_current_version or not entry.version_id)
+                versions.append(Version(key, entry.version_id or NULL_VERSION, entry.size, is_latest, False))
+        return VersionListing(versions, folders, more)
+
+    async def read(self, version: Version) -> bytes:
+        return await self._target.whole(Name(version.key, None if version.id == NULL_VERSION else version.id))
+
+    async def delete(self, versions: Sequence[Version]) -> None:
+        # The current version cannot be deleted by its id. A plain delete makes it an old one.
+        await self._target.delete([version.key for version in versions if version.is_latest])
+        named = [Name(version.key, version.id) for version in versions if version.id != NULL_VERSION]
+        await self._target.delete_all(named)

@@ -13,21 +13,30 @@ from urllib.parse import quote, urlencode
 import aiohttp
 from yarl import URL
 
-from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
+from iobench.base.errors import InputError, NotFoundError, TransientError
 from iobench.base.redact import redact
-from iobench.base.units import KIB, MIB, TIB, ceil_div, format_size, format_time
+from iobench.base.units import KIB, MIB, TIB, ceil_div, counted, format_size, format_time
 from iobench.engine.io.storage import NO_REQUEST
 from iobench.engine.io.target import Listing, Read, Retention, Upload
+from iobench.engine.io.versions import Version, VersionListing, Versions
 from iobench.engine.runtime import Runtime
 from iobench.targets.any_fsspec import FsspecTarget
 from iobench.targets.cloud import google_login
 from iobench.targets.cloud.login import Login
-from iobench.targets.cloud.store import CloudSpec, CloudTarget, RefusedError, Version, send_once_and_at_once
+from iobench.targets.cloud.store import (
+    CloudSpec,
+    CloudTarget,
+    Name,
+    RefusedError,
+    send_once_and_at_once,
+    with_what_is_known,
+)
 
 # Every part of a resumable upload but the last is a multiple of this.
 _CHUNK = 256 * KIB
 _LARGEST_OBJECT = 5 * TIB
 _INCOMPLETE, _BEYOND_THE_END = 308, 416
+_DAY = 86_400
 _BYTES = "application/octet-stream"
 _NO_SOFT_DELETE = "Use a bucket without soft delete, or run `gcloud storage buckets update --clear-soft-delete` on it."
 
@@ -105,8 +114,8 @@ class GcsTarget(CloudTarget):
         given = {name: value for name, value in (self._query | query).items() if value}
         return f"{path}?{urlencode(given, quote_via=quote)}" if given else path
 
-    def _object_path(self, version: Version, **query: Any) -> str:
-        return self._path("o", self.prefix + version.key, generation=version.id, **query)
+    def _object_path(self, name: Name, **query: Any) -> str:
+        return self._path("o", self.prefix + name.key, generation=name.version, **query)
 
     @contextlib.asynccontextmanager
     async def _request(
@@ -143,7 +152,7 @@ class GcsTarget(CloudTarget):
     async def read(self, read: Read) -> None:
         # An object that is stored compressed would otherwise be unpacked, and its range ignored.
         headers = {"Accept-Encoding": "gzip"} | ({"Range": wanted} if (wanted := read.range_header) else {})
-        path = self._object_path(Version(read.key), api="/download", alt="media")
+        path = self._object_path(Name(read.key), api="/download", alt="media")
         try:
             async with self._request("GET", path, read.key, headers) as answer:
                 await self.receive(read, answer)
@@ -201,11 +210,11 @@ class GcsTarget(CloudTarget):
 
     async def size(self, key: str) -> int | None:
         try:
-            return int((await self._get(self._object_path(Version(key)), key, "object"))["size"])
+            return int((await self._get(self._object_path(Name(key)), key, "object"))["size"])
         except NotFoundError:
             return None
 
-    async def _objects(self, folder: str, starting_with: str, **query: Any) -> dict[str, Any]:
+    async def objects(self, folder: str, starting_with: str, **query: Any) -> dict[str, Any]:
         fields = "kind,nextPageToken,prefixes,items(name,size,generation,timeDeleted)"
         path = self._path("o", prefix=self.prefix + folder + starting_with, fields=fields, **query)
         try:
@@ -214,26 +223,32 @@ class GcsTarget(CloudTarget):
             raise self.missing_bucket("bucket") from None
 
     async def list(self, folder: str, starting_with: str = "", more: Any = None) -> Listing:
-        page, inside = await self._objects(folder, starting_with, delimiter="/", pageToken=more), self.prefix + folder
+        page, inside = await self.objects(folder, starting_with, delimiter="/", pageToken=more), self.prefix + folder
         return Listing(
             {item["name"][len(inside) :]: int(item["size"]) for item in page.get("items", [])},
             [name[len(inside) : -1] for name in page.get("prefixes", [])],
             more=page.get("nextPageToken"),
         )
 
-    async def old_versions(self, folder: str, more: Any) -> tuple[Sequence[Version], Any]:
-        page = await self._objects(folder, "", versions="true", pageToken=more)
-        old = [item for item in page.get("items", []) if "timeDeleted" in item]
-        found = [Version(item["name"][len(self.prefix) :], item["generation"], int(item["size"])) for item in old]
-        return found, page.get("nextPageToken")
+    async def versions(self) -> Versions | None:
+        """Any login that may list and delete objects may do so with their versions."""
+        bucket = await self._settings()
+        if bucket and "versioning" not in bucket:
+            return None
+        return await with_what_is_known(
+            _Generations(self), bool(bucket["versioning"].get("enabled")) if bucket else None
+        )
 
-    async def delete_one(self, version: Version) -> None:
-        await self._send("DELETE", self._object_path(version), version.key)
+    async def delete_one(self, name: Name) -> None:
+        await self._send("DELETE", self._object_path(name), name.key)
 
-    async def delete_batch(self, versions: Sequence[Version]) -> Sequence[int]:
+    async def whole(self, name: Name) -> bytes:
+        return (await self._send("GET", self._object_path(name, api="/download", alt="media"), name.key))[1]
+
+    async def delete_batch(self, names: Sequence[Name]) -> Sequence[int]:
         boundary = f"batch_{secrets.token_hex(16)}"
         head = f"--{boundary}\r\nContent-Type: application/http\r\n\r\n"
-        requests = "".join(f"{head}DELETE {self._object_path(version)} HTTP/1.1\r\n\r\n\r\n" for version in versions)
+        requests = "".join(f"{head}DELETE {self._object_path(name)} HTTP/1.1\r\n\r\n\r\n" for name in names)
         headers = {"Content-Type": f"multipart/mixed; boundary={boundary}"}
         _, answers = await self._send("POST", "/batch/storage/v1", "", headers, f"{requests}--{boundary}--\r\n")
         return [int(status) for status in re.findall(rb"(?m)^HTTP/[\d.]+ (\d{3})", answers)]
@@ -256,12 +271,15 @@ class GcsTarget(CloudTarget):
             if not (more := page.get("nextPageToken")):
                 return names
 
-    async def retention(self) -> Retention | None:
+    async def _settings(self) -> dict[str, Any] | None:
+        """None where the login may not see them."""
         try:
-            bucket = await self._get(self._path(), "", "bucket")
-        except TransientError:
-            raise
-        except StorageError:
+            return await self._get(self._path(), "", "bucket")
+        except (RefusedError, NotFoundError):
+            return None
+
+    async def retention(self) -> Retention | None:
+        if (bucket := await self._settings()) is None:
             cause = "This login cannot look up soft delete, with which a new bucket keeps deleted objects for 7 days."
             return Retention(cause, _NO_SOFT_DELETE, is_certain=False)
         if seconds := int(bucket.get("retentionPolicy", {}).get("retentionPeriod", 0)):
@@ -270,8 +288,33 @@ class GcsTarget(CloudTarget):
         if bucket.get("defaultEventBasedHold"):
             return Retention("The bucket puts a hold on every new object.", "Use a bucket that does not.")
         if seconds := int(bucket.get("softDeletePolicy", {}).get("retentionDurationSeconds", 0)):
-            return Retention(f"Soft delete keeps deleted objects for {format_time(seconds)}.", _NO_SOFT_DELETE)
+            return Retention(
+                f"Soft delete keeps deleted objects for {counted(round(seconds / _DAY), 'day')}.", _NO_SOFT_DELETE
+            )
         return None
+
+
+class _Generations(Versions):
+    def __init__(self, target: GcsTarget) -> None:
+        self._target = target
+
+    async def list(self, starting_with: str, by_folder: bool = False, more: Any = None) -> VersionListing:
+        page = await self._target.objects(
+            "", starting_with, versions="true", delimiter="/" if by_folder else None, pageToken=more
+        )
+        root = len(self._target.prefix)
+        versions = [
+            Version(item["name"][root:], item["generation"], int(item["size"]), "timeDeleted" not in item, False)
+            for item in page.get("items", [])
+        ]
+        versions.sort(key=lambda version: (version.key, -int(version.id)))
+        return VersionListing(versions, [name[root:-1] for name in page.get("prefixes", [])], page.get("nextPageToken"))
+
+    async def read(self, version: Version) -> bytes:
+        return await self._target.whole(Name(version.key, version.id))
+
+    async def delete(self, versions: Sequence[Version]) -> None:
+        await self._target.delete_all([Name(version.key, version.id) for version in versions])
 
 
 class ZonalGcsTarget(FsspecTarget):

@@ -20,10 +20,12 @@ from iobench.base.redact import redact
 from iobench.base.urls import scheme_of
 from iobench.engine.io.target import Read, Target
 from iobench.engine.io.target_spec import OptionsSpec
+from iobench.engine.io.versions import Versions
 from iobench.engine.runtime import Runtime, for_each
 from iobench.targets.cloud.login import Login
 from iobench.targets.s3.errors import answers_range, range_ignored
 
+OWN_NAMES = "iobench-"
 # aiohttp cannot tell whether an upload moves, so one may take as long as this rate needs.
 _SLOWEST_UPLOAD = 1e6
 _USUAL_PORTS = {"http": 80, "https": 443}
@@ -33,12 +35,11 @@ _LONGEST_QUOTE = 200
 _UNSUPPORTED = (501, 505)
 
 
-class Version(NamedTuple):
-    """An object, or with an `id` one of its versions."""
+class Name(NamedTuple):
+    """Of an object, or of one of its versions."""
 
     key: str
-    id: str | None = None
-    size: int = 0
+    version: str | None = None
 
 
 class RefusedError(StorageError):
@@ -62,7 +63,15 @@ class CloudSpec(OptionsSpec):
 
 
 def one_line(text: object) -> str:
-    return " ".join("".join(filter(str.isprintable, " ".join(redact(str(text)).split()))).split())[:_LONGEST_QUOTE]
+    return "".join(filter(str.isprintable, " ".join(redact(str(text)).split())))[:_LONGEST_QUOTE]
+
+
+async def with_what_is_known(versions: Versions, is_versioned: bool | None) -> Versions:
+    """Where the store does not say whether it keeps versions, what iobench has deleted there shows it."""
+    if is_versioned is None:
+        is_versioned = not all(version.is_latest for version in (await versions.list(OWN_NAMES)).versions)
+    versions.keeps_bytes = is_versioned
+    return versions
 
 
 def send_once_and_at_once(session: aiohttp.ClientSession) -> None:
@@ -94,15 +103,11 @@ class CloudTarget(Target):
         """Log in, and set `endpoint`, `bucket` and `prefix`."""
 
     @abstractmethod
-    async def delete_one(self, version: Version) -> None: ...
+    async def delete_one(self, name: Name) -> None: ...
 
     @abstractmethod
-    async def delete_batch(self, versions: Sequence[Version]) -> Sequence[int]:
+    async def delete_batch(self, names: Sequence[Name]) -> Sequence[int]:
         """Returns the status of each."""
-
-    @abstractmethod
-    async def old_versions(self, folder: str, more: Any) -> tuple[Sequence[Version], Any]:
-        """One page of the replaced and deleted objects under a folder, and what asks for the next."""
 
     def need_library(self) -> None:
         if not find_spec(self.client):
@@ -122,7 +127,7 @@ class CloudTarget(Target):
         await self._opened.aclose()
 
     async def reach(self) -> None:
-        await self.list("", "iobench-")
+        await self.list("", OWN_NAMES)
 
     async def describe(self) -> dict[str, Any]:
         return {"kind": self.kind, "endpoint": self.endpoint}
@@ -202,26 +207,26 @@ class CloudTarget(Target):
                 await read.streamed_body.demand()
 
     async def delete(self, keys: Sequence[str]) -> None:
-        await self.delete_all([Version(key) for key in keys])
+        await self.delete_all([Name(key) for key in keys])
 
-    async def delete_all(self, versions: Sequence[Version]) -> None:
-        async def delete_if_there(version: Version) -> None:
+    async def delete_all(self, names: Sequence[Name]) -> None:
+        async def delete_if_there(name: Name) -> None:
             with contextlib.suppress(NotFoundError):
-                await self.delete_one(version)
+                await self.delete_one(name)
 
-        for first in range(0, len(versions), self.largest_batch):
-            left = await self._left_by_batch(versions[first : first + self.largest_batch])
+        for first in range(0, len(names), self.largest_batch):
+            left = await self._left_by_batch(names[first : first + self.largest_batch])
             await for_each(left, delete_if_there, min(_DELETES_AT_ONCE, len(left)))
 
-    async def _left_by_batch(self, versions: Sequence[Version]) -> Sequence[Version]:
+    async def _left_by_batch(self, names: Sequence[Name]) -> Sequence[Name]:
         """A request of its own then removes each of these, or says why it cannot."""
-        if len(versions) == 1 or not self._takes_batches:
-            return versions
+        if len(names) == 1 or not self._takes_batches:
+            return names
         try:
-            statuses = await self.delete_batch(versions)
+            statuses = await self.delete_batch(names)
         except (RefusedError, NotFoundError):
             self._takes_batches = False
-            return versions
-        if len(statuses) != len(versions):
-            return versions
-        return [version for version, status in zip(versions, statuses, strict=True) if 300 <= status != 404]
+            return names
+        if len(statuses) != len(names):
+            return names
+        return [name for name, status in zip(names, statuses, strict=True) if status >= 300 and status != 404]

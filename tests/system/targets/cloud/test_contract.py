@@ -1,0 +1,22 @@
+"""What every target must do, on Azurite and on a GCS emulator."""
+
+import pytest
+
+from iobench.engine.io.target_registry import target_at
+from tests.support.clouds import watched
+from tests.support.target_contract import TargetContract, on, write_and_count
+
+
+class TestClouds(TargetContract):
+    @pytest.fixture
+    def spec(self, store):
+        yield target_at(**store.target(prefix="a b+é#/[x]"))
+        assert store.all_that_is_billed() == []
+
+
+def test_more_than_a_page_of_objects_is_listed_and_removed_in_batches(store):
+    with watched(store.server) as proxy:
+        on(target_at(**store.target(proxy.url)), write_and_count)
+    assert store.all_that_is_billed() == []
+    # Only the marker goes on its own.
+    assert sum(request.method == "DELETE" for request in proxy.rule.requests) == 1
