@@ -1,5 +1,7 @@
 """The errors that a user can meet. Each message is one line with the cause and the fix."""
 
+import signal
+
 
 class IobenchError(Exception):
     exit_code = 3
@@ -61,6 +63,10 @@ class Interrupted(IobenchError):
     def __init__(self, message: str, exit_code: int = 130) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+
+    @classmethod
+    def by(cls, number: signal.Signals) -> "Interrupted":
+        return cls(f"interrupted by {number.name}", 128 + number)
 
     def __reduce__(self) -> tuple[type["Interrupted"], tuple[str, int]]:
         return Interrupted, (str(self), self.exit_code)

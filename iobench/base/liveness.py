@@ -1,5 +1,6 @@
 """Names this process in a file, so that a later reader can ask whether it still lives."""
 
+import contextlib
 import os
 import secrets
 import socket
@@ -16,13 +17,21 @@ _DEAD_STATES = "ZX"
 _HIDDEN = "hidden"
 
 
+def boot_id() -> str:
+    """Equal for all processes under one running kernel. It is empty where a sandbox hides it."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return ""
+
+
 @cache
 def _machine() -> str:
     """Equal for two processes only if one can look the other up by its id."""
-    try:
-        return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return secrets.token_hex(8)
+    with contextlib.suppress(OSError):
+        if boot := boot_id():
+            return f"{boot} {os.readlink('/proc/self/ns/pid')}"
+    return secrets.token_hex(8)
 
 
 def _start_ticks(pid: int) -> str | None:

@@ -14,12 +14,20 @@ from iobench.base.errors import InputError
 _own_variables: set[str] = set()
 # A process that has these takes itself for one of MPI's tasks.
 _OF_MPI = ("PMI_", "PMIX_", "OMPI_", "MPI_LOCAL", "HYDRA_", "HYDI_")
+# Where iobench has started the tasks, the address at which the others reach this one. Its name may not resolve.
+TASK_ADDRESS = "IOBENCH_TASK_ADDRESS"
 
 
 def set_for_iobench(name: str, default: str) -> None:
     if name not in os.environ:
         os.environ[name] = default
         _own_variables.add(name)
+
+
+def users_variables() -> dict[str, str]:
+    """This process's environment, without what iobench or an MPI launcher has added."""
+    kept = (name for name in os.environ if name not in _own_variables and not name.startswith(_OF_MPI))
+    return {name: os.environ[name] for name in kept}
 
 
 def hash_of(file: str) -> str:
@@ -54,5 +62,4 @@ class UsersCode:
 
     def with_this_environment(self) -> Self:
         """A worker's own has been changed for iobench."""
-        kept = (name for name in os.environ if name not in _own_variables and not name.startswith(_OF_MPI))
-        return replace(self, variables={name: os.environ[name] for name in kept})
+        return replace(self, variables=users_variables())

@@ -9,12 +9,14 @@ import click
 from iobench.base.errors import Interrupted, RunError
 from iobench.base.faults import explain
 from iobench.base.redact import redact
+from iobench.cli.hosts import is_alone, start_tasks
 from iobench.cli.main import complain
 from iobench.cli.options import arguments, print_json
 from iobench.cli.terminal.documents import show_result
 from iobench.cli.terminal.progress import TerminalProgress
 from iobench.cli.watching import Watching
 from iobench.cluster.hosts import Hosts
+from iobench.cluster.start.task import connecting
 from iobench.reports.verdict import exit_code
 from iobench.results.files.result import Result
 from iobench.runner.event_loop import in_session
@@ -33,7 +35,11 @@ def launch(
     python: str | None = None,
 ) -> int:
     """`show` prints what task 0 got, and gives the exit code. Files are read inside `work`, on task 0."""
-    hosts, progress = Hosts(), TerminalProgress()
+    progress = TerminalProgress()
+    if (status := start_tasks(progress.show_note)) is not None:
+        return status
+    with connecting():
+        hosts = Hosts(is_alone())
     result: Result | None = None
     if hosts.is_root:
         watching.start(progress)
@@ -49,11 +55,13 @@ def launch(
                 status = show(outcome)
         except Exception as error:
             hosts.stop(explain(error))
+        if 0 in hosts.lost:
+            await session.clean_up_after_task_0()
         if hosts.reason:
             status = hosts.reason.exit_code
         elif session.left_behind or session.not_saved:
             status = RunError.exit_code
-        if hosts.is_root or 0 in hosts.lost:
+        if hosts.speaks:
             left_behind = [f"{left}; `iobench clean` can try again" for left in session.left_behind]
             for problem in filter(None, [*left_behind, session.not_saved, hosts.reason]):
                 complain(problem)

@@ -45,6 +45,8 @@ _TASKS = {
     },
 }
 _COMMANDS = {name: command for commands in _TASKS.values() for name, command in commands.items()}
+# No user types this one, so `--help` leaves it out.
+_MODULES = {name: module for name, (module, _) in _COMMANDS.items()} | {"agent": "agent"}
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
@@ -77,9 +79,9 @@ class _LazyGroup(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in _MODULES:
             return None
-        command: click.Command = import_module(f"iobench.cli.subcommands.{_COMMANDS[cmd_name][0]}").command
+        command: click.Command = import_module(f"iobench.cli.subcommands.{_MODULES[cmd_name]}").command
         if _VERBOSE not in command.params:
             command.params.append(_VERBOSE)
         return command

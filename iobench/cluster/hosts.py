@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import socket
 import time
 from collections import defaultdict
@@ -12,19 +11,17 @@ from typing import Any, TypeVar
 from iobench.base.errors import CodeFault, Interrupted, IobenchError, RunError
 from iobench.base.faults import explain
 from iobench.base.log import log_error
-from iobench.base.units import format_time, parse_time
+from iobench.base.units import format_time
 from iobench.cluster.all_reduce import SEQUENCES
+from iobench.cluster.deadlines import patience
 from iobench.cluster.launchers import launched
 from iobench.cluster.mpi import MpiLink
 
 T = TypeVar("T")
-
-
-def patience() -> float:
-    """How long a host or a worker may be silent before it counts as lost."""
-    with contextlib.suppress(ValueError):
-        return max(2.0, parse_time(os.environ.get("IOBENCH_HOST_TIMEOUT", "")))
-    return 30.0
+# This task takes over if task 0 is lost.
+_SUCCESSOR = 1
+# The survivors have counted different rounds by then, so all go on from one that none has reached.
+_FIRST_ROUND_WITHOUT_ROOT = 2**62
 
 
 class Hosts:
@@ -42,7 +39,7 @@ class Hosts:
             "brought": self._on_brought,
             "gathered": self._on_gathered,
         }
-        self._round = 0
+        self._round = self._relay = 0
         self._brought: defaultdict[int, dict[int, Any]] = defaultdict(dict)
         self._outcomes: dict[int, asyncio.Future[dict[int, Any]]] = {}
         self._root_only: set[int] = set()
@@ -50,6 +47,11 @@ class Hosts:
     @property
     def is_root(self) -> bool:
         return self.rank == 0
+
+    @property
+    def speaks(self) -> bool:
+        """Whether this task tells the user how the run ended."""
+        return self.rank == self._relay or self._relay in self.lost
 
     @property
     def name(self) -> str:
@@ -103,6 +105,12 @@ class Hosts:
         self.stopped.clear()
         await self.gather(None)
 
+    async def regroup(self) -> bool:
+        """All that survive task 0 call it. Returns whether this one takes over, with every other survivor at hand."""
+        self._relay, self._round = _SUCCESSOR, _FIRST_ROUND_WITHOUT_ROOT
+        survivors = await self.gather(None)
+        return self.rank == _SUCCESSOR and len(survivors) == self.size - 1
+
     async def has_stopped(self) -> bool:
         """The same answer on every task, which a look at `reason` would not always give."""
         return any((await self.gather(self.reason is not None)).values())
@@ -110,17 +118,17 @@ class Hosts:
     async def gather(self, value: T, root_only: bool = False) -> dict[int, T]:
         """Every task's value, by rank, but for tasks that are lost."""
         self._round += 1
-        if 0 in self.lost:
+        if self._relay in self.lost:
             return {self.rank: value}
         outcome: asyncio.Future[dict[int, T]] = asyncio.get_running_loop().create_future()
         self._outcomes[self._round] = outcome
         if root_only:
             self._root_only.add(self._round)
         self._brought[self._round][self.rank] = value
-        if self.is_root:
+        if self.rank == self._relay:
             self._conclude(self._round)
         else:
-            self.send(0, "brought", self._round, self.rank, value)
+            self.send(self._relay, "brought", self._round, self.rank, value)
         return await outcome
 
     async def each(self, work: Coroutine[Any, Any, T]) -> dict[int, T]:
@@ -180,9 +188,9 @@ class Hosts:
             handler(*message[1:])
 
     def _tell_others(self, *message: Any) -> None:
-        if not self.is_root:
+        if self.rank != self._relay:
             return
-        for task in range(1, self.size):
+        for task in range(self._relay + 1, self.size):
             self.send(task, *message)
 
     def _on_stop(self, reason: IobenchError) -> None:
@@ -215,11 +223,19 @@ class Hosts:
         self._on_stop(
             RunError(f"host {self.names[task]} (task {task}) died or hung: no word for {silence}; check that host")
         )
-        for round_ in list(self._brought):
-            if self.is_root:
+        for round_ in list(self._outcomes):
+            if self.rank == self._relay:
                 self._conclude(round_)
-            elif task == 0:
+            elif task == self._relay:
                 self._on_gathered(round_, self._brought[round_])
+        if task == 0:
+            self._listen_to_survivors()
+
+    def _listen_to_survivors(self) -> None:
+        assert self.link
+        peers = range(_SUCCESSOR + 1, self.size) if self.rank == _SUCCESSOR else [_SUCCESSOR]
+        # They may notice the loss later than this task did.
+        self.link.heard.update(dict.fromkeys(set(peers) - self.lost, time.monotonic() + patience()))
 
     def _watch(self) -> None:
         assert self.link

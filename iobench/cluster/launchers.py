@@ -24,12 +24,22 @@ def _is_in_slurms_shell() -> bool:
         return True
 
 
-def launched() -> tuple[int, int]:
-    """This task's rank and the number of tasks."""
+def _launcher() -> tuple[str, str] | None:
     launchers = [_OPEN_MPI, _PMI, _SLURM]
     if _is_in_slurms_shell():
         launchers = [_OPEN_MPI, _PMI] if _OF_MPIEXEC in os.environ else [_OPEN_MPI]
-    for size, rank in launchers:
-        if os.environ.get(size, "").isdigit():
-            return int(os.environ.get(rank, "0")), int(os.environ[size])
-    return 0, 1
+    return next((names for names in launchers if os.environ.get(names[0], "").isdigit()), None)
+
+
+def has_mpi_launcher() -> bool:
+    """Without PMI or PMIx, srun starts plain copies."""
+    launcher = _launcher()
+    return "PMIX_RANK" in os.environ if launcher == _SLURM else launcher is not None
+
+
+def launched() -> tuple[int, int]:
+    """This task's rank and the number of tasks."""
+    if (launcher := _launcher()) is None:
+        return 0, 1
+    size, rank = launcher
+    return int(os.environ.get(rank, "0")), int(os.environ[size])

@@ -19,7 +19,8 @@ from iobench.base.log import log
 from iobench.base.pauses import PauseWatch
 from iobench.base.units import format_time
 from iobench.cluster.channel import Channel
-from iobench.cluster.hosts import Hosts, patience
+from iobench.cluster.deadlines import patience
+from iobench.cluster.hosts import Hosts
 from iobench.cluster.hub import Hub
 from iobench.cluster.pulse import Pulse, total
 from iobench.engine.collectives import Contribution

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import signal
-import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -11,6 +10,7 @@ from typing import TypeVar
 import uvloop
 
 from iobench.base.open_files import raise_soft_limit
+from iobench.base.stopping import stopping_signals
 from iobench.cluster.hosts import Hosts
 from iobench.runner.output.provenance import provenance
 from iobench.runner.progress import Progress
@@ -21,13 +21,6 @@ T = TypeVar("T")
 _WAKE_INTERVAL = 0.1
 
 
-def _stopping_signals() -> list[signal.Signals]:
-    if threading.current_thread() is not threading.main_thread():
-        return []
-    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    return [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
-
-
 @contextlib.contextmanager
 def _passing_signals(loop: asyncio.AbstractEventLoop, signals: asyncio.Queue[int]) -> Iterator[None]:
     def pass_on(number: int, frame: object) -> None:
@@ -35,7 +28,7 @@ def _passing_signals(loop: asyncio.AbstractEventLoop, signals: asyncio.Queue[int
             loop.call_soon_threadsafe(signals.put_nowait, number)
 
     with contextlib.ExitStack() as handlers:
-        for number in _stopping_signals():
+        for number in stopping_signals():
             handlers.callback(signal.signal, number, signal.signal(number, pass_on))
         yield
 

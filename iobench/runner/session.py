@@ -52,7 +52,7 @@ class Session:
         self._interruption: Interrupted | None = None
 
     def on_signal(self, number: signal.Signals) -> None:
-        self._interruption = Interrupted(f"interrupted by {number.name}", 128 + number)
+        self._interruption = Interrupted.by(number)
         self.hosts.stop(self._interruption)
         self._first_signal = self._first_signal or time.monotonic()
         if self._cleaning and number == signal.SIGINT and time.monotonic() - self._first_signal > _SAME_SIGNAL:
@@ -155,6 +155,14 @@ class Session:
         log.info("The %s ends as %s", summary.kind, summary.status)
         self.result = self.folder.save(summary, with_report=True)
         return self.result
+
+    async def clean_up_after_task_0(self) -> None:
+        """All that survive it call this. It made the folders on shared storage, and cannot remove them now."""
+        await self.pool.close()
+        if await self.hosts.regroup():
+            with self.stopping_on_error():
+                await self.open_targets.inherit()
+        await self.drop_datasets()
 
     async def _release(self, folders: list[MarkedFolder]) -> None:
         # No task may delete a folder while another's workers still write in it.

@@ -1,6 +1,7 @@
 """Network namespaces of the tests' own: separate hosts on a bridge, and a MooseFS with two clients."""
 
 import contextlib
+import ctypes
 import os
 import secrets
 import shutil
@@ -35,6 +36,23 @@ def namespace():
 
 def inside(name):
     return ["nsenter", f"--net=/run/netns/{name}"]
+
+
+def enter(path):
+    """Moves the calling thread into that network namespace."""
+    with open(path) as space:
+        assert ctypes.CDLL(None).setns(space.fileno(), 0) == 0
+
+
+@contextlib.contextmanager
+def entered(name):
+    """Sockets that this thread makes meanwhile stay in that namespace."""
+    with open("/proc/thread-self/ns/net") as before:
+        enter(f"/run/netns/{name}")
+        try:
+            yield
+        finally:
+            enter(f"/proc/self/fd/{before.fileno()}")
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import click
 from iobench.analysis.diagnosis.mounts import advice
 from iobench.base.units import format_size, format_time
 from iobench.cli import options
+from iobench.cli.hosts import hosts_options
 from iobench.cli.launch import launch
 from iobench.cli.terminal import documents as terminal
 from iobench.commands.check import Checked, check
@@ -32,6 +33,7 @@ _ROWS: dict[str, tuple[str, Any]] = {
 @click.command("check")
 @click.argument("target")
 @options.settings
+@hosts_options
 @options.as_json
 def command(target: str, settings: tuple[str, ...], as_json: bool) -> int:
     """Check that TARGET can be reached and written, and gives back what was written.

@@ -6,6 +6,7 @@ import click
 
 from iobench.base.units import above_zero, parse_time
 from iobench.cli import options
+from iobench.cli.hosts import hosts_options
 from iobench.cli.launch import launch, showing
 from iobench.commands.explain import explain
 from iobench.commands.given import Given
@@ -27,6 +28,7 @@ from iobench.runner.session import Session
 )
 @click.option("--only", metavar="NAME", help="Of a recipe with several groups, the one to start from.")
 @options.out
+@hosts_options
 @options.as_json
 def command(
     recipe: str,

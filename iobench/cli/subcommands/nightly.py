@@ -7,6 +7,7 @@ import click
 
 from iobench.base.errors import InputError
 from iobench.cli import options
+from iobench.cli.hosts import hosts_options
 from iobench.cli.launch import launch
 from iobench.cli.main import complain
 from iobench.cli.terminal import documents as terminal
@@ -65,6 +66,7 @@ def _show(as_json: bool, judged: Judged | None) -> int:
 @options.code
 @options.python
 @watching_options
+@hosts_options
 @options.as_json
 def command(
     contract: str | None,

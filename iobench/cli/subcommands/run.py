@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 import click
 
 from iobench.cli import options
+from iobench.cli.hosts import hosts_options
 from iobench.cli.launch import launch, showing
 from iobench.cli.watching import Watching, watching_options
 from iobench.commands.run import run
@@ -22,6 +23,7 @@ from iobench.runner.session import Session
 @options.python
 @options.keep
 @watching_options
+@hosts_options
 @options.as_json
 def command(
     pattern: str,

@@ -6,6 +6,7 @@ import click
 
 from iobench.base.errors import InputError
 from iobench.cli import options
+from iobench.cli.hosts import hosts_options
 from iobench.cli.launch import launch, showing
 from iobench.commands.sweep import command as sweeping
 from iobench.config.overrides import parse_setting
@@ -37,6 +38,7 @@ def _grid(vary: tuple[str, ...], max_gpus: bool) -> dict[str, list[str]]:
 @options.code
 @options.python
 @options.keep
+@hosts_options
 @options.as_json
 def command(
     pattern: str | None,

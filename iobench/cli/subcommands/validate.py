@@ -8,6 +8,7 @@ import click
 from iobench.base.errors import InputError
 from iobench.base.units import counted, format_size, format_time
 from iobench.cli import options
+from iobench.cli.hosts import hosts_options
 from iobench.cli.launch import launch, showing
 from iobench.cli.terminal import documents as terminal
 from iobench.cli.watching import Watching, watching_options
@@ -31,6 +32,7 @@ from iobench.results.files.result import CONTRACT_FILE
 @options.python
 @options.keep
 @watching_options
+@hosts_options
 @options.as_json
 def command(
     contract: str | None,
@@ -114,5 +116,7 @@ def _print_needs(series: ContractRuns, as_json: bool) -> None:
     )
     terminal.say(f"The total time is at least {format_time(seconds)}.", "bold")
     terminal.say("Writing the datasets, waiting for the storage and any probes come on top of that.")
+    if space := max((metrics.get("plan.space_with_versions", 0) for _, _, metrics in plans), default=0):
+        terminal.say(f"If buckets keep versions, a test takes up to {format_size(space)} of space.")
     for caution in contract.cautions:
         terminal.say(caution, "bold yellow")

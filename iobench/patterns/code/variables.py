@@ -3,6 +3,7 @@
 import os
 import socket
 
+from iobench.base.users_code import TASK_ADDRESS
 from iobench.engine.gpu import Gpu
 from iobench.engine.layout import overlap
 
@@ -15,7 +16,8 @@ def _free_port() -> int:
 
 async def of_torchrun(gpu: Gpu, group: range) -> dict[str, str]:
     """All GPUs of the group call it."""
-    own = (socket.gethostname(), gpu.on_host.start, _free_port() if gpu.rank == 0 else 0)
+    machine = os.environ.get(TASK_ADDRESS) or socket.gethostname()
+    own = (machine, gpu.on_host.start, _free_port() if gpu.rank == 0 else 0)
     of_all = await gpu.gather("rendezvous", {gpu.rank: own}, group)
     machines, firsts_of_hosts, _ = zip(*of_all.values(), strict=True)
     hosts, local = sorted(set(firsts_of_hosts)), overlap(gpu.on_host, group)

@@ -35,6 +35,12 @@ class Leftovers:
         if not self._hosts.is_root:
             self._hosts.send(0, "cleaned", self._hosts.rank, url, problem)
 
+    def take_over(self, url: str) -> bool:
+        """If task 0 announced this folder, it is this task's from now on."""
+        if (0, url) in self._left:
+            self._left[self._hosts.rank, url] = self._left.pop((0, url))
+        return (self._hosts.rank, url) in self._left
+
     async def compare_notes(self) -> None:
         """All tasks call it. Each then knows all that is left, in case task 0 is lost."""
         rank = self._hosts.rank

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from iobench.base.errors import StorageError
@@ -12,9 +14,10 @@ from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import Runtime
 from iobench.patterns.pattern import GeneratedData
 from iobench.results.parts import TargetFacts
-from iobench.runner.storage import preflight
+from iobench.runner.storage import preflight, retention
 from iobench.runner.storage.leftovers import Leftovers
-from iobench.runner.storage.marked_folder import HEARTBEAT, MARKER_FORMAT, PREFIX, MarkedFolder
+from iobench.runner.storage.marked_folder import HEARTBEAT, MARKER_FORMAT, PREFIX, RETAINED, MarkedFolder
+from iobench.runner.storage.retention import Keeping
 
 _SPOT_CHECKS = 16
 
@@ -32,6 +35,8 @@ class OpenTargets:
         self.leftovers = Leftovers(hosts)
         self._beating = asyncio.create_task(self._beat())
         self._marking = asyncio.Lock()
+        # By the name of the folder whose old versions they remove.
+        self._trimming: dict[str, asyncio.Task[None]] = {}
 
     async def connection(self, spec: TargetSpec) -> Connection:
         for connection in self._connections:
@@ -96,7 +101,23 @@ class OpenTargets:
         facts.write_time, facts.read_time = await preflight.check_round_trip(connection, folder, hosts.rank, patience)
         if (renames := connection.target.renames) is not None:
             facts.commit = "rename" if renames else "in place"
-        return await preflight.notes_on_writes(connection) if hosts.is_root else []
+        return preflight.notes_on_writes(connection) if hosts.is_root else []
+
+    async def foresee_versions(self, written: Sequence[tuple[MarkedFolder, float]]) -> Keeping:
+        """`written` has a place's new folders, each with all the bytes that it will get. The first has been tried."""
+        tried = written[0][0]
+        keeping = await retention.try_out(tried.connection, tried.folder)
+        for marked, size in written:
+            if keeping.versions and keeping.retention:
+                await self.mark(marked, **{RETAINED: None if size == math.inf else round(size)})
+            elif keeping.versions and size == math.inf:
+                self._trimming[marked.name] = asyncio.create_task(keeping.versions.keep_trimmed(marked.folder))
+        return keeping
+
+    def _stop_trimming(self, folders: Sequence[MarkedFolder]) -> None:
+        for marked in folders:
+            if task := self._trimming.pop(marked.name, None):
+                task.cancel()
 
     async def find_dataset(self, spec: TargetSpec, data: GeneratedData) -> MarkedFolder | None:
         """A whole copy of the data: one that this command made, or one that an earlier one kept."""
@@ -126,6 +147,7 @@ class OpenTargets:
     async def release(self, folders: list[MarkedFolder], keep: bool, uploads_possible: bool) -> list[str]:
         """Remove folders, or with `keep` leave the finished datasets. Returns what is kept."""
         kept = []
+        self._stop_trimming(folders)
         for connection in self._connections:
             connection.is_hurried = self._hosts.reason is not None
         async with self._marking:
@@ -138,14 +160,25 @@ class OpenTargets:
                     except StorageError as error:
                         problem = f"{marked.url} is left, but not marked as kept: {error}"
                 else:
-                    problem = (await marked.remove(uploads_possible)).problem
+                    removal = await marked.remove(uploads_possible)
+                    was_foretold = removal.has_versions_left and RETAINED in marked.marker
+                    problem = None if was_foretold else removal.problem
                 self.made.remove(marked)
                 self._pass_on_levels(marked)
                 self.leftovers.settle(marked.url, problem)
         return kept
 
+    async def inherit(self) -> None:
+        """Take the folders that task 0 has made on shared storage as this task's own. A kept one has no owner."""
+        shared = {one.spec.url: one for one in self._connections if one.spec.shared and one.target.stores_bytes}
+        for connection in shared.values():
+            connection.is_hurried = True
+            found = await MarkedFolder.find(connection)
+            self.made += [one for one in found if one.marker.get("owner") and self.leftovers.take_over(one.url)]
+
     def abandon(self) -> None:
         """Leave all that is not yet removed."""
+        self._stop_trimming(self.made)
         while self.made:
             url = self.made.pop(0).url
             self.leftovers.settle(url, f"{url} is left: the clean-up was interrupted")
