@@ -4,31 +4,27 @@ import os
 import subprocess
 
 import pytest
-import yaml
 
-from tests.support.paths import ROOT
+from tests.support.manifests import manifest
 
-DEPLOY = ROOT / "deploy"
-
-
-@pytest.fixture
-def mpijob():
-    return {part["kind"]: part for part in yaml.safe_load_all((DEPLOY / "mpijob.yaml").read_text())}
+MPIJOB = manifest("mpijob.yaml")
+REPLICAS = MPIJOB["MPIJob"]["spec"]["mpiReplicaSpecs"]
 
 
-@pytest.mark.parametrize(("misses", "code"), [(3, 0), (10_000, 1)])
-def test_the_mpijobs_launcher_waits_until_every_name_resolves(mpijob, tmp_path, misses, code):
-    (container,) = mpijob["MPIJob"]["spec"]["mpiReplicaSpecs"]["Launcher"]["template"]["spec"]["containers"]
+@pytest.mark.parametrize(("misses", "code"), [(3, 0), (10_000, 3)])
+def test_the_mpijobs_launcher_waits_until_every_worker_answers(tmp_path, misses, code):
+    (container,) = REPLICAS["Launcher"]["template"]["spec"]["containers"]
     (tmp_path / "hostfile").write_text("iobench-worker-0.iobench.svc:1\niobench-worker-1.iobench.svc:1\n")
     stand_ins = {
-        "getent": f'echo "$2" >> asked; [ $(grep -c "$2" asked) -gt {misses} ]',
-        "mpiexec": "cp asked launched",
+        "ssh-keyscan": f'echo "$1" >> asked; [ $(grep -c "$1" asked) -gt {misses} ]',
+        "iobench": "cp asked launched",
         "sleep": "true",
     }
     for name, script in stand_ins.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
-    command = [word.replace("/etc/mpi/", "") for word in container["command"] + container["args"]]
+    words = container["command"] + container["args"]
+    command = [word.replace("/etc/mpi/", "").replace("/etc/ssh/", "") for word in words]
     environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
     assert (done.returncode, (tmp_path / "launched").exists()) == (code, code == 0)
@@ -38,9 +34,16 @@ def test_the_mpijobs_launcher_waits_until_every_name_resolves(mpijob, tmp_path, 
         assert (tmp_path / "launched").read_text().count("worker-1") == misses + 1
 
 
-def test_the_mpijobs_results_lie_on_a_claim_that_is_not_the_jobs(mpijob):
-    worker = mpijob["MPIJob"]["spec"]["mpiReplicaSpecs"]["Worker"]["template"]["spec"]
-    claim = mpijob["PersistentVolumeClaim"]
-    assert worker["volumes"][0]["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
+def test_a_contract_that_is_not_met_is_not_run_again():
+    assert (REPLICAS["Launcher"]["restartPolicy"], MPIJOB["MPIJob"]["spec"]["runPolicy"]["backoffLimit"]) == (
+        "Never",
+        0,
+    )
+
+
+@pytest.mark.parametrize("role", ["Launcher", "Worker"])
+def test_the_mpijobs_results_lie_on_a_claim_that_is_not_the_jobs(role):
+    pod, claim = REPLICAS[role]["template"]["spec"], MPIJOB["PersistentVolumeClaim"]
+    assert pod["volumes"][0]["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
     assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
-    assert worker["containers"][0]["volumeMounts"] == [{"name": worker["volumes"][0]["name"], "mountPath": "/results"}]
+    assert pod["containers"][0]["volumeMounts"] == [{"name": pod["volumes"][0]["name"], "mountPath": "/results"}]
