@@ -1,6 +1,7 @@
 """Any other URL, through fsspec. Retries and caches inside the backend are out of iobench's sight."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -47,6 +48,8 @@ class FsspecTarget(Target):
         if not spec.instance_credentials:
             for name in ("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"):
                 set_for_iobench(name, "true")
+                # Even where the shell says otherwise.
+                os.environ[name] = "true"
         try:
             fsspec.get_filesystem_class(spec.scheme)
         except ImportError as error:

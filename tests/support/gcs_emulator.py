@@ -12,7 +12,8 @@ from http.server import ThreadingHTTPServer
 from gcp_storage_emulator.handlers import objects
 from gcp_storage_emulator.storage import Storage
 
-PAGE = 1000
+# Google may give any number up to 1,000.
+PAGE = 280
 # By bucket, then by name and generation.
 noncurrent = defaultdict(dict)
 _list, _delete, _create = objects.ls, objects._delete, Storage.create_file

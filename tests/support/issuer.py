@@ -26,6 +26,7 @@ class _Handler(BaseHTTPRequestHandler):
         if "token" in self.path:
             expires = int(time.time() + issuer.lifetime)
             issuer.tokens.append(_token(len(issuer.tokens), expires))
+            issuer.expiries[issuer.tokens[-1]] = expires
             answer = {"access_token": issuer.tokens[-1], "expires_in": issuer.lifetime, "expires_on": expires}
             answer |= {"token_type": "Bearer", "resource": "https://storage.azure.com"}
         body = json.dumps(answer).encode()
@@ -48,7 +49,7 @@ class Issuer(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.paths, self.tokens, self.lifetime = [], [], 3600
+        self.paths, self.tokens, self.expiries, self.lifetime = [], [], {}, 3600
         self.may_answer = threading.Event()
         self.may_answer.set()
         self.host = f"127.0.0.1:{self.server_port}"

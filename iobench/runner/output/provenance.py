@@ -10,6 +10,7 @@ from typing import TypedDict
 from iobench.base.redact import redact_command
 
 _PACKAGES = ("iobench", "numpy", "fsspec", "s3fs", "aiobotocore", "botocore", "aiofiles", "uvloop", "mpi4py")
+_PACKAGES_OF_CLOUDS = ("gcsfs", "adlfs", "azure-storage-blob")
 
 
 def _without_out(words: list[str]) -> list[str]:
@@ -28,7 +29,7 @@ class Provenance(TypedDict):
 def provenance(arguments: list[str] | None) -> Provenance:
     """`arguments` are those of the command line. A script has none."""
     versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
+    for package in _PACKAGES + _PACKAGES_OF_CLOUDS:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     return Provenance(

@@ -1,11 +1,14 @@
 """The cloud targets' keys and limits, which need neither library."""
 
+import os
+
 import pytest
 import uvloop
 
 import iobench
 from iobench.base.errors import InputError
 from iobench.base.units import GIB, KIB, MIB, TIB
+from iobench.base.users_code import UsersCode
 from iobench.engine.io.target_registry import make_target, target_at
 from iobench.engine.runtime import Runtime
 from iobench.targets.cloud.google_login import options_of
@@ -54,6 +57,16 @@ def test_a_token_from_the_metadata_service_must_be_allowed():
     with pytest.raises(InputError, match="instance_credentials"):
         options_of(target_at("gs://b", options={"token": "cloud"}))
     assert options_of(target_at("gs://b", options={"token": "cloud"}, instance_credentials=True)) == {"token": "cloud"}
+
+
+def test_any_other_backend_is_imported_with_metadata_off_and_the_users_code_is_not(monkeypatch):
+    seen = []
+    monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if name != "NO_GCE_CHECK"})
+    monkeypatch.setattr("iobench.base.users_code._own_variables", set())
+    monkeypatch.setattr("fsspec.get_filesystem_class", lambda scheme: seen.append(os.environ.get("NO_GCE_CHECK")))
+    make_target(target_at("memory://a"), Runtime())
+    assert seen == ["true"]
+    assert "NO_GCE_CHECK" not in UsersCode("", "", "").with_this_environment().variables
 
 
 def test_the_users_code_gets_one_login_for_each_cloud():

@@ -5,6 +5,7 @@ import json
 import os
 import ssl
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs
@@ -114,19 +115,23 @@ def test_no_request_to_gcs_waits_for_a_token(gcs, issuer):
 @pytest.mark.parametrize("without_a_key", ["azurite"], indirect=True)
 def test_no_request_to_azure_waits_for_a_token(issuer, without_a_key, monkeypatch):
     async def check(storage, connection, folder):
+        login, asked, first = connection.target.login, len(issuer.paths), issuer.tokens[-1]
         issuer.may_answer.clear()
-        asked = len(issuer.paths)
+        login.renew_now()
         await _until(lambda: len(issuer.paths) > asked)
         await storage.write(Blob("a", 1, Payload(1)))
+        # That Azurite refuses the next token shows that it is sent.
+        issuer.lifetime = -10
         issuer.may_answer.set()
-        # Azurite refuses the first token by then.
-        await asyncio.sleep(issuer.lifetime)
-        for key in "bc":
-            await storage.write(Blob(key, 1, Payload(1)))
+        await _until(lambda: login.token != first)
+        with pytest.raises(StorageError, match="access denied"):
+            await storage.write(Blob("b", 1, Payload(1)))
+        issuer.lifetime = 3600
+        await _until(lambda: issuer.expiries[login.token] > time.time())
 
-    # The library would not ask again within 30 s.
+    # The library asks again only for a token in its last five minutes, and not within 30 s.
     monkeypatch.setattr("azure.identity._internal.utils.DEFAULT_TOKEN_REFRESH_RETRY_DELAY", 0)
-    issuer.lifetime = 3
+    issuer.lifetime = 200
     on(target_at(**without_a_key, instance_credentials=True, retries=0), check)
 
 
