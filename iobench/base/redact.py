@@ -1,8 +1,10 @@
 """Keeps secrets out of everything that iobench prints or saves."""
 
+import html
 import os
 import re
 from typing import Any
+from urllib.parse import quote
 
 HIDDEN = "***"
 _SECRET_NAME = re.compile(
@@ -23,8 +25,13 @@ _NAMED_VALUE = re.compile(r"(?<![\w.-])([\w.-]+)(['\"]?\s*(?:=|:(?!//))\s*|\s+)(
 _USER_FLAG = re.compile(r"(?:^|(?<=\s))(?:-u|--user|--proxy-user)(?:[\s=]+|(?<=-u))['\"]?[^\s:]+:(?=\S)")
 _LONG_WORD = re.compile(r"(?<![^\s='\"])[A-Za-z0-9+][\w+/-]{19,200}=*(?![^\s'\";])")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-# A shorter value, such as a test's "minio", would be found inside harmless words.
-_SHORTEST_SECRET = 12
+# From this length on, a secret is hidden wherever it stands. A shorter one, such as "minio", is in harmless words too.
+_LONG_SECRET = 12
+# From this length on, one that mixes letters with other signs is taken for no harmless word.
+_ODD_SECRET = 6
+_MIXED = re.compile(r"(?=.*[A-Za-z])(?=.*[^A-Za-z_ .-])")
+# What makes a secret's text a mere piece of a longer word, number, address or name.
+_NOTHING_BEFORE, _NOTHING_AFTER = r"(?<!\w)(?<!\w[.-])", r"(?![.-]?\w)"
 _known: set[str] = set()
 
 
@@ -34,8 +41,9 @@ def is_secret_name(name: str) -> bool:
 
 def remember_secret(value: object) -> None:
     """Hide this value from now on, wherever it turns up, such as in a server's error text."""
-    if isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
-        _known.add(value)
+    if isinstance(value, str) and value.strip() and value not in _known:
+        # As it would stand in a URL, and in XML.
+        _known.update((value, quote(value, safe="", errors="replace"), html.escape(value, quote=False)))
 
 
 def remember_secrets_in(value: object, name: str = "") -> None:
@@ -52,11 +60,37 @@ def remember_secrets_in(value: object, name: str = "") -> None:
             remember_secret(part)
 
 
-def redact(text: str) -> str:
+def _secrets_in(text: str) -> list[str]:
+    """The longest first, since it may hold another."""
     for name in _SECRET_VARIABLES:
         remember_secret(os.environ.get(name))
-    for secret in sorted(_known, key=len, reverse=True):
-        text = text.replace(secret, HIDDEN)
+    return sorted((secret for secret in tuple(_known) if secret in text), key=len, reverse=True)
+
+
+def _is_distinct(secret: str) -> bool:
+    return len(secret) >= _ODD_SECRET and bool(_MIXED.match(secret))
+
+
+def redact_echo(text: str) -> str:
+    """For the words of a server or a library, before they go into a message. Even a secret such as "1" is hidden.
+
+    It must be called in the process that made the request, which alone knows the keys that it has fetched.
+    """
+    text = redact(text)
+    for secret in _secrets_in(text):
+        edges = ("", "") if _is_distinct(secret) else (_NOTHING_BEFORE, _NOTHING_AFTER)
+        text = re.sub(re.escape(secret).join(edges), HIDDEN, text)
+    return text
+
+
+def redact(text: str) -> str:
+    """For any text. A secret that is also a plain word or number stays, since here it is that word or number."""
+    for secret in _secrets_in(text):
+        if len(secret) >= _LONG_SECRET:
+            text = text.replace(secret, HIDDEN)
+        elif _is_distinct(secret):
+            # A bucket or a folder may have the login's name, and its URL must stay of use.
+            text = re.sub(f"(?<!/){_NOTHING_BEFORE}{re.escape(secret)}{_NOTHING_AFTER}", HIDDEN, text)
     if "://" in text:
         text = _QUERY.sub(rf"\1{HIDDEN}", _USER_INFO.sub(f"{HIDDEN}@", text))
     return text

@@ -17,6 +17,7 @@ from typing import Any
 
 from iobench.base.errors import InputError, RunError, UsersFault
 from iobench.base.log import log
+from iobench.base.redact import redact_echo
 from iobench.base.units import KIB, MIB, format_time
 from iobench.base.users_code import hash_of
 from iobench.engine.gpu import Gpu
@@ -39,6 +40,7 @@ _LONGEST_LINE, _LONGEST_ANSWER, _LONGEST_SUMMARY = 8 * KIB, 64 * MIB, 300
 _LOOK_AGAIN = 0.005
 # In seconds. A look at the counters of thousands of threads, and the rest after it, take far less.
 _LONGEST_LOOK = 120.0
+_SOURCE = re.compile(r"[ |]* {4}")
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 
 
@@ -249,7 +251,11 @@ class CodeProcess:
 
     def _fault(self, what: str, trace: str) -> UsersFault:
         """The result may be handed on, so only the terminal gets the lines of the user's text."""
-        without_text = [line for line in trace.splitlines() if line.strip() and not re.match(r"[ |]* {4}", line)]
+        # An exception may quote a server.
+        trace = "".join(
+            line if _FRAME.search(line) or _SOURCE.match(line) else redact_echo(line) for line in trace.splitlines(True)
+        )
+        without_text = [line for line in trace.splitlines() if line.strip() and not _SOURCE.match(line)]
         log.error("Rank %d: %s", self.gpu.rank, "\n".join(without_text))
         last_frame = max((at for at, line in enumerate(without_text) if _FRAME.search(line)), default=-1)
         error = " ".join(" ".join(without_text[last_frame + 1 :]).split())[:_LONGEST_SUMMARY]

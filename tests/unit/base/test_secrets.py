@@ -5,11 +5,11 @@ import pytest
 from iobench import plan
 from iobench.base import redact as redaction
 from iobench.base.errors import InputError
-from iobench.base.redact import redact, redact_command
+from iobench.base.redact import redact, redact_command, redact_echo, remember_secret
 from iobench.engine.io.target_registry import target_at
 from tests.support.files import call, in_empty_folder, planned, refused, sets, write  # noqa: F401
 
-# Too short to be remembered, so each place must hide it by its position alone.
+# Nothing remembers it, so each place must hide it by its position alone.
 SECRET = "hunter2"
 JOB = "pattern: checkpoint\nsize_per_gpu: 64KiB\ncount: 1\ninterval: 0\nprocesses: 1\n"
 S3 = "target:\n  url: s3://bucket/a\n"
@@ -127,6 +127,23 @@ def test_what_a_server_echoes_is_hidden_but_everyday_words_are_not(monkeypatch):
 )
 def test_harmless_text_stays(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("secret", ["1", "test", "minio", "minioadmin", "a b"])
+def test_a_secret_that_is_a_plain_word_is_hidden_only_in_what_a_server_says(secret):
+    remember_secret(secret)
+    own = "test 1 of 1,024 on minio took 1.1 s, as minioadmin at http://127.0.0.1:9000/test/1"
+    assert redact(own) == own
+    assert redact_echo(f"Credential={secret}/2026, key '{secret}'.") == "Credential=***/2026, key '***'."
+    unrelated = "the latest test-data of 10 parts at 127.0.0.1 and minio.example.com"
+    assert redact_echo(unrelated) == unrelated
+
+
+def test_a_short_secret_that_is_no_word_is_hidden_in_any_text_but_a_path():
+    remember_secret("p@ss/1")
+    remember_secret("user42")
+    assert redact("p@ss/1, p%40ss%2F1 or user42 at s3://user42/a") == "***, *** or *** at s3://user42/a"
+    assert redact_echo("AWS4p@ss/1") == "AWS4***"
 
 
 def test_a_command_line_loses_only_its_secrets():
