@@ -9,6 +9,7 @@ from iobench.results.parts import TargetFacts
 from iobench.runner.session import Session
 from iobench.runner.storage import preflight
 from iobench.runner.storage.marked_folder import MarkedFolder
+from iobench.runner.storage.retention import staying
 
 
 class Checked(NamedTuple):
@@ -49,10 +50,16 @@ async def _write_and_read(session: Session, spec: TargetSpec) -> tuple[TargetFac
             warnings.extend(await open_targets.try_folder(spec, folder, facts))
         return facts
 
+    async def warn_of_retention() -> None:
+        size = hosts.size * preflight.SAMPLE
+        if new and (found := (await open_targets.foresee_versions([(new[0], size)])).retention):
+            warnings.append(staying(found, spec.label, size))
+
     try:
         folders = await hosts.each(choose_name())
         await open_targets.make(new)
         facts = await hosts.each(try_folder(folders[open_targets.maker_of(spec)]))
+        await hosts.each(warn_of_retention())
     finally:
         await session.drop_datasets()
     if cache := facts[0].hidden_cache:

@@ -54,3 +54,8 @@ class Plan:
     prepared_objects: int = 0
     # By scope, where the pattern is made of others.
     members: dict[str, "Plan"] = field(default_factory=dict)
+    # All the bytes that each place gets, be they deleted again or not. Infinite where only the run can tell.
+    # The runner works out those that a pattern leaves out.
+    written: dict[str, float] = field(default_factory=dict)
+    # The places that get uploads whose parts differ in size.
+    unequal_parts: list[str] = field(default_factory=list)

@@ -155,6 +155,8 @@ class TargetFacts(Record):
     stripe_size: int | None = absent_if_none()
     device: int | None = absent_if_none()
     free_bytes: int | None = absent_if_none()
+    retained_bytes: int | None = absent_if_none()
+    """What the run writes here, if that stays in the store after the clean-up. An estimate, without probes."""
     write_time: float | None = absent_if_none()
     """The seconds that a write of 16 KiB took before the run."""
     read_time: float | None = absent_if_none()

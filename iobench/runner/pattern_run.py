@@ -90,6 +90,7 @@ class PatternRun:
         # False once it is certain that no upload was begun and not finished.
         self.uploads_possible = True
         self._places: dict[str, TargetUse] = {}
+        self._folders: Folders | None = None
         self._workers = Workers(hosts, session.pool, session.progress, session.users_code)
 
     async def measure(self) -> None:
@@ -226,13 +227,14 @@ class PatternRun:
         await self._pool.grow(len(self._workers.layout(self.pattern).workers_of(self._hosts.rank)))
 
     async def _make_folders(self, kept: str | None) -> None:
-        folders = Folders(self.pattern, self._places, self._hosts, self._open_targets)
+        self._folders = folders = Folders(self.pattern, self._places, self._hosts, self._open_targets)
         await folders.make(kept)
         await self._hosts.each(folders.check(self._targets, self._plan.patience))
+        await self._hosts.each(folders.check_parts(self._plan))
         if (places := await folders.with_what_was_learnt()) != self._places:
             # The storage may have turned out unable to do what the pattern needs.
-            planning.make_plan(self.pattern, places)
-            self._places = places
+            self._plan, self._places = planning.make_plan(self.pattern, places), places
+        await self._hosts.each(folders.foresee_versions(self._targets, self._plan))
         self._workers.addresses, self._workers.scratch = folders.addresses(), folders.scratch()
         for note in folders.notes:
             self._note(note)
@@ -291,6 +293,9 @@ class PatternRun:
             found.errors,
             dict(found.retries),
         )
+        if self.has_finished and self._folders:
+            for note in self._folders.count_what_stays(self._targets, found):
+                self._note(note)
         for request in found.failed:
             log.warning("GPU %d could not %s %s: %s", request.gpu, request.operation, request.key, request.error)
 
@@ -329,9 +334,8 @@ class PatternRun:
         if not self.pattern.probes or cached or self._plan.workload.varies_load:
             return
         stored, gpus = self._plan.stored, self.pattern.gpus
-        rooms = await self._hosts.exchange(
-            {name: room_for_probes(facts, stored.get(name, 0), gpus) for name, facts in self._targets.items()}
-        )
+        here = {name: room_for_probes(facts, stored.get(name, 0), gpus) for name, facts in self._targets.items()}
+        rooms = await self._hosts.exchange(here | dict.fromkeys(self._folders.for_good if self._folders else (), 0))
         prober = Prober(self.pattern, raw, {name: min(own[name] for own in rooms.values()) for name in self._places})
         while chosen := await self._hosts.call_on_root(prober.choose):
             # A probe may be stopped in the middle of an upload.

@@ -1,5 +1,6 @@
 """What a pattern needs, worked out without touching any storage."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from iobench.analysis.checks import Requirement, parse_requirement
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import ceil_div
+from iobench.engine.io.target import Target
 from iobench.engine.io.target_registry import make_target
 from iobench.engine.runtime import Runtime
 from iobench.host.resources import core_limit
@@ -40,11 +42,17 @@ def make_plan(pattern: BasePattern, places: Mapping[str, TargetUse] | None = Non
     targets = {name: make_target(place.target, Runtime()) for name, place in places.items()}
     plan = pattern.plan(targets)
     if isinstance(pattern, Composite):
-        return _with_members(plan, pattern)
+        return _with_members(plan, pattern, targets)
     assert isinstance(pattern, Pattern)
     if (data := pattern.generated_data()) and "target" not in plan.stored:
         plan.stored["target"] = data.total_bytes
     plan.stored = {name: size for name, size in plan.stored.items() if targets[name].stores_bytes}
+    prepared = data.total_bytes if data else 0
+    plan.written = {
+        name: _written(plan, name, places, prepared)
+        for name, place in places.items()
+        if place.role != "read-only" and targets[name].stores_bytes
+    }
     if not any(target.stores_bytes for target in targets.values()):
         plan.buffer_bytes_per_gpu = 0
     plan.client_bytes = max(target.client_bytes for target in targets.values())
@@ -64,15 +72,41 @@ def make_plan(pattern: BasePattern, places: Mapping[str, TargetUse] | None = Non
         "plan.memory": _peak_memory(pattern, plan),
         "plan.time": plan.seconds,
     }
+    _add_space_with_versions(plan, targets)
     return plan
 
 
-def _with_members(plan: Plan, pattern: Composite) -> Plan:
+def _written(plan: Plan, name: str, places: Mapping[str, TargetUse], prepared: int) -> float:
+    stored = plan.stored.get(name, 0)
+    if places[name].role == "dataset":
+        return stored
+    if name in plan.written:
+        return max(stored, plan.written[name])
+    if "write.bytes" not in plan.metrics or sum(place.role == "work" for place in places.values()) > 1:
+        return math.inf
+    return max(stored, plan.metrics["write.bytes"] + (prepared if name == "target" else 0))
+
+
+def may_keep_versions(target: Target) -> bool:
+    return target.stores_bytes and not target.process_local and target.spec.scheme != "file"
+
+
+def _add_space_with_versions(plan: Plan, targets: Mapping[str, Target]) -> None:
+    """Where it is not known how much a run writes, versions are removed while it runs."""
+    counted = {
+        name: size for name, size in plan.written.items() if size < math.inf and may_keep_versions(targets[name])
+    }
+    if (space := sum(({**plan.stored, **counted}).values())) > plan.metrics["plan.space"]:
+        plan.metrics["plan.space_with_versions"] = space
+
+
+def _with_members(plan: Plan, pattern: Composite, targets: Mapping[str, Target]) -> Plan:
     """Those that run at once are taken to need the most space and memory."""
     plan.members = {member.scope: make_plan(member.pattern) for member in members_of(pattern)}
     at_once = [(member, plan.members[member.scope]) for member in pattern.at_once()]
     for member, own in at_once:
         plan.stored |= {f"{member.name}.{place}": size for place, size in own.stored.items()}
+        plan.written |= {f"{member.name}.{place}": size for place, size in own.written.items()}
         plan.metrics |= {f"{member.scope}.{name}": value for name, value in own.metrics.items()}
     for name in ("read.bytes", "write.bytes"):
         if all(own.metrics.keys() & {"read.bytes", "write.bytes"} for _, own in at_once):
@@ -85,6 +119,7 @@ def _with_members(plan: Plan, pattern: Composite) -> Plan:
         "plan.memory": memory.side_by_side(peaks),
         "plan.time": plan.seconds,
     }
+    _add_space_with_versions(plan, targets)
     return plan
 
 

@@ -286,6 +286,7 @@ S3Spec:
   headers: They are sent and signed with every request. One of S3's own, such as an encryption header, goes only with the requests that take it
   anonymous: Send unsigned requests, for a public dataset
   prestage: Send LOTA's pre-stage request for each object, before the run
+  equal_parts: Whether the store takes only uploads whose parts, but for the last, are of one size, as R2 does. By default iobench finds this out, with an upload of 10 MiB, before a library's saves that would not be so
 OptionsSpec:
   options: The settings of the fsspec backend
 CacheSpec:

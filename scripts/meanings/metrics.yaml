@@ -122,4 +122,6 @@ client:
   client.loop_lag_p99: How late the workers' event loops ran
   client.paused_time: The time in which one of iobench's processes did not run. Pauses under 0.1 s are not seen, and a run without pauses has no such metric
   plan.space plan.memory: Only in `iobench plan`, as estimates. [The memory](performance.md#planned-memory) is that of all processes on one host, without probes
+  plan.space_with_versions: Only in `iobench plan`, where it is more than `plan.space`. The space if the buckets keep what is replaced or deleted until the clean-up. With `--inspect` the stores are asked, and `plan.space` has it where they do
+  plan.retained_bytes: Only in `iobench plan --inspect`. What stays in the stores after the clean-up, without probes
   plan.time: Only in `iobench plan`. The least time that the measurement takes

@@ -39,4 +39,4 @@ def make(spec, **marker):
 
 
 def cleaned(spec, dry_run=False):
-    return [row["outcome"] for row in on_target(spec, lambda connection: clean(connection, dry_run, 600))]
+    return [row["outcome"] for row in on_target(spec, lambda connection: clean(connection, dry_run, 600)).rows]

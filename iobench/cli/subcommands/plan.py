@@ -23,6 +23,7 @@ _NEEDS = {
     "plan.memory": "Memory, on one host",
     "plan.time": "Time, at least",
 }
+_KEPT = {"plan.space_with_versions": "Space, if buckets keep versions", "plan.retained_bytes": "Left in the store"}
 
 
 @click.command("plan")
@@ -30,14 +31,14 @@ _NEEDS = {
 @options.target
 @options.gpus
 @options.settings
-@click.option("--inspect", is_flag=True, help="Look at an existing dataset: its format, shards and samples.")
+@click.option("--inspect", is_flag=True, help="Look at an existing dataset, and ask whether a bucket keeps versions.")
 @options.as_json
 def command(
     pattern: str, target: str | None, gpus: str | None, settings: tuple[str, ...], inspect: bool, as_json: bool
 ) -> None:
     """Print the bytes, demand, requests, memory and time that PATTERN needs.
 
-    No storage is touched, unless --inspect reads an existing dataset.
+    No storage is touched, unless --inspect looks at it. Nothing is written even then.
     """
     runs = planning.plan(options.given(pattern, target, gpus, settings), inspect)
     if as_json:
@@ -66,6 +67,7 @@ def _print(built: BasePattern, plan: Plan, notes: Sequence[str] = ()) -> None:
     for name, size in plan.stored.items():
         space[built.named_targets()[name].target.label] += size
     rows += [["Space, at most", f"{format_size(size)} on {label}"] for label, size in space.items()]
+    rows += [[title, format_size(plan.metrics[name])] for name, title in _KEPT.items() if name in plan.metrics]
     terminal.table(rows)
     for note in (*plan.assumptions, *notes):
         terminal.say(note, "dim")

@@ -13,6 +13,7 @@ from iobench.engine.io.buffers import resident_size
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.streamed_body import StreamedBody
 from iobench.engine.io.target_spec import OptionsSpec, TargetSpec
+from iobench.engine.io.versions import Versions
 from iobench.engine.runtime import Runtime
 
 # Up to this, keeping all of a read's bytes costs less than picking out those that are checked.
@@ -214,9 +215,13 @@ class Target(ABC):
         """After `reach`, with nothing written: why what iobench deletes here would stay. None if it would go."""
         return None
 
-    async def keeps_versions(self) -> bool | None:
-        """After a write: whether deleted objects stay as old versions. None if they may."""
-        return False
+    async def versions(self) -> Versions | None:
+        """Where what is replaced or deleted stays as a version, which must be removed by its id."""
+        return None
+
+    async def try_unequal_parts(self, key: str) -> int:
+        """Where `spec.needs_equal_parts` is None: find that out, for `learnt`. Returns the size of the object."""
+        raise NotImplementedError
 
     async def close(self) -> None:  # noqa: B027
         """Let go of connections."""

@@ -117,6 +117,11 @@ class TargetSpec(Section):
     def prestages_in_provider_cache(self) -> bool:
         return False
 
+    @property
+    def needs_equal_parts(self) -> bool | None:
+        """Whether all parts of an upload but the last must be of one size. None where only a trial can tell."""
+        return False
+
     def notes_on_reading(self, mean_object_size: float) -> list[str]:
         """What a user should know before objects of this size are read here."""
         return []

@@ -16,7 +16,7 @@ from iobench.engine.io.storage import Storage
 from iobench.patterns.checkpoint.files.archive import TAIL, Archive
 from iobench.patterns.checkpoint.files.flat_buffers import Flat
 from iobench.patterns.datasets.shards import split
-from iobench.patterns.imitation.reads import FILE_PIECE, Fetch, LookUp, Round, bounded
+from iobench.patterns.imitation.reads import FILE_PIECE, LARGEST_REQUEST, Fetch, LookUp, Round, bounded
 from iobench.patterns.imitation.s3fs_file import Block, ReadAhead, parts_of
 from iobench.patterns.imitation.tensors import Tensor
 
@@ -78,6 +78,14 @@ class Upload(NamedTuple):
     parts: list[Block]
     at_once: int = 1
     is_multipart: bool = True
+    # Of its parts on a store that wants them equal, where they would not be.
+    fixed_size: int = LARGEST_REQUEST
+
+    @property
+    def has_equal_parts(self) -> bool:
+        """As R2 wants them: only the last may differ, and be shorter."""
+        *others, last = (length for _, length in self.parts)
+        return len(set(others)) <= 1 and last <= min(others, default=last)
 
     @property
     def memory(self) -> int:
@@ -187,7 +195,8 @@ def _through_the_kernel(blob: Blob, archive: Archive, work: Work) -> Iterator[Fe
 
 def upload_through_s3fs(file: SavedFile, block_size: int) -> Upload:
     parts = [piece for part in parts_of(file.data_ends, file.size, block_size) for piece in bounded(*part)]
-    return Upload(parts, is_multipart=file.size >= block_size or len(parts) > 1)
+    is_multipart = file.size >= block_size or len(parts) > 1
+    return Upload(parts, is_multipart=is_multipart, fixed_size=min(block_size, LARGEST_REQUEST))
 
 
 def download_through_s3fs(blob: Blob, wanted: list[Archive], work: Work, block_size: int) -> list[Round]:

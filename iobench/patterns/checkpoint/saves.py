@@ -27,6 +27,17 @@ from iobench.results.code import CodeFacts
 from iobench.results.workload import Saving, Tier
 
 
+def _plan_unequal_parts(plan: Plan, place: str, target: Target) -> None:
+    if not target.spec.needs_equal_parts:
+        plan.unequal_parts.append(place)
+        return
+    note = (
+        f"{target.spec.label} takes only parts of one size, so the saves are those of s3fs with "
+        "`fixed_upload_size=True`. Without that, your own job's saves will fail there."
+    )
+    plan.assumptions += [] if note in plan.assumptions else [note]
+
+
 class Saves:
     def __init__(
         self,
@@ -155,6 +166,9 @@ class Saves:
             read_buffers = max(read_buffers, traffic.read_buffers * ceil_div(restorers, self.gpus))
             waiting = keys.backlog if index < len(self.tiers) - 1 else 0
             plan.stored[tier.name] = traffic.stored * min(max(1, saves), tier.keep + 1 + waiting)
+            plan.written[tier.name] = saves * traffic.stored
+            if traffic.has_unequal_parts:
+                _plan_unequal_parts(plan, tier.name, target)
         plan.buffer_bytes_per_gpu += max(write_buffers, read_buffers)
         return read_bytes
 

@@ -106,6 +106,8 @@ def plan(loads: Sequence[Load], target: Target, duration: float | None, warmup: 
             traffic.update({name: round(laps * amount) for name, amount in of_a_lap.items()})
     found.metrics = {"dataset.bytes": sum(load.data.total_bytes for load in loads), **traffic}
     found.seconds = warmup + min(seconds, duration or math.inf)
+    if warmup and any(load.writes for load in loads):
+        found.written["target"] = math.inf
     if warmup:
         found.assumptions.append(f"A warm-up of {format_time(warmup)} comes first, and counts in no rate or time.")
     in_flight = max(load.keys.concurrency for load in loads)

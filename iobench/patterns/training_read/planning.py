@@ -92,6 +92,8 @@ class PlannedTrainingRead(TrainingReadKeys):
     def _plan_saves(self, plan: Plan, targets: Mapping[str, Target]) -> None:
         if self.checkpoint and (saves := self._saves()):
             plan_saves(saves, plan, targets, int(plan.metrics.get("steps", 0)) // self.checkpoint.every, self.verify)
+            if "steps" not in plan.metrics:
+                plan.written |= dict.fromkeys(saves.named_targets(), math.inf)
 
     def _plan_reads(self, plan: Plan, loader: Loader, target: Target) -> Loader:
         loading, data = self.loading, self.loading.data

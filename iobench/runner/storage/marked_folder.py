@@ -8,6 +8,7 @@ import json
 import re
 import secrets
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
@@ -15,10 +16,11 @@ from urllib.parse import unquote
 from iobench.base.errors import StorageError
 from iobench.base.liveness import is_alive, this_process
 from iobench.base.log import log
-from iobench.base.units import counted
+from iobench.base.units import counted, format_size
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.storage import UPLOAD_NOTES
 from iobench.engine.runtime import for_each
+from iobench.runner.storage.old_versions import OldVersions
 
 MARKER = ".iobench-marker.json"
 # Without rename, a marker is broken while it is rewritten. This copy is written first, and stands in for it then.
@@ -29,20 +31,43 @@ HEARTBEAT = 60.0
 _NAME = re.compile(r"iobench-(run|cache|dataset)-[0-9a-zT]+-[0-9a-f]{12}")
 _LARGEST_MARKER = 2**20
 _DELETE_PASSES = 3
+# A marker has this key once the user has been told that its folder's versions will stay. Null for an unknown size.
+RETAINED = "retained_bytes"
 
 
-async def _read_marker(connection: Connection, key: str) -> Any:
+def _parsed(marker: bytes | None) -> Any:
     try:
-        return json.loads(await connection.get(key, _LARGEST_MARKER) or b"null")
+        return json.loads(marker or b"null")
     except (ValueError, RecursionError):
         return None
 
 
+async def _read_marker(connection: Connection, key: str) -> Any:
+    return _parsed(await connection.get(key, _LARGEST_MARKER))
+
+
+def _is_marker_of(name: str, marker: Any) -> bool:
+    return isinstance(marker, dict) and (marker.get("tool"), marker.get("folder")) == ("iobench", name)
+
+
 @dataclass
-class Removal:
+class Contents:
     objects: int = 0
+    # Of those whose size the listing gives.
+    bytes: int = 0
+
+    def add(self, sizes: Collection[int | None]) -> None:
+        self.objects += len(sizes)
+        self.bytes += sum(filter(None, sizes))
+
+
+@dataclass
+class Removal(Contents):
     # What could not be removed, in words.
     problem: str | None = None
+    # True if that is only old versions, and then their bytes if they are known.
+    has_versions_left: bool = False
+    version_bytes_left: int | None = None
 
 
 @dataclass
@@ -50,6 +75,8 @@ class MarkedFolder:
     connection: Connection
     name: str
     marker: dict[str, Any] = field(default_factory=dict)
+    # True if its marker is only an old version.
+    is_deleted: bool = False
 
     @classmethod
     def new(cls, connection: Connection, kind: str, label: str | None = None, **facts: Any) -> "MarkedFolder":
@@ -71,8 +98,26 @@ class MarkedFolder:
                     # Perhaps another user's. It is never used or removed, but `clean` says that it is there.
                     found.append(cls(connection, name, {"unreadable": str(error)}))
                     continue
-                if isinstance(marker, dict) and (marker.get("tool"), marker.get("folder")) == ("iobench", name):
+                if _is_marker_of(name, marker):
                     found.append(cls(connection, name, marker))
+        return sorted(found, key=lambda marked: marked.name)
+
+    @classmethod
+    async def find_deleted(cls, connection: Connection, old: OldVersions, known: set[str]) -> list["MarkedFolder"]:
+        """Those, beside the `known` names, of whose marker only old versions are left. The newest must prove it."""
+        found = []
+        async for page in old.pages(PREFIX, by_folder=True):
+            for name in set(filter(_NAME.fullmatch, page.folders)) - known:
+                version = await old.newest(f"{name}/{MARKER}")
+                if version is None or version.is_latest or version.size > _LARGEST_MARKER:
+                    continue
+                try:
+                    marker = _parsed(await old.read(version))
+                except StorageError as error:
+                    found.append(cls(connection, name, {"unreadable": str(error)}, is_deleted=True))
+                    continue
+                if _is_marker_of(name, marker):
+                    found.append(cls(connection, name, marker | {"owner": None}, is_deleted=True))
         return sorted(found, key=lambda marked: marked.name)
 
     @property
@@ -109,12 +154,12 @@ class MarkedFolder:
             await self.connection.call(lambda: target.put(self.folder + SPARE_MARKER, note))
         await self.connection.call(lambda: target.put(self.folder + MARKER, note))
 
-    async def count(self, folder: str | None = None) -> int:
-        folder, found = folder or self.folder, 0
+    async def contents(self, folder: str | None = None, found: Contents | None = None) -> Contents:
+        folder, found = folder or self.folder, found or Contents()
         async for page in self.connection.pages(folder):
-            found += len(page.objects.keys() - {MARKER, SPARE_MARKER})
+            found.add([size for name, size in page.objects.items() if name not in (MARKER, SPARE_MARKER)])
             for name in page.folders:
-                found += await self.count(f"{folder}{name}/")
+                await self.contents(f"{folder}{name}/", found)
         return found
 
     async def remove(self, uploads_possible: bool = True) -> Removal:
@@ -132,15 +177,63 @@ class MarkedFolder:
                 raise StorageError(removal.problem or "objects keep appearing in it")
             if not_aborted:
                 raise StorageError(f"each of its {UPLOAD_NOTES} names an upload that may be unfinished: {not_aborted}")
-            await call(lambda: target.delete(self._markers))
+            await self._remove_versions_and_marker(removal)
             await call(lambda: target.remove_folder(self.folder, self.marker.get("levels_made", 0)))
             log.info("Removed %s, with %s", self.url, counted(removal.objects, "object"))
         except StorageError as error:
             left = "its contents"
             with contextlib.suppress(StorageError):
-                left = f"{counted(await self.count(), 'object')} and its marker"
+                left = f"{counted((await self.contents()).objects, 'object')} and its marker"
             removal.problem = f"{self.url} is left, with {left}: {error}"
         return removal
+
+    async def _remove_versions_and_marker(self, removal: Removal) -> None:
+        if old := await OldVersions.of(self.connection):
+            try:
+                await self._remove_versions(old)
+            except StorageError as error:
+                await self._leave_versions(old, removal, error)
+                return
+        elif RETAINED in self.marker:
+            await self._leave_uncounted(removal, "this login may not list them")
+            return
+        await self._delete_markers(may_be_gone=old is not None)
+
+    async def _delete_markers(self, may_be_gone: bool) -> None:
+        """Among versions, even the delete of a missing object leaves a delete marker."""
+        target, call = self.connection.target, self.connection.call
+        if not may_be_gone or await call(lambda: target.size(self.folder + MARKER)) is not None:
+            await call(lambda: target.delete(self._markers))
+
+    async def _remove_versions(self, old: OldVersions) -> None:
+        """The marker's newest version is the proof that the folder is iobench's, and so outlasts all else."""
+        key = self.folder + MARKER
+        await old.remove(self.folder, lambda version: version.key != key)
+        if proof := await old.newest(key):
+            await old.remove(key, lambda version: version.id != proof.id)
+        await old.remove(key, lambda version: True)
+
+    async def _leave_versions(self, old: OldVersions, removal: Removal, why: StorageError) -> None:
+        """The marker becomes an old version too, which `clean` finds, and which a lifecycle rule can remove."""
+        try:
+            left = await old.size(self.folder, lambda version: version.key != self.folder + MARKER)
+        except StorageError:
+            await self._leave_uncounted(removal, str(why))
+            return
+        await self._delete_markers(may_be_gone=True)
+        if left or old.keeps_bytes:
+            removal.has_versions_left, removal.version_bytes_left = True, left
+            removal.problem = f"{self.url} is left, with {format_size(left)} in old versions: {why}"
+
+    async def _leave_uncounted(self, removal: Removal, why: str) -> None:
+        """Where versions cannot be listed, the marker stays as their only record."""
+        size = self.marker.get(RETAINED, removal.bytes)
+        record = {"owner": None, "ready": False, RETAINED: size}
+        if not (self.is_deleted or record.items() <= self.marker.items()):
+            await self.save(**record)
+        amount = "an unknown amount" if size is None else f"an estimated {format_size(size)}"
+        removal.has_versions_left, removal.version_bytes_left = True, size
+        removal.problem = f"{self.url} is left, with its marker and {amount} in old versions: {why}"
 
     async def _abort_uploads(self) -> StorageError | None:
         async def abort(note: str) -> None:
@@ -158,12 +251,13 @@ class MarkedFolder:
         """Delete all but the marker and the `spared` folder. Returns whether there was anything."""
         target, call, held = self.connection.target, self.connection.call, False
         async for page in self.connection.pages(folder):
-            keys = [folder + name for name in page.objects if folder + name not in self._markers]
+            sizes = {folder + name: size for name, size in page.objects.items() if folder + name not in self._markers}
+            keys = list(sizes)
             held = held or bool(keys)
             try:
                 if keys:
                     await call(lambda keys=keys: target.delete(keys))  # type: ignore[misc]
-                    removal.objects += len(keys)
+                    removal.add(sizes.values())
             except StorageError as error:
                 removal.problem = removal.problem or str(error)
             for inner in (f"{folder}{name}/" for name in page.folders if f"{folder}{name}/" != spared):

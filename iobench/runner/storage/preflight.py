@@ -9,6 +9,7 @@ from iobench.base.units import KIB, format_time
 from iobench.cluster.hosts import Hosts
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.payload import Payload, derive_seed
+from iobench.engine.io.storage import upload_note
 from iobench.engine.io.target_registry import make_target
 from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import Runtime
@@ -16,7 +17,10 @@ from iobench.host import conditions
 from iobench.results.parts import TargetFacts
 from iobench.runner.storage.marked_folder import MARKER
 
-_SAMPLE = 16 * KIB
+SAMPLE = 16 * KIB
+# How the names of the objects begin that the checks write.
+OWN_OBJECTS = "preflight-"
+_PARTS = f"{OWN_OBJECTS}parts"
 # It begins and ends inside a block, so a store that ignores ranges or rounds them shows.
 _PART = range(5000, 6000)
 _LONGEST_FIRST_CONTACT = 30.0
@@ -98,9 +102,9 @@ async def _read_once_it_shows(connection: Connection, key: str, patience: float)
     deadline = connection.runtime.now() + patience
     while connection.runtime.now() < deadline:
         with contextlib.suppress(NotFoundError):
-            return await connection.get_range(key, _SAMPLE, 0, _SAMPLE)
+            return await connection.get_range(key, SAMPLE, 0, SAMPLE)
         await asyncio.sleep(_BETWEEN_LOOKS)
-    return await connection.get_range(key, _SAMPLE, 0, _SAMPLE)
+    return await connection.get_range(key, SAMPLE, 0, SAMPLE)
 
 
 async def check_round_trip(
@@ -108,7 +112,7 @@ async def check_round_trip(
 ) -> tuple[float, float]:
     """Write a small object, read it back, and delete it. Returns the write's and the read's time."""
     target, now = connection.target, connection.runtime.now
-    key, sample = f"{folder}preflight-{task}", memoryview(bytearray(_SAMPLE))
+    key, sample = f"{folder}{OWN_OBJECTS}{task}", memoryview(bytearray(SAMPLE))
     Payload(derive_seed(key)).fill(0, sample)
     start = now()
     await connection.call(lambda: target.put(key, sample))
@@ -118,30 +122,34 @@ async def check_round_trip(
         await connection.call(lambda: target.delete([key]))
         raise NotFoundError(f"{connection.spec.label} took an object, but does not have it; check the target")
     read_start = now()
-    whole = await _read_once_it_shows(connection, key, patience) if size == _SAMPLE else b""
+    whole = await _read_once_it_shows(connection, key, patience) if size == SAMPLE else b""
     read = now()
     if (
         whole != sample
-        or await connection.get_range(key, _SAMPLE, _PART.start, len(_PART)) != sample[_PART.start : _PART.stop]
+        or await connection.get_range(key, SAMPLE, _PART.start, len(_PART)) != sample[_PART.start : _PART.stop]
     ):
         raise CorruptionError.at(connection.spec.label)
     await connection.call(lambda: target.delete([key]))
     return written - start, read - read_start
 
 
-async def notes_on_writes(connection: Connection) -> list[str]:
+async def check_parts(connection: Connection, folder: str) -> int:
+    """Let the target find out whether the store takes an upload in unequal parts. Returns the bytes stored."""
+    target, key = connection.target, folder + _PARTS
+    await connection.call(lambda: target.put(folder + upload_note(_PARTS), memoryview(b"")))
+    size = await connection.call(lambda: target.try_unequal_parts(key))
+    await connection.call(lambda: target.delete([key]))
+    return size
+
+
+def notes_on_writes(connection: Connection) -> list[str]:
     """What the first write has shown that the user should know."""
-    label = connection.spec.label
-    if connection.target.renames is False:
-        return [
-            f"{label} has no rename, so each file is written in place: under its own name, from start to end, by one "
-            "writer. It is committed when its fsync and close return."
-        ]
-    keeps = await connection.call(connection.target.keeps_versions)
-    stays = f"all that iobench deletes under {label} stays as old versions"
-    if keeps is None:
-        return [f"The bucket may be versioned, which this login cannot look up. If so, {stays}."]
-    return [f"The bucket is versioned, so {stays}."] if keeps else []
+    if connection.target.renames is not False:
+        return []
+    return [
+        f"{connection.spec.label} has no rename, so each file is written in place: under its own name, from start to "
+        "end, by one writer. It is committed when its fsync and close return."
+    ]
 
 
 async def warnings_of_all_hosts(hosts: Hosts, targets: Iterable[TargetFacts]) -> list[str]:

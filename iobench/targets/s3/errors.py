@@ -5,6 +5,7 @@ import ssl
 
 from iobench.base.errors import NotFoundError, StorageError, TransientError
 from iobench.base.open_files import OUT_OF_FILES, too_many
+from iobench.base.redact import redact_echo
 
 _KEYS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 _FIXES = {
@@ -16,10 +17,27 @@ _FIXES = {
     "EntityTooSmall": "the store wants larger parts; raise target.part_size",
     "EntityTooLarge": "the store wants smaller parts or objects; lower target.part_size",
 }
-EXPIRED = ("ExpiredToken", "TokenRefreshRequired", "ExpiredTokenException")
+_EXPIRED = ("ExpiredToken", "TokenRefreshRequired", "ExpiredTokenException")
 _WRONG_REGION = ("PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException")
 _FULL = ("XMinioStorageFull", "QuotaExceeded", "XMinioAdminBucketQuotaExceeded")
 _PASSING = ("InternalError", "SlowDown", "RequestTimeout", "ServiceUnavailable", "IncompleteBody", "OperationAborted")
+
+
+_CERTIFICATE_PROBLEM = re.compile(r"certificate verify failed: (.*?)\.? \(_ssl")
+_UNKNOWN_ISSUER = ("unable to get", "self-signed", "self signed")
+
+
+class DeniedError(StorageError):
+    """The login may not do this."""
+
+
+def expired(where: str, answer: str) -> TransientError:
+    return TransientError(f"{where}: the credentials have expired; renew them ({answer})", "expired")
+
+
+def may_mean_expired(operation: str, status: int, has_ended: bool) -> bool:
+    """A HEAD's answer has no body to say so, and some stores call keys that have ended unknown or not allowed."""
+    return (operation == "HeadObject" and status == 400) or (has_ended and status in (400, 401, 403))
 
 
 def xml_field(body: bytes, name: str) -> str:
@@ -29,21 +47,29 @@ def xml_field(body: bytes, name: str) -> str:
 
 def refusal(where: str, status: int, code: str, message: str = "", region: str = "") -> StorageError:
     """The error for an answer that is not a success. `where` names the object and the endpoint."""
-    answer = " ".join(f"{status} {'' if code == str(status) else code}".split())
-    message = "".join(filter(str.isprintable, message))
+    answer = " ".join(f"{status} {'' if code == str(status) else redact_echo(code)}".split())
+    message, region = redact_echo("".join(filter(str.isprintable, message))), redact_echo(region)
     if code == "NoSuchBucket":
         return StorageError(f"{where}: the bucket does not exist; create it (iobench never does), or fix its name")
     if code in _FIXES:
         return StorageError(f"{where}: {_FIXES[code]} ({answer})")
-    if code in EXPIRED:
-        return TransientError(f"{where}: the credentials have expired; renew them ({answer})", "expired")
+    if code in _EXPIRED:
+        return expired(where, answer)
     if 300 <= status < 400 or code in _WRONG_REGION:
         fix = f"set target.region to {region}" if region else "set target.region and target.endpoint to the bucket's"
         return StorageError(f"{where}: the bucket is in another region; {fix} ({answer})")
     if status == 507 or code in _FULL:
         return StorageError(f"{where}: the storage is full; free some space, or make the pattern smaller ({answer})")
     if status in (401, 403):
-        return StorageError(f"{where}: access denied; {_KEYS}, and the bucket's policy ({answer})")
+        return DeniedError(f"{where}: access denied; {_KEYS}, and the bucket's policy ({answer})")
+    if status == 405:
+        return StorageError(
+            f"{where}: the store does not allow the request ({answer}: {message or 'no reason given'}), which on "
+            "CoreWeave means that the capacity quota is used up; free some space or raise the quota, or else check "
+            "the endpoint"
+        )
+    if code == "InvalidPart" and "same length" in message:
+        return StorageError(f"{where}: the store takes only parts of one size; set target.equal_parts ({answer})")
     if status == 404:
         return NotFoundError(f"{where} does not exist; check the bucket, endpoint and addressing ({answer})")
     if status in (429, 503):
@@ -59,16 +85,30 @@ def refusal(where: str, status: int, code: str, message: str = "", region: str =
 
 def broken_connection(endpoint: str, error: BaseException) -> StorageError:
     """The error for an attempt that got no whole answer."""
-    text = " ".join(str(error).split())[:200] or type(error).__name__
+    whole = redact_echo(" ".join(str(error).split()))
+    text = whole[:200] or type(error).__name__
     if isinstance(error, OSError) and error.errno in OUT_OF_FILES:
         return StorageError(f"cannot connect to {endpoint}: {too_many()}")
-    if isinstance(error, ssl.SSLCertVerificationError) or "CERTIFICATE_VERIFY_FAILED" in text:
-        return StorageError(f"{endpoint} has a certificate that is not trusted here; point AWS_CA_BUNDLE at its CA")
+    if isinstance(error, ssl.SSLCertVerificationError) or "CERTIFICATE_VERIFY_FAILED" in whole:
+        return _refused_certificate(endpoint, whole)
     if "WRONG_VERSION_NUMBER" in text or "RECORD_LAYER_FAILURE" in text:
         return StorageError(f"{endpoint} does not speak TLS; write the endpoint with http://")
     if isinstance(error, TimeoutError):
         return TransientError(f"{endpoint} made no progress in time; check it, or raise target.timeout", "timeout")
     return TransientError(f"cannot reach {endpoint}: {text}; check that it is up, and target.endpoint", "connection")
+
+
+def _refused_certificate(endpoint: str, text: str) -> StorageError:
+    reason = found[1] if (found := _CERTIFICATE_PROBLEM.search(text)) else text[:200]
+    if reason.startswith(_UNKNOWN_ISSUER):
+        fix = "point AWS_CA_BUNDLE at its CA"
+    elif "mismatch" in reason:
+        fix = "use a name that it holds as the endpoint, or set target.addressing to path"
+    elif "expired" in reason or "not yet valid" in reason:
+        fix = "check this host's clock, or have the certificate renewed"
+    else:
+        fix = "check it, and the CA that AWS_CA_BUNDLE names"
+    return StorageError(f"{endpoint} has a certificate that is not trusted here ({reason}); {fix}")
 
 
 def range_ignored(where: str) -> StorageError:

@@ -19,6 +19,7 @@ _HARMLESS_HEADERS = {"cache-control", "x-amz-storage-class", "x-amz-request-paye
 _OWN_HEADERS = {"host", "range", "content-length", "transfer-encoding", "authorization", "expect", "x-amz-date"}
 # Every worker builds a client for each, which takes a moment and some memory.
 _MOST_ENDPOINTS = 64
+_R2 = ".r2.cloudflarestorage.com"
 _LARGEST_PAST_LOTA = 4_000_000
 _PROVIDERS_CACHE = HiddenCache(
     name="the provider's cache",
@@ -51,6 +52,7 @@ class S3Spec(TargetSpec):
     headers: dict[str, str] = Field(default_factory=dict)
     anonymous: bool = False
     prestage: bool = False
+    equal_parts: bool | None = None
 
     @property
     def server(self) -> str:
@@ -69,6 +71,11 @@ class S3Spec(TargetSpec):
     def bypasses_provider_cache(self) -> bool:
         asked = (value.lower() for name, value in self.headers.items() if name.lower() == "cache-control")
         return self.provider_cache == "bypass" or any("no-store" in value for value in asked)
+
+    @property
+    def needs_equal_parts(self) -> bool | None:
+        is_r2 = (urlsplit(self.first_endpoint or "").hostname or "").endswith(_R2)
+        return True if self.equal_parts is None and is_r2 else self.equal_parts
 
     def hidden_cache(self, endpoint: str) -> HiddenCache | None:
         """With pre-staging, the user has asked for the cache, and no read is called cold."""

@@ -5,33 +5,29 @@ That includes HEAD and DELETE: botocore spends 2 ms of CPU on each, which `small
 
 import os
 import ssl
-import time
 from typing import Any
 from urllib.parse import quote
 
 from botocore.exceptions import MissingDependencyException
-from botocore.httpsession import get_cert_path
+from botocore.httpsession import create_urllib3_context, get_cert_path
 from botocore.utils import get_environ_proxies
 
 from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
-from iobench.base.redact import remember_secret
 from iobench.base.units import MIB
 from iobench.engine.io.target import SMALL_READ, Read, Upload
 from iobench.targets.s3 import errors
+from iobench.targets.s3.credentials import Lease
 from iobench.targets.s3.headers import Headers
 from iobench.targets.s3.plain_answer import PlainAnswer
 from iobench.targets.s3.pool import ConnectionPool
 from iobench.targets.s3.response import Response, response_to
-from iobench.targets.s3.route import Route, route_to
+from iobench.targets.s3.route import WITH_SESSION, Route, route_to
 from iobench.targets.s3.s3fs_target import S3fsTarget
-from iobench.targets.s3.signing import Credentials, Signer, quoted
+from iobench.targets.s3.signing import Signer, quoted
 from iobench.targets.s3.transport import HttpConnection
 
 _METHODS = {"GetObject": "GET", "HeadObject": "HEAD", "PutObject": "PUT", "UploadPart": "PUT", "DeleteObject": "DELETE"}
-_WITH_SESSION = "v4-s3express"
-_SIGNATURES = (None, "v4", "s3v4", _WITH_SESSION)
-# In seconds before its end. A session lasts five minutes.
-_RENEW_SESSION = 60.0
+_SIGNATURES = (None, "v4", "s3v4", WITH_SESSION)
 # A body this large is sent only once the store has agreed to take it. A smaller one costs less than the round trip.
 _ASK_FIRST_FROM = 2 * MIB
 _EXPECTATION_FAILED = 417
@@ -42,8 +38,6 @@ class NativeS3Target(S3fsTarget):
     drops_unchecked_bytes = True
     _pool: ConnectionPool
     _route: Route | None = None
-    _session_keys: Credentials | None = None
-    _session_ends = 0.0
     _answers_expect = True
 
     async def open(self) -> None:
@@ -58,7 +52,7 @@ class NativeS3Target(S3fsTarget):
         tls = self._tls_context() if route.url.scheme == "https" else None
         self._pool = ConnectionPool(route.url.hostname or "", route.port, tls, self.spec.timeout, self.runtime)
         self._route = route
-        await self.refresh_credentials()
+        self._signs = not self.spec.anonymous
 
     async def warm_up(self) -> None:
         await self._pool.sound_out()
@@ -83,26 +77,17 @@ class NativeS3Target(S3fsTarget):
             )
         return route
 
-    async def current_credentials(self) -> Credentials | None:
-        """A directory bucket takes the keys of a session in place of the user's own."""
-        own = await super().current_credentials()
-        if self._route is None or self._route.signature != _WITH_SESSION:
-            return own
-        if time.time() > self._session_ends - _RENEW_SESSION:
-            given = (await self._call("create_session", ""))["Credentials"]
-            keys = [given[name] for name in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
-            for secret in keys:
-                remember_secret(secret)
-            self._session_keys = Credentials(*keys)._replace(token_header="x-amz-s3session-token")
-            self._session_ends = given["Expiration"].timestamp()
-        return self._session_keys
-
     def _tls_context(self) -> ssl.SSLContext:
-        bundle = self.session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+        """botocore's own. Since 3.13, Python's default refuses CAs that the user's other programs accept."""
+        in_config = self._system.session.get_config_variable("ca_bundle")
+        bundle = in_config or os.environ.get("REQUESTS_CA_BUNDLE")
+        context: ssl.SSLContext = create_urllib3_context()
+        context.check_hostname = True
         try:
-            return ssl.create_default_context(cafile=bundle or get_cert_path(True))
+            context.load_verify_locations(bundle or get_cert_path(True))
         except OSError as error:
             raise StorageError(f"cannot load the CA bundle {bundle}: {error}; check AWS_CA_BUNDLE") from error
+        return context
 
     async def close(self) -> None:
         if self._route:
@@ -111,7 +96,7 @@ class NativeS3Target(S3fsTarget):
 
     async def describe(self) -> dict[str, Any]:
         assert self._route
-        is_in_path = self._route.url.path.endswith(f"/{self.bucket}/")
+        is_in_path = self._route.url.path.endswith(f"/{quote(self.bucket)}/")
         return await super().describe() | {
             "addressing": "path" if is_in_path else "virtual",
             "region": self._route.region,
@@ -126,10 +111,8 @@ class NativeS3Target(S3fsTarget):
         query: str = "",
         body: memoryview | None = None,
     ) -> None:
-        if self.runtime.now() > self.credentials_due:
-            await self.refresh_credentials()
-        method, path = _METHODS[operation], self._root + quoted(key)
-        headers = self._signers[operation].header_lines(method, path, query, self.credentials)
+        method, path, lease = _METHODS[operation], self._root + quoted(key), self.keys.lease
+        headers = self._signers[operation].header_lines(method, path, query, lease.keys if self._signs else None)
         asks_first = self._answers_expect and len(body or b"") >= _ASK_FIRST_FROM
         if asks_first:
             extra += "expect: 100-continue\r\n"
@@ -143,7 +126,7 @@ class NativeS3Target(S3fsTarget):
         self._pool.give_back(connection)
         if asks_first and not response.was_told_to_continue:
             self._note_unanswered_expect(key, response.status)
-        await self._raise_refusal(key, response)
+        await self._raise_refusal(operation, key, response, lease)
 
     async def _connect(self) -> HttpConnection:
         try:
@@ -163,23 +146,21 @@ class NativeS3Target(S3fsTarget):
         if status == _EXPECTATION_FAILED:
             raise TransientError(f"{self.where(key)}: the store refuses `Expect: 100-continue`", str(status))
 
-    async def _raise_refusal(self, key: str, response: Response) -> None:
+    async def _raise_refusal(self, operation: str, key: str, response: Response, lease: Lease) -> None:
         if response.status >= 300 or b"<Error>" in response.body:
             code, message = (errors.xml_field(response.body, name) for name in ("Code", "Message"))
             region = response.header(b"x-amz-bucket-region") or errors.xml_field(response.body, "Region")
-            if code in errors.EXPIRED:
-                self._session_ends = 0.0
-                await self.reload_credentials()
-            raise errors.refusal(self.where(key), response.status, code, message, region)
+            refusal = errors.refusal(self.where(key), response.status, code, message, region)
+            await self.raise_if_expired(refusal, operation, key, response.status, self.keys, lease)
+            raise refusal
 
     async def read(self, read: Read) -> None:
         length = read.length
         if length > SMALL_READ or read.start or read.streamed_body or not read.may_move:
             await self._read_any(read)
             return
-        if self.runtime.now() > self.credentials_due:
-            await self.refresh_credentials()
-        head = self._head_of_get(self._root, read.key, self.credentials)
+        lease = self.keys.lease
+        head = self._head_of_get(self._root, read.key, lease.keys if self._signs else None)
         is_ranged = read.ranged or length != read.blob.size
         head += b"range: bytes=%d-%d\r\n\r\n" % (read.offset, read.offset + length - 1) if is_ranged else b"\r\n"
         connection = self._pool.take_idle() or await self._connect()
@@ -195,7 +176,7 @@ class NativeS3Target(S3fsTarget):
             read.received = length
             return
         read.received = response.delivered
-        await self._raise_refusal(read.key, response)
+        await self._raise_refusal("GetObject", read.key, response, lease)
         if response.rejected:
             raise errors.range_ignored(self.where(read.key))
 
@@ -213,7 +194,6 @@ class NativeS3Target(S3fsTarget):
     async def _upload(self, operation: str, key: str, query: str, data: memoryview) -> str:
         response = Response()
         await self._exchange(operation, key, response, f"content-length: {len(data)}\r\n", query, data)
-        self.named_a_version = response.header(b"x-amz-version-id") not in ("", "null")
         return response.header(b"etag")
 
     async def put(self, key: str, data: memoryview) -> None:
@@ -234,4 +214,7 @@ class NativeS3Target(S3fsTarget):
         return int(response.header(b"content-length") or 0)
 
     async def delete_one(self, key: str) -> None:
-        await self._exchange("DeleteObject", key, Response())
+        response = Response()
+        await self._exchange("DeleteObject", key, response)
+        made_a_marker = response.header(b"x-amz-delete-marker").lower() == "true"
+        self._versions.note_delete(made_a_marker, response.header(b"x-amz-version-id"))

@@ -7,6 +7,8 @@ from urllib.parse import SplitResult, urlsplit
 _ACCESS_POINT = re.compile(r"arn:[^/]*?:(?:outpost[/:][^/:]+[/:])?accesspoint[/:][^/]+")
 # How AWS ends the names of directory buckets, and of their access points.
 _DIRECTORY_ENDINGS = ("--x-s3", "--xa-s3")
+# botocore's name for the signature of a directory bucket.
+WITH_SESSION = "v4-s3express"
 _EXAMPLE_KEY = "k"
 _EVENT = "before-sign.s3.GetObject"
 
@@ -20,6 +22,11 @@ def split_url(url: str) -> tuple[str, str]:
 
 def is_directory_bucket(bucket: str) -> bool:
     return bucket.endswith(_DIRECTORY_ENDINGS)
+
+
+def has_tenant(bucket: str) -> bool:
+    """Ceph names another tenant's bucket `tenant:bucket`."""
+    return bool(re.fullmatch(r"[\w.-]*:[\w.-]+", bucket))
 
 
 class Route(NamedTuple):

@@ -1,17 +1,17 @@
 """An s3fs client with every default switched off that would distort a measurement."""
 
-import contextlib
 import os
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import s3fs
 from aiobotocore.httpsession import AIOHTTPSession
 from aiobotocore.session import AioSession
+from botocore.handlers import validate_bucket_name
 
 from iobench.targets.s3.headers import Headers
 from iobench.targets.s3.keys import S3Spec
+from iobench.targets.s3.route import has_tenant, split_url
 
 
 class _SingleAttemptSession(AIOHTTPSession):  # type: ignore[misc]
@@ -33,31 +33,10 @@ def _stay_in_region(request_dict: dict[str, Any], **_: Any) -> None:
     request_dict["context"].setdefault("s3_redirect", {})["redirected"] = True
 
 
-@contextlib.contextmanager
-def _instance_metadata(allowed: bool) -> Iterator[None]:
-    """botocore reads this variable when it builds its chain of credential sources."""
-    name = "AWS_EC2_METADATA_DISABLED"
-    before = os.environ.get(name)
-    if not allowed:
-        os.environ[name] = "true"
-    try:
-        yield
-    finally:
-        if before is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = before
-
-
-def new_session(spec: S3Spec) -> Any:
+async def connect(spec: S3Spec, keys: Any) -> tuple[Any, Any]:
+    """An s3fs file system, and the aiobotocore client inside it. It signs with `keys`, and looks for no others."""
     session = AioSession()
-    with _instance_metadata(spec.instance_credentials):
-        session.get_component("credential_provider")
-    return session
-
-
-async def connect(spec: S3Spec, session: Any) -> tuple[Any, Any]:
-    """An s3fs file system, and the aiobotocore client inside it."""
+    session._credentials = keys
     s3_settings: dict[str, Any] = {"payload_signing_enabled": False}
     if spec.addressing:
         s3_settings["addressing_style"] = spec.addressing
@@ -94,4 +73,6 @@ async def connect(spec: S3Spec, session: Any) -> tuple[Any, Any]:
 
     client.meta.events.register_first("needs-retry.s3", _stay_in_region)
     client.meta.events.register("before-sign.s3", add_headers)
+    if has_tenant(split_url(spec.url)[0]):
+        client.meta.events.unregister("before-parameter-build.s3", validate_bucket_name)
     return system, client

@@ -32,7 +32,7 @@ PASSING = {
     "reset": (Fault(reset=True), lambda request: True),
     "429": (Fault(status=429, code="TooManyRequests"), lambda request: True),
     "503": (Fault(status=503, code="SlowDown"), lambda request: True),
-    "expired": (Fault(status=400, code="ExpiredToken"), lambda request: request.method != "HEAD"),
+    "expired": (Fault(status=400, code="ExpiredToken"), lambda request: True),
     "lost answer": (Fault(lose_answer=True), lambda request: ".committed" not in request.path),
     "truncated": (Fault(truncate=0.5), lambda request: request.method == "GET"),
     "stalled": (Fault(stall=0.5), lambda request: request.method == "GET" and request.number),
@@ -75,11 +75,13 @@ LASTING = {
     "expired": (Fault(status=400, code="ExpiredToken"), "have expired"),
     "clock skew": (Fault(status=403, code="RequestTimeTooSkewed"), "clock"),
     "full": (Fault(status=507, code="XMinioStorageFull"), "is full"),
+    "quota": (Fault(status=405, code="MethodNotAllowed"), "quota is used up"),
     "ignored range": (Fault(ignore_range=True), "ignored the Range"),
     "flipped bit": (Fault(flip_bit=True), "wrong bytes"),
 }
 ONLY_IN = {
     "full": ("prepare", "save", "drain"),
+    "quota": ("save",),
     "ignored range": ("run", "drain", "restore"),
     "flipped bit": ("run", "drain", "restore"),
 }
@@ -92,7 +94,7 @@ def test_a_lasting_fault_is_a_clear_error_and_leaves_nothing(
     iobench, tmp_path, bucket, proxy, capsys, name, phase, client
 ):
     fault, cause = LASTING[name]
-    methods = ("PUT",) if name == "full" else ("GET",) if name in ONLY_IN else ("GET", "PUT")
+    methods = ("PUT",) if name in ("full", "quota") else ("GET",) if name in ONLY_IN else ("GET", "PUT")
     proxy.rule = planting(
         lambda now, request: fault if now == phase and request.is_data and request.method in methods else None
     )
@@ -198,12 +200,6 @@ def test_a_refused_abort_does_not_keep_the_objects_and_is_said(iobench, bucket, 
     outcome = iobench.run(pattern | {"target": bucket.target(proxy.url, part_size="5MiB"), "processes": 1}, expect=3)
     assert "may be unfinished" in outcome.complaint
     assert [key.split("/")[2] for key in bucket.objects()] == [".iobench-marker.json", "uploads"]
-
-
-def test_a_versioned_bucket_is_pointed_out(tmp_path, bucket):
-    bucket.server.client.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration={"Status": "Enabled"})
-    summary = api.run(small("throughput", target=bucket.target(), processes=1), out=tmp_path / "result").summary
-    assert "stays as old versions" in summary["assumptions"][0]
 
 
 @pytest.mark.parametrize("place", ["folder", "minio"])

@@ -66,6 +66,8 @@ class SaveTraffic(NamedTuple):
     # For one GPU that saves, and for one that restores.
     write_buffers: int
     read_buffers: int
+    # Whether, left to itself, the library would send them.
+    has_unequal_parts: bool = False
 
 
 class Files(ABC):

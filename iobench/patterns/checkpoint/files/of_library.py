@@ -123,7 +123,21 @@ class LibraryFiles(Files):
         fetched = read.fetched + restorers * self._index_size
         drained = stored - self._index_size
         most = read.most + self._index_size
-        return SaveTraffic(stored, requests, drained, fetched, read.requests, most, write_buffers, read.buffers)
+        return SaveTraffic(
+            stored,
+            requests,
+            drained,
+            fetched,
+            read.requests,
+            most,
+            write_buffers,
+            read.buffers,
+            self._is_unequal(target),
+        )
+
+    def _is_unequal(self, target: Target) -> bool:
+        files = (file for holding in self._gpus_with for file in files_of(self._library, holding))
+        return not (is_folder(target.spec) or all(self._library.upload(file).has_equal_parts for file in files))
 
     def _read_traffic(self, target: Target, restorers: int, verify: str) -> _ReadTraffic:
         key = (restorers, is_folder(target.spec), target.drops_bytes(verify))

@@ -37,7 +37,10 @@ def saving_time(library: CheckpointLibrary, holding: Holding, on_folder: bool) -
 def upload_of(library: CheckpointLibrary, file: SavedFile, target: Target) -> Upload:
     if is_folder(target.spec):
         return Upload(list(split(0, file.size, target.part_size(file.size))))
-    return library.upload(file)
+    upload = library.upload(file)
+    if target.spec.needs_equal_parts and not upload.has_equal_parts:
+        return upload._replace(parts=list(split(0, file.size, upload.fixed_size)))
+    return upload
 
 
 def rounds_of(

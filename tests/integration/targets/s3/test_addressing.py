@@ -1,7 +1,9 @@
 """How the S3 clients reach a store."""
 
 import asyncio
+import re
 import socket
+import urllib.request
 
 import pytest
 import uvloop
@@ -31,6 +33,18 @@ def test_virtual_hosts_tokens_and_headers_reach_the_store(client, moto, monkeypa
         ("a-session-token", "no-store")
     }
     assert [request.method for request in seen] == ["GET", "PUT", "HEAD", "GET", "GET", "DELETE"]
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_bucket_of_a_ceph_tenant_is_reached(client, moto):
+    name = f"tenant:{client}"
+    urllib.request.urlopen(urllib.request.Request(f"{moto.url}/tenant%3A{client}", method="PUT")).close()
+    seen = []
+    with Proxy(moto.url) as proxy:
+        proxy.rule = seen.append
+        facts = round_trip(url=f"s3://{name}/trial", endpoint=proxy.url, client=client)
+    assert facts.url == f"s3://{name}/trial"
+    assert {re.split("[/?]", request.path)[1] for request in seen} == {f"tenant%3A{client}"}
 
 
 def test_a_proxy_variable_is_not_ignored_in_silence(moto, monkeypatch):

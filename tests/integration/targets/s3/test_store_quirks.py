@@ -56,7 +56,11 @@ def test_encryption_headers_go_only_where_s3_takes_them(tmp_path, moto, client):
 
     def note(request):
         kind = next(
-            (word for word in ("partNumber", "uploadId", "uploads", "list-type", "delete") if word in request.query),
+            (
+                word
+                for word in ("partNumber", "uploadId", "uploads", "list-type", "delete", "versioning")
+                if word in request.query
+            ),
             "",
         )
         seen[request.method, kind] = {name for name in (of_store, of_customer, "x-own") if name in request.headers}

@@ -90,19 +90,6 @@ def test_a_store_that_ignores_or_refuses_the_question_is_asked_once(iobench, buc
     assert (len(asked), metrics["write.bytes"]) == (1, 11 * MIB)
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-@pytest.mark.parametrize(("may_ask", "notes"), [(True, []), (False, ["The bucket may be versioned"])])
-def test_a_version_id_alone_does_not_make_a_bucket_versioned(iobench, bucket, proxy, client, may_ask, notes):
-    def as_r2(request):
-        if "versioning" in request.query and not may_ask:
-            return Fault(status=403, code="AccessDenied")
-        return Fault(headers={"x-amz-version-id": "7e6b"}) if request.method == "PUT" else None
-
-    proxy.rule = as_r2
-    warnings = iobench("check", iobench.write(bucket.target(proxy.url, client=client)), "--json").json["warnings"]
-    assert [text.split(",")[0] for text in warnings if "versioned" in text] == notes
-
-
 CLAUSES = {"cold.read.throughput": ">= 1 kB/s", "warm.read.throughput": ">= 1 kB/s", "read.throughput": ">= 1 kB/s"}
 
 

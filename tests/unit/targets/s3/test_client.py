@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from iobench.engine.io.target_registry import make_target, target_at
 from iobench.engine.runtime import Runtime
-from iobench.targets.s3 import session
+from iobench.targets.s3.credentials import new_chain
 from iobench.targets.s3.response import BadResponse, Response
 from iobench.targets.s3.signing import Credentials, Signer
 
@@ -45,9 +45,7 @@ def test_the_signature_equals_botocores(method, path, query, token):
 def test_the_instance_metadata_service_is_off_unless_asked_for(allowed, monkeypatch):
     # Only the chain of sources is built here. Nothing asks it for credentials.
     monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
-    chain = session.new_session(target_at("s3://bucket", instance_credentials=allowed)).get_component(
-        "credential_provider"
-    )
+    chain = new_chain(target_at("s3://bucket", instance_credentials=allowed)).get_component("credential_provider")
     assert chain.get_provider("iam-role")._role_fetcher._disabled != allowed
 
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import botocore.awsrequest
 import botocore.config
+import botocore.handlers
 import botocore.session
 import pytest
 
@@ -46,6 +47,7 @@ CASES = [
     ("reader-abc-s3alias", "us-west-2", None, {}, "reader-abc-s3alias.s3.us-west-2.amazonaws.com"),
     ("d--usw2-az1--x-s3", "us-west-2", None, {}, "d--usw2-az1--x-s3.s3express-usw2-az1.us-west-2.amazonaws.com"),
     ("data", "eu-west-1", None, {"AWS_ENDPOINT_URL": "https://127.0.0.1:9"}, "127.0.0.1:9"),
+    ("tenant:data", "eu-west-1", "virtual", {"AWS_ENDPOINT_URL": "https://ceph.invalid"}, "ceph.invalid"),
 ]
 
 
@@ -84,6 +86,7 @@ def by_botocore(bucket, region, addressing):
 
     answer = botocore.awsrequest.AWSResponse("", 200, {}, None)
     client.meta.events.register("before-call.s3.CreateSession", lambda **_: (answer, {"Credentials": SESSION}))
+    client.meta.events.unregister("before-parameter-build.s3", botocore.handlers.validate_bucket_name)
     client.meta.events.register("before-send.s3", catch)
     client.meta.events.register_first("needs-retry.s3", lambda **_: None)
     calls = [
@@ -117,7 +120,7 @@ async def by_iobench(monkeypatch, url, **settings):
 
     connection = SimpleNamespace(send=catch, get=catch, abort=lambda error: None)
     monkeypatch.setattr(ConnectionPool, "take_idle", lambda self: connection)
-    monkeypatch.setattr(S3fsTarget, "_call", create_session)
+    monkeypatch.setattr(S3fsTarget, "call", create_session)
     target = make_target(target_at(url, headers=ENCRYPTED, **settings), Runtime())
     try:
         await target.open()
