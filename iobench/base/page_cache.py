@@ -17,6 +17,9 @@ _libc.mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _WINDOW = 2**32
+# It came with Linux 6.5, and has this number on every architecture.
+_CACHESTAT = 451
+_libc.syscall.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long]
 
 
 def resident_bytes(path: str, evict: bool) -> int | None:
@@ -34,14 +37,25 @@ def resident_in(descriptor: int) -> int | None:
     if (pages := CachedPages.of(descriptor)) is None:
         return None
     with contextlib.closing(pages):
-        return pages.resident()
+        size, resident = pages.size, pages.resident()
+    if resident is None:
+        return None
+    # Where a page holds several of the disk's blocks, mincore misses a short last one that was only written.
+    short = size % mmap.PAGESIZE
+    was_missed = short and not resident % mmap.PAGESIZE and _is_cached(descriptor, size - short)
+    return resident + short if was_missed else resident
+
+
+def _is_cached(descriptor: int, offset: int) -> bool:
+    stretch, counts = (ctypes.c_uint64 * 2)(offset, 1), (ctypes.c_uint64 * 5)()
+    return _libc.syscall(_CACHESTAT, descriptor, stretch, counts, 0) == 0 and counts[0] > 0
 
 
 class CachedPages:
     """A mapping that is never touched, and only asked which of its file's pages are in RAM."""
 
     def __init__(self, address: int, size: int) -> None:
-        self.address, self._size = address, size
+        self.address, self.size = address, size
 
     @classmethod
     def of(cls, descriptor: int) -> "CachedPages | None":
@@ -60,8 +74,8 @@ class CachedPages:
     def resident(self) -> int | None:
         """None where the kernel did not say."""
         size = 0
-        for offset in range(0, self._size, _WINDOW):
-            length = min(_WINDOW, self._size - offset)
+        for offset in range(0, self.size, _WINDOW):
+            length = min(_WINDOW, self.size - offset)
             flags = np.zeros(ceil_div(length, mmap.PAGESIZE), dtype=np.uint8)
             if _libc.mincore(self.address + offset, length, flags.ctypes.data):
                 return None
@@ -71,9 +85,9 @@ class CachedPages:
         return size
 
     def close(self) -> None:
-        if self._size:
-            _libc.munmap(self.address, self._size)
-        self._size = 0
+        if self.size:
+            _libc.munmap(self.address, self.size)
+        self.size = 0
 
 
 def read_ahead(device: int) -> int | None:
