@@ -51,7 +51,7 @@ def _buffered_writes(run: Run, place: str) -> Finding | None:
         f"{rule} So {format_size(buffered)} went to the storage through the page cache.{in_turns}",
         remedy,
         fixed_severity="warning",
-        doubts=["write.", "read.", "queue."] if run.has_queues else [],
+        doubts=["write.", "read."] if run.has_queues else [],
     )
 
 
