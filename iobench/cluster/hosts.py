@@ -217,6 +217,8 @@ class Hosts:
             outcome.set_result(values)
 
     def _on_lost(self, task: int) -> None:
+        assert self.link
+        self.link.give_up_on(task)
         self.lost.add(task)
         self._tell_others("lost", task)
         silence = format_time(patience())
@@ -241,6 +243,5 @@ class Hosts:
         assert self.link
         for task, heard in list(self.link.heard.items()):
             if time.monotonic() - heard > patience():
-                del self.link.heard[task]
                 self._on_lost(task)
         asyncio.get_running_loop().call_later(0.5, self._watch)

@@ -1,5 +1,6 @@
 """Messages and reductions between tasks, over MPI. One thread makes every MPI call, and none of them blocks."""
 
+import contextlib
 import pickle
 import signal
 import threading
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 from iobench.base.doorbell import Doorbell
 from iobench.base.errors import InputError
 from iobench.cluster.launchers import launched
+from iobench.cluster.send_retries import limit_send_retries
+from iobench.cluster.start.task import abort, has_agent
 
 _HEARTBEAT = 1.0
 # A message to a dead task is never delivered, so closing waits only this long for the last ones.
@@ -60,6 +63,14 @@ class MpiLink:
             )
         self._outbox: deque[tuple[int, bytes]] = deque()
         self._of_sequence = [self._world.Dup() for _ in range(sequences)]
+        if has_agent():
+            # A reduction cannot repeat its sends, so its partners connect first.
+            numbers = array("d", [0])
+            self._world.Iallreduce(MPI.IN_PLACE, numbers, MPI.MAX).Wait()
+            limit_send_retries(MPI)
+        # By task, what MPI has not taken yet.
+        self._unsent: defaultdict[int, deque[bytes]] = defaultdict(deque)
+        self._lost: set[int] = set()
         self._to_reduce: deque[tuple[int, Sequence[float], OnMaxima]] = deque()
         self._reducing: list[deque[_Reduction]] = [deque() for _ in range(sequences)]
         self._sending: list[tuple[Any, bytes]] = []
@@ -81,6 +92,10 @@ class MpiLink:
         self._outbox.append((task, pickle.dumps(message, pickle.HIGHEST_PROTOCOL)))
         self._doorbell.ring()
 
+    def give_up_on(self, task: int) -> None:
+        self.heard.pop(task, None)
+        self._lost.add(task)
+
     def find_maxima(self, sequence: int, numbers: Sequence[float], on_end: OnMaxima) -> None:
         """The largest of each number, over all tasks. Those of one sequence end in their order."""
         self._to_reduce.append((sequence, numbers, on_end))
@@ -99,6 +114,8 @@ class MpiLink:
         """`abort_with` ends every task with that exit code. Finalizing would wait for a lost one forever."""
         self._leaving, self._closing_at = True, time.monotonic()
         self._thread.join(5)
+        if abort_with is not None and has_agent():
+            abort(abort_with)
         if abort_with is not None:
             self._world.Abort(abort_with)
         self._mpi.Finalize()
@@ -109,7 +126,8 @@ class MpiLink:
         while True:
             now = time.monotonic()
             if self._closing_at is not None:
-                is_done = said_goodbye and not (self._sending or self._outbox or self._to_reduce or any(self._reducing))
+                sends = self._sending or self._outbox or self._unsent
+                is_done = said_goodbye and not (sends or self._to_reduce or any(self._reducing))
                 if is_done or now >= self._closing_at + _GOODBYE_PATIENCE:
                     break
             if not said_goodbye and (self._leaving or now - last_beat > _HEARTBEAT):
@@ -129,8 +147,15 @@ class MpiLink:
         is_news = False
         while self._outbox:
             task, body = self._outbox.popleft()
-            self._sending.append((self._world.Isend(body, task), body))
+            self._unsent[task].append(body)
             is_news = is_news or body != _ALIVE
+        for task, bodies in list(self._unsent.items()):
+            # The task is not connected yet, or dead. That must not hold up the others.
+            with contextlib.suppress(self._mpi.Exception):
+                while bodies and task not in self._lost:
+                    self._sending.append((self._world.Isend(bodies[0], task), bodies[0]))
+                    bodies.popleft()
+                del self._unsent[task]
         if self._sending:
             self._sending = [(request, body) for request, body in self._sending if not request.Test()]
         return is_news or bool(self._sending)

@@ -73,6 +73,10 @@ class Host:
     def power_off(self):
         """Its cable goes first, so that it closes no connection."""
         subprocess.run(["ip", "-n", self.space, "link", "set", "eth0", "down"], check=True)
+        self.kill()
+
+    def kill(self):
+        """Its kernel then refuses connections."""
         self._holder.kill()
         self._holder.wait()
 

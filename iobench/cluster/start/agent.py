@@ -15,7 +15,6 @@ from iobench.base.orphans import die_with_parent
 from iobench.base.users_code import TASK_ADDRESS, users_variables
 from iobench.cluster.start.peer import Ending, Peer
 from iobench.cluster.start.pmi import BARRIER_PASSED, Pmi
-from iobench.cluster.start.task import STARTED
 
 # In seconds. When the run has ended, a sound task has only the interpreter's exit left.
 EXIT_PATIENCE = 2.0
@@ -53,7 +52,7 @@ class Agent:
         """With `relayed_input`, the coordinator is the task's terminal. It gets the output, and its loss hangs up."""
         self._coordinator, self._arguments, self._note = coordinator, arguments, note
         self._relayed_input = relayed_input
-        self._pmi = Pmi(self._enter_barrier)
+        self._pmi = Pmi(self._enter_barrier, self._on_start)
         self._task: asyncio.subprocess.Process | None = None
         self._has_started = self._is_orphan = self._is_in_barrier = self._is_ending = False
 
@@ -94,22 +93,21 @@ class Agent:
         return True
 
     async def _start(self, rank: int, size: int, toward: str) -> asyncio.Task[int]:
-        (pmi, tasks_pmi), (started, tasks_started) = socket.socketpair(), socket.socketpair()
+        pmi, tasks_pmi = socket.socketpair()
         variables = {
             "PMI_FD": tasks_pmi.fileno(),
             "PMI_RANK": rank,
             "PMI_SIZE": size,
             "MPI_LOCALNRANKS": 1,
             "MPI_LOCALRANKID": 0,
-            STARTED: tasks_started.fileno(),
             TASK_ADDRESS: own_address(toward) or "",
         }
         streams = None if self._relayed_input is None else subprocess.PIPE
-        with tasks_pmi, tasks_started:
+        with tasks_pmi:
             self._task = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "iobench", *self._arguments),
                 env=users_variables() | {name: str(value) for name, value in variables.items()},
-                pass_fds=[tasks_pmi.fileno(), tasks_started.fileno()],
+                pass_fds=[tasks_pmi.fileno()],
                 stdin=streams if rank == 0 else subprocess.DEVNULL,
                 stdout=streams,
                 preexec_fn=die_with_parent,
@@ -118,21 +116,18 @@ class Agent:
             self._task.stdin.write(self._relayed_input or b"")
             self._task.stdin.close()
         requests, self._answers = await asyncio.open_connection(sock=pmi)
-        return asyncio.create_task(self._supervise(requests, started))
+        return asyncio.create_task(self._supervise(requests))
 
-    async def _supervise(self, requests: asyncio.StreamReader, started: socket.socket) -> int:
+    async def _supervise(self, requests: asyncio.StreamReader) -> int:
         assert self._task
-        await asyncio.gather(self._report_start(started), self._serve_pmi(requests), self._relay_output())
+        await asyncio.gather(self._serve_pmi(requests), self._relay_output())
         code = await self._task.wait()
         self._coordinator.send("exited", code, self._pmi.has_aborted)
         return code
 
-    async def _report_start(self, started: socket.socket) -> None:
-        with started:
-            started.setblocking(False)
-            self._has_started = bool(await asyncio.get_running_loop().sock_recv(started, 1))
-        if self._has_started:
-            self._coordinator.send("started")
+    def _on_start(self) -> None:
+        self._has_started = True
+        self._coordinator.send("started")
 
     async def _serve_pmi(self, requests: asyncio.StreamReader) -> None:
         with contextlib.closing(self._answers), contextlib.suppress(ConnectionError):

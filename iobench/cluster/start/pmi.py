@@ -15,14 +15,16 @@ _FIXED_ANSWERS = {
     "get_my_kvsname": "cmd=my_kvsname kvsname=iobench rc=0",
     "finalize": "cmd=finalize_ack rc=0",
 }
+# iobench's own command, for when MPI has connected.
+STARTED = "started"
 BARRIER_PASSED = "cmd=barrier_out rc=0"
 
 
 class Pmi:
     """For one task. What it puts, the others can get after the next barrier."""
 
-    def __init__(self, enter_barrier: Callable[[dict[str, str]], None]) -> None:
-        self._enter_barrier = enter_barrier
+    def __init__(self, enter_barrier: Callable[[dict[str, str]], None], on_start: Callable[[], None]) -> None:
+        self._enter_barrier, self._on_start = enter_barrier, on_start
         self.values: dict[str, str] = {}
         self._unshared: dict[str, str] = {}
         self.has_aborted = False
@@ -44,6 +46,9 @@ class Pmi:
                 return None
             case "abort":
                 self.has_aborted = True
+                return None
+            case command if command == STARTED:
+                self._on_start()
                 return None
             case command:
                 return _FIXED_ANSWERS.get(command, f"cmd={command}_result rc=1 msg=not_supported")

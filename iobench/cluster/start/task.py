@@ -4,18 +4,29 @@ import contextlib
 import os
 import socket
 from collections.abc import Iterator
+from typing import NoReturn
 
 import psutil
 
 from iobench.base.users_code import TASK_ADDRESS
 from iobench.cluster.start.installation import mpich_library
-
-# The task closes this descriptor once MPI has connected, after one byte.
-STARTED = "IOBENCH_STARTED_FD"
+from iobench.cluster.start.pmi import STARTED
 
 
 def has_agent() -> bool:
-    return STARTED in os.environ
+    return {TASK_ADDRESS, "PMI_FD"} <= os.environ.keys()
+
+
+def _tell_agent(command: str) -> None:
+    # It may have gone already.
+    with contextlib.suppress(OSError):
+        os.write(int(os.environ["PMI_FD"]), f"cmd={command}\n".encode())
+
+
+def abort(exit_code: int) -> NoReturn:
+    """Ends all tasks. MPICH's own call would print a complaint, and return if nobody killed the task."""
+    _tell_agent("abort")
+    os._exit(exit_code)
 
 
 def _interface() -> dict[str, str]:
@@ -33,13 +44,11 @@ def connecting() -> Iterator[None]:
     if not has_agent():
         yield
         return
-    started = int(os.environ.pop(STARTED))
     # Only control messages cross MPI. Plain TCP carries them on any host, and leaves nothing in /dev/shm.
     settings = _interface() | {
         "MPI4PY_LIBMPI": mpich_library() or "",
         "MPIR_CVAR_CH4_NETMOD": "ofi",
         "MPIR_CVAR_NOLOCAL": "1",
-        "MPIR_CVAR_SUPPRESS_ABORT_MESSAGE": "1",
         "FI_PROVIDER": "tcp",
     }
     before = {name: os.environ[name] for name in settings if name in os.environ}
@@ -50,5 +59,4 @@ def connecting() -> Iterator[None]:
         for name in settings:
             del os.environ[name]
         os.environ.update(before)
-    os.write(started, b"\n")
-    os.close(started)
+    _tell_agent(STARTED)

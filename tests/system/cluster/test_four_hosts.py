@@ -147,16 +147,17 @@ def test_a_contract_runs_with_the_indexed_jobs_command_and_variables(tmp_path, c
     assert_idle(cluster.hosts)
 
 
-@pytest.mark.parametrize("lost", [0, 2])
-def test_a_pod_that_loses_power_is_named_and_nothing_is_left(iobench, tmp_path, cluster, bucket, proxy, lost):
+@pytest.mark.parametrize(("lost", "harm"), [(0, "kill"), (2, "kill"), (0, "power_off")])
+def test_a_pod_that_is_lost_is_named_and_nothing_is_left(iobench, tmp_path, cluster, bucket, proxy, lost, harm):
     file = iobench.write(endless(bucket.target(proxy.url)))
     pods = start_pods(cluster, tmp_path, lambda _: ["iobench", "run", file], range(4), IMPATIENT)
     wait_until(lambda: proxy.bytes_down > READ, "the second epoch", 120)
-    cluster.hosts[lost].power_off()
+    getattr(cluster.hosts[lost], harm)()
     finish(pods.pop(lost))
     outcomes = [finish(pod) for pod in pods.values()]
     assert [outcome.code for outcome in outcomes] == [3] * 3
     assert f"host node-{lost}" in outcomes[0].complaint and "is left" not in outcomes[0].complaint
+    assert [outcome.complaint for outcome in outcomes[1:]] == ["", ""] and "MPI" not in outcomes[0].err
     assert bucket.objects() == {}
     assert_idle(host for host in cluster.hosts if host is not cluster.hosts[lost])
 
