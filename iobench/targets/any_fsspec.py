@@ -9,6 +9,7 @@ import fsspec
 from pydantic import field_validator
 
 from iobench.base.errors import InputError, IobenchError, NotFoundError, StorageError, TransientError
+from iobench.base.redact import redact_echo
 from iobench.base.section import nearest
 from iobench.base.urls import scheme_of
 from iobench.base.users_code import set_for_iobench
@@ -68,10 +69,10 @@ class FsspecTarget(Target):
         except FileNotFoundError as error:
             raise NotFoundError(f"{where} does not exist; check the URL") from error
         except (ConnectionError, TimeoutError) as error:
-            message = f"{where}: {error}; check the server"
+            message = f"{where}: {redact_echo(str(error))}; check the server"
             raise (StorageError(message) if final else TransientError(message, "connection")) from error
         except Exception as error:
-            raise StorageError(f"{where}: {error!r}; check the URL and target.options") from error
+            raise StorageError(f"{where}: {redact_echo(repr(error))}; check the URL and target.options") from error
 
     def new_system(self) -> tuple[Any, str]:
         options = {"skip_instance_cache": True, "use_listings_cache": False} | self.spec.options

@@ -128,6 +128,9 @@ class CachedTarget(Target):
         """Those of a mapping would be taken for the readers' own page faults."""
         return {} if self._origin.maps_files else self._origin.take_counts()
 
+    def ports(self) -> set[int]:
+        return self._origin.ports()
+
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         return self._origin.part_size(object_size, wanted)
 

@@ -16,7 +16,7 @@ from pydantic import field_validator
 
 from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
 from iobench.base.open_files import OUT_OF_FILES, too_many
-from iobench.base.redact import redact
+from iobench.base.redact import redact_echo
 from iobench.base.urls import scheme_of
 from iobench.engine.io.target import Read, Target
 from iobench.engine.io.target_spec import OptionsSpec
@@ -63,7 +63,7 @@ class CloudSpec(OptionsSpec):
 
 
 def one_line(text: object) -> str:
-    return "".join(filter(str.isprintable, " ".join(redact(str(text)).split())))[:_LONGEST_QUOTE]
+    return "".join(filter(str.isprintable, " ".join(redact_echo(str(text)).split())))[:_LONGEST_QUOTE]
 
 
 async def with_what_is_known(versions: Versions, is_versioned: bool | None) -> Versions:

@@ -133,7 +133,8 @@ def test_a_contract_runs_with_the_indexed_jobs_command_and_variables(tmp_path, c
     wait_until(lambda: proxy.attempts, "the first request")
     assert 29500 not in cluster.hosts[0].open_ports()
     for host in cluster.hosts[:4]:
-        assert (ports := host.open_ports()) and ports <= set(range(40000, 40010))
+        ports = host.open_ports()
+        assert ports and ports <= set(range(40000, 40010))
         for port in ports:
             with cluster.connect(host, port) as stranger:
                 stranger.sendall(b"GET / HTTP/1.1\r\nHost: scanner\r\n\r\n" * 9)
