@@ -13,7 +13,7 @@ from iobench.runner.storage.clean import Cleaned, Row
 
 
 def _detail(row: Row) -> str:
-    if row["outcome"] == "failed" and "retained_bytes" in row:
+    if row["outcome"] in ("failed", "emptied") and "retained_bytes" in row:
         return str(row["reason"])
     parts = [row["reason"] or counted(row["objects"], "object")]
     if size := row.get("old_version_bytes"):

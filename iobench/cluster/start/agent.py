@@ -103,11 +103,13 @@ class Agent:
             TASK_ADDRESS: own_address(toward) or "",
         }
         streams = None if self._relayed_input is None else subprocess.PIPE
+        tasks_pmi.set_inheritable(True)
         with tasks_pmi:
             self._task = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "iobench", *self._arguments),
                 env=users_variables() | {name: str(value) for name, value in variables.items()},
-                pass_fds=[tasks_pmi.fileno()],
+                # A shell may have passed the pattern as a descriptor, as with <(…).
+                close_fds=False,
                 stdin=streams if rank == 0 else subprocess.DEVNULL,
                 stdout=streams,
                 preexec_fn=die_with_parent,

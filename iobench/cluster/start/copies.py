@@ -24,6 +24,15 @@ def _number(name: str, allowed: range) -> int:
     return int(text)
 
 
+def _address() -> str:
+    address = os.environ["MASTER_ADDR"].strip().strip("[]")
+    try:
+        address.encode("idna")
+    except UnicodeError:
+        raise InputError(f"MASTER_ADDR is '{address[:80]}'; set it to the name of rank 0's host, {_ALONE}") from None
+    return address
+
+
 class Copy(NamedTuple):
     rank: int
     size: int
@@ -48,8 +57,7 @@ class Copy(NamedTuple):
         if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
             port += _BESIDE_TORCHRUN if port + _BESIDE_TORCHRUN <= _HIGHEST_PORT else -_BESIDE_TORCHRUN
         job = [size, command, os.environ.get("IOBENCH_JOB_ID"), os.environ.get("TORCHELASTIC_RUN_ID")]
-        address = os.environ["MASTER_ADDR"].strip().strip("[]")
-        return cls(_number("RANK", range(size)), size, address, port, json.dumps(job, sort_keys=True).encode())
+        return cls(_number("RANK", range(size)), size, _address(), port, json.dumps(job, sort_keys=True).encode())
 
     @property
     def door(self) -> str:

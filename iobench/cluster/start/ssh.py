@@ -95,6 +95,8 @@ class SshSession:
 
     async def close(self) -> None:
         self.agent.close()
-        await asyncio.wait([self._reading_errors], timeout=EXIT_PATIENCE)
+        exiting = asyncio.create_task(self._process.wait())
+        await asyncio.wait([exiting, self._reading_errors], timeout=EXIT_PATIENCE)
         send_signal(self._process, signal.SIGKILL)
-        await self._process.wait()
+        # The wait includes its pipes, which a proxy command may hold open.
+        await asyncio.wait([exiting], timeout=EXIT_PATIENCE)

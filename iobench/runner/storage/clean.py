@@ -73,7 +73,8 @@ async def _foresee(marked: MarkedFolder, old: OldVersions | None, retains: bool)
 
 async def _remove(marked: MarkedFolder, old: OldVersions | None, retains: bool) -> Row:
     removal = await marked.remove()
-    row = {"outcome": "failed" if removal.problem else "removed", "objects": removal.objects, "reason": removal.problem}
+    outcome = "emptied" if removal.is_unsure else "failed" if removal.problem else "removed"
+    row = {"outcome": outcome, "objects": removal.objects, "reason": removal.problem}
     if removal.has_versions_left:
         return row | {RETAINED: removal.version_bytes_left}
     return row | {RETAINED: removal.bytes} if retains and not (old or removal.problem) else row

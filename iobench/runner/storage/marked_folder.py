@@ -68,6 +68,8 @@ class Removal(Contents):
     # True if that is only old versions, and then their bytes if they are known.
     has_versions_left: bool = False
     version_bytes_left: int | None = None
+    # True where they cannot be listed, so that a lifecycle rule may have removed them.
+    is_unsure: bool = False
 
 
 @dataclass
@@ -231,9 +233,9 @@ class MarkedFolder:
         record = {"owner": None, "ready": False, RETAINED: size}
         if not (self.is_deleted or record.items() <= self.marker.items()):
             await self.save(**record)
-        amount = "an unknown amount" if size is None else f"an estimated {format_size(size)}"
-        removal.has_versions_left, removal.version_bytes_left = True, size
-        removal.problem = f"{self.url} is left, with its marker and {amount} in old versions: {why}"
+        amount = "an unknown amount" if size is None else f"about {format_size(size)}"
+        removal.has_versions_left, removal.version_bytes_left, removal.is_unsure = True, size, True
+        removal.problem = f"{self.url} keeps its marker, since {amount} may stay in old versions: {why}"
 
     async def _abort_uploads(self) -> StorageError | None:
         async def abort(note: str) -> None:

@@ -111,7 +111,9 @@ class CloudTarget(Target):
 
     def need_library(self) -> None:
         if not find_spec(self.client):
-            raise InputError(f"{self.spec.scheme}:// needs {self.client}; run pip install 'iobench[{self.extra}]'")
+            raise InputError(
+                f"{self.spec.scheme}:// needs {self.client}; in iobench's folder, run pip install '.[{self.extra}]'"
+            )
 
     def set_path(self, path: str) -> None:
         self.bucket, _, prefix = path.partition("/")

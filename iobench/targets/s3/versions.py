@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from iobench.targets.s3.s3fs_target import S3fsTarget
 
 _OWN_NAMES = "iobench-"
+# Some gateways answer so to every request for a feature that they lack.
+_NO_SUCH_FEATURE = "500"
 _OTHER_BUCKET = "Use another bucket."
 _MAY_NOT_KNOW = Retention(
     "The bucket may be versioned, which this login may not look up.",
@@ -48,17 +50,17 @@ class S3Versions(Versions):
         """None where it is not set, or the store or the login cannot ask."""
         try:
             return dict(await self._target.call(method, ""))
-        except TransientError:
-            raise
-        except StorageError:
+        except StorageError as error:
+            if isinstance(error, TransientError) and error.reason != _NO_SUCH_FEATURE:
+                raise
             return None
 
-    async def _listing_refusal(self) -> StorageError | None:
+    async def _listing_refusal(self, keeps: bool | None) -> StorageError | None:
         try:
             await self._target.call("list_object_versions", "", Prefix=self._target.prefix + _OWN_NAMES, MaxKeys=1)
-        except TransientError:
-            raise
         except StorageError as error:
+            if isinstance(error, TransientError) and (keeps or error.reason != _NO_SUCH_FEATURE):
+                raise
             return error
         return None
 
@@ -71,7 +73,7 @@ class S3Versions(Versions):
         versioning = await self._setting("get_bucket_versioning")
         self.keeps_bytes = bool(self._keeps(versioning))
         was_never_on = versioning is not None and "Status" not in versioning
-        return self.keeps_bytes or (not was_never_on and await self._listing_refusal() is None)
+        return self.keeps_bytes or (not was_never_on and await self._listing_refusal(keeps=False) is None)
 
     async def retention(self) -> Retention | None:
         versioning = await self._setting("get_bucket_versioning")
@@ -80,15 +82,15 @@ class S3Versions(Versions):
             return None
         if versioning and versioning.get("MFADelete") == "Enabled":
             return _NEEDS_MFA
-        if refusal := await self._listing_refusal():
+        if refusal := await self._listing_refusal(keeps):
             if keeps:
                 return _MAY_NOT_LIST
             return _MAY_NOT_KNOW if isinstance(refusal, DeniedError) else None
+        if not keeps:
+            return _MAY_NOT_KNOW
         if await self._is_locked():
             return _LOCKED
-        if await self._may_delete():
-            return None
-        return _MAY_NOT_DELETE if keeps else _MAY_NOT_KNOW
+        return None if await self._may_delete() else _MAY_NOT_DELETE
 
     async def _is_locked(self) -> bool:
         lock = await self._setting("get_object_lock_configuration") or {}

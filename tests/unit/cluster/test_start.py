@@ -44,6 +44,7 @@ def test_a_copy_joins_unless_an_mpi_launcher_started_it(variables, door):
         ("RANK", "$(JOB_COMPLETION_INDEX)"),
         ("WORLD_SIZE", "9" * 5000),
         ("MASTER_PORT", "0"),
+        ("MASTER_ADDR", ".svc"),
     ],
     ids=lambda text: text[:20],
 )

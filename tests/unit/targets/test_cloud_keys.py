@@ -23,7 +23,7 @@ def test_without_its_library_a_target_is_planned_and_then_names_its_extra(url, c
     monkeypatch.setattr("iobench.targets.cloud.store.find_spec", lambda name: None)
     pattern = {"pattern": "checkpoint", "size_per_gpu": "1GiB", "target": {"url": url, "client": client}}
     assert iobench.plan(pattern)["checkpoint.bytes"] == GIB
-    with pytest.raises(InputError, match=rf"pip install 'iobench\[{EXTRAS[url]}\]'"):
+    with pytest.raises(InputError, match=rf"pip install '\.\[{EXTRAS[url]}\]'"):
         uvloop.run(make_target(target_at(url, client=client), Runtime()).open())
 
 

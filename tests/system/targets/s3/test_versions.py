@@ -186,7 +186,7 @@ def test_bytes_that_will_stay_are_foretold_and_counted(
         stays = pytest.approx(bytes_in(versioned), abs=1000)
         assert summary["targets"][0]["retained_bytes"] == stays
         before = versions(versioned)
-        for flags, code in (["--dry-run"], 0), ([], 3):
+        for flags, code in (["--dry-run"], 0), ([], 3 if "s3:DeleteObjectVersion" in actions else 0):
             (row,) = json.loads(command("clean", target, "--json", *flags, expect=code))["folders"]
             assert row["retained_bytes"] == stays
         assert versions(versioned) == before
@@ -200,7 +200,8 @@ def test_bytes_that_only_the_run_can_count_are_counted_after_it(tmp_path, versio
     pattern |= {"duration": 0.3, "warmup": 0.1, "concurrency": 1, "target": versioned.target(proxy.url)}
     summary = api.run(pattern, out=tmp_path / "result").summary
     assert "not known beforehand. Allow it" in " ".join(summary["assumptions"])
-    (row,) = json.loads(command("clean", pattern["target"], "--json", expect=3))["folders"]
+    (row,) = json.loads(command("clean", pattern["target"], "--json"))["folders"]
+    assert row["outcome"] == "emptied"
     assert summary["targets"][0]["retained_bytes"] == row["retained_bytes"] == bytes_in(versioned)
 
 
@@ -218,6 +219,19 @@ def test_a_lock_is_named_before_any_data_is_written_and_is_never_bypassed(iobenc
     assert "a version could not be removed" in command("check", bucket.target(proxy.url))
 
 
+def test_a_dry_run_sends_only_reads_to_a_bucket_that_is_not_known_to_be_versioned(bucket, proxy, command):
+    methods = set()
+
+    def rule(request):
+        methods.add(request.method)
+        return Fault(status=403, code="AccessDenied") if "versioning" in request.query else None
+
+    proxy.rule = rule
+    command("clean", bucket.target(proxy.url), "--dry-run")
+    assert "may be versioned" in command("plan", SAVES | {"target": bucket.target(proxy.url)}, "--inspect")
+    assert methods - {"HEAD"} == {"GET"}
+
+
 def test_mfa_delete_is_named(versioned, proxy, command):
     body = b"<VersioningConfiguration><Status>Enabled</Status><MfaDelete>Enabled</MfaDelete></VersioningConfiguration>"
     proxy.rule = lambda request: Fault(status=200, body=body) if "versioning" in request.query else None
@@ -233,7 +247,14 @@ def test_clean_does_not_call_a_bucket_empty_whose_versions_it_cannot_see(version
 
 @pytest.mark.parametrize(
     ("client", "versioning", "listing"),
-    [("native", None, 501), ("native", 501, 501), ("native", 403, 403), ("s3fs", 403, 403), ("s3fs", 403, None)],
+    [
+        ("native", None, 501),
+        ("native", 500, 500),
+        ("native", 501, 501),
+        ("native", 403, 403),
+        ("s3fs", 403, 403),
+        ("s3fs", 403, None),
+    ],
 )
 def test_a_version_id_alone_does_not_make_a_bucket_versioned(bucket, proxy, command, client, versioning, listing):
     def as_r2(request):
