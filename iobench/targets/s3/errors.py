@@ -35,9 +35,9 @@ def expired(where: str, answer: str) -> TransientError:
     return TransientError(f"{where}: the credentials have expired; renew them ({answer})", "expired")
 
 
-def may_mean_expired(operation: str, status: int, has_token: bool, has_ended: bool) -> bool:
+def may_mean_expired(operation: str, status: int, has_ended: bool) -> bool:
     """A HEAD's answer has no body to say so, and some stores call keys that have ended unknown or not allowed."""
-    return (has_token and operation == "HeadObject" and status == 400) or (has_ended and status in (400, 401, 403))
+    return (operation == "HeadObject" and status == 400) or (has_ended and status in (400, 401, 403))
 
 
 def xml_field(body: bytes, name: str) -> str:

@@ -182,7 +182,7 @@ class S3fsTarget(Target):
         if self.spec.anonymous:
             return
         if not (isinstance(refusal, TransientError) and refusal.reason == "expired"):
-            if not errors.may_mean_expired(operation, status, bool(lease.keys.token), time.time() >= lease.ends):
+            if not errors.may_mean_expired(operation, status, time.time() >= lease.ends):
                 return
             refusal = errors.expired(self.where(key), f"the likely cause of a {status}")
         await keys.replace(lease)

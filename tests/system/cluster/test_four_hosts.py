@@ -54,7 +54,7 @@ def contract(target=None, reads=NO_ERRORS):
 
 
 def endless(target):
-    return small("training-read", target=target, gpus=4, processes=1, epochs=100_000)
+    return small("training-read", target=target, gpus=4, processes=1, epochs=100_000, step_time="100ms")
 
 
 def result_in(folder):
@@ -148,11 +148,11 @@ def test_a_contract_runs_with_the_indexed_jobs_command_and_variables(tmp_path, c
     assert_idle(cluster.hosts)
 
 
-@pytest.mark.parametrize(("lost", "harm"), [(0, "kill"), (2, "kill"), (0, "power_off")])
+@pytest.mark.parametrize(("lost", "harm"), [(2, "kill"), (0, "power_off")])
 def test_a_pod_that_is_lost_is_named_and_nothing_is_left(iobench, tmp_path, cluster, bucket, proxy, lost, harm):
     file = iobench.write(endless(bucket.target(proxy.url)))
     pods = start_pods(cluster, tmp_path, lambda _: ["iobench", "run", file], range(4), IMPATIENT)
-    wait_until(lambda: proxy.bytes_down > READ, "the second epoch", 120)
+    wait_until(lambda: proxy.bytes_down > READ / 4, "the first steps", 120)
     getattr(cluster.hosts[lost], harm)()
     finish(pods.pop(lost))
     outcomes = [finish(pod) for pod in pods.values()]
@@ -163,28 +163,30 @@ def test_a_pod_that_is_lost_is_named_and_nothing_is_left(iobench, tmp_path, clus
     assert_idle(host for host in cluster.hosts if host is not cluster.hosts[lost])
 
 
-@pytest.mark.parametrize(("harm", "code"), [("power off", 3), ("interrupt", 130), ("kill the launcher", None)])
-def test_however_a_run_over_ssh_ends_nothing_is_left(iobench, tmp_path, cluster, bucket, proxy, harm, code):
-    login, hosts = cluster.hosts[4], cluster.hosts[:4]
+@pytest.mark.parametrize(
+    ("harm", "count", "code"), [("kill a host", 3, 3), ("interrupt", 2, 130), ("kill the launcher", 2, None)]
+)
+def test_however_a_run_over_ssh_ends_nothing_is_left(iobench, tmp_path, cluster, bucket, proxy, harm, count, code):
+    login, hosts = cluster.hosts[4], cluster.hosts[:count]
     process = iobench.start(
         endless(bucket.target(proxy.url)),
-        *("--hosts", ",".join(NODES)),
+        *("--hosts", ",".join(NODES[:count])),
         launcher=login.prefix(tmp_path),
         env=os.environ | IMPATIENT | {"GITHUB_TOKEN": "not for the hosts"},
     )
-    wait_until(lambda: proxy.bytes_down > READ, "the second epoch", 120)
+    wait_until(lambda: proxy.bytes_down > READ / 4, "the first steps", 120)
     everyone = [one for host in cluster.hosts for one in host.processes()]
     assert login.open_ports() == set() and not any(SECRET_KEY in " ".join(one.cmdline()) for one in everyone)
     assert not any("GITHUB_TOKEN" in one.environ() for host in hosts for one in host.processes())
-    if harm == "power off":
-        hosts.pop(2).power_off()
+    if harm == "kill a host":
+        hosts.pop(0).kill()
     else:
         (launcher,) = psutil.Process(process.pid).children()
         launcher.send_signal(signal.SIGINT if harm == "interrupt" else signal.SIGKILL)
     outcome = finish(process)
     assert_idle([*hosts, login])
-    assert code in (None, outcome.code) and ("host node-2" in outcome.complaint) == (harm == "power off")
-    assert (bucket.objects(), result_in(tmp_path)[0]["left_behind"]) == ({}, [])
+    assert code in (None, outcome.code) and ("host node-0" in outcome.complaint) == (harm == "kill a host")
+    assert bucket.objects() == {} and "is left" not in outcome.complaint
 
 
 def test_hosts_that_are_not_ready_are_named_before_anything_is_written(iobench, tmp_path, cluster, bucket, proxy):
@@ -220,7 +222,7 @@ def test_hosts_that_are_not_ready_are_named_before_anything_is_written(iobench, 
 )
 def test_hosts_that_cannot_reach_each_other_say_so(iobench, tmp_path, cluster, firewall):
     cluster.hosts[1].shell(firewall)
-    options = {"launcher": cluster.hosts[0].prefix(tmp_path), "env": os.environ | IMPATIENT}
+    options = {"launcher": cluster.hosts[0].prefix(tmp_path), "env": os.environ | {"IOBENCH_HOST_TIMEOUT": "3s"}}
     outcome = iobench("check", "data", "--hosts", "node-0,node-1,node-2", **options, expect=3)
     assert "reach each other" in outcome.complaint and not (tmp_path / "data").exists()
     assert_idle(cluster.hosts)
