@@ -32,14 +32,18 @@ def _meeting_point(members: Sequence[Member]) -> str:
     return next((one for one in addresses if not ipaddress.ip_address(one).is_loopback), "127.0.0.1")
 
 
-async def dismiss(agents: Sequence[Peer], ending: Ending) -> None:
+def tell_all(members: Sequence[Member], *message: Any) -> None:
+    for member in members:
+        member.agent.send(*message)
+
+
+async def dismiss(members: Sequence[Member], ending: Ending) -> None:
     """Returns when they have gone, with their tasks."""
-    for agent in agents:
-        agent.send("end", *ending)
+    tell_all(members, "end", *ending)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(3 * EXIT_PATIENCE):
-            for agent in agents:
-                while await agent.receive():
+            for member in members:
+                while await member.agent.receive():
                     pass
 
 
@@ -76,18 +80,14 @@ class Coordinator:
             for listener in listeners:
                 listener.cancel()
             await asyncio.wait(listeners)
-        await dismiss([member.agent for member in self._members], ending)
+        await dismiss(self._members, ending)
         return ending
 
     def pass_on(self, number: int) -> bool:
         """Whether the signal is taken care of. Until MPI has connected, there is nothing to clean up."""
         if not self._starting:
-            self._tell_all("signal", number)
+            tell_all(self._members, "signal", number)
         return not self._starting
-
-    def _tell_all(self, *message: Any) -> None:
-        for member in self._members:
-            member.agent.send(*message)
 
     def _names(self, ranks: set[int]) -> str:
         return some_of([self._members[rank].name for rank in sorted(ranks)])
@@ -116,7 +116,7 @@ class Coordinator:
             case None if rank in self._running:
                 ending = self._on_loss(rank, "was lost")
         if self._in_barrier and self._in_barrier >= self._running:
-            self._tell_all("barrier", self._values)
+            tell_all(self._members, "barrier", self._values)
             self._in_barrier, self._values = set(), {}
             # All have imported what they need, so what is left of the start is quick.
             self._is_connecting, self._deadline = True, time.monotonic() + patience()

@@ -7,13 +7,14 @@ import os
 import socket
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from iobench.base.errors import InputError, RunError
 from iobench.base.units import format_time
 from iobench.cluster.deadlines import patience, start_patience
 from iobench.cluster.start.agent import Agent
-from iobench.cluster.start.coordinator import Coordinator, Member, dismiss
+from iobench.cluster.start.coordinator import Coordinator, Member, dismiss, tell_all
 from iobench.cluster.start.copies import Copy
 from iobench.cluster.start.installation import Installation, problems_of
 from iobench.cluster.start.peer import LONGEST_LINE, Ending, Peer
@@ -35,16 +36,11 @@ async def _lead(own: Copy, arguments: Sequence[str], note: Note, signals: Signal
     everyone = [(Member(f"{here.host} (rank 0)", to_agent, None), here), *others]
     if problems := problems_of({member.name: installation for member, installation in everyone}, here):
         refusal = Ending(InputError.exit_code, ". ".join(problems))
-        await dismiss([member.agent for member, _ in others], refusal)
+        await dismiss([member for member, _ in others], refusal)
         return refusal.code_or_raise()
     members, agent = [member for member, _ in everyone], Agent(to_coordinator, arguments, note=note)
-
-    def tell_all(text: str) -> None:
-        for member in members:
-            member.agent.send("note", text)
-
     signals.receiver = agent.pass_on
-    ending, _ = await asyncio.gather(Coordinator(members, tell_all).run(), agent.serve_one())
+    ending, _ = await asyncio.gather(Coordinator(members, partial(tell_all, members, "note")).run(), agent.serve_one())
     return ending.code_or_raise()
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from iobench.base.errors import RunError
 from iobench.base.units import format_time, some_of
 from iobench.cluster.deadlines import patience, start_patience
-from iobench.cluster.start.coordinator import Member, dismiss
+from iobench.cluster.start.coordinator import Member, dismiss, tell_all
 from iobench.cluster.start.copies import Copy
 from iobench.cluster.start.installation import Installation
 from iobench.cluster.start.peer import LONGEST_LINE, Ending, Peer
@@ -72,9 +72,13 @@ class Reception:
                 f"{missing} did not come to {own.door} in {format_time(start_patience())}; "
                 "see whether each was started and can reach that address, or raise IOBENCH_START_TIMEOUT"
             )
-            await dismiss([member.agent for member, _ in self._come.values()], Ending(RunError.exit_code, reason))
+            await dismiss(self._members, Ending(RunError.exit_code, reason))
             raise RunError(reason)
         return [self._come[rank] for rank in range(1, own.size)]
+
+    @property
+    def _members(self) -> list[Member]:
+        return [member for member, _ in self._come.values()]
 
     def _missing(self) -> str:
         self._come = {rank: one for rank, one in self._come.items() if not one[0].agent.has_left}
@@ -90,8 +94,7 @@ class Reception:
                 last_note, noted_at, last_look = missing, now, now
                 text = f"Waiting for {missing} of {self._own.size:,} copies, at {self._own.door}"
                 self._note(text)
-                for member, _ in self._come.values():
-                    member.agent.send("note", text)
+                tell_all(self._members, "note", text)
             self._changed.clear()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), LOOK_INTERVAL)

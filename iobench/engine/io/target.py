@@ -1,6 +1,7 @@
 """What a storage client must do. A target moves bytes; iobench times, retries and checks them."""
 
 import math
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,13 @@ SMALL_READ = 256 * KIB
 LARGEST_KEPT = MIB
 # The stretches that one system call takes.
 MOST_ROWS = 1024
+# How the name of every folder that iobench makes in a target begins.
+OWN_NAMES = "iobench-"
+
+
+def unused_key() -> str:
+    """Nobody has it, so a delete of its version shows the right to do that, and harms nothing."""
+    return f"{OWN_NAMES}run-0-{secrets.token_hex(6)}/preflight-version"
 
 
 @dataclass(slots=True)

@@ -9,8 +9,10 @@ from typing import TypedDict
 
 from iobench.base.redact import redact_command
 
-_PACKAGES = ("iobench", "numpy", "fsspec", "s3fs", "aiobotocore", "botocore", "aiofiles", "uvloop", "mpi4py")
-_PACKAGES_OF_CLOUDS = ("gcsfs", "adlfs", "azure-storage-blob")
+_PACKAGES = (
+    *("iobench", "numpy", "fsspec", "s3fs", "aiobotocore", "botocore", "aiofiles", "uvloop", "mpi4py"),
+    *("gcsfs", "adlfs", "azure-storage-blob"),
+)
 
 
 def _without_out(words: list[str]) -> list[str]:
@@ -29,7 +31,7 @@ class Provenance(TypedDict):
 def provenance(arguments: list[str] | None) -> Provenance:
     """`arguments` are those of the command line. A script has none."""
     versions = {"python": platform.python_version()}
-    for package in _PACKAGES + _PACKAGES_OF_CLOUDS:
+    for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     return Provenance(

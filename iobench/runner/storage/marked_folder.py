@@ -19,6 +19,7 @@ from iobench.base.log import log
 from iobench.base.units import counted, format_size
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.storage import UPLOAD_NOTES
+from iobench.engine.io.target import OWN_NAMES
 from iobench.engine.runtime import for_each
 from iobench.runner.storage.old_versions import OldVersions
 
@@ -26,7 +27,6 @@ MARKER = ".iobench-marker.json"
 # Without rename, a marker is broken while it is rewritten. This copy is written first, and stands in for it then.
 SPARE_MARKER = ".iobench-marker-spare.json"
 MARKER_FORMAT = 1
-PREFIX = "iobench-"
 HEARTBEAT = 60.0
 _NAME = re.compile(r"iobench-(run|cache|dataset)-[0-9a-zT]+-[0-9a-f]{12}")
 _LARGEST_MARKER = 2**20
@@ -82,12 +82,12 @@ class MarkedFolder:
 
     @classmethod
     def new(cls, connection: Connection, kind: str, label: str | None = None, **facts: Any) -> "MarkedFolder":
-        name = f"{PREFIX}{kind}-{label or time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(6)}"
+        name = f"{OWN_NAMES}{kind}-{label or time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(6)}"
         marker = {"tool": "iobench", "format": MARKER_FORMAT, "folder": name, "kind": kind, "owner": this_process()}
         return cls(connection, name, marker | facts)
 
     @classmethod
-    async def find(cls, connection: Connection, starting_with: str = PREFIX) -> list["MarkedFolder"]:
+    async def find(cls, connection: Connection, starting_with: str = OWN_NAMES) -> list["MarkedFolder"]:
         """The target's marked folders."""
         found = []
         async for page in connection.pages("", starting_with):
@@ -108,7 +108,7 @@ class MarkedFolder:
     async def find_deleted(cls, connection: Connection, old: OldVersions, known: set[str]) -> list["MarkedFolder"]:
         """Those, beside the `known` names, of whose marker only old versions are left. The newest must prove it."""
         found = []
-        async for page in old.pages(PREFIX, by_folder=True):
+        async for page in old.pages(OWN_NAMES, by_folder=True):
             for name in set(filter(_NAME.fullmatch, page.folders)) - known:
                 version = await old.newest(f"{name}/{MARKER}")
                 if version is None or version.is_latest or version.size > _LARGEST_MARKER:

@@ -10,13 +10,14 @@ from iobench.base.errors import StorageError
 from iobench.cluster.hosts import Hosts
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.payload import derive_seed
+from iobench.engine.io.target import OWN_NAMES
 from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import Runtime
 from iobench.patterns.pattern import GeneratedData
 from iobench.results.parts import TargetFacts
 from iobench.runner.storage import preflight, retention
 from iobench.runner.storage.leftovers import Leftovers
-from iobench.runner.storage.marked_folder import HEARTBEAT, MARKER_FORMAT, PREFIX, RETAINED, MarkedFolder
+from iobench.runner.storage.marked_folder import HEARTBEAT, MARKER_FORMAT, RETAINED, MarkedFolder
 from iobench.runner.storage.retention import Keeping
 
 _SPOT_CHECKS = 16
@@ -123,7 +124,7 @@ class OpenTargets:
         """A whole copy of the data: one that this command made, or one that an earlier one kept."""
         connection = await self.connection(spec)
         own = [marked for marked in self.made if marked.connection.spec.url == spec.url]
-        for marked in await MarkedFolder.find(connection, f"{PREFIX}dataset-{_fingerprint(data)}"):
+        for marked in await MarkedFolder.find(connection, f"{OWN_NAMES}dataset-{_fingerprint(data)}"):
             marker = marked.marker
             usable = marker.get("owner") is None or any(marked.name == made.name for made in own)
             same = marker.get("format") == MARKER_FORMAT and marker.get("identity") == data.identity

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
@@ -14,11 +13,10 @@ from iobench.base.errors import InputError, NotFoundError, StorageError, Transie
 from iobench.base.redact import remember_secret
 from iobench.base.units import MIB, ceil_div, counted, format_size
 from iobench.engine.io.storage import NO_REQUEST
-from iobench.engine.io.target import Listing, Read, Retention, Upload
+from iobench.engine.io.target import OWN_NAMES, Listing, Read, Retention, Upload, unused_key
 from iobench.engine.io.versions import NULL_VERSION, Version, VersionListing, Versions
 from iobench.targets.cloud.login import Login
 from iobench.targets.cloud.store import (
-    OWN_NAMES,
     CloudTarget,
     Name,
     RefusedError,
@@ -334,7 +332,7 @@ class AzureTarget(CloudTarget):
     async def _may_delete_versions(self) -> bool:
         """It asks to delete a version of a blob that no one has."""
         try:
-            await self.delete_all([Name(f"{OWN_NAMES}run-0-{secrets.token_hex(6)}/preflight-version", _SOME_VERSION)])
+            await self.delete_all([Name(unused_key(), _SOME_VERSION)])
         except RefusedError as error:
             return error.status != _FORBIDDEN
         return True

@@ -18,14 +18,13 @@ from iobench.base.errors import InputError, NotFoundError, StorageError, Transie
 from iobench.base.open_files import OUT_OF_FILES, too_many
 from iobench.base.redact import redact_echo
 from iobench.base.urls import scheme_of
-from iobench.engine.io.target import Read, Target
+from iobench.engine.io.target import OWN_NAMES, Read, Target
 from iobench.engine.io.target_spec import OptionsSpec
 from iobench.engine.io.versions import Versions
 from iobench.engine.runtime import Runtime, for_each
 from iobench.targets.cloud.login import Login
 from iobench.targets.s3.errors import answers_range, range_ignored
 
-OWN_NAMES = "iobench-"
 # aiohttp cannot tell whether an upload moves, so one may take as long as this rate needs.
 _SLOWEST_UPLOAD = 1e6
 _USUAL_PORTS = {"http": 80, "https": 443}

@@ -16,7 +16,7 @@ from iobench.base.errors import InputError, NotFoundError, StorageError, Transie
 from iobench.base.redact import redact, redact_echo
 from iobench.base.units import MIB, ceil_div, format_size
 from iobench.engine.io.payload import Blob
-from iobench.engine.io.target import Listing, Read, Retention, Target, Upload
+from iobench.engine.io.target import OWN_NAMES, Listing, Read, Retention, Target, Upload
 from iobench.engine.io.versions import Versions
 from iobench.engine.runtime import Runtime, for_each
 from iobench.targets.s3 import errors, session
@@ -110,7 +110,7 @@ class S3fsTarget(Target):
         return redact(client.meta.endpoint_url)
 
     async def reach(self) -> None:
-        await self.list("", "iobench-")
+        await self.list("", OWN_NAMES)
 
     async def close(self) -> None:
         self._own_keys.stop()

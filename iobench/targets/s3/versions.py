@@ -1,18 +1,16 @@
 """Whether a bucket keeps versions, whether this login may remove them, and the requests that do so."""
 
-import secrets
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from iobench.base.errors import StorageError, TransientError
-from iobench.engine.io.target import Retention
+from iobench.engine.io.target import OWN_NAMES, Retention, unused_key
 from iobench.engine.io.versions import NULL_VERSION, Version, VersionListing, Versions
 from iobench.targets.s3.errors import DeniedError
 
 if TYPE_CHECKING:
     from iobench.targets.s3.s3fs_target import S3fsTarget
 
-_OWN_NAMES = "iobench-"
 # Some gateways answer so to every request for a feature that they lack.
 _NO_SUCH_FEATURE = "500"
 _OTHER_BUCKET = "Use another bucket."
@@ -57,7 +55,7 @@ class S3Versions(Versions):
 
     async def _listing_refusal(self, keeps: bool | None) -> StorageError | None:
         try:
-            await self._target.call("list_object_versions", "", Prefix=self._target.prefix + _OWN_NAMES, MaxKeys=1)
+            await self._target.call("list_object_versions", "", Prefix=self._target.prefix + OWN_NAMES, MaxKeys=1)
         except StorageError as error:
             if isinstance(error, TransientError) and (keeps or error.reason != _NO_SUCH_FEATURE):
                 raise
@@ -98,9 +96,8 @@ class S3Versions(Versions):
 
     async def _may_delete(self) -> bool:
         """It asks for a version of a key that no one has. Unlike a plain delete, that leaves no delete marker."""
-        key = f"{_OWN_NAMES}run-0-{secrets.token_hex(6)}/preflight-version"
         try:
-            await self._target.on_object("delete_object", key, VersionId=NULL_VERSION)
+            await self._target.on_object("delete_object", unused_key(), VersionId=NULL_VERSION)
         except TransientError:
             raise
         except StorageError as error:
