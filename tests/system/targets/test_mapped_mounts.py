@@ -33,17 +33,22 @@ def tokens(tmp_path):
         file.truncate(1024 * MIB)
 
 
-def test_a_sliced_load_asks_the_server_for_what_safetensors_does(iobench, tmp_path, monkeypatch):
+def test_a_load_asks_the_server_for_what_safetensors_does(iobench, tmp_path, monkeypatch):
+    """Two ranks split each other's read-ahead as they race, so only one rank's requests have a right number."""
     need_modules("torch", "safetensors")
     monkeypatch.setenv("JOB_IS_NOT_TIMED", "1")
     run_mapped_job("write_weights", folder=str(tmp_path / "files"), hidden=512, ffn=2048, layers=2, files=2)
-    with slow_mount(tmp_path, 0.0005, keeps_cache=True) as (mount, _):
-        run_mapped_job("load", folder=str(mount), ranks=2, prefetch=0)
+    with slow_mount(tmp_path, 0.0005, keeps_cache=True) as (mount, sent):
+        run_mapped_job("load", folder=str(mount), ranks=1, prefetch=0)
         real = counts_in(tmp_path / "sent")
-        metrics = iobench.run(LOAD | {"model": str(mount), "gpus": 2, "gpus_per_replica": 2, "probes": False}).metrics
-        ours = [now - before for now, before in zip(counts_in(tmp_path / "sent"), real, strict=True)]
-    assert ours == approx(real, rel=0.15)
-    assert metrics["read.fetched_bytes"] == approx(ours[0], rel=0.05)
+        load = LOAD | {"model": str(mount), "probes": False}
+        iobench.run(load | {"gpus": 1})
+        both = counts_in(tmp_path / "sent")
+        sliced = iobench.run(load | {"gpus": 2, "gpus_per_replica": 2}).metrics
+        sliced_bytes = sent() - both[0]
+    assert (both[0] - real[0], both[1] - real[1]) == approx(real, rel=0.02)
+    assert sliced_bytes == approx(real[0], rel=0.02)
+    assert sliced["read.fetched_bytes"] == approx(sliced_bytes, rel=0.05)
 
 
 @pytest.mark.paced
