@@ -3,13 +3,14 @@
 import os
 import re
 from typing import Annotated
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator
 
 from iobench.base.redact import remember_secret
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+WEB_PORTS = {"http": 80, "https": 443}
 
 
 def expand_variables(text: str) -> str:
@@ -74,6 +75,11 @@ def tidy_url(text: str, may_have_gaps: bool = False) -> str:
 def scheme_of(url: str) -> str:
     match = _SCHEME.match(url)
     return match[1].lower() if match else "file"
+
+
+def port_of(endpoint: str) -> int:
+    url = urlsplit(endpoint)
+    return url.port or WEB_PORTS[url.scheme]
 
 
 Url = Annotated[str, AfterValidator(tidy_url)]

@@ -12,7 +12,7 @@ from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import EndpointAttempt
 
 T = TypeVar("T")
-_ALIKE = ("parts", "hides_uploads", "streams", "drops_unchecked_bytes")
+_ALIKE = ("is_object_store", "parts", "hides_uploads", "streams", "drops_unchecked_bytes")
 
 
 class SpreadTarget(Target):

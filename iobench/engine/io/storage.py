@@ -113,8 +113,7 @@ class Storage(Reader):
 
     async def flush(self, upload: Upload) -> None:
         """Make durable the parts that this GPU wrote."""
-        # A store with servers of its own has made each durable before it answered.
-        if not (self.target.hides_uploads or self.target.ports()):
+        if not self.target.is_object_store:
             await self._request(
                 "commit", upload.key, partial(self.target.flush_upload, upload._replace(writer=self._gpu))
             )

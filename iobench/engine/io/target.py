@@ -1,6 +1,7 @@
 """What a storage client must do. A target moves bytes; iobench times, retries and checks them."""
 
 import math
+import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ LARGEST_KEPT = MIB
 MOST_ROWS = 1024
 # How the name of every folder that iobench makes in a target begins.
 OWN_NAMES = "iobench-"
+OWN_FOLDER = re.compile(rf"{OWN_NAMES}(run|cache|dataset)-[0-9a-zT]+-[0-9a-f]{{12}}")
 
 
 def unused_key() -> str:
@@ -163,6 +165,8 @@ class Target(ABC):
     # The memory that its libraries take in each process.
     client_bytes: int = 0
     default_part_size: int = 16 * MIB
+    # True if clients reach it over TCP themselves. It has no folders to make, and answers once a write is durable.
+    is_object_store: bool = False
     # True if an unfinished upload outlives its process and is not listed among the objects.
     hides_uploads: bool = False
     # True if this host's page cache can serve reads; `in_memory` if RAM is all there is.
@@ -322,7 +326,7 @@ class Target(ABC):
         return {}
 
     def ports(self) -> set[int]:
-        """Once it is open: the TCP ports of its servers, where clients connect to them themselves."""
+        """Once it is open: the TCP ports of an object store's servers."""
         return set()
 
     def local_path(self, key: str) -> str | None:

@@ -25,7 +25,6 @@ def bytes_of_files(by_calls: float, fetched: float) -> float:
 class Meter:
     def __init__(self, process: CodeProcess, storage: Storage) -> None:
         self._process, self._storage = process, storage
-        self._is_a_store = bool(storage.target.ports())
         self._first = self._last = Usage()
         self._by_calls = 0.0
         self._booked = 0
@@ -51,7 +50,7 @@ class Meter:
 
     def _bytes_read(self, usage: Usage) -> int:
         in_all, lately = usage.since(self._first), usage.since(self._last)
-        if self._is_a_store:
+        if self._storage.target.is_object_store:
             return round(in_all.received)
         # What the processes read of their own pipes and copies, they have also written.
         has_saved = self._last.moment < self._process.saving_until

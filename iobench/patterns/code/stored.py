@@ -39,7 +39,7 @@ class Stored:
         """On a folder, `path` is then an empty one."""
         if self._storage.target.hides_uploads:
             await self._storage.note_upload(FOLDER)
-        elif not self._storage.target.ports():
+        elif not self._storage.target.is_object_store:
             await self._storage.on_path(self._folder + _INNER, partial(os.makedirs, exist_ok=True))
 
     async def files(self) -> list[Blob]:

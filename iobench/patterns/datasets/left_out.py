@@ -3,7 +3,9 @@
 import re
 from collections import Counter, defaultdict
 
-OWN_FOLDER = re.compile(r"iobench-((run|cache|dataset)-[0-9a-zT]+-[0-9a-f]{12}|results)")
+from iobench.engine.io.target import OWN_FOLDER, OWN_NAMES
+
+OWN_OR_RESULTS = re.compile(f"{OWN_FOLDER.pattern}|{OWN_NAMES}results")
 OWN, HIDDEN, EMPTY = "iobench's own", "hidden", "empty"
 _BY_NAME = {
     "documents": r"(readme|licen[cs]e|changelog|notice)(\.\w+)?",

@@ -150,6 +150,6 @@ def folder_and_name(path: str) -> tuple[str, str]:
 
 
 def _reason_against_folder(name: str) -> str | None:
-    if left_out.OWN_FOLDER.fullmatch(name):
+    if left_out.OWN_OR_RESULTS.fullmatch(name):
         return left_out.OWN
     return left_out.HIDDEN if left_out.is_hidden(name) else None

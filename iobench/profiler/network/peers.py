@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from iobench.base.units import MIB
+from iobench.base.urls import WEB_PORTS
 from iobench.profiler.network.connections import MOVE, Connections, TcpConnection
 from iobench.results.profile import PeerFigures
 
@@ -25,7 +26,6 @@ FOLLOWED, NAMED, ASSUMED, OTHER, INNER = (
 )
 _ENDPOINT_VARIABLE = re.compile(r"(AWS|S3).*ENDPOINT")
 _URL = re.compile(r"https?://[^\s/'\"]+")
-_WEB_PORTS = {"http": 80, "https": 443}
 # Linux gives out ports from here, and the ranks on other hosts listen on those.
 _FIRST_EPHEMERAL_PORT = 32768
 # A peer that nothing singles out must move this much, and this share of the job's traffic. Telemetry does not.
@@ -54,7 +54,7 @@ def _endpoints(urls: Iterable[str]) -> Iterable[Endpoint]:
             parts, address = urlsplit(url), None
             with contextlib.suppress(ValueError):
                 address = str(ipaddress.ip_address(parts.hostname or ""))
-            yield address, parts.port or _WEB_PORTS[parts.scheme]
+            yield address, parts.port or WEB_PORTS[parts.scheme]
 
 
 @dataclass
@@ -97,7 +97,7 @@ class _Roles:
             return FOLLOWED
         if connection.is_inner and not is_named:
             return INNER
-        if is_named and port not in _WEB_PORTS.values():
+        if is_named and port not in WEB_PORTS.values():
             return NAMED
         is_possible = is_named or not (self._has_named_store or self._may_be_a_rank(connection))
         return ASSUMED if is_possible and self._by_port[port] >= self._least else OTHER

@@ -5,7 +5,6 @@ Each holds a marker that names the folder itself, so neither a look-alike name n
 
 import contextlib
 import json
-import re
 import secrets
 import time
 from collections.abc import Collection
@@ -19,7 +18,7 @@ from iobench.base.log import log
 from iobench.base.units import counted, format_size
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.storage import UPLOAD_NOTES
-from iobench.engine.io.target import OWN_NAMES
+from iobench.engine.io.target import OWN_FOLDER, OWN_NAMES
 from iobench.engine.runtime import for_each
 from iobench.runner.storage.old_versions import OldVersions
 
@@ -28,7 +27,6 @@ MARKER = ".iobench-marker.json"
 SPARE_MARKER = ".iobench-marker-spare.json"
 MARKER_FORMAT = 1
 HEARTBEAT = 60.0
-_NAME = re.compile(r"iobench-(run|cache|dataset)-[0-9a-zT]+-[0-9a-f]{12}")
 _LARGEST_MARKER = 2**20
 _DELETE_PASSES = 3
 # A marker has this key once the user has been told that its folder's versions will stay. Null for an unknown size.
@@ -91,7 +89,7 @@ class MarkedFolder:
         """The target's marked folders."""
         found = []
         async for page in connection.pages("", starting_with):
-            for name in filter(_NAME.fullmatch, page.folders):
+            for name in filter(OWN_FOLDER.fullmatch, page.folders):
                 try:
                     marker = await _read_marker(connection, f"{name}/{MARKER}")
                     if marker is None and connection.target.renames is not None:
@@ -109,7 +107,7 @@ class MarkedFolder:
         """Those, beside the `known` names, of whose marker only old versions are left. The newest must prove it."""
         found = []
         async for page in old.pages(OWN_NAMES, by_folder=True):
-            for name in set(filter(_NAME.fullmatch, page.folders)) - known:
+            for name in set(filter(OWN_FOLDER.fullmatch, page.folders)) - known:
                 version = await old.newest(f"{name}/{MARKER}")
                 if version is None or version.is_latest or version.size > _LARGEST_MARKER:
                     continue

@@ -27,6 +27,7 @@ class CachedTarget(Target):
         self._store: BlockStore | None = None
         self._fetching: dict[str, asyncio.Event] = {}
         self.stores_bytes, self.parts, self.hides_uploads = origin.stores_bytes, origin.parts, origin.hides_uploads
+        self.is_object_store = origin.is_object_store
         self.page_cached, self.aligns_reads = True, origin.aligns_reads
 
     def _on_disk(self, method: Any, *arguments: Any) -> Coroutine[Any, Any, Any]:

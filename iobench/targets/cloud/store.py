@@ -9,7 +9,6 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from importlib.util import find_spec
 from typing import Any, ClassVar, NamedTuple
-from urllib.parse import urlsplit
 
 import aiohttp
 from pydantic import field_validator
@@ -17,7 +16,7 @@ from pydantic import field_validator
 from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
 from iobench.base.open_files import OUT_OF_FILES, too_many
 from iobench.base.redact import redact_echo
-from iobench.base.urls import scheme_of
+from iobench.base.urls import port_of, scheme_of
 from iobench.engine.io.target import OWN_NAMES, Read, Target
 from iobench.engine.io.target_spec import OptionsSpec
 from iobench.engine.io.versions import Versions
@@ -27,7 +26,6 @@ from iobench.targets.s3.errors import answers_range, range_ignored
 
 # aiohttp cannot tell whether an upload moves, so one may take as long as this rate needs.
 _SLOWEST_UPLOAD = 1e6
-_USUAL_PORTS = {"http": 80, "https": 443}
 _DELETES_AT_ONCE = 16
 _LONGEST_QUOTE = 200
 # These say what the server will never do, unlike the other 5xx.
@@ -83,6 +81,7 @@ def send_once_and_at_once(session: aiohttp.ClientSession) -> None:
 class CloudTarget(Target):
     spec_class = CloudSpec
     spec: CloudSpec
+    is_object_store = True
     streams = True
     # For the result, and for messages.
     kind: ClassVar[str]
@@ -134,8 +133,7 @@ class CloudTarget(Target):
         return {"kind": self.kind, "endpoint": self.endpoint}
 
     def ports(self) -> set[int]:
-        url = urlsplit(self.endpoint)
-        return {url.port or _USUAL_PORTS[url.scheme]}
+        return {port_of(self.endpoint)}
 
     def as_variable(self, options: dict[str, Any]) -> str:
         """fsspec takes a backend's options from a variable. An object, which a script may give, cannot be in it."""

@@ -5,7 +5,6 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
 from aiobotocore.credentials import AioCredentials
@@ -15,6 +14,7 @@ from botocore.parsers import ResponseParserError
 from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
 from iobench.base.redact import redact, redact_echo
 from iobench.base.units import MIB, ceil_div, format_size
+from iobench.base.urls import port_of
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.target import OWN_NAMES, Listing, Read, Retention, Target, Upload
 from iobench.engine.io.versions import Versions
@@ -28,7 +28,6 @@ from iobench.targets.s3.versions import S3Versions
 
 # botocore cannot tell whether an upload moves, so one may take as long as this rate needs.
 _SLOWEST_UPLOAD = 1e6
-_USUAL_PORTS = {"http": 80, "https": 443}
 # The least that shows whether parts must be equal.
 _UNEQUAL_PARTS, _EQUAL_PARTS = (SMALLEST_PART + 1, SMALLEST_PART, 1), (SMALLEST_PART, 1)
 
@@ -38,6 +37,7 @@ class S3fsTarget(Target):
     spec_class = S3Spec
     spec: S3Spec
     parts = "parallel"
+    is_object_store = True
     hides_uploads = True
     streams = True
     client_bytes = 42 * MIB
@@ -290,8 +290,7 @@ class S3fsTarget(Target):
             more = {"KeyMarker": found["NextKeyMarker"]}
 
     def ports(self) -> set[int]:
-        url = urlsplit(self.s3.meta.endpoint_url)
-        return {url.port or _USUAL_PORTS[url.scheme]}
+        return {port_of(self.s3.meta.endpoint_url)}
 
     def variables(self, rank: int) -> dict[str, str]:
         found = dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), self.s3.meta.region_name)

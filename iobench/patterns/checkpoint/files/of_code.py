@@ -72,7 +72,8 @@ class CodeFiles:
         process.book_call(storage, answer)
         process.book_usage(storage, used)
         size = sum(file.size for file in await _stored(gpu, saved).files()) if saved.is_led_by(gpu) else 0
-        counted = self._own.counted + max(0.0, used.sent if storage.target.ports() else used.written_by_calls)
+        written = used.sent if storage.target.is_object_store else used.written_by_calls
+        counted = self._own.counted + max(0.0, written)
         of_all = await gpu.gather(f"saved/{saved.number}", {gpu.rank: (size, counted, self._own.booked)})
         if not any(size for size, _, _ in of_all.values()):
             raise RunError(NOTHING_SAVED)
