@@ -66,6 +66,11 @@ def _notes(found: Recorded, facts: HostProfile, ending: Ending) -> list[str]:
     seen, notes = found.seen, []
     if found.network.problem:
         notes.append(f"Traffic may be missing, and so the coverage is not known: {found.network.problem}.")
+    if seen.assumed_sockets:
+        notes.append(
+            f"{counted(seen.assumed_sockets, 'connection')} to the job's peers ended too soon for an owner to be seen. "
+            "Such bytes count as the job's."
+        )
     if not facts.are_maps_whole:
         notes.append(
             "The mapped reads are told from the job's page faults, and may be too low. The page cache could not count "

@@ -81,8 +81,8 @@ class Recording:
         self._spool = Spool(folder, EVENT)
         self._follower = Follower(self._classifier, self._spool.add, live)
         self.feed = self._follower.feed if overhead else self._follower.feed_note
-        self.sampler = Sampler(folder)
         self._watch = Watch(0, self._classifier, None)
+        self.sampler = Sampler(folder, lambda: self._watch.tree.finished_looks)
 
     def begin(self, moment: float) -> None:
         """Where strace does not show the job's start."""
@@ -131,7 +131,7 @@ class Recording:
             process.variables = watched.variables | process.variables
             seen.last = max(seen.last, watched.last_seen)
         held = {inode: numbers[pid] for inode, pid in tree.sockets.items()}
-        find_sockets(self.sampler.samples, held, self._hints, seen)
+        find_sockets(self.sampler, held, self._hints, seen)
 
     def _set_apart(self, copies: Downloads) -> Hashes:
         """What --include names stays data."""

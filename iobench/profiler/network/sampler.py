@@ -3,6 +3,7 @@
 import select
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +29,18 @@ SAMPLE = np.dtype(
 _QUICKEST, _SLOWEST, _SHARE_OF_AGE = 0.05, 2.0, 0.001
 # On a host with many sockets, looking takes at most this share of a core.
 _SHARE_OF_A_CORE = 0.05
+# Of so many looks at the job that end after a socket was first seen, the last has also begun after that.
+_LOOKS_TO_BE_SURE = 2
 
 
 class Sampler:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, looks_at_the_job: Callable[[], int]) -> None:
+        """`looks_at_the_job` says how often the job's descriptors have been gone through."""
         self.samples = Spool(folder, SAMPLE)
+        # The cookies of the sockets that were open throughout one of those looks.
+        self.lasting: set[int] = set()
+        self._looks_at_the_job = looks_at_the_job
+        self._looks_before: dict[int, int] = {}
         # Why the counts are incomplete, if they are.
         self.problem: str | None = None
         self._last: dict[int, Counts] = {}
@@ -54,6 +62,7 @@ class Sampler:
             with endings.socket:
                 # A job that is already running has its listeners among the first sockets.
                 self._last = {found.cookie: found.counts for found in open_sockets() if not found.is_listening}
+                self._looks_before = dict.fromkeys(self._last, self._looks_at_the_job())
                 self._is_ready.set()
                 self._watch(endings)
             if endings.has_overflowed:
@@ -66,16 +75,21 @@ class Sampler:
     def _watch(self, endings: Endings) -> None:
         while not self._is_over:
             began, used = time.time(), time.thread_time()
-            for found in open_sockets():
-                self._note(found)
-            self._take(endings)
+            self._look(endings)
             self._looked = began
             by_age = min(_SLOWEST, _SHARE_OF_AGE * (began - self._started))
             self._rest(endings, max(_QUICKEST, by_age, (time.thread_time() - used) / _SHARE_OF_A_CORE))
         # The kernel reports an ending a moment after it.
         time.sleep(_QUICKEST)
+        self._look(endings)
+
+    def _look(self, endings: Endings) -> None:
+        looks = self._looks_at_the_job()
         for found in open_sockets():
             self._note(found)
+            before = self._looks_before.setdefault(found.cookie, self._looks_at_the_job())
+            if found.inode and looks - before >= _LOOKS_TO_BE_SURE:
+                self.lasting.add(found.cookie)
         self._take(endings)
 
     def _rest(self, endings: Endings, seconds: float) -> None:
@@ -88,6 +102,7 @@ class Sampler:
         for found in endings.take():
             self._note(found)
             del self._last[found.cookie]
+            self._looks_before.pop(found.cookie, None)
 
     def _note(self, found: Reading) -> None:
         before = self._last.get(found.cookie)

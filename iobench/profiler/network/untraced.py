@@ -4,21 +4,19 @@ from collections import Counter
 from collections.abc import Mapping
 
 from iobench.profiler.network.peers import Hints
-from iobench.profiler.tracing.events import Spool
+from iobench.profiler.network.sampler import Sampler
 from iobench.profiler.tracing.job_state import Dial, Sightings
 
-# In seconds. The job may have had a connection this brief between two looks at its descriptors.
-_BRIEF = 0.25
 
+def find_sockets(sampler: Sampler, held: Mapping[int, int], hints: Hints, seen: Sightings) -> None:
+    """`held` has a process's number by inode.
 
-def find_sockets(samples: Spool, held: Mapping[int, int], hints: Hints, seen: Sightings) -> None:
-    """`held` has a process's number by inode. A brief connection to one of the job's peers is taken to be its own."""
+    A connection to one of the job's peers that no look at its descriptors could have seen is taken to be its own.
+    """
     firsts: dict[int, tuple[int, int, str, int, bool, float]] = {}
-    ends: dict[int, float] = {}
-    for chunk in samples.chunks():
-        for cookie, inode, port, address, peer_port, is_listening, start, end, *_ in chunk.tolist():
+    for chunk in sampler.samples.chunks():
+        for cookie, inode, port, address, peer_port, is_listening, start, *_ in chunk.tolist():
             firsts.setdefault(cookie, (inode, port, address.decode(), peer_port, is_listening, start))
-            ends[cookie] = end
     listening = {port for inode, port, *_, is_listening, _ in firsts.values() if is_listening and inode in held}
     holders: dict[tuple[str, int], Counter[int]] = {}
     followed_peers = set()
@@ -33,7 +31,7 @@ def find_sockets(samples: Spool, held: Mapping[int, int], hints: Hints, seen: Si
     for cookie, (inode, _, address, peer_port, is_listening, start) in firsts.items():
         peer = (address, peer_port)
         is_a_peer = peer in holders or not hints.endpoints.isdisjoint([peer, (None, peer_port)])
-        if inode in held or is_listening or not is_a_peer or ends[cookie] - start > _BRIEF:
+        if inode in held or is_listening or not is_a_peer or cookie in sampler.lasting:
             continue
         # A socket that was closed before the first look at it has no inode.
         name = inode or -cookie
@@ -41,4 +39,6 @@ def find_sockets(samples: Spool, held: Mapping[int, int], hints: Hints, seen: Si
         seen.sockets[name] = Dial(process, start, address, peer_port)
         if peer in followed_peers or (is_botocores and peer not in holders):
             seen.followed.add(name)
+        else:
+            seen.assumed_sockets += 1
     seen.followed &= seen.sockets.keys()

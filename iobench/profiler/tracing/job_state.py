@@ -140,6 +140,8 @@ class Sightings:
     # By inode: the job's TCP sockets, and those that botocore made for S3.
     sockets: dict[int, Dial | None] = field(default_factory=dict)
     followed: set[int] = field(default_factory=set)
+    # How many of the others are only taken to be the job's.
+    assumed_sockets: int = 0
     # The peers whose connections the job accepted.
     accepted: set[tuple[str, int]] = field(default_factory=set)
     # The libraries that made a dataset or opened a file, the latest last, and the first value of each setting.

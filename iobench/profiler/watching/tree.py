@@ -63,6 +63,7 @@ class Tree:
         self.living: list[int] = []
         # By inode, a process that held the socket.
         self.sockets: dict[int, int] = {}
+        self.finished_looks = 0
         # By operation and by training process: what it and its workers moved by system calls.
         self.moved: dict[str, defaultdict[int, ByteSpan]] = {
             "read": defaultdict(ByteSpan),
@@ -89,6 +90,7 @@ class Tree:
         for pid, size in net.items():
             self._book(pid, size, moment)
         self.living, self._looked = [pid for pid in pids if pid in self.processes], moment
+        self.finished_looks += 1
 
     def _hand_to_parent(self, ended: Watched) -> None:
         """The kernel adds its counts to its parent's, where they must not be counted again."""

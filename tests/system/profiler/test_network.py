@@ -1,14 +1,17 @@
 """Traffic that only the job's sockets show, against the bytes that plain servers on loopback sent and took."""
 
 import os
+import socket
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 from pytest import approx
 
 from iobench import load_result
+from tests.support.namespaces import wait_until
 from tests.support.needs import need_programs
 
 pytestmark = pytest.mark.usefixtures("without_html")
@@ -156,3 +159,41 @@ def test_no_utilization_is_given_where_the_waits_were_not_seen(profile):
 def test_without_strace_the_sockets_still_give_the_bytes(profile, code):
     metrics, _ = profile(code, "--no-trace")
     assert (metrics["read.bytes"], metrics["write.bytes"]) == (approx(5 * MB, rel=0.01), 0)
+
+
+WHILE_UNWATCHED = """
+import signal
+os.kill(os.getppid(), signal.SIGSTOP)
+try:
+    get(5_000_000)
+    time.sleep(0.5)
+finally:
+    os.kill(os.getppid(), signal.SIGCONT)
+"""
+
+
+def test_without_strace_a_brief_connection_counts_however_rare_the_looks_are(profile):
+    """They are seconds apart in a long job, and on a busy host."""
+    metrics, words = profile(WHILE_UNWATCHED, "--no-trace")
+    assert metrics["read.bytes"] == approx(5 * MB, rel=0.01)
+    assert "1 connection to the job's peers ended too soon" in words
+
+
+BESIDE_A_STRANGER = """
+get(2_000_000)
+open("began", "w").close()
+while not os.path.exists("ended"):
+    time.sleep(0.05)
+"""
+
+
+def test_without_strace_a_lasting_connection_of_another_program_does_not_count(profile, servers, tmp_path):
+    def fetch():
+        wait_until((tmp_path / "began").exists, "the job's start")
+        stranger.sendall(f"GET /{3 * MB} HTTP/1.0\r\n\r\n".encode())
+        (tmp_path / "ended").write_bytes(stranger.recv(3 * MB, socket.MSG_WAITALL))
+
+    with socket.create_connection(("127.0.0.1", urlsplit(servers["STORE"]).port)) as stranger:
+        threading.Thread(target=fetch, daemon=True).start()
+        metrics, _ = profile(BESIDE_A_STRANGER, "--no-trace")
+    assert (metrics["read.bytes"], (tmp_path / "ended").stat().st_size) == (approx(2 * MB, rel=0.01), 3 * MB)
