@@ -105,11 +105,13 @@ def test_the_faults_of_one_worker_wait_side_by_side(iobench, tmp_path):
 
 
 @pytest.mark.usefixtures("weights")
-@pytest.mark.parametrize(("keeps_cache", "fetches"), [(True, 1), (False, 2)])
-def test_prefetched_pages_are_said_to_be_gone_only_if_they_were_fetched_again(iobench, tmp_path, keeps_cache, fetches):
+@pytest.mark.parametrize("keeps_cache", [True, False])
+def test_prefetched_pages_are_said_to_be_gone_only_if_they_were_fetched_again(iobench, tmp_path, keeps_cache):
     with slow_mount(tmp_path, 0.002, 100e6, keeps_cache=keeps_cache) as (mount, sent):
         library = {"name": "safetensors", "prefetch": 8}
         summary = iobench.run(LOAD | {"model": str(mount), "library": library, "probes": False}).json
-        assert sent() == approx(fetches * 32 * MIB, rel=0.05)
+        # Where each open drops the cache, the threads also drop each other's pages, as many as their race has it.
+        fetches = sent() / (32 * MIB)
+        assert fetches == approx(1, rel=0.05) if keeps_cache else fetches >= 2
     remedies = " ".join(finding["remedy"] for finding in summary["findings"])
-    assert ("were gone again" in remedies) == (fetches == 2)
+    assert ("were gone again" in remedies) != keeps_cache
