@@ -20,11 +20,12 @@ from benchmarks import (
     recipes,
     scale,
     speed,
+    start_up,
 )
 from tests.support import servers
 from tests.support.command import Command
 
-GROUPS = speed.GROUPS | {"recipes": recipes.rows}
+GROUPS = speed.GROUPS | {"start": start_up.rows, "recipes": recipes.rows}
 
 
 def print_speed(rounds):

@@ -226,10 +226,4 @@ def memory(iobench, ram, disk):
     yield Row("4 GiB saved, drained and restored, one worker", "512 MiB", 1, worker / MIB, 512, "MiB", at_most=True)
 
 
-def start_up(iobench, ram, disk):
-    start = time.monotonic()
-    iobench("--help")
-    yield Row("`iobench --help`", "0.3 s", 1, time.monotonic() - start, 0.3, "s", at_most=True)
-
-
-GROUPS = {"samples": samples, "files": files, "s3": s3, "steps": steps, "memory": memory, "start": start_up}
+GROUPS = {"samples": samples, "files": files, "s3": s3, "steps": steps, "memory": memory}
