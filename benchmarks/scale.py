@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks import outside, planned_memory
 from tests.support import servers
 from tests.support.command import PROGRAM
+from tests.support.faults import workers_of
 from tests.support.namespaces import wait_until
 
 MIB = 2**20
@@ -63,7 +64,7 @@ def cost_of_task_0(iobench, tasks):
     with outside.started(command, cwd=iobench.folder, env=os.environ | ON_LOOPBACK) as launcher:
         outside.wait_for_line(launcher, "Measuring...")
         wait_until(lambda: steps_so_far(port), "the first step", seconds=600)
-        root, (worker,) = task(launcher, 0), task(launcher, 1).children()
+        root, (worker,) = task(launcher, 0), workers_of(task(launcher, 1))
 
         def stop_and_wait():
             """Steps are counted only while none is made, so that the count is exact."""

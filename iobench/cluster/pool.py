@@ -1,15 +1,11 @@
-"""This task's worker processes. They are spawned fresh, serve one assignment after another, and die with it."""
+"""This task's worker processes. They are forked fresh, serve one assignment after another, and die with it."""
 
 import asyncio
-import contextlib
 import math
-import os
 import signal
 import socket
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,6 +16,7 @@ from iobench.base.pauses import PauseWatch
 from iobench.base.units import format_time
 from iobench.cluster.channel import Channel
 from iobench.cluster.deadlines import patience
+from iobench.cluster.fork_server import BETWEEN_POLLS, Fork, ForkServer
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.hub import Hub
 from iobench.cluster.pulse import Pulse, total
@@ -31,7 +28,7 @@ OnProgress = Callable[[Pulse], None]
 _STARTUP_PATIENCE = 120.0
 _STOP_PATIENCE = 10.0
 # A healthy worker exits within milliseconds of its channel closing.
-_EXIT_PATIENCE = 3.0
+_EXIT_PATIENCE, _EXIT_CODE_PATIENCE = 3.0, 1.0
 # A silent host or worker also makes all GPUs wait. Its own deadline must pass first, to name the true cause.
 _DEADLOCK_MARGIN = 2.0
 # In seconds. One turn of a worker's loop may serve every stream of requests that it has, at about a tenth of this each.
@@ -57,7 +54,7 @@ class WorkerGroup(NamedTuple):
 
 @dataclass
 class _Process:
-    handle: subprocess.Popen[bytes]
+    fork: Fork
     channel: Channel = field(init=False)
     heard: float = field(default_factory=lambda: time.monotonic() + _STARTUP_PATIENCE)
     alive: bool = True
@@ -71,8 +68,10 @@ class _Process:
 
 class Pool:
     def __init__(self, hosts: Hosts, module: str) -> None:
-        """`module` has the worker's `main`. It is given its end of a socket pair, and the parent's id."""
+        """`module` has the worker's `main`. It is given its end of a socket pair."""
         self._hosts, self._module = hosts, module
+        self._server: ForkServer | None = None
+        self._preloaded: set[str] = set()
         self._processes: list[_Process] = []
         self._assignment = 0
         # By slot.
@@ -85,25 +84,23 @@ class Pool:
         self._longest_turn = 0.0
         hosts.handlers |= {"progress": self._on_task_progress, "log": lambda level, text: log.log(level, "%s", text)}
 
-    async def grow(self, count: int) -> None:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-        # Collecting garbage while importing would add a quarter to the start-up.
-        program = f"import gc; gc.disable(); from {self._module} import main; main()"
+    async def preload(self, modules: Iterable[str]) -> None:
+        """Begin to import what the next workers need, while the task does something else."""
+        self._preloaded.update(modules)
+        if self._processes:
+            return
+        if self._server and not self._server.is_current:
+            await self.close()
+        self._server = self._server or ForkServer(self._module)
+        self._server.preload(sorted(self._preloaded))
+
+    async def _grow(self, count: int) -> None:
+        await self.preload(())
+        assert self._server
         while len(self._processes) < count:
             ours, theirs = socket.socketpair()
-            command = [sys.executable, "-P", "-c", program, str(theirs.fileno()), str(os.getpid())]
-            # In a session of their own, workers do not get the terminal's Ctrl-C, and so can report first.
-            handle = subprocess.Popen(
-                command,
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=2,
-                env=environment,
-                start_new_session=True,
-            )
-            theirs.close()
-            log.debug("Started worker %d as process %d", len(self._processes), handle.pid)
-            slot, process = len(self._processes), _Process(handle)
+            with theirs:
+                slot, process = len(self._processes), _Process(await self._server.fork(theirs))
             self._processes.append(process)
             process.channel = await Channel.over(ours, partial(self._on_message, slot), partial(self._on_exit, slot))
 
@@ -132,12 +129,13 @@ class Pool:
         }
 
         async def get_ready() -> None:
-            await self.grow(len(staff))
+            await self._grow(len(staff))
             orders = [
                 ("open", self._assignment, worker_group.assignment, worker_group.layout, worker)
                 for worker_group, worker in staff
             ]
             await self._ask(dict(enumerate(orders)), None)
+            log.debug("Ready: %s", ", ".join(map(self._name_of, range(len(staff)))))
 
         try:
             await hosts.each(get_ready())
@@ -179,21 +177,46 @@ class Pool:
             everything.merge(part)
         return everything
 
-    async def close(self) -> None:
+    async def end_workers(self) -> None:
+        """The next assignment gets new ones."""
+        if self._server is None:
+            return
         self._closing = True
         for process in self._processes:
             process.channel.close()
-        await self._wait_for_exits()
+        await self._wait_for_exits(self._server)
         for process in self._processes:
-            process.handle.kill()
+            self._server.kill(process.fork)
         # One that outlasts this too is stuck in the kernel, on a dead mount.
-        await self._wait_for_exits()
+        if not await self._wait_for_exits(self._server):
+            # Or else the server is stuck, and its forks go with it.
+            await self._close_server()
         self._processes, self._closing = [], False
 
-    async def _wait_for_exits(self) -> None:
+    async def close(self) -> None:
+        await self.end_workers()
+        await self._close_server()
+
+    async def _close_server(self) -> None:
+        server, self._server = self._server, None
+        if server:
+            await server.close(_EXIT_PATIENCE)
+
+    async def _wait_for_exits(self, server: ForkServer) -> bool:
+        """Whether all have ended."""
         deadline = time.monotonic() + _EXIT_PATIENCE
-        while time.monotonic() < deadline and any(process.handle.poll() is None for process in self._processes):
-            await asyncio.sleep(0.005)
+        while any(process.fork.exit_code is None for process in self._processes):
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(BETWEEN_POLLS)
+            server.poll()
+        return True
+
+    def _name_of(self, slot: int) -> str:
+        assert self._server
+        self._server.poll()
+        pid = self._processes[slot].fork.pid
+        return f"worker {slot} (pid {pid})" if pid else f"worker {slot}"
 
     async def _ask(self, messages: dict[int, tuple[Any, ...]], on_progress: OnProgress | None) -> list[Any]:
         answers = []
@@ -227,9 +250,10 @@ class Pool:
         process = self._processes[slot]
         silence = time.monotonic() - process.heard
         if process.answer and not process.answer.done() and (overdue or silence > patience() + self._longest_turn):
-            hung = RunError(f"worker {slot} (pid {process.handle.pid}) hung: no word for {format_time(silence)}")
+            hung = RunError(f"{self._name_of(slot)} hung: no word for {format_time(silence)}")
             self._stop_for(slot, hung)
-            process.handle.kill()
+            assert self._server
+            self._server.kill(process.fork)
             process.settle(None)
 
     def _stop_for(self, slot: int, error: IobenchError) -> None:
@@ -281,10 +305,18 @@ class Pool:
             return
         process = self._processes[slot]
         process.alive = False
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.handle.wait(1)
-        code = process.handle.returncode or 0
-        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-        advice = "; if memory ran out, lower readers or request_size" if code == -signal.SIGKILL else ""
-        self._stop_for(slot, RunError(f"worker {slot} (pid {process.handle.pid}) {how}{advice}"))
+        assert self._server
+        deadline = time.monotonic() + _EXIT_CODE_PATIENCE
+        while process.fork.exit_code is None and time.monotonic() < deadline:
+            time.sleep(BETWEEN_POLLS)
+            self._server.poll()
+        self._stop_for(slot, RunError(f"{self._name_of(slot)} {_how_it_ended(process.fork)}"))
         process.settle(None)
+
+
+def _how_it_ended(fork: Fork) -> str:
+    if fork.refusal:
+        return f"could not be started: {fork.refusal}; lower processes, or raise `ulimit -u`"
+    code = fork.exit_code or 0
+    how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+    return how + ("; if memory ran out, lower readers or request_size" if code == -signal.SIGKILL else "")

@@ -35,7 +35,7 @@ from iobench.runner.session import Session
 from iobench.runner.storage import preflight
 from iobench.runner.storage.folders import Folders, cache_target
 from iobench.runner.storage.preflight import warnings_of_all_hosts
-from iobench.runner.workers import Workers
+from iobench.runner.workers import Workers, modules_of
 
 
 class Placement(NamedTuple):
@@ -104,6 +104,8 @@ class PatternRun:
         """Connect, look at any existing data, and lay the GPUs out. Nothing is written yet."""
         hosts = self._hosts
         self.pattern.check_hosts(len(self._own_hosts))
+        if hosts.name in self._own_hosts:
+            await self._pool.preload(modules_of(self.pattern))
         self._fit_to_the_hosts()
         await hosts.each(self._connect())
         self._workers.run_id = await hosts.call_on_root(lambda: secrets.token_hex(8))
@@ -223,8 +225,6 @@ class PatternRun:
 
     async def _check_room(self) -> None:
         check_room(*await self.room_needed())
-        # Workers take a moment to start, and can do so while the folders are made.
-        await self._pool.grow(len(self._workers.layout(self.pattern).workers_of(self._hosts.rank)))
 
     async def _make_folders(self, kept: str | None) -> None:
         self._folders = folders = Folders(self.pattern, self._places, self._hosts, self._open_targets)

@@ -34,7 +34,7 @@ async def run_and_save(
         raw = members.conclude(session)
     else:
         pattern, raw = await _measure_and_probe(session, planned, folder)
-    await session.pool.close()
+    await session.pool.end_workers()
     summary = None
     if folder and raw:
         summary = analyse(raw, pattern, folder.path)

@@ -4,9 +4,7 @@ import asyncio
 import gc
 import logging
 import os
-import signal
 import socket
-import sys
 import time
 from typing import Any
 
@@ -15,7 +13,6 @@ import uvloop
 from iobench.base.errors import CorruptionError, StorageError
 from iobench.base.faults import explain
 from iobench.base.log import log
-from iobench.base.orphans import die_with_parent
 from iobench.base.pauses import PauseWatch
 from iobench.cluster.channel import Channel
 from iobench.cluster.pulse import Pulse
@@ -192,12 +189,5 @@ async def _main(descriptor: int) -> None:
     await asyncio.Event().wait()
 
 
-def main() -> None:
-    descriptor, parent = map(int, sys.argv[1:])
-    # Slurm signals every process of a step. The task stops its workers, so that they can report first.
-    for name in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-        signal.signal(name, signal.SIG_IGN)
-    die_with_parent()
-    if os.getppid() != parent:
-        return
+def main(descriptor: int) -> None:
     uvloop.run(_main(descriptor))

@@ -5,12 +5,24 @@ from dataclasses import dataclass, field
 from iobench.base.users_code import UsersCode
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.pool import Pool
+from iobench.engine.io.target_registry import make_target
 from iobench.engine.layout import Layout, Task
+from iobench.engine.runtime import Runtime
 from iobench.patterns.pattern import Pattern
 from iobench.patterns.plan import Plan
 from iobench.runner import memory
 from iobench.runner.assignment import Address, Assignment
 from iobench.runner.progress import Progress
+
+# Importing these starts no thread, which a fork would lack. That is not known of plugins, or of the clouds' libraries.
+_SAFE_TO_FORK = ("iobench.patterns.", "iobench.targets.folder.", "iobench.targets.s3.")
+
+
+def modules_of(pattern: Pattern) -> list[str]:
+    """Those that can be imported ahead for its workers."""
+    targets = [make_target(place.target, Runtime()) for place in pattern.named_targets().values()]
+    modules = (type(used).__module__ for used in (pattern, *targets))
+    return [module for module in modules if module.startswith(_SAFE_TO_FORK)]
 
 
 @dataclass

@@ -70,11 +70,16 @@ def planting(plant):
 KILLS = {"SIGINT": 130, "SIGTERM": 143, "worker": 3, "SIGKILL": -9}
 
 
+def workers_of(task):
+    """They are the children of its fork server."""
+    return [worker for server in psutil.Process(task.pid).children() for worker in server.children()]
+
+
 def strike(process, kill):
-    """Returns the workers that were alive."""
-    workers = psutil.Process(process.pid).children()
+    """Returns the workers that were alive, and their fork server."""
+    workers, servers = workers_of(process), psutil.Process(process.pid).children()
     workers[0].kill() if kill == "worker" else process.send_signal(getattr(signal, kill))
-    return workers
+    return workers + servers
 
 
 def is_gone(process):

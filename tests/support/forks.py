@@ -103,10 +103,10 @@ def _start_worker(command, **options):
 
 
 def fork_workers(assign=setattr):
-    """Such a worker is no child of the command that it works for."""
-    from iobench.cluster import pool
+    """Their fork server is then no child of the command that it works for."""
+    from iobench.cluster import fork_server
 
-    assign(pool, "subprocess", types.SimpleNamespace(**vars(subprocess) | {"Popen": _start_worker}))
+    assign(fork_server, "subprocess", types.SimpleNamespace(**vars(subprocess) | {"Popen": _start_worker}))
 
 
 def shell_with_forks(script, **options):
@@ -213,7 +213,7 @@ def _become(order, descriptors):
         fork_workers()
     flag, program, *arguments = order["words"]
     if passed := descriptors[4:]:
-        # A worker is told its socket and its parent.
+        # A fork server is told its socket and its parent.
         arguments = [str(passed[0]), str(os.getppid())]
     sys.argv = [flag, *arguments]
     if flag == "-m":

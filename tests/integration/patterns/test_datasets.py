@@ -15,6 +15,7 @@ from pytest import approx
 import iobench as api
 from tests.support.command import finish, tree
 from tests.support.datasets import make, reading, samples_of
+from tests.support.faults import workers_of
 from tests.support.in_process import commands_in_process  # noqa: F401
 from tests.support.namespaces import wait_until
 
@@ -148,10 +149,8 @@ def test_all_workers_of_a_host_map_one_index(iobench, tmp_path, monkeypatch):
     process = iobench.start(reading(data) | {"gpus": 2, "processes": 2, "step_time": 0.5, "duration": 2})
 
     def indexes():
-        own = psutil.Process(process.pid)
-        found = [
-            [one.path for one in some.memory_maps() if str(temporary) in one.path] for some in (own, *own.children())
-        ]
+        everyone = [psutil.Process(process.pid), *workers_of(process)]
+        found = [[one.path for one in some.memory_maps() if str(temporary) in one.path] for some in everyone]
         return len(found) == 3 and all(found) and found
 
     task, first, second = wait_until(indexes, "the workers")

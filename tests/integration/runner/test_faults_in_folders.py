@@ -3,7 +3,6 @@
 import errno
 import os
 
-import psutil
 import pytest
 
 import iobench as api
@@ -15,6 +14,7 @@ from tests.support.faults import (
     every_phase,
     is_gone,
     strike,
+    workers_of,
 )
 from tests.support.namespaces import wait_until
 from tests.support.workloads import small
@@ -38,7 +38,7 @@ def test_a_signal_or_a_death_leaves_nothing_in_a_folder(iobench, tmp_path, kill)
 def test_a_worker_that_hangs_is_named_and_ended(iobench, tmp_path):
     process = iobench.start(every_phase("data") | {"duration": 100}, env=os.environ | {"IOBENCH_HOST_TIMEOUT": "3s"})
     wait_until(lambda: list(tmp_path.glob("data/*/*.committed")), "the first save")
-    (worker,) = psutil.Process(process.pid).children()
+    (worker,) = workers_of(process)
     worker.suspend()
     outcome = finish(process)
     assert outcome.code == 3 and f"(pid {worker.pid}) hung" in outcome.complaint
