@@ -6,8 +6,6 @@ import mmap
 import os
 from pathlib import Path
 
-import numpy as np
-
 from iobench.base.units import KIB, ceil_div
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -17,9 +15,19 @@ _libc.mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _WINDOW = 2**32
+# In the byte that mincore gives for a page, only this bit has a meaning.
+_LOWEST_BIT = bytes(value & 1 for value in range(256))
 # It came with Linux 6.5, and has this number on every architecture.
 _CACHESTAT = 451
 _libc.syscall.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long]
+# The magic numbers of ext4, XFS, Btrfs and NFS. Others, such as overlayfs, may hide their pages from cachestat.
+_KEEPING_THEIR_OWN_PAGES = (0xEF53, 0x58465342, 0x9123683E, 0x6969)
+# Room for a `struct statfs`, which begins with the magic number.
+_Statfs = ctypes.c_long * 32
+_WHOLE_FILE = (0, 0)
+_Stretch, _Counts = ctypes.c_uint64 * 2, ctypes.c_uint64 * 5
+# By device, since asking may be a round trip.
+_keeps_own_pages: dict[int, bool] = {}
 
 
 def resident_bytes(path: str, evict: bool) -> int | None:
@@ -28,7 +36,7 @@ def resident_bytes(path: str, evict: bool) -> int | None:
     try:
         if evict:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-        return resident_in(descriptor)
+        return 0 if _is_surely_uncached(descriptor) else resident_in(descriptor)
     finally:
         os.close(descriptor)
 
@@ -42,13 +50,25 @@ def resident_in(descriptor: int) -> int | None:
         return None
     # Where a page holds several of the disk's blocks, mincore misses a short last one that was only written.
     short = size % mmap.PAGESIZE
-    was_missed = short and not resident % mmap.PAGESIZE and _is_cached(descriptor, size - short)
+    was_missed = short and not resident % mmap.PAGESIZE and _cached_pages(descriptor, size - short, 1)
     return resident + short if was_missed else resident
 
 
-def _is_cached(descriptor: int, offset: int) -> bool:
-    stretch, counts = (ctypes.c_uint64 * 2)(offset, 1), (ctypes.c_uint64 * 5)()
-    return _libc.syscall(_CACHESTAT, descriptor, stretch, counts, 0) == 0 and counts[0] > 0
+def _cached_pages(descriptor: int, offset: int, length: int) -> int | None:
+    """By cachestat. None where the kernel lacks or refuses that."""
+    counts = _Counts()
+    return None if _libc.syscall(_CACHESTAT, descriptor, _Stretch(offset, length), counts, 0) else counts[0]
+
+
+def _is_surely_uncached(descriptor: int) -> bool:
+    """The usual answer after an eviction, at a quarter of the cost of a mapping."""
+    status = os.fstat(descriptor)
+    if status.st_dev not in _keeps_own_pages:
+        found = _Statfs()
+        _keeps_own_pages[status.st_dev] = not _libc.fstatfs(descriptor, found) and found[0] in _KEEPING_THEIR_OWN_PAGES
+    # Of someone else's files, only those in RAM would be left as not known, and the rest would flatter the share.
+    is_known = _keeps_own_pages[status.st_dev] and status.st_uid == os.geteuid()
+    return is_known and _cached_pages(descriptor, *_WHOLE_FILE) == 0
 
 
 class CachedPages:
@@ -76,12 +96,12 @@ class CachedPages:
         size = 0
         for offset in range(0, self.size, _WINDOW):
             length = min(_WINDOW, self.size - offset)
-            flags = np.zeros(ceil_div(length, mmap.PAGESIZE), dtype=np.uint8)
-            if _libc.mincore(self.address + offset, length, flags.ctypes.data):
+            flags = bytearray(ceil_div(length, mmap.PAGESIZE))
+            if _libc.mincore(self.address + offset, length, ctypes.addressof(ctypes.c_char.from_buffer(flags))):
                 return None
-            size += int(np.count_nonzero(flags & 1)) * mmap.PAGESIZE
+            size += flags.translate(_LOWEST_BIT).count(1) * mmap.PAGESIZE
             # The file's last page may be short.
-            size -= int(flags[-1] & 1) * (-length % mmap.PAGESIZE)
+            size -= (flags[-1] & 1) * (-length % mmap.PAGESIZE)
         return size
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ from iobench.engine.layout import Layout, Worker, overlap, portion
 from iobench.engine.phases import OpenPhases, Phase
 from iobench.engine.readiness import Readiness
 from iobench.engine.recorder import Recorder
-from iobench.engine.runtime import Runtime, together
+from iobench.engine.runtime import Runtime
 from iobench.engine.steps import StepLedger
 from iobench.results.limits import Level
 from iobench.results.measured.measurement import MAIN_PHASE, Role, Span
@@ -309,8 +309,8 @@ class Gpu:
             workers = [worker for worker in state.workers_on_host if overlap(worker.gpus, self.steps_with)]
             own = portion(count, workers.index(state.worker), len(workers))
             threads = min(_EVICTING_THREADS, len(own) // _OBJECTS_PER_THREAD + 1)
-            await together(
-                storage.page_cache(map(blob_at, own[thread::threads]), state.evict) for thread in range(threads)
+            await state.runtime.spread_if_slow(
+                own, lambda indexes: storage.page_cache(map(blob_at, indexes), state.evict), threads
             )
         end = await self._latest(f"evict/{storage.purpose}")
         self._ledger.book_eviction(start, end)

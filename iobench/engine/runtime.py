@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +13,9 @@ from iobench.engine.threads import Threads, current
 T = TypeVar("T")
 # The most requests that one GPU may have under way.
 MOST_IN_FLIGHT = 4096
+# In seconds. Calls that wait for no disk or server are quicker than this, and threads would only fight over the
+# interpreter. The slack lets a short hold-up pass.
+_QUICK_CALL, _SLACK = 50e-6, 0.02
 
 
 class EndpointAttempt(NamedTuple):
@@ -44,6 +47,25 @@ class Runtime:
         await asyncio.sleep(max(0.0, moment - self.now()))
         while (left := moment - self.now()) > 1e-9:
             await asyncio.sleep(max(left, 0.001))
+
+    async def spread_if_slow(
+        self, items: Sequence[T], work: Callable[[Iterable[T]], Coroutine[Any, Any, None]], at_once: int
+    ) -> None:
+        """One call of `work` gets the items for as long as they go quickly. Then several calls share the rest."""
+        done = 0
+
+        def while_quick() -> Iterator[T]:
+            nonlocal done
+            start = self.now() + _SLACK
+            for item in items:
+                done += 1
+                yield item
+                if self.now() > start + done * _QUICK_CALL:
+                    return
+
+        await work(while_quick())
+        rest = items[done:]
+        await together(work(rest[turn::at_once]) for turn in range(min(at_once, len(rest))))
 
 
 async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

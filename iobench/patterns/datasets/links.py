@@ -1,49 +1,65 @@
-"""Hard links and symbolic links give the same bytes a second name."""
+"""Looks at a folder's files: their sizes, and the links that give the same bytes a second name."""
 
-import contextlib
 import os
 import stat
-from collections import Counter
-from collections.abc import Container
+from collections import defaultdict
+from collections.abc import Container, Iterable
 from functools import partial
 
 from iobench.engine.io.connection import Connection
-from iobench.engine.io.payload import Blob
+from iobench.engine.threads import show_progress
 from iobench.patterns.datasets.names import extension_of
 
-_A_TURN = 1000
 # The device, the inode, the size and the time of change. Some mounts make inodes up, so those alone are too few.
 Identity = tuple[int, int, int, int]
 
 
-def _identities(root: str, files: list[Blob]) -> list[tuple[Identity, bool, str]]:
-    """Each with whether it is a symbolic link, and its key."""
-    found = []
-    for file in files:
-        # The run names a file that cannot be reached.
-        with contextlib.suppress(OSError):
-            status = os.lstat(f"{root}/{file.key}")
-            if is_link := stat.S_ISLNK(status.st_mode):
-                status = os.stat(f"{root}/{file.key}")
-            found.append(((status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns), is_link, file.key))
-    return found
+class Statuses:
+    """One `stat` for each file, since on a network mount each may be a round trip."""
 
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.sizes: dict[str, int] = {}
+        self._first_names: dict[Identity, str] = {}
+        # Only of files that have several names: all but the first.
+        self._further_names: defaultdict[Identity, list[str]] = defaultdict(list)
+        self._symbolic: set[str] = set()
 
-async def second_names(connection: Connection, files: list[Blob], spelt_out: Container[str]) -> set[str]:
-    """The keys to leave out, so that each file is read once. A name that the user spelt out stays."""
-    spec = connection.spec
-    if spec.scheme != "file":
-        return set()
-    sizes = Counter(file.size for file in files)
-    alike = [file for file in files if sizes[file.size] > 1]
-    best: dict[Identity, tuple[bool, bool, bool, str]] = {}
-    seconds = set()
-    for first in range(0, len(alike), _A_TURN):
-        looking = partial(_identities, spec.url, alike[first : first + _A_TURN])
-        for identity, is_link, key in await connection.runtime.threads.run(looking, spec.timeout, spec.label):
-            rank = (key not in spelt_out, not extension_of(key), is_link, key)
-            if identity in best:
-                rank, worse = sorted([rank, best[identity]])
-                seconds.add(worse[-1])
-            best[identity] = rank
-    return {key for key in seconds if key not in spelt_out}
+    async def look_up(self, keys: list[str], at_once: int) -> None:
+        """What is no regular file, or cannot be reached, gets no size."""
+        spec, runtime = self._connection.spec, self._connection.runtime
+
+        async def in_a_thread(own: Iterable[str]) -> None:
+            await runtime.threads.run(partial(self._stat, own), spec.timeout, spec.label)
+
+        if spec.scheme == "file":
+            await runtime.spread_if_slow(keys, in_a_thread, at_once)
+
+    def _stat(self, keys: Iterable[str]) -> None:
+        root = self._connection.spec.url
+        for key in keys:
+            show_progress()
+            try:
+                status = os.lstat(f"{root}/{key}")
+                if stat.S_ISLNK(status.st_mode):
+                    self._symbolic.add(key)
+                    status = os.stat(f"{root}/{key}")
+            except OSError:
+                continue
+            if stat.S_ISREG(status.st_mode):
+                self.sizes[key] = status.st_size
+                identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+                if self._first_names.setdefault(identity, key) != key:
+                    self._further_names[identity].append(key)
+
+    def second_names(self, spelt_out: Container[str]) -> set[str]:
+        """The keys to leave out, so that each file is read once. A name that the user spelt out stays."""
+
+        def rank(key: str) -> tuple[bool, bool, bool, str]:
+            return key not in spelt_out, not extension_of(key), key in self._symbolic, key
+
+        seconds: set[str] = set()
+        for identity, further in self._further_names.items():
+            seconds.update(sorted([self._first_names[identity], *further], key=rank)[1:])
+        # Empty files are left out for another reason.
+        return {key for key in seconds if self.sizes[key] and key not in spelt_out}

@@ -13,8 +13,9 @@ from iobench.engine.io.connection import Connection
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.target import Listing
 from iobench.engine.runtime import for_each
+from iobench.engine.threads import show_progress
 from iobench.patterns.datasets import hub_cache, left_out
-from iobench.patterns.datasets.links import second_names
+from iobench.patterns.datasets.links import Statuses
 from iobench.patterns.datasets.locations import GLOB, PARTITION, expanded, shared_start
 from iobench.patterns.datasets.names import DESCRIPTION
 from iobench.patterns.datasets.tables import DELTA_LOG, LOGS
@@ -40,6 +41,19 @@ class Search:
         self.beside: list[str] = []
 
     async def files(self, paths: list[str], may_be_a_prefix: bool) -> list[Blob]:
+        # On a folder all of it runs in one thread, since a hand-over costs as much as listing a hundred files.
+        await self._connection.run(self._find(paths, may_be_a_prefix))
+        seconds = await self._look_up_all()
+        self._passed_over |= {key: left_out.EMPTY for key, size in self._found.items() if not size}
+        for key, reason in self._passed_over.items():
+            if not self._found.get(key):
+                self.left_out.add(reason, key)
+        for key in seconds:
+            self.left_out.add("a link to another of the files", key)
+            del self._found[key]
+        return [Blob(key, size) for key in sorted(self._found) if (size := self._found[key])]
+
+    async def _find(self, paths: list[str], may_be_a_prefix: bool) -> None:
         root = await self._real_path(self._connection.spec.url)
         spelt_out: list[str] = []
         for path in paths:
@@ -50,16 +64,17 @@ class Search:
                 else:
                     spelt_out.append(name)
         await self._add_all(spelt_out, root)
-        await for_each([key for key, size in self._found.items() if size is None], self._look_up, AT_ONCE)
-        self._passed_over |= {key: left_out.EMPTY for key, size in self._found.items() if not size}
-        for key, reason in self._passed_over.items():
-            if not self._found.get(key):
-                self.left_out.add(reason, key)
-        files = [Blob(key, size) for key, size in sorted(self._found.items()) if size]
-        seconds = await second_names(self._connection, files, self.times_named)
-        for key in seconds:
-            self.left_out.add("a link to another of the files", key)
-        return [file for file in files if file.key not in seconds]
+
+    async def _look_up_all(self) -> set[str]:
+        """Fill in the sizes that the listings lacked. Returns the keys that are second names."""
+        statuses = Statuses(self._connection)
+        await statuses.look_up(list(self._found), AT_ONCE)
+        self._found |= statuses.sizes
+        # The target tries again where that may help, and says what is wrong otherwise.
+        unknown = [key for key, size in self._found.items() if size is None]
+        await for_each(unknown, self._look_up, AT_ONCE)
+        await statuses.look_up([key for key in unknown if self._found[key]], AT_ONCE)
+        return statuses.second_names(self.times_named)
 
     async def _names_in(self, path: str, may_be_a_prefix: bool) -> list[str]:
         """A name that exists is taken as it is."""
@@ -160,11 +175,15 @@ class Search:
 
     def _add_matches(self, folder: str, listing: Listing, glob: str | None, matches: Callable[[str], bool]) -> None:
         # An object without a name only stands for its folder.
-        for name in listing.objects.keys() - {"", *listing.links}:
-            is_matched = matches(name)
+        no_files = {"", *listing.links}
+        for name, size in listing.objects.items():
+            show_progress()
+            if name in no_files:
+                continue
+            is_matched = glob is None or matches(name)
             reason = left_out.reason_against_file(name, glob) if is_matched else None
             if is_matched and not reason:
-                self._found[folder + name] = listing.objects[name]
+                self._found[folder + name] = size
                 continue
             if reason:
                 self._passed_over[folder + name] = reason

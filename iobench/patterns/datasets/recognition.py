@@ -48,8 +48,8 @@ def _grouped(files: list[Blob], by: Callable[[str], str]) -> list[list[Blob]]:
 
 
 def _without(files: list[Blob], taken: Iterable[Blob]) -> list[Blob]:
-    keys = {file.key for file in taken}
-    return [file for file in files if file.key not in keys]
+    gone = set(taken)
+    return [file for file in files if file not in gone]
 
 
 def _family(key: str) -> str:
@@ -84,19 +84,22 @@ async def _sort_by_content(look: Look, files: list[Blob], groups: Groups) -> Non
 
 
 def _companions(media: list[Blob], others: list[Blob]) -> list[Blob]:
-    stems = {own_stem(file.key) for file in media}
+    stems = {own_stem(file.key) for file in media} if others else set()
     return [file for file in others if stem_among(file.key, stems) in stems]
 
 
 async def _sorted_out(look: Look, files: list[Blob]) -> tuple[Groups, list[Blob]]:
     """The files by format, and apart from them the captions of the media."""
     groups: Groups = defaultdict(list)
+    # They go first, since there may be millions, and no format has such names.
+    media = [file for file in files if MEDIA.search(file.key)]
+    files = _without(files, media)
     for name, format_ in formats().items():
         groups[name] = await format_.claims(look, files)
         files = _without(files, groups[name])
-    groups[_MEDIA] = [file for file in files if MEDIA.search(file.key)]
-    captions = _companions(groups[_MEDIA], [file for file in files if _CAPTION.search(file.key)])
-    by_extension = _grouped(_without(files, groups[_MEDIA] + captions), extension_of)
+    groups[_MEDIA] = media
+    captions = _companions(media, [file for file in files if _CAPTION.search(file.key)])
+    by_extension = _grouped(_without(files, captions), extension_of)
     for alike in by_extension[:_MOST_EXTENSIONS]:
         await _sort_by_content(look, alike, groups)
     groups[_UNKNOWN] += [file for alike in by_extension[_MOST_EXTENSIONS:] for file in alike]
@@ -139,6 +142,8 @@ async def recognise(look: Look, files: list[Blob], given: str | None) -> tuple[F
 def in_one_form(look: Look, format_: Format, files: list[Blob], spelt_out: Container[str]) -> list[Blob]:
     """Where a shard lies beside its compressed self, the one that was unpacked to be read."""
     packed = {file.key: name for file in files if (name := format_.unpacked_name(file.key)) != file.key}
+    if not packed:
+        return files
     taken = set(packed.values()).intersection(file.key for file in files)
     kept = []
     for file in files:

@@ -38,7 +38,9 @@ _TABLES = (
 )
 LOGS = {DELTA_LOG, *(table.log for table in _TABLES if table.log)}
 _BY_LOG = {table.log: table for table in _TABLES}
-_DATA_FILE = re.compile("|".join(f"(?P<t{at}>/{one.data_file})$" for at, one in enumerate(_TABLES) if one.data_file))
+_DATA_FILES = "|".join(f"(?P<t{at}>{one.data_file})$" for at, one in enumerate(_TABLES) if one.data_file)
+# With the slash outside the choices, a search looks only where a name begins.
+_DATA_FILE = re.compile(f"/(?:{_DATA_FILES})")
 
 
 def delta_tables(logs: set[str]) -> set[str]:
@@ -55,9 +57,9 @@ def _refusal(file: Blob, table: _Table) -> InputError:
 def _logs_beside_data(root: str, files: list[Blob]) -> Iterator[str]:
     """Iceberg's data is in `data`, so a URL may begin below the table's folder."""
     seen = set()
-    for file in files:
-        table, found, _ = f"/{root}{file.key}".rpartition("/data/")
-        if found and table not in seen and _OF_ICEBERG.search(file.key):
+    for key in filter(_OF_ICEBERG.search, (file.key for file in files)):
+        table, found, _ = f"/{root}{key}".rpartition("/data/")
+        if found and table not in seen:
             seen.add(table)
             yield f"{table}/{_ICEBERG_LOG}".removeprefix("/")
 

@@ -299,6 +299,8 @@ class FolderTarget(Target):
                     page.folders.append(entry.name)
                     continue
                 page.objects[entry.name] = None
+                if entry.is_file(follow_symlinks=False):
+                    continue
                 with contextlib.suppress(OSError):
                     if entry.is_dir():
                         page.links.append(entry.name)

@@ -87,3 +87,10 @@ def test_a_file_counts_as_unwatched_once_a_look_at_it_fails(file, monkeypatch, f
     fail_from_now(monkeypatch)
     assert arrivals.take() == (0, 1)
     assert file not in Path("/proc/self/maps").read_text()
+
+
+def test_no_pages_by_cachestat_are_believed_only_of_file_systems_that_keep_their_own(file, monkeypatch):
+    monkeypatch.setattr(page_cache, "_cached_pages", lambda *_: 0)
+    for keeps_its_own, expected in ((True, 0), (False, os.path.getsize(file))):
+        monkeypatch.setattr(page_cache, "_keeps_own_pages", {os.stat(file).st_dev: keeps_its_own})
+        assert page_cache.resident_bytes(file, evict=False) == expected

@@ -17,9 +17,11 @@ def own_stem(key: str) -> str:
 
 def stem_among(key: str, stems: set[str]) -> str:
     """`a.meta.json` goes with `a.jpg`, if there is one."""
-    stem = own_stem(key)
-    shorter = own_stem(stem)
-    return shorter if shorter in stems else stem
+    return _shortest(own_stem(key), stems)
+
+
+def _shortest(stem: str, stems: set[str]) -> str:
+    return shorter if "." in stem and (shorter := own_stem(stem)) in stems else stem
 
 
 def _without_side_files(look: Look, files: list[Blob]) -> list[Blob]:
@@ -38,13 +40,16 @@ def _without_side_files(look: Look, files: list[Blob]) -> list[Blob]:
 
 
 def by_stem(look: Look, files: list[Blob]) -> list[Shard]:
-    stems = {own_stem(file.key) for file in files}
+    own_stems = [own_stem(file.key) for file in files]
+    distinct = set(own_stems)
+    stems = [_shortest(stem, distinct) for stem in own_stems]
+    if len(set(stems)) == len(files):
+        return [Shard(file, 1) for file in files]
     together = defaultdict(list)
-    for file in files:
-        together[stem_among(file.key, stems)].append(file)
+    for stem, file in zip(stems, files, strict=True):
+        together[stem].append(file)
     samples = [sorted(parts, key=lambda file: -file.size) for parts in together.values()]
-    if len(samples) < len(files):
-        look.assumptions.append(f"Files that share a stem are one sample: {len(files):,} make {len(samples):,}.")
+    look.assumptions.append(f"Files that share a stem are one sample: {len(files):,} make {len(samples):,}.")
     return [Shard(first, 1, others or ()) for first, *others in samples]
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import os
 import struct
 
 import pyarrow
@@ -112,3 +113,15 @@ def test_a_tar_that_ends_between_two_members_is_named_and_read(tmp_path):
 def test_a_doubled_scheme_is_named():
     assert "the scheme is written twice" in look("s3://s3://bucket/data")
     assert "the scheme is written twice" in look("data", target="s3://s3://bucket")
+
+
+def test_each_file_is_looked_up_once(tmp_path, monkeypatch):
+    data, asked = make(tmp_path / "d", {f"{n % 3}/{n}.jpg": 10 for n in range(9)}), []
+
+    def counting(function):
+        return lambda path, **options: asked.append(str(path)) or function(path, **options)
+
+    for name in ("stat", "lstat"):
+        monkeypatch.setattr(os, name, counting(getattr(os, name)))
+    assert counts(look(data)) == ("raw", 9, 9)
+    assert sorted(path for path in asked if path.endswith(".jpg")) == sorted(map(str, data.glob("*/*")))
