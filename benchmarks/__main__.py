@@ -25,7 +25,7 @@ from benchmarks import (
 from tests.support import servers
 from tests.support.command import Command
 
-GROUPS = speed.GROUPS | {"start": start_up.rows, "recipes": recipes.rows}
+GROUPS = speed.GROUPS | {"start": start_up.rows, "start-s3": start_up.on_minio, "recipes": recipes.rows}
 
 
 def print_speed(rounds):
