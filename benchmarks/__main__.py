@@ -95,7 +95,7 @@ def main(groups, rounds):
             mapped.print_costs(ram)
             mapped.print_table(iobench, ram)
         if "hosts" in groups or not groups:
-            scale.print_hosts(iobench)
+            scale.print_hosts(iobench, rounds)
         if "gpus" in groups or not groups:
             scale.print_gpus(iobench)
         if "planned-memory" in groups or not groups:

@@ -12,17 +12,16 @@ import numpy as np
 from benchmarks import outside, planned_memory
 from tests.support import servers
 from tests.support.command import PROGRAM
-from tests.support.faults import workers_of
 from tests.support.namespaces import wait_until
 
 MIB = 2**20
-TASKS, PROJECTED_TO = (2, 4, 8, 16, 32, 64), 128
-STEP_TIME = 0.0035
-# In seconds.
-SETTLING, WAITING, STEPPING = 3, 4, 12
-# The tasks share two cores here, so task 0 gets one of them to itself.
-ON_THEIR_CORES = f'exec taskset -c $([ "$PMI_RANK" = 0 ] && echo {outside.CORES[0]} || echo {outside.CORES[-1]}) "$@"'
-ON_LOOPBACK = {"UCX_TLS": "self,sysv,posix", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo", "IOBENCH_HOST_TIMEOUT": "2min"}
+TASKS = (4, 16, 64)
+# In seconds. The step is so long that 63 tasks keep its pace on one core, and a window is a whole number of steps.
+STEP_TIME, SETTLING, WINDOW = 0.2, 2, 2
+# As between hosts, and as iobench sets MPICH up for ssh and for copies that join.
+OVER_TCP = {"MPIR_CVAR_CH4_NETMOD": "ofi", "MPIR_CVAR_NOLOCAL": "1", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+# So many tasks start slowly on two cores.
+PATIENT = {"IOBENCH_HOST_TIMEOUT": "2min"}
 
 
 def task(launcher, rank):
@@ -34,19 +33,19 @@ def task(launcher, rank):
     return found
 
 
-class Meter:
-    """A process's CPU time, in all its threads, and the clock's."""
+def give_a_core_of_its_own(root, launcher):
+    """To task 0 and its worker. All other tasks share another."""
+    own = outside.family(root.pid)
+    for member in outside.family(launcher.pid):
+        for thread in member.threads():
+            os.sched_setaffinity(thread.id, {outside.CORES[0 if member in own else -1]})
 
-    def __init__(self, process):
-        self._process = process
-        self._cpu, self._began = self._cpu_now(), time.monotonic()
 
-    def _cpu_now(self):
-        threads = Path(f"/proc/{self._process.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
-    def read(self):
-        return np.array([self._cpu_now() - self._cpu, time.monotonic() - self._began])
+def use_so_far(process):
+    """The CPU seconds of all its threads, how often they woke, and the clock."""
+    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    nanoseconds, _, wake_ups = sum(np.array(thread.read_text().split(), float) for thread in threads)
+    return np.array([nanoseconds / 1e9, wake_ups, time.monotonic()])
 
 
 def steps_so_far(port):
@@ -55,55 +54,45 @@ def steps_so_far(port):
     return float(found[1]) if found else 0.0
 
 
-def cost_of_task_0(iobench, tasks):
-    """Its CPU seconds and the clock's for one step, and its share of a core while it waits for a stopped worker."""
+def cost_of_task_0(iobench, tasks, rounds):
+    """Its CPU seconds and wake-ups for a step, in each window of one launch, and the steps made and due in all."""
     dataset = {"shards": 100_000 * tasks, "sample_size": 2_828_486}
     pattern = {"pattern": "training-read", "gpus": tasks, "target": "null://", "dataset": dataset, "batch_size": 1}
     file, port = iobench.write(pattern | {"step_time": STEP_TIME, "probes": False}), servers.free_port()
-    command = ["mpiexec", "-n", tasks, "sh", "-c", ON_THEIR_CORES, "sh", *PROGRAM, "run", file, "--metrics-port", port]
-    with outside.started(command, cwd=iobench.folder, env=os.environ | ON_LOOPBACK) as launcher:
+    command = ["mpiexec", "-n", tasks, *PROGRAM, "run", file, "--metrics-port", port]
+    with outside.started(command, cwd=iobench.folder, env=os.environ | OVER_TCP | PATIENT) as launcher:
         outside.wait_for_line(launcher, "Measuring...")
         wait_until(lambda: steps_so_far(port), "the first step", seconds=600)
-        root, (worker,) = task(launcher, 0), workers_of(task(launcher, 1))
-
-        def stop_and_wait():
-            """Steps are counted only while none is made, so that the count is exact."""
-            worker.suspend()
-            time.sleep(SETTLING)
-            steps, meter = steps_so_far(port), Meter(root)
-            time.sleep(WAITING)
-            return steps, meter.read()
-
+        root = task(launcher, 0)
+        give_a_core_of_its_own(root, launcher)
+        steps_before = steps_so_far(port)
+        began = time.monotonic()
         time.sleep(SETTLING)
-        before, waited = stop_and_wait()
-        meter = Meter(root)
-        worker.resume()
-        time.sleep(STEPPING)
-        stepped = meter.read()
-        after, waited_again = stop_and_wait()
-        worker.resume()
+        readings = [use_so_far(root)]
+        for _ in range(rounds):
+            time.sleep(WINDOW)
+            readings.append(use_so_far(root))
+        made, due = steps_so_far(port) - steps_before, (time.monotonic() - began) / STEP_TIME
         root.terminate()
         launcher.communicate()
-    cpu, seconds = stepped / (after - before)
-    waiting_cpu, waiting_seconds = waited + waited_again
-    return cpu, seconds, waiting_cpu / waiting_seconds
+    cpu, wake_ups, seconds = np.diff(readings, axis=0).T
+    steps = seconds / STEP_TIME
+    return cpu / steps, wake_ups / steps, made, due
 
 
-def print_hosts(iobench):
-    print(
-        "\n| Tasks | CPU a step, ms | A step lasted, ms | CPU while waiting, ms a second | CPU a step of 3.5 ms, ms |"
-    )
+def with_range(values):
+    return f"{np.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+def print_hosts(iobench, rounds):
+    print(f"\nA step lasts {STEP_TIME} s. The {rounds} rounds are windows of {WINDOW} s in one launch for each row.\n")
+    print(f"| Tasks | Task 0's CPU a step, ms (range) | Ratio to {TASKS[0]} tasks (range) | Wake-ups a step | Steps |")
     print("|---|---|---|---|---|")
-    at_pace = []
+    cpu = {}
     for tasks in TASKS:
-        cpu, seconds, while_waiting = cost_of_task_0(iobench, tasks)
-        # Where the other tasks cannot keep the pace on their one core, task 0 also waits for longer.
-        at_pace.append(cpu - while_waiting * max(0.0, seconds - STEP_TIME))
-        cells = (cpu, seconds, while_waiting, at_pace[-1])
-        print(f"| {tasks} | {' | '.join(f'{1000 * cell:.2f}' for cell in cells)} |", flush=True)
-    for name, scaled in (("the number of tasks", np.array), ("its logarithm", np.log2)):
-        projected = np.polyval(np.polyfit(scaled(TASKS), at_pace, 1), scaled(PROJECTED_TO))
-        print(f"\nA straight line over {name} gives {1000 * projected:.2f} ms at {PROJECTED_TO} tasks.")
+        cpu[tasks], wake_ups, made, due = cost_of_task_0(iobench, tasks, rounds)
+        costs = f"{with_range(1000 * cpu[tasks])} | {with_range(cpu[tasks] / cpu[TASKS[0]])}"
+        print(f"| {tasks} | {costs} | {np.median(wake_ups):.0f} | {made:.0f} of {due:.0f} |", flush=True)
 
 
 def print_gpus(iobench):

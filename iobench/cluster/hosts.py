@@ -16,17 +16,20 @@ from iobench.cluster.all_reduce import SEQUENCES
 from iobench.cluster.deadlines import patience
 from iobench.cluster.launchers import launched
 from iobench.cluster.mpi import MpiLink
+from iobench.cluster.pulse import Pulse
 
 T = TypeVar("T")
 # This task takes over if task 0 is lost.
 _SUCCESSOR = 1
 # The survivors have counted different rounds by then, so all go on from one that none has reached.
 _FIRST_ROUND_WITHOUT_ROOT = 2**62
+# A task brings its assignment's number and its pulse.
+_ROLL_CALL_WIDTH = 1 + len(Pulse().numbers())
 
 
 class Hosts:
     def __init__(self, alone: bool = False) -> None:
-        self.link = MpiLink(SEQUENCES) if launched()[1] > 1 and not alone else None
+        self.link = MpiLink(SEQUENCES, _ROLL_CALL_WIDTH) if launched()[1] > 1 and not alone else None
         self.rank, self.size = (self.link.rank, self.link.size) if self.link else (0, 1)
         self.names = [socket.gethostname()] * self.size
         self.lost: set[int] = set()
@@ -85,6 +88,9 @@ class Hosts:
 
     def send(self, task: int, *message: Any) -> None:
         if task == self.rank:
+            if self.link:
+                # The other tasks are likely to send the same soon.
+                self.link.expect_message()
             self._dispatch(message)
         elif self.link and task not in self.lost:
             self.link.send(task, message)
@@ -241,7 +247,6 @@ class Hosts:
 
     def _watch(self) -> None:
         assert self.link
-        for task, heard in list(self.link.heard.items()):
-            if time.monotonic() - heard > patience():
-                self._on_lost(task)
+        for task in self.link.silent_tasks(patience()):
+            self._on_lost(task)
         asyncio.get_running_loop().call_later(0.5, self._watch)

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 from iobench.base.doorbell import Doorbell
 from iobench.base.errors import InputError
 from iobench.cluster.launchers import launched
+from iobench.cluster.roll_call import RollCall
 from iobench.cluster.send_retries import limit_send_retries
 from iobench.cluster.start.task import abort, has_agent
 
-_HEARTBEAT = 1.0
+# In seconds, between two heartbeats. While roll calls are answered, they only keep a connection through a firewall.
+_HEARTBEAT, _KEEPALIVE = 1.0, 60.0
 # A message to a dead task is never delivered, so closing waits only this long for the last ones.
 _GOODBYE_PATIENCE = 3.0
 # No pickle looks like either.
@@ -34,7 +36,7 @@ class _Reduction(NamedTuple):
 
 
 class MpiLink:
-    def __init__(self, sequences: int) -> None:
+    def __init__(self, sequences: int, roll_call_width: int) -> None:
         """Reductions come in so many `sequences`, each in an order that all tasks keep."""
         tasks = launched()[1]
         try:
@@ -68,6 +70,7 @@ class MpiLink:
             numbers = array("d", [0])
             self._world.Iallreduce(MPI.IN_PLACE, numbers, MPI.MAX).Wait()
             limit_send_retries(MPI)
+        self.roll_call = RollCall(self._world, MPI, roll_call_width)
         # By task, what MPI has not taken yet.
         self._unsent: defaultdict[int, deque[bytes]] = defaultdict(deque)
         self._lost: set[int] = set()
@@ -77,7 +80,7 @@ class MpiLink:
         self._receiving: defaultdict[int, deque[tuple[Any, bytearray]]] = defaultdict(deque)
         self._status = MPI.Status()
         self._doorbell = Doorbell()
-        self._leaving = False
+        self._leaving = self._expects_message = False
         self._closing_at: float | None = None
         self.heard = dict.fromkeys(range(1, self.size) if self.rank == 0 else [0], time.monotonic())
         self._have_left: set[int] = set()
@@ -92,6 +95,17 @@ class MpiLink:
         self._outbox.append((task, pickle.dumps(message, pickle.HIGHEST_PROTOCOL)))
         self._doorbell.ring()
 
+    def expect_message(self) -> None:
+        """Poll more often for a while."""
+        self._expects_message = True
+        self._doorbell.ring()
+
+    def silent_tasks(self, patience: float) -> list[int]:
+        since = time.monotonic() - patience
+        if self.roll_call.answered_at >= since:
+            return []
+        return [task for task, heard in list(self.heard.items()) if heard < since]
+
     def give_up_on(self, task: int) -> None:
         self.heard.pop(task, None)
         self._lost.add(task)
@@ -105,10 +119,13 @@ class MpiLink:
         """Whether all peers said goodbye too. MPICH fails to finalize with even a heartbeat unread."""
         self._leaving = True
         while awaited := self.heard.keys() - self._have_left:
-            if time.monotonic() - min(self.heard[task] for task in awaited) > patience:
+            if awaited.intersection(self.silent_tasks(patience)):
                 return False
             time.sleep(_LONGEST_PAUSE)
-        return True
+        deadline = time.monotonic() + patience
+        while not self.roll_call.is_over and time.monotonic() < deadline:
+            time.sleep(_LONGEST_PAUSE)
+        return self.roll_call.is_over
 
     def close(self, abort_with: int | None) -> None:
         """`abort_with` ends every task with that exit code. Finalizing would wait for a lost one forever."""
@@ -130,10 +147,11 @@ class MpiLink:
                 is_done = said_goodbye and not (sends or self._to_reduce or any(self._reducing))
                 if is_done or now >= self._closing_at + _GOODBYE_PATIENCE:
                     break
-            if not said_goodbye and (self._leaving or now - last_beat > _HEARTBEAT):
+            beat_interval = _KEEPALIVE if now - self.roll_call.answered_at < _HEARTBEAT else _HEARTBEAT
+            if not said_goodbye and (self._leaving or now - last_beat > beat_interval):
                 last_beat, said_goodbye = now, self._leaving
                 self._outbox.extend((task, _GOODBYE if said_goodbye else _ALIVE) for task in list(self.heard))
-            for move in (self._move_sends, self._move_receives, self._move_reductions):
+            for move in (self._move_sends, self._move_receives, self._move_reductions, self._move_roll_call):
                 try:
                     last_news = now if move() else last_news
                 except self._mpi.Exception:
@@ -143,7 +161,7 @@ class MpiLink:
             self._doorbell.wait(pause)
 
     def _move_sends(self) -> bool:
-        """Each of these three returns whether more is likely to happen soon."""
+        """Each of these four returns whether more is likely to happen soon."""
         is_news = False
         while self._outbox:
             task, body = self._outbox.popleft()
@@ -161,7 +179,7 @@ class MpiLink:
         return is_news or bool(self._sending)
 
     def _move_receives(self) -> bool:
-        is_news = False
+        is_news, self._expects_message = self._expects_message, False
         while message := self._world.Improbe(status=self._status):
             buffer = bytearray(self._status.Get_count())
             self._receiving[self._status.Get_source()].append((message.Irecv(buffer), buffer))
@@ -187,6 +205,11 @@ class MpiLink:
             self._reducing[sequence].append(_Reduction(request, numbers, on_end))
         for queue in self._reducing:
             while queue and queue[0].request.Test():
-                ended, is_news = queue.popleft(), True
+                ended = queue.popleft()
                 self._in_loop(ended.on_end, tuple(ended.numbers))
+                is_news = is_news or any(self._reducing)
         return is_news
+
+    def _move_roll_call(self) -> bool:
+        self.roll_call.move(time.monotonic(), self._leaving)
+        return False

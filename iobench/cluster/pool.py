@@ -20,6 +20,7 @@ from iobench.cluster.fork_server import BETWEEN_POLLS, Fork, ForkServer
 from iobench.cluster.hosts import Hosts
 from iobench.cluster.hub import Hub
 from iobench.cluster.pulse import Pulse, total
+from iobench.cluster.run_pulse import RunPulse
 from iobench.engine.collectives import Contribution
 from iobench.engine.layout import Layout, Worker
 from iobench.results.measured.measurement import Measurement, Stretch, joined
@@ -33,6 +34,8 @@ _EXIT_PATIENCE, _EXIT_CODE_PATIENCE = 3.0, 1.0
 _DEADLOCK_MARGIN = 2.0
 # In seconds. One turn of a worker's loop may serve every stream of requests that it has, at about a tenth of this each.
 _FOR_A_STREAM = 0.001
+# In seconds, between two looks at the workers and their progress.
+_LOOK_INTERVAL = 0.2
 
 
 class WorkerGroup(NamedTuple):
@@ -78,11 +81,11 @@ class Pool:
         self._hubs: list[Hub] = []
         self._worker_group_names: dict[int, str] = {}
         self._progress: dict[int, Pulse] = {}
-        self._task_progress: dict[int, Pulse] = {}
+        self._run_pulse = RunPulse(hosts, self._assignment)
         self._last_change = (Pulse(), 0.0)
         self._closing = False
         self._longest_turn = 0.0
-        hosts.handlers |= {"progress": self._on_task_progress, "log": lambda level, text: log.log(level, "%s", text)}
+        hosts.handlers["log"] = lambda level, text: log.log(level, "%s", text)
 
     async def preload(self, modules: Iterable[str]) -> None:
         """Begin to import what the next workers need, while the task does something else."""
@@ -113,7 +116,7 @@ class Pool:
         hosts = self._hosts
         self._longest_turn = max(worker_group.longest_turn for worker_group in worker_groups)
         self._assignment += 1
-        self._progress, self._task_progress, self._hubs = {}, {}, []
+        self._progress, self._run_pulse, self._hubs = {}, RunPulse(hosts, self._assignment), []
         # For each of this task's processes in turn: its worker group, and what it is there.
         staff: list[tuple[WorkerGroup, Worker]] = []
         hubs = []
@@ -146,7 +149,7 @@ class Pool:
                 starts = [("go", origin + worker_group.start) for worker_group, _ in staff]
                 parts = await self._ask(dict(enumerate(starts)), on_progress)
             # A task with no GPUs, or whose GPUs are done, must keep up with the others' collectives.
-            await hosts.gather(None)
+            last_pulse = await self._wait_for_other_tasks(on_progress)
         finally:
             for hub in hubs:
                 await hub.close()
@@ -155,8 +158,15 @@ class Pool:
             own = [part for (theirs, _), part in zip(staff, parts, strict=True) if theirs is worker_group and part]
             found.append(await self._merged(worker_group, own, watch.pauses))
         moved = (one.timeline.total(flow.series).sum() for one in found for flow in one.traffic)
-        on_progress(total(self._task_progress.values())._replace(moved=sum(moved)))
+        on_progress(last_pulse._replace(moved=sum(moved)))
         return found
+
+    async def _wait_for_other_tasks(self, on_progress: OnProgress) -> Pulse:
+        concluding = asyncio.ensure_future(self._run_pulse.conclude(total(self._progress.values())))
+        while not concluding.done():
+            self._report(on_progress)
+            await asyncio.wait([concluding], timeout=_LOOK_INTERVAL)
+        return concluding.result()
 
     async def _merged(
         self, worker_group: WorkerGroup, parts: list[Measurement], own_pauses: list[Stretch]
@@ -232,7 +242,7 @@ class Pool:
         stopped_at = None
         while not all(answer.done() for answer in answers):
             before = time.monotonic()
-            await asyncio.wait(answers, timeout=0.2)
+            await asyncio.wait(answers, timeout=_LOOK_INTERVAL)
             now = time.monotonic()
             if self._hosts.reason and stopped_at is None:
                 stopped_at = now
@@ -262,23 +272,20 @@ class Pool:
         self._hosts.stop(error)
 
     def _report(self, on_progress: OnProgress) -> None:
-        self._hosts.send(0, "progress", self._assignment, self._hosts.rank, total(self._progress.values()))
-        pulse, now = total(self._task_progress.values()), time.monotonic()
+        pulse, now = self._run_pulse.exchange(total(self._progress.values())), time.monotonic()
+        if pulse is None:
+            return
         on_progress(pulse)
         if pulse.hang and not pulse.live_calls:
             self._hosts.stop(RunError(pulse.hang))
-        if pulse.busy or pulse != self._last_change[0] or not self._hosts.is_root:
+        if pulse.busy or pulse != self._last_change[0]:
             self._last_change = (pulse, now)
         elif now - self._last_change[1] > patience() + self._longest_turn + _DEADLOCK_MARGIN:
-            done = [self._hosts.names[task] for task, own in self._task_progress.items() if own.finished]
+            done = [self._hosts.names[task] for task in sorted(self._run_pulse.tasks_with_finished_workers)]
             missing = f", and GPUs on {', '.join(dict.fromkeys(done))} ended without coming" if done else ""
             self._hosts.stop(
                 RunError(f"all GPUs wait for each other{missing}; each must call the same barriers, phases and steps")
             )
-
-    def _on_task_progress(self, assignment: int, task: int, progress: Pulse) -> None:
-        if assignment == self._assignment:
-            self._task_progress[task] = progress
 
     def _tell_worker(self, first_slot: int, slot: int, contribution: Contribution) -> None:
         self._processes[first_slot + slot].channel.send("concluded", self._assignment, contribution)

@@ -1,6 +1,6 @@
 """What workers say of their progress, a few times a second."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from iobench.results.live import LiveFigures
@@ -18,6 +18,16 @@ class Pulse(NamedTuple):
     # The calls of the user's code that show life, and one that does not, in words.
     live_calls: int = 0
     hang: str = ""
+
+    def numbers(self) -> tuple[float, ...]:
+        """All that can be added up."""
+        return (self.work, self.moved, self.events, self.busy, self.finished, self.live_calls, *self.figures)
+
+    @classmethod
+    def of_numbers(cls, numbers: Sequence[float], hang: str) -> "Pulse":
+        typed = (type(zero)(number) for zero, number in zip(cls().numbers(), numbers, strict=True))
+        work, moved, events, busy, finished, live_calls, *figures = typed
+        return cls._make((work, moved, events, busy, finished, LiveFigures._make(figures), live_calls, hang))
 
 
 def total(pulses: Iterable[Pulse]) -> Pulse:
