@@ -31,6 +31,8 @@ class Search:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._entered: set[tuple[str, ...]] = set()
+        # The arguments of `_walk` for an object store's folders that are still to be listed.
+        self._waiting: list[tuple[str, str, list[str]]] = []
         self._found: dict[str, int | None] = {}
         self._passed_over: dict[str, str] = {}
         self.left_out = left_out.LeftOut()
@@ -64,6 +66,9 @@ class Search:
                 else:
                     spelt_out.append(name)
         await self._add_all(spelt_out, root)
+        while self._waiting:
+            level, self._waiting = self._waiting, []
+            await for_each(level, lambda inner: self._walk(*inner), AT_ONCE)
 
     async def _look_up_all(self) -> set[str]:
         """Fill in the sizes that the listings lacked. Returns the keys that are second names."""
@@ -163,7 +168,15 @@ class Search:
             inner = await self._real_path(f"{real}/{name}") if is_link else f"{real}/{name}"
             leads_up = is_link and f"{real}/".startswith(f"{inner.rstrip('/')}/")
             if is_a_name or not leads_up:
-                await self._walk(f"{folder}{name}/", inner, glob if wanted == "**" else glob[1:])
+                await self._enter(f"{folder}{name}/", inner, glob if wanted == "**" else glob[1:])
+
+    async def _enter(self, folder: str, real: str, glob: list[str]) -> None:
+        """An object store's folders are listed side by side. Where there are links, the order decides a file's name."""
+        target = self._connection.target
+        if target.is_object_store and not target.blocking:
+            self._waiting.append((folder, real, glob))
+        else:
+            await self._walk(folder, real, glob)
 
     async def _walk_cache(self, folder: str, real: str, glob: list[str], listing: Listing) -> None:
         revisions = (await self._list(f"{folder}{hub_cache.SNAPSHOTS}/", "")).folders

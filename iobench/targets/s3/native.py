@@ -18,6 +18,7 @@ from iobench.engine.io.target import SMALL_READ, Read, Upload
 from iobench.targets.s3 import errors
 from iobench.targets.s3.credentials import Lease
 from iobench.targets.s3.headers import Headers
+from iobench.targets.s3.listing import take_objects
 from iobench.targets.s3.plain_answer import PlainAnswer
 from iobench.targets.s3.pool import ConnectionPool
 from iobench.targets.s3.response import Response, response_to
@@ -42,6 +43,7 @@ class NativeS3Target(S3fsTarget):
 
     async def open(self) -> None:
         await super().open()
+        self.s3.meta.events.register("before-parse.s3.ListObjectsV2", take_objects, unique_id="take-objects")
         route = await self._servable_route()
         self._root = route.url.path + quote(self.prefix)
         headers = Headers(self.spec, self.s3.meta.service_model)
