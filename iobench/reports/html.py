@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
@@ -83,6 +84,12 @@ def write(document: Document, result: Result | None = None) -> str:
         (section, [drawn for block in section.blocks if (drawn := _drawn(result, block))])
         for section in document.sections
     ]
+    return _template().render(document=document, sections=sections) + "\n"
+
+
+@cache
+def _template() -> jinja2.Template:
+    """A series writes a report for each run, and compiles this once."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -97,4 +104,4 @@ def write(document: Document, result: Result | None = None) -> str:
         "address": _address,
         "with_code": _with_code,
     }
-    return environment.get_template("report.html").render(document=document, sections=sections) + "\n"
+    return environment.get_template("report.html")
