@@ -19,6 +19,7 @@ from itertools import count
 from typing import Any
 
 from iobench.base.orphans import die_with_parent
+from iobench.base.own_pages import copy_shared_pages
 
 _LONGEST_MESSAGE = 2**16
 # In seconds.
@@ -197,4 +198,5 @@ def serve(main: Callable[[int], None]) -> None:
             os._exit(0)
     os.setsid()
     _die_with(server)
+    copy_shared_pages()
     main(channel)

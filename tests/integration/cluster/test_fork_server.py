@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import socket
 
@@ -10,15 +11,19 @@ import pytest
 
 from iobench.cluster.fork_server import BETWEEN_POLLS, ForkServer
 
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 PROGRAM = """
-import json, os, socket, sys
-calls = []
+import json, os, resource, socket, sys
+calls, inherited = [], bytearray(b"x") * 2**20
 
 def main(descriptor):
     calls.append(1)
     channel = socket.socket(fileno=descriptor)
     facts = {"calls": len(calls), "preloaded": "colorsys" in sys.modules}
     facts |= {"session": os.getsid(0), "server": os.getppid()}
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    inherited[::4096] = bytes(256)
+    facts["faults"] = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
     channel.send(json.dumps(facts).encode())
     os._exit(int(channel.recv(8) or 0))
 """
@@ -63,6 +68,8 @@ def test_forks_share_the_imports_and_nothing_else(with_a_server, monkeypatch):
                 server.kill(fork) if ending < 0 else channel.send(b"%d" % ending)
                 assert await exit_code(server, fork) == ending
             assert (facts["calls"], facts["preloaded"], facts["session"]) == (1, True, fork.pid)
+            # Without copies made ahead, each of the 256 pages would fault.
+            assert facts["faults"] < 16 or KERNEL < (5, 14)
         assert server.is_current
         monkeypatch.setenv("NO_GCE_CHECK", "changed")
         assert not server.is_current
