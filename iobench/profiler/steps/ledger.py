@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from iobench.profiler.steps.gpu_time import GpuShifts
 from iobench.profiler.steps.marks import GAVE_A_BATCH
 from iobench.profiler.tracing import events
 from iobench.profiler.tracing.events import Event
@@ -72,8 +73,7 @@ class Ledger:
         self._rows = array("d")
         self._step, self._loaders_of_step = _Step(), set[int]()
         self._entered: float | None = None
-        # Seconds that the GPU hid, which are known only a step or so later.
-        self._hidden = {events.HIDDEN_IN_LOADER: 0.0, events.HIDDEN_IN_SAVE: 0.0}
+        self._shifts = GpuShifts()
         # When the latest batch or save since the last step ended, and the step's seconds by then.
         self._tail: tuple[float, _Step] | None = None
 
@@ -85,16 +85,16 @@ class Ledger:
 
     def follow(self, event: Event, joined: tuple[float, float]) -> None:
         """`joined` is the seconds that it had just waited for threads that read, and for threads that write."""
-        kind, flags, _, _, start, seconds, _, _, loader, length, _, _ = event
+        kind, flags, _, _, start, seconds, _, _, offset, length, _, _ = event
         step = self._step
         if kind <= events.LIST and kind != events.WRITE:
             step.in_requests += seconds
             self.bytes_read += length if self.count and kind == events.READ else 0
         self.has_received |= bool(self.count) and kind == events.RECEIVE
-        if kind in self._hidden:
-            self._hidden[kind] += seconds if self.count else 0.0
+        if kind == events.GPU_SHIFT:
+            self._shifts.add(start - seconds, offset / 1e6, flags)
         elif kind in (events.LEAVES_LOADER, events.LEAVES_SAVE):
-            self._leave(kind, flags, start, loader)
+            self._leave(kind, flags, start, offset)
         elif self._entered is None:
             step.writing += joined[1]
             step.takes |= kind == events.TAKES
@@ -165,18 +165,13 @@ class Ledger:
         if self._entered is not None:
             self._entered = moment
 
-    def _less_hidden(self, kind: int, seconds: float) -> float:
-        hidden = min(seconds, self._hidden[kind])
-        self._hidden[kind] -= hidden
-        return seconds - hidden
-
     def _row(self, moment: float, step: _Step) -> tuple[float, ...]:
         seconds = max(0.0, moment - self.last)
         blocked = self._blocked_until(moment) - self._blocked_until(self.last)
         # Where there is a DataLoader, a request that ends just in time is more likely its prefetching.
-        waited = self._less_hidden(events.HIDDEN_IN_LOADER, step.in_loader) if step.in_loader else step.joining
+        waited = step.in_loader or step.joining
         data = min(seconds, waited + step.awaiting + step.reading + blocked - step.blocked_inside)
-        saving = min(seconds - data, self._less_hidden(events.HIDDEN_IN_SAVE, step.in_saves) + step.writing)
+        saving = min(seconds - data, step.in_saves + step.writing)
         return moment, seconds, data, saving, 0.0, min(data, step.in_requests), min(data, blocked), step.batches
 
     def table(self, with_tail: bool, end: float) -> StepTable:
@@ -186,14 +181,18 @@ class Ledger:
         if with_tail and self._tail and len(steps):
             found = np.array([self._row(*self._tail)], STEP_ROW)
             tail = found if self._is_routine(found, steps) else tail
+        rows = np.concatenate([steps, tail])
+        if self.first is not None and len(steps):
+            self._shifts.apply(rows if tail["end"][0] else rows[:-1], self.first)
         if self._stuck:
+            tail = rows[-1:]
             since, until = self._stuck[0], min(end, self._stuck[1])
             # Any job that is stopped from outside may be in a usual wait just then.
             if until - since > steps["seconds"].max(initial=0.0):
                 tail["end"] = until
                 tail["seconds"] += until - since
                 tail["data"] += until - since
-        return np.concatenate([steps, tail])
+        return rows
 
     def _is_routine(self, tail: StepTable, steps: StepTable) -> bool:
         """A save or a validation after the last step counts if earlier steps had them too."""

@@ -23,10 +23,10 @@ STORED, RENAME = 8, 9
 SEND, RECEIVE, SPAWN, REAP, EXIT, STEP, WAITED, WAKES = range(10, 18)
 # A thread enters PyTorch's DataLoader, or a save, and comes back from it. A loader has its dataset in `offset`.
 ENTERS_LOADER, LEAVES_LOADER, ENTERS_SAVE, LEAVES_SAVE = range(18, 22)
-# Seconds of an earlier stretch in a loader, or in a save, during which the GPU still had work.
-HIDDEN_IN_LOADER, HIDDEN_IN_SAVE = 22, 23
+# The GPU's time and the host's differ by `offset` microseconds over an interval, whose middle was `seconds` ago.
+GPU_SHIFT = 22
 # TAKES: a stepping thread took something from another, in a way whose waits would be seen.
-OPTIMIZER_STEP, TAKES = 24, 25
+OPTIMIZER_STEP, TAKES = 23, 24
 
 # The flags of a request.
 FIRST_AFTER_OPEN, SEQUENTIAL, ON_S3 = 1, 2, 4
@@ -34,6 +34,8 @@ FIRST_AFTER_OPEN, SEQUENTIAL, ON_S3 = 1, 2, 4
 FOR_A_BATCH, RETURNED, FAILED = 1, 2, 4
 # That of WAITED: the thread waited for another to end.
 FOR_AN_END = 1
+# Those of GPU_SHIFT: where the thread spent the interval, and which way the times differ.
+IN_LOADER, IN_SAVE, GPU_WAS_QUICKER = 1, 2, 4
 
 EVENT = np.dtype(
     [

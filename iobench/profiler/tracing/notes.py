@@ -17,7 +17,7 @@ _OBJECTS_REMEMBERED = 256
 _STEPS = {"step": events.STEP, "optimizer": events.OPTIMIZER_STEP}
 _WAITS = {"waited": 0, "joined": events.FOR_AN_END}
 _OUTCOMES = {"1": events.RETURNED, "2": events.FAILED}
-_HIDDEN = {"loader": events.HIDDEN_IN_LOADER, "save": events.HIDDEN_IN_SAVE}
+_INTERVALS = {"compute": 0, "loader": events.IN_LOADER, "save": events.IN_SAVE}
 _TRAITS = {
     "native": "has_native_threads",
     "gpu": "has_measured_gpu",
@@ -35,8 +35,10 @@ def read_note(thread: Thread, call: Call, files: FileCalls, threads: Mapping[int
         files.event(_STEPS[subject], thread, call.start, 0.0)
     elif subject in ("enters", "leaves"):
         _stretch(thread, call, files, subject == "enters", words)
-    elif subject == "hidden":
-        files.event(_HIDDEN[words[0]], thread, call.start, _seconds(words[1], call, seen))
+    elif subject == "shift":
+        age, shift = _seconds(words[1], call, seen), int(words[2])
+        flags = _INTERVALS[words[0]] | (events.GPU_WAS_QUICKER if shift < 0 else 0)
+        files.event(events.GPU_SHIFT, thread, call.start, age, flags=flags, offset=abs(shift))
     elif subject in _WAITS:
         seconds = _seconds(words[0], call, seen)
         files.event(events.WAITED, thread, call.start - seconds, seconds, flags=_WAITS[subject])

@@ -1,71 +1,152 @@
 """The hook's CUDA events, on a model of a stream: queued work runs in order, and an event passes when it is reached."""
 
-import collections
 import sys
 from types import SimpleNamespace
 
 import pytest
+from pytest import approx
 
-from iobench.profiler.hook.iobench_hook import device
+from iobench.profiler.hook.iobench_hook import device, steps
+from tests.support.profiles import Script, analyse
+
+STEPS, STEP, LAUNCH = 21, 0.05, 0.001
 
 
-class Gpu:
-    def __init__(self):
-        self.now = self.free = 0.0
-        self.has_context, self.is_capturing, self.events = True, False, 0
+class Event:
+    def __init__(self, job):
+        self.job, self.at = job, None
+
+    def query(self):
+        return self.at <= self.job.now
+
+    def elapsed_time(self, later):
+        assert self.query() and later.query()
+        return 1000 * (later.at - self.at)
+
+
+class Stream:
+    device = 0
+
+    def __init__(self, job, stream_id):
+        self.job, self.stream_id, self.free, self.events = job, stream_id, 0.0, 0
 
     def queue(self, seconds):
-        self.free = max(self.free, self.now) + seconds
+        self.free = max(self.free, self.job.now) + seconds
         return self.free
 
-    def event(self, enable_timing):
+    def record_event(self, event):
         self.events += 1
-        event = SimpleNamespace(at=None)
-        event.record = lambda: setattr(event, "at", self.queue(0))
-        event.query = lambda: event.at <= self.now
-        event.elapsed_time = lambda later: 1000 * (later.at - event.at) if later.query() else 1 / 0
+        event.at = self.queue(0)
         return event
 
 
+class Job(Script):
+    """A loop whose calls go through the hook."""
+
+    def __init__(self):
+        super().__init__()
+        self.current = self.main = Stream(self, 0)
+        self.has_context, self.is_capturing = True, False
+        self.take = steps.as_stretch(self.compute, "loader", lambda _: ("batch", 7))
+        self.store = steps.as_stretch(lambda seconds: self.synchronize().compute(seconds), "save", lambda _: ())
+
+    def synchronize(self, stream=None):
+        self.now = max(self.now, (stream or self.main).free)
+        return self
+
+    def step(self, wait, stream=None, optimizes=True):
+        self.take(wait)
+        self.current = stream or self.main
+        self.current.queue(STEP)
+        self.compute(LAUNCH)
+        if optimizes:
+            steps.end_step("optimizer")
+        self.current = self.main
+
+    def figures(self, folder, stream=None):
+        self.synchronize(stream)
+        device.report()
+        metrics = analyse(folder, self.calls).metrics
+        return [metrics[name] for name in ("gpu.data_stall", "gpu.checkpoint_stall", "profile.step_time")]
+
+
 @pytest.fixture
-def gpu(monkeypatch):
-    gpu = Gpu()
+def job(monkeypatch):
+    job = Job()
     cuda = SimpleNamespace(
         is_initialized=lambda: True,
         current_device=lambda: 0,
-        is_current_stream_capturing=lambda: gpu.is_capturing,
-        Event=gpu.event,
+        current_stream=lambda: job.current,
+        is_current_stream_capturing=lambda: job.is_capturing,
+        Event=lambda enable_timing: Event(job),
     )
-    contexts = SimpleNamespace(_cuda_hasPrimaryContext=lambda _: gpu.has_context)
+    contexts = SimpleNamespace(_cuda_hasPrimaryContext=lambda _: job.has_context)
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda, _C=contexts))
-    monkeypatch.setattr(device, "time", SimpleNamespace(monotonic=lambda: gpu.now))
-    monkeypatch.setattr(device, "_unread", collections.deque())
-    gpu.notes = []
-    monkeypatch.setattr(device, "note", lambda *words: gpu.notes.append(words))
-    return gpu
+    monkeypatch.setattr(device, "time", SimpleNamespace(monotonic=lambda: job.now))
+    monkeypatch.setattr(device, "_marks", {})
+    monkeypatch.setattr(device, "_optimizer_stream", None)
+    monkeypatch.setattr(steps.waits, "begin_step", lambda: None)
+    monkeypatch.setattr(steps.ranks, "report_from_torch", lambda: None)
+    for module, name in ((steps, "note"), (device, "note"), (device, "note_once")):
+        monkeypatch.setattr(module, name, lambda *words: job.say("/".join(map(str, words))))
+    return job
 
 
-@pytest.mark.parametrize(("wait", "hidden"), [(0.02, [20_000]), (0.08, [50_000])])
-def test_a_wait_is_hidden_for_as_long_as_work_is_queued(gpu, wait, hidden):
-    gpu.queue(0.05)
-    entered = device.mark()
-    gpu.now += wait
-    device.measure("loader", entered)
-    gpu.now += 1
-    device.report()
-    assert gpu.notes == [("hidden", "loader", microseconds) for microseconds in hidden]
+def near(*figures):
+    return approx(figures, abs=1e-4)
 
 
-def test_nothing_is_hidden_once_the_job_has_synchronized(gpu):
-    gpu.now = gpu.queue(0.05)
-    entered = device.mark()
-    gpu.now += 0.08
-    device.measure("loader", entered)
-    assert (gpu.events, gpu.notes) == (2, [])
+@pytest.mark.parametrize("optimizes", [True, False])
+@pytest.mark.parametrize(("wait", "stall"), [(0.002, 0), (0.04, 0), (0.099, 0.5)])
+def test_a_wait_is_a_stall_only_once_the_queued_work_is_done(job, tmp_path, wait, stall, optimizes):
+    for _ in range(STEPS):
+        job.step(wait, optimizes=optimizes)
+    job.take(0)
+    assert job.figures(tmp_path) == near(stall, 0, STEP)
+
+
+@pytest.mark.parametrize(("every", "stalls"), [(1, 20), (5, 4)])
+def test_nothing_is_hidden_once_the_job_has_synchronized(job, tmp_path, every, stalls):
+    for step in range(STEPS):
+        job.step(0.02)
+        if step % every == 0:
+            job.synchronize()
+    assert job.figures(tmp_path) == near(stalls * 0.02 / (20 * STEP + stalls * 0.02), 0, STEP)
+
+
+def test_a_save_stalls_only_from_the_end_of_the_queued_steps(job, tmp_path):
+    for step in range(STEPS):
+        job.step(0)
+        if step in (8, 16):
+            job.store(0.5)
+    assert job.figures(tmp_path) == near(0, 0.5, STEP)
+
+
+def test_compute_on_another_stream_than_the_loaders_is_seen(job, tmp_path):
+    side = Stream(job, 3)
+    for _ in range(STEPS):
+        job.step(0.099, side)
+    assert job.figures(tmp_path, side) == near(0.5, 0, STEP)
+
+
+def test_the_stream_of_a_warm_up_does_not_stand_for_the_job(job, tmp_path):
+    job.step(0, side := Stream(job, 3))
+    job.synchronize(side).calls.clear()
+    job.say("gpu").compute(1)
+    for _ in range(STEPS):
+        job.step(0.099, optimizes=False)
+    job.take(0)
+    assert job.figures(tmp_path) == near(0.5, 0, STEP)
+
+
+def test_another_librarys_stream_is_used_only_while_it_is_current(job):
+    job.step(0, foreign := Stream(job, 0x7F00))
+    job.take(0)
+    assert foreign.events == 1
 
 
 @pytest.mark.parametrize("state", [{"has_context": False}, {"is_capturing": True}])
-def test_no_event_is_made_where_it_could_harm_the_job(gpu, state):
-    vars(gpu).update(state)
-    device.measure("loader", device.mark())
-    assert gpu.events == 0
+def test_no_event_is_made_where_it_could_harm_the_job(job, state):
+    vars(job).update(state)
+    job.step(0.1)
+    assert job.main.events == 0

@@ -70,13 +70,6 @@ def test_a_last_save_counts_only_if_the_job_saves_as_it_goes(tmp_path, every, sa
     assert (metrics["gpu.checkpoint_stall"], metrics["profile.step_time"]) == approx((saving, 0.1))
 
 
-def test_a_wait_behind_a_gpus_queued_work_is_no_stall(tmp_path):
-    job = Script().say("gpu")
-    for _ in range(11):
-        job.batch(0.09).say("hidden/loader/60000").compute(0.01).say("optimizer")
-    assert figures(tmp_path, job) == approx((11, 0.7, 0.07))
-
-
 def test_where_a_gpu_may_hide_the_waits_they_are_a_bound_and_the_step_is_not_known(tmp_path):
     job = Script()
     for _ in range(11):

@@ -46,7 +46,7 @@ JOB = r"""
 7 100.190100 access("/dev/null/iobench/enters/loader/batch/77", F_OK) = -1 ENOTDIR <0.000010>
 7 100.190200 access("/dev/null/iobench/leaves/loader/1/batch/77", F_OK) = -1 ENOTDIR <0.000010>
 7 100.190300 access("/dev/null/iobench/optimizer", F_OK) = -1 ENOTDIR <0.000010>
-7 100.190400 access("/dev/null/iobench/hidden/loader/20", F_OK) = -1 ENOTDIR <0.000010>
+7 100.190400 access("/dev/null/iobench/shift/loader/20/-20", F_OK) = -1 ENOTDIR <0.000010>
 7 100.190500 access("/dev/null/iobench/optimizer", F_OK) = -1 ENOTDIR <0.000010>
 7 100.195000 access("/dev/null/iobench/s3/read/100191000/3000/0/64/32/1/s3%3A%2F%2Fb%2Fk", F_OK) = -1 ENOTDIR <0.0001>
 8 100.200000 read(0<pipe:[5]>,  <unfinished ...>

@@ -1,11 +1,14 @@
-"""Finds how much of a wait on the host was hidden behind work that the GPU still had queued.
+"""Finds how the GPU's time differs from the host's, which only queues its work and may be many steps ahead.
 
-A CUDA event is queued as the wait begins, and another as it ends. The stream was idle for the time between the two.
-They are read once both have passed, so the host never waits for the device.
+A CUDA event is queued as a wait begins, as it ends, and as a step ends. For each interval between two such marks, a
+note says how much longer the GPU took over it than the host. A wait behind queued work takes the GPU less time.
+Events are read once they have passed, so the host never waits for the device.
 """
 
 from __future__ import annotations
 
+import _thread
+import atexit
 import collections
 import os
 import sys
@@ -17,14 +20,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    # An event, and when the host queued it.
-    Mark = tuple[Any, float]
+    # What the thread did since its previous mark, when it queued this one, and an event for each stream.
+    Mark = tuple[str, float, list[Any]]
 
-# The host cannot be this many waits ahead, so the oldest are dropped only where nothing reads them.
+# The host cannot be this many marks ahead, so the oldest are dropped only where nothing reads them.
 _MOST_UNREAD = 4096
-# In seconds. The host's and the device's clocks differ by less.
-_LEAST_HIDDEN = 0.0002
-_unread: collections.deque[tuple[str, Mark, Mark]] = collections.deque(maxlen=_MOST_UNREAD)
+# In seconds. Queueing an event takes about as long, so a smaller difference is noise.
+_LEAST_SHIFT = 20e-6
+# By thread. The first of each has been read, and begins the next interval.
+_marks: dict[int, collections.deque[Mark]] = {}
+_optimizer_stream: Any = None
 
 
 def _cuda() -> Any:
@@ -36,37 +41,56 @@ def _cuda() -> Any:
     return torch.cuda if has_context and not torch.cuda.is_current_stream_capturing() else None
 
 
-def mark() -> Mark | None:
+def follow_this_stream() -> None:
+    """A job may compute on one stream, and take its batches on another."""
+    global _optimizer_stream
     with harmless():
         if cuda := _cuda():
-            event = cuda.Event(enable_timing=True)
-            event.record()
-            return event, time.monotonic()
-    return None
+            stream = cuda.current_stream()
+            # PyTorch's own streams have odd ids, or 0. Another library's may be destroyed at any time.
+            _optimizer_stream = stream if stream.stream_id % 2 or not stream.stream_id else None
 
 
-def measure(subject: str, entered: Mark | None) -> None:
-    if entered and (left := mark()):
-        _unread.append((subject, entered, left))
-        note_once("gpu")
-        report()
+def _streams(cuda: Any) -> list[Any]:
+    current, other = cuda.current_stream(), _optimizer_stream
+    return [current, other] if other is not None and other != current and other.device == current.device else [current]
+
+
+def mark(since_the_last: str) -> None:
+    """Ends an interval in a `loader`, in a `save`, or of `compute`."""
+    with harmless():
+        if cuda := _cuda():
+            events = [stream.record_event(cuda.Event(enable_timing=True)) for stream in _streams(cuda)]
+            marks = _marks.setdefault(_thread.get_ident(), collections.deque(maxlen=_MOST_UNREAD))
+            marks.append((since_the_last, time.monotonic(), events))
+            note_once("gpu")
+
+
+def _seconds_between(first: list[Any], second: list[Any]) -> float:
+    """A mark is reached once all its streams have reached it."""
+    origin = first[0]
+    began = max([0.0, *map(origin.elapsed_time, first[1:])])
+    return float(max(map(origin.elapsed_time, second)) - began) / 1000
 
 
 def report() -> None:
     with harmless():
-        while _unread and _cuda() and _unread[0][2][0].query():
-            subject, (first, entered), (second, left) = _unread.popleft()
-            idle = first.elapsed_time(second) / 1000
-            if (hidden := left - entered - idle) >= _LEAST_HIDDEN:
-                note("hidden", subject, round(hidden * 1e6))
+        marks = _marks[_thread.get_ident()]
+        while len(marks) > 1 and _cuda() and all(event.query() for event in marks[0][2] + marks[1][2]):
+            (_, began, first), (subject, ended, second) = marks.popleft(), marks[0]
+            shift = _seconds_between(first, second) - (ended - began)
+            if abs(shift) >= _LEAST_SHIFT:
+                age = time.monotonic() - (began + ended) / 2
+                note("shift", subject, round(age * 1e6), round(shift * 1e6))
 
 
 def _after_fork() -> None:
     """A forked child must not call CUDA, not even to destroy an event. So it keeps its parent's for good."""
-    global _unread
-    _inherited.append(_unread)
-    _unread = collections.deque(maxlen=_MOST_UNREAD)
+    global _marks
+    _inherited.append(_marks)
+    _marks = {}
 
 
 _inherited: list[object] = []
 os.register_at_fork(after_in_child=_after_fork)
+atexit.register(report)

@@ -41,6 +41,9 @@ def end_step(subject: str = "step") -> None:
     with harmless():
         waits.begin_step()
         ranks.report_from_torch()
+        if subject == "optimizer":
+            device.follow_this_stream()
+        device.mark("compute")
         device.report()
 
 
@@ -56,10 +59,12 @@ def as_stretch(function: Any, subject: str, describe: Describer) -> Any:
         if words is None:
             return function(*arguments, **options)
         _threads_inside.add(thread)
-        note("enters", subject, *words)
         # Another thread's events could spoil a CUDA graph that the training thread is capturing.
         is_training = thread == _main_thread or waits.is_stepping()
-        entered, outcome = device.mark() if is_training else None, _FAILED
+        if is_training:
+            device.mark("compute")
+        note("enters", subject, *words)
+        outcome = _FAILED
         try:
             result = function(*arguments, **options)
             outcome = _RETURNED
@@ -69,8 +74,10 @@ def as_stretch(function: Any, subject: str, describe: Describer) -> Any:
             raise
         finally:
             _threads_inside.discard(thread)
-            device.measure(subject, entered)
             note("leaves", subject, outcome, *words)
+            if is_training:
+                device.mark(subject)
+                device.report()
 
     return noted
 
