@@ -62,7 +62,7 @@ CheckpointKeys:
   scale: Save only this share of the bytes, for [a smaller trial](#a-smaller-trial)
   layout: "`per-gpu` gives each GPU a file. With `shared-file`, all write into one file or multipart object. With `rank-zero`, the first GPU writes for all"
   mode: "`sync` stops training for the whole save. `async` stops it only for any unfinished save and for the copy to host memory"
-  staging_rate: The assumed speed of that copy. A `library` adds its own work, which takes several times as long
+  staging_rate: The assumed speed of [that copy](checkpoint-libraries.md#the-copy-from-the-gpu), into reused pageable memory. A `library` adds its own work, which takes several times as long
   background_slowdown: The share of their speed that steps are assumed to lose during a background save. PyTorch has reported a fall from 700 to 320 tokens a second, which is 54%
   keep: The checkpoints that stay on a tier
   restore: Whether to restore from every tier after the last save

@@ -27,6 +27,9 @@ FileLayout = Annotated[Literal["per-gpu", "shared-file", "rank-zero"], choice("p
 # The keys that have no effect beside `code`.
 DECIDED_BY_CODE = ("size_per_gpu", "size", "model", "scale", "library", "layout", "mode", "writers", "request_size")
 
+# From a GPU into pageable memory that is in use already, as `benchmarks/staging.py` measures it. The page faults of
+# new memory are in a library's `host_copy_rate`, and would count twice here.
+_PAGEABLE_COPY_RATE = 10e9
 _MOST_REPLICAS = 16
 # One simulated GPU does the work of up to this many in a restore, or reads the shards of as many.
 _MOST_RESHARDING = 16
@@ -72,7 +75,7 @@ class CheckpointKeys(Section):
     code: SavingCode | None = None
     layout: FileLayout = "per-gpu"
     mode: Annotated[Literal["sync", "async"], choice("sync", "async")] = "sync"
-    staging_rate: Rate = 10e9
+    staging_rate: Rate = _PAGEABLE_COPY_RATE
     background_slowdown: Share = 0.0
     writers: InFlight = 4
     request_size: Size = 8 * MIB
