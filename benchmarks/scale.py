@@ -1,5 +1,6 @@
 """What many hosts cost task 0, and many GPUs one host."""
 
+import contextlib
 import json
 import os
 import re
@@ -15,7 +16,7 @@ from tests.support.command import PROGRAM
 from tests.support.namespaces import wait_until
 
 MIB = 2**20
-TASKS = (4, 16, 64)
+FEW, MANY = 4, (16, 64)
 # In seconds. The step is so long that 63 tasks keep its pace on one core, and a window is a whole number of steps.
 STEP_TIME, SETTLING, WINDOW = 0.2, 2, 2
 # As between hosts, and as iobench sets MPICH up for ssh and for copies that join.
@@ -33,8 +34,8 @@ def task(launcher, rank):
     return found
 
 
-def give_a_core_of_its_own(root, launcher):
-    """To task 0 and its worker. All other tasks share another."""
+def give_the_first_core(root, launcher):
+    """To task 0 and its worker. All other tasks share the last."""
     own = outside.family(root.pid)
     for member in outside.family(launcher.pid):
         for thread in member.threads():
@@ -54,8 +55,9 @@ def steps_so_far(port):
     return float(found[1]) if found else 0.0
 
 
-def cost_of_task_0(iobench, tasks, rounds):
-    """Its CPU seconds and wake-ups for a step, in each window of one launch, and the steps made and due in all."""
+@contextlib.contextmanager
+def stepping(iobench, tasks):
+    """Yields task 0 of a run that has begun its steps, and the port of its live figures."""
     dataset = {"shards": 100_000 * tasks, "sample_size": 2_828_486}
     pattern = {"pattern": "training-read", "gpus": tasks, "target": "null://", "dataset": dataset, "batch_size": 1}
     file, port = iobench.write(pattern | {"step_time": STEP_TIME, "probes": False}), servers.free_port()
@@ -64,20 +66,29 @@ def cost_of_task_0(iobench, tasks, rounds):
         outside.wait_for_line(launcher, "Measuring...")
         wait_until(lambda: steps_so_far(port), "the first step", seconds=600)
         root = task(launcher, 0)
-        give_a_core_of_its_own(root, launcher)
-        steps_before = steps_so_far(port)
-        began = time.monotonic()
-        time.sleep(SETTLING)
-        readings = [use_so_far(root)]
-        for _ in range(rounds):
-            time.sleep(WINDOW)
-            readings.append(use_so_far(root))
-        made, due = steps_so_far(port) - steps_before, (time.monotonic() - began) / STEP_TIME
+        give_the_first_core(root, launcher)
+        yield root, port
         root.terminate()
         launcher.communicate()
+
+
+def costs_of_task_0(iobench, tasks, rounds):
+    """Its CPU seconds and wake-ups for a step, by window, and the steps made and due, for `tasks` and for a few.
+
+    A poll's cost drifts by half with the state of the machine, so both runs are measured at the same time.
+    """
+    with stepping(iobench, tasks) as (root, port), stepping(iobench, FEW) as (root_of_few, port_of_few):
+        roots, ports = (root, root_of_few), (port, port_of_few)
+        time.sleep(SETTLING)
+        steps_before = np.array(list(map(steps_so_far, ports)))
+        readings = [list(map(use_so_far, roots))]
+        for _ in range(rounds):
+            time.sleep(WINDOW)
+            readings.append(list(map(use_so_far, roots)))
+        made = np.array(list(map(steps_so_far, ports))) - steps_before
     cpu, wake_ups, seconds = np.diff(readings, axis=0).T
-    steps = seconds / STEP_TIME
-    return cpu / steps, wake_ups / steps, made, due
+    due = seconds / STEP_TIME
+    return cpu / due, wake_ups / due, made, due.sum(axis=1)
 
 
 def with_range(values):
@@ -86,13 +97,15 @@ def with_range(values):
 
 def print_hosts(iobench, rounds):
     print(f"\nA step lasts {STEP_TIME} s. The {rounds} rounds are windows of {WINDOW} s in one launch for each row.\n")
-    print(f"| Tasks | Task 0's CPU a step, ms (range) | Ratio to {TASKS[0]} tasks (range) | Wake-ups a step | Steps |")
-    print("|---|---|---|---|---|")
-    cpu = {}
-    for tasks in TASKS:
-        cpu[tasks], wake_ups, made, due = cost_of_task_0(iobench, tasks, rounds)
-        costs = f"{with_range(1000 * cpu[tasks])} | {with_range(cpu[tasks] / cpu[TASKS[0]])}"
-        print(f"| {tasks} | {costs} | {np.median(wake_ups):.0f} | {made:.0f} of {due:.0f} |", flush=True)
+    print(
+        f"| Tasks | Task 0's CPU a step, ms | With {FEW} tasks at the same time | Ratio (range) | "
+        f"Wake-ups a step | With {FEW} tasks | Steps made |\n|---|---|---|---|---|---|---|"
+    )
+    for tasks in MANY:
+        (cpu, cpu_of_few), wake_ups, made, due = costs_of_task_0(iobench, tasks, rounds)
+        costs = " | ".join(map(with_range, (1000 * cpu, 1000 * cpu_of_few, cpu / cpu_of_few)))
+        counts = " | ".join(f"{np.median(counted):.0f}" for counted in wake_ups)
+        print(f"| {tasks} | {costs} | {counts} | {made.sum():.0f} of {due.sum():.0f} |", flush=True)
 
 
 def print_gpus(iobench):
