@@ -91,7 +91,9 @@ def on_minio(iobench, ram, disk):
         model, times = (stored / "model/xl.meta").read_bytes(), {}
         for count in (FEW, MANY):
             made_once(stored / str(count), (f"{name}/xl.meta" for name in names(count, True)), model)
-            times[count] = around_measurement(iobench, {"url": f"s3://{bucket.name}/{count}"}, target=bucket.target())
+            dataset = {"url": f"s3://{bucket.name}/{count}"}
+            # MinIO keeps up with such small batches. After a stall, probes would go on measuring.
+            times[count] = around_measurement(iobench, dataset, target=bucket.target(), batch_size=4)
         listing = listing_time("s5cmd", "--endpoint-url", server.url, "ls", f"s3://{bucket.name}/{MANY}/*")
     shutil.rmtree(ram / "listed")
     yield from rows_for_many("images in class folders on MinIO", "s5cmd", times[MANY], times[FEW], listing)
