@@ -6,7 +6,7 @@ The data path only appends to a queue, from any thread. `flush` does the arithme
 import threading
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -41,6 +41,8 @@ Row = tuple[int, int, float, float, float, int, str, int, float]
 _BIN_LIMIT = 4096
 # These describe a part of a read, or a kind of read, that is also counted as a read.
 _DETAILS = frozenset({"open", "cache-hit", "cache-miss"})
+# Columns this long stay in the processor's cache. Longer ones also get new pages from the kernel at each step.
+_COUNTED_TOGETHER = 16384
 
 
 class RequestBatch(NamedTuple):
@@ -59,6 +61,15 @@ Booked = tuple[int, int, str, RequestBatch]
 
 def _drain(queue: deque[Any]) -> list[Any]:
     return [queue.popleft() for _ in range(len(queue))]
+
+
+def _in_portions(booked: list[Booked]) -> Iterator[list[Booked]]:
+    first = requests = 0
+    for stop, (*_, request_batch) in enumerate(booked, 1):
+        requests += len(request_batch.ends)
+        if requests >= _COUNTED_TOGETHER or stop == len(booked):
+            yield booked[first:stop]
+            first, requests = stop, 0
 
 
 class Recorder:
@@ -147,10 +158,9 @@ class Recorder:
             operation = FAILED_ATTEMPTS if attempt.bytes is None else attempt.operation
             alike[attempt.endpoint, operation].append(attempt)
         for name, attempts in alike.items():
+            sizes = np.array([attempt.bytes or 0 for attempt in attempts])
             seconds = np.array([attempt.seconds for attempt in attempts])
-            tally = Tally(len(attempts), sum(attempt.bytes or 0 for attempt in attempts), float(seconds.sum()))
-            tally.latency.add(seconds)
-            self.measurement.endpoints[name].merge(tally)
+            self.measurement.endpoints[name].merge(_tally_of(sizes, seconds, None))
 
     def flush(self) -> None:
         self._flush_endpoints()
@@ -158,8 +168,8 @@ class Recorder:
             if rows:
                 self._flush_rows(flow, _drain(rows))
         for flow, request_batches in list(self.request_batches.items()):
-            if request_batches:
-                self._flush_request_batches(flow, _drain(request_batches))
+            for booked in _in_portions(_drain(request_batches)):
+                self._flush_request_batches(flow, booked)
         for name, times in list(self.times.items()):
             self.measurement.times[name].add(np.array(_drain(times)))
         for name, stretches in list(self.stretches.items()):
@@ -216,15 +226,18 @@ class Recorder:
         latencies = ends - starts
         waits = None if firsts is None else firsts - starts
         traffic = found.traffic[flow]
-        bins = bins_of(latencies)
-        _tally(traffic.by_gpu, gpus, sizes, latencies, bins, waits)
-        _tally(traffic.by_epoch, np.minimum(epochs, LAST_EPOCH), sizes, latencies, bins, waits)
+        total = _tally_of(sizes, latencies, waits)
+        for tallies, groups in ((traffic.by_gpu, gpus), (traffic.by_epoch, np.minimum(epochs, LAST_EPOCH))):
+            if (groups == groups[0]).all():
+                tallies[int(groups[0])].merge(total)
+            else:
+                _tally_by_group(tallies, groups, sizes, latencies, waits)
         if flow.operation in _DETAILS:
             return
         clock_starts, starts, ends = starts, starts - self.origin, ends - self.origin
         self._requests[flow.operation] += len(gpus)
-        if moved := int(sizes.sum()):
-            self._bytes[flow.operation] += moved
+        if total.bytes:
+            self._bytes[flow.operation] += total.bytes
             found.timeline.add(flow.series, gpus, starts, ends, sizes)
         found.add_answers(flow.place, _answers(starts, ends))
 
@@ -260,8 +273,16 @@ def _answers(starts: Floats, ends: Floats) -> list[Answers]:
     return [Answers(float(ends[rows[0]]), float(ends[rows[-1]]), float(starts[rows].min())) for rows in groups]
 
 
-def _tally(
-    tallies: defaultdict[int, Tally], groups: Ints, sizes: Ints, latencies: Floats, bins: Ints, waits: Floats | None
+def _tally_of(sizes: Ints, latencies: Floats, waits: Floats | None) -> Tally:
+    tally = Tally(len(sizes), int(sizes.sum()), float(latencies.sum()))
+    tally.latency.add(latencies)
+    if waits is not None:
+        tally.first_byte.add(waits[~np.isnan(waits)])
+    return tally
+
+
+def _tally_by_group(
+    tallies: defaultdict[int, Tally], groups: Ints, sizes: Ints, latencies: Floats, waits: Floats | None
 ) -> None:
     lowest = int(groups.min())
     groups = groups - lowest
@@ -272,15 +293,15 @@ def _tally(
         tally.requests += int(requests[group])
         tally.bytes += int(volumes[group])
         tally.seconds += float(seconds[group])
-    _bin(lambda group: tallies[lowest + group].latency, groups, latencies, bins)
+    _bin(lambda group: tallies[lowest + group].latency, groups, latencies)
     if waits is not None and (known := ~np.isnan(waits)).any():
-        _bin(lambda group: tallies[lowest + group].first_byte, groups[known], waits[known], bins_of(waits[known]))
+        _bin(lambda group: tallies[lowest + group].first_byte, groups[known], waits[known])
 
 
-def _bin(histogram_of: Callable[[int], Histogram], groups: Ints, values: Floats, bins: Ints) -> None:
+def _bin(histogram_of: Callable[[int], Histogram], groups: Ints, values: Floats) -> None:
     maxima = np.zeros(int(groups.max()) + 1)
     np.maximum.at(maxima, groups, values)
-    cells, counts = np.unique(groups * _BIN_LIMIT + bins, return_counts=True)
+    cells, counts = np.unique(groups * _BIN_LIMIT + bins_of(values), return_counts=True)
     current, histogram = -1, Histogram()
     for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
         group, bin_ = divmod(cell, _BIN_LIMIT)

@@ -35,6 +35,15 @@ class Blocks(NamedTuple):
         return Blocks(self.blobs, self.which[rows:], self.offsets[rows:], self.lengths[rows:], self.writes[rows:])
 
 
+def distinct(indexes: Ints) -> tuple[list[int], Ints]:
+    """The objects that occur, and each index's place among them. Where they are few, that needs no sort."""
+    if indexes.max() >= len(indexes):
+        used, which = np.unique(indexes, return_inverse=True)
+        return used.tolist(), which
+    occurs = np.bincount(indexes) > 0
+    return np.flatnonzero(occurs).tolist(), (np.cumsum(occurs) - 1)[indexes]
+
+
 @dataclass(frozen=True)
 class IoOptions:
     """How one stream sends its blocks."""

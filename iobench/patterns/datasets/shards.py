@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from iobench.engine.io.blocks import Blocks, Ints
+from iobench.engine.io.blocks import Blocks, Ints, distinct
 from iobench.engine.io.payload import Blob
 from iobench.engine.io.reader import Range
 from iobench.engine.permutation import Permutation
@@ -91,11 +91,8 @@ class Shards(ObjectSet):
         return self.largest_sample
 
     def _blocks(self, shards: Ints, offsets: Ints, lengths: Ints) -> Blocks:
-        if self.shards <= len(shards):
-            used, which = np.arange(self.shards), shards
-        else:
-            used, which = np.unique(shards, return_inverse=True)
-        blobs = [_blob_of(self, shard) for shard in used.tolist()]
+        used, which = distinct(shards)
+        blobs = [_blob_of(self, shard) for shard in used]
         return Blocks(blobs, which, offsets, lengths, np.zeros(len(shards), bool))
 
 

@@ -8,7 +8,7 @@ from itertools import chain, count, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from iobench.engine.io.blocks import Blocks, Ints
+from iobench.engine.io.blocks import Blocks, Ints, distinct
 from iobench.engine.io.payload import Blob, derive_seed
 from iobench.engine.layout import portion
 from iobench.patterns.datasets.shards import shuffled
@@ -83,7 +83,9 @@ class Schedule:
         return portion(self._load.blocks_an_object, self._position, self._all_streams)
 
     def _writes(self, numbers: Ints) -> NDArray[np.bool_]:
-        return evenly(numbers + self._first_number) < self._load.shares.get("write", 0.0)
+        if len(self._load.shares) == 1:
+            return np.full(len(numbers), self._load.writes)
+        return evenly(numbers + self._first_number) < self._load.shares["write"]
 
     def _alike(self, own: range, start: int, stop: int | None) -> Iterator[Blocks]:
         access, writes_before = self._load.keys.access, 0
@@ -113,8 +115,9 @@ class Schedule:
         load = self._load
         offsets = within * load.block
         lengths = np.minimum(blocks * load.block, load.object_size - offsets)
-        distinct, which = np.unique(indexes + self._objects.start, return_inverse=True)
-        return Blocks(list(map(self._blob_at, distinct.tolist())), which, offsets + self._offset, lengths, writes)
+        used, which = distinct(indexes)
+        blobs = [self._blob_at(self._objects.start + index) for index in used]
+        return Blocks(blobs, which, offsets + self._offset, lengths, writes)
 
     def _extents(self, own: range) -> list[Extent]:
         load, size = self._load, self._load.blocks_an_object

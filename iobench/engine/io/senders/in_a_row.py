@@ -1,7 +1,6 @@
 """The quickest way to read from open files: one thread, one system call after another, with all else done in bulk."""
 
 import os
-from array import array
 from collections.abc import Iterable
 from itertools import islice, repeat
 from typing import Any
@@ -43,7 +42,7 @@ class InARow:
         # When the latest read ended.
         self.finished = 0.0
         self._check_in = 0.0
-        self._ends = array("d")
+        self._ends: list[float] = []
         # A read begins as the one before it ends, but for these: their places in `_ends`, and when they began.
         self._breaks: dict[int, float] = {}
         # The place in `_blocks` of the first read that is not yet booked.
@@ -87,7 +86,7 @@ class InARow:
     def _read_until_check_in(self, count: int, began: float) -> int:
         """Returns how many it has dealt with. A read empties the CPU's caches, so the loop touches little else."""
         now, checks, words, check_in, ends = self._now, self._checks, self._slot.words, self._check_in, self._ends
-        note_end, before = ends.append, len(ends)
+        before = len(ends)
         self._breaks[before] = began
         setback: Setback | None = None
         try:
@@ -98,7 +97,7 @@ class InARow:
                     break
                 if checks and words[0] ^ words[middle] ^ words[last] != expected:
                     self._look_closer()
-                note_end(end)
+                ends.append(end)
                 if end >= check_in:
                     break
         except CorruptionError:
@@ -117,7 +116,7 @@ class InARow:
         """Book the reads so far."""
         count, first, blocks = len(self._ends), self._first, self._blocks
         if count and blocks:
-            ends = np.frombuffer(self._ends)
+            ends = np.fromiter(self._ends, float, count)
             starts = np.empty(count + 1)
             starts[1:] = ends
             starts[list(self._breaks)] = list(self._breaks.values())
@@ -128,7 +127,7 @@ class InARow:
 
             self._storage.book("read", RequestBatch(name, blocks.lengths[first : first + count], starts[:count], ends))
         self._first += count
-        self._ends, self._breaks = array("d"), {}
+        self._ends, self._breaks = [], {}
 
     def _current(self) -> tuple[int, float]:
         """The place in `_blocks` of the read that is under way, and when it began."""
