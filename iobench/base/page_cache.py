@@ -8,18 +8,18 @@ from pathlib import Path
 
 from iobench.base.units import KIB, ceil_div
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_void_p
-_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
-_libc.mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
-_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+libc = ctypes.CDLL(None, use_errno=True)
+libc.mmap.restype = ctypes.c_void_p
+libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
+libc.mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p]
+libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _WINDOW = 2**32
 # In the byte that mincore gives for a page, only this bit has a meaning.
 _LOWEST_BIT = bytes(value & 1 for value in range(256))
 # It came with Linux 6.5, and has this number on every architecture.
 _CACHESTAT = 451
-_libc.syscall.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long]
+libc.syscall.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long]
 # The magic numbers of ext4, XFS, Btrfs and NFS. Others, such as overlayfs, may hide their pages from cachestat.
 _KEEPING_THEIR_OWN_PAGES = (0xEF53, 0x58465342, 0x9123683E, 0x6969)
 # Room for a `struct statfs`, which begins with the magic number.
@@ -57,7 +57,7 @@ def resident_in(descriptor: int) -> int | None:
 def _cached_pages(descriptor: int, offset: int, length: int) -> int | None:
     """By cachestat. None where the kernel lacks or refuses that."""
     counts = _Counts()
-    return None if _libc.syscall(_CACHESTAT, descriptor, _Stretch(offset, length), counts, 0) else counts[0]
+    return None if libc.syscall(_CACHESTAT, descriptor, _Stretch(offset, length), counts, 0) else counts[0]
 
 
 def _is_surely_uncached(descriptor: int) -> bool:
@@ -65,7 +65,7 @@ def _is_surely_uncached(descriptor: int) -> bool:
     status = os.fstat(descriptor)
     if status.st_dev not in _keeps_own_pages:
         found = _Statfs()
-        _keeps_own_pages[status.st_dev] = not _libc.fstatfs(descriptor, found) and found[0] in _KEEPING_THEIR_OWN_PAGES
+        _keeps_own_pages[status.st_dev] = not libc.fstatfs(descriptor, found) and found[0] in _KEEPING_THEIR_OWN_PAGES
     # Of someone else's files, only those in RAM would be left as not known, and the rest would flatter the share.
     is_known = _keeps_own_pages[status.st_dev] and status.st_uid == os.geteuid()
     return is_known and _cached_pages(descriptor, *_WHOLE_FILE) == 0
@@ -86,7 +86,7 @@ class CachedPages:
             return None
         if not status.st_size:
             return cls(0, 0)
-        address = _libc.mmap(None, status.st_size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+        address = libc.mmap(None, status.st_size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
         if address == _MAP_FAILED:
             return None
         return cls(address, status.st_size)
@@ -97,7 +97,7 @@ class CachedPages:
         for offset in range(0, self.size, _WINDOW):
             length = min(_WINDOW, self.size - offset)
             flags = bytearray(ceil_div(length, mmap.PAGESIZE))
-            if _libc.mincore(self.address + offset, length, ctypes.addressof(ctypes.c_char.from_buffer(flags))):
+            if libc.mincore(self.address + offset, length, ctypes.addressof(ctypes.c_char.from_buffer(flags))):
                 return None
             size += flags.translate(_LOWEST_BIT).count(1) * mmap.PAGESIZE
             # The file's last page may be short.
@@ -106,7 +106,7 @@ class CachedPages:
 
     def close(self) -> None:
         if self.size:
-            _libc.munmap(self.address, self.size)
+            libc.munmap(self.address, self.size)
         self.size = 0
 
 

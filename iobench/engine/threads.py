@@ -22,7 +22,7 @@ _CANCEL_PATIENCE = 5.0
 class ThreadTask:
     """One piece of work in a thread. It shows that it is alive with each `beat`."""
 
-    __slots__ = ("beats", "cancelled", "future", "grace", "label", "seen", "since", "timeout", "work")
+    __slots__ = ("at_end", "beats", "cancelled", "future", "grace", "label", "seen", "since", "timeout", "work")
 
     def __init__(self, work: Callable[[], Any], future: asyncio.Future[Any], timeout: float, label: str) -> None:
         self.work, self.future, self.timeout, self.label = work, future, timeout, label
@@ -31,6 +31,8 @@ class ThreadTask:
         self.seen = 0
         self.since = time.monotonic()
         self.cancelled = False
+        # By whoever asked for it: what the thread calls once the work is over.
+        self.at_end: dict[object, Any] = {}
 
     def beat(self) -> None:
         if self.cancelled:
@@ -128,6 +130,8 @@ class Threads:
                 result = thread_task.work()
             except BaseException as raised:
                 error = raised
+            while thread_task.at_end:
+                thread_task.at_end.popitem()[1]()
             self._idle.append(inbox)
             with contextlib.suppress(RuntimeError):  # the loop is gone, and no one waits
                 loop.call_soon_threadsafe(_settle, thread_task.future, result, error)

@@ -79,6 +79,9 @@ class Descriptors(Protocol):
 
     def __contains__(self, key: object, /) -> bool: ...
 
+    def preadv(self, descriptor: int, buffers: Sequence[memoryview], offset: int, /) -> int:
+        """As `os.preadv` with one buffer."""
+
     def open_for(self, io_options: IoOptions) -> None:
         """Before the first is opened. Otherwise they are opened for reading."""
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 import mmap
-import os
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -112,7 +111,7 @@ class Reader:
         self._runtime.buffers.give(buffer)
 
     async def read_rows(self, blob: Blob, offset: int, length: int, row: int, stride: int) -> None:
-        """So many bytes, in up to `MOST_ROWS` rows that lie `stride` apart. Only a mapping can skip those between."""
+        """So many bytes, in rows that lie `stride` apart. Only a mapping can skip those between."""
         buffer = self._runtime.buffers.take(length)
         read = Read(self._place.folder + blob.key, blob, offset, length, buffer, self._session, row=row, stride=stride)
         read.is_sequential = self.is_sequential
@@ -216,7 +215,7 @@ class Reader:
                 thread_task.beat()
                 start = now()
                 try:
-                    moved: Setback = os.preadv(files[blob.key], [data], offset)
+                    moved: Setback = files.preadv(files[blob.key], [data], offset)
                 except (OSError, StorageError) as error:
                     moved = error
                 self.finished = end = now()

@@ -22,8 +22,6 @@ from iobench.engine.runtime import Runtime
 SMALL_READ = 256 * KIB
 # Where bytes are dropped, a longer read gets address space for them, and no memory.
 LARGEST_KEPT = MIB
-# The stretches that one system call takes.
-MOST_ROWS = 1024
 # How the name of every folder that iobench makes in a target begins.
 OWN_NAMES = "iobench-"
 OWN_FOLDER = re.compile(rf"{OWN_NAMES}(run|cache|dataset)-[0-9a-zT]+-[0-9a-f]{{12}}")
@@ -81,12 +79,6 @@ class Read:
     def end(self) -> int:
         """The offset after its last byte."""
         return self.offset + ((self.length // self.row - 1) * self.stride + self.row if self.row else self.length)
-
-    def stretches(self, most: int) -> list[range]:
-        """Where in the object the next of the missing bytes are: all its rows, or else up to so many."""
-        if self.row:
-            return [range(start, start + self.row) for start in range(self.offset, self.end, self.stride)]
-        return [range(self.offset + self.received, self.end)[:most]]
 
     @property
     def into(self) -> memoryview:

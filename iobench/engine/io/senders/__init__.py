@@ -21,7 +21,7 @@ async def open_sender(storage: Storage, io_options: IoOptions) -> AsyncIterator[
         if io_options.advice == "random":
             storage.note_random_order()
         files = storage.files
-        if files is None:
+        if files is None or (io_options.writes and storage.target.maps_files):
             yield Sender(storage, io_options)
             return
         files.open_for(io_options)

@@ -99,7 +99,7 @@ class FileSender(Sender):
                 check_in = self._check_in(deadline)
                 start = now()
             try:
-                moved: Setback = (os.pwritev if is_write else os.preadv)(files[blob.key], slot[length], offset)
+                moved: Setback = (os.pwritev if is_write else files.preadv)(files[blob.key], slot[length], offset)
             except (OSError, StorageError) as error:
                 moved = error
             end = now()

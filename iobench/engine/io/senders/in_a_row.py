@@ -1,6 +1,5 @@
 """The quickest way to read from open files: one thread, one system call after another, with all else done in bulk."""
 
-import os
 from collections.abc import Iterable
 from itertools import islice, repeat
 from typing import Any
@@ -64,8 +63,7 @@ class InARow:
         if _is_constant(blocks.lengths):
             length = int(blocks.lengths[0])
             lengths, buffers = repeat(length), repeat(self._slot[length])
-        widening = self._storage.widening
-        reads = map(widening.preadv if widening else os.preadv, descriptors, buffers, each(blocks.offsets))
+        reads = map((self._storage.widening or self._files).preadv, descriptors, buffers, each(blocks.offsets))
         self._rows = zip(reads, lengths, *checks_of(blocks, self._storage.verify), strict=False)
         self._checks = self._storage.verify != "none" and blocks.blobs[0].content is not None
 

@@ -8,7 +8,6 @@ from pydantic import Field
 from iobench.base.section import CountOrZero, Rate, TimeOrZero
 from iobench.base.units import MIB
 from iobench.engine.io.payload import Blob
-from iobench.engine.io.target import MOST_ROWS
 from iobench.engine.layout import portion
 from iobench.patterns.datasets.shards import split
 from iobench.patterns.imitation.reads import Fetch, Overlap, Round
@@ -34,7 +33,7 @@ class Safetensors(WeightsLibrary):
 
     def _copies(self, blob: Blob, start: int, own: Slice) -> Iterator[Fetch]:
         if own.rows > 1 and own.length < _PIECE:
-            for first, rows in split(0, own.rows, min(MOST_ROWS, max(1, _PIECE // own.stride))):
+            for first, rows in split(0, own.rows, max(1, _PIECE // own.stride)):
                 length = rows * own.length
                 yield Fetch(blob, start + first * own.stride, length, length / self.load_rate, own.length, own.stride)
             return
