@@ -182,9 +182,12 @@ class Recorder:
         # A batch does not name its reads one by one, but a file's first read has its open inside it.
         if flow.operation in ("read", "open"):
             self._first_reads.note(keys, ends)
-        arrays = (np.array(column) for column in (gpus, epochs, starts, ends, sizes))
+        columns = ((gpus, np.int64), (epochs, np.int64), (starts, float), (ends, float), (sizes, np.int64))
         self._count(
-            flow, *arrays, firsts=np.array(firsts), name=lambda row: (keys[row], offsets[row], connect_times[row])
+            flow,
+            *(np.fromiter(column, kind, len(rows)) for column, kind in columns),
+            firsts=np.fromiter(firsts, float, len(rows)),
+            name=lambda row: (keys[row], offsets[row], connect_times[row]),
         )
 
     def _flush_request_batches(self, flow: Flow, booked: list[Booked]) -> None:

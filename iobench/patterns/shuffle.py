@@ -69,7 +69,8 @@ class Shuffle(Pattern):
             "write.requests": self.rounds * self.gpus * self._objects_per_gpu * ceil_div(size, part),
             "read.requests": self.rounds * self.gpus * self._partitions * ceil_div(block, _LARGEST_READ),
         }
-        buffers = self.concurrency * max(part, min(block, _LARGEST_READ))
+        reading = targets["target"].memory_of_read(min(block, _LARGEST_READ), self.verify)
+        buffers = self.concurrency * max(targets["target"].memory_of_write(part), reading)
         workload = Workload(in_flight=self.concurrency)
         return Plan(
             dict(metrics), {"target": total}, buffers, workload=workload, facts={"concurrency": self.concurrency}

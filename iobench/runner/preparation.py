@@ -25,7 +25,7 @@ def _at_once(data: ObjectSet) -> int:
 def buffer_bytes(data: ObjectSet, target: Target) -> int:
     """Of one worker, while it writes a dataset."""
     size = data.total_bytes // data.count
-    return _at_once(data) * resident_size(min(size, target.part_size(size)))
+    return _at_once(data) * resident_size(target.memory_of_write(min(size, target.part_size(size))))
 
 
 async def write_dataset(data: ObjectSet, on_every_host: bool, gpu: Gpu) -> None:

@@ -6,13 +6,13 @@ from itertools import cycle
 from typing import Any, TypeVar
 
 from iobench.base.errors import TransientError
-from iobench.engine.io.payload import Blob
+from iobench.engine.io.payload import Blob, Unmade
 from iobench.engine.io.target import Listing, Read, Target, Upload
 from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.runtime import EndpointAttempt
 
 T = TypeVar("T")
-_ALIKE = ("is_object_store", "parts", "hides_uploads", "streams", "drops_unchecked_bytes")
+_ALIKE = ("is_object_store", "parts", "hides_uploads", "streams", "drops_unchecked_bytes", "makes_bytes")
 
 
 class SpreadTarget(Target):
@@ -58,6 +58,9 @@ class SpreadTarget(Target):
 
     async def put_part(self, upload: Upload, index: int, data: memoryview) -> str:
         return await self._in_turn("write", len(data), lambda target: target.put_part(upload, index, data))
+
+    async def put_unmade(self, key: str, body: Unmade, part: tuple[Upload, int] | None = None) -> str:
+        return await self._in_turn("write", len(body), lambda target: target.put_unmade(key, body, part))
 
     async def size(self, key: str) -> int | None:
         return await self._in_turn("other", 0, lambda target: target.size(key))

@@ -36,6 +36,11 @@ def _size_class(length: int) -> int:
     return max(_SMALLEST, 1 << (length - 1).bit_length())
 
 
+def capacity_of(buffer: memoryview) -> int:
+    """The longest read that a pool's buffer is for."""
+    return len(buffer) - _SLACK
+
+
 def resident_size(length: int) -> int:
     """The memory that a pool's buffer takes once so many of its bytes have been used."""
     page = mmap.PAGESIZE if length <= _SMALLEST or _AVOIDS_HUGE_PAGES else _HUGE_PAGE

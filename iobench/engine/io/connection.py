@@ -76,29 +76,26 @@ class Connection:
         """One request outside the measurement."""
         return await self.run(self.persist(attempt))
 
-    async def fetch(self, read: Read, on_retry: OnRetry | None = None, began: float | None = None) -> memoryview:
+    async def fetch(self, read: Read, on_retry: OnRetry | None = None) -> memoryview:
         """Read a whole range. Nearly every read works at once, so the first attempt is made outside the retry loop."""
-        runtime, length = self.runtime, read.length
+        runtime = self.runtime
         if self.target.blocking:
             show_progress()
         if read.received:
-            return await self._fetch_rest(read, None, on_retry, began)
+            return await self._fetch_rest(read, None, on_retry)
         runtime.requests += 1
         try:
             await self.target.read(read)
         except TransientError as error:
-            return await self._fetch_rest(read, error, on_retry, began)
+            return await self._fetch_rest(read, error, on_retry)
         finally:
             runtime.requests -= 1
-        if read.received != length:
-            read.expect_whole(self.spec.label)
-        return read.buffer[read.start : read.start + length]
+        read.expect_whole(self.spec.label)
+        return read.into
 
-    async def _fetch_rest(
-        self, read: Read, failure: TransientError | None, on_retry: OnRetry | None, began: float | None
-    ) -> memoryview:
+    async def _fetch_rest(self, read: Read, failure: TransientError | None, on_retry: OnRetry | None) -> memoryview:
         """A retry asks only for what is missing, so no byte arrives twice."""
-        length, arrived = read.length, 0
+        length, arrived, read.then = read.length, 0, None
 
         def attempt() -> Coroutine[Any, Any, None]:
             nonlocal arrived, failure
@@ -116,7 +113,7 @@ class Connection:
                 read.received = 0
             return self.target.read(read)
 
-        await self.persist(attempt, on_retry, began)
+        await self.persist(attempt, on_retry, read.began)
         read.expect_whole(self.spec.label)
         return read.buffer[read.start - arrived :][:length]
 

@@ -6,11 +6,17 @@ alike and none compresses, so storage that deduplicates or compresses gains noth
 
 import hashlib
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
+from iobench.base.units import MIB
+
 BLOCK = 4096
+# Where it can be done, so many bytes are made and sent at a time. They stay in the processor's cache, and fewer
+# would cost more in system calls.
+PIECE = 2 * MIB
 _WORDS = BLOCK // 8
 _ROWS = 64
 _ODD = 0x9E3779B97F4A7C15
@@ -133,3 +139,22 @@ class Blob:
         self.key = key
         self.size = size
         self.content = content
+
+
+class Unmade:
+    """A stretch of an object's bytes that are made only as they are sent, and so never leave the processor's cache."""
+
+    __slots__ = ("_content", "_length", "_offset")
+
+    def __init__(self, content: Payload, offset: int, length: int) -> None:
+        self._content, self._offset, self._length = content, offset, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def pieces(self, buffer: memoryview) -> Iterator[memoryview]:
+        """Each takes the place of the one before it in the buffer."""
+        for done in range(0, self._length, len(buffer)):
+            piece = buffer[: self._length - done]
+            self._content.fill(self._offset + done, piece)
+            yield piece

@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import math
 import mmap
-from collections.abc import AsyncIterator, Coroutine, Iterable
+from collections.abc import AsyncIterator, Coroutine, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from iobench.base.errors import CorruptionError, NotFoundError, StorageError
 from iobench.base.units import MIB
 from iobench.engine.io.blocks import Descriptors
+from iobench.engine.io.buffers import capacity_of
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.direct import DirectIo, is_refusal
 from iobench.engine.io.payload import Blob, Payload
@@ -239,15 +241,38 @@ class Reader:
     async def _read_each(self, ranges: Iterable[Range]) -> None:
         buffers = self._runtime.buffers
         buffer, taken_for = memoryview(b""), -1
-        for blob, offset, length in ranges:
+        remaining, put_back = iter(ranges), list[Range]()
+        may_chain = self.target.chains_reads and self.verify != "full"
+        then = partial(self._then, remaining, put_back) if may_chain else None
+        while request := put_back.pop() if put_back else next(remaining, None):
+            blob, offset, length = request
             if length != taken_for:
                 if self._is_sparse(length):
                     await self._read_one(blob, offset, length, buffers.take_sparse(length))
                     continue
                 buffer, taken_for = buffers.exchange(buffer, length), length
-            await self._carry_out(self._new_read(blob, offset, length, buffer), self._runtime.now())
+            read = self._new_read(blob, offset, length, buffer)
+            read.then = then
+            await self._carry_out(read, self._runtime.now())
         if buffer:
             buffers.give(buffer)
+
+    def _then(self, remaining: Iterator[Range], put_back: list[Range], read: Read) -> bool:
+        """As `Read.then`. The last read, and one that looks wrong, are left to `_carry_out`."""
+        end, content, offset, length = self._runtime.now(), read.blob.content, read.offset, read.length
+        if content and self.verify != "none" and not content.looks_right(offset, read.into):
+            return False
+        if (following := next(remaining, None)) is None:
+            return False
+        if following[2] > length and following[2] > min(SMALL_READ, capacity_of(read.buffer)):
+            put_back.append(following)
+            return False
+        row = (self._gpu, self.epoch, read.began, read.first_byte, end, length, read.key, offset, read.connect_time)
+        self._reads.append(row)
+        read.blob, read.offset, read.length = following
+        read.key = self._place.folder + read.blob.key
+        read.start, read.connect_time, read.first_byte, read.began = 0, 0.0, math.nan, self._runtime.now()
+        return True
 
     async def _read_one(
         self,
@@ -280,14 +305,16 @@ class Reader:
         return read
 
     async def _carry_out(self, read: Read, start: float, may_be_missing: bool = False) -> memoryview:
-        blob, offset, length = read.blob, read.offset, read.length
+        read.began = start
         try:
-            data = await self._connection.fetch(read, self._retried, start)
+            data = await self._connection.fetch(read, self._retried)
         except StorageError as error:
             if not (may_be_missing and isinstance(error, NotFoundError)):
-                self._failed("read", read.key, start, error)
+                self._failed("read", read.key, read.began, error)
             raise
         self.finished = end = self._runtime.now()
+        # `then` may have made it a later read, and a retry leaves only the range that was missing.
+        blob, start, length, offset = read.blob, read.began, len(data), read.offset + read.length - len(data)
         content = None if self.verify == "none" else blob.content
         if content and read.row:
             self._check_rows(read, data, start)

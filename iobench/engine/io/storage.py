@@ -10,7 +10,7 @@ from urllib.parse import quote
 from iobench.base.errors import NotFoundError, RunError, StorageError
 from iobench.base.units import ceil_div
 from iobench.engine.io.connection import Attempt
-from iobench.engine.io.payload import Blob, derive_seed
+from iobench.engine.io.payload import Blob, Unmade, derive_seed
 from iobench.engine.io.reader import LARGEST_INLINE, Reader
 from iobench.engine.io.target import Listing, Read, Upload
 from iobench.engine.permutation import Permutation
@@ -107,6 +107,9 @@ class Storage(Reader):
         self, blob: Blob, upload: Upload, index: int, offset: int, length: int, source: "Storage | None" = None
     ) -> str:
         """Returns its receipt. Only on S3 may parts be of other sizes than the upload's `part_size`."""
+        if unmade := self._unmade(blob, offset, length, source):
+            send = partial(self.target.put_unmade, upload.key, unmade, (upload, index))
+            return await self._request("write", upload.key, send, length, offset)
         async with self._bytes_of(blob, offset, length, source) as data:
             send = partial(self.target.put_part, upload._replace(writer=self._gpu), index, data)
             return await self._request("write", upload.key, send, length, offset)
@@ -242,9 +245,16 @@ class Storage(Reader):
 
     async def _put(self, blob: Blob, source: "Storage | None") -> None:
         key = self.own_key(blob.key)
+        if unmade := self._unmade(blob, 0, blob.size, source):
+            await self._request("write", key, partial(self.target.put_unmade, key, unmade), blob.size)
+            return
         async with self._bytes_of(blob, 0, blob.size, source) as data:
             put = self.target.put if self.is_durable else self.target.put_unflushed
             await self._request("write", key, partial(put, key, data), blob.size)
+
+    def _unmade(self, blob: Blob, offset: int, length: int, source: "Storage | None") -> Unmade | None:
+        """Where the target can make the bytes as it sends them."""
+        return Unmade(blob.content, offset, length) if self.target.makes_bytes and blob.content and not source else None
 
     @contextlib.asynccontextmanager
     async def _bytes_of(

@@ -4,7 +4,7 @@ import math
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,7 +12,7 @@ from iobench.base.errors import StorageError
 from iobench.base.units import KIB, MIB
 from iobench.engine.io.blocks import Descriptors, OnOpen, Queue
 from iobench.engine.io.buffers import resident_size
-from iobench.engine.io.payload import Blob
+from iobench.engine.io.payload import PIECE, Blob, Unmade
 from iobench.engine.io.streamed_body import StreamedBody
 from iobench.engine.io.target_spec import OptionsSpec, TargetSpec
 from iobench.engine.io.versions import Versions
@@ -67,6 +67,11 @@ class Read:
     may_move: bool = False
     # Set only for a target with `descriptors`: what a first attempt on them met. The target raises it as its own.
     failed_with: OSError | StorageError | None = None
+    # When its first attempt began, if that is timed.
+    began: float = math.nan
+    # Set only for a target that `chains_reads`, which may call it once a small read is whole. True says that the read
+    # is booked, and that this object now describes the next. That saves waking the reader's task for each.
+    then: "Callable[[Read], bool] | None" = None
     # The rest is set only for a target that `maps_files`. True asks it for a plain read.
     is_unmapped: bool = False
     # True asks it to tell the kernel that the file is read in order, which doubles the read-ahead.
@@ -171,6 +176,10 @@ class Target(ABC):
     # True if it heeds `Read.streamed_body`, and if it keeps no more of a read than `Read.spots`.
     streams: bool = False
     drops_unchecked_bytes: bool = False
+    # True if it heeds `Read.then`.
+    chains_reads: bool = False
+    # True if it has `put_unmade`.
+    makes_bytes: bool = False
     # True if its reads are the page faults of a mapping.
     maps_files: bool = False
     # True if it has `make_file`, `write_at` and `flush_file`.
@@ -247,6 +256,10 @@ class Target(ABC):
     def memory_of_read(self, length: int, verify: str) -> int:
         return 0 if self.drops_bytes(verify) and length > LARGEST_KEPT else resident_size(length)
 
+    def memory_of_write(self, length: int) -> int:
+        """Of one request whose bytes iobench makes."""
+        return min(length, PIECE) if self.makes_bytes and not self.spec.cache else length
+
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if self.parts == "none":
             return max(1, object_size)
@@ -258,6 +271,10 @@ class Target(ABC):
 
     async def put_part(self, upload: Upload, index: int, data: memoryview) -> str:
         """Store the part at `index * upload.part_size`, and return its receipt."""
+        raise NotImplementedError
+
+    async def put_unmade(self, key: str, body: Unmade, part: tuple[Upload, int] | None = None) -> str:
+        """As `put`, or with `part` as `put_part`. Each attempt makes the bytes anew."""
         raise NotImplementedError
 
     async def flush_upload(self, upload: Upload) -> None:  # noqa: B027

@@ -170,7 +170,7 @@ class KvCache(Pattern, HasInputFiles):
         plan.seconds = max(ahead.last_arrival, ahead.computed_tokens / sizes.prefill_speed / self.gpus)
         reading = min(self.readers, ahead.longest_prefix) * target.memory_of_read(size, self.verify)
         # On a slow storage, the writes of several requests are under way during a fetch.
-        writing = min(self.writers, ahead.writes) * size
+        writing = min(self.writers, ahead.writes) * target.memory_of_write(size)
         plan.buffer_bytes_per_gpu = reading + writing + ahead.held * _BYTES_IN_INDEX
         plan.workload = Workload(
             in_flight=self.readers + self.writers, varies_load=True, is_on_demand=True, is_shrunk=self.scale != 1

@@ -92,7 +92,7 @@ class Replay(Pattern, HasInputFiles):
     def _buffer_bytes(self, target: Target) -> int:
         """An estimate: threads come and go, so only the hungriest few of a rank are taken to run at once."""
         streams = self._trace.streams
-        written = np.minimum(streams["write_bytes"], WRITERS * target.part_size(1))
+        written = np.minimum(streams["write_bytes"], WRITERS * target.memory_of_write(target.part_size(1)))
         needs = np.maximum(np.minimum(streams["largest_read"], LARGEST_READ), written)
         return max(
             int(np.sort(needs[streams["rank"] == rank])[-_STREAMS_AT_ONCE:].sum()) for rank in range(self._trace.ranks)

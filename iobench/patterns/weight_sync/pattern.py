@@ -93,7 +93,7 @@ class WeightSync(Pattern):
         plan.stored = {"target": min(self.count, _VERSIONS_HELD) * size}
         plan.seconds, plan.work = self.count * self.interval, self.count * self.gpus
         shard = ceil_div(size, self.trainers)
-        writing = min(shard, self.writers * target.part_size(shard))
+        writing = min(shard, self.writers * target.memory_of_write(target.part_size(shard)))
         reading = self.readers * target.memory_of_read(self.request_size, self.verify)
         # A host may have only trainers, or only servers.
         plan.buffer_bytes_per_gpu = max(writing, reading * len(fetching) // self.servers)

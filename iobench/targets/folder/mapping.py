@@ -86,8 +86,9 @@ class Destination:
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(buffer)) if buffer else 0
 
 
-# memcpy may begin at the end, and the order of the faults decides what the kernel reads ahead.
-_copy_in_order = np.positive
+# memcpy may begin at the end, and the order of the faults decides what the kernel reads ahead. On unsigned bytes
+# this is a copy from first to last, with NumPy's widest vectors.
+_copy_in_order = np.absolute
 _mappings: WeakValueDictionary[int, Mapping] = WeakValueDictionary()
 _installing, _earlier_action = threading.Lock(), _Action()
 

@@ -14,6 +14,7 @@ from botocore.utils import get_environ_proxies
 
 from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
 from iobench.base.units import MIB
+from iobench.engine.io.payload import Unmade
 from iobench.engine.io.target import SMALL_READ, Read, Upload
 from iobench.targets.s3 import errors
 from iobench.targets.s3.credentials import Lease
@@ -36,7 +37,7 @@ _EXPECTATION_FAILED = 417
 
 class NativeS3Target(S3fsTarget):
     client = "native"
-    drops_unchecked_bytes = True
+    drops_unchecked_bytes = makes_bytes = chains_reads = True
     _pool: ConnectionPool
     _route: Route | None = None
     _answers_expect = True
@@ -111,7 +112,7 @@ class NativeS3Target(S3fsTarget):
         response: Response,
         extra: str = "",
         query: str = "",
-        body: memoryview | None = None,
+        body: memoryview | Unmade | None = None,
         read: Read | None = None,
     ) -> None:
         method, path, lease = _METHODS[operation], self._root + quoted(key), self.keys.lease
@@ -162,25 +163,27 @@ class NativeS3Target(S3fsTarget):
             raise refusal
 
     async def read(self, read: Read) -> None:
-        length = read.length
-        if length > SMALL_READ or read.start or read.streamed_body or not read.may_move:
+        if read.length > SMALL_READ or read.start or read.streamed_body or not read.may_move:
             await self._read_any(read)
             return
         lease = self.keys.lease
-        head = self._head_of_get(self._root, read.key, lease.keys if self._signs else None)
-        is_ranged = read.ranged or length != read.blob.size
-        head += b"range: bytes=%d-%d\r\n\r\n" % (read.offset, read.offset + length - 1) if is_ranged else b"\r\n"
+
+        def signed(key: str) -> bytes:
+            nonlocal lease
+            lease = self.keys.lease
+            return self._head_of_get(self._root, key, lease.keys if self._signs else None)
+
         connection = self._pool.take_idle() or await self._connect(read)
-        plain = PlainAnswer(read, is_ranged)
+        plain = PlainAnswer(read, signed)
         try:
-            response = await connection.get(head, plain)
+            response = await connection.get(plain)
         except BaseException as error:
             read.received = plain.delivered
             self._give_up(connection, error)
             raise
         self._pool.give_back(connection)
         if response is None:
-            read.received = length
+            read.received = read.length
             return
         read.received = response.delivered
         await self._raise_refusal("GetObject", read.key, response, lease)
@@ -198,19 +201,25 @@ class NativeS3Target(S3fsTarget):
         if response.rejected:
             raise errors.range_ignored(self.where(read.key))
 
-    async def _upload(self, operation: str, key: str, query: str, data: memoryview) -> str:
+    async def _upload(self, operation: str, key: str, query: str, data: memoryview | Unmade) -> str:
         response = Response()
         await self._exchange(operation, key, response, f"content-length: {len(data)}\r\n", query, data)
         return response.header(b"etag")
 
-    async def put(self, key: str, data: memoryview) -> None:
+    async def put(self, key: str, data: memoryview | Unmade) -> None:
         await self._upload("PutObject", key, "", data)
 
-    async def put_part(self, upload: Upload, index: int, data: memoryview) -> str:
+    async def put_part(self, upload: Upload, index: int, data: memoryview | Unmade) -> str:
         query = f"partNumber={index + 1}&uploadId={quote(upload.token, safe='')}"
         if not (receipt := await self._upload("UploadPart", upload.key, query, data)):
             raise TransientError(f"{self.where(upload.key)}: the store took a part without an ETag", "200")
         return receipt
+
+    async def put_unmade(self, key: str, body: Unmade, part: tuple[Upload, int] | None = None) -> str:
+        if part:
+            return await self.put_part(*part, body)
+        await self.put(key, body)
+        return ""
 
     async def size(self, key: str) -> int | None:
         response = Response(to_head=True)

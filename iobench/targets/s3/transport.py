@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import socket
+from collections.abc import Iterator
 from functools import partial
 from typing import cast
 
+from iobench.engine.io.payload import PIECE, Unmade
 from iobench.engine.io.streamed_body import StreamedBody
 from iobench.engine.runtime import Runtime
 from iobench.targets.s3.addresses import Address
@@ -22,14 +24,15 @@ _WAKE_AFTER, _SMALLEST_BATCH = 512 * 1024, 32 * 1024
 _TLS_HOLDS = 320 * 1024
 # A streaming reader takes in this much beyond what it needs, as through a pipe.
 _PIPE = 64 * 1024
-_SEND_CHUNK = 1024 * 1024
+# A quick link would otherwise let one body keep the loop from every other request.
+_PIECES_A_TURN = 2
 # In seconds, as in botocore. Some stores never say "100 Continue".
 _WAIT_FOR_CONTINUE = 1.0
 
 
 class HttpConnection(asyncio.BufferedProtocol):
     def __init__(self, runtime: Runtime, sock: socket.socket, address: Address, tls: bool) -> None:
-        self._now = runtime.now
+        self._now, self._buffers = runtime.now, runtime.buffers
         self._loop = asyncio.get_running_loop()
         self._socket, self._held_back = sock, _TLS_HOLDS * tls
         self.address = address
@@ -39,7 +42,11 @@ class HttpConnection(asyncio.BufferedProtocol):
         self._plain: PlainAnswer | None = None
         self._response: Response | None = None
         self._finished: asyncio.Future[Response | None] | None = None
-        self._unsent: memoryview | None = None
+        # The pieces of a body that the transport has not been given yet, and their bytes.
+        self._pieces: Iterator[memoryview] = iter(())
+        self._unsent = 0
+        # Where the pieces are made. After a failure it is dropped, since the transport may still use it.
+        self._borrowed: memoryview | None = None
         # Set while a body waits for the store's "100 Continue".
         self._giving_up: asyncio.TimerHandle | None = None
         self._paused = False
@@ -49,31 +56,41 @@ class HttpConnection(asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        # The transport keeps no copy of what it holds back, so a piece must be gone before the next takes its place.
+        # TLS pauses at its limit, and a plain transport above it.
+        self._transport.set_write_buffer_limits(high=1 if self._held_back else 0, low=0)
 
     @property
     def is_busy(self) -> bool:
         return self._finished is not None
 
-    def get(self, head: bytes, plain: PlainAnswer) -> asyncio.Future[Response | None]:
-        """Gives None if the answer was plain, and otherwise the whole response."""
+    def get(self, plain: PlainAnswer) -> asyncio.Future[Response | None]:
+        """Gives None if the answer was plain, and otherwise the whole response. That is of a chain's last read."""
         self._plain, self._finished = plain, self._loop.create_future()
         self.progress += 1
-        self._transport.write(head)
+        self._transport.write(plain.request())
         return self._finished
 
     def send(
-        self, head: bytes, body: memoryview | None, response: Response, asks_first: bool
+        self, head: bytes, body: memoryview | Unmade | None, response: Response, asks_first: bool
     ) -> asyncio.Future[Response | None]:
         self._response, self._finished = response, self._loop.create_future()
         self.progress += 1
         self._batching = True
         self._transport.write(head)
-        self._unsent = body
+        self._pieces, self._unsent = self._pieces_of(body or memoryview(b"")), len(body or b"")
         if asks_first:
             self._giving_up = self._loop.call_later(_WAIT_FOR_CONTINUE, self._send_body)
         else:
             self._send_more()
         return self._finished
+
+    def _pieces_of(self, body: memoryview | Unmade) -> Iterator[memoryview]:
+        if isinstance(body, memoryview):
+            return (body[start : start + PIECE] for start in range(0, len(body), PIECE))
+        length = min(len(body), PIECE)
+        self._borrowed = self._buffers.take(length)
+        return body.pieces(self._borrowed[:length])
 
     def _send_body(self) -> None:
         self._stop_waiting()
@@ -85,10 +102,14 @@ class HttpConnection(asyncio.BufferedProtocol):
             self._giving_up = None
 
     def _send_more(self) -> None:
-        while self._unsent and not (self._paused or self._giving_up) and not self._transport.is_closing():
-            chunk, self._unsent = self._unsent[:_SEND_CHUNK], self._unsent[_SEND_CHUNK:]
-            self._transport.write(chunk)
+        for _ in range(_PIECES_A_TURN):
+            if not self._unsent or self._paused or self._giving_up or self._transport.is_closing():
+                return
+            piece = next(self._pieces)
+            self._unsent -= len(piece)
+            self._transport.write(piece)
             self.progress += 1
+        self._loop.call_soon(self._send_more)
 
     def pause_writing(self) -> None:
         self._paused = True
@@ -100,7 +121,7 @@ class HttpConnection(asyncio.BufferedProtocol):
 
     def get_buffer(self, sizehint: int) -> memoryview:
         if plain := self._plain:
-            return plain.space[plain.filled :]
+            return plain.space[plain.filled :] if plain.filled else plain.space
         response = self._response
         space = response.space() if response else None
         self._in_place = space is not None
@@ -125,7 +146,11 @@ class HttpConnection(asyncio.BufferedProtocol):
                 self._take(nbytes, memoryview(plain.space[:nbytes].tobytes()))
                 return
         if plain.filled == plain.end:
-            self._finish(None)
+            read, self.has_answered = plain.read, True
+            if read.then and read.then(read):
+                self._transport.write(plain.request())
+            else:
+                self._finish(None)
         elif plain.filled > plain.end:
             self.abort(BadResponse("the answer is longer than it said"))
 
@@ -162,6 +187,12 @@ class HttpConnection(asyncio.BufferedProtocol):
                 self.abort(None)
             else:
                 self._finish(None)
+                self._give_back()
+
+    def _give_back(self) -> None:
+        if self._borrowed:
+            self._buffers.give(self._borrowed)
+            self._borrowed = None
 
     def _heed(self, streamed_body: StreamedBody, arrived: int) -> float:
         """Returns the bytes that are still wanted. With none, the rest backs up in the sockets, as for any client."""
@@ -211,7 +242,7 @@ class HttpConnection(asyncio.BufferedProtocol):
         if response:
             response.release()
             self._stop_waiting()
-            self._response = self._unsent = None
+            self._response, self._pieces, self._unsent = None, iter(()), 0
         if finished is None or finished.done():
             return
         if error:

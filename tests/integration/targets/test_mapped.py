@@ -2,6 +2,9 @@
 
 import asyncio
 import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,7 @@ from iobench.engine.io.target_registry import make_target, target_at
 from iobench.engine.runtime import Runtime
 from iobench.results.measured.mapped import ARRIVED, UNWATCHED
 from iobench.targets.folder.arrivals import Arrivals
+from iobench.targets.folder.mapping import Mapping
 from tests.support.namespaces import wait_until
 from tests.support.needs import need_privilege
 
@@ -49,6 +53,40 @@ def test_a_file_that_shrinks_under_its_mapping_is_an_error_and_no_signal(fetch, 
     os.truncate(tmp_path / "file", 2**20)
     with pytest.raises(StorageError, match="the storage lost data, or the object was changed"):
         fetch(0, 2_000_000, **rows)
+
+
+@pytest.mark.parametrize("length", [100, 50_000])
+def test_a_missing_page_in_a_file_that_is_long_enough_is_an_error_and_no_zeros(fetch, tmp_path, monkeypatch, length):
+    fetch(0, 1)
+    os.truncate(tmp_path / "file", 0)
+    # As where the storage fails to send the page.
+    monkeypatch.setattr(Mapping, "size_of_the_file", lambda self: len(CONTENT))
+    with pytest.raises(StorageError, match="did not deliver a page between bytes 70,000 and"):
+        fetch(70_000, length)
+
+
+def test_a_bus_error_in_another_mapping_still_ends_the_process(tmp_path):
+    (tmp_path / "file").write_bytes(CONTENT)
+    program = """if True:
+        import mmap, os, resource
+        from iobench.targets.folder.mapping import Mapping
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        file = os.open("file", os.O_RDWR)
+        ours, theirs = Mapping(file), mmap.mmap(file, 0)
+        os.ftruncate(file, 0)
+        theirs[9000]
+    """
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path, timeout=60).returncode == -signal.SIGBUS
+
+
+@pytest.mark.usefixtures("without_html")
+def test_blocks_through_a_mapping_are_counted_and_can_be_mixed_with_writes(iobench):
+    pattern = {"pattern": "throughput", "objects": 2, "object_size": "1MiB", "request_size": "16KiB", "processes": 1}
+    pattern |= {"access": "random", "target": {"url": "trial", "client": "mmap"}}
+    metrics = iobench.run(pattern).metrics
+    assert (metrics["read.requests"], metrics["read.bytes"]) == (128, 2 * 2**20) and "read.page_faults" in metrics
+    metrics = iobench.run(pattern | {"operation": "mixed"}).metrics
+    assert metrics["read.requests"] + metrics["write.requests"] == 128
 
 
 def test_counting_a_files_pages_does_not_keep_it_once_it_is_deleted(tmp_path):

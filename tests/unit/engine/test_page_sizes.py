@@ -59,8 +59,8 @@ def file(tmp_path):
 
 def fail_from_now(monkeypatch):
     """As mincore does when the kernel is short of memory. A look at the first page alone still works."""
-    mincore = page_cache._libc.mincore
-    monkeypatch.setattr(page_cache._libc, "mincore", lambda at, size, into: -1 if size > 1 else mincore(at, size, into))
+    mincore = page_cache.libc.mincore
+    monkeypatch.setattr(page_cache.libc, "mincore", lambda at, size, into: -1 if size > 1 else mincore(at, size, into))
 
 
 def test_a_short_last_page_counts_only_for_its_bytes(tmp_path):

@@ -66,6 +66,7 @@ class SaveTraffic(NamedTuple):
     # For one GPU that saves, and for one that restores.
     write_buffers: int
     read_buffers: int
+    writes_at_once: int
     # Whether, left to itself, the library would send them.
     has_unequal_parts: bool = False
 

@@ -111,12 +111,14 @@ class LibraryFiles(Files):
 
     def traffic(self, target: Target, restorers: int, verify: str) -> SaveTraffic:
         stored, requests, write_buffers = self._index_size, int(self._index_size > 0), 0
+        writes_at_once = 1
         for holding, gpus in self._gpus_with.items():
             files = files_of(self._library, holding)
             uploads = [upload_of(self._library, file, target) for file in files]
             stored += gpus * sum(file.size for file in files)
             requests += gpus * sum(len(upload.parts) for upload in uploads)
             write_buffers = max(write_buffers, sum(upload.memory for upload in uploads))
+            writes_at_once = max(writes_at_once, sum(min(upload.at_once, len(upload.parts)) for upload in uploads))
         if self._is_gathered:
             write_buffers //= self._shards.gpus
         read = self._read_traffic(target, restorers, verify)
@@ -132,6 +134,7 @@ class LibraryFiles(Files):
             most,
             write_buffers,
             read.buffers,
+            writes_at_once,
             self._is_unequal(target),
         )
 

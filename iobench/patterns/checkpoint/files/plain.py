@@ -41,6 +41,7 @@ class PlainFiles(Files):
             most_fetched=most_fetched,
             write_buffers=min(largest, keys.writers * part) // (gpus if keys.layout == "rank-zero" else 1),
             read_buffers=min(max(self.sizes), keys.writers * target.memory_of_read(keys.request_size, verify)),
+            writes_at_once=keys.writers,
         )
 
     def transfers(self, target: Target, restorers: int) -> Transfers:

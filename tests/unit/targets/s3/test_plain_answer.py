@@ -27,7 +27,7 @@ RANGE, LENGTH = b"Content-Range: bytes 40-44/100\r\n", b"content-LENGTH: 5\r\n"
 def test_only_an_answer_that_is_just_what_was_asked_for_counts_as_plain(answer, is_plain):
     # An earlier answer is still in the buffer.
     read = Read("key", Blob("key", 100), 40, 5, memoryview(bytearray(b"\r\n" * 4096)))
-    plain = PlainAnswer(read, is_ranged=True)
+    plain = PlainAnswer(read, str.encode)
     plain.space[: len(answer)], plain.filled = answer, len(answer)
     assert plain.take_head() == is_plain
     assert read.into[: plain.delivered] == (answer.partition(b"\r\n\r\n")[2] if is_plain else b"")

@@ -118,7 +118,7 @@ async def by_iobench(monkeypatch, url, **settings):
         assert method == "create_session"
         return {"Credentials": SESSION}
 
-    connection = SimpleNamespace(send=catch, get=catch, abort=lambda error: None)
+    connection = SimpleNamespace(send=catch, get=lambda plain: catch(plain.request()), abort=lambda error: None)
     monkeypatch.setattr(ConnectionPool, "take_idle", lambda self: connection)
     monkeypatch.setattr(S3fsTarget, "call", create_session)
     target = make_target(target_at(url, headers=ENCRYPTED, **settings), Runtime())
