@@ -16,7 +16,6 @@ def _load(given: Given) -> Contract | PlannedRun:
 
 async def run(session: Session, given: Given, out: str | None) -> Result | None:
     """A recipe of several groups runs as a contract does."""
-    await session.expect_runs()
     loaded = await session.hosts.call_on_root(lambda: _load(given))
     if isinstance(loaded, Contract):
         for note in dict.fromkeys(note for test in loaded.tests for note in test.notes):

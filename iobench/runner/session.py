@@ -91,10 +91,6 @@ class Session:
         """Why a file of the result is missing, if one is."""
         return next(filter(None, (folder.failure for folder in self._folders)), None)
 
-    async def expect_runs(self) -> None:
-        """What all workers need is then imported while the command reads its files."""
-        await self.pool.preload([BasePattern.__module__])
-
     async def take_code(self, file: Path | str | None, python: Path | str | None) -> None:
         """Every task looks at its own host's."""
         self.users_code = UsersCode.given(file, python)

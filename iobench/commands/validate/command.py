@@ -66,7 +66,6 @@ async def run_contract(
 async def validate(
     session: Session, given: Given, out: str | None, only: Sequence[str] = (), keep_going: bool = False
 ) -> Result | None:
-    await session.expect_runs()
     return await run_contract(session, await session.hosts.call_on_root(given.contract), out, only, keep_going)
 
 
