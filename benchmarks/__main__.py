@@ -1,6 +1,7 @@
 """Prints the speed table and the accuracy tables."""
 
 import contextlib
+import os
 import statistics
 import sys
 import tempfile
@@ -11,6 +12,7 @@ import click
 
 from benchmarks import (
     accuracy,
+    capacity,
     checkpoints,
     fio_counts,
     libraries,
@@ -18,6 +20,7 @@ from benchmarks import (
     mapped,
     planned_memory,
     recipes,
+    s3,
     scale,
     speed,
     start_up,
@@ -25,7 +28,8 @@ from benchmarks import (
 from tests.support import servers
 from tests.support.command import Command
 
-GROUPS = speed.GROUPS | {"start": start_up.rows, "start-s3": start_up.on_minio, "recipes": recipes.rows}
+GROUPS = speed.GROUPS | {"gets": s3.gets, "uploads": s3.uploads, "check": capacity.rows}
+GROUPS |= {"start": start_up.rows, "start-s3": start_up.on_minio, "recipes": recipes.rows}
 
 
 def print_speed(rounds):
@@ -71,6 +75,7 @@ def main(groups, rounds):
     """Needs fio, minio, s5cmd, MPICH and PyTorch, two idle cores, 6 GiB in /dev/shm and 40 GiB for temporary files."""
     servers.isolate_environment()
     with contextlib.ExitStack() as stack:
+        os.environ["XDG_STATE_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
         ram, disk = (Path(stack.enter_context(tempfile.TemporaryDirectory(dir=at))) for at in ("/dev/shm", None))
         iobench, found = Command(disk), defaultdict(list)
         for name, group in GROUPS.items():

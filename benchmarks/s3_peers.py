@@ -12,6 +12,8 @@ from itertools import cycle
 from urllib.parse import urlsplit
 
 IN_FLIGHT = 16
+# Encrypting a whole body at once is slower.
+PIECE_OVER_TLS = 2**20
 UPLOAD = 128 * 2**20
 
 
@@ -49,6 +51,7 @@ async def bare_client(operation, endpoint, bucket, keys, size):
     config = botocore.config.Config(signature_version="s3v4")
     signer = botocore.session.Session().create_client("s3", endpoint_url=endpoint, config=config)
     server, loop = urlsplit(endpoint), asyncio.get_running_loop()
+    piece = PIECE_OVER_TLS if server.scheme == "https" else size
     body = os.urandom(size) if operation == "put" else b""
 
     def request_for(key):
@@ -59,6 +62,8 @@ async def bare_client(operation, endpoint, bucket, keys, size):
     requests = cycle([request_for(key) for key in keys])
 
     class Loop(asyncio.BufferedProtocol):
+        is_paused = False
+
         def connection_made(self, transport):
             self.transport, self.buffer = transport, memoryview(bytearray(size + 4096))
             self.send()
@@ -66,7 +71,20 @@ async def bare_client(operation, endpoint, bucket, keys, size):
         def send(self):
             self.received, self.end = 0, None
             self.transport.write(next(requests))
-            self.transport.write(body)
+            self.unsent = memoryview(body)
+            self.send_more()
+
+        def send_more(self):
+            while self.unsent and not self.is_paused:
+                self.transport.write(self.unsent[:piece])
+                self.unsent = self.unsent[piece:]
+
+        def pause_writing(self):
+            self.is_paused = True
+
+        def resume_writing(self):
+            self.is_paused = False
+            loop.call_soon(self.send_more)
 
         def get_buffer(self, hint):
             return self.buffer[self.received :]
