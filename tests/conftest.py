@@ -24,6 +24,12 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _own_state(tmp_path_factory, request, monkeypatch):
+    """`check` keeps its figures there, and `plan` reads them."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state" / str(id(request.node))))
+
+
 def pytest_collection_modifyitems(items):
     """Tests that depend on a link's speed run last, and `make test-system` gives them the machine alone."""
     items.sort(key=lambda item: (bool(item.get_closest_marker("paced")), not item.get_closest_marker("long")))

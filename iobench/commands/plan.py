@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from iobench.base.errors import StorageError
 from iobench.base.units import format_size
 from iobench.commands.given import Given
+from iobench.commands.hosts_needed import with_hosts_needed
 from iobench.config.patterns import PatternSource
 from iobench.engine.io.target_registry import make_target
 from iobench.engine.io.target_spec import TargetSpec
@@ -44,6 +45,7 @@ def plan(given: Given, inspect: bool = False) -> list[PlannedRun]:
     groups = source.groups().items()
     of_groups = [PlannedRun.of(group.build().model_copy(update={"name": name}), group.notes) for name, group in groups]
     runs = of_groups or [PlannedRun.of(built(source, inspect), source.notes)]
+    runs = list(map(with_hosts_needed, runs))
     return [_with_stores_asked(run) if inspect else _with_stores_unasked(run) for run in runs]
 
 
@@ -128,7 +130,7 @@ def metrics_of(runs: list[PlannedRun]) -> dict[str, float]:
     if len(runs) == 1:
         return runs[0].plan.metrics
     joined: dict[str, Callable[[list[float]], float]] = {"plan.space": max, "plan.memory": max, "plan.time": sum}
-    joined |= {"plan.space_with_versions": max, "plan.retained_bytes": sum}
+    joined |= {"plan.space_with_versions": max, "plan.retained_bytes": sum, "plan.hosts": max}
     values = {name: [run.plan.metrics[name] for run in runs if name in run.plan.metrics] for name in joined}
     in_all = {name: joined[name](of_runs) for name, of_runs in values.items() if of_runs}
     if "plan.space_with_versions" in in_all:

@@ -43,6 +43,11 @@ class Plan:
     assumptions: list[str] = field(default_factory=list)
     survey: Survey | None = None
     reads_at_random: bool = False
+    # By operation, where the metrics do not give them: a request's mean size, and all GPUs' set bytes a second.
+    request_bytes: dict[str, float] = field(default_factory=dict)
+    paces: dict[str, float] = field(default_factory=dict)
+    # By the metric that times it: a transfer's operation and bytes.
+    timed_transfers: dict[str, tuple[str, float]] = field(default_factory=dict)
     # For one GPU, where that is not the workload's `in_flight`.
     most_in_flight: int | None = None
     # The seconds that a new object may take to show, before the checks that precede a run give up.

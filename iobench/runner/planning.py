@@ -137,6 +137,9 @@ def processes_for(pattern: Pattern, tasks_on_host: int, sharers: int = 1) -> int
     """For one task. `sharers` patterns, this one among them, run on its host at once."""
     if pattern.processes != "auto":
         return ceil_div(pattern.processes, tasks_on_host)
-    # A launcher may have given each task its own cores already.
-    own = len(os.sched_getaffinity(0))
-    return max(1, min(own, int(core_limit()) // tasks_on_host) // sharers)
+    return max(1, own_cores(tasks_on_host) // sharers)
+
+
+def own_cores(tasks_on_host: int) -> int:
+    """A launcher may have given each task its own already."""
+    return max(1, min(len(os.sched_getaffinity(0)), int(core_limit()) // tasks_on_host))

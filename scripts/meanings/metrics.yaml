@@ -124,4 +124,5 @@ client:
   plan.space plan.memory: Only in `iobench plan`, as estimates. [The memory](performance.md#planned-memory) is that of all processes on one host, without probes
   plan.space_with_versions: Only in `iobench plan`, where it is more than `plan.space`. The space if the buckets keep what is replaced or deleted until the clean-up. With `--inspect` the stores are asked, and `plan.space` has it where they do
   plan.retained_bytes: Only in `iobench plan --inspect`. What stays in the stores after the clean-up, without probes
+  plan.hosts: Only in `iobench plan`, after an `iobench check`. [How many such hosts](targets.md#can-my-hosts-load-the-storage) can send the load
   plan.time: Only in `iobench plan`. The least time that the measurement takes

@@ -22,7 +22,7 @@ from pathlib import Path
 
 # Python, the loader or a library reads these only as it starts.
 _READ_AT_START = ("PYTHON", "LD_", "LANG", "LC_", "TZ", "HOME", "XDG_", "MPL", "MATPLOTLIB", "FSSPEC_")
-_APPLIED_TO_A_FORK = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+_APPLIED_TO_A_FORK = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "XDG_STATE_HOME")
 _AT_START = dict(os.environ)
 _NOT_IMPORTED = ("__main__", ".profiler", ".mpi", "wandb")
 _OF_REAL_JOBS = ("torch._dynamo", "torch.distributed.checkpoint", "torch.distributed.tensor", "datasets", "s3fs")

@@ -85,6 +85,7 @@ GENERAL_METRICS: dict[str, Metric] = {
         ("elapsed", "client.cpu_time", "client.loop_lag_p99", "client.paused_time", "plan.time"), Metric("seconds")
     ),
     **dict.fromkeys(("client.peak_memory", "plan.memory", "plan.space"), BYTES),
+    "plan.hosts": Metric("count", source="modelled"),
     **dict.fromkeys(("plan.space_with_versions", "plan.retained_bytes"), BYTES),
     **dict.fromkeys(("job.mfu", "job.goodput", "job.utilization_unscaled"), replace(GAIN, source="modelled")),
     "job.interval": Metric("seconds", source="modelled"),

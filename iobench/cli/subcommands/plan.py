@@ -21,6 +21,7 @@ _NEEDS = {
     "write.bytes": "Bytes to write",
     "write.requests": "Write requests",
     "plan.memory": "Memory, on one host",
+    "plan.hosts": "Hosts, at least",
     "plan.time": "Time, at least",
 }
 _KEPT = {"plan.space_with_versions": "Space, if buckets keep versions", "plan.retained_bytes": "Left in the store"}
@@ -36,7 +37,7 @@ _KEPT = {"plan.space_with_versions": "Space, if buckets keep versions", "plan.re
 def command(
     pattern: str, target: str | None, gpus: str | None, settings: tuple[str, ...], inspect: bool, as_json: bool
 ) -> None:
-    """Print the bytes, demand, requests, memory and time that PATTERN needs.
+    """Print the bytes, demand, requests, memory, hosts and time that PATTERN needs.
 
     No storage is touched, unless --inspect looks at it. Nothing is written even then.
     """

@@ -158,11 +158,16 @@ class Saves:
                 raise InputError(f"GPUs cannot share one file on {tier.target.label}; use layout: per-gpu")
             self.files.check(target)
             traffic = self.files.traffic(target, restorers, verify)
+            if not index:
+                plan.timed_transfers["checkpoint.durable_time"] = ("write", traffic.stored)
+                plan.timed_transfers["restore.time"] = ("read", traffic.fetched)
             plan.metrics["write.bytes"] += saves * traffic.stored
             plan.metrics["write.requests"] += saves * traffic.write_requests
             read_bytes += saves * traffic.drained if index else 0
             read_bytes += traffic.fetched if keys.restore else 0
-            write_buffers += traffic.write_buffers
+            # A drain reads whole parts, whereas a save may make its bytes as it sends them.
+            of_a_save = traffic.writes_at_once * target.memory_of_write(traffic.write_buffers)
+            write_buffers += traffic.write_buffers if index else min(traffic.write_buffers, of_a_save)
             read_buffers = max(read_buffers, traffic.read_buffers * ceil_div(restorers, self.gpus))
             waiting = keys.backlog if index < len(self.tiers) - 1 else 0
             plan.stored[tier.name] = traffic.stored * min(max(1, saves), tier.keep + 1 + waiting)

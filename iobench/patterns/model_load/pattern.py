@@ -86,6 +86,7 @@ class ModelLoad(ModelLoadKeys, Advises, HasProbes, DescribesJob, StatesNeeds):
             plan.assumptions.append(
                 f"With no `library`, each GPU reads with {counted(self.readers, 'request')} at once."
             )
+        plan.timed_transfers["model_load.time"] = ("read", plan.metrics["read.bytes"])
         plan.facts["concurrency"] = plan.workload.in_flight
         return plan
 

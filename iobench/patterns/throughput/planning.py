@@ -54,7 +54,8 @@ def _buffers(load: Load, target: Target, verify: str) -> int:
     if load.moves == "blocks":
         return load.keys.concurrency * target.memory_of_read(load.longest, verify)
     reading = target.memory_of_read(load.longest, verify)
-    return load.keys.concurrency * max(reading if load.reads else 0, _part_size(load, target) if load.writes else 0)
+    writing = target.memory_of_write(_part_size(load, target))
+    return load.keys.concurrency * max(reading if load.reads else 0, writing if load.writes else 0)
 
 
 def _traffic(load: Load, target: Target) -> dict[str, float]:
@@ -107,6 +108,17 @@ def _paced_seconds(load: Load, traffic: dict[str, float]) -> float:
     return max(size / (keys.rate or math.inf), requests / (keys.requests_per_second or math.inf)) / len(load.gpus)
 
 
+def _note_requests(found: Plan, load: Load, of_a_lap: dict[str, float]) -> None:
+    """Of several teams, the smallest requests count."""
+    seconds = _paced_seconds(load, of_a_lap)
+    for operation in load.shares.keys() & {"read", "write"}:
+        size, requests = of_a_lap[f"{operation}.bytes"], of_a_lap.get(f"{operation}.requests")
+        mean = size / requests if requests else load.bytes_a_turn
+        found.request_bytes[operation] = min(mean, found.request_bytes.get(operation, mean))
+        if seconds:
+            found.paces[operation] = found.paces.get(operation, 0.0) + size / seconds
+
+
 def plan(loads: Sequence[Load], target: Target, duration: float | None, warmup: float, verify: str) -> Plan:
     found, traffic = Plan(stored={"target": 0}), Counter[str]()
     seconds = 0.0
@@ -117,6 +129,7 @@ def plan(loads: Sequence[Load], target: Target, duration: float | None, warmup: 
         found.buffer_bytes_per_gpu = max(found.buffer_bytes_per_gpu, _buffers(load, target, verify))
         found.assumptions += [note for note in _assumptions(load, target) if note not in found.assumptions]
         of_a_lap = _traffic(load, target)
+        _note_requests(found, load, of_a_lap)
         seconds = max(seconds, math.inf if laps == math.inf else laps * _paced_seconds(load, of_a_lap))
         if not duration:
             traffic.update({name: round(laps * amount) for name, amount in _with_read_back(load, of_a_lap).items()})
