@@ -24,6 +24,8 @@ LOADING = ("tensorizer", "runai-streamer")
 MORE_LAYERS = 3
 # One run of a real library can be half a second off the next, which is too much of a time below this many seconds.
 SHORT, ROUNDS = 3, 3
+# The default is that of a GPU host. This is what `library-costs` gives on the benchmark machine.
+HOST_COPY_RATE = "320MB/s"
 # Megatron's model was chosen after its CPU times were final. Each case has its ranks, its split and its settings.
 MEGATRON_MODEL = transformer(384, 1280, 4, 9600, "bf16", 12) | {"zero_stage": 1}
 MEGATRON_CASES = {
@@ -53,9 +55,8 @@ def saves(iobench, endpoint, url, target, library, model, ranks, other_ranks):
     yield "save", theirs["save"]["seconds"], ours["checkpoint.blocked_time"]
     yield "restore", theirs["restore"]["seconds"], ours["restore.time"]
     if library != "torch-save":
-        ours = iobench.run(
-            one_save(library, model, ranks, target=target, restore_gpus=other_ranks, mode="async")
-        ).metrics
+        in_background = one_save(library, model, ranks, target=target, restore_gpus=other_ranks, mode="async")
+        ours = iobench.run(in_background, "--set", f"library.host_copy_rate={HOST_COPY_RATE}").metrics
         theirs = real(["restore"], other_ranks)
         yield f"restore on {other_ranks}", theirs["restore"]["seconds"], ours["restore.time"]
         yield "async", real(["async"], ranks)["async"]["seconds"], ours["checkpoint.blocked_time"]

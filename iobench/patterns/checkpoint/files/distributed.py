@@ -31,7 +31,8 @@ class DistributedCheckpoint(CheckpointLibrary):
 
     thread_count: Threads = 1
     staging_tensor_time: TimeOrZero = 330e-6
-    host_copy_rate: Rate = 320e6
+    # As on a host with an H100. It is mostly page faults, which cost several times as much on the benchmark machine.
+    host_copy_rate: Rate = 1.8e9
     save_plan_time: TimeOrZero = 82e-6
     restore_plan_time: TimeOrZero = 48e-6
 
