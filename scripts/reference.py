@@ -116,12 +116,9 @@ def metrics_table(names):
 def summary_table(names):
     kinds = [getattr(summary, name, None) or getattr(parts, name) for name in names]
     fields = [
-        (key, kind.descriptions()[key])
-        for kind in kinds
-        for key in own_fields(kind)
-        if key != "kind" or kind is summary.Summary
+        pair for kind in kinds for pair in own_fields(kind).items() if pair[0] != "kind" or kind is summary.Summary
     ]
-    return table(["Key", "Meaning"], [[f"`{key}`", " ".join(text.split())] for key, text in fields])
+    return table(["Key", "Meaning"], [[f"`{key}`", " ".join(field.description.split())] for key, field in fields])
 
 
 def columns_table(names):

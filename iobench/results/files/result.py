@@ -42,7 +42,7 @@ class Result:
     def of(cls, folder: Path, record: Summary) -> "Result":
         """As it will be once it is saved and opened, and so without secrets."""
         summary = json.loads(to_json(record.model_dump()))
-        return cls(folder, summary, type(record).model_validate(summary))
+        return cls(folder, summary, _summaries().validate_python(summary))
 
     @property
     def metrics(self) -> dict[str, float]:

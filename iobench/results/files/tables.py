@@ -48,21 +48,17 @@ TABLE_FILES = tuple(f"{name}.parquet" for name in COLUMNS)
 def load_table(folder: Path, name: str) -> Columns:
     import pyarrow.parquet
 
-    from iobench.results.files.arrow_columns import to_numpy
-
     if name not in COLUMNS:
         raise InputError(f"there is no table '{name}'; choose from {', '.join(COLUMNS)}")
     path = folder / f"{name}.parquet"
     if not path.exists():
         return {column: np.array([]) for column in COLUMNS[name]}
-    texts = [column for column, type_ in COLUMNS[name].items() if type_ == "string"]
     try:
         with path.open("rb") as file:
-            stored = pyarrow.parquet.ParquetFile(file, pre_buffer=False, read_dictionary=texts)
             # One of Arrow's threads that still holds the file when a script ends would abort the process.
-            table = stored.read(list(COLUMNS[name]), use_threads=False)
+            table = pyarrow.parquet.ParquetFile(file, pre_buffer=False).read(list(COLUMNS[name]), use_threads=False)
         absent = {column: np.full(len(table), value) for column, value in _OPTIONAL_COLUMNS.get(name, {}).items()}
-        found = absent | {column: to_numpy(table[column]) for column in table.column_names}
+        found = absent | {column: table[column].to_numpy() for column in table.column_names}
         return {column: found[column] for column in COLUMNS[name]}
     except (OSError, KeyError, pyarrow.ArrowException) as error:
         raise InputError(f"{path} is damaged ({error}); copy the result folder again") from error
@@ -72,16 +68,13 @@ def save_tables(folder: Path, found: Measurement) -> None:
     import pyarrow
     import pyarrow.parquet
 
-    from iobench.results.files.arrow_columns import to_arrow
-
     for name, columns in (
         ("timeline", _timeline(found)),
         ("histograms", _histograms(found)),
         ("requests", _requests(found)),
     ):
         schema = pyarrow.schema(COLUMNS[name].items(), metadata={"iobench.format": str(FORMAT)})
-        typed = zip(columns or [[]] * len(schema), COLUMNS[name].values(), strict=True)
-        table = pyarrow.Table.from_arrays([to_arrow(*column) for column in typed], schema=schema)
+        table = pyarrow.table(columns or [[]] * len(schema), schema=schema)
         with replacing(folder / f"{name}.parquet") as file:
             pyarrow.parquet.write_table(table, file, compression="zstd")
 
