@@ -42,6 +42,10 @@ async def measure_capacity(session: Session, spec: TargetSpec, folder: str, fact
     assignment = Assignment(work, {"target": address}, run_id, verify="sampled", time_limit=_TIME_LIMIT)
     with session.progress.stage("Measuring this host", seconds=1.0) as on_progress:
         found = await session.pool.run(assignment, Layout(workers, tasks), on_progress)
+    # None may still write when the folder is removed.
+    await session.pool.end_workers()
+    if not hosts.is_root:
+        return "only task 0 has the figures"
     if found.failed:
         return f"a request failed under load: {found.failed[0].error}"
     if found.cut_short or not set(_FLOWS.values()) <= found.traffic.keys():
