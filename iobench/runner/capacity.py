@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from iobench.analysis.host_capacity import CoreTimes, driven
-from iobench.base.units import GIB, format_size
+from iobench.base.units import GIB, MIB, format_size
 from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.layout import Layout, Task
 from iobench.host.resources import available_memory
@@ -18,9 +18,10 @@ from iobench.runner.assignment import Address, Assignment
 from iobench.runner.planning import own_cores
 from iobench.runner.session import Session
 
-# In all it writes no more than this, which is well beyond a processor's cache, or than this share of the free space.
-# The page cache may hold it, so the same share of the free memory counts too.
-_MOST_WRITTEN, _SHARE_OF_THE_ROOM = 2 * GIB, 0.1
+# It may write this much in all, which is well beyond a processor's cache, or on a large host this much for each core.
+_WRITTEN_IN_ALL, _WRITTEN_FOR_A_CORE = 2 * GIB, 64 * MIB
+# But it takes no more than this share of the free space, or of the free memory, where the page cache may hold it.
+_SHARE_OF_THE_ROOM = 0.1
 # In seconds. A storage that needs longer leaves the cores too idle to tell anything.
 _TIME_LIMIT = 10.0
 _OPERATIONS = {flat_out.WRITES: "write", flat_out.LARGE_READS: "read", flat_out.SMALL_READS: "read"}
@@ -34,7 +35,7 @@ async def measure_capacity(session: Session, spec: TargetSpec, folder: str, fact
     cores = await hosts.exchange(own_cores(hosts.names.count(hosts.name)) if is_here else 0)
     tasks = [Task(hosts.names[rank], processes) for rank, processes in cores.items()]
     workers = sum(task.processes > 0 for task in tasks) * min(task.processes for task in tasks if task.processes)
-    room = await hosts.call_on_root(lambda: _room(facts, workers))
+    room = await hosts.call_on_root(lambda: room_for(workers, facts.free_bytes))
     if room < (least := workers * flat_out.LEAST_ROOM):
         return f"that takes {format_size(least / _SHARE_OF_THE_ROOM)} of free space and of free memory"
     address = Address(spec.model_copy(update={"cache": None}), folder, writable=True)
@@ -62,10 +63,12 @@ async def measure_capacity(session: Session, spec: TargetSpec, folder: str, fact
     )
 
 
-def _room(facts: TargetFacts, workers: int) -> int:
+def room_for(workers: int, free_bytes: int | None) -> int:
+    """The bytes that the load may write."""
     free_memory = available_memory() - workers * memory.WORKER
-    free_space = math.inf if facts.free_bytes is None else facts.free_bytes
-    return int(min(_MOST_WRITTEN, _SHARE_OF_THE_ROOM * min(free_memory, free_space)))
+    free_space = math.inf if free_bytes is None else free_bytes
+    wanted = max(_WRITTEN_IN_ALL, workers * _WRITTEN_FOR_A_CORE)
+    return int(min(wanted, _SHARE_OF_THE_ROOM * min(free_memory, free_space)))
 
 
 def _driven(found: Measurement, load: str) -> Driven:
