@@ -77,7 +77,7 @@ class Command:
         return self.begin("run", self.write(pattern), "--json", *arguments, launcher=launcher, **options)
 
     def begin(self, *arguments, launcher=(), with_workers=False, **options):
-        """Unless they are forked too, the workers are the process's children, where a test can find them."""
+        """Unless they are forked too, the workers descend from the process, where a test can find them."""
         command = [*launcher, *self.program, *map(str, arguments)]
         common = {"cwd": self.folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         # The profiler hands its job the environment that the kernel gave it.

@@ -3,16 +3,12 @@
 import os
 import signal
 import time
-from pathlib import Path
 
 from tests.support.command import PROGRAM_WITHOUT_HTML, Command, finish
+from tests.support.faults import workers_of
 
 # In seconds, after the first read.
 _PAUSE_FROM = 1.0
-
-
-def _children(pid):
-    return [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
 
 
 def _stop_for_a_while(process, bench):
@@ -20,7 +16,7 @@ def _stop_for_a_while(process, bench):
         time.sleep(0.02)
     time.sleep(_PAUSE_FROM)
     whom, seconds = bench.pause
-    workers = _children(process.pid)
+    workers = [worker.pid for worker in workers_of(process)]
     pids = {"coordinator": [process.pid], "worker": workers, "all": [process.pid, *workers]}[whom]
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)
@@ -35,7 +31,7 @@ def run_planted(bench, causes, *arguments, **keys):
     pattern = {key: value for key, value in patterns[-1].items() if key != "probes"} | keys
     command = Command(bench.folder, forked=True)
     command.program = PROGRAM_WITHOUT_HTML
-    # Workers that are to be stopped are found as the command's children.
+    # Workers that are to be stopped are found as the children of the command's own fork server.
     process = command.start(pattern, "--out", "result", *arguments, with_workers=not bench.pause)
     if bench.pause:
         _stop_for_a_while(process, bench)

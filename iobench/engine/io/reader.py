@@ -262,6 +262,8 @@ class Reader:
         end, content, offset, length = self._runtime.now(), read.blob.content, read.offset, read.length
         if content and self.verify != "none" and not content.looks_right(offset, read.into):
             return False
+        # Whoever gives the ranges may look at this before giving the next.
+        self.finished = end
         if (following := next(remaining, None)) is None:
             return False
         if following[2] > length and following[2] > min(SMALL_READ, capacity_of(read.buffer)):

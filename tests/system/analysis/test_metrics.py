@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 from tests.support.command import finish
+from tests.support.faults import workers_of
 from tests.support.firsts import assert_firsts_are_marked
 from tests.support.namespaces import wait_until
 from tests.support.needs import need_programs
@@ -82,7 +83,7 @@ def test_only_a_miss_waits_for_the_origin(iobench, tmp_path, bucket, proxy):
 @pytest.mark.paced
 def test_a_worker_reports_the_cpu_and_memory_that_the_kernel_shows(iobench):
     process = iobench.start(flat_out("read", target="null://", duration=4, processes=1))
-    (worker,) = wait_until(psutil.Process(process.pid).children, "the worker")
+    (worker,) = wait_until(lambda: workers_of(process), "the worker")
     cpu = memory = 0
     with contextlib.suppress(psutil.NoSuchProcess):
         while worker.status() != psutil.STATUS_ZOMBIE:

@@ -1,6 +1,7 @@
 """Small reads that follow each other on one connection, and uploads whose bytes are made as they are sent."""
 
 import math
+import time
 
 import pytest
 
@@ -46,6 +47,27 @@ def test_each_read_of_a_chain_is_booked_once_with_its_own_times(behind_a_proxy, 
         assert storage._recorder.measurement.retries.total() == bool(fault)
 
     on(spec, check)
+
+
+def test_a_read_has_finished_by_the_time_that_the_next_range_is_asked_for(behind_a_proxy):
+    """Load tests time their requests so."""
+
+    async def check(storage, connection, folder):
+        latencies = []
+
+        def timed():
+            for request in RANGES:
+                began = time.monotonic()
+                yield request
+                latencies.append(storage.finished - began)
+
+        for blob in BLOBS:
+            await storage.write(blob)
+        storage.verify = "sampled"
+        await storage.read(timed())
+        assert len(latencies) == len(RANGES) and min(latencies) > 0
+
+    on(behind_a_proxy[0], check)
 
 
 def test_wrong_bytes_in_the_middle_of_a_chain_are_found(behind_a_proxy):
