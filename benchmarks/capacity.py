@@ -22,6 +22,10 @@ def _compare(iobench, where, target, launcher, **keys):
         ours = said[name]["possible"] * said[name]["request_bytes"]
         theirs = metrics["write.throughput" if name == "writes" else "read.throughput"]
         yield Row(f"`check`: {title}, {where}", "a flat-out run", None, ours / 1e9, theirs / 1e9, within=WITHIN)
+        if "endpoint" in target:
+            # The store has a core of its own, and may be the limit of both.
+            reached = said[name]["reached"] * said[name]["request_bytes"]
+            yield Row(f"What it reached, {title}", "a flat-out run", None, reached / 1e9, theirs / 1e9, within=WITHIN)
 
 
 def rows(iobench, ram, disk):
