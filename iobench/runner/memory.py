@@ -3,8 +3,10 @@
 from iobench.base.units import KIB, MIB
 from iobench.patterns.plan import Plan
 
-# Measured with Python 3.11 on x86-64, before any buffers. The task has Arrow loaded by the time it saves.
-_TASK, WORKER = 150 * MIB, 56 * MIB
+# Measured with Python 3.11 on x86-64, before any buffers.
+WORKER = 56 * MIB
+# It has Arrow loaded by the time it saves, and its fork server holds what a worker begins with.
+_TASK = 150 * MIB + WORKER
 # A GPU's tasks, tallies and timeline in its worker, and those of each request that it can have under way.
 _GPU, _REQUEST = 12 * KIB, 4 * KIB
 # Task 0 merges every GPU's timeline, of all hosts.
