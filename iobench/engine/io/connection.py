@@ -95,7 +95,9 @@ class Connection:
 
     async def _fetch_rest(self, read: Read, failure: TransientError | None, on_retry: OnRetry | None) -> memoryview:
         """A retry asks only for what is missing, so no byte arrives twice."""
-        length, arrived, read.then = read.length, 0, None
+        length, arrived = read.length, 0
+        # The retry loop is for this one read, so no chain may go on inside it.
+        read.then = None
 
         def attempt() -> Coroutine[Any, Any, None]:
             nonlocal arrived, failure

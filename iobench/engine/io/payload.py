@@ -49,7 +49,7 @@ def spot_checks(
         # The pool's size is a power of two, and a mask is several times as quick as a remainder.
         in_pool = (word & (_ROWS * _WORDS - 1)).view(np.int64)
         expected ^= _POOL.reshape(-1).take(in_pool) ^ ((seeds + word // _WORDS) * np.uint64(_ODD))
-    expected[(offsets & 7 != 0) | (lengths < 8)] = UNCHECKABLE
+    expected[(offsets % 8 != 0) | (lengths < 8)] = UNCHECKABLE
     return middles, lasts, expected
 
 

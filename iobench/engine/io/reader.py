@@ -266,7 +266,8 @@ class Reader:
         self.finished = end
         if (following := next(remaining, None)) is None:
             return False
-        if following[2] > length and following[2] > min(SMALL_READ, capacity_of(read.buffer)):
+        next_length = following[2]
+        if next_length > length and next_length > min(SMALL_READ, capacity_of(read.buffer)):
             put_back.append(following)
             return False
         row = (self._gpu, self.epoch, read.began, read.first_byte, end, length, read.key, offset, read.connect_time)
