@@ -28,9 +28,10 @@ from iobench.results import parts, summary
 from iobench.results.files import tables
 
 ROOT = Path(__file__).parent.parent
-KEYS, METRICS, COLUMNS = (
-    yaml.safe_load((ROOT / f"scripts/meanings/{name}.yaml").read_text()) for name in ("keys", "metrics", "columns")
-)
+MEANINGS = ROOT / "scripts/meanings"
+METRICS, COLUMNS = (yaml.safe_load((MEANINGS / f"{name}.yaml").read_text()) for name in ("metrics", "columns"))
+# Each page has a file, which lists the keys by the class that declares them.
+KEYS = {name: keys for page in MEANINGS.glob("keys/*.yaml") for name, keys in yaml.safe_load(page.read_text()).items()}
 MARKED = re.compile(r"(?s)(<!-- table: (\w+) (.*?) -->\n).*?(<!-- end -->)")
 FORMATS = {
     units.format_size: (section.Size, section.SizeOrZero),
@@ -133,5 +134,5 @@ def with_current_tables(page):
 
 
 if __name__ == "__main__":
-    for path in ROOT.glob("docs/*.md"):
+    for path in ROOT.glob("docs/**/*.md"):
         path.write_text(with_current_tables(path.read_text()))
