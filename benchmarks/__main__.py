@@ -1,4 +1,8 @@
-"""Prints the speed table and the accuracy tables."""
+"""Prints the speed table and the accuracy tables.
+
+With no group named, it makes them all, which takes about four hours. iobench and its peer run in turn, and the median
+of their ratios is set against the goal. A row whose range includes its goal can fall on either side of it.
+"""
 
 import contextlib
 import os

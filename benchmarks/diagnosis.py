@@ -1,4 +1,7 @@
-"""Plants seeded causes behind the proxy, and prints how often they are named and a change keeps its promise."""
+"""Plants seeded causes behind the proxy, and prints how often they are named and a change keeps its promise.
+
+The healthy runs need the machine to themselves: a server that shares its cores does slow down, and iobench says so.
+"""
 
 import json
 import random

@@ -1,6 +1,9 @@
 """Mapped loads and loaders beside the real libraries, on a slow FUSE mount and on MooseFS.
 
 `python -m benchmarks.mapped [SEED]` prints every case. The seed chooses the sizes, the delays and the rates.
+
+Seed 0 was used to write the imitation, so judge it by others. MooseFS's client reads ahead by itself, so its requests
+vary from run to run. Megatron's indexes are left out, and would add faults where they exceed RAM.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""`plan.memory` beside the real peak, for the shipped patterns, on a folder and on MinIO."""
+"""`plan.memory` beside the real peak, for the shipped patterns, on a folder and on MinIO.
+
+Three plans are high on purpose. `kv-cache` allows for all readers and writers at once, `limits` on S3 for whole
+buffers, and `weight-sync` for a host that has only trainers.
+"""
 
 import shutil
 import subprocess

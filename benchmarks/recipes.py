@@ -1,4 +1,8 @@
-"""One job file, run by iobench and by fio as it comes, on one core each."""
+"""One job file, run by iobench and by fio as it comes, on one core each.
+
+Each tool gets new files. When fio runs again on files that exist, its buffer begins elsewhere in a page, and its
+buffered reads have then fallen to a quarter. Single runs of the buffered rows differ by more than the goal allows.
+"""
 
 import shutil
 

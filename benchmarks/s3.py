@@ -1,4 +1,9 @@
-"""The S3 client beside s3fs, s5cmd, obstore and a bare socket loop. Each group yields one round's rows."""
+"""The S3 client beside s3fs, s5cmd, obstore and a bare socket loop. Each group yields one round's rows.
+
+Bytes and CPU time are read from outside a steady run. Large GETs beat the bare loop because iobench keeps only the
+bytes that it checks. Small GETs of these few objects share signatures, so a dataset of many costs a little more. MinIO
+takes uploads slowly, and the bare loop's figure then varies severalfold, so the bare store's rows are the steadier.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,8 @@
-"""What many hosts cost task 0, and many GPUs one host."""
+"""What many hosts cost task 0, and many GPUs one host.
+
+The machine's speed drifts, so each run of many tasks is measured at the same time as a run of few. Most of task 0's
+time goes to polling MPI, and so follows the step's length and not the number of tasks.
+"""
 
 import contextlib
 import json

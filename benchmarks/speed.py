@@ -1,4 +1,9 @@
-"""iobench on folders, mostly beside fio, and its steps and memory. Each function yields one round's rows."""
+"""iobench on folders, mostly beside fio, and its steps and memory. Each function yields one round's rows.
+
+Each tool reports its own rate, but a dataset's preparation is watched from outside. A virtual machine's host may cache
+the disk, for both tools alike. A mapped read trails fio's `memcpy` because iobench copies from the first byte to the
+last: the order of the faults decides what a mount fetches.
+"""
 
 import json
 import shutil

@@ -1,4 +1,8 @@
-"""The patterns that a profile writes, against the real job on the same link and on one of half the speed."""
+"""The patterns that a profile writes, against the real job on the same link and on one of half the speed.
+
+The link decides little for litdata, which has its whole dataset early, or for shuffled Hugging Face datasets, which
+mostly sleeps. A replay is too low for a job that is nearly fed, since its think time holds a part of strace's cost.
+"""
 
 import os
 import subprocess
