@@ -1,1 +1,1 @@
-"""Reads a DLIO or MLPerf Storage workload file as a pattern. docs/dlio.md lists what each key becomes."""
+"""Reads a DLIO or MLPerf Storage workload file as a pattern. docs/reference/imports.md lists the keys."""

@@ -1,4 +1,4 @@
-"""A model's tensors, in the order in which a job saves them."""
+"""A model's tensors, in the order in which a job saves them. The optimizer's step counters are left out."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,4 +1,7 @@
-"""Which of the storage's limits holds the fetches or the writes back. Only a probe can tell."""
+"""Which of the storage's limits holds the fetches or the writes back. Only a probe can tell.
+
+Where both are too slow, the limit is named for only one of them.
+"""
 
 from bisect import bisect_right
 from statistics import fmean

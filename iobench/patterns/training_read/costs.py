@@ -1,4 +1,4 @@
-"""The time that a loader library spends on its own work."""
+"""The time that a loader library spends on its own work. A reader's is spread evenly over its samples."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,7 @@
-"""Which shards a library has downloaded to this host. The readers of all its GPUs share that, and no byte is kept."""
+"""Which shards a library has downloaded to this host. The readers of all its GPUs share that, and no byte is kept.
+
+Reading from the cache is taken to need no disk.
+"""
 
 from iobench.base import memory_order
 from iobench.base.units import format_rate, format_size

@@ -59,6 +59,7 @@ class Dcp(DistributedCheckpoint):
         await storage.write(index, part_size=self.block_size)
         await storage.size(f"{index.key}.tmp", expect_missing=True)
         if not is_folder:
+            # The commit marker stands for the copy with which s3fs renames the index.
             for _ in range(_LISTINGS_IN_A_RENAME):
                 await storage.count(f"{index.key}/")
             await storage.size(index.key)

@@ -1,4 +1,9 @@
-"""Megatron's `torch_dist` format: Distributed Checkpoint's files, from writers and an optimizer of its own."""
+"""Megatron's `torch_dist` format: Distributed Checkpoint's files, from writers and an optimizer of its own.
+
+Only folders are imitated, because Megatron reaches a bucket through NVIDIA's Multi-Storage Client. The defaults are
+those of Megatron-LM's training script. The commit marker stands for `metadata.json`. `common.pt`, the random state and
+each layer's `_extra_state` are a few kilobytes each and are not written, and buffers have no padding.
+"""
 
 from iobench.base.section import Count, Rate, TimeOrZero
 from iobench.engine.io.payload import Blob

@@ -1,4 +1,7 @@
-"""Tensorizer: one file, cut between tensors into a stretch for each reader. On S3 a stretch is one long GET."""
+"""Tensorizer: one file, cut between tensors into a stretch for each reader. On S3 a stretch is one long GET.
+
+The library's first reader asks for the whole file and hangs up after its share. The imitation asks for the share alone.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence

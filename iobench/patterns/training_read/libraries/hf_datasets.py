@@ -2,6 +2,9 @@
 
 pyarrow fetches an open Parquet file's row groups in the background, and the next file is opened only when this one is
 used up. On an object store every read goes through s3fs's read-ahead, whichever columns are wanted.
+
+The library differs in two ways. It reads the columns of a row group of over 32 MiB in no fixed order, and can then
+fetch more. It waits for a whole record batch of Arrow, where the imitation waits only for the rows that are due.
 """
 
 import asyncio
