@@ -81,12 +81,14 @@ GENERAL_METRICS: dict[str, Metric] = {
     **dict.fromkeys(("model.parameters", "model.active_parameters"), Metric("count", source="configured")),
     "read.demand_per_gpu": Metric("bytes_per_second", source="configured"),
     "steps": COUNT,
+    **dict.fromkeys(("elapsed", "client.cpu_time", "client.loop_lag_p99", "client.paused_time"), Metric("seconds")),
+    "client.peak_memory": BYTES,
     **dict.fromkeys(
-        ("elapsed", "client.cpu_time", "client.loop_lag_p99", "client.paused_time", "plan.time"), Metric("seconds")
+        ("plan.memory", "plan.space", "plan.space_with_versions", "plan.retained_bytes"),
+        replace(BYTES, source="modelled"),
     ),
-    **dict.fromkeys(("client.peak_memory", "plan.memory", "plan.space"), BYTES),
     "plan.hosts": Metric("count", source="modelled"),
-    **dict.fromkeys(("plan.space_with_versions", "plan.retained_bytes"), BYTES),
+    "plan.time": Metric("seconds", source="modelled"),
     **dict.fromkeys(("job.mfu", "job.goodput", "job.utilization_unscaled"), replace(GAIN, source="modelled")),
     "job.interval": Metric("seconds", source="modelled"),
     **dict.fromkeys((*_OF_GPU_TIME, _BILL), Metric("money", "lower", headline=False, source="modelled")),
