@@ -1,4 +1,7 @@
-"""`contention`: the bandwidth comes and goes, as with a neighbour's load."""
+"""`contention`: the bandwidth comes and goes, as with a neighbour's load.
+
+Who the neighbour is cannot be seen. A quota that is handed out in portions looks alike, and a probe tells it apart.
+"""
 
 from itertools import pairwise
 from statistics import fmean, median

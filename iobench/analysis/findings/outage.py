@@ -1,4 +1,7 @@
-"""`outage`: for two seconds or more, requests were under way and none succeeded."""
+"""`outage`: for two seconds or more, requests were under way and none succeeded.
+
+An outage that is short beside a usual request, such as one for a whole shard, is not seen.
+"""
 
 from itertools import pairwise
 from statistics import median
