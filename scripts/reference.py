@@ -1,4 +1,4 @@
-"""Rewrites the manual's tables of keys, metrics and result files.
+"""Rewrites the manual's tables of keys, metrics, findings and result files.
 
 Names, defaults, units and types come from the code. The sentences are in `scripts/meanings`, or for `summary.json` in
 the docstrings of its fields. A page asks for a table with `<!-- table: KIND NAME… -->`, and `<!-- end -->` closes it.
@@ -26,10 +26,13 @@ from iobench.patterns.training_read.libraries import FOLDER as READING_LIBRARIES
 from iobench.profiler.job.findings import ProfiledJob
 from iobench.results import parts, summary
 from iobench.results.files import tables
+from scripts.finding_ids import all_findings
 
 ROOT = Path(__file__).parent.parent
 MEANINGS = ROOT / "scripts/meanings"
-METRICS, COLUMNS = (yaml.safe_load((MEANINGS / f"{name}.yaml").read_text()) for name in ("metrics", "columns"))
+METRICS, FINDINGS, COLUMNS = (
+    yaml.safe_load((MEANINGS / f"{name}.yaml").read_text()) for name in ("metrics", "findings", "columns")
+)
 # Each page has a file, which lists the keys by the class that declares them.
 KEYS = {name: keys for page in MEANINGS.glob("keys/*.yaml") for name, keys in yaml.safe_load(page.read_text()).items()}
 MARKED = re.compile(r"(?s)(<!-- table: (\w+) (.*?) -->\n).*?(<!-- end -->)")
@@ -39,7 +42,7 @@ FORMATS = {
     units.format_rate: (section.Rate,),
     (lambda share: f"{share:.0%}"): (section.Share, section.PositiveShare),
 }
-UNITS = {"bytes_per_second": "bytes a second", "per_second": "a second", "ratio": "share"}
+UNITS = {"bytes_per_second": "bytes/s", "per_second": "per second", "ratio": "share"}
 
 
 def table(header, rows):
@@ -104,14 +107,27 @@ def metrics_like(forms):
     return {name: one for name, one in all_metrics().items() if any(fnmatchcase(name, form) for form in forms.split())}
 
 
+def unit_of(metric):
+    """With its source, unless it is measured."""
+    unit = UNITS.get(metric.unit, metric.unit)
+    return unit if metric.source == "measured" else f"{unit} ({metric.source})"
+
+
 def metrics_table(names):
     rows = []
     for forms, text in (pair for name in names for pair in METRICS[name].items()):
         alike = defaultdict(list)
         for name, metric in metrics_like(forms).items():
-            alike[UNITS.get(metric.unit, metric.unit), metric.source].append(f"`{name}`")
-        rows += [[", ".join(listed), unit, source, text] for (unit, source), listed in alike.items()]
-    return table(["Metric", "Unit", "Source", "Meaning"], rows)
+            alike[unit_of(metric)].append(f"`{name}`")
+        rows += [[", ".join(listed), unit, text] for unit, listed in alike.items()]
+    return table(["Metric", "Unit", "Meaning"], rows)
+
+
+def findings_table(names):
+    meanings = {name: text for group in names for name, text in FINDINGS[group].items()}
+    if unknown := meanings.keys() - all_findings():
+        raise LookupError(f"findings.yaml describes findings that the source lacks: {', '.join(sorted(unknown))}")
+    return table(["Finding", "What it means, and what to do"], [[f"`{name}`", text] for name, text in meanings.items()])
 
 
 def summary_table(names):
@@ -129,7 +145,13 @@ def columns_table(names):
 
 
 def with_current_tables(page):
-    makers = {"keys": keys_table, "metrics": metrics_table, "summary": summary_table, "columns": columns_table}
+    makers = {
+        "keys": keys_table,
+        "metrics": metrics_table,
+        "findings": findings_table,
+        "summary": summary_table,
+        "columns": columns_table,
+    }
     return MARKED.sub(lambda found: f"{found[1]}\n{makers[found[2]](found[3].split())}\n{found[4]}", page)
 
 
