@@ -41,6 +41,10 @@ class NotFoundError(StorageError):
     """The object does not exist."""
 
 
+class DirectRefused(StorageError):
+    """The mount does not allow O_DIRECT."""
+
+
 class CorruptionError(StorageError):
     """The bytes read back are not the bytes that were written."""
 

@@ -17,15 +17,16 @@ class Hub:
         hosts: Hosts,
         tell_worker: Callable[[int, Contribution], None],
         worker_group: int = 0,
+        has_sequences: bool = True,
     ) -> None:
-        """Each of the worker groups that run at once has a hub. Only the first has the all-reduce sequences."""
+        """Each of the worker groups that run at once has a hub. Only one may have the all-reduce sequences."""
         self._assignment, self._layout, self._hosts, self._tell_worker = assignment, layout, hosts, tell_worker
         self._gpus = layout.task_gpus.get(hosts.rank, range(0))
         self._workers = layout.workers_of(hosts.rank)
         self._of_workers: dict[tuple[Hashable, range], Contribution] = {}
         self._of_tasks: dict[tuple[Hashable, range], Contribution] = {}
         conclude = partial(self._concluded, assignment) if self._gpus else None
-        link = hosts.link if len(layout.task_gpus) > 1 and worker_group == 0 else None
+        link = hosts.link if len(layout.task_gpus) > 1 and has_sequences else None
         self._sequences = [AllReduceSequence(link, index, conclude) for index in range(SEQUENCES)] if link else []
         self._to_task_0, self._to_process_group = f"contribution/{worker_group}", f"concluded/{worker_group}"
         hosts.handlers |= {self._to_task_0: self._from_task, self._to_process_group: self._concluded}

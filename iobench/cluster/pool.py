@@ -49,10 +49,18 @@ class WorkerGroup(NamedTuple):
     start: float = 0.0
     # Its errors begin with this, where several worker groups run at once.
     name: str = ""
+    # In seconds. Infinite where it takes no steps at a known pace.
+    step_time: float = math.inf
 
     @property
     def longest_turn(self) -> float:
         return max(len(worker.gpus) for worker in self.layout.workers) * (1 + self.in_flight) * _FOR_A_STREAM
+
+
+def quickest_across_tasks(worker_groups: Sequence[WorkerGroup]) -> int | None:
+    """The number of the one that gains most from MPI's own collectives. Within one task, none needs them."""
+    spread = [number for number, group in enumerate(worker_groups) if len(group.layout.task_gpus) > 1]
+    return min(spread, key=lambda number: worker_groups[number].step_time, default=None)
 
 
 @dataclass
@@ -119,11 +127,10 @@ class Pool:
         self._progress, self._run_pulse, self._hubs = {}, RunPulse(hosts, self._assignment), []
         # For each of this task's processes in turn: its worker group, and what it is there.
         staff: list[tuple[WorkerGroup, Worker]] = []
-        hubs = []
+        hubs, quickest = [], quickest_across_tasks(worker_groups)
         for number, worker_group in enumerate(worker_groups):
-            hubs.append(
-                Hub(self._assignment, worker_group.layout, hosts, partial(self._tell_worker, len(staff)), number)
-            )
+            tell_worker = partial(self._tell_worker, len(staff))
+            hubs.append(Hub(self._assignment, worker_group.layout, hosts, tell_worker, number, number == quickest))
             workers = worker_group.layout.workers_of(hosts.rank)
             staff += [(worker_group, worker) for worker in workers]
             self._hubs += [hubs[-1] for _ in workers]

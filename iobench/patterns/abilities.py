@@ -48,6 +48,17 @@ class FitsHosts(ABC):
         """The pattern to run, once the hosts are known. It may raise InputError."""
 
 
+class PrefersDirect(ABC):
+    """Its "target" may have `direct` on by default. A run first tries whether the mount allows that."""
+
+    @abstractmethod
+    def is_direct_by_default(self) -> bool: ...
+
+    @abstractmethod
+    def with_direct(self, direct: bool) -> Self:
+        """As if the user had set it."""
+
+
 class LoadsModelFiles(ABC):
     @classmethod
     @abstractmethod

@@ -1,5 +1,6 @@
 """One run of one pattern, from the preflight to the probes. Every task takes these same steps."""
 
+import math
 import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,7 @@ from iobench.cluster.pool import WorkerGroup
 from iobench.engine.io.target import Target
 from iobench.engine.layout import Layout, Task
 from iobench.host.resources import describe_host
-from iobench.patterns.abilities import FitsHosts, ReadsExistingData, data_read_by
+from iobench.patterns.abilities import FitsHosts, PrefersDirect, ReadsExistingData, data_read_by
 from iobench.patterns.pattern import BasePattern, Pattern, TargetUse
 from iobench.patterns.plan import Plan
 from iobench.patterns.registry import definitions_for
@@ -33,6 +34,7 @@ from iobench.runner.probing import Prober
 from iobench.runner.room import check_open_files, check_room
 from iobench.runner.session import Session
 from iobench.runner.storage import preflight
+from iobench.runner.storage.direct import allows_direct
 from iobench.runner.storage.folders import Folders, cache_target
 from iobench.runner.storage.preflight import warnings_of_all_hosts
 from iobench.runner.workers import Workers, modules_of
@@ -101,11 +103,12 @@ class PatternRun:
         await measure_at_once(self.pattern.name, [self.entry()], self._hosts, self._pool, self._progress)
 
     async def look(self) -> None:
-        """Connect, look at any existing data, and lay the GPUs out. Nothing is written yet."""
+        """Connect, look at any existing data, and lay the GPUs out. No data is written yet."""
         hosts = self._hosts
         self.pattern.check_hosts(len(self._own_hosts))
         if hosts.name in self._own_hosts:
             await self._pool.preload(modules_of(self.pattern))
+        await self._settle_direct()
         self._fit_to_the_hosts()
         await hosts.each(self._connect())
         self._workers.run_id = await hosts.call_on_root(lambda: secrets.token_hex(8))
@@ -124,6 +127,16 @@ class PatternRun:
         await self._make_folders(self._kept)
         self._retried_in_preparing = await self._prepare(self._kept)
         await self._prestage()
+
+    async def _settle_direct(self) -> None:
+        pattern = self.pattern
+        if not (isinstance(pattern, PrefersDirect) and pattern.is_direct_by_default()):
+            return
+        is_allowed = await allows_direct(pattern, self._hosts, self._open_targets)
+        self.pattern = pattern.with_direct(is_allowed)
+        if not is_allowed:
+            self._note(f"{pattern.named_targets()['target'].target.label} refuses O_DIRECT, so the page cache is used.")
+            self._plan = planning.make_plan(self.pattern)
 
     def _fit_to_the_hosts(self) -> None:
         if isinstance(self.pattern, FitsHosts):
@@ -305,7 +318,9 @@ class PatternRun:
             self._workers.assignment(self.pattern, self._workers.addresses),
             self._workers.layout(self.pattern),
         )
-        worker_group = WorkerGroup(assignment, layout, self._plan.workload.in_flight or 1, start, self.pattern.name)
+        workload = self._plan.workload
+        step_time = workload.loader.step_time if workload.loader else math.inf
+        worker_group = WorkerGroup(assignment, layout, workload.in_flight or 1, start, self.pattern.name, step_time)
         return Entry(self.pattern.name, worker_group, self._plan, list(self._targets.values()), self.take)
 
     def _plan_as_measured(self) -> Plan:

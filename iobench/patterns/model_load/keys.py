@@ -16,7 +16,7 @@ from iobench.base.urls import Url, scheme_of
 from iobench.engine.io.connection import Connection
 from iobench.engine.io.target_spec import TargetSpec
 from iobench.engine.shared_bytes import SharedBytes
-from iobench.patterns.abilities import FitsHosts, LoadsModelFiles, ReadsExistingData
+from iobench.patterns.abilities import FitsHosts, LoadsModelFiles, PrefersDirect, ReadsExistingData
 from iobench.patterns.code.keys import LoadingCode
 from iobench.patterns.code.pattern import PatternWithCode
 from iobench.patterns.datasets.locations import target_like
@@ -45,7 +45,7 @@ def _storage_of(url: str) -> object:
     return os.stat(url).st_dev
 
 
-class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHosts):
+class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHosts, PrefersDirect):
     model: ModelSpec | None = None
     size: Size | None = None
     weights: Url | None = None
@@ -114,10 +114,21 @@ class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHos
     def _size(self) -> int:
         return max(self.gpus_per_replica, round(self._full_size * self.scale))
 
+    def is_direct_by_default(self) -> bool:
+        target = self.target
+        if self.code or not (self.library and self.library.prefers_direct):
+            return False
+        is_plain = is_folder(target) and target.client in (None, "native") and not target.cache
+        return is_plain and scheme_of(self.weights or target.url) == "file" and "direct" not in target.model_fields_set
+
+    def with_direct(self, direct: bool) -> Self:
+        return self.model_copy(update={"target": self.target.model_copy(update={"direct": direct})})
+
     @property
     def _source(self) -> TargetSpec:
         """Where the weights are read."""
-        return target_like(folder_and_file(self.weights)[0], self.target) if self.weights else self.target
+        target = self.target.model_copy(update={"direct": True}) if self.is_direct_by_default() else self.target
+        return target_like(folder_and_file(self.weights)[0], target) if self.weights else target
 
     @property
     def _gpus_per_node(self) -> int:

@@ -28,6 +28,8 @@ class WeightsLibrary(Section):
     # The release whose source and requests the imitation follows.
     release: ClassVar[str]
     maps_files: ClassVar[bool] = False
+    # True if it reads a folder with O_DIRECT, where the mount allows that.
+    prefers_direct: ClassVar[bool] = False
     reads_safetensors: ClassVar[bool] = True
     # How to have more requests in flight, in the library's own terms.
     against_waiting: ClassVar[str]

@@ -93,11 +93,14 @@ class OpenTargets:
             self.leftovers.settle(marked.url, problem)
             raise
 
+    async def check_sees(self, spec: TargetSpec, folder: str, patience: float = 0.0) -> None:
+        if (maker := self.maker_of(spec)) != self._hosts.rank:
+            await preflight.check_is_shared(await self.connection(spec), folder, self._hosts.names[maker], patience)
+
     async def try_folder(self, spec: TargetSpec, folder: str, facts: TargetFacts, patience: float = 0.0) -> list[str]:
         """Write and read in a folder that one of the tasks has made. Adds to `facts`, and returns any notes."""
-        hosts, maker, connection = self._hosts, self.maker_of(spec), await self.connection(spec)
-        if maker != hosts.rank:
-            await preflight.check_is_shared(connection, folder, hosts.names[maker], patience)
+        hosts, connection = self._hosts, await self.connection(spec)
+        await self.check_sees(spec, folder, patience)
         await preflight.check_endpoints(await self.other_endpoints(spec), folder, patience)
         facts.write_time, facts.read_time = await preflight.check_round_trip(connection, folder, hosts.rank, patience)
         if (renames := connection.target.renames) is not None:

@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from iobench.base.errors import StorageError
+from iobench.base.errors import DirectRefused, StorageError
 from iobench.base.open_files import file_limit
 from iobench.base.page_cache import resident_bytes
 from iobench.base.units import MIB
@@ -112,7 +112,7 @@ class FolderTarget(Target):
 
     def _check_takes_direct(self, error: OSError, was_direct: bool) -> None:
         if was_direct and is_refusal(error):
-            raise StorageError(f"{self.spec.url} refuses O_DIRECT; set target.direct to false") from error
+            raise DirectRefused(f"{self.spec.url} refuses O_DIRECT; set target.direct to false") from error
 
     def take_counts(self) -> dict[str, float]:
         return self._direct.take_counts() if self._direct else {}

@@ -1,5 +1,7 @@
 """`model-load` on the user's own files, in a folder and on S3."""
 
+import os
+
 import pytest
 
 from tests.support.command import tree
@@ -8,6 +10,16 @@ from tests.support.proxy import Proxy
 
 TENSORS = {"layers.0.up_proj.weight": ("BF16", 1024, 512), "layers.0.down_proj.weight": ("BF16", 512, 1024)}
 SIZE = len(safetensors(TENSORS))
+REFUSING_O_DIRECT = """
+import errno, os
+
+def refusing(path, flags, *more, real=os.open, **named):
+    if flags & os.O_DIRECT:
+        raise OSError(errno.EINVAL, "Invalid argument")
+    return real(path, flags, *more, **named)
+
+os.open = refusing
+"""
 pytestmark = pytest.mark.usefixtures("without_html")
 
 
@@ -17,6 +29,22 @@ def test_the_users_files_are_read_where_they_are_and_left_as_they_were(iobench, 
     summary = iobench.run({"pattern": "model-load", "model": "mine", "library": library, "gpus": 2}).json
     assert (summary["metrics"]["read.bytes"], summary["targets"][0]["url"]) == (2 * SIZE, str(tmp_path / "mine"))
     assert tree(tmp_path / "mine") == before and not (tmp_path / "iobench-data").exists()
+
+
+@pytest.mark.parametrize("weights", [{"model": "mine"}, {"size": "1MiB"}])
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_the_streamer_uses_o_direct_where_the_mount_allows_it(iobench, tmp_path, monkeypatch, weights, is_refused):
+    write_weights(tmp_path / "mine", TENSORS)
+    if is_refused:
+        (site := tmp_path / "site").mkdir()
+        (site / "sitecustomize.py").write_text(REFUSING_O_DIRECT)
+        monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    summary = iobench.run(
+        {"pattern": "model-load", "library": "runai-streamer", "gpus": 1, "probes": False} | weights
+    ).json
+    assert summary["targets"][0]["direct"] == summary["pattern"]["target"]["direct"] == (not is_refused)
+    assert any("refuses O_DIRECT" in note for note in summary["assumptions"]) == is_refused
+    assert not (tmp_path / "iobench-data").exists()
 
 
 def test_a_replica_streams_the_users_files_once_as_its_contract_does(iobench, tmp_path):

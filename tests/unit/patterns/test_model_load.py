@@ -96,6 +96,13 @@ def test_simulated_nodes_share_no_file():
     assert plan(COLD_START | {"target": "s3://bucket/a"})["plan.space"] == 100e6
 
 
+def test_the_streamers_nodes_need_no_copies_unless_the_user_turns_o_direct_off():
+    streamed = COLD_START | {"library": "runai-streamer"}
+    assert plan(streamed)["plan.space"] == approx(100e6, rel=0.001)
+    for keys in ({"direct": False}, {"client": "aiofiles"}):
+        assert plan(streamed | {"target": {"url": "a"} | keys})["plan.space"] == approx(8 * 100e6, rel=0.001)
+
+
 def test_a_restore_that_nodes_would_not_share_is_in_doubt():
     model = SMALL | {"zero_stage": 0, "data_parallel": 16}
     summary = simulate({"pattern": "checkpoint", "model": model, "count": 1}, Store(at_rate(1e3), evict_seconds=0))

@@ -70,6 +70,7 @@ def _stretches(files: Sequence[WeightsFile]) -> Iterator[tuple[Blob, int, int]]:
 
 class RunaiStreamer(WeightsLibrary):
     release = "Run:ai Model Streamer 0.18.0"
+    prefers_direct = True
     against_waiting = (
         "Raise RUNAI_STREAMER_CONCURRENCY (`library.concurrency`) on S3, or RUNAI_STREAMER_FS_QUEUE_DEPTH "
         "(`library.queue_depth`) on a folder."
@@ -112,5 +113,5 @@ class RunaiStreamer(WeightsLibrary):
         if place.split.gpus > 1:
             notes.append("Each GPU of a replica streams some of the tensors. Passing them on takes no time.")
         if place.is_folder and not is_direct:
-            notes.append("The library reads with O_DIRECT where the mount allows it. Set target.direct to do the same.")
+            notes.append("The library reads with O_DIRECT where the mount allows it. This run does not use it.")
         return notes
