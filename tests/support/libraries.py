@@ -141,7 +141,8 @@ def stored_weights(endpoint, bucket, folder, library, model):
 def one_save(library, model, gpus, settings=None, **keys):
     """The keys of a `checkpoint` pattern that saves and restores as `run_state_job` does."""
     named = {"name": library, **(settings or {})}
-    once = {"count": 1, "interval": 0, "probes": False}
+    # That job's tensors are in host memory, so nothing is copied from a GPU.
+    once = {"count": 1, "interval": 0, "probes": False, "staging_rate": 1e18}
     return {"pattern": "checkpoint", "library": named, "model": model, "gpus": gpus} | once | keys
 
 

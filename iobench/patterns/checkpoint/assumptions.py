@@ -60,6 +60,11 @@ def _of_library(library: CheckpointLibrary, saves: Saves, facts: JobFacts) -> li
         f"{format_time(library.save_tensor_time)} and {format_time(library.restore_tensor_time)} a tensor; {rates}."
     ]
     notes += library.assumptions()
+    if saves.waits_for_gpu_copy:
+        notes.append(
+            f"A save also waits for the copy from the GPU, modelled at {format_rate(saves.keys.staging_rate)} a GPU "
+            "(staging_rate)."
+        )
     if saves.keys.model is None:
         notes.append(f"With no model, the state is taken to be equal tensors of up to {format_size(ASSUMED_TENSOR)}.")
     assert facts.saves

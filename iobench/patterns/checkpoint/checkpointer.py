@@ -84,6 +84,8 @@ class Checkpointer:
         while len(self._retiring[index]) > may_wait:
             await self._retiring[index].popleft()
         async with gpu.span(activity, role, tier.name, number):
+            if not index and self._saves.waits_for_gpu_copy:
+                await gpu.think(self._saves.gpu_copy_time(self._files.sizes[gpu.rank]))
             await self._write(index, self._saved(tier, number), gpu.storage_for(activity, tier.name), source)
         await self._commit(index, number)
 

@@ -101,6 +101,8 @@ class CheckpointLibrary(Section):
     saves_to_s3: ClassVar[bool] = True
     # False if it closes a file in a folder without waiting for the disk.
     calls_fsync: ClassVar[bool] = True
+    # False if a blocking save waits for each tensor's copy from the GPU, with no write under way.
+    hides_gpu_copy: ClassVar[bool] = True
     # True if one GPU can save the state of all.
     may_gather: ClassVar[bool] = False
     # The look-ups and the listings that `look_before_saving` makes on S3.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property, lru_cache, partial
 
-from iobench.analysis.job.facts import Background, JobFacts, JobSaves, JobTier
+from iobench.analysis.job.facts import Background, JobFacts, JobSaves, JobTier, Transfers
 from iobench.analysis.job.spec import JobSpec
 from iobench.base.errors import InputError
 from iobench.base.units import ceil_div
@@ -116,6 +116,27 @@ class Saves:
         return self.files.sizes[rank] / self.keys.staging_rate + self.files.staging_time(rank)
 
     @property
+    def waits_for_gpu_copy(self) -> bool:
+        """Whether the copy is a part of the save itself. A save in the background has made it before."""
+        return self.keys.mode == "sync" and self.keys.library is not None and not self.keys.library.hides_gpu_copy
+
+    def gpu_copy_time(self, size: float) -> float:
+        return size / self.keys.staging_rate if self.waits_for_gpu_copy else 0.0
+
+    def _with_gpu_copy(self, tier: JobTier) -> JobTier:
+        """The copy counts as the library's own work. No request overlaps it."""
+
+        def longer(transfers: Transfers) -> Transfers:
+            save = transfers.save
+            return transfers._replace(save=save._replace(own_time=save.own_time + self.gpu_copy_time(save.most_bytes)))
+
+        def added(write_rate: float, restore_rate: float) -> tuple[float, float]:
+            to_a_save, to_a_restore = tier.added_by_library(write_rate, restore_rate)
+            return to_a_save + self.gpu_copy_time(tier.job.save.most_bytes), to_a_restore
+
+        return replace(tier, job=longer(tier.job), trial=longer(tier.trial), added_by_library=added)
+
+    @property
     def longest_staging(self) -> float:
         return self.staging_time(self.files.sizes.index(max(self.files.sizes)))
 
@@ -212,6 +233,7 @@ class Saves:
             of_trial = of_job if is_the_trial else self.files.transfers(target, restorers)
             small, added = files.small_requests(target), partial(files.added_by_library, target)
             tiers.append(JobTier(tier, place.keep, copy_time, of_job, small, of_trial, added))
+        tiers[0] = self._with_gpu_copy(tiers[0])
         # Without a library, each GPU stages its own shard even where one writes for all.
         staged = of_job.save.most_bytes if keys.library else max(one.sharded + one.replicated for one in whole.stages)
         background = Background(staged / keys.staging_rate + files.staging_time(), keys.background_slowdown)

@@ -28,6 +28,7 @@ class TorchSave(CheckpointLibrary):
     release = "PyTorch 2.13 torch.save, on S3 through s3fs 2026.9.0"
     may_gather = True
     calls_fsync = False
+    hides_gpu_copy = False
     on_s3 = Rates(save=200e6, restore=480e6)
     on_a_folder = Rates(save=3.8e9, restore=3.4e9)
 

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from iobench import plan
+from iobench.analysis.job.facts import facts_of
+from iobench.config.patterns import open_pattern
 from tests.support.libraries import one_save, transformer
 from tests.support.simulation import Store, at_rate, simulate
 
@@ -57,6 +59,24 @@ def test_a_background_save_waits_for_the_librarys_copy_of_each_tensor():
     settings = {"staging_tensor_time": 0.01, "host_copy_rate": 320 * MIB}
     summary, _ = saved("dcp", settings, mode="async", staging_rate=1600 * MIB)
     assert summary["metrics"]["checkpoint.blocked_time"] == approx(10 * 0.01 + 0.5 + 0.1)
+
+
+@pytest.mark.parametrize(("library", "copy"), [("torch-save", 2), ("dcp", 0)])
+def test_only_torch_save_makes_a_blocking_save_wait_for_the_copy_from_the_gpu(library, copy):
+    metrics = saved(library, staging_rate=80 * MIB)[0]["metrics"]
+    assert metrics["checkpoint.blocked_time"] == approx(16 + copy, rel=0.002)
+    scaled = saved(library, staging_rate=80 * MIB, scale=0.5)[0]["metrics"]
+    assert scaled["checkpoint.full_size_blocked_time"] == approx(16 + copy, rel=0.002)
+
+
+def test_the_jobs_model_has_torch_saves_copy_once():
+    def saves(**keys):
+        pattern = one_save("torch-save", None, 1, NO_CPU, size="160MiB", target="null://", staging_rate=80 * MIB)
+        return facts_of(open_pattern(pattern | keys).build(), None, 1).saves
+
+    (tier,) = saves().tiers
+    assert (tier.job.save.own_time, tier.added_by_library(1e9, 1e9)[0]) == (approx(2), approx(2, rel=0.001))
+    assert saves(mode="async").tiers[0].job.save.own_time == approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize(("restore_gpus", "factor"), [(1, 1), (2, 1), (3, 2), (4, 2), (6, 3)])
