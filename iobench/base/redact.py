@@ -39,6 +39,10 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)))
 
 
+def looks_like_key(text: str) -> bool:
+    return bool(_TOKEN.match(text[:200]))
+
+
 def remember_secret(value: object) -> None:
     """Hide this value from now on, wherever it turns up, such as in a server's error text."""
     if isinstance(value, str) and value.strip() and value not in _known:
@@ -54,7 +58,7 @@ def remember_secrets_in(value: object, name: str = "") -> None:
     elif isinstance(value, list):
         for item in value:
             remember_secrets_in(item, name)
-    elif isinstance(value, str) and (any(map(is_secret_name, name.split())) or _TOKEN.match(value[:200])):
+    elif isinstance(value, str) and (any(map(is_secret_name, name.split())) or looks_like_key(value)):
         # A server may quote the token of "Bearer TOKEN" alone.
         for part in (value, value.rpartition(" ")[2]):
             remember_secret(part)
@@ -100,7 +104,7 @@ def redact_quoted(message: str) -> str:
     """`redact` for a message that quotes a bad value, which may be a key pasted into the wrong place."""
     return re.sub(
         r"(?<=')[\w+][\w+/=-]{15,}(?=')",
-        lambda found: HIDDEN if _TOKEN.match(found[0][:200]) else found[0],
+        lambda found: HIDDEN if looks_like_key(found[0]) else found[0],
         redact(message),
     )
 

@@ -62,8 +62,8 @@ def _check_include(paths: Sequence[str]) -> None:
             raise InputError("--include is empty; give a path or an s3:// URL")
 
 
-def _outline(name: str, arguments: list[str] | None) -> ProfileSummary:
-    return ProfileSummary(name=name, status="failed", **provenance(arguments))
+def _outline(name: str, arguments: list[str] | None, job: Sequence[str] = ()) -> ProfileSummary:
+    return ProfileSummary(name=name, status="failed", **provenance(arguments, job))
 
 
 def this_host(name: str, **facts: object) -> HostProfile:
@@ -146,7 +146,7 @@ def profile(job: Job, include: Sequence[str], out: str | None, arguments: list[s
         overhead, missing = (measure_overhead(), None) if job.wants_trace else (None, "--no-trace was given")
     except NoTracer as error:
         overhead, missing = None, str(error)
-    outline = _outline(f"profile-{os.path.basename(job.command[0])}", arguments)
+    outline = _outline(f"profile-{os.path.basename(job.command[0])}", arguments, job.command)
     host = this_host(outline.name, is_traced=overhead is not None, missing=missing, tasks=launched()[1])
     with _opened(out, outline, job.command) as folder:
         hints = Hints.of(job.command, os.environ)

@@ -4,9 +4,11 @@ import contextlib
 import platform
 import shlex
 import time
+from collections.abc import Sequence
 from importlib import metadata
 from typing import TypedDict
 
+from iobench.base.job_command import shown_command
 from iobench.base.redact import redact_command
 
 _PACKAGES = (
@@ -28,14 +30,19 @@ class Provenance(TypedDict):
     versions: dict[str, str]
 
 
-def provenance(arguments: list[str] | None) -> Provenance:
-    """`arguments` are those of the command line. A script has none."""
+def _command(arguments: list[str], job: Sequence[str]) -> str:
+    own = _without_out(arguments[: len(arguments) - len(job)])
+    return shlex.join(["iobench", *redact_command(own), *(shown_command(list(job)) if job else ())])
+
+
+def provenance(arguments: list[str] | None, job: Sequence[str] = ()) -> Provenance:
+    """`arguments` are those of the command line, which a profiled `job` ends. A script has none."""
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     return Provenance(
         started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        command=None if arguments is None else shlex.join(["iobench", *redact_command(_without_out(arguments))]),
+        command=None if arguments is None else _command(arguments, job),
         versions=versions,
     )

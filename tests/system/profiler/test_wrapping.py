@@ -39,7 +39,7 @@ def test_streams_environment_and_exit_code_pass_through_and_secrets_do_not(ioben
     )
     variables = {name: value for name, value in os.environ.items() if name != "OPENBLAS_NUM_THREADS"}
     variables |= {"PYTHONPATH": str(tmp_path / "own"), "odd%name": "kept"}
-    secrets = ["--hf-token", "hunter2-a", "--password=hunter2-b", "https://me:hunter2-c@example.invalid/"]
+    secrets = ["hunter2", "--hf-token", "hunter2-a", "--password=hunter2-b", "https://me:hunter2-c@example.invalid/"]
     done = iobench("profile", "--out", "out", *python(code), *secrets, input="in\n", env=variables, expect=7)
     assert done.out == "in own hook None kept 4\n"
     assert done.err.startswith("to stderr\n")
