@@ -1,5 +1,6 @@
 # Runs an iobench command on four nodes. It needs Kubernetes 1.29, and neither an operator nor a shared volume.
-# Give it an image built from deploy/Dockerfile, and a secret with the storage's variables. docs/clusters.md has the steps.
+# Give it an image built from deploy/Dockerfile, and a secret with the storage's variables.
+# docs/reference/clusters.md has the steps.
 apiVersion: v1
 kind: Service
 metadata:

@@ -325,6 +325,7 @@ class Pool:
             time.sleep(BETWEEN_POLLS)
             self._server.poll()
         self._stop_for(slot, RunError(f"{self._name_of(slot)} {_how_it_ended(process.fork)}"))
+        # Its measurements went with it, so the partial result counts only the other workers' requests.
         process.settle(None)
 
 

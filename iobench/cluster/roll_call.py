@@ -1,7 +1,7 @@
 """An all-reduce a few times a second. It shows that every task is alive, and adds up their progress.
 
 A message from each task would make task 0's work grow with the hosts. A roll call cannot say who is missing, so
-heartbeats take over while it is overdue.
+heartbeats take over while it is overdue. The whole run's progress and live figures stand still meanwhile.
 """
 
 import math

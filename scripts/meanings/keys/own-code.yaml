@@ -1,9 +1,9 @@
 TrainingCode:
-  loader: "`training-read`: it returns an iterable of batches, which is gone through once for each epoch"
-  gpus: "`training-read`: how many GPUs run the loader, by default all. The others are [a crowd](#a-few-real-gpus-in-a-crowd)"
+  loader: Returns an iterable with one epoch's batches, for `training-read`
+  gpus: How many GPUs run the loader, by default all
 SavingCode:
-  state: It builds what is saved. It is called once, and is not timed
-  save: It writes `state` to `path`
-  restore: It reads that back. Without it, nothing is restored
+  state: Builds what is saved. It is called once, and is not timed
+  save: Writes `state` to `path`
+  restore: Reads the save back. Without it, nothing is restored
 LoadingCode:
-  load: "`model-load`: it loads the weights at `path`"
+  load: Loads the weights at `path`, for `model-load`
