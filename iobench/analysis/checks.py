@@ -85,11 +85,11 @@ def parse_requirement(
         }
         scope, inner = catalogue.split(name)
         advice = nearest(name, {f"{scope}.{one}" for one in known}) if scope else nearest(inner, known)
-        raise ValueError(f"unknown metric; {advice if advice.endswith('?') else 'docs/metrics.md lists them all'}")
+        raise ValueError(f"unknown metric. {advice if advice.endswith('?') else 'docs/metrics.md lists them all'}")
     condition = re.fullmatch(r"\s*(>=|<=|==|=>|=<|[><=≥≤])\s*(.+?)\s*", str(text))
     if not condition:
         wrong = "there is no condition" if text is None else f"'{text}' is no condition"
-        raise ValueError(f'{wrong}; write it in quotes, as in ">= 90%" or "<= 200ms"')
+        raise ValueError(f'{wrong}. Write it in quotes, as in ">= 90%" or "<= 200ms"')
     metric, relation = catalogue.definitions[match.defined_as], _SPELLINGS.get(condition[1], condition[1])
     return Requirement(name, metric, f"{relation} {condition[2]}", relation, metric.parse(condition[2]))
 

@@ -1,6 +1,12 @@
-"""The errors that a user can meet. Each message is one line with the cause and the fix."""
+"""The errors that a user can meet. A message has one sentence for the cause, and one for the fix."""
 
 import signal
+from collections.abc import Iterable
+
+
+def one_a_line(problems: Iterable[str]) -> str:
+    """Several problems as one message. Each ends its sentence, since a report may put them on one line."""
+    return "\n  ".join(problem if problem.endswith((".", "?")) else f"{problem}." for problem in problems)
 
 
 class IobenchError(Exception):
@@ -50,7 +56,7 @@ class CorruptionError(StorageError):
 
     @classmethod
     def at(cls, where: str) -> "CorruptionError":
-        return cls(f"wrong bytes read back from {where}: the storage or the path to it corrupts data; do not trust it")
+        return cls(f"wrong bytes read back from {where}: the storage or the path to it corrupts data. Do not trust it")
 
 
 class TransientError(StorageError):

@@ -1,4 +1,4 @@
-"""Turns any exception into one line that says whose fault it is."""
+"""Turns any exception into a message that says whose fault it is."""
 
 import contextlib
 import traceback
@@ -58,14 +58,14 @@ def explain(error: BaseException) -> IobenchError:
     if isinstance(error, IobenchError):
         return error
     if isinstance(error, MemoryError):
-        return RunError("out of memory; lower readers, concurrency or request_size")
+        return RunError("out of memory. Lower readers, concurrency or request_size")
     if isinstance(error, OSError) and error.errno in OUT_OF_FILES:
         return RunError(too_many())
     origin = origin_of(error)
     text = " ".join(str(error).split())
     where = f" ({origin.place})" if origin.place else ""
     return CodeFault(
-        f"a fault in {origin.culprit}, not in your input: {type(error).__name__}: {text}{where}; "
-        "please report it, with the log or the output of --verbose",
+        f"a fault in {origin.culprit}, not in your input. It raised {type(error).__name__}: {text}{where}. "
+        "Please report it, with the log or the output of --verbose",
         "".join(traceback.format_exception(error)),
     )

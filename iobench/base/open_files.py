@@ -20,4 +20,4 @@ def file_limit() -> int:
 
 def too_many() -> str:
     limit = file_limit()
-    return f"too many open files (the limit is {limit:,}); raise `ulimit -Hn`, or lower gpus, readers or concurrency"
+    return f"too many open files (the limit is {limit:,}). Raise `ulimit -Hn`, or lower gpus, readers or concurrency"

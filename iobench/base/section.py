@@ -28,10 +28,10 @@ def plain_key(key: object) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about a word that is not among `choices`."""
+    """The last sentence of a message about a word that is not among `choices`."""
     known = sorted(choices)
     close = difflib.get_close_matches(word[:80], known, n=1, cutoff=0.6)
-    return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from {', '.join(known)}"
 
 
 class Section(BaseModel):
@@ -60,11 +60,11 @@ class Section(BaseModel):
         for written, item in value.items():
             key = plain_key(written)
             if key not in cls.model_fields:
-                raise KeyProblem(key, f"unknown key; {nearest(key, cls.model_fields)}")
+                raise KeyProblem(key, f"unknown key. {nearest(key, cls.model_fields)}")
             if key in tidy:
-                raise KeyProblem(key, "this key is given twice; remove one")
+                raise KeyProblem(key, "this key is given twice. Remove one")
             if item is None and cls.model_fields[key].default is not None:
-                raise KeyProblem(key, "this key has no value; give it one, or remove it")
+                raise KeyProblem(key, "this key has no value. Give it one, or remove it")
             tidy[key] = item
         return cls.with_defaults(tidy)
 
@@ -75,7 +75,7 @@ def choice(*options: str) -> BeforeValidator:
 
     def pick(value: object) -> str:
         if plain_key(value) not in by_plain:
-            raise ValueError(f"'{value}' is not a choice here; {nearest(str(value).lower(), options)}")
+            raise ValueError(f"'{value}' is not a choice here. {nearest(str(value).lower(), options)}")
         return by_plain[plain_key(value)]
 
     return BeforeValidator(pick)

@@ -45,19 +45,19 @@ def _split(value: object, example: str) -> tuple[Decimal, str]:
         raise ValueError(f"'{text}' is ambiguous: write thousands without a comma, and decimals with a point")
     match = _QUANTITY.fullmatch(text) if len(text) < 100 else None
     if not match:
-        raise ValueError(f"cannot read '{redact(text)[:40]}'; write a value such as {example}")
+        raise ValueError(f"cannot read '{redact(text)[:40]}'. Write a value such as {example}")
     number = Decimal(match[1])
     if number < 0:
-        raise ValueError(f"'{text}' is negative; write a value such as {example}")
+        raise ValueError(f"'{text}' is negative. Write a value such as {example}")
     if number > _LARGEST:
-        raise ValueError(f"'{text}' is too large; write a value such as {example}")
+        raise ValueError(f"'{text}' is too large. Write a value such as {example}")
     return number, match[2] or ""
 
 
 def _wrong_unit(value: object, unit: str, wanted: str, example: str) -> ValueError:
     lower = unit.lower()
     if not unit:
-        return ValueError(f"'{value}' needs a unit; write {wanted} such as {example}")
+        return ValueError(f"'{value}' needs a unit. Write {wanted} such as {example}")
     if lower in _TIMES and lower != "m":
         found = "a time"
     elif lower in _SIZES:
@@ -67,7 +67,7 @@ def _wrong_unit(value: object, unit: str, wanted: str, example: str) -> ValueErr
     elif unit == "%":
         found = "a share"
     else:
-        return ValueError(f"'{value}' has an unknown unit; write {wanted} such as {example}")
+        return ValueError(f"'{value}' has an unknown unit. Write {wanted} such as {example}")
     return ValueError(f"'{value}' is {found}, but {wanted} belongs here, such as {example}")
 
 
@@ -83,9 +83,9 @@ def parse_size(value: object) -> int:
     if factor is None:
         raise _wrong_unit(value, unit, "a size", "4KiB or 8 MB")
     if number * factor > _LARGEST:
-        raise ValueError(f"'{value}' is too large; sizes end at 4096 PiB")
+        raise ValueError(f"'{value}' is too large. Sizes end at 4096 PiB")
     if 0 < number * factor < 1:
-        raise ValueError(f"'{value}' is less than one byte; add a unit, as in 0.5GiB")
+        raise ValueError(f"'{value}' is less than one byte. Add a unit, as in 0.5GiB")
     # A mean such as 114660.07 is fine. 1.5 has lost its unit, and 4.096 may be thousands.
     if factor == 1 and number < 1000 and (number % 1 or re.match(r"\s*\+?[1-9]\d*\.\d{3}\b", str(value))):
         raise ValueError(f"'{value}' is ambiguous: write whole bytes without a point, or add a unit, as in 1.5GiB")
@@ -98,7 +98,7 @@ def parse_time(value: object) -> float:
         raise _wrong_unit(value, unit, "a time", "250ms or 5 min")
     seconds = number * _TIMES.get(unit.lower(), 1)
     if 0 < seconds < _TIMES["ns"]:
-        raise ValueError(f"'{value}' is less than a nanosecond; write 0, or a time such as 250ms")
+        raise ValueError(f"'{value}' is less than a nanosecond. Write 0, or a time such as 250ms")
     return float(seconds)
 
 
@@ -128,7 +128,7 @@ def parse_share(value: object) -> float:
         raise _wrong_unit(value, unit, "a share", "90% or 0.9")
     share = number / 100 if unit else number
     if share > 1:
-        raise ValueError(f"'{value}' is more than 100%; write a share such as 90% or 0.9")
+        raise ValueError(f"'{value}' is more than 100%. Write a share such as 90% or 0.9")
     return float(share)
 
 

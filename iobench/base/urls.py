@@ -19,7 +19,7 @@ def expand_variables(text: str) -> str:
     def value_of(match: re.Match[str]) -> str:
         value = os.environ.get(match[1]) or match[2]
         if value is None:
-            raise ValueError(f"the variable {match[1]} is not set; export it, or write its value here")
+            raise ValueError(f"the variable {match[1]} is not set. Export it, or write its value here")
         return value
 
     return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value_of, text)
@@ -31,9 +31,9 @@ def _local_path(text: str) -> str:
     if bare := re.match(r"\$(\w+)", path):
         raise ValueError(f"write the variable with braces, as ${{{bare[1]}}}")
     if path.startswith("~"):
-        raise ValueError(f"'{path.split('/')[0]}' is no user's home; write ~/ for your own")
+        raise ValueError(f"'{path.split('/')[0]}' is no user's home. Write ~/ for your own")
     if re.match(r"[A-Za-z]:[\\/]|\\\\|[\w.@-]+:/", path):
-        raise ValueError("this is no folder on this host; give the path where it is mounted, or a URL with ://")
+        raise ValueError("this is no folder on this host. Give the path where it is mounted, or a URL with ://")
     return os.path.abspath(path)
 
 
@@ -46,20 +46,20 @@ def tidy_url(text: str, may_have_gaps: bool = False) -> str:
     if not text or any(ord(character) < 32 for character in text):
         raise ValueError("expected a folder or a URL, such as ./data or s3://bucket/prefix")
     if re.match(r"\w+::", text):
-        raise ValueError("a chained URL hides a cache or a queue from iobench; give the last URL alone")
+        raise ValueError("a chained URL hides a cache or a queue from iobench. Give the last URL alone")
     match = _SCHEME.match(text)
     if not match:
         if re.match(r"(?i)(s3a?|gs|null|https?):", text):
-            raise ValueError("this is neither a URL nor a likely folder; write :// after the scheme")
+            raise ValueError("this is neither a URL nor a likely folder. Write :// after the scheme")
         return _local_path(text)
     scheme, rest = match[1].lower(), text[match.end() :]
     if _SCHEME.match(rest):
-        raise ValueError(f"the scheme is written twice; remove the first {match[0]}")
+        raise ValueError(f"the scheme is written twice. Remove the first {match[0]}")
     if scheme in ("file", "local"):
         return _local_path(unquote(re.sub(r"^localhost(?=/)", "", rest)).replace("\0", "%00"))
     if login := re.match(r"[^/@:]*:(?!\d{1,5}/)(.*)@", rest):
         if re.search(r"\s", login[1]):
-            raise ValueError("a password in a URL cannot hold a space; write it as %20")
+            raise ValueError("a password in a URL cannot hold a space. Write it as %20")
         remember_secret(login[1])
         remember_secret(unquote(login[1]))
     if scheme in ("s3", "s3a"):
@@ -67,7 +67,7 @@ def tidy_url(text: str, may_have_gaps: bool = False) -> str:
             raise ValueError("write s3://bucket/prefix, with keys in AWS_ACCESS_KEY_ID and its kin")
         parts = set(rest.rstrip("/").split("/"))
         if {".", ".."} & parts or ("" in parts and not may_have_gaps):
-            raise ValueError("an S3 prefix cannot have an empty, '.' or '..' part; remove it")
+            raise ValueError("an S3 prefix cannot have an empty, '.' or '..' part. Remove it")
         scheme = "s3"
     return f"{scheme}://{rest.rstrip('/')}"
 

@@ -36,7 +36,7 @@ def hash_of(file: str) -> str:
             return hashlib.file_digest(opened, "sha256").hexdigest()
     except OSError as error:
         raise InputError(
-            f"--code: cannot read {file}: {error.strerror}; give a Python file that every host has"
+            f"--code: cannot read {file}: {error.strerror}. Give a Python file that every host has"
         ) from None
 
 
@@ -51,12 +51,12 @@ class UsersCode:
     def given(cls, file: str | os.PathLike[str] | None, python: str | os.PathLike[str] | None) -> Self | None:
         if file is None:
             if python is not None:
-                raise InputError("--python is the interpreter for --code; give that too, or leave it out")
+                raise InputError("--python is the interpreter for --code. Give that too, or leave it out")
             return None
         # A link is not followed, since an environment's interpreter is one.
         interpreter = shutil.which(Path(python).expanduser()) if python else sys.executable
         if interpreter is None:
-            raise InputError(f"--python: {python} is no program; give an interpreter, such as .venv/bin/python")
+            raise InputError(f"--python: {python} is no program. Give an interpreter, such as .venv/bin/python")
         path = str(Path(file).expanduser().absolute())
         return cls(path, hash_of(path), os.path.abspath(interpreter))
 

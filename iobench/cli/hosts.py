@@ -55,7 +55,7 @@ def start_tasks(note: Callable[[str], None]) -> int | None:
     if given:
         if (tasks := launched()[1]) > 1:
             (option,) = given
-            raise InputError(f"a launcher has started {tasks} tasks already; leave out either it or {option}")
+            raise InputError(f"a launcher has started {tasks} tasks already. Leave out either it or {option}")
         hosts = parse_hosts(given["--hosts"]) if "--hosts" in given else read_hostfile(given["--hostfile"])
         return start_over_ssh(hosts, arguments(), note)
     work = {name: value for name, value in context.params.items() if name not in _OF_OUTPUT}

@@ -62,7 +62,7 @@ def launch(
         elif session.left_behind or session.not_saved:
             status = RunError.exit_code
         if hosts.speaks:
-            left_behind = [f"{left}; `iobench clean` can try again" for left in session.left_behind]
+            left_behind = [f"{left}. `iobench clean` can try again" for left in session.left_behind]
             for problem in filter(None, [*left_behind, session.not_saved, hosts.reason]):
                 complain(problem)
         sys.stdout.flush()

@@ -26,7 +26,7 @@ class Watching:
 
     def start(self, progress: Progress) -> None:
         if self.wandb and not find_spec("wandb"):
-            progress.note("Nothing will be logged to W&B, which is not installed; pip install wandb")
+            progress.note("Nothing will be logged to W&B, which is not installed. pip install wandb")
         if self.port is None:
             return
         from iobench.reports.live import serve
@@ -49,7 +49,7 @@ def _log_to_wandb(result: Result) -> str | None:
         # Standard output is for the result alone.
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=2, timeout=_WANDB_PATIENCE, check=False)
     except subprocess.TimeoutExpired:
-        return f"it took over {format_time(_WANDB_PATIENCE)}; without a network, set WANDB_MODE=offline"
+        return f"it took over {format_time(_WANDB_PATIENCE)}. Without a network, set WANDB_MODE=offline"
     except OSError as error:
         return str(error)
     return "its message is above" if done.returncode else None

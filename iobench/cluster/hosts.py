@@ -229,7 +229,7 @@ class Hosts:
         self._tell_others("lost", task)
         silence = format_time(patience())
         self._on_stop(
-            RunError(f"host {self.names[task]} (task {task}) died or hung: no word for {silence}; check that host")
+            RunError(f"host {self.names[task]} (task {task}) died or hung: no word for {silence}. Check that host")
         )
         for round_ in list(self._outcomes):
             if self.rank == self._relay:

@@ -47,11 +47,11 @@ class MpiLink:
             from mpi4py import MPI
         except ImportError as error:
             raise InputError(
-                f"the launcher started {tasks} tasks, but mpi4py is missing; install iobench with its [mpi] extra"
+                f"the launcher started {tasks} tasks, but mpi4py is missing. Install iobench with its [mpi] extra"
             ) from error
         except RuntimeError as error:
             raise InputError(
-                "mpi4py finds no MPI library; load the cluster's MPI module, or `pip install mpich`"
+                "mpi4py finds no MPI library. Load the cluster's MPI module, or `pip install mpich`"
             ) from error
         # MPICH's launcher sends this when a task dies. By default it would end this task too.
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
@@ -60,7 +60,7 @@ class MpiLink:
         if self.size != tasks:
             MPI.Finalize()
             raise InputError(
-                f"the launcher started {tasks} tasks, but MPI sees {self.size}; use the mpiexec of mpi4py's own "
+                f"the launcher started {tasks} tasks, but MPI sees {self.size}. Use the mpiexec of mpi4py's own "
                 "MPI, or srun --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI)"
             )
         self._outbox: deque[tuple[int, bytes]] = deque()

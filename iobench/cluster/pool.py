@@ -291,7 +291,7 @@ class Pool:
             done = [self._hosts.names[task] for task in sorted(self._run_pulse.tasks_with_finished_workers)]
             missing = f", and GPUs on {', '.join(dict.fromkeys(done))} ended without coming" if done else ""
             self._hosts.stop(
-                RunError(f"all GPUs wait for each other{missing}; each must call the same barriers, phases and steps")
+                RunError(f"all GPUs wait for each other{missing}. Each must call the same barriers, phases and steps")
             )
 
     def _tell_worker(self, first_slot: int, slot: int, contribution: Contribution) -> None:
@@ -331,7 +331,7 @@ class Pool:
 
 def _how_it_ended(fork: Fork) -> str:
     if fork.refusal:
-        return f"could not be started: {fork.refusal}; lower processes, or raise `ulimit -u`"
+        return f"could not be started: {fork.refusal}. Lower processes, or raise `ulimit -u`"
     code = fork.exit_code or 0
     how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-    return how + ("; if memory ran out, lower readers or request_size" if code == -signal.SIGKILL else "")
+    return how + (". If memory ran out, lower readers or request_size" if code == -signal.SIGKILL else "")

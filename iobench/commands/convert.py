@@ -24,12 +24,12 @@ def _open(words: tuple[str, ...]) -> PatternSource:
 
 def _text(source: PatternSource) -> str:
     if any(setting.may_hold_target for setting in source.settings):
-        raise InputError("--set: a target may hold secrets, so convert writes none; give --target to `iobench run`")
+        raise InputError("--set: a target may hold secrets, so convert writes none. Give --target to `iobench run`")
     if source.recipe:
         return recipe_text(source)
     if not is_dlio(source.document.data):
         raise InputError(
-            f"{source.document.name} is no DLIO workload, and no recipe of fio or warp; give one of those files"
+            f"{source.document.name} is no DLIO workload, and no recipe of fio or warp. Give one of those files"
         )
     source.build()
     return pattern_text(source.written_out().data, Path(source.document.name).name, source.notes)

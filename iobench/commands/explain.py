@@ -39,13 +39,13 @@ def _planned_job(pair: Pair) -> PlannedRun:
     workload = job.plan.workload
     if workload.code:
         raise InputError(
-            f"{pair.job.name} runs your own code, whose requests are not seen, so no rung can imitate them; "
-            "remove `code`, and name a `library`"
+            f"{pair.job.name} runs your own code, whose requests are not seen, so no rung can imitate them. "
+            "Remove `code`, and name a `library`"
         )
     if workload.varies_load:
-        raise InputError(f"{pair.job.name} has no steady load to explain; give a job, such as `quickstart`")
+        raise InputError(f"{pair.job.name} has no steady load to explain. Give a job, such as `quickstart`")
     if not workload.loader and workload.saving and len(workload.saving.tiers) > 1:
-        raise InputError(f"{pair.job.name} saves to several tiers, and a recipe tests one; give a job with one tier")
+        raise InputError(f"{pair.job.name} saves to several tiers, and a recipe tests one. Give a job with one tier")
     return job
 
 

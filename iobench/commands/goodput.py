@@ -39,11 +39,11 @@ def model_goodput(result: Result | None, save: float | None, settings: Iterable[
     workload, gpus = summary.workload, summary.gpus or 1
     if isinstance(summary, RunSummary) and summary.members:
         folders = ", ".join(member.scope for member in summary.members if member.line_up == 0)
-        raise InputError(f"that result is of several jobs; give one of its subfolders: {folders}")
+        raise InputError(f"that result is of several jobs. Give one of its subfolders: {folders}")
     if save is None and workload.saving is None:
-        raise InputError("there is no save time; give the result of a run that saves, or --save")
+        raise InputError("there is no save time. Give the result of a run that saves, or --save")
     if job.time_to_failure(gpus) is None:
-        raise InputError("the mean time to failure is not known; give --mttf, such as --mttf 7.9h")
+        raise InputError("the mean time to failure is not known. Give --mttf, such as --mttf 7.9h")
     step_time = workload.loader.step_time if workload.loader else None
     if problem := job.mfu_problem(gpus, step_time):
         raise InputError(problem)
@@ -52,12 +52,12 @@ def model_goodput(result: Result | None, save: float | None, settings: Iterable[
         facts = JobFacts(job, job.gpus or gpus)
         return job_figures(JobModel(facts, Trial(facts.gpus, step_time=step_time), saves), ())
     if step_time == 0:
-        raise InputError("that run had no compute between its saves; give another result, or --save")
+        raise InputError("that run had no compute between its saves. Give another result, or --save")
     if (pattern := restore_pattern(summary.pattern or {})) is None:
-        raise InputError("that run's pattern or target is not installed here as it was; install it, or give --save")
+        raise InputError("that run's pattern or target is not installed here as it was. Install it, or give --save")
     model = job_model_of(summary, pattern, job)
     if model is None or model.saves is None:
-        raise InputError("no save finished in that run; give another result, or --save")
+        raise InputError("no save finished in that run. Give another result, or --save")
     return job_figures(model, requirements_of(pattern))
 
 

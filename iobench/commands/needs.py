@@ -8,7 +8,7 @@ from iobench.analysis.job.facts import DescribesJob, facts_of
 from iobench.analysis.job.needs import NamedNeed, Need, need_of, totals
 from iobench.analysis.job.spec import Goal
 from iobench.analysis.metrics.catalogue import NEEDS
-from iobench.base.errors import InputError
+from iobench.base.errors import InputError, one_a_line
 from iobench.base.units import counted
 from iobench.commands.given import Given
 from iobench.commands.new_file import write_file
@@ -39,20 +39,20 @@ class Part:
 
 def _check(pattern: BasePattern, workload: Workload) -> None:
     if isinstance(pattern, Composite):
-        raise InputError(f"{pattern.name}: each of its {pattern.members_key} has its own need; give one's pattern")
+        raise InputError(f"{pattern.name}: each of its {pattern.members_key} has its own need. Give one's pattern")
     if not isinstance(pattern, DescribesJob):
         raise InputError(
-            f"{pattern.name}: no need follows from {pattern.pattern}; give a pattern with a loader, saves or a load"
+            f"{pattern.name}: no need follows from {pattern.pattern}. Give a pattern with a loader, saves or a load"
         )
     if workload.code:
         raise InputError(
-            f"{pattern.name}: only a run shows what your code needs; use `iobench run --code`, or remove `code` and "
+            f"{pattern.name}: only a run shows what your code needs. Use `iobench run --code`, or remove `code` and "
             "describe the job with a `library`"
         )
     if pattern.job is None:
-        raise InputError(f"{pattern.name}: there is no `job:`; add one, as with --set job.gpus=1024")
+        raise InputError(f"{pattern.name}: there is no `job:`. Add one, as with --set job.gpus=1024")
     if workload.loader and not workload.loader.step_time:
-        raise InputError(f"{pattern.name}: steps that take no time can never be fed; set step_time to the job's")
+        raise InputError(f"{pattern.name}: steps that take no time can never be fed. Set step_time to the job's")
 
 
 def _need(pattern: BasePattern, flags: dict[str, Any]) -> NamedNeed:
@@ -80,12 +80,12 @@ def _tests(part: Part, gpus: int | None, is_named: bool) -> list[Keys]:
     pattern, need = part.pattern, part.need.need
     gpus = gpus or pattern.gpus
     if gpus > need.facts.gpus:
-        raise InputError(f"--gpus: the job has only {counted(need.facts.gpus, 'GPU')}; give fewer, or raise job.gpus")
+        raise InputError(f"--gpus: the job has only {counted(need.facts.gpus, 'GPU')}. Give fewer, or raise job.gpus")
     keys = {key: value for key, value in keys_of(pattern, part.written, False).items() if key not in _NOT_CARRIED_OVER}
     keys |= {"gpus": gpus, "job": keys["job"] | _job_keys(need)}
     tests = pattern.need_tests(keys, gpus, need) if isinstance(pattern, StatesNeeds) else []
     if not tests:
-        raise InputError(f"{pattern.name}: iobench cannot write a contract for {pattern.pattern}; leave out --out")
+        raise InputError(f"{pattern.name}: iobench cannot write a contract for {pattern.pattern}. Leave out --out")
     return [
         {
             "name": f"{pattern.name}: {test.title}" if is_named else test.title,
@@ -117,7 +117,7 @@ def contract_for(parts: Sequence[Part], gpus: int | None) -> Keys:
         for test in load_contract(contract).tests:
             make_plan(test.pattern)
     except InputError as error:
-        raise InputError(f"a trial of that size cannot run ({error}); try another --gpus") from None
+        raise InputError(one_a_line(["a trial of that size cannot run. Try another --gpus", str(error)])) from None
     return contract
 
 

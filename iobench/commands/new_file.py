@@ -30,15 +30,15 @@ def write_file(out: str, text: str, force: bool | None = None, sources: Sequence
     path = Path(os.path.expanduser(out))
     try:
         if _is_a_results_own(path, sources):
-            raise InputError(f"--out {out} names a result's own data, which is never overwritten; give another file")
+            raise InputError(f"--out {out} names a result's own data, which is never overwritten. Give another file")
         if path.is_dir():
-            raise InputError(f"--out {out} exists, and is a folder; give a file's name")
+            raise InputError(f"--out {out} exists, and is a folder. Give a file's name")
         # A pipe or a terminal, such as /dev/stdout, holds nothing to lose.
         mode = "w" if force or path.is_fifo() or path.is_char_device() else "x"
         with path.open(mode, encoding="utf-8", errors="replace") as file:
             file.write(text)
     except FileExistsError:
         fix = "so that nothing is overwritten" if force is None else "or add --force to replace it"
-        raise InputError(f"--out {out} exists; give a new file, {fix}") from None
+        raise InputError(f"--out {out} exists. Give a new file, {fix}") from None
     except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}; give another file with --out") from error
+        raise InputError(f"cannot write {out}: {error.strerror}. Give another file with --out") from error

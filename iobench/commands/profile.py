@@ -38,7 +38,7 @@ from iobench.runner.output.profile_folder import ProfileFolder
 from iobench.runner.output.provenance import provenance
 from iobench.runner.output.result_folder import ResultFolder
 
-_UNFINISHED = "the job has not finished, or the profiler was killed; `iobench profile --merge` joins what hosts saved"
+_UNFINISHED = "the job has not finished, or the profiler was killed. `iobench profile --merge` joins what hosts saved"
 _STEP_FUNCTION = re.compile(r"[\w.-]+:\w+(\.\w+)*")
 # In seconds. Fewer give no usable share, and more make py-spy's record too large.
 _SHORTEST_WATCH, _LONGEST_WATCH = 1, 3600
@@ -57,9 +57,9 @@ class Profiled(NamedTuple):
 def _check_include(paths: Sequence[str]) -> None:
     for path in paths:
         if "://" in path and not path.startswith("s3://"):
-            raise InputError(f"--include {path}: only paths and s3:// URLs can be profiled; give one of those")
+            raise InputError(f"--include {path}: only paths and s3:// URLs can be profiled. Give one of those")
         if not path:
-            raise InputError("--include is empty; give a path or an s3:// URL")
+            raise InputError("--include is empty. Give a path or an s3:// URL")
 
 
 def _outline(name: str, arguments: list[str] | None, job: Sequence[str] = ()) -> ProfileSummary:
@@ -164,7 +164,7 @@ def profile_running(
 ) -> Profiled:
     _check_include(include)
     if not _SHORTEST_WATCH <= seconds <= _LONGEST_WATCH:
-        raise InputError("--duration must be between 1s and 1h; 30s gives the waits within about two points")
+        raise InputError("--duration must be between 1s and 1h. 30s gives the waits within about two points")
     process, outline = running_process(pid), _outline(f"profile-{pid}", arguments)
     with _opened(out, outline, ()) as folder:
         recording = Recording(folder.part, None, include, hints=hints_of(process))
@@ -180,8 +180,8 @@ def _parts_in(folder: str) -> list[Path]:
         return parts
     result = load_result(folder)
     if result.record.kind != "profile":
-        raise InputError(f"{folder} holds a {result.record.kind}, and no profile; give what `iobench profile` wrote")
-    raise InputError(f"{folder} has no host's finished part under {HOSTS_FOLDER}/; profile that host again")
+        raise InputError(f"{folder} holds a {result.record.kind}, and no profile. Give what `iobench profile` wrote")
+    raise InputError(f"{folder} has no host's finished part under {HOSTS_FOLDER}/. Profile that host again")
 
 
 def merge(folders: Sequence[str], out: str | None, arguments: list[str]) -> Profiled:
@@ -190,7 +190,7 @@ def merge(folders: Sequence[str], out: str | None, arguments: list[str]) -> Prof
     distinct = {part.facts.id: (path, part) for path, part in loaded.items()}.values()
     parts = [part for _, part in distinct]
     if len({part.facts.is_attached for part in parts}) > 1:
-        raise InputError("some of these profiles are of --pid and some of a command; merge only those of one kind")
+        raise InputError("some of these profiles are of --pid and some of a command. Merge only those of one kind")
     for trace in filter(None, (part.trace for part in parts)):
         try:
             Trace(trace)

@@ -87,7 +87,7 @@ class Contract:
         found = []
         for name in names:
             if (test := known.get(name) or known.get(name.strip().casefold())) is None:
-                raise InputError(f"--only: no test is named '{name}'; {nearest(name, (t.name for t in self.tests))}")
+                raise InputError(f"--only: no test is named '{name}'. {nearest(name, (t.name for t in self.tests))}")
             found.append(test)
         return found
 
@@ -138,12 +138,12 @@ def load_contract(
         found = locate("contract", source)
         text, stem = read_text(found), Path(found).stem
         if recipe_in(text):
-            raise InputError(f"{source} is a recipe; run it with `iobench run`, or name it under a test's `run`")
+            raise InputError(f"{source} is a recipe. Run it with `iobench run`, or name it under a test's `run`")
         document = text.parsed()
     if not isinstance(document.data, dict):
-        raise document.error((), "expected keys such as `tests:`; `iobench list` names examples")
+        raise document.error((), "expected keys such as `tests:`. `iobench list` names examples")
     if overrides.get(document.data, "pattern"):
-        raise document.error((), "this is a pattern; run it with `iobench run`")
+        raise document.error((), "this is a pattern. Run it with `iobench run`")
     own = [setting for setting in settings if plain_key(setting.key.split(".")[0]) in _OWN_KEYS]
     for setting in own:
         overrides.set_value(document, setting.key, setting.value, setting.origin)
@@ -159,7 +159,7 @@ def load_contract(
             name = f"{test.name} ({taken + 1})" if taken else test.name
             tests.append(replace(test, name=name, notes=test.notes + noted))
     if not any(test.pattern.require for test in tests):
-        raise document.error(("tests",), "no test has a `require`, so there is nothing to judge; add one")
+        raise document.error(("tests",), "no test has a `require`, so there is nothing to judge. Add one")
     trial_gpus = _listed(document.data, TRIAL_GPUS, int)
     cautions = [*_listed(document.data, _CAUTIONS, str), *_cautions(tests, trial_gpus, spec.target is not None)]
     return Contract(

@@ -25,9 +25,9 @@ _LONGEST_MESSAGE = 400
 _CONTROL = re.compile("[\0-\x08\x0e-\x1f]")
 # What a web page or a chat leaves in copied text. Taken as it is, it would become part of a name or a path.
 _PASTED = {
-    re.compile("\xa0"): "there is a no-break space here; retype it as a plain space",
-    re.compile("^[“”„‘’]"): 'there are curly quotes here; retype them as straight ones (")',
-    re.compile("^```"): "this is a Markdown code fence; remove the lines with ```",
+    re.compile("\xa0"): "there is a no-break space here. Retype it as a plain space",
+    re.compile("^[“”„‘’]"): 'there are curly quotes here. Retype them as straight ones (")',
+    re.compile("^```"): "this is a Markdown code fence. Remove the lines with ```",
 }
 
 
@@ -95,7 +95,7 @@ def read_text(source: str | Path) -> Text:
         with path.open("rb") as file:
             raw = file.read(LARGEST_FILE + 1)
     except OSError as error:
-        raise InputError(f"cannot read {source}: {error.strerror}; check the path") from error
+        raise InputError(f"cannot read {source}: {error.strerror}. Check the path") from error
     return Text(str(source), _decode(str(source), raw), path.absolute().parent)
 
 
@@ -115,12 +115,12 @@ class _Decoder(yaml.reader.Reader):
 
 def _decode(name: str, raw: bytes) -> str:
     if len(raw) > LARGEST_FILE:
-        raise InputError(f"{name} is over 1 MiB, which no pattern, target or contract is; check the path")
+        raise InputError(f"{name} is over 1 MiB, which no pattern, target or contract is. Check the path")
     try:
         text = _Decoder(raw).text()
     except yaml.reader.ReaderError as error:
         line = raw.count(b"\n", 0, error.position) + 1
-        raise InputError(f"{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8") from error
+        raise InputError(f"{name}:{line}: this is not UTF-8 or UTF-16 text. Save the file as UTF-8") from error
     if control := _CONTROL.search(text):
         raise _control_error(name, text, control.start())
     return text
@@ -128,7 +128,7 @@ def _decode(name: str, raw: bytes) -> str:
 
 def _control_error(name: str, text: str, position: int) -> InputError:
     line = text.count("\n", 0, position) + 1
-    return InputError(f"{name}:{line}: there is a control character here; remove it, or save the file as UTF-8 text")
+    return InputError(f"{name}:{line}: there is a control character here. Remove it, or save the file as UTF-8 text")
 
 
 def parse_document(name: str, text: str) -> YamlDocument:
@@ -143,9 +143,9 @@ def parse_document(name: str, text: str) -> YamlDocument:
     except yaml.reader.ReaderError as error:
         raise _control_error(name, text, error.position) from error
     except (ValueError, OverflowError) as error:
-        raise InputError(f"{name}: a backslash escape is out of range; put the value in single quotes") from error
+        raise InputError(f"{name}: a backslash escape is out of range. Put the value in single quotes") from error
     if len(roots) > 1:
-        raise InputError(f"{name}:{roots[1].start_mark.line + 1}: a second document begins here; keep one to a file")
+        raise InputError(f"{name}:{roots[1].start_mark.line + 1}: a second document begins here. Keep one to a file")
     document = YamlDocument(name, None)
     if roots:
         document.data = _Builder(document).build(roots[0], ())
@@ -164,7 +164,7 @@ def _check_events(name: str, text: str) -> None:
         # A folder's name may really have a no-break space, and a stored contract does not quote it.
         plain = event.value if isinstance(event, yaml.ScalarEvent) and not event.style else ""
         if not plain.startswith("/") and (fault := paste_fault(plain)):
-            raise InputError(f"{name}:{line}: {fault}, or put the value in straight quotes to keep it as it is")
+            raise InputError(f"{name}:{line}: {fault}. To keep the value as it is, put it in straight quotes")
 
 
 def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> InputError:
@@ -177,13 +177,15 @@ def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> InputErr
         if fault := paste_fault(re.sub(r"""#.*|".*?"|'.*?'""", "", earlier).lstrip(" ")):
             return InputError(f"{name}:{at}: {fault}")
     if "\t" in line:
-        cause = "there is a tab here, which YAML does not allow; indent and separate with spaces"
+        cause = "there is a tab here, which YAML does not allow. Indent and separate with spaces"
     elif re.search(r":\s+[><]=?\s*\d", line):
         cause = 'a condition needs quotes, as in ">= 90%"'
     else:
         # The parser quotes what it found, which may be a password that begins with * or !.
         problem = re.sub(r""" ('[^<].+'|"..+")""", "", str(error.problem))
-        cause = f"this is not valid YAML ({problem}); check the indentation, colons and quotes"
+        if expected := re.match("(expected .*?), but ", str(error.problem)):
+            problem = expected[1]
+        cause = f"this is not valid YAML ({problem}). Check the indentation, colons and quotes"
         if error.context_mark and error.context_mark.line < number and "block" not in str(error.context):
             # A missing colon, quote or bracket is noticed only on a later line.
             number = error.context_mark.line
@@ -202,7 +204,7 @@ class _Builder:
         self._values += 1
         if self._values > MOST_VALUES or depth > DEEPEST:
             raise InputError(
-                f"{self._at(node)}: aliases expand past {MOST_VALUES:,} values or {DEEPEST} levels; use fewer"
+                f"{self._at(node)}: aliases expand past {MOST_VALUES:,} values or {DEEPEST} levels. Use fewer"
             )
 
     def build(self, node: yaml.Node, path: KeyPath) -> Any:
@@ -210,7 +212,7 @@ class _Builder:
         self._document.origins.setdefault(path, self._at(node))
         if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
             raise InputError(
-                f"{self._at(node)}: a tag has no meaning here; remove it, or quote a value that starts with !"
+                f"{self._at(node)}: a tag has no meaning here. Remove it, or quote a value that starts with !"
             )
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*path, str(index))) for index, item in enumerate(node.value)]
@@ -225,7 +227,7 @@ class _Builder:
     def _entries(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         self._count(node, depth)
         if not isinstance(node, yaml.MappingNode):
-            raise InputError(f"{self._at(node)}: `<<` merges mappings only; point it at one")
+            raise InputError(f"{self._at(node)}: `<<` merges mappings only. Point it at one")
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:
@@ -234,11 +236,11 @@ class _Builder:
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = self._entries(source, depth + 1) | merged
             elif not isinstance(key, yaml.ScalarNode):
-                raise InputError(f"{self._at(key)}: a key must be a plain word; quote a value that starts with {{ or [")
+                raise InputError(f"{self._at(key)}: a key must be a plain word. Quote a value that starts with {{ or [")
             elif (name := plain_key(key.value)) in own:
                 first = own[name][0].start_mark.line + 1
                 raise InputError(
-                    f"{self._at(key)}: {shown_key(key.value)}: this key is repeated (first on line {first}); remove one"
+                    f"{self._at(key)}: {shown_key(key.value)}: this key is repeated (first on line {first}). Remove one"
                 )
             else:
                 own[name] = (key, value)

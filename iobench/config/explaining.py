@@ -64,14 +64,14 @@ def load_pair(recipe: PatternSource, job: PatternSource, only: str | None, durat
     groups = recipe.groups() or {"": recipe}
     if only is not None:
         if only not in groups:
-            advice = nearest(only, groups) if len(groups) > 1 else "the recipe has just one, so leave it out"
-            raise InputError(f"--only: no group is named '{only}'; {advice}")
+            advice = nearest(only, groups) if len(groups) > 1 else "The recipe has just one, so leave it out"
+            raise InputError(f"--only: no group is named '{only}'. {advice}")
         groups = {only: groups[only]}
     recipes = {name: (_first_rung(one), one.notes) for name, one in groups.items()}
     recipes = {name: found for name, found in recipes.items() if operations_of(found[0]) & {"read", "write"}}
     if not recipes:
         raise InputError(
-            f"{recipe.document.name} is no recipe that moves bytes; give one of fio or warp, or a `throughput` "
+            f"{recipe.document.name} is no recipe that moves bytes. Give one of fio or warp, or a `throughput` "
             "pattern, and then the job"
         )
     return Pair(recipes, built.model_copy(update=_AS_A_RUNG), job.notes)

@@ -11,22 +11,22 @@ _NAME = r"\w[\w.-]*(?=(:\d+)?$)"
 _HOST = re.compile(rf"({_USER})?({_NAME}|{_IPV6}$)", re.ASCII)
 # Open MPI's and DeepSpeed's, such as slots=8.
 _SETTING = re.compile(r"\b(max[-_])?slots\s*=\s*\d+")
-_RANGE_FIX = "write each name out, as `scontrol show hostnames` does for Slurm's ranges"
+_RANGE_FIX = "Write each name out, as `scontrol show hostnames` does for Slurm's ranges"
 
 
 def _hosts_in(text: str, where: str) -> list[str]:
     found = []
     for word in _SETTING.sub("", text).replace(",", " ").split():
         if not (match := _HOST.match(word)):
-            fix = _RANGE_FIX if "[" in word else paste_fault(word) or "give a name or an address, as for ssh"
-            raise InputError(f"{where}: {word[:60]!r} is no host; {fix}")
+            fix = _RANGE_FIX if "[" in word else paste_fault(word) or "Give a name or an address, as for ssh"
+            raise InputError(f"{where}: {word[:60]!r} is no host. {fix}")
         found.append(match[0])
     return found
 
 
 def _once_each(hosts: list[str], where: str) -> list[str]:
     if not hosts:
-        raise InputError(f"{where} names no host; give one or more, such as node-1,node-2")
+        raise InputError(f"{where} names no host. Give one or more, such as node-1,node-2")
     return list(dict.fromkeys(hosts))
 
 

@@ -79,7 +79,7 @@ def _flags_by_item(document: YamlDocument, flags: Sequence[Setting]) -> dict[Key
     for flag in flags:
         key, label, *inner = flag.key.split(".")
         if label not in places:
-            raise InputError(f"{flag.origin}: {key} has no item '{label}'; {nearest(label, places)}")
+            raise InputError(f"{flag.origin}: {key} has no item '{label}'. {nearest(label, places)}")
         inner = inner[1:] if plain_key(inner[0]) in ("run", "set") else inner
         found.setdefault(places[label], []).append(replace(flag, key=".".join(inner)))
     return found
@@ -117,14 +117,14 @@ def _share_gpus(document: YamlDocument, sources: list["PatternSource"]) -> list[
     patterns = [source.build() for source in sources]
     groups = [pattern.gpus_per_group() for pattern in patterns]
     if total < sum(groups):
-        raise document.error(("gpus",), f"this is the total, and they need {sum(groups):,} at least; raise it")
+        raise document.error(("gpus",), f"this is the total, and they need {sum(groups):,} at least. Raise it")
     counts = apportion(total, [pattern.gpus for pattern in patterns])
     counts = [max(group, gpus - gpus % group) for gpus, group in zip(counts, groups, strict=True)]
     # What whole groups leave over, or take too much, falls to the largest that can have any number.
     flexible = max(range(len(counts)), key=lambda at: (groups[at] == 1, counts[at]))
     counts[flexible] += total - sum(counts)
     if counts[flexible] < 1:
-        raise document.error(("gpus",), "this total cannot be shared out in whole groups; raise it")
+        raise document.error(("gpus",), "this total cannot be shared out in whole groups. Raise it")
     return [source.with_settings(Setting("gpus", gpus, origin)) for source, gpus in zip(sources, counts, strict=True)]
 
 
@@ -178,5 +178,5 @@ def owner(pattern: BasePattern, scope: str) -> BasePattern:
     if not (scope and by_scope):
         return pattern
     if scope not in by_scope:
-        raise ValueError(f"nothing runs as '{scope}'; {nearest(scope, by_scope)}")
+        raise ValueError(f"nothing runs as '{scope}'. {nearest(scope, by_scope)}")
     return by_scope[scope]

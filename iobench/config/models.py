@@ -42,7 +42,7 @@ def _of_weights(folder: ModelFolder, files: list[WeightsFile], config: Keys | No
     tensors = [tensor for file in files for tensor in file.header.tensors]
     groups = grouped(tensors)
     if len(groups) > MOST_GROUPS:
-        raise folder.error("", f"it has over {MOST_GROUPS:,} kinds of tensor; give its size instead")
+        raise folder.error("", f"it has over {MOST_GROUPS:,} kinds of tensor. Give its size instead")
     try:
         shape = families.shape_in(config or {})
     except ValueError:
@@ -63,7 +63,7 @@ async def _look(folder: ModelFolder, file: str) -> _Found:
         return _Found(_of_weights(folder, files, config), True)
     if config is None:
         missing = "there is no such file" if file else f"there is no {CONFIG} and no safetensors file"
-        raise folder.error(file, f"{missing}; check the path")
+        raise folder.error(file, f"{missing}. Check the path")
     try:
         keys = families.shape_in(config)
     except ValueError as error:
@@ -115,7 +115,7 @@ class _Reader:
         url = tidy_url(beside if is_from_the_file and os.path.exists(beside) else text)
         if scheme_of(url) == "file" and not os.path.exists(url):
             names = nearest(plain_name(os.path.basename(text)), NAMED_MODELS)
-            raise ValueError(f"'{text}' does not exist, and iobench downloads no model; check the path, or {names}")
+            raise ValueError(f"'{text}' does not exist, and iobench downloads no model. Check the path. {names}")
         return url
 
     def _target(self, folder: str) -> TargetSpec:
@@ -149,7 +149,7 @@ class _Reader:
         if plain_name(keys.get("name")) in NAMED_MODELS:
             del keys["name"]
         for key in keys.keys() & _DECIDED_BY_HEADERS if found.has_weights else ():
-            raise self._document.error((*at, key), f"the safetensors files decide this; remove it, or name a {CONFIG}")
+            raise self._document.error((*at, key), f"the safetensors files decide this. Remove it, or name a {CONFIG}")
         if found.has_weights and at == ("model",):
             self.weights_url = url
         return changed(found.keys, keys)

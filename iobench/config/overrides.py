@@ -73,7 +73,7 @@ def parse_setting(text: str, flag: str = "--set") -> tuple[str, str]:
         raise InputError(f"{flag} {shown_key(key)}: write KEY=VALUE, as in {flag} readers=8")
     if not value.strip():
         # Most often a shell variable that is not set.
-        raise InputError(f"{flag} {shown_key(key)}: the value is empty; give one, or null to remove the key")
+        raise InputError(f"{flag} {shown_key(key)}: the value is empty. Give one, or null to remove the key")
     return key.strip(), value.strip()
 
 
@@ -92,7 +92,7 @@ def apply_setting(document: YamlDocument, dotted: str, value: Any, origin: str) 
     elif dot:
         set_value(document, ".".join([*main_target_holder(document)[1], "target", rest]), value, origin)
     elif value is None:
-        raise InputError(f"{origin}: target: a pattern needs one; give a folder, a URL, or null:// for no I/O")
+        raise InputError(f"{origin}: target: a pattern needs one. Give a folder, a URL, or null:// for no I/O")
     else:
         set_target(document, value, origin)
     resolve_named_targets(document)
@@ -144,7 +144,7 @@ def _index(items: list[Any], key: str, origin: str) -> int:
     for index, item in enumerate(items):
         if key in (str(index), get(item, "name")):
             return index
-    raise InputError(f"{origin}: the list has no item '{shown_key(key)}'; give a name, or a position from 0")
+    raise InputError(f"{origin}: the list has no item '{shown_key(key)}'. Give a name, or a position from 0")
 
 
 def target_document(text: str, folder: Path | None = None) -> YamlDocument | None:
@@ -176,14 +176,14 @@ def target_document(text: str, folder: Path | None = None) -> YamlDocument | Non
         if "/" not in text and (close := difflib.get_close_matches(name[:80], [*profiles, "null"], 1, 0.85)):
             meant = close[0] if close[0] in profiles else "null://"
             raise InputError(
-                f"the target '{text}' does not exist; did you mean '{meant}'? For a folder, write ./{text}"
+                f"the target '{text}' does not exist. Did you mean '{meant}'? For a folder, write ./{text}"
             )
         return None
     if isinstance(document.data, dict) and list(map(plain_key, document.data)) == ["target"]:
         document.data = get(document.data, "target")
         document.origins = {keys[1:]: at for keys, at in document.origins.items() if keys}
     if not isinstance(document.data, dict | str):
-        raise InputError(f"{text} is a file, but no target file; give a folder, a URL or a file with a `url` key")
+        raise InputError(f"{text} is a file, but no target file. Give a folder, a URL or a file with a `url` key")
     return document
 
 

@@ -105,7 +105,7 @@ class PatternSource:
         groups = self._groups(recipe)
         if len(groups) > 1 and self.group is None:
             raise InputError(
-                f"{recipe.name} has {len(groups)} groups of jobs, and this takes one; choose its jobs, as with "
+                f"{recipe.name} has {len(groups)} groups of jobs, and this takes one. Choose its jobs, as with "
                 f"--set {recipe.tool}.section={groups[0].name.partition(',')[0]}"
             )
         group = groups[self.group or 0]
@@ -152,7 +152,7 @@ def open_pattern(source: str | Path | Mapping[str, Any], folder: Path | None = N
             return recipe_source(recipe, stem)
         document = text.parsed()
     if not isinstance(document.data, dict):
-        raise document.error((), "expected keys such as `pattern: training-read`; `iobench list` names examples")
+        raise document.error((), "expected keys such as `pattern: training-read`. `iobench list` names examples")
     document.data.setdefault(overrides.key_in(document.data, "name"), stem)
     return PatternSource(document)
 
@@ -179,11 +179,11 @@ def _checked(document: YamlDocument) -> BasePattern:
     kind = overrides.get(data, "pattern")
     if kind is None:
         if overrides.get(data, "tests"):
-            raise document.error((), "this is a contract; run it with `iobench validate`")
+            raise document.error((), "this is a contract. Run it with `iobench validate`")
         for key in data:
             if key != overrides.key_in(data, "pattern") and nearest(str(key).lower(), ["pattern"]).endswith("?"):
-                raise document.error((key,), "unknown key; did you mean 'pattern'?")
-        raise document.error(("pattern",), f"this key is required; choose from {', '.join(pattern_names())}")
+                raise document.error((key,), "unknown key. Did you mean 'pattern'?")
+        raise document.error(("pattern",), f"this key is required. Choose from {', '.join(pattern_names())}")
     try:
         data[overrides.key_in(data, "pattern")], section = pattern_class(str(kind))
     except InputError as error:

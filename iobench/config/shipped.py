@@ -33,5 +33,5 @@ def locate(kind: str, source: str, folder: Path | None = None) -> str | Path:
     if name in known:
         return known[name]
     advice = nearest(name, known)
-    advice = advice if advice.endswith("?") else "check the path, or see `iobench list`"
-    raise InputError(f"'{source}' is neither a file nor a shipped {kind}; {advice}")
+    advice = advice if advice.endswith("?") else "Check the path, or see `iobench list`"
+    raise InputError(f"'{source}' is neither a file nor a shipped {kind}. {advice}")

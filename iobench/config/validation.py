@@ -10,14 +10,14 @@ from iobench.config.document import KeyPath, YamlDocument
 
 S = TypeVar("S")
 _WORDING = {
-    "missing": "this key is required; add it",
+    "missing": "this key is required. Add it",
     "bool_parsing": "write true or false",
     "bool_type": "write true or false",
     "string_type": "expected one value here, not a list, a mapping or true/false",
     "model_type": "expected a mapping of keys here, indented below this one",
     "dict_type": "expected a mapping of keys here, indented below this one",
     "list_type": "expected a list here, with a - before each item",
-    "less_than_equal": "the limit is {le:,}; lower it",
+    "less_than_equal": "the limit is {le:,}. Lower it",
     "too_long": "the limit is {max_length} items",
     "too_short": "it needs at least {min_length} item",
 }

@@ -89,6 +89,6 @@ def _open(handle: Handle) -> int:
         if _name_of(handle.path) == handle.name:
             return os.open(handle.path, os.O_RDWR)
     raise RunError(
-        "iobench's processes on this host cannot share memory; mount /proc, and run the tasks of a host in one "
+        "iobench's processes on this host cannot share memory. Mount /proc, and run the tasks of a host in one "
         "container or give each container its own host name"
     )

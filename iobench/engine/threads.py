@@ -61,7 +61,7 @@ def show_progress() -> None:
 
 
 def no_answer(label: str, seconds: float) -> StorageError:
-    return StorageError(f"{label} did not answer for {format_time(seconds)}; check the mount, or raise target.timeout")
+    return StorageError(f"{label} did not answer for {format_time(seconds)}. Check the mount, or raise target.timeout")
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -118,7 +118,7 @@ class Threads:
         except RuntimeError as error:
             raise RunError(
                 f"this host allows no more than {threading.active_count():,} threads in a worker, and each request "
-                "in flight needs one; lower gpus, readers or concurrency, or raise `ulimit -u`"
+                "in flight needs one. Lower gpus, readers or concurrency, or raise `ulimit -u`"
             ) from error
         return inbox
 

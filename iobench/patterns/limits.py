@@ -88,10 +88,10 @@ class StorageLimits(Pattern):
     def _check(self) -> Self:
         if self.size_per_gpu < _LEAST_SIZE:
             raise KeyProblem(
-                "size_per_gpu", f"the limits cannot be found with under {format_size(_LEAST_SIZE)}; raise it"
+                "size_per_gpu", f"the limits cannot be found with under {format_size(_LEAST_SIZE)}. Raise it"
             )
         if self.target.cache:
-            raise KeyProblem("target", "every byte is read once, so a cache would only be in the way; remove `cache`")
+            raise KeyProblem("target", "every byte is read once, so a cache would only be in the way. Remove `cache`")
         return self
 
     def most_parts(self) -> int:

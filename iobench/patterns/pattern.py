@@ -84,7 +84,7 @@ class BasePattern(Section, AnalysisHooks):
             if not _METRIC_NAME.fullmatch(name):
                 raise ValueError(f"the metric name '{name}' may have lower-case letters, digits and _, between dots")
             if Catalogue().get(name):
-                raise ValueError(f"'{name}' is one of iobench's general metrics; choose another name")
+                raise ValueError(f"'{name}' is one of iobench's general metrics. Choose another name")
 
     @classmethod
     def kind_for(cls, keys: Mapping[str, Any]) -> "type[BasePattern]":
@@ -123,7 +123,7 @@ class BasePattern(Section, AnalysisHooks):
     def check_hosts(self, hosts: int) -> None:
         """Raise InputError if the pattern cannot run on this many hosts."""
         if hosts > 1 and self.reads_others_writes and not self.target.shared:
-            raise InputError(f"in {self.pattern}, hosts read what others wrote; give it a shared target")
+            raise InputError(f"in {self.pattern}, hosts read what others wrote. Give it a shared target")
 
 
 class Pattern(BasePattern):

@@ -27,7 +27,7 @@ def pattern_class(name: str) -> tuple[str, type[BasePattern]]:
     for known, entry in registry.entries("patterns").items():
         if plain_key(known) == plain_key(name):
             return known, registry.load(entry, Pattern, Composite)
-    raise InputError(f"'{name}' is not a pattern; {nearest(name.lower(), pattern_names())}")
+    raise InputError(f"'{name}' is not a pattern. {nearest(name.lower(), pattern_names())}")
 
 
 def installed_definitions() -> dict[str, Metric]:

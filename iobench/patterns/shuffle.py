@@ -47,9 +47,9 @@ class Shuffle(Pattern):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.size_per_gpu < self._partitions:
-            raise KeyProblem("size_per_gpu", f"it cannot be cut into {self._partitions:,} partitions; raise it")
+            raise KeyProblem("size_per_gpu", f"it cannot be cut into {self._partitions:,} partitions. Raise it")
         if self.gpus * self._partitions > MOST_OBJECTS:
-            raise KeyProblem("partitions_per_gpu", f"a shuffle has at most {MOST_OBJECTS:,} blocks; lower it")
+            raise KeyProblem("partitions_per_gpu", f"a shuffle has at most {MOST_OBJECTS:,} blocks. Lower it")
         return self
 
     @property

@@ -52,9 +52,9 @@ class SmallFiles(Pattern):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.missing_share > _MOST_MISSING:
-            raise KeyProblem("missing_share", "it is a share of all look-ups, so at most 99%; lower it")
+            raise KeyProblem("missing_share", "it is a share of all look-ups, so at most 99%. Lower it")
         if self.files < self.gpus:
-            raise KeyProblem("files", f"each of the {self.gpus} GPUs needs a file; raise it")
+            raise KeyProblem("files", f"each of the {self.gpus} GPUs needs a file. Raise it")
         return self
 
     @property
@@ -102,13 +102,13 @@ class SmallFiles(Pattern):
             size = await looking.size(key, expect_missing=expected is None)
             if real and size != expected:
                 raise StorageError(
-                    f"the storage gave {size} as the size of {key}; it is not consistent between clients"
+                    f"the storage gave {size} as the size of {key}. It is not consistent between clients"
                 )
 
         async def list_folder(folder: int) -> None:
             expected = min(self.files_per_folder, self.files - folder * self.files_per_folder)
             if (found := await listing.count(f"folder-{folder:06d}/")) != expected and real:
-                raise StorageError(f"a folder of {expected} files lists {found}; the storage is not consistent")
+                raise StorageError(f"a folder of {expected} files lists {found}. The storage is not consistent")
 
         def requests_of(reader: int) -> Iterator[Range]:
             return ((self._file(gpu, index), 0, self.file_size) for index in wanted[reader :: self.concurrency])

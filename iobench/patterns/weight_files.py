@@ -54,13 +54,13 @@ class ModelFolder:
         if (file := await self._blob(name)) is None:
             return None
         if file.size > _LARGEST_JSON:
-            raise self.error(name, f"it has over {format_size(_LARGEST_JSON)}, which no model's has; check the path")
+            raise self.error(name, f"it has over {format_size(_LARGEST_JSON)}, which no model's has. Check the path")
         try:
             found = json.loads(await self._read(file, 0, file.size))
         except (ValueError, RecursionError) as error:
-            raise self.error(name, f"this is not valid JSON ({error}); fetch it again") from None
+            raise self.error(name, f"this is not valid JSON ({error}). Fetch it again") from None
         if not isinstance(found, dict):
-            raise self.error(name, "expected a JSON object; check the path")
+            raise self.error(name, "expected a JSON object. Check the path")
         return found
 
     async def _listed(self) -> list[str]:
@@ -68,16 +68,16 @@ class ModelFolder:
         async for page in self._connection.pages(""):
             names += page.objects
             if len(names) > _MOST_NAMES:
-                raise self.error("", f"it has over {_MOST_NAMES:,} files; name the model's own folder")
+                raise self.error("", f"it has over {_MOST_NAMES:,} files. Name the model's own folder")
         return sorted(name for name in names if name.endswith(_WEIGHTS) and not name.startswith("."))
 
     def _named_in(self, name: str, index: dict[str, Any]) -> list[str]:
         files = index.get("weight_map")
         if not (isinstance(files, dict) and all(isinstance(file, str) for file in files.values())):
-            raise self.error(name, "it has no weight_map; fetch it again")
+            raise self.error(name, "it has no weight_map. Fetch it again")
         names = sorted(set(files.values()))
         if any({"", ".."} & set(file.split("/")) or not file.isprintable() for file in names):
-            raise self.error(name, "it names a file outside its folder; fetch it again")
+            raise self.error(name, "it names a file outside its folder. Fetch it again")
         return names
 
     async def _names(self, file: str) -> list[str]:
@@ -91,17 +91,17 @@ class ModelFolder:
         sets = Counter((match[1], int(match[3])) for match in filter(None, map(_NUMBERED.fullmatch, names)))
         for (stem, count), found in sets.items():
             if found < count:
-                raise self.error("", f"only {found} of the {count} files of {stem} are there; fetch the others")
+                raise self.error("", f"only {found} of the {count} files of {stem} are there. Fetch the others")
         return names
 
     async def _weights_file(self, name: str) -> WeightsFile:
         if (file := await self._blob(name)) is None:
-            raise self.error(name, "there is no such file; check the path, or fetch it")
+            raise self.error(name, "there is no such file. Check the path, or fetch it")
         try:
             length = headers.header_length(await self._read(file, 0, min(file.size, LENGTH.size)), file.size)
             self._header_bytes += length
             if self._header_bytes > _MOST_HEADER_BYTES:
-                raise ValueError(f"the headers have over {format_size(_MOST_HEADER_BYTES)} in all; give a size instead")
+                raise ValueError(f"the headers have over {format_size(_MOST_HEADER_BYTES)} in all. Give a size instead")
             return WeightsFile(file, headers.parsed(await self._read(file, LENGTH.size, length), file.size))
         except ValueError as error:
             raise self.error(name, error) from None
@@ -120,5 +120,5 @@ class ModelFolder:
             for tensor in found[name].header.tensors:
                 if (other := homes.setdefault(tensor.name, name)) != name:
                     both = f"{other} has the tensor {tensor.name[:80]!r} too"
-                    raise self.error(name, f"{both}, so these are not one model; name one file, or the index")
+                    raise self.error(name, f"{both}, so these are not one model. Name one file, or the index")
         return [found[name] for name in names]

@@ -42,10 +42,10 @@ def running_process(pid: int) -> psutil.Process:
             os.listdir(f"/proc/{pid}/fd")
             return process
     except (psutil.AccessDenied, PermissionError):
-        raise InputError(f"--pid {pid} is another user's process; run iobench as that user, or as root") from None
+        raise InputError(f"--pid {pid} is another user's process. Run iobench as that user, or as root") from None
     except (psutil.Error, OSError, OverflowError):
         pass
-    raise InputError(f"--pid {pid}: no such process runs on this host; find the job's with `pgrep -af python`")
+    raise InputError(f"--pid {pid}: no such process runs on this host. Find the job's with `pgrep -af python`")
 
 
 def hints_of(process: psutil.Process) -> Hints:

@@ -112,7 +112,7 @@ class JobCosts(Record):
         """Costs stored without `ideal_mfu` have totals that depend on the trial's size. This leaves those out."""
         if "ideal_mfu" in self.model_fields_set:
             return self
-        why = "that run probed no limits for the job; run it again" if self.unscaled else None
+        why = "that run probed no limits for the job. Run it again" if self.unscaled else None
         return self.model_copy(update={"guarantee": None, "unscaled": None, "why_not_unscaled": why})
 
     def priced(self, share: float) -> float | None:

@@ -58,7 +58,7 @@ async def measure_at_once(
         for entry, found in zip(entries, measured, strict=True):
             if not (found.traffic or entry.plan.workload.code):
                 whose = f" of {entry.name}" if len(entries) > 1 else ""
-                advice = "give the run more time or more data"
-                raise RunError(f"no request{whose} finished, so nothing was measured; {advice}")
+                advice = "Give the run more time or more data"
+                raise RunError(f"no request{whose} finished, so nothing was measured. {advice}")
 
     await hosts.call_on_root(check_not_empty)

@@ -188,7 +188,7 @@ class PatternRun:
         for place in self._places.values():
             if (await self._open_targets.connection(place.target)).target.process_local:
                 if hosts.size > 1 or self.pattern.processes not in ("auto", 1):
-                    raise InputError(f"only one process can see {place.target.label}; set processes to 1")
+                    raise InputError(f"only one process can see {place.target.label}. Set processes to 1")
                 processes = 1
         if hosts.name not in self._own_hosts:
             processes = 0

@@ -22,13 +22,13 @@ def check_room(needs: Sequence[tuple[TargetFacts, int]], peak: int) -> None:
         if by_device[device] > facts.free_bytes:
             raise RunError(
                 f"the run needs {format_size(by_device[device])} of space on {facts.url}, which has "
-                f"{format_size(facts.free_bytes)} free; make the pattern smaller, or choose another target"
+                f"{format_size(facts.free_bytes)} free. Make the pattern smaller, or choose another target"
             )
     in_ram = sum(size for facts, size in needs if facts.in_ram)
     if peak + in_ram > (available := available_memory()):
         raise RunError(
-            f"the run needs {format_size(peak + in_ram)} of memory on this host, which has {format_size(available)}; "
-            "lower gpus, readers or request_size, or use more hosts"
+            f"the run needs {format_size(peak + in_ram)} of memory on this host, which has {format_size(available)}. "
+            "Lower gpus, readers or request_size, or use more hosts"
         )
 
 
@@ -36,4 +36,4 @@ def check_open_files(plan: Plan, gpus_of_worker: int) -> None:
     """The plain loader's readers all start at once, each with a file or a connection."""
     loader, limit = plan.workload.loader, file_limit()
     if loader and not loader.library and (readers := gpus_of_worker * loader.readers) > limit:
-        raise RunError(f"one worker would have {readers:,} readers, and so {too_many()}, or use more hosts")
+        raise RunError(f"one worker would have {readers:,} readers, and so {too_many()}. More hosts also help")

@@ -101,11 +101,11 @@ class Session:
         hashes = await self.hosts.exchange(self.users_code and self.users_code.sha256)
         if named and not self.users_code:
             key, name = next(iter(named.items()))
-            raise InputError(f"{key} names the function '{name}'; if you trust it, give its file with --code FILE")
+            raise InputError(f"{key} names the function '{name}'. If you trust it, give its file with --code FILE")
         if self.users_code and not named:
-            raise InputError("--code: the pattern names no function; add one, as with --set code.loader=make_loader")
+            raise InputError("--code: the pattern names no function. Add one, as with --set code.loader=make_loader")
         if len(set(hashes.values())) > 1:
-            raise InputError("--code: the hosts have different files at that path; copy one to all")
+            raise InputError("--code: the hosts have different files at that path. Copy one to all")
 
     async def open_folder(self, unfinished: Summary, out: str | None) -> None:
         """Make the command's result folder. Until the end it holds a summary that says it did not finish."""

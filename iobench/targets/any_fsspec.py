@@ -56,8 +56,8 @@ class FsspecTarget(Target):
         except ImportError as error:
             raise InputError(f"{spec.scheme}:// needs another package: {error}") from error
         except ValueError as error:
-            advice = nearest(spec.scheme, ["s3", "null", *fsspec.available_protocols()])
-            raise InputError(f"{spec.scheme}:// is not a known kind of storage; {advice}") from error
+            advice = nearest(spec.scheme, {"s3", "null", *fsspec.available_protocols()})
+            raise InputError(f"{spec.scheme}:// is not a known kind of storage. {advice}") from error
 
     @contextlib.contextmanager
     def _explained(self, key: str, final: bool = False) -> Iterator[str]:
@@ -67,12 +67,12 @@ class FsspecTarget(Target):
         except IobenchError:
             raise
         except FileNotFoundError as error:
-            raise NotFoundError(f"{where} does not exist; check the URL") from error
+            raise NotFoundError(f"{where} does not exist. Check the URL") from error
         except (ConnectionError, TimeoutError) as error:
-            message = f"{where}: {redact_echo(str(error))}; check the server"
+            message = f"{where}: {redact_echo(str(error))}. Check the server"
             raise (StorageError(message) if final else TransientError(message, "connection")) from error
         except Exception as error:
-            raise StorageError(f"{where}: {redact_echo(repr(error))}; check the URL and target.options") from error
+            raise StorageError(f"{where}: {redact_echo(repr(error))}. Check the URL and target.options") from error
 
     def new_system(self) -> tuple[Any, str]:
         options = {"skip_instance_cache": True, "use_listings_cache": False} | self.spec.options
@@ -92,7 +92,7 @@ class FsspecTarget(Target):
         with self._explained(read.key) as path:
             data = self._system.cat_file(path, start=read.offset, end=read.offset + read.length)
         if len(data) > read.length:
-            raise StorageError(f"{self.spec.label} ignores byte ranges, which iobench needs; use another backend")
+            raise StorageError(f"{self.spec.label} ignores byte ranges, which iobench needs. Use another backend")
         read.deliver(data)
 
     def _make_parents(self, key: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -38,8 +39,8 @@ class Outcome:
 
     @property
     def complaint(self):
-        """The line that gives the cause."""
-        return "\n".join(line for line in self.err.splitlines() if line.startswith("iobench: "))
+        """The lines that give the cause. Where there are several causes, the later ones are indented."""
+        return "\n".join(re.findall(r"(?m)^iobench: .*(?:\n  \S.*)*", self.err))
 
 
 class Command:

@@ -80,10 +80,10 @@ def _changes(test: str | None, old: Sample, new: Sample, tolerance: float) -> li
 def _check_kinds(old: LoadedResult, new: LoadedResult) -> None:
     kinds = [old.record.kind, new.record.kind]
     for kind in SERIES_OF_RUNS.keys() & kinds:
-        raise InputError(f"{SERIES_OF_RUNS[kind]} cannot be compared as a whole; give the folder of one of its runs")
+        raise InputError(f"{SERIES_OF_RUNS[kind]} cannot be compared as a whole. Give the folder of one of its runs")
     if kinds.count("contract") == 1:
         raise InputError(
-            f"OLD is a {kinds[0]} and NEW is a {kinds[1]}; give two of a kind. A contract's runs are in its subfolders"
+            f"OLD is a {kinds[0]} and NEW is a {kinds[1]}. Give two of a kind. A contract's runs are in its subfolders"
         )
 
 
@@ -100,7 +100,7 @@ def _verdict(
     if not any(change.headline and change.metric != _ERRORS for change in changes):
         why = "share no headline metric" if old.record.is_complete else "cannot be compared: OLD did not finish"
         raise InputError(
-            f"{old.folder} and {new.folder} {why}; give two finished results of the same pattern or contract"
+            f"{old.folder} and {new.folder} {why}. Give two finished results of the same pattern or contract"
         )
     return "regression" if any(change.verdict == "regression" for change in changes) else "no regression"
 

@@ -60,7 +60,7 @@ def compare_with_baseline(baseline: LoadedResult, tonight: LoadedResult, toleran
         return found
     own_tests = {test.name for test in tonight.record.tests} - set(tolerances.limit_tests)
     if own_tests and not any(change.test in own_tests for change in found.changes):
-        raise InputError(f"tonight shares no test with {baseline.folder}; add --accept to begin a new baseline")
+        raise InputError(f"tonight shares no test with {baseline.folder}. Add --accept to begin a new baseline")
     of_limits = [change for change in found.changes if change.test in tolerances.limit_tests]
     found.undecided = [label for label in found.undecided if label not in map(label_of, of_limits)]
     for change in of_limits:

@@ -215,7 +215,7 @@ def _names(results: Sequence[LoadedResult]) -> list[str]:
     """Their folders' names, or their whole paths where those are alike."""
     folders = [result.real_folder for result in results]
     if len(set(folders)) < len(folders):
-        raise InputError("the same result is given twice; give each provider's once")
+        raise InputError("the same result is given twice. Give each provider's once")
     if len({folder.name for folder in folders}) == len(folders):
         return [folder.name for folder in folders]
     return [str(result.folder) for result in results]
@@ -225,7 +225,7 @@ def _check(results: Sequence[LoadedResult]) -> None:
     if len(results) < 2:
         raise InputError("give two or more result folders, one for each provider")
     for kind in SERIES_OF_RUNS.keys() & {result.record.kind for result in results}:
-        raise InputError(f"{SERIES_OF_RUNS[kind]} cannot be ranked as a whole; give the folder of one of its runs")
+        raise InputError(f"{SERIES_OF_RUNS[kind]} cannot be ranked as a whole. Give the folder of one of its runs")
     if len({isinstance(result.record, ContractSummary) for result in results}) > 1:
         raise InputError("give only contracts or only runs. A contract's runs are in its subfolders")
 

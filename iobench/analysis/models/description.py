@@ -61,19 +61,19 @@ class ModelDescription(Shape):
         if name in cls.named:
             values = changed(cls.named[name], values) | {"name": name}
         elif name and not values.keys() & {"hidden_size", "tensors"}:
-            advice = f"give the path of its config.json or its weights, or {nearest(name, cls.named)}"
-            raise KeyProblem("name", f"'{name}' is not a known model; {advice}")
+            advice = f"Give the path of its config.json or its weights, or a known name. {nearest(name, cls.named)}"
+            raise KeyProblem("name", f"'{name}' is not a known model. {advice}")
         return values if values.get("tensors") or values.get("vocabulary") else values | {"vocabulary": _VOCABULARY}
 
     @model_validator(mode="after")
     def _check_is_described(self) -> Self:
         if self.tensors:
             if not self.weight_bytes:
-                raise KeyProblem("tensors", "they hold no bytes; check the files")
+                raise KeyProblem("tensors", "they hold no bytes. Check the files")
             return self
         for key in (*REQUIRED, *(["experts_per_token"] if self.experts else [])):
             if not getattr(self, key):
-                raise KeyProblem(key, "this key is required; add it")
+                raise KeyProblem(key, "this key is required. Add it")
         return self
 
     @cached_property

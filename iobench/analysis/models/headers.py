@@ -18,7 +18,7 @@ LONGEST_HEADER = 100_000_000
 _ALIGNMENT = 8
 _METADATA = "__metadata__"
 _LFS_POINTER = b"version "
-_CUT_SHORT = "it is cut short or damaged; fetch it again"
+_CUT_SHORT = "it is cut short or damaged. Fetch it again"
 _Extent = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 
 
@@ -43,13 +43,13 @@ class Header(NamedTuple):
 def header_length(first_bytes: bytes, file_size: int) -> int:
     """Like `parsed`, it raises ValueError with the cause and the fix."""
     if first_bytes == _LFS_POINTER:
-        raise ValueError("it is only a pointer of Git LFS; fetch the weights with `git lfs pull`")
+        raise ValueError("it is only a pointer of Git LFS. Fetch the weights with `git lfs pull`")
     if len(first_bytes) < LENGTH.size:
         raise ValueError(_CUT_SHORT)
     length: int = LENGTH.unpack(first_bytes)[0]
     if length > LONGEST_HEADER:
         limit = format_size(LONGEST_HEADER)
-        raise ValueError(f"its header claims over {limit}, so it is damaged or no safetensors file; check the path")
+        raise ValueError(f"its header claims over {limit}, so it is damaged or no safetensors file. Check the path")
     if not 0 < length <= file_size - LENGTH.size:
         raise ValueError(_CUT_SHORT)
     return length
@@ -61,12 +61,12 @@ def parsed(text: bytes, file_size: int) -> Header:
         written.pop(_METADATA, None)
         entries = TypeAdapter(dict[str, _Entry]).validate_python(written)
     except (ValidationError, ValueError, TypeError, AttributeError, RecursionError):
-        raise ValueError("its header does not list tensors as safetensors does; fetch it again") from None
+        raise ValueError("its header does not list tensors as safetensors does. Fetch it again") from None
     tensors, end = [], 0
     for name, entry in sorted(entries.items(), key=lambda named: named[1].data_offsets):
         tensors.append(tensor := ModelTensor(name, entry.shape, entry.dtype))
         if entry.data_offsets != (end, end + tensor.size):
-            raise ValueError(f"the shape and the place of the tensor {name[:80]!r} disagree; fetch it again")
+            raise ValueError(f"the shape and the place of the tensor {name[:80]!r} disagree. Fetch it again")
         end += tensor.size
     if LENGTH.size + len(text) + end != file_size:
         raise ValueError(_CUT_SHORT)

@@ -65,12 +65,12 @@ class Shape(Section):
     def _check_shape(self) -> Self:
         for key, other in _BELONGS_TO.items():
             if getattr(self, key) and not getattr(self, other):
-                raise KeyProblem(key, f"this means nothing without {other}; add that, or remove this")
+                raise KeyProblem(key, f"this means nothing without {other}. Add that, or remove this")
         if self.experts and (self.experts_per_token or 0) > self.experts:
-            raise KeyProblem("experts_per_token", f"there are only {self.experts} experts; lower it")
+            raise KeyProblem("experts_per_token", f"there are only {self.experts} experts. Lower it")
         for key in ("dense_layers", "sliding_layers"):
             if self.layers and (count := getattr(self, key) or 0) > self.layers:
-                raise KeyProblem(key, f"it is {count}, but there are only {self.layers} layers; lower it")
+                raise KeyProblem(key, f"it is {count}, but there are only {self.layers} layers. Lower it")
         return self
 
     @property

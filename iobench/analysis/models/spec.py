@@ -38,15 +38,15 @@ class ModelSpec(ModelDescription):
     @model_validator(mode="after")
     def _check_split(self) -> Self:
         if self.pipeline_parallel > self.depth:
-            raise KeyProblem("pipeline_parallel", f"there are only {self.depth} layers to share; lower it")
+            raise KeyProblem("pipeline_parallel", f"there are only {self.depth} layers to share. Lower it")
         split = self.expert_parallel or 1
         if split > 1 and not self.routed_experts:
-            raise KeyProblem("expert_parallel", "the model has no experts; remove this key")
+            raise KeyProblem("expert_parallel", "the model has no experts. Remove this key")
         if (experts := self.routed_experts) % split:
-            raise KeyProblem("expert_parallel", f"{experts} experts cannot be split evenly by {split}; change it")
+            raise KeyProblem("expert_parallel", f"{experts} experts cannot be split evenly by {split}. Change it")
         fewest = self.replica_gpus // self.gpus_holding(Held.BY_REPLICAS)
         if self.data_parallel and self.data_parallel % fewest:
-            raise KeyProblem("data_parallel", f"the experts span {counted(fewest, 'replica')}; give a multiple of that")
+            raise KeyProblem("data_parallel", f"the experts span {counted(fewest, 'replica')}. Give a multiple of that")
         return self
 
     @property

@@ -29,7 +29,7 @@ _IS_NOT_TRAINED = re.compile(
 
 def bits_of(dtype: str) -> int:
     if not (match := _DTYPE.fullmatch(dtype)):
-        raise ValueError(f"'{dtype[:40]}' is no type of safetensors; write one such as BF16 or F8_E4M3")
+        raise ValueError(f"'{dtype[:40]}' is no type of safetensors. Write one such as BF16 or F8_E4M3")
     return int(match[1] or 8)
 
 

@@ -93,7 +93,7 @@ def command(
     given. Where no target is named anywhere, it runs on a MinIO that it starts.
     """
     if contract and named:
-        raise InputError("the contract is given twice; leave out --contract")
+        raise InputError("the contract is given twice. Leave out --contract")
     night = NightOptions(folder, minio, endpoint, bucket, accept, tolerance, limits_tolerance, keep_nights)
 
     def work(session: Session) -> Awaitable[Judged | None]:

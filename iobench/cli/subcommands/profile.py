@@ -52,19 +52,19 @@ def _show(profiled: Profiled, as_json: bool, has_a_job: bool) -> None:
         elif profiled.result:
             _print(profiled.result, has_a_job)
         elif profiled.part:
-            complain(f"this host's part is in {profiled.part}; the first host writes the job's result")
+            complain(f"this host's part is in {profiled.part}. The first host writes the job's result")
     except Exception as error:
         failure = explain(error)
         log_error(failure)
     if failure:
         with contextlib.suppress(OSError):
-            complain(f"the job was not affected, but {failure}")
+            complain(f"{failure}. The job was not affected")
 
 
 def _refuse(given: dict[str, object], beside: str) -> None:
     for name, value in given.items():
         if value:
-            raise InputError(f"{name} does not go with {beside}; remove one of the two")
+            raise InputError(f"{name} does not go with {beside}. Remove one of the two")
 
 
 class _Command(click.Command):
@@ -101,7 +101,7 @@ def command(
     The job's input, output, signals and exit code pass through. With --json its output goes to standard error.
     """
     if duration is not None and pid is None:
-        raise InputError("--duration is for --pid; give the running job's id, or remove it")
+        raise InputError("--duration is for --pid. Give the running job's id, or remove it")
     if merges:
         _refuse({"--pid": pid, "--step": step, "--include": include, "--no-trace": no_trace}, "--merge")
         if not words:

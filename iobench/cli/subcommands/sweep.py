@@ -64,7 +64,7 @@ def command(
             lambda session: sweeping.resume(session, resume), showing(as_json), keep, code=code, python=python
         )
     if pattern is None:
-        raise InputError("give a pattern, or --resume FOLDER; `iobench list` names the shipped ones")
+        raise InputError("give a pattern, or --resume FOLDER. `iobench list` names the shipped ones")
 
     def work(session: Session) -> Awaitable[Result | None]:
         return sweeping.sweep(session, options.given(pattern, target, gpus, settings), _grid(vary, max_gpus), out)

@@ -55,11 +55,11 @@ def command(
     --set repeats=N changes the contract. Any other key changes every test.
     """
     if resume is None and contract is None:
-        raise InputError("give a contract, or --resume FOLDER; `iobench list` names the shipped ones")
+        raise InputError("give a contract, or --resume FOLDER. `iobench list` names the shipped ones")
     if resume is not None and any([contract, target, gpus, settings, out]):
         raise InputError(
-            "--resume takes all from its folder, so leave out the contract, --target, --gpus, --set and --out; "
-            f"to change a test that has not run, edit the folder's {CONTRACT_FILE}"
+            "--resume takes all from its folder, so leave out the contract, --target, --gpus, --set and --out. "
+            f"To change a test that has not run, edit the folder's {CONTRACT_FILE}"
         )
 
     def given() -> Given:

@@ -175,7 +175,7 @@ class Agent:
     async def _go_on_alone(self, supervising: asyncio.Task[int]) -> Ending:
         """The task finds out by itself who is lost, and cleans up."""
         if not self._has_started:
-            return Ending(RunError.exit_code, "rank 0 left before the run began; see its log")
+            return Ending(RunError.exit_code, "rank 0 left before the run began. See its log")
         self._is_orphan = True
         self._note("Rank 0 was lost. Rank 1 cleans up, and says how the run ended.")
         self._pass_barrier()

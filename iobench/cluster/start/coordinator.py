@@ -16,7 +16,7 @@ from iobench.cluster.deadlines import patience, start_patience
 from iobench.cluster.start.agent import EXIT_PATIENCE
 from iobench.cluster.start.peer import Ending, Peer
 
-_NETWORK_FIX = "let the hosts reach each other on any TCP port, or name an interface on which they can in FI_TCP_IFACE"
+_NETWORK_FIX = "Let the hosts reach each other on any TCP port, or name an interface on which they can in FI_TCP_IFACE"
 
 
 class Member(NamedTuple):
@@ -95,8 +95,8 @@ class Coordinator:
     def _why_not_started(self) -> str:
         if not self._is_connecting:
             late = self._names(self._running - self._in_barrier)
-            return f"the task on {late} did not start in time; check that host"
-        return f"MPI did not connect on {self._names(self._starting)} in {format_time(patience())}; {_NETWORK_FIX}"
+            return f"the task on {late} did not start in time. Check that host"
+        return f"MPI did not connect on {self._names(self._starting)} in {format_time(patience())}. {_NETWORK_FIX}"
 
     def _on_message(self, rank: int, message: list[Any] | None) -> Ending | None:
         ending = None
@@ -130,8 +130,8 @@ class Coordinator:
 
     def _on_exit(self, rank: int, how: str, code_for_all: int | None) -> Ending | None:
         if rank in self._starting:
-            fix = _NETWORK_FIX if self._is_connecting else "check that host"
-            return Ending(RunError.exit_code, f"the task on {self._names({rank})} {how} before the run began; {fix}")
+            fix = _NETWORK_FIX if self._is_connecting else "Check that host"
+            return Ending(RunError.exit_code, f"the task on {self._names({rank})} {how} before the run began. {fix}")
         self._running.discard(rank)
         if code_for_all is not None:
             return Ending(code_for_all)

@@ -20,7 +20,7 @@ _BESIDE_TORCHRUN = 1000
 def _number(name: str, allowed: range) -> int:
     text = os.environ[name].strip()
     if not (text.isdecimal() and len(text) <= len(str(allowed.stop)) and int(text) in allowed):
-        raise InputError(f"{name} is '{text[:40]}'; set it to a number from {allowed[0]} to {allowed[-1]}, {_ALONE}")
+        raise InputError(f"{name} is '{text[:40]}'. Set it to a number from {allowed[0]} to {allowed[-1]}, {_ALONE}")
     return int(text)
 
 
@@ -29,7 +29,7 @@ def _address() -> str:
     try:
         address.encode("idna")
     except UnicodeError:
-        raise InputError(f"MASTER_ADDR is '{address[:80]}'; set it to the name of rank 0's host, {_ALONE}") from None
+        raise InputError(f"MASTER_ADDR is '{address[:80]}'. Set it to the name of rank 0's host, {_ALONE}") from None
     return address
 
 
@@ -50,8 +50,8 @@ class Copy(NamedTuple):
         size = _number("WORLD_SIZE", range(1, _MOST_COPIES + 1))
         if missing := [name for name in _VARIABLES if not os.environ.get(name, "").strip()]:
             raise InputError(
-                f"WORLD_SIZE is {size}, so this copy would join others, but it lacks {' and '.join(missing)}; "
-                f"set {'that' if len(missing) == 1 else 'those'}, {_ALONE}"
+                f"WORLD_SIZE is {size}, so this copy would join others, but it lacks {' and '.join(missing)}. "
+                f"Set {'that' if len(missing) == 1 else 'those'}, {_ALONE}"
             )
         port = _number("MASTER_PORT", range(1, _HIGHEST_PORT + 1))
         if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":

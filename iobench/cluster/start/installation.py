@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from iobench.base.liveness import boot_id
 from iobench.base.units import some_of
 
-INSTALL = 'install it there as here, with pip install ".[mpich]"'
+INSTALL = 'Install it there as here, with pip install ".[mpich]"'
 _PACKAGE = Path(__file__).parents[2]
 
 
@@ -50,16 +50,16 @@ def problems_of(hosts: Mapping[str, Installation], reference: Installation) -> l
     """`hosts` has each under the name that the user knows."""
     problems = []
     if others := [f"{name} has {own.version}" for name, own in hosts.items() if own.version != reference.version]:
-        problems.append(f"{reference.host} has iobench {reference.version}, but {some_of(others)}; {INSTALL}")
+        problems.append(f"{reference.host} has iobench {reference.version}, but {some_of(others)}. {INSTALL}")
     if len(hosts) > 1 and (without := [name for name, own in hosts.items() if not own.has_mpich]):
-        problems.append(f'mpi4py or mpich is missing on {some_of(without)}; run pip install ".[mpich]" there')
+        problems.append(f'mpi4py or mpich is missing on {some_of(without)}. Run pip install ".[mpich]" there')
     # A run tells hosts apart by their names, and would share out one host's cores and disks among these.
     machines: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for name, own in hosts.items():
         machines[own.host][own.boot] = name
     problems += [
-        f"{some_of(list(names.values()))} are different machines that all call themselves {host}; "
-        "give each a host name of its own"
+        f"{some_of(list(names.values()))} are different machines that all call themselves {host}. "
+        "Give each a host name of its own"
         for host, names in machines.items()
         if len(names) > 1
     ]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from iobench.base.errors import InputError, RunError
+from iobench.base.errors import InputError, RunError, one_a_line
 from iobench.base.units import format_time
 from iobench.cluster.deadlines import patience, start_patience
 from iobench.cluster.start.agent import Agent
@@ -35,7 +35,7 @@ async def _lead(own: Copy, arguments: Sequence[str], note: Note, signals: Signal
     to_agent, to_coordinator = await Peer.pair()
     everyone = [(Member(f"{here.host} (rank 0)", to_agent, None), here), *others]
     if problems := problems_of({member.name: installation for member, installation in everyone}, here):
-        refusal = Ending(InputError.exit_code, ". ".join(problems))
+        refusal = Ending(InputError.exit_code, one_a_line(problems))
         await dismiss([member for member, _ in others], refusal)
         return refusal.code_or_raise()
     members, agent = [member for member, _ in everyone], Agent(to_coordinator, arguments, note=note)
@@ -66,8 +66,8 @@ async def _come(own: Copy, note: Note) -> tuple[Peer, list[Any]]:
             cause = _in_words(error)
         if (now := time.monotonic()) > deadline:
             raise RunError(
-                f"rank 0 did not come to {own.door} in {format_time(start_patience())}: {cause}; "
-                "see whether it was started and MASTER_ADDR names its host, or raise IOBENCH_START_TIMEOUT"
+                f"rank 0 did not come to {own.door} in {format_time(start_patience())}: {cause}. "
+                "See whether it was started and MASTER_ADDR names its host, or raise IOBENCH_START_TIMEOUT"
             )
         if cause != last_cause or now - noted_at > REMINDER_INTERVAL:
             last_cause, noted_at = cause, now

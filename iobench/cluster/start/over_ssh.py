@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 
-from iobench.base.errors import InputError, IobenchError
+from iobench.base.errors import InputError, IobenchError, one_a_line
 from iobench.base.units import MIB, counted
 from iobench.base.users_code import users_variables
 from iobench.cluster.start.agent import Agent, own_address
@@ -55,7 +55,7 @@ async def _coordinate(
         others = await _log_in([host for host in hosts if host != own], sessions)
         installations = {member.name: installation for member, installation in others}
         if problems := problems_of(({own: here} if own else {}) | installations, here):
-            raise InputError(". ".join(problems))
+            raise InputError(one_a_line(problems))
         members = [member for member, _ in others]
         if own is None:
             members = await _first_with_this_folder(members)
@@ -99,13 +99,13 @@ async def _log_in(hosts: Sequence[str], sessions: contextlib.AsyncExitStack) -> 
     if failures := [outcome for outcome in outcomes if isinstance(outcome, IobenchError)]:
         more = len(failures) - _PROBLEMS_SHOWN
         sentences = [*map(str, failures[:_PROBLEMS_SHOWN]), *([f"{counted(more, 'more host')} failed"] * (more > 0))]
-        raise type(failures[0])(". ".join(sentences))
+        raise type(failures[0])(one_a_line(sentences))
     return [outcome for outcome in outcomes if not isinstance(outcome, IobenchError)]
 
 
 async def _first_with_this_folder(members: list[Member]) -> list[Member]:
     """Task 0 goes there. In a folder that only has the same name, it would read other files, and hide the result."""
-    fix = "run iobench on one of the hosts, or in a folder that they share with this one"
+    fix = "Run iobench on one of the hosts, or in a folder that they share with this one"
     try:
         with tempfile.NamedTemporaryFile(prefix=".iobench-", dir=os.getcwd()) as sign:
             for member in members:
@@ -113,5 +113,5 @@ async def _first_with_this_folder(members: list[Member]) -> list[Member]:
                 if await member.agent.receive() == ["seen", True]:
                     return [member, *(other for other in members if other is not member)]
     except OSError as error:
-        raise InputError(f"cannot write in this folder ({error.strerror}); {fix}") from error
-    raise InputError(f"none of the hosts sees this folder, where your files and the result are; {fix}")
+        raise InputError(f"cannot write in this folder ({error.strerror}). {fix}") from error
+    raise InputError(f"none of the hosts sees this folder, where your files and the result are. {fix}")

@@ -60,7 +60,7 @@ class Reception:
                 self._on_connection, _interfaces(own.address), own.port, limit=LONGEST_LINE, backlog=socket.SOMAXCONN
             )
         except OSError as error:
-            raise RunError(f"rank 0 cannot listen on port {own.port}: {error}; choose another MASTER_PORT") from error
+            raise RunError(f"rank 0 cannot listen on port {own.port}: {error}. Choose another MASTER_PORT") from error
         try:
             await self._wait()
         finally:
@@ -69,8 +69,8 @@ class Reception:
                 writer.close()
         if missing := self._missing():
             reason = (
-                f"{missing} did not come to {own.door} in {format_time(start_patience())}; "
-                "see whether each was started and can reach that address, or raise IOBENCH_START_TIMEOUT"
+                f"{missing} did not come to {own.door} in {format_time(start_patience())}. "
+                "See whether each was started and can reach that address, or raise IOBENCH_START_TIMEOUT"
             )
             await dismiss(self._members, Ending(RunError.exit_code, reason))
             raise RunError(reason)

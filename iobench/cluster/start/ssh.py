@@ -22,11 +22,11 @@ _SSH_FAILED, _NOT_FOUND, _USAGE = 255, 127, 2
 _LINES_QUOTED = 3
 # By what ssh says, the fix.
 _FIXES = {
-    "Host key verification failed": "log in once with `ssh {host}`, and check its key",
-    "Permission denied": "let your key log in there without a question, as with `ssh-copy-id {host}` and `ssh-add`",
-    "Could not resolve": "check the name, or give it an entry in ~/.ssh/config",
+    "Host key verification failed": "Log in once with `ssh {host}`, and check its key",
+    "Permission denied": "Let your key log in there without a question, as with `ssh-copy-id {host}` and `ssh-add`",
+    "Could not resolve": "Check the name, or give it an entry in ~/.ssh/config",
 }
-_OTHER_FIX = "see that `ssh {host}` works from here; a port or a jump host goes in ~/.ssh/config"
+_OTHER_FIX = "See that `ssh {host}` works from here. A port or a jump host goes in ~/.ssh/config"
 
 
 def _command(host: str) -> list[str]:
@@ -57,7 +57,7 @@ class SshSession:
                 *_command(host), stdin=pipe, stdout=pipe, stderr=pipe, limit=LONGEST_LINE, start_new_session=True
             )
         except FileNotFoundError:
-            raise InputError("--hosts needs the program ssh; install openssh-client") from None
+            raise InputError("--hosts needs the program ssh. Install openssh-client") from None
         return cls(host, process)
 
     async def greeting(self) -> list[Any] | IobenchError:
@@ -70,19 +70,19 @@ class SshSession:
                 await self._reading_errors
                 return self._failure(await self._process.wait())
         except TimeoutError:
-            return RunError(f"{self.host} gave no answer in {format_time(start_patience())}; check that host")
+            return RunError(f"{self.host} gave no answer in {format_time(start_patience())}. Check that host")
 
     def _failure(self, code: int) -> IobenchError:
         said = " ".join(self._complaints or ()).rstrip(".")
         if code == _SSH_FAILED:
             fix = next((fix for sign, fix in _FIXES.items() if sign in said), _OTHER_FIX)
-            return RunError(f"{self.host} cannot be reached ({said}); {fix.format(host=self.host)}")
+            return RunError(f"{self.host} cannot be reached ({said}). {fix.format(host=self.host)}")
         if code == _NOT_FOUND:
             where = sysconfig.get_path("scripts")
-            return InputError(f"{self.host} has no iobench in {where} or on its PATH; {INSTALL}")
+            return InputError(f"{self.host} has no iobench in {where} or on its PATH. {INSTALL}")
         if code in (0, _USAGE):
-            return InputError(f"{self.host} has another version of iobench; {INSTALL}")
-        return InputError(f"iobench does not start on {self.host} ({said}); {INSTALL}")
+            return InputError(f"{self.host} has another version of iobench. {INSTALL}")
+        return InputError(f"iobench does not start on {self.host} ({said}). {INSTALL}")
 
     async def _read_errors(self) -> None:
         assert self._process.stderr

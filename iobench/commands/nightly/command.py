@@ -39,19 +39,19 @@ def _tonights_contract(session: Session, given: Given, options: NightOptions) ->
     """Where no target is named anywhere, it starts a MinIO, which lasts as long as the session."""
     is_alone = session.hosts.size == 1
     if given.source == "-":
-        raise InputError("every night needs the same contract; give a file in place of standard input")
+        raise InputError("every night needs the same contract. Give a file in place of standard input")
     if given.target and (options.minio or options.endpoint or options.bucket):
-        raise InputError("--target names the storage already; leave out --minio, --endpoint and --bucket")
+        raise InputError("--target names the storage already. Leave out --minio, --endpoint and --bucket")
     if not (options.minio or options.endpoint):
         contract = given.contract()
         if given.target or not is_alone or names_a_target(contract):
             if options.bucket:
                 raise InputError(
-                    "--bucket is for a MinIO or --endpoint, and the contract names its target; leave it out"
+                    "--bucket is for a MinIO or --endpoint, and the contract names its target. Leave it out"
                 )
             return contract
     if not (options.endpoint or is_alone):
-        raise InputError("other hosts cannot reach a MinIO on loopback; give --target or --endpoint")
+        raise InputError("other hosts cannot reach a MinIO on loopback. Give --target or --endpoint")
     bucket = options.bucket or BUCKET
     endpoint = options.endpoint or session.until_closed.enter_context(own_minio(bucket))
     session.until_closed.enter_context(with_variables({"MINIO_ENDPOINT": endpoint, "IOBENCH_BUCKET": bucket}))
@@ -63,7 +63,7 @@ async def _remove_what_killed_nights_left(session: Session, history: History, co
     nights, patterns = [night.summary for night in history.nights()], [test.pattern for test in contract.tests]
     staying = await remove_abandoned(session.open_targets, nights, patterns, session.progress.note, _STALE_AFTER)
     for problem in staying.values():
-        session.progress.note(f"{problem}; `iobench clean` can try again")
+        session.progress.note(f"{problem}. `iobench clean` can try again")
 
 
 async def nightly(session: Session, given: Given, options: NightOptions) -> Judged | None:

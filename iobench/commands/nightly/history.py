@@ -62,13 +62,13 @@ class History:
     def __init__(self, folder: Path) -> None:
         self.folder, self._baseline = folder, folder / "baseline"
         if folder.exists() and not folder.is_dir():
-            raise InputError(f"--history {folder} is no folder; give one, or a new name")
+            raise InputError(f"--history {folder} is no folder. Give one, or a new name")
 
     def new_night(self) -> Path:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"cannot make {self.folder}: {error.strerror}; give another --history") from error
+            raise InputError(f"cannot make {self.folder}: {error.strerror}. Give another --history") from error
         # One that was killed at once may have this very second's name.
         while (night := self.folder / time.strftime("%Y%m%d-%H%M%S")).exists():
             time.sleep(0.1)

@@ -84,14 +84,14 @@ def _make_bucket(endpoint: str, bucket: str, server: subprocess.Popen[bytes]) ->
         if "InvalidBucketName" in cause or "Invalid bucket name" in cause:
             raise InputError("--bucket: write 3 to 63 lower-case letters, digits and hyphens")
         time.sleep(0.2)
-    raise RunError(f"MinIO did not start ({cause}); run `minio server` by hand to see why")
+    raise RunError(f"MinIO did not start ({cause}). Run `minio server` by hand to see why")
 
 
 @contextlib.contextmanager
 def own_minio(bucket: str) -> Iterator[str]:
     """It has keys of its own and one empty bucket. Yields its endpoint."""
     if not shutil.which("minio"):
-        raise InputError("minio is not on PATH; install minio-server from conda-forge, or give --target or --endpoint")
+        raise InputError("minio is not on PATH. Install minio-server from conda-forge, or give --target or --endpoint")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"

@@ -66,11 +66,11 @@ class Sweep:
     def of(cls, source: PatternSource, vary: Vary) -> "Sweep":
         """Every point must be a valid pattern before the first one runs. With nothing to vary, it is a search."""
         if prod(map(len, vary.values())) > MOST_POINTS:
-            raise InputError(f"--vary: a sweep has at most {MOST_POINTS:,} points; give fewer values")
+            raise InputError(f"--vary: a sweep has at most {MOST_POINTS:,} points. Give fewer values")
         grid, notes = (dict(zip(vary, values, strict=True)) for values in product(*vary.values())), source.notes
         sweep = cls([_point(source, settings, notes) for settings in grid])
         if sweep.is_search and not sweep.points[0].run.pattern.require:
-            raise InputError('--max-gpus needs a `require`; add one, as with --set "require.gpu.utilization=>= 90%"')
+            raise InputError('--max-gpus needs a `require`. Add one, as with --set "require.gpu.utilization=>= 90%"')
         return sweep
 
     @property
@@ -107,12 +107,12 @@ class Sweep:
         try:
             content = yaml.safe_load(file.read_bytes())
             if isinstance(content, dict) and isinstance(number := content.get("format"), int) and number > SWEEP_FORMAT:
-                raise InputError(f"{file} has format {number}, which is newer than this iobench; upgrade iobench")
+                raise InputError(f"{file} has format {number}, which is newer than this iobench. Upgrade iobench")
             stored = _Stored.model_validate(content)
         except (OSError, yaml.YAMLError, ValidationError, RecursionError):
-            raise InputError(f"{file} is not as iobench writes it; copy the result folder again") from None
+            raise InputError(f"{file} is not as iobench writes it. Copy the result folder again") from None
         if stored.obstacle:
-            raise InputError(f"--resume: this search cannot go on, since {stored.obstacle}; run it anew")
+            raise InputError(f"--resume: this search cannot go on, since {stored.obstacle}. Run it anew")
         sources = [_source(point.run, file.absolute().parent, str(file)) for point in stored.points]
         points = [
             PlannedPoint(point.settings, source, PlannedRun.of(source.build(), stored.notes))

@@ -137,7 +137,7 @@ def _distribution(file: Translation, key: str) -> tuple[str, float, float]:
 
     def needed(name: str) -> float:
         if not file.written_as(f"{key}.{name}"):
-            raise file.error(f"{key}.{name}", "this distribution needs the key; add it")
+            raise file.error(f"{key}.{name}", "this distribution needs the key. Add it")
         return file.take(f"{key}.{name}", parse_number, 0.0)
 
     kind = file.take(f"{key}.type", one_of("normal", "uniform", "gamma", "exponential", "poisson"), "normal")

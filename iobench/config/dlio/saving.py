@@ -62,7 +62,7 @@ def translate_model(file: Translation, prefix: str) -> ListedSizes | None:
         file.note("A checkpoint holds each parameter once. DLIO repeats a few small tensors on every GPU as well.")
         return None
     if not (shape or groups or extra):
-        raise file.error("model", "this gives a checkpoint no size; add num_layers or model_size_bytes")
+        raise file.error("model", "this gives a checkpoint no size. Add num_layers or model_size_bytes")
     once = 0
     if shape:
         model = validate(ModelSpec, shape, file.pattern)

@@ -133,7 +133,7 @@ def word(value: object) -> str:
 def one_of(*options: str) -> Parser[str]:
     def parse(value: object) -> str:
         if word(value) not in options:
-            raise ValueError(f"'{value}' is not a choice here; {nearest(word(value), options)}")
+            raise ValueError(f"'{value}' is not a choice here. {nearest(word(value), options)}")
         return word(value)
 
     return parse

@@ -90,7 +90,7 @@ class DlioWorkload:
     def _translate_generation(self) -> None:
         file = self._file
         if not file.take("workflow.generate_data", flag, False):
-            raise file.error("workflow", "this workload does nothing; turn on train, checkpoint or generate_data")
+            raise file.error("workflow", "this workload does nothing. Turn on train, checkpoint or generate_data")
         file.put("gpus", 1)
         translate_dataset(file)
         for key, value in {"order": "sequential", "batch_size": 1, "step_time": 0, "epochs": 1}.items():

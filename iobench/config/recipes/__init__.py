@@ -28,12 +28,12 @@ def recipe_of_command(words: Sequence[str]) -> Recipe:
     try:
         words = shlex.split(words[0]) if len(words) == 1 else words
     except ValueError as error:
-        raise InputError(f"the command: {error}; check its quotes") from None
+        raise InputError(f"the command: {error}. Check its quotes") from None
     # shlex leaves a word behind where a backslash continues the line.
     words = [word.strip() for word in words if word.strip().strip("\\")]
     for place, word in enumerate(words, 1):
         if word.startswith(_DASHES):
-            raise InputError(f"the command: word {place} begins with a dash; retype it as two hyphens (--)")
+            raise InputError(f"the command: word {place} begins with a dash. Retype it as two hyphens (--)")
         if fault := paste_fault(word) or paste_fault(word.partition("=")[2]):
             raise InputError(f"the command, at word {place}: {fault}")
     for at, word in enumerate(words):

@@ -24,8 +24,8 @@ class Option(NamedTuple):
     def error(self, message: str) -> InputError:
         return InputError(f"{self.origin}: {shown_key(self.name)}: {message}")
 
-    def refusal(self, fix: str = "remove it to run the rest") -> InputError:
-        return self.error(f"this changes the load in a way that iobench does not support; {fix}")
+    def refusal(self, fix: str = "Remove it to run the rest") -> InputError:
+        return self.error(f"this changes the load in a way that iobench does not support. {fix}")
 
 
 @dataclass

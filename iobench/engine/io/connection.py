@@ -65,10 +65,10 @@ class Connection:
             retries = _HURRIED_RETRIES
         attempts = counted(retried + 1, "attempt")
         if retries is not None and retried >= retries:
-            raise StorageError(f"{error} (gave up after {attempts})") from None
+            raise StorageError(f"{error}. iobench gave up after {attempts}") from None
         if retry_time is not None and seconds >= retry_time:
             limit = f"target.retry_time is {format_time(retry_time)}"
-            raise StorageError(f"{error} (gave up after {attempts}; {limit})") from None
+            raise StorageError(f"{error}. iobench gave up after {attempts}, since {limit}") from None
         longest = _LONGEST_BACKOFF_BY_TIME if retries is None else _LONGEST_BACKOFF
         return min(longest, _FIRST_BACKOFF * 2.0 ** min(retried, 10)) * random.uniform(0.5, 1)
 

@@ -216,7 +216,7 @@ class Storage(Reader):
         """The full key for a write or delete, which can only be inside the run's marked folder."""
         self.check_is_writable(f"'{key}'")
         if {"", ".", ".."} & set(key.split("/")) or key.startswith(".iobench"):
-            raise RunError(f"the pattern tried to change '{key}'; keys must be plain relative paths")
+            raise RunError(f"the pattern tried to change '{key}'. Keys must be plain relative paths")
         return self._place.folder + key
 
     async def _request(

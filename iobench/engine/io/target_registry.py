@@ -41,7 +41,7 @@ def make_target(spec: TargetSpec, runtime: Runtime) -> Target:
     others = [name.removeprefix(prefix) for name in registry.entries("targets") if name.startswith(prefix)]
     if spec.client not in (None, found.client, *others):
         raise InputError(
-            f"'{spec.client}' is no client for {spec.label}; choose from {', '.join([found.client, *others])}"
+            f"'{spec.client}' is no client for {spec.label}. Choose from {', '.join([found.client, *others])}"
         )
     return found(spec, runtime)
 
@@ -62,9 +62,9 @@ def _check_foreign_key(key: str, value: Any, own: type[TargetSpec], url: str) ->
         return
     owners = [keys.applies_to for keys in built_in_keys() if key in keys.model_fields]
     if not owners:
-        raise KeyProblem(key, f"unknown key; {nearest(key, own.model_fields)}")
+        raise KeyProblem(key, f"unknown key. {nearest(key, own.model_fields)}")
     if not _is_unset(key, value):
-        raise KeyProblem(key, f"applies only to {owners[0]}, not {redact(url)}; remove it")
+        raise KeyProblem(key, f"applies only to {owners[0]}, not {redact(url)}. Remove it")
 
 
 def _with_own_keys(value: Any, info: ValidationInfo) -> Any:

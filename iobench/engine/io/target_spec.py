@@ -33,9 +33,9 @@ class CacheSpec(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if scheme_of(self.directory) != "file":
-            raise KeyProblem("directory", "a cache lives in a local folder; give a path")
+            raise KeyProblem("directory", "a cache lives in a local folder. Give a path")
         if self.capacity < self.block_size:
-            raise KeyProblem("capacity", "the cache cannot hold one block; raise it, or lower block_size")
+            raise KeyProblem("capacity", "the cache cannot hold one block. Raise it, or lower block_size")
         return self
 
 

@@ -54,7 +54,7 @@ class TierSpec(Section):
     def _check_replicas(self) -> Self:
         if self.replicas and scheme_of(self.target.url) == "s3" and self.survives_node_loss and self.target.shared:
             raise KeyProblem(
-                "replicas", "these are for a node-local tier, and a bucket outlives a node; remove the key"
+                "replicas", "these are for a node-local tier, and a bucket outlives a node. Remove the key"
             )
         return self
 
@@ -62,7 +62,7 @@ class TierSpec(Section):
     @classmethod
     def _check_name(cls, name: str) -> str:
         if not re.fullmatch(r"[\w-]+", name):
-            raise ValueError("a tier's name is part of metric names; use letters, digits, - and _")
+            raise ValueError("a tier's name is part of metric names. Use letters, digits, - and _")
         return name
 
 
@@ -89,21 +89,21 @@ class CheckpointKeys(Section):
     def _check_sizes_and_tiers(self) -> Self:
         given = [key for key in ("size_per_gpu", "size", "model") if getattr(self, key)]
         if len(given) > 1:
-            raise KeyProblem(given[1], f"{given[0]} sets the size already; remove one of the two")
+            raise KeyProblem(given[1], f"{given[0]} sets the size already. Remove one of the two")
         if not (given or self.code):
             raise ValueError("give size_per_gpu, such as 1GiB, the whole size, or a model, such as llama3-70b")
         if self.model and self.model.optimizer_bytes and not self.model.parameters:
-            raise KeyProblem("model", f"{NO_PARAMETERS}; give the checkpoint's size, or set model.optimizer_bytes to 0")
+            raise KeyProblem("model", f"{NO_PARAMETERS}. Give the checkpoint's size, or set model.optimizer_bytes to 0")
         if len({tier.name.lower() for tier in self.tiers}) < len(self.tiers):
-            raise KeyProblem("tiers", "two tiers have the same name; rename one")
+            raise KeyProblem("tiers", "two tiers have the same name. Rename one")
         if self.tiers and self.tiers[0].every != 1:
-            raise KeyProblem("tiers", "every save goes to the first tier; remove its `every`")
+            raise KeyProblem("tiers", "every save goes to the first tier. Remove its `every`")
         if self.background_slowdown == 1:
-            raise KeyProblem("background_slowdown", "steps that lose all their speed are blocked; use mode: sync")
+            raise KeyProblem("background_slowdown", "steps that lose all their speed are blocked. Use mode: sync")
         if self.restore_gpus and self.code:
-            raise KeyProblem("restore_gpus", "your code restores in the processes that saved; remove this key")
+            raise KeyProblem("restore_gpus", "your code restores in the processes that saved. Remove this key")
         if self.restore_gpus and not self.restore:
-            raise KeyProblem("restore_gpus", "nothing is restored; set restore to true, or remove this key")
+            raise KeyProblem("restore_gpus", "nothing is restored. Set restore to true, or remove this key")
         return self
 
     def as_the_code_saves(self, found: CodeFacts | None, gpus: int) -> Self:
@@ -131,11 +131,11 @@ class CheckpointKeys(Section):
         if not self.restore_gpus or self.restore_gpus == gpus:
             return
         if all(tier.is_node_local for tier in tiers):
-            raise KeyProblem("restore_gpus", "only a shared tier can be restored on other GPUs; add one")
+            raise KeyProblem("restore_gpus", "only a shared tier can be restored on other GPUs. Add one")
         if max(self.restore_gpus, gpus) > _MOST_RESHARDING * min(self.restore_gpus, gpus):
             raise KeyProblem(
                 "restore_gpus",
-                f"like gpus, this counts simulated GPUs, and the job is resized in proportion; with "
+                f"like gpus, this counts simulated GPUs, and the job is resized in proportion. With "
                 f"{counted(gpus, 'GPU')}, give up to {_MOST_RESHARDING} times as many or as few",
             )
 
@@ -145,20 +145,20 @@ class CheckpointKeys(Section):
             return
         tensors.check_size(self.model, self.size_per_gpu or (self.size or 0) // gpus)
         if self.layout == "shared-file" or (self.layout == "rank-zero" and not library.may_gather):
-            raise KeyProblem("layout", f"{library.name} cannot write that; use per-gpu, or remove library")
+            raise KeyProblem("layout", f"{library.name} cannot write that. Use per-gpu, or remove library")
         if not all(map(is_imitated, targets)):
-            raise KeyProblem("library", f"{library.name} is imitated only on S3 and folders; give one of those")
+            raise KeyProblem("library", f"{library.name} is imitated only on S3 and folders. Give one of those")
         if not library.saves_to_s3 and any(scheme_of(target.url) == "s3" for target in targets):
             raise KeyProblem(
-                "library", f"{library.name} is imitated only on folders; give one, or choose dcp for a bucket"
+                "library", f"{library.name} is imitated only on folders. Give one, or choose dcp for a bucket"
             )
         if not library.saves_to_folders and all(map(is_folder, targets)):
-            raise KeyProblem("library", f"{library.name} cannot save to a folder; give an s3:// target, or choose dcp")
+            raise KeyProblem("library", f"{library.name} cannot save to a folder. Give an s3:// target, or choose dcp")
 
     def check_tiers_reached(self, saves: int) -> None:
         for tier in self.tiers:
             if tier.every > saves:
-                raise KeyProblem("tiers", f"none of the {saves} saves reaches '{tier.name}'; lower its `every`")
+                raise KeyProblem("tiers", f"none of the {saves} saves reaches '{tier.name}'. Lower its `every`")
 
 
 class CheckpointInTraining(CheckpointKeys):
@@ -174,5 +174,5 @@ class CheckpointInTraining(CheckpointKeys):
 
     def check_reached(self, saves: int, steps: int) -> None:
         if not saves:
-            raise KeyProblem("checkpoint", f"the run has {steps} steps, so it would never save; lower `every`")
+            raise KeyProblem("checkpoint", f"the run has {steps} steps, so it would never save. Lower `every`")
         self.check_tiers_reached(saves)

@@ -27,7 +27,7 @@ _SMALLEST_PART = 5 * MIB
 
 def _check_part_size(size: int) -> int:
     if size < _SMALLEST_PART:
-        raise ValueError(f"S3 takes no part below {format_size(_SMALLEST_PART)}; raise it")
+        raise ValueError(f"S3 takes no part below {format_size(_SMALLEST_PART)}. Raise it")
     return size
 
 

@@ -109,7 +109,7 @@ class Saves:
             check_process_count(self.gpus, self.gpus, hosts)
         local = [tier.name for tier in self.tiers if not tier.target.shared]
         if hosts > 1 and local and self.keys.layout == "shared-file":
-            raise InputError(f"hosts cannot share one file on the node-local tier '{local[0]}'; use layout: per-gpu")
+            raise InputError(f"hosts cannot share one file on the node-local tier '{local[0]}'. Use layout: per-gpu")
 
     def staging_time(self, rank: int) -> float:
         """What a save in the background waits for: the copy from the GPU, and a library's own work on it."""
@@ -176,7 +176,7 @@ class Saves:
         for index, tier in enumerate(self.tiers):
             target, saves, restorers = targets[tier.name], count // tier.every, self.restorers(tier)
             if keys.layout == "shared-file" and target.parts != "parallel" and self.gpus > 1:
-                raise InputError(f"GPUs cannot share one file on {tier.target.label}; use layout: per-gpu")
+                raise InputError(f"GPUs cannot share one file on {tier.target.label}. Use layout: per-gpu")
             self.files.check(target)
             traffic = self.files.traffic(target, restorers, verify)
             if not index:

@@ -139,7 +139,7 @@ class Agent:
             function = getattr(module, name, None)
             if not callable(function):
                 own = [key for key, value in vars(module).items() if inspect.isfunction(value) and key[0] != "_"]
-                raise Unusable(f"code.{role}: the file has no function '{name}'; it has {', '.join(own) or 'none'}")
+                raise Unusable(f"code.{role}: the file has no function '{name}'. It has {', '.join(own) or 'none'}")
             self._functions[role] = function
             self._declared[role] = _declared(role, function, [*arguments, *(["path"] if role in with_path else [])])
         return {"declared": self._declared}
@@ -158,7 +158,7 @@ class Agent:
     def build_loader(self) -> Message:
         self._loader = self._call("loader")
         if not (hasattr(self._loader, "__iter__") or hasattr(self._loader, "__getitem__")):
-            raise Unusable(f"code.loader returned {type(self._loader).__name__}; return an iterable of batches")
+            raise Unusable(f"code.loader returned {type(self._loader).__name__}. Return an iterable of batches")
         return {}
 
     def take_batch(self, at: float, opens_epoch: bool) -> Message:
@@ -200,13 +200,13 @@ class Agent:
 
 def _declared(role: str, function: Callable[..., Any], offered: list[str]) -> list[str]:
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        raise Unusable(f"code.{role} is an async function; name a plain one that calls asyncio.run")
+        raise Unusable(f"code.{role} is an async function. Name a plain one that calls asyncio.run")
     parameters = inspect.signature(function).parameters.values()
     for one in parameters:
         is_needed = one.default is one.empty and one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)
         if is_needed and one.name not in offered:
-            fix = "add `dataset: {url: PLACE}`" if one.name == "data" else f"it can take {', '.join(offered)}"
-            raise Unusable(f"code.{role} has the argument '{one.name}', which this pattern does not give; {fix}")
+            fix = "Add `dataset: {url: PLACE}`" if one.name == "data" else f"It can take {', '.join(offered)}"
+            raise Unusable(f"code.{role} has the argument '{one.name}', which this pattern does not give. {fix}")
     takes_all = any(one.kind is one.VAR_KEYWORD for one in parameters)
     return offered if takes_all else [one.name for one in parameters if one.name in offered]
 

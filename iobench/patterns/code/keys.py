@@ -43,9 +43,9 @@ class SavingCode(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.functions:
-            raise ValueError("this names no function; name one, or remove the key")
+            raise ValueError("this names no function. Name one, or remove the key")
         if not self.save and (key := next((key for key in ("state", "restore") if key in self.functions), None)):
-            raise KeyProblem(key, "this is of use only with `save`; name that function too")
+            raise KeyProblem(key, "this is of use only with `save`. Name that function too")
         return self
 
 
@@ -68,16 +68,16 @@ def check_reachable(key: str, target: TargetSpec) -> None:
     """The code has its own client, which is given only a path or a URL."""
     is_a_cloud = any(target.scheme in cloud for cloud in _CLOUDS) and target.client != "fsspec"
     if not (is_folder(target) or target.scheme == "s3" or is_a_cloud):
-        advice = "give a folder, or an s3://, gs:// or az:// target with its default client"
-        raise KeyProblem(key, f"your code cannot be sent to {target.label}; {advice}")
+        advice = "Give a folder, or an s3://, gs:// or az:// target with its default client"
+        raise KeyProblem(key, f"your code cannot be sent to {target.label}. {advice}")
     check_own_client(key, target)
 
 
 def check_own_client(key: str, target: TargetSpec) -> None:
     if target.cache:
-        raise KeyProblem(key, "your code does not read through iobench's cache; remove the target's `cache`")
+        raise KeyProblem(key, "your code does not read through iobench's cache. Remove the target's `cache`")
     if target.bypasses_provider_cache:
-        raise KeyProblem(key, "your code sends no header that bypasses a cache; set target.provider_cache to true")
+        raise KeyProblem(key, "your code sends no header that bypasses a cache. Set target.provider_cache to true")
 
 
 def as_the_code_sees(target: TargetSpec) -> TargetSpec:
@@ -87,16 +87,16 @@ def as_the_code_sees(target: TargetSpec) -> TargetSpec:
 
 def check_one_store(key: str, targets: list[TargetSpec]) -> None:
     if len({target.server for target in targets if target.scheme == "s3" and target.server != target.label}) > 1:
-        raise KeyProblem(key, "AWS_ENDPOINT_URL can name only one store to your code; give all buckets one endpoint")
+        raise KeyProblem(key, "AWS_ENDPOINT_URL can name only one store to your code. Give all buckets one endpoint")
     for cloud in _CLOUDS:
         options = [getattr(target, "options", {}) for target in targets if target.scheme in cloud]
         if any(own != options[0] for own in options):
-            raise KeyProblem(key, f"your code gets one set of options for {cloud[0]}://; give all its targets the same")
+            raise KeyProblem(key, f"your code gets one set of options for {cloud[0]}://. Give all its targets the same")
 
 
 def check_process_count(of_code: int, gpus: int, hosts: int) -> None:
     if (on_a_host := min(of_code, ceil_div(gpus, hosts))) > _MOST_ON_A_HOST:
         raise InputError(
-            f"your code would run in {on_a_host:,} processes on one host, and {_MOST_ON_A_HOST} is the most; "
-            "lower gpus, add hosts, or for a loader give code.gpus and a library"
+            f"your code would run in {on_a_host:,} processes on one host, and {_MOST_ON_A_HOST} is the most. "
+            "Lower gpus, add hosts, or for a loader give code.gpus and a library"
         )

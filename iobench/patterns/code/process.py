@@ -84,7 +84,7 @@ class CodeProcess:
     async def _start(self, stack: contextlib.AsyncExitStack) -> None:
         gpu, code = self.gpu, self.gpu.users_code
         if hash_of(code.file) != code.sha256:
-            raise RunError(f"{code.file} was changed after the command began; run it again")
+            raise RunError(f"{code.file} was changed after the command began. Run it again")
         environment = code.variables | await variables.of_torchrun(gpu, self.group) | {"IOBENCH_CODE": code.file}
         for target in self._targets:
             environment |= target.variables(gpu.rank)
@@ -178,7 +178,7 @@ class CodeProcess:
         """The newest count, once that is from this moment or later."""
         while self.usage().moment < moment:
             if self.gpu.is_past(moment + _LONGEST_LOOK):
-                raise RunError("the kernel's counters for your code gave no answer; check /proc and the host's mounts")
+                raise RunError("the kernel's counters for your code gave no answer. Check /proc and the host's mounts")
             await asyncio.sleep(_LOOK_AGAIN)
         return self.usage()
 
@@ -233,7 +233,7 @@ class CodeProcess:
             self._keeper.send_signal(signal.SIGUSR2)
         return (
             f"{what} hung on rank {self.gpu.rank}: it moved no data for {format_time(self._patience)}. "
-            "The log shows where it stood; if it needs longer, raise target.timeout"
+            "The log shows where it stood. If it needs longer, raise target.timeout"
         )
 
     async def _death(self, what: str) -> RunError:
@@ -247,7 +247,7 @@ class CodeProcess:
         else:
             last = f", after printing '{self._last_line[:_LONGEST_SUMMARY]}'" if self._last_line else ""
             how = f"exited with code {code}{last}"
-        return RunError(f"the process of rank {self.gpu.rank} {how}, in {what}; the log has its output")
+        return RunError(f"the process of rank {self.gpu.rank} {how}, in {what}. The log has its output")
 
     def _fault(self, what: str, trace: str) -> UsersFault:
         """The result may be handed on, so only the terminal gets the lines of the user's text."""

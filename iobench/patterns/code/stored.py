@@ -15,7 +15,7 @@ FOLDER = "code/"
 # `path` is one level down, so that what the code puts beside it, such as a temporary name, is counted too.
 _INNER = "files"
 _AT_ONCE = 16
-NOTHING_SAVED = "code.save left no data at `path`; write there, and return a future if the save goes on"
+NOTHING_SAVED = "code.save left no data at `path`. Write there, and return a future if the save goes on"
 
 
 def _flush(path: str) -> None:

@@ -63,7 +63,7 @@ def _attempt(reach: Callable[[str, list[int]], None], held: list[int], path: str
             return _Try(False)
         if error.errno in _NOT_OFFERED:
             return _Try(False, f"The storage answers: {error.strerror}.")
-        raise StorageError(f"{path}: {error.strerror}; check the storage") from error
+        raise StorageError(f"{path}: {error.strerror}. Check the storage") from error
     return _Try(True)
 
 

@@ -34,14 +34,14 @@ class Consistency(Pattern):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.gpus < 2:
-            raise KeyProblem("gpus", "one GPU looks for another's changes, so it takes two; raise it")
+            raise KeyProblem("gpus", "one GPU looks for another's changes, so it takes two. Raise it")
         if self.target.cache:
-            raise KeyProblem("target", "iobench's own cache is not what is checked; remove `cache`")
+            raise KeyProblem("target", "iobench's own cache is not what is checked. Remove `cache`")
         return self
 
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         if not targets["target"].stores_bytes:
-            raise InputError(f"{self.target.label} keeps nothing that could be checked; give a folder or a bucket")
+            raise InputError(f"{self.target.label} keeps nothing that could be checked. Give a folder or a bucket")
         plan = Plan(stored={"target": self.gpus * MIB}, work=self.gpus * self.rounds, patience=self.patience)
         plan.workload = Workload(varies_load=True)
         plan.assumptions.append("A GPU first looks once all have made their change, so a briefer delay does not show.")

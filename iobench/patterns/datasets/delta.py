@@ -28,7 +28,7 @@ async def live_files(look: Look, files: list[Blob]) -> list[Blob]:
             live = await _live(look, table)
         except (ValueError, LookupError, TypeError, AttributeError, OSError, pyarrow.ArrowException) as error:
             raise InputError(
-                f"cannot tell the live files from {table}{DELTA_LOG} ({error}); list the live files in dataset.url"
+                f"cannot tell the live files from {table}{DELTA_LOG} ({error}). List the live files in dataset.url"
             ) from error
         await _check_that_they_exist(look, live.keys() - {file.key for file in files})
         removed = {file.key for file in files if file.key.startswith(table) and file.key not in live}
@@ -45,7 +45,7 @@ async def _check_that_they_exist(look: Look, unmatched: set[str]) -> None:
     for key in sorted(unmatched)[:AT_ONCE]:
         if not await look.find(key):
             raise InputError(
-                f"the Delta table's log names {key}, which does not exist; fetch the table again, or list the live "
+                f"the Delta table's log names {key}, which does not exist. Fetch the table again, or list the live "
                 "files in dataset.url"
             )
 

@@ -19,7 +19,7 @@ from iobench.patterns.plan import Survey
 def _no_data(url: str, left_out: LeftOut) -> InputError:
     aside = f" Left out: {left_out}. To read those, name them in dataset.url with a glob" if left_out.counts else ""
     return InputError(
-        f"dataset.url, {url}, matches no file with data in it; check the path, and end the start of a name "
+        f"dataset.url, {url}, matches no file with data in it. Check the path, and end the start of a name "
         f"with *.{aside}"
     )
 
@@ -57,7 +57,7 @@ async def index(spec: DatasetSpec, connection: Connection, may_be_a_prefix: bool
     format_, files = await recognise(look, files, spec.format)
     await refuse_tables(connection, [file for file in files if file.key not in search.times_named], search.logs)
     if spec.columns and format_.name != "parquet":
-        raise InputError(f"dataset.columns applies to Parquet, but the files are {format_.name}; remove the key")
+        raise InputError(f"dataset.columns applies to Parquet, but the files are {format_.name}. Remove the key")
     is_given = format_.takes_a_given_count and (spec.samples_per_shard or spec.sample_size)
     # An index knows its shards' forms itself.
     if is_given or not isinstance(format_, Indexed):

@@ -21,6 +21,6 @@ async def current(connection: Connection, folder: str, revisions: list[str]) -> 
     if len(revisions) == 1:
         return revisions[0]
     raise InputError(
-        f"{folder or 'dataset.url'} is a Hugging Face cache whose refs/main names no snapshot; "
-        f"give one folder of {folder}{SNAPSHOTS}/ as dataset.url"
+        f"{folder or 'dataset.url'} is a Hugging Face cache whose refs/main names no snapshot. "
+        f"Give one folder of {folder}{SNAPSHOTS}/ as dataset.url"
     )

@@ -104,7 +104,7 @@ class Search:
             whole.folders += page.folders
             whole.links += page.links
             if len(whole.objects) + len(self._found) > MOST_FILES:
-                raise InputError(f"the dataset has over {MOST_FILES:,} files; choose a part of it with a glob")
+                raise InputError(f"the dataset has over {MOST_FILES:,} files. Choose a part of it with a glob")
         return whole
 
     async def _exists(self, path: str) -> bool:
@@ -125,7 +125,7 @@ class Search:
                 if name in folders:
                     await self._walk(f"{folder}{name}/", await self._real_path(f"{root}/{folder}{name}"), [])
                 elif not self._add_named(folder, name, listing):
-                    raise InputError(f"dataset.url names {folder}{name}, which does not exist; correct dataset.url")
+                    raise InputError(f"dataset.url names {folder}{name}, which does not exist. Correct dataset.url")
 
     def _add_named(self, folder: str, name: str, listing: Listing) -> bool:
         """Megatron names a `.bin` and its `.idx` by the prefix that they share."""

@@ -30,7 +30,7 @@ def _places(url: str) -> list[str]:
 
 
 def expanded(place: str) -> list[str]:
-    too_many = ValueError(f"its braces stand for over {MOST_NAMES:,} names; use a glob")
+    too_many = ValueError(f"its braces stand for over {MOST_NAMES:,} names. Use a glob")
     # The library builds each range whole before it gives the first name.
     if math.prod(abs(int(last) - int(first)) + 1 for first, last in _NUMBER_RANGE.findall(place)) > MOST_NAMES:
         raise too_many
@@ -55,7 +55,7 @@ def _joined(value: object) -> object:
 
 def _tidy(url: str) -> str:
     if url.lstrip().startswith("pipe:"):
-        raise ValueError("iobench runs no command to fetch a shard; give only the URL that the command reads")
+        raise ValueError("iobench runs no command to fetch a shard. Give only the URL that the command reads")
     places = [tidy_url(place, may_have_gaps=True) for place in _places(url)]
     if len({tuple(place.split("/")[: _fixed_parts(place)]) for place in places}) > 1:
         raise ValueError("all the places of a dataset must be in one bucket, or all be folders")

@@ -113,7 +113,7 @@ def _in_order(files: list[Blob]) -> list[Blob]:
 async def _refuse_pointers(look: Look, files: list[Blob]) -> None:
     smallest = min(files, key=lambda file: file.size)
     if smallest.size in _LFS_POINTER_SIZES and await look.read(smallest, 0, len(_LFS_POINTER)) == _LFS_POINTER:
-        raise InputError(f"{smallest.key} is only Git LFS's pointer to a file; fetch the data with `git lfs pull`")
+        raise InputError(f"{smallest.key} is only Git LFS's pointer to a file. Fetch the data with `git lfs pull`")
 
 
 async def recognise(look: Look, files: list[Blob], given: str | None) -> tuple[Format, list[Blob]]:

@@ -37,22 +37,22 @@ class DatasetSpec(Section):
         if self.url:
             for key in ("shards", "sample_size_stdev"):
                 if getattr(self, key):
-                    raise KeyProblem(key, "an existing dataset (url) decides this itself; remove the key")
+                    raise KeyProblem(key, "an existing dataset (url) decides this itself. Remove the key")
             if self.columns is not None and (not self.columns or self.format not in (None, "parquet")):
                 raise KeyProblem("columns", "name at least one column of a Parquet dataset, or remove the key")
             return self
         if self.columns is not None:
-            raise KeyProblem("columns", "applies only to an existing Parquet dataset (url); remove it")
+            raise KeyProblem("columns", "applies only to an existing Parquet dataset (url). Remove it")
         if self.format not in (None, *_GENERATED_FORMATS):
             raise KeyProblem(
-                "format", f"iobench generates only {', '.join(_GENERATED_FORMATS)}; choose one, or give url"
+                "format", f"iobench generates only {', '.join(_GENERATED_FORMATS)}. Choose one, or give url"
             )
         if not self.shards or not self.sample_size:
             raise ValueError("give shards and sample_size, or the url of an existing dataset")
         if self.shards * (self.samples_per_shard or 1) > _MOST_SAMPLES:
-            raise KeyProblem("samples_per_shard", f"a dataset holds at most {_MOST_SAMPLES:,} samples; lower it")
+            raise KeyProblem("samples_per_shard", f"a dataset holds at most {_MOST_SAMPLES:,} samples. Lower it")
         if self.sample_size_stdev > self.sample_size:
-            raise KeyProblem("sample_size_stdev", "it is larger than sample_size; lower it")
+            raise KeyProblem("sample_size_stdev", "it is larger than sample_size. Lower it")
         if self.format in ("tar", "parquet") and self.sample_size >= _LARGEST_FRAMED_SAMPLE:
-            raise KeyProblem("sample_size", f"{self.format} samples must be under 1GiB; use format: raw")
+            raise KeyProblem("sample_size", f"{self.format} samples must be under 1GiB. Use format: raw")
         return self

@@ -28,10 +28,10 @@ class LibraryFolder(NamedTuple):
         written = value if isinstance(value, dict) else {"name": value}
         name_key = next((key for key in written if plain_key(key) == "name"), None)
         if name_key is None:
-            raise KeyProblem("name", f"this key is required; choose from {', '.join(self.libraries)}")
+            raise KeyProblem("name", f"this key is required. Choose from {', '.join(self.libraries)}")
         name = plain_key(written[name_key]).replace("_", "-")
         if name not in self.libraries:
-            raise ValueError(f"'{name[:80]}' is no library that iobench knows here; {nearest(name, self.libraries)}")
+            raise ValueError(f"'{name[:80]}' is no library that iobench knows here. {nearest(name, self.libraries)}")
         return self.libraries[name].model_validate(written | {name_key: name})
 
     def schema(self) -> dict[str, Any]:

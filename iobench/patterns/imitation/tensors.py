@@ -27,10 +27,10 @@ class Tensor(NamedTuple):
 
 def check_size(model: ModelSpec | None, size_per_gpu: int) -> None:
     if model and model.depth > _MOST_LAYERS:
-        raise KeyProblem("library", f"a library is imitated for up to {_MOST_LAYERS:,} layers; lower model.layers")
+        raise KeyProblem("library", f"a library is imitated for up to {_MOST_LAYERS:,} layers. Lower model.layers")
     if size_per_gpu > _LARGEST_SIZE:
         raise KeyProblem(
-            "library", f"a library is imitated for up to {format_size(_LARGEST_SIZE)} a GPU; lower the size"
+            "library", f"a library is imitated for up to {format_size(_LARGEST_SIZE)} a GPU. Lower the size"
         )
 
 

@@ -20,7 +20,7 @@ class ServedModel(ModelSpec):
         if not (self.bytes_per_token or self.knows_attention or (self.layers and self.values_per_layer)):
             raise KeyProblem(
                 "bytes_per_token",
-                "the model's files do not say what a token leaves in the cache; give this, or layers, heads, "
+                "the model's files do not say what a token leaves in the cache. Give this, or layers, heads, "
                 "kv_heads and head_size",
             )
         return self

@@ -52,7 +52,7 @@ def _find_trace(path: Path, folder: Path) -> Path:
     for candidate in (folder / path, path):
         if candidate.is_file():
             return candidate.absolute()
-    raise KeyProblem("trace", f"{path} is not a file; check the path")
+    raise KeyProblem("trace", f"{path} is not a file. Check the path")
 
 
 class KvCache(Pattern, HasInputFiles):
@@ -84,24 +84,24 @@ class KvCache(Pattern, HasInputFiles):
             return self
         self._check_sizes()
         if self.trace and self.conversations:
-            raise KeyProblem("conversations", "the trace gives the requests already; remove one of the two")
+            raise KeyProblem("conversations", "the trace gives the requests already. Remove one of the two")
         if self.trace:
             self._trace_path = _find_trace(Path(self.trace).expanduser(), Path(context.get("folder", ".")))
         else:
             self._check_generated(self.conversations or Conversations())
         self._forecast = forecast(self._requests(), self._serving.capacity, self._chunk_tokens)
         if not self._forecast.requests:
-            raise KeyProblem("trace", "it has no requests; check the path")
+            raise KeyProblem("trace", "it has no requests. Check the path")
         return self
 
     def _check_sizes(self) -> None:
         sizes = self._sizes
         if sizes.scaled_bytes > _LARGEST_CHUNK:
             limit = format_size(_LARGEST_CHUNK)
-            raise KeyProblem("chunk_tokens", f"a chunk may have at most {limit}; lower this, or scale")
+            raise KeyProblem("chunk_tokens", f"a chunk may have at most {limit}. Lower this, or scale")
         for key, size in (("ram", self.ram), ("capacity", self.capacity)):
             if size and size < sizes.chunk_bytes:
-                raise KeyProblem(key, f"one chunk takes {format_size(sizes.chunk_bytes)} at full size; raise it")
+                raise KeyProblem(key, f"one chunk takes {format_size(sizes.chunk_bytes)} at full size. Raise it")
 
     def _check_generated(self, spec: Conversations) -> None:
         requests = min(self.requests or math.inf, self._duration * self.speedup * spec.requests_per_second)
@@ -109,7 +109,7 @@ class KvCache(Pattern, HasInputFiles):
         if requests * (1 + mean_prompt / self._chunk_tokens) > _MOST_GENERATED_CHUNKS:
             raise KeyProblem(
                 "conversations",
-                f"their prompts would have over {_MOST_GENERATED_CHUNKS:,} chunks; lower duration or the rate",
+                f"their prompts would have over {_MOST_GENERATED_CHUNKS:,} chunks. Lower duration or the rate",
             )
 
     @property
@@ -131,7 +131,7 @@ class KvCache(Pattern, HasInputFiles):
         if self.prefill_speed:
             return self.prefill_speed
         if not self.model.active:
-            raise KeyProblem("prefill_speed", "the model's files do not say a token's work; give this key")
+            raise KeyProblem("prefill_speed", "the model's files do not say a token's work. Give this key")
         return _ASSUMED_MFU * PEAK_TFLOPS[_ASSUMED_GPU] * 1e12 / (2 * self.model.active)
 
     @property
@@ -154,7 +154,7 @@ class KvCache(Pattern, HasInputFiles):
     def plan(self, targets: Mapping[str, Target]) -> Plan:
         target, sizes, ahead = targets["target"], self._sizes, self._forecast
         if self.gpus > 1 and target.renames is False:
-            raise InputError("without rename, one GPU could read a chunk that another is writing; set gpus to 1")
+            raise InputError("without rename, one GPU could read a chunk that another is writing. Set gpus to 1")
         size = sizes.scaled_bytes
         # A request's chunks are written before those that they push out are deleted.
         most_held = min(ahead.writes, ahead.held + self.gpus * ahead.longest_prompt)

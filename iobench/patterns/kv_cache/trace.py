@@ -14,7 +14,7 @@ from iobench.patterns.kv_cache.requests import InferenceRequest
 # A prompt of ten million tokens has ids of about a tenth of this many characters.
 _LONGEST_LINE = 2**22
 _MOST_TOKENS = 10**8
-_FORM = 'write a line as {"timestamp": 0, "input_length": 600, "hash_ids": [0, 1]}, in a plain UTF-8 file'
+_FORM = 'Write a line as {"timestamp": 0, "input_length": 600, "hash_ids": [0, 1]}, in a plain UTF-8 file'
 
 
 class _Line(BaseModel):
@@ -27,19 +27,19 @@ class _Line(BaseModel):
 def _parsed(text: str, previous: _Line | None, block_tokens: int) -> _Line:
     """Raises ValueError with what is wrong."""
     if len(text) >= _LONGEST_LINE:
-        raise ValueError(f"it is longer than {_LONGEST_LINE:,} characters; {_FORM}")
+        raise ValueError(f"it is longer than {_LONGEST_LINE:,} characters. {_FORM}")
     try:
         line = _Line.model_validate_json(text)
     except ValidationError as error:
         problem = error.errors()[0]
         what = f"{problem['loc'][0]}: {problem['msg'].lower()}" if problem["loc"] else "it is not a JSON object"
-        raise ValueError(f"{what}; {_FORM}") from None
+        raise ValueError(f"{what}. {_FORM}") from None
     if previous and line.timestamp < previous.timestamp:
-        raise ValueError("its timestamp is before that of the line above; sort the trace by time")
+        raise ValueError("its timestamp is before that of the line above. Sort the trace by time")
     if len(line.hash_ids) != (blocks := ceil_div(line.input_length, block_tokens)):
         raise ValueError(
             f"{line.input_length:,} tokens make {blocks:,} blocks of {block_tokens:,}, but it has "
-            f"{len(line.hash_ids):,} hash_ids; mend the line, or set block_tokens to the trace's"
+            f"{len(line.hash_ids):,} hash_ids. Mend the line, or set block_tokens to the trace's"
         )
     return line
 
@@ -55,7 +55,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             yield from enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; every host needs the trace at this path") from error
+        raise InputError(f"cannot read {path}: {error.strerror}. Every host needs the trace at this path") from error
 
 
 def read_trace(path: Path, block_tokens: int, chunk_tokens: int) -> Iterator[InferenceRequest]:

@@ -76,14 +76,14 @@ class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHos
     def _check(self) -> Self:
         self._check_weights()
         if self.gpus % self.gpus_per_replica:
-            raise KeyProblem("gpus_per_replica", f"{self.gpus} GPUs do not make whole replicas; change one of the two")
+            raise KeyProblem("gpus_per_replica", f"{self.gpus} GPUs do not make whole replicas. Change one of the two")
         return self
 
     def _check_weights(self) -> None:
         if self.weights and not (self.model and self.model.tensors):
             raise KeyProblem("weights", "these are the files of `model`, so give their path there too")
         if self.weights and self.scale != 1:
-            raise KeyProblem("scale", "the files at `weights` are read whole; remove one of the two")
+            raise KeyProblem("scale", "the files at `weights` are read whole. Remove one of the two")
         if bool(self.model) == bool(self.size):
             raise ValueError("give either a model, such as llama3-70b, or a size, such as 16GiB")
         if self.model and (self.library or self.code):
@@ -93,18 +93,18 @@ class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHos
 
     def _check_can_be_listed(self, model: ModelSpec) -> None:
         if model.tensor_count > _MOST_TENSORS:
-            raise KeyProblem("model", f"a loader is given up to {_MOST_TENSORS:,} tensors; give a size instead")
+            raise KeyProblem("model", f"a loader is given up to {_MOST_TENSORS:,} tensors. Give a size instead")
         if self._size > _LARGEST_MODEL:
-            raise KeyProblem("model", f"a loader is given up to {format_size(_LARGEST_MODEL)}; lower scale")
+            raise KeyProblem("model", f"a loader is given up to {format_size(_LARGEST_MODEL)}. Lower scale")
 
     def _check_library(self, library: WeightsLibrary) -> None:
         tensors.check_size(self.model, 0 if self.model else self._full_size // self.gpus_per_replica)
         if not is_imitated(self._source):
-            raise KeyProblem("library", f"{library.name} is imitated only on S3 and folders; give one of those")
+            raise KeyProblem("library", f"{library.name} is imitated only on S3 and folders. Give one of those")
         if library.maps_files and self._source.scheme == "s3":
-            raise KeyProblem("library", f"{library.name} maps a local file; give a folder, or choose runai-streamer")
+            raise KeyProblem("library", f"{library.name} maps a local file. Give a folder, or choose runai-streamer")
         if self.weights and not library.reads_safetensors:
-            raise KeyProblem("library", f"{library.name} has a format of its own; remove `weights`")
+            raise KeyProblem("library", f"{library.name} has a format of its own. Remove `weights`")
 
     @property
     def _full_size(self) -> int:
@@ -163,7 +163,7 @@ class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHos
         if self.weights and (nodes := copy._nodes_on_a_host) > 1 and self._needs_the_cache:
             raise InputError(
                 f"{counted(most, 'GPU')} on one host stand for {nodes} nodes, but its cache would fetch your files "
-                f"only once; use more hosts, lower gpus, or name their config.json as `model` to read generated copies"
+                f"only once. Use more hosts, lower gpus, or name their config.json as `model` to read generated copies"
             )
         return copy
 
@@ -181,7 +181,7 @@ class ModelLoadKeys(PatternWithCode, ReadsExistingData, LoadsModelFiles, FitsHos
         folder, found = ModelFolder(connections["target"]), self.model_copy()
         files = await folder.weights(folder_and_file(self.weights)[1])
         if sum(tensor.size for file in files for tensor in file.header.tensors) != self._full_size:
-            raise folder.error("", "the safetensors files here are not those of `model`; give the same path for both")
+            raise folder.error("", "the safetensors files here are not those of `model`. Give the same path for both")
         found._existing = Files(files)
         return found
 

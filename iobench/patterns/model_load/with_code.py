@@ -35,14 +35,14 @@ class ModelLoadWithCode(ModelLoad):
         assert self.code
         check_reachable("code", self._source)
         if self.code.restore:
-            raise KeyProblem("code", "restore: a model is loaded by `load`; remove this key")
+            raise KeyProblem("code", "restore: a model is loaded by `load`. Remove this key")
         if self.library:
-            raise KeyProblem("library", "your code loads the weights; remove this key or `code`")
+            raise KeyProblem("library", "your code loads the weights. Remove this key or `code`")
         if not self.code.save:
             super()._check_weights()
             tensors.check_size(self.model, 0 if self.model else self._full_size)
         elif key := next((key for key in _OF_THE_SIZE if getattr(self, key)), "scale" * (self.scale != 1)):
-            raise KeyProblem(key, "code.save writes the weights, and decides their size; remove one of the two")
+            raise KeyProblem(key, "code.save writes the weights, and decides their size. Remove one of the two")
 
     @cached_property
     def _generated(self) -> SafetensorsWeights | None:

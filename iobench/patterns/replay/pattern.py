@@ -40,7 +40,7 @@ class Replay(Pattern, HasInputFiles):
         except (ValueError, RuntimeError) as error:
             raise KeyProblem("trace", str(error)) from None
         if not self._total("read_bytes") + self._total("write_bytes"):
-            raise KeyProblem("trace", f"it holds no reads or writes for {counted(self.gpus, 'GPU')}; raise gpus")
+            raise KeyProblem("trace", f"it holds no reads or writes for {counted(self.gpus, 'GPU')}. Raise gpus")
         return self
 
     def _copies(self) -> NDArray[np.int64]:

@@ -50,7 +50,7 @@ class Mix(Section):
         if min(abs(total - 1), abs(total / 100 - 1)) > _ROUNDING:
             raise ValueError("the shares must add up to 100%, as in {read: 70%, write: 30%}")
         if self.delete > self.write:
-            raise KeyProblem("delete", "with more deletes than writes, the objects would run out; lower it")
+            raise KeyProblem("delete", "with more deletes than writes, the objects would run out. Lower it")
         return self
 
     @property
@@ -106,15 +106,15 @@ class LoadKeys(Section):
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         if self.mix and self.operation != "mixed":
-            raise KeyProblem("mix", "it applies only to `operation: mixed`; remove one of the two")
+            raise KeyProblem("mix", "it applies only to `operation: mixed`. Remove one of the two")
         if isinstance(self.request_size, SizeRange) and self.request_size.spread != "even":
-            raise KeyProblem("request_size", "requests are spread evenly over their range; remove `spread`")
+            raise KeyProblem("request_size", "requests are spread evenly over their range. Remove `spread`")
         if self.bssplit and self.request_size:
-            raise KeyProblem("request_size", "`bssplit` gives the sizes already; remove one of the two")
+            raise KeyProblem("request_size", "`bssplit` gives the sizes already. Remove one of the two")
         if self.random_distribution and self.access != "uniform":
-            raise KeyProblem("random_distribution", "it applies only to `access: uniform`; remove one of the two")
+            raise KeyProblem("random_distribution", "it applies only to `access: uniform`. Remove one of the two")
         if not self.durable and (self.fsync_every or self.sync_writes):
-            raise KeyProblem("durable", "`fsync_every` and `sync_writes` make writes durable; remove one or the other")
+            raise KeyProblem("durable", "`fsync_every` and `sync_writes` make writes durable. Remove one or the other")
         return self
 
 

@@ -235,27 +235,27 @@ class Load:
 
     def _check_objects(self) -> None:
         for key in self._keys_for_blocks:
-            raise KeyProblem(key, "it applies only to `moves: blocks`, and this load moves whole objects; remove it")
+            raise KeyProblem(key, "it applies only to `moves: blocks`, and this load moves whole objects. Remove it")
         if isinstance(self.keys.request_size, SizeRange):
-            raise KeyProblem("request_size", "whole objects vary by `object_size`; give the range there")
+            raise KeyProblem("request_size", "whole objects vary by `object_size`. Give the range there")
         if self.keys.operation == "delete" and self.laps(None) > 1:
-            raise KeyProblem("laps", "an object can be deleted only once; remove it")
+            raise KeyProblem("laps", "an object can be deleted only once. Remove it")
         if self.keys.operation == "delete" and self.keys.access == "uniform":
-            raise KeyProblem("access", "an object can be deleted only once; write `random`")
+            raise KeyProblem("access", "an object can be deleted only once. Write `random`")
         if self.objects < len(self.gpus):
             verb = "writes" if self.writes else "reads"
-            raise KeyProblem("objects", f"each of the {len(self.gpus)} GPUs {verb} objects of its own; raise it")
+            raise KeyProblem("objects", f"each of the {len(self.gpus)} GPUs {verb} objects of its own. Raise it")
 
     def _check_blocks(self, may_repeat: bool) -> None:
         keys, gpus = self.keys, len(self.gpus)
         if isinstance(keys.object_size, SizeRange):
-            raise KeyProblem("object_size", "objects of several sizes are moved whole; remove `moves`")
+            raise KeyProblem("object_size", "objects of several sizes are moved whole. Remove `moves`")
         if self.shares.keys() - {"read", "write"}:
-            raise KeyProblem("mix", "stat and delete apply to whole objects; remove `moves`")
+            raise KeyProblem("mix", "stat and delete apply to whole objects. Remove `moves`")
         if keys.sharing == "own" and self.objects % gpus:
-            raise KeyProblem("objects", f"each of the {gpus} GPUs gets as many as the next; give a multiple of {gpus}")
+            raise KeyProblem("objects", f"each of the {gpus} GPUs gets as many as the next. Give a multiple of {gpus}")
         if keys.sharing == "split" and self.objects * self.blocks_an_object < gpus and not may_repeat:
-            raise KeyProblem("objects", f"there are fewer requests than the {gpus} GPUs; raise it")
+            raise KeyProblem("objects", f"there are fewer requests than the {gpus} GPUs. Raise it")
         if not self.only_writes and not keys.fresh_bytes:
             raise KeyProblem("fresh_bytes", "reads are checked, so it can be false only with `operation: write`")
         if keys.lay_out != "written" and (not self.only_writes or keys.sharing == "split"):
@@ -265,10 +265,10 @@ class Load:
                 raise KeyProblem(key, "it needs `sharing: own` or `same`")
         if self.repeats_blocks and keys.sharing != "split" and self.files_at_once:
             key = "open_files" if keys.open_files else "file_service_type"
-            raise KeyProblem(key, "a load that repeats blocks is never through with a file; remove it")
+            raise KeyProblem(key, "a load that repeats blocks is never through with a file. Remove it")
         if keys.read_back and (not self.writes or self.repeats_blocks):
-            raise KeyProblem("read_back", "it needs a load that writes, and takes each block once a lap; remove it")
+            raise KeyProblem("read_back", "it needs a load that writes, and takes each block once a lap. Remove it")
         if keys.read_back and keys.lay_out == "on-open" and self.laps(None) < 1:
-            raise KeyProblem("read_back", "with `lay_out: on-open`, it needs a whole lap; remove one of the two")
+            raise KeyProblem("read_back", "with `lay_out: on-open`, it needs a whole lap. Remove one of the two")
         if keys.read_back and not keys.fresh_bytes:
-            raise KeyProblem("read_back", "it cannot check `fresh_bytes: false`; remove one of the two")
+            raise KeyProblem("read_back", "it cannot check `fresh_bytes: false`. Remove one of the two")

@@ -142,7 +142,7 @@ class MovingObjects:
         size = await self._storage.size(blob.key)
         if size != blob.size and self._storage.target.stores_bytes:
             raise StorageError(
-                f"the storage gave {size} as the size of {blob.key}; `iobench run consistency` says more"
+                f"the storage gave {size} as the size of {blob.key}. `iobench run consistency` says more"
             )
 
     async def _on_changing_objects(self, operation: Operation) -> None:

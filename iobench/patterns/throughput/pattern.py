@@ -49,7 +49,7 @@ class Throughput(LoadKeys, Pattern, PlainLoad, Cautions):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.teams and (in_teams := sum(team.gpus for team in self.teams)) != self.gpus:
-            raise KeyProblem("gpus", f"the teams have {in_teams} GPUs in all; set it to that, or change theirs")
+            raise KeyProblem("gpus", f"the teams have {in_teams} GPUs in all. Set it to that, or change theirs")
         # From a host's cache, blocks that two GPUs read at once would not test the storage.
         may_repeat = bool(self.duration) and not (
             self.laps or self.target.cache or self.target.reads_through_page_cache
@@ -57,9 +57,9 @@ class Throughput(LoadKeys, Pattern, PlainLoad, Cautions):
         for load in self.loads:
             load.check(may_repeat)
             if self.warmup and load.keys.operation in ("create", "delete"):
-                raise KeyProblem("warmup", f"it would leave nothing to {load.keys.operation}; remove it")
+                raise KeyProblem("warmup", f"it would leave nothing to {load.keys.operation}. Remove it")
             if load.keys.operation == "create" and any(one.writes for one in self.loads):
-                raise KeyProblem("teams", "`create` cannot run beside writes, whose flushes count alike; run it alone")
+                raise KeyProblem("teams", "`create` cannot run beside writes, whose flushes count alike. Run it alone")
             if self.teams and load.moves == "blocks" and load.keys.sharing == "split":
                 raise KeyProblem("sharing", "teams that move blocks need `sharing: own` or `same`")
         # A copy with other values must work them out anew.

@@ -18,16 +18,16 @@ _LONGEST_QUEUED = GIB
 
 def _check(load: Load, target: Target) -> None:
     if load.keys.operation == "create" and (not target.writes_in_place or target.spec.cache):
-        raise InputError(f"{target.spec.label} cannot create open files; that needs a folder, with the native client")
+        raise InputError(f"{target.spec.label} cannot create open files. That needs a folder, with the native client")
     if load.moves != "blocks":
         return
     if load.writes and (not target.writes_in_place or target.spec.cache):
         raise InputError(
-            f"{target.spec.label} cannot be written in place, as blocks are; that needs a folder, with the native or "
+            f"{target.spec.label} cannot be written in place, as blocks are. That needs a folder, with the native or "
             "the io_uring client and no cache"
         )
     if target.spec.asks_for_queues and load.longest > _LONGEST_QUEUED:
-        raise InputError(f"request_size: io_uring takes at most {format_size(_LONGEST_QUEUED)}; lower it")
+        raise InputError(f"request_size: io_uring takes at most {format_size(_LONGEST_QUEUED)}. Lower it")
 
 
 def _part_size(load: Load, target: Target) -> int:

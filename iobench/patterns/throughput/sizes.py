@@ -30,7 +30,7 @@ class SizeRange(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.min > self.max:
-            raise KeyProblem("max", "a range begins with its smaller size; swap the two")
+            raise KeyProblem("max", "a range begins with its smaller size. Swap the two")
         return self
 
     def at(self, shares: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -39,9 +39,9 @@ class Together(Composite, Inspects, HasInputFiles, Cautions):
     def _check(self) -> Self:
         names = [job.name.lower() for job in self.jobs]
         if twice := next((name for name in names if names.count(name) > 1), None):
-            raise KeyProblem("jobs", f"two jobs are named '{twice}'; give each a name of its own")
+            raise KeyProblem("jobs", f"two jobs are named '{twice}'. Give each a name of its own")
         if self.job:
-            raise KeyProblem("job", "each of the jobs has its own price and size; move this into a job's `run`")
+            raise KeyProblem("job", "each of the jobs has its own price and size. Move this into a job's `run`")
         # The class is frozen, and this key follows from the jobs.
         self.__dict__["gpus"] = sum(job.run.gpus for job in self.jobs)
         return self

@@ -72,13 +72,13 @@ class TrainingReadKeys(PatternWithCode):
     def _check(self) -> Self:
         given = [key for key in ("epochs", "steps", "duration") if getattr(self, key)]
         if len(given) > 1:
-            raise KeyProblem(given[1], f"{given[0]} sets the run's length already; remove one of the two")
+            raise KeyProblem(given[1], f"{given[0]} sets the run's length already. Remove one of the two")
         self._check_code()
         if self.library and self._reads_a_folder and not self.library.reads_folders:
-            raise KeyProblem("library", f"{self.library.name} cannot read a folder; give an s3:// target or dataset")
+            raise KeyProblem("library", f"{self.library.name} cannot read a folder. Give an s3:// target or dataset")
         self._check_data()
         if self.checkpoint and any(tier.name == "target" for tier in self.checkpoint.tiers):
-            raise KeyProblem("checkpoint", "the name 'target' is the dataset's; give the tier another")
+            raise KeyProblem("checkpoint", "the name 'target' is the dataset's. Give the tier another")
         if self.checkpoint:
             try:
                 self.checkpoint.check_for(self.gpus, self.checkpoint.target or self.target)
@@ -91,7 +91,7 @@ class TrainingReadKeys(PatternWithCode):
 
     def _check_code(self) -> None:
         if self.code and self.code.save and self.checkpoint:
-            raise KeyProblem("code", "checkpoint.code names the functions of saves already; remove one of the two")
+            raise KeyProblem("code", "checkpoint.code names the functions of saves already. Remove one of the two")
         if self.code and self.code.save:
             raise KeyProblem("code", "say how often to save, as with `checkpoint: {every: 100}`")
 
@@ -111,7 +111,7 @@ class TrainingReadKeys(PatternWithCode):
             raise KeyProblem(
                 "dataset",
                 f"the dataset has {data.samples:,} samples, but one step of {self.gpus:,} GPUs takes "
-                f"{self.gpus * self.batch_size:,}; use more samples, or lower batch_size or gpus",
+                f"{self.gpus * self.batch_size:,}. Use more samples, or lower batch_size or gpus",
             )
         if self.library and (problem := self.library.problem(self.loading)):
             raise KeyProblem("library", problem)

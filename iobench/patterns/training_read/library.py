@@ -76,9 +76,9 @@ class LoaderLibrary(Section):
     def problem(self, loading: Loading) -> str | None:
         """Why the library cannot load this, with the fix."""
         if loading.order == "random-samples":
-            return f"{self.name} reads whole shards; set order to shuffled-shards or sequential"
+            return f"{self.name} reads whole shards. Set order to shuffled-shards or sequential"
         if loading.data.count > loading.data.shards:
-            return f"{self.name} reads shards, not loose files; pack them, or choose s3torchconnector or no library"
+            return f"{self.name} reads shards, not loose files. Pack them, or choose s3torchconnector or no library"
         return None
 
     def steps_per_epoch(self, loading: Loading) -> int:

@@ -20,7 +20,7 @@ class MapStyle(LoaderLibrary):
 
     def problem(self, loading: Loading) -> str | None:
         if loading.data.groups:
-            return f"{self.name} fetches single samples, which Parquet does not allow; choose hf-datasets"
+            return f"{self.name} fetches single samples, which Parquet does not allow. Choose hf-datasets"
         return None
 
     async def read_epoch(self, reader: Reader) -> None:

@@ -51,7 +51,7 @@ class PlannedTrainingRead(TrainingReadKeys):
         may_be_a_prefix = bool(self.library and self.library.takes_a_prefix)
         found._existing, found._survey = await existing.index(self.dataset, connections["target"], may_be_a_prefix)
         if found._existing.groups and not self._streams:
-            raise InputError("Parquet is read by row group, not by sample; set order to shuffled-shards")
+            raise InputError("Parquet is read by row group, not by sample. Set order to shuffled-shards")
         try:
             found._check_data()
             found._check_saves_happen()

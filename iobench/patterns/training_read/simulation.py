@@ -183,7 +183,7 @@ class SimulatedLoader(JobLoader):
         epoch = self._epoch(played, as_one, min(gpus, self._gpus_per_node)).affordable()
         if epoch.budgets > _MOST_BUDGETS:
             raise Unknown(
-                "too many requests are under way to simulate; lower readers or prefetch, or raise request_size"
+                "too many requests are under way to simulate. Lower readers or prefetch, or raise request_size"
             )
         return epoch.pace(_share_of(storage, played * as_one / gpus))
 

@@ -30,7 +30,7 @@ class UsersLoader:
         phase.paused += pause
         if not await self._try_step(seconds, opens_epoch=True, skip=pause):
             raise RunError(
-                f"code.loader gave some rank no batch in epoch {self._storage.epoch + 1}; return an iterable that has "
+                f"code.loader gave some rank no batch in epoch {self._storage.epoch + 1}. Return an iterable that has "
                 "data for every rank, each time that it is gone through"
             )
         return True

@@ -92,7 +92,7 @@ class DealtShards(LoaderLibrary):
     def problem(self, loading: Loading) -> str | None:
         if not self._shards_of(loading, loading.gpus - 1):
             has = counted(loading.data.shards, "shard")
-            return f"{self.name} gives each GPU whole shards, and the dataset has {has}; use more, or fewer GPUs"
+            return f"{self.name} gives each GPU whole shards, and the dataset has {has}. Use more, or fewer GPUs"
         return super().problem(loading)
 
     def steps_per_epoch(self, loading: Loading) -> int:

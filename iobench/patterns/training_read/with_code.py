@@ -38,7 +38,7 @@ from iobench.results.workload import Loader, Workload
 
 # The place through which a crowd reads a folder. It goes past the page cache, and so fills none for the real GPUs.
 _CROWD = "crowd"
-_NOT_SEEN = "your loader's requests are not seen, so it cannot be simulated; name a library that comes close to it"
+_NOT_SEEN = "your loader's requests are not seen, so it cannot be simulated. Name a library that comes close to it"
 
 
 class TrainingReadWithCode(TrainingRead):
@@ -57,15 +57,15 @@ class TrainingReadWithCode(TrainingRead):
     def _check_code(self) -> None:
         super()._check_code()
         if len(self._real) > self.gpus:
-            raise KeyProblem("code", f"gpus: the run has only {counted(self.gpus, 'GPU')}; lower this, or raise gpus")
+            raise KeyProblem("code", f"gpus: the run has only {counted(self.gpus, 'GPU')}. Lower this, or raise gpus")
         if self._crowd and not self.library:
-            raise KeyProblem("code", "gpus: the other GPUs send the requests of a `library`; name one, or remove this")
+            raise KeyProblem("code", "gpus: the other GPUs send the requests of a `library`. Name one, or remove this")
         if self._crowd and self.checkpoint:
-            raise KeyProblem("code", "gpus: a crowd only reads; remove this or `checkpoint`")
+            raise KeyProblem("code", "gpus: a crowd only reads. Remove this or `checkpoint`")
         if self.library and not self.dataset:
-            raise KeyProblem("library", "an imitation must know the data; add `dataset: {url: PLACE}`")
+            raise KeyProblem("library", "an imitation must know the data. Add `dataset: {url: PLACE}`")
         if self.mlperf:
-            raise KeyProblem("mlperf", "MLPerf Storage has a loader of its own; remove this key or `code`")
+            raise KeyProblem("mlperf", "MLPerf Storage has a loader of its own. Remove this key or `code`")
         check_own_client("code", self.target)
         if self.checkpoint and self.checkpoint.code:
             check_one_store("code", [place.target for place in self.named_targets().values()])

@@ -61,9 +61,9 @@ class WeightSync(Pattern):
         if bool(self.model) == bool(self.size):
             raise ValueError("give either a model, such as qwen3-235b-a22b, or a size, such as 16GiB")
         if self.gpus != self.trainers + self.servers:
-            raise KeyProblem("gpus", "the GPUs are the trainers and the servers together; set those two instead")
+            raise KeyProblem("gpus", "the GPUs are the trainers and the servers together. Set those two instead")
         if self.servers % self.gpus_per_replica:
-            raise KeyProblem("gpus_per_replica", f"{self.servers} servers make no whole replicas; change one")
+            raise KeyProblem("gpus_per_replica", f"{self.servers} servers make no whole replicas. Change one")
         return self
 
     @property
@@ -161,7 +161,7 @@ class WeightSync(Pattern):
                 if not (await asyncio.wait([looking], timeout=patience))[0]:
                     raise RunError(
                         f"after {format_time(patience)}, a server still does not see the version that was published "
-                        f"on {self.target.label}; check that all hosts share it, or raise target.timeout"
+                        f"on {self.target.label}. Check that all hosts share it, or raise target.timeout"
                     )
         evicting = await gpu.evict(gpu.storage_for(LOAD), self.trainers, partial(self._shard, gpu, version))
         async with gpu.span(LOAD, number=version):

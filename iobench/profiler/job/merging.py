@@ -49,7 +49,7 @@ def _numbers(parts: Sequence[Part]) -> list[int]:
         if count > 1:
             hosts = some_of(list(dict.fromkeys(host for other, host in own if other == number)))
             raise InputError(
-                f"rank {number} is in several profiles, of {hosts}; merge only those of one run of one job"
+                f"rank {number} is in several profiles, of {hosts}. Merge only those of one run of one job"
             )
     return numbers
 

@@ -68,7 +68,10 @@ def summarize(outline: ProfileSummary, hosts: Sequence[HostProfile], profile: Pr
     summary.status = "interrupted" if any(host.is_interrupted for host in hosts) else "complete"
     if broken := next((host for host in hosts if host.problem), None):
         problem = f"on {broken.host}, {broken.problem}" if len(hosts) > 1 else broken.problem
-        summary.status, summary.error = "failed", f"the profile is incomplete, but the job was not affected: {problem}"
+        summary.status, summary.error = (
+            "failed",
+            f"the profile is incomplete, but the job was not affected. The cause: {problem}",
+        )
     if profile is None:
         summary.headline, summary.profile = (
             ["Nothing was recorded."],

@@ -50,7 +50,7 @@ class Ending:
 
 def check_command(command: Sequence[str]) -> None:
     if not shutil.which(command[0]):
-        raise InputError(f"'{command[0]}' is not a program that can be run; write `iobench profile -- python train.py`")
+        raise InputError(f"'{command[0]}' is not a program that can be run. Write `iobench profile -- python train.py`")
 
 
 def standard_streams() -> list[str]:

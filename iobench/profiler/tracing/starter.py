@@ -19,7 +19,7 @@ def become_job(standard_error: int, pipe: int, command: list[str]) -> None:
     try:
         os.execvpe(command[0], command, first_environment())
     except OSError as error:
-        print(f"iobench: cannot run {command[0]}: {error.strerror}; check the command", file=sys.stderr)
+        print(f"iobench: cannot run {command[0]}: {error.strerror}. Check the command", file=sys.stderr)
         sys.exit(126)
 
 

@@ -40,7 +40,7 @@ class Overhead(NamedTuple):
 
 def strace_command(output: str) -> list[str]:
     if not (program := shutil.which("strace")):
-        raise NoTracer("strace is not on PATH; install it, as with `apt install strace`")
+        raise NoTracer("strace is not on PATH. Install it, as with `apt install strace`")
     return [
         program,
         # Under a seccomp filter, calls fail once the tracer is gone. So it lives in a session of its
@@ -63,7 +63,7 @@ def measure_overhead() -> Overhead:
                 command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE, check=False
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            raise NoTracer(f"strace does not run here ({type(error).__name__}); install it again") from None
+            raise NoTracer(f"strace does not run here ({type(error).__name__}). Install it again") from None
         lines = output.read_text("latin-1").splitlines() if output.exists() else []
     calls = [call for call in map(LineParser().parse, lines) if call and "/dev/zero>, " in call.arguments]
     complaints = done.stderr.decode(errors="replace").strip()
@@ -71,9 +71,9 @@ def measure_overhead() -> Overhead:
         cause = complaints.splitlines()[0] if complaints else "it traced nothing"
         if "ptrace" in complaints.lower() or "not permitted" in complaints:
             raise NoTracer(
-                f"ptrace is refused here ({cause}); give the container the SYS_PTRACE capability, "
+                f"ptrace is refused here ({cause}). Give the container the SYS_PTRACE capability, "
                 "set kernel.yama.ptrace_scope to 0 or 1, and run outside any debugger"
             )
-        raise NoTracer(f"strace cannot trace here ({cause}); use strace 5.15 or later, with seccomp allowed")
+        raise NoTracer(f"strace cannot trace here ({cause}). Use strace 5.15 or later, with seccomp allowed")
     per_call = statistics.median(later.start - call.start for call, later in pairwise(calls))
     return Overhead(per_call, min(per_call, statistics.median(call.seconds or 0.0 for call in calls)))

@@ -107,7 +107,7 @@ class StackSampler:
         self._began: dict[int, float] = {}
         self._with_collectives = set(filter(_has_collectives, pids))
         if not (program := _program()):
-            self.problem = "py-spy is not installed; install it with `pip install py-spy`"
+            self.problem = "py-spy is not installed. Install it with `pip install py-spy`"
             return
         for pid in pids:
             command = [program, "record", "--pid", str(pid), "--nonblocking", "--idle", "--nolineno"]

@@ -37,7 +37,7 @@ def save_part(folder: Path, part: Part) -> None:
 
 
 def _damaged(file: Path, problem: object) -> InputError:
-    return InputError(f"{file} is damaged ({problem}); copy the profile's folder again")
+    return InputError(f"{file} is damaged ({problem}). Copy the profile's folder again")
 
 
 def _facts(file: Path) -> HostProfile:
@@ -45,7 +45,7 @@ def _facts(file: Path) -> HostProfile:
         content = json.loads(file.read_bytes())
         if content["format"] > HOST_FORMAT:
             raise InputError(
-                f"{file} has format {content['format']}, which is newer than this iobench; upgrade iobench"
+                f"{file} has format {content['format']}, which is newer than this iobench. Upgrade iobench"
             )
         return HostProfile.model_validate(content)
     except ValidationError as error:

@@ -139,7 +139,7 @@ def save_raw(folder: Path, raw: RawRun) -> None:
 
 def _read(file: Path) -> _Stored:
     def damaged(problem: object) -> InputError:
-        return InputError(f"{file} is damaged ({problem}); copy the result folder again")
+        return InputError(f"{file} is damaged ({problem}). Copy the result folder again")
 
     try:
         content = json.loads(gzip.decompress(file.read_bytes()))
@@ -147,7 +147,7 @@ def _read(file: Path) -> _Stored:
         raise damaged(error) from error
     number = content.get("format") if isinstance(content, dict) else None
     if isinstance(number, int) and number > MEASUREMENT_FORMAT:
-        raise InputError(f"{file} has format {number}, which is newer than this iobench; upgrade iobench")
+        raise InputError(f"{file} has format {number}, which is newer than this iobench. Upgrade iobench")
     try:
         return _Stored.model_validate(content)
     except ValidationError as error:
@@ -178,7 +178,7 @@ def load_raw(folder: Path) -> RawRun:
     stored = _read(folder / MEASUREMENT_FILE)
     for name in TABLE_FILES:
         if not (folder / name).is_file():
-            raise InputError(f"{folder} lacks {name}, so it cannot be analysed; copy the result folder again")
+            raise InputError(f"{folder} lacks {name}, so it cannot be analysed. Copy the result folder again")
     kept = _kept_requests(folder)
     found = Measurement(
         _timeline(folder, len(stored.gpu_hosts), stored.bin_width),

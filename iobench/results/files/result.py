@@ -69,7 +69,7 @@ def describe_mismatch(error: ValidationError) -> str:
 
 def _typed(summary: dict[str, Any], file: Path) -> Summary:
     def not_as_written(problem: str) -> InputError:
-        return InputError(f"{file} is not as iobench writes it ({problem}); copy the result folder again")
+        return InputError(f"{file} is not as iobench writes it ({problem}). Copy the result folder again")
 
     try:
         record = _summaries().validate_python(summary)
@@ -90,15 +90,16 @@ def load_result(folder: str | os.PathLike[str]) -> Result:
         summary = json.loads(file.read_bytes())
     except OSError as error:
         raise InputError(
-            f"{path} is no result folder: {file.name}: {error.strerror}; give one that iobench wrote"
+            f"{path} is no result folder. Its {file.name} cannot be read ({error.strerror}). "
+            "Give one that iobench wrote"
         ) from error
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid JSON ({error}); copy the result folder again") from error
+        raise InputError(f"{file} is not valid JSON ({error}). Copy the result folder again") from error
     if not isinstance(summary, dict) or not isinstance(summary.get("format"), int):
-        raise InputError(f"{file} is not an iobench summary; give a folder that iobench wrote")
+        raise InputError(f"{file} is not an iobench summary. Give a folder that iobench wrote")
     if summary["format"] > FORMAT:
-        raise InputError(f"{file} has format {summary['format']}, which is newer than this iobench; upgrade iobench")
+        raise InputError(f"{file} has format {summary['format']}, which is newer than this iobench. Upgrade iobench")
     for key in ALWAYS_PRESENT:
         if key not in summary:
-            raise InputError(f"{file} lacks '{key}'; copy the result folder again")
+            raise InputError(f"{file} lacks '{key}'. Copy the result folder again")
     return Result(file.parent, summary, _typed(summary, file))

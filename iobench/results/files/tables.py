@@ -49,7 +49,7 @@ def load_table(folder: Path, name: str) -> Columns:
     import pyarrow.parquet
 
     if name not in COLUMNS:
-        raise InputError(f"there is no table '{name}'; choose from {', '.join(COLUMNS)}")
+        raise InputError(f"there is no table '{name}'. Choose from {', '.join(COLUMNS)}")
     path = folder / f"{name}.parquet"
     if not path.exists():
         return {column: np.array([]) for column in COLUMNS[name]}
@@ -61,7 +61,7 @@ def load_table(folder: Path, name: str) -> Columns:
         found = absent | {column: table[column].to_numpy() for column in table.column_names}
         return {column: found[column] for column in COLUMNS[name]}
     except (OSError, KeyError, pyarrow.ArrowException) as error:
-        raise InputError(f"{path} is damaged ({error}); copy the result folder again") from error
+        raise InputError(f"{path} is damaged ({error}). Copy the result folder again") from error
 
 
 def save_tables(folder: Path, found: Measurement) -> None:

@@ -88,19 +88,19 @@ class Trace:
             with path.open("rb") as file:
                 self._load(file)
         except OSError as error:
-            raise ValueError(f"cannot read {path}: {error.strerror}; keep the trace beside its pattern.yaml") from None
+            raise ValueError(f"cannot read {path}: {error.strerror}. Keep the trace beside its pattern.yaml") from None
 
     def _load(self, file: BinaryIO) -> None:
-        damaged = ValueError(f"{self.path} is damaged or cut short; copy it again")
+        damaged = ValueError(f"{self.path} is damaged or cut short. Copy it again")
         if file.read(len(_MAGIC)) != _MAGIC:
-            raise ValueError(f"{self.path} is not a trace; give the file that `iobench profile` wrote")
+            raise ValueError(f"{self.path} is not a trace. Give the file that `iobench profile` wrote")
         try:
             header = json.loads(file.read(_HEADER_SIZE))
             is_newer = header["format"] > FORMAT
         except (ValueError, KeyError, TypeError):
             raise damaged from None
         if is_newer:
-            raise ValueError(f"{self.path} has format {header['format']}, newer than this iobench; upgrade iobench")
+            raise ValueError(f"{self.path} has format {header['format']}, newer than this iobench. Upgrade iobench")
         try:
             self.ranks: int = max(1, header["ranks"])
             # How long the job took under the profiler, and how long it would take if requests took no time.
@@ -142,5 +142,5 @@ class Trace:
                 return file.read(length)
         except OSError as error:
             raise InputError(
-                f"cannot read {self.path}: {error.strerror}; a trace this large must be at that path on every host"
+                f"cannot read {self.path}: {error.strerror}. A trace this large must be at that path on every host"
             ) from None

@@ -25,18 +25,18 @@ def make_folder(out: str | None, name: str) -> Path:
                     folder.mkdir(parents=True)
                     return folder
                 if not Path(RESULTS_FOLDER).is_dir():
-                    raise InputError("./iobench-results is not a folder; move it, or give --out")
+                    raise InputError("./iobench-results is not a folder. Move it, or give --out")
         folder = Path(str(out)).expanduser()
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(
-                f"--out {out} exists and is not an empty folder; give a new one, so that nothing is overwritten"
+                f"--out {out} exists and is not an empty folder. Give a new one, so that nothing is overwritten"
             )
         folder.mkdir(parents=True, exist_ok=True)
         # Claimed at once, in case two runs were given the same folder.
         (folder / SUMMARY_FILE).touch(exist_ok=False)
     except OSError as error:
         raise InputError(
-            f"cannot write results to {error.filename}: {error.strerror}; give another folder with --out"
+            f"cannot write results to {error.filename}: {error.strerror}. Give another folder with --out"
         ) from error
     return folder
 

@@ -78,7 +78,7 @@ class ProfileFolder:
             if self.is_first:
                 self.result.discard()
             cause = "it has this task's profile already" if isinstance(error, FileExistsError) else error.strerror
-            raise InputError(f"cannot write results to {self.result.path}: {cause}; give a new --out") from None
+            raise InputError(f"cannot write results to {self.result.path}: {cause}. Give a new --out") from None
 
     def _claim(self, task: int) -> Path:
         hosts = self.result.path / HOSTS_FOLDER

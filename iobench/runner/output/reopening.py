@@ -31,7 +31,9 @@ def analyse(raw: RawRun, hooks: AnalysisHooks, folder: Path) -> RunSummary:
         fault = explain(error)
         log_error(fault)
     retry = f"`iobench report {shlex.quote(str(folder))}` analyses the saved measurement again"
-    return raw.summary.model_copy(update={"status": "failed", "error": f"the analysis failed: {fault}. {retry}"})
+    return raw.summary.model_copy(
+        update={"status": "failed", "error": f"the analysis failed. The cause: {fault}. {retry}"}
+    )
 
 
 def with_pattern_texts(result: Result) -> Result:

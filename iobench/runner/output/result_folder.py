@@ -14,7 +14,7 @@ from iobench.results.summary import Summary
 from iobench.runner.output import files as output
 from iobench.runner.output.heartbeat import Beating
 
-UNFINISHED = "the run has not finished, or was killed; if so, `iobench clean TARGET` removes what it left"
+UNFINISHED = "the run has not finished, or was killed. If so, `iobench clean TARGET` removes what it left"
 
 
 class ResultFolder:
@@ -127,7 +127,7 @@ class ResultFolder:
         try:
             save()
         except OSError as error:
-            cause = f"{error.strerror or error}; free some space, or use --out"
+            cause = f"{error.strerror or error}. Free some space, or use --out"
         except Exception as error:
             fault = explain(error)
             log_error(fault)

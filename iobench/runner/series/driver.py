@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from iobench.base.errors import RunError
+from iobench.base.errors import RunError, one_a_line
 from iobench.base.units import counted
 from iobench.runner.planning import PlannedRun
 from iobench.runner.session import Session
@@ -66,7 +66,7 @@ async def drive(session: Session, series: Series, keep_going: bool = False) -> N
             if not hosts.reason:
                 session.progress.note(f"Going on without {failures[step.name]}")
     if failures:
-        hosts.stop(RunError(f"{counted(len(failures), 'test')} failed to run. {'. '.join(failures.values())}"))
+        hosts.stop(RunError(one_a_line([f"{counted(len(failures), 'test')} failed to run", *failures.values()])))
 
 
 async def _run(session: Session, series: Series, step: Step) -> None:

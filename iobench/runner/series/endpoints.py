@@ -25,6 +25,6 @@ def check_unchanged(now: Mapping[str, str], at_the_start: Mapping[str, str], run
         earlier = [at_the_start[url]] if url in at_the_start else [own for at, own in measured if at == url]
         if earlier and endpoint not in earlier:
             raise InputError(
-                f"--resume: {url} was at {earlier[0]}, and this shell sends it to {endpoint}; set AWS_ENDPOINT_URL, "
+                f"--resume: {url} was at {earlier[0]}, and this shell sends it to {endpoint}. Set AWS_ENDPOINT_URL, "
                 "AWS_PROFILE and AWS_REGION as they were, or start a new trial"
             )

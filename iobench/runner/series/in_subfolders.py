@@ -114,7 +114,7 @@ def _set_aside(folder: Path) -> Attempt:
         (folder.parent / _SET_ASIDE).mkdir(exist_ok=True)
         folder.rename(folder.parent / name)
     except OSError as failure:
-        raise RunError(f"cannot move {folder} aside: {failure.strerror}; make its folder writable") from failure
+        raise RunError(f"cannot move {folder} aside: {failure.strerror}. Make its folder writable") from failure
     return Attempt(folder=name, error=error)
 
 

@@ -35,14 +35,14 @@ class Earlier:
         result = load_result(path)
         summary = result.record
         if not isinstance(summary, kind):
-            raise InputError(f"--resume: {path} holds a {summary.kind}; give a folder that `iobench {command}` wrote")
+            raise InputError(f"--resume: {path} holds a {summary.kind}. Give a folder that `iobench {command}` wrote")
         if summary.is_running and summary.heartbeat:
             raise InputError(
-                f"--resume: process {summary.heartbeat.pid} on {summary.heartbeat.host} is still at work on {path}; "
-                "if it was killed, try again in a minute"
+                f"--resume: process {summary.heartbeat.pid} on {summary.heartbeat.host} is still at work on {path}. "
+                "If it was killed, try again in a minute"
             )
         if not (result.folder / file).is_file():
-            raise InputError(f"--resume: {path} has no {file}, which earlier releases did not write; run it anew")
+            raise InputError(f"--resume: {path} has no {file}, which earlier releases did not write. Run it anew")
         return cls(result.folder, summary, result.folder / file)
 
     @property
@@ -59,8 +59,8 @@ class Earlier:
         changed = [key for key in ran | wanted if key not in _NOT_COMPARED and ran.get(key) != wanted.get(key)]
         if changed and run.is_complete:
             raise InputError(
-                f"{self.file.name} has another `{changed[0]}` for {what} than its run in {self.folder / folder} had; "
-                f"undo that change, or run it as a new {self.summary.kind}"
+                f"{self.file.name} has another `{changed[0]}` for {what} than its run in {self.folder / folder} had. "
+                f"Undo that change, or run it as a new {self.summary.kind}"
             )
 
     def check_keeps_all_runs(self, series: SeriesInSubfolders) -> None:
@@ -68,7 +68,7 @@ class Earlier:
         for folder in sorted(path for path in self.folder.iterdir() if path.name not in series.runs):
             if folder.is_dir() and (run := saved_run(folder)):
                 raise InputError(
-                    f"{self.file.name} no longer has the run of '{run.name}' in {folder}; undo the change that "
+                    f"{self.file.name} no longer has the run of '{run.name}' in {folder}. Undo the change that "
                     f"removed, renamed or moved it, or run it as a new {self.summary.kind}"
                 )
 
@@ -89,9 +89,9 @@ async def resume_series(
     finished, launched = [run for run in series.runs.values() if run.is_complete], len(set(hosts.names))
     await session.check_code(patterns)
     if (code := session.users_code) and any(run.code and run.code.sha256 != code.sha256 for run in finished):
-        raise InputError("--code: this is not the file that the finished runs had; give that one, or run all anew")
+        raise InputError("--code: this is not the file that the finished runs had. Give that one, or run all anew")
     if launched < (used := max((len(run.hosts) for run in finished), default=0)):
-        raise InputError(f"--resume: the trial ran on {used:,} hosts, and now has {launched:,}; launch it as before")
+        raise InputError(f"--resume: the trial ran on {used:,} hosts, and now has {launched:,}. Launch it as before")
 
     async def check_endpoints() -> None:
         found = await endpoints.resolved(patterns)

@@ -56,7 +56,7 @@ async def _why_not(marked: MarkedFolder, user: MarkedFolder | None) -> Row | Non
     if "unreadable" in marked.marker:
         return {"outcome": "skipped", "reason": f"its marker cannot be read: {marked.marker['unreadable']}"}
     if marked.marker.get("format") != MARKER_FORMAT:
-        return {"outcome": "failed", "reason": "a newer iobench made it; upgrade to remove it"}
+        return {"outcome": "failed", "reason": "a newer iobench made it. Upgrade to remove it"}
     # iobench deletes a marker last, so someone else has deleted this one, and may mean to keep the rest.
     if marked.is_deleted and (await marked.contents()).objects:
         return {"outcome": "skipped", "reason": "its marker has been deleted, but it holds other objects"}

@@ -184,7 +184,7 @@ class MarkedFolder:
             left = "its contents"
             with contextlib.suppress(StorageError):
                 left = f"{counted((await self.contents()).objects, 'object')} and its marker"
-            removal.problem = f"{self.url} is left, with {left}: {error}"
+            removal.problem = f"{self.url} is left, with {left}. The cause: {error}"
         return removal
 
     async def _remove_versions_and_marker(self, removal: Removal) -> None:
@@ -223,7 +223,7 @@ class MarkedFolder:
         await self._delete_markers(may_be_gone=True)
         if left or old.keeps_bytes:
             removal.has_versions_left, removal.version_bytes_left = True, left
-            removal.problem = f"{self.url} is left, with {format_size(left)} in old versions: {why}"
+            removal.problem = f"{self.url} is left, with {format_size(left)} in old versions. The cause: {why}"
 
     async def _leave_uncounted(self, removal: Removal, why: str) -> None:
         """Where versions cannot be listed, the marker stays as their only record."""
@@ -233,7 +233,7 @@ class MarkedFolder:
             await self.save(**record)
         amount = "an unknown amount" if size is None else f"about {format_size(size)}"
         removal.has_versions_left, removal.version_bytes_left, removal.is_unsure = True, size, True
-        removal.problem = f"{self.url} keeps its marker, since {amount} may stay in old versions: {why}"
+        removal.problem = f"{self.url} keeps its marker, since {amount} may stay in old versions. The cause: {why}"
 
     async def _abort_uploads(self) -> StorageError | None:
         async def abort(note: str) -> None:

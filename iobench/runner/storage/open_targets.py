@@ -162,7 +162,7 @@ class OpenTargets:
                         await marked.save(owner=None)
                         kept.append(marked.url)
                     except StorageError as error:
-                        problem = f"{marked.url} is left, but not marked as kept: {error}"
+                        problem = f"{marked.url} is left, but not marked as kept. The cause: {error}"
                 else:
                     removal = await marked.remove(uploads_possible)
                     was_foretold = removal.has_versions_left and RETAINED in marked.marker

@@ -39,7 +39,7 @@ async def connect(spec: TargetSpec, runtime: Runtime) -> Connection:
         await disconnect(connection)
         if isinstance(error, TimeoutError):
             raise StorageError(
-                f"{spec.server} gave no answer in {format_time(_LONGEST_FIRST_CONTACT)}; check that it is up"
+                f"{spec.server} gave no answer in {format_time(_LONGEST_FIRST_CONTACT)}. Check that it is up"
             ) from None
         raise
     connection.is_hurried = False
@@ -82,8 +82,8 @@ async def _size_once_it_shows(connection: Connection, key: str, patience: float)
 async def check_is_shared(connection: Connection, folder: str, maker: str, patience: float = 0.0) -> None:
     if not await _size_once_it_shows(connection, folder + MARKER, max(patience, _SHOWS_WITHIN)):
         raise StorageError(
-            f"{connection.spec.label} is not shared: this host cannot see the folder that {maker} made there; "
-            "mount the same storage on every host, or set target.shared to false"
+            f"{connection.spec.label} is not shared: this host cannot see the folder that {maker} made there. "
+            "Mount the same storage on every host, or set target.shared to false"
         )
 
 
@@ -92,8 +92,8 @@ async def check_endpoints(others: Sequence[Connection], folder: str, patience: f
     for connection in others:
         if not await _size_once_it_shows(connection, folder + MARKER, max(patience, _SHOWS_WITHIN)):
             raise StorageError(
-                f"{connection.spec.server} does not show the folder that was made through the first endpoint; "
-                "list only endpoints of one store"
+                f"{connection.spec.server} does not show the folder that was made through the first endpoint. "
+                "List only endpoints of one store"
             )
 
 
@@ -120,7 +120,7 @@ async def check_round_trip(
     if (size := await _size_once_it_shows(connection, key, patience)) is None:
         # A listing may not have it either, and then the clean-up would miss it.
         await connection.call(lambda: target.delete([key]))
-        raise NotFoundError(f"{connection.spec.label} took an object, but does not have it; check the target")
+        raise NotFoundError(f"{connection.spec.label} took an object, but does not have it. Check the target")
     read_start = now()
     whole = await _read_once_it_shows(connection, key, patience) if size == SAMPLE else b""
     read = now()

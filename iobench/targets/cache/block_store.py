@@ -59,7 +59,7 @@ class BlockStore:
             try:
                 yield
             except sqlite3.Error as error:
-                raise StorageError(f"the cache's index in {self._folder} failed: {error}; check that disk") from error
+                raise StorageError(f"the cache's index in {self._folder} failed: {error}. Check that disk") from error
             finally:
                 fcntl.flock(self._claims, fcntl.LOCK_UN)
 
@@ -80,7 +80,7 @@ class BlockStore:
                 return False
             try:
                 if os.preadv(descriptor, [into], offset) != len(into):
-                    raise StorageError(f"the cache's block {self._path(name)} is cut short; check that disk")
+                    raise StorageError(f"the cache's block {self._path(name)} is cut short. Check that disk")
             finally:
                 os.close(descriptor)
         now = time.monotonic()

@@ -81,7 +81,7 @@ class AzureTarget(CloudTarget):
     client = "adlfs"
     kind = "Azure Blob Storage"
     extra = "azure"
-    login_advice = "check the key, SAS or login in target.options or the AZURE_ variables, and its rights to the data"
+    login_advice = "Check the key, SAS or login in target.options or the AZURE_ variables, and its rights to the data"
     largest_batch = 256
     parts = "parallel"
     hides_uploads = True
@@ -91,7 +91,7 @@ class AzureTarget(CloudTarget):
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if object_size > _LARGEST_BLOCK * _MOST_BLOCKS:
-            raise InputError(f"an Azure blob cannot hold {format_size(object_size)}; spread it over more objects")
+            raise InputError(f"an Azure blob cannot hold {format_size(object_size)}. Spread it over more objects")
         needed = ceil_div(object_size, _MOST_BLOCKS)
         return min(_LARGEST_BLOCK, max(needed, super().part_size(object_size, wanted)))
 
@@ -122,8 +122,8 @@ class AzureTarget(CloudTarget):
         try:
             service = AzureBlobFileSystem(**self._options() | {"skip_instance_cache": True}).service_client
         except Exception as error:
-            advice = "give options.account_name with a login, or options.connection_string"
-            raise StorageError(f"cannot set up adlfs: {one_line(error).rstrip('!.')}; {advice}") from error
+            advice = "Give options.account_name with a login, or options.connection_string"
+            raise StorageError(f"cannot set up adlfs: {one_line(error).rstrip('!.')}. {advice}") from error
         url = urlsplit(service.url)
         remember_secret(getattr(service.credential, "account_key", None))
         for signature in parse_qs(url.query).get("sig", []):
@@ -169,11 +169,11 @@ class AzureTarget(CloudTarget):
             token = await self._issuer.get_token(_SCOPE)
         except ClientAuthenticationError as error:
             raise StorageError(
-                f"Azure gave no token ({one_line(error)}); give a key or a SAS in target.options, run az login, "
+                f"Azure gave no token ({one_line(error)}). Give a key or a SAS in target.options, run az login, "
                 "or set target.instance_credentials for the machine's own identity"
             ) from error
         except AzureError as error:
-            raise TransientError(f"cannot reach Azure's login: {one_line(error)}; check it", "login") from error
+            raise TransientError(f"cannot reach Azure's login: {one_line(error)}. Check it", "login") from error
         remember_secret(token.token)
         return token.token, token.expires_on
 
@@ -197,9 +197,9 @@ class AzureTarget(CloudTarget):
         if isinstance(error.inner_exception, aiohttp.ClientError | OSError):
             return self.broken_connection(error.inner_exception)
         if (response := getattr(error, "response", None)) is None:
-            return StorageError(f"{self.where(key)}: {one_line(error)}; check target.options")
+            return StorageError(f"{self.where(key)}: {one_line(error)}. Check target.options")
         if response.status_code < 300:
-            return TransientError(f"{self.where(key)}: the answer is not Blob Storage's; check the address", "200")
+            return TransientError(f"{self.where(key)}: the answer is not Blob Storage's. Check the address", "200")
         code = response.headers.get("x-ms-error-code", "")
         if code == "ContainerNotFound":
             return self.missing_bucket("container")

@@ -70,7 +70,7 @@ class GcsTarget(CloudTarget):
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if object_size > _LARGEST_OBJECT:
-            raise InputError(f"a GCS object cannot hold {format_size(object_size)}; spread it over more objects")
+            raise InputError(f"a GCS object cannot hold {format_size(object_size)}. Spread it over more objects")
         return ceil_div(super().part_size(object_size, wanted), _CHUNK) * _CHUNK
 
     async def endpoint_from_environment(self) -> str | None:
@@ -148,7 +148,7 @@ class GcsTarget(CloudTarget):
         with contextlib.suppress(ValueError):
             if isinstance(found := json.loads(body), dict) and found.get("kind") == f"storage#{kind}":
                 return found
-        raise TransientError(f"{self.where(key)}: the answer is not Cloud Storage's; check the address", "200")
+        raise TransientError(f"{self.where(key)}: the answer is not Cloud Storage's. Check the address", "200")
 
     async def read(self, read: Read) -> None:
         # An object that is stored compressed would otherwise be unpacked, and its range ignored.
@@ -187,7 +187,7 @@ class GcsTarget(CloudTarget):
             held -= held % _CHUNK
             held = await self._extend(upload, f"{held}-{end - 1}", data[held - start :])
         if held < end:
-            raise TransientError(f"{self.where(upload.key)}: the store kept only some of a part; check it", "308")
+            raise TransientError(f"{self.where(upload.key)}: the store kept only some of a part. Check it", "308")
         self._in_doubt.remove(upload.token)
         return NO_REQUEST if end == upload.size else ""
 

@@ -11,7 +11,7 @@ from iobench.base.errors import InputError, StorageError, TransientError
 from iobench.base.redact import remember_secret
 from iobench.targets.cloud.store import CloudSpec, one_line
 
-ADVICE = "check GOOGLE_APPLICATION_CREDENTIALS or options.token, and that login's roles on the bucket"
+ADVICE = "Check GOOGLE_APPLICATION_CREDENTIALS or options.token, and that login's roles on the bucket"
 # The second is for gcloud, which google-auth runs to learn the project.
 NO_METADATA = {"NO_GCE_CHECK": "true", "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false"}
 _changing_variables = threading.Lock()
@@ -43,7 +43,7 @@ def options_of(spec: CloudSpec) -> dict[str, Any]:
     if spec.instance_credentials:
         return dict(spec.options)
     if spec.options.get("token") == "cloud":
-        raise InputError("options.token: cloud asks the metadata service; set target.instance_credentials to true")
+        raise InputError("options.token: cloud asks the metadata service. Set target.instance_credentials to true")
     return {"token": "google_default"} | spec.options
 
 
@@ -58,11 +58,11 @@ def new_system(spec: CloudSpec, with_grpc: bool = False, **own: Any) -> Any:
             return (gcsfs if with_grpc else gcsfs.core).GCSFileSystem(**options)
         except DefaultCredentialsError as error:
             raise StorageError(
-                f"no Google credentials were found ({one_line(error).partition('. ')[0].rstrip('.')}); set "
+                f"no Google credentials were found ({one_line(error).partition('. ')[0].rstrip('.')}). Set "
                 "GOOGLE_APPLICATION_CREDENTIALS or options.token, or target.instance_credentials for the machine's own"
             ) from error
         except Exception as error:
-            raise StorageError(f"cannot set up gcsfs: {one_line(error)}; check target.options") from error
+            raise StorageError(f"cannot set up gcsfs: {one_line(error)}. Check target.options") from error
 
 
 def can_be_renewed(credentials: Any) -> bool:
@@ -85,7 +85,7 @@ def renewed(credentials: Any) -> tuple[dict[str, str], float | None]:
     try:
         credentials.refresh(Request())
     except GoogleAuthError as error:
-        message = f"Google gave no token: {one_line(error)}; {ADVICE}"
+        message = f"Google gave no token: {one_line(error)}. {ADVICE}"
         is_passing = isinstance(error, TransportError) or error.retryable
         raise (TransientError(message, "login") if is_passing else StorageError(message)) from error
     expiry = credentials.expiry

@@ -56,7 +56,7 @@ class CloudSpec(OptionsSpec):
         if not re.fullmatch(r"[\w.$-]+(@[\w.-]+)?", bucket, re.ASCII) or re.search(r"\?[\w-]+=", url):
             raise ValueError(f"write {scheme_of(url)}://name/prefix, with the login and the address in `options`")
         if {".", ".."} & set(parts):
-            raise ValueError("a prefix cannot have a '.' or '..' part; remove it")
+            raise ValueError("a prefix cannot have a '.' or '..' part. Remove it")
         return url
 
 
@@ -112,7 +112,7 @@ class CloudTarget(Target):
     def need_library(self) -> None:
         if not find_spec(self.client):
             raise InputError(
-                f"{self.spec.scheme}:// needs {self.client}; in iobench's folder, run pip install '.[{self.extra}]'"
+                f"{self.spec.scheme}:// needs {self.client}. In iobench's folder, run pip install '.[{self.extra}]'"
             )
 
     def set_path(self, path: str) -> None:
@@ -150,23 +150,23 @@ class CloudTarget(Target):
         where, answer = self.where(key), one_line(f"{status} {code}")
         if status == 401 and self.login:
             self.login.renew_now()
-            cause = self.login.failure or f"the token was refused; {self.login_advice}"
-            return TransientError(f"{where}: {cause} ({answer})", "expired")
+            cause = self.login.failure or f"the token was refused ({answer}). {self.login_advice}"
+            return TransientError(f"{where}: {cause}", "expired")
         if status == 404:
-            return NotFoundError(f"{where} does not exist; check the URL ({answer})")
+            return NotFoundError(f"{where} does not exist. Check the URL ({answer})")
         if status in (429, 503):
-            problem = f"the store is throttling or unavailable ({answer}); ask the provider why"
+            problem = f"the store is throttling or unavailable ({answer}). Ask the provider why"
             return TransientError(f"{where}: {problem}", str(status))
         if status == 408 or (status >= 500 and status not in _UNSUPPORTED):
-            return TransientError(f"{where}: the store failed ({answer}); check its health", str(status))
+            return TransientError(f"{where}: the store failed ({answer}). Check its health", str(status))
         reason = one_line(message).rstrip(".") or "no reason given"
         if status in (401, 403):
-            return RefusedError(f"{where}: access denied ({answer}: {reason}); {self.login_advice}", status)
-        return RefusedError(f"{where}: the store answered {answer}: {reason}; check target.options", status)
+            return RefusedError(f"{where}: access denied ({answer}: {reason}). {self.login_advice}", status)
+        return RefusedError(f"{where}: the store answered {answer}: {reason}. Check target.options", status)
 
     def missing_bucket(self, noun: str) -> StorageError:
-        advice = "create it (iobench never does), or fix its name"
-        return StorageError(f"{self.where('')}: the {noun} does not exist; {advice}")
+        advice = "Create it (iobench never does), or fix its name"
+        return StorageError(f"{self.where('')}: the {noun} does not exist. {advice}")
 
     def broken_connection(self, error: BaseException) -> StorageError:
         """The error for an attempt that got no whole answer."""
@@ -175,15 +175,15 @@ class CloudTarget(Target):
             return StorageError(f"cannot connect to {self.endpoint}: {too_many()}")
         if isinstance(error, ssl.SSLCertVerificationError):
             cause = getattr(getattr(error, "certificate_error", error), "verify_message", text)
-            advice = "point SSL_CERT_FILE at its CA"
-            return StorageError(f"{self.endpoint} has a certificate that is not trusted here ({cause}); {advice}")
+            advice = "Point SSL_CERT_FILE at its CA"
+            return StorageError(f"{self.endpoint} has a certificate that is not trusted here ({cause}). {advice}")
         if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
-            return StorageError(f"{self.endpoint} is no address; write it as https://host in target.options")
+            return StorageError(f"{self.endpoint} is no address. Write it as https://host in target.options")
         if isinstance(error, TimeoutError):
-            advice = "check it, or raise target.timeout"
-            return TransientError(f"{self.endpoint} made no progress in time; {advice}", "timeout")
-        advice = "check that it is up, and the address in target.options"
-        return TransientError(f"cannot reach {self.endpoint}: {text}; {advice}", "connection")
+            advice = "Check it, or raise target.timeout"
+            return TransientError(f"{self.endpoint} made no progress in time. {advice}", "timeout")
+        advice = "Check that it is up, and the address in target.options"
+        return TransientError(f"cannot reach {self.endpoint}: {text}. {advice}", "connection")
 
     @contextlib.asynccontextmanager
     async def attempt(self, sending: int = 0) -> AsyncIterator[None]:

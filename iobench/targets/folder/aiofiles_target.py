@@ -27,14 +27,14 @@ class AiofilesSpec(FolderSpec):
     @classmethod
     def _refuse_direct(cls, direct: bool) -> bool:
         if direct:
-            raise ValueError("O_DIRECT needs a folder and the native client; remove one of the two")
+            raise ValueError("O_DIRECT needs a folder and the native client. Remove one of the two")
         return direct
 
     @field_validator("rename")
     @classmethod
     def _need_rename(cls, rename: bool | None) -> bool | None:
         if rename is False:
-            raise ValueError("aiofiles opens a file once for each part, which needs rename; use the native client")
+            raise ValueError("aiofiles opens a file once for each part, which needs rename. Use the native client")
         return rename
 
 
@@ -137,7 +137,7 @@ class AiofilesTarget(Target):
 
     async def begin_upload(self, key: str, size: int) -> str:
         if self._folder.is_mountpoint:
-            raise StorageError(f"{self.spec.url} lets a file be opened only once for writing; use the native client")
+            raise StorageError(f"{self.spec.url} lets a file be opened only once for writing. Use the native client")
         return await self._in_thread(self._folder.begin_upload(key, size))
 
     async def finish_upload(self, upload: Upload, receipts: Sequence[str]) -> None:

@@ -99,7 +99,7 @@ class MappedFiles(dict[str, int]):
             except OSError as error:
                 if error.errno != errno.ENODEV:
                     raise
-                raise StorageError(f"{self._root} cannot map files; set target.client to native") from error
+                raise StorageError(f"{self._root} cannot map files. Set target.client to native") from error
 
     def _forget(self, key: str) -> None:
         del self._mappings[self.pop(key)]
@@ -144,5 +144,5 @@ def _after_a_loss(mapping: Mapping, path: str, offset: int, end: int) -> int:
         return 0
     raise StorageError(
         f"{path}: the storage did not deliver a page between bytes {offset:,} and {end:,}, which would end a real "
-        "job with SIGBUS; check the mount and the kernel's log"
+        "job with SIGBUS. Check the mount and the kernel's log"
     )

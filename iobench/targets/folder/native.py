@@ -112,7 +112,7 @@ class FolderTarget(Target):
 
     def _check_takes_direct(self, error: OSError, was_direct: bool) -> None:
         if was_direct and is_refusal(error):
-            raise DirectRefused(f"{self.spec.url} refuses O_DIRECT; set target.direct to false") from error
+            raise DirectRefused(f"{self.spec.url} refuses O_DIRECT. Set target.direct to false") from error
 
     def take_counts(self) -> dict[str, float]:
         return self._direct.take_counts() if self._direct else {}
@@ -266,7 +266,7 @@ class FolderTarget(Target):
             except OSError as error:
                 if error.errno in NO_RENAME and self.spec.rename is None:
                     raise NoRename(
-                        f"{path} cannot be renamed; set target.rename to false, with the native client"
+                        f"{path} cannot be renamed. Set target.rename to false, with the native client"
                     ) from error
                 raise
             if upload.is_durable:
@@ -319,7 +319,7 @@ class FolderTarget(Target):
             except OSError as error:
                 failure = storage_error(error, self.path(key))
                 if error.errno == errno.EPERM and self.is_mountpoint:
-                    failure = StorageError(f"{self.path(key)} cannot be deleted; mount the bucket with --allow-delete")
+                    failure = StorageError(f"{self.path(key)} cannot be deleted. Mount the bucket with --allow-delete")
                 failures.append(failure)
         if failures:
             raise failures[0]
@@ -330,7 +330,7 @@ class FolderTarget(Target):
             missing, above = missing + 1, os.path.dirname(above)
         with explained(self.spec.url):
             if not missing and not os.path.isdir(above):
-                raise StorageError(f"{above} is not a folder; give a folder as the target")
+                raise StorageError(f"{above} is not a folder. Give a folder as the target")
             # Another run may remove the empty target between the two calls.
             for last_try in (False, False, True):
                 os.makedirs(self.spec.url, exist_ok=True)

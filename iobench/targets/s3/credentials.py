@@ -155,11 +155,11 @@ class UsersKeys:
             if isinstance(error, StorageError):
                 reason = "their source gave no answer in time"
             raise StorageError(
-                f"cannot get S3 credentials: {reason}; check the AWS variables and ~/.aws/config"
+                f"cannot get S3 credentials: {reason}. Check the AWS variables and ~/.aws/config"
             ) from error
         if lease is None:
             raise StorageError(
-                "no S3 credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, "
+                "no S3 credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, "
                 "or target.instance_credentials for the machine's own role"
             )
         self._chain = chain if lease.ends < math.inf else None

@@ -7,15 +7,16 @@ from iobench.base.errors import NotFoundError, StorageError, TransientError
 from iobench.base.open_files import OUT_OF_FILES, too_many
 from iobench.base.redact import redact_echo
 
-_KEYS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+_KEYS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+# By the error's code: the cause, and the fix.
 _FIXES = {
-    "InvalidAccessKeyId": f"the login was refused; {_KEYS}",
-    "SignatureDoesNotMatch": f"the login was refused; {_KEYS}",
-    "InvalidToken": "the session token was refused; check AWS_SESSION_TOKEN",
-    "InvalidTokenId": "the session token was refused; check AWS_SESSION_TOKEN",
-    "RequestTimeTooSkewed": "this host's clock is too far from the store's; set the clock (NTP)",
-    "EntityTooSmall": "the store wants larger parts; raise target.part_size",
-    "EntityTooLarge": "the store wants smaller parts or objects; lower target.part_size",
+    "InvalidAccessKeyId": ("the login was refused", _KEYS),
+    "SignatureDoesNotMatch": ("the login was refused", _KEYS),
+    "InvalidToken": ("the session token was refused", "Check AWS_SESSION_TOKEN"),
+    "InvalidTokenId": ("the session token was refused", "Check AWS_SESSION_TOKEN"),
+    "RequestTimeTooSkewed": ("this host's clock is too far from the store's", "Set the clock (NTP)"),
+    "EntityTooSmall": ("the store wants larger parts", "Raise target.part_size"),
+    "EntityTooLarge": ("the store wants smaller parts or objects", "Lower target.part_size"),
 }
 _EXPIRED = ("ExpiredToken", "TokenRefreshRequired", "ExpiredTokenException")
 _WRONG_REGION = ("PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException")
@@ -32,7 +33,7 @@ class DeniedError(StorageError):
 
 
 def expired(where: str, answer: str) -> TransientError:
-    return TransientError(f"{where}: the credentials have expired; renew them ({answer})", "expired")
+    return TransientError(f"{where}: the credentials have expired ({answer}). Renew them", "expired")
 
 
 def may_mean_expired(operation: str, status: int, has_ended: bool) -> bool:
@@ -50,36 +51,37 @@ def refusal(where: str, status: int, code: str, message: str = "", region: str =
     answer = " ".join(f"{status} {'' if code == str(status) else redact_echo(code)}".split())
     message, region = redact_echo("".join(filter(str.isprintable, message))), redact_echo(region)
     if code == "NoSuchBucket":
-        return StorageError(f"{where}: the bucket does not exist; create it (iobench never does), or fix its name")
+        return StorageError(f"{where}: the bucket does not exist. Create it (iobench never does), or fix its name")
     if code in _FIXES:
-        return StorageError(f"{where}: {_FIXES[code]} ({answer})")
+        cause, fix = _FIXES[code]
+        return StorageError(f"{where}: {cause} ({answer}). {fix}")
     if code in _EXPIRED:
         return expired(where, answer)
     if 300 <= status < 400 or code in _WRONG_REGION:
-        fix = f"set target.region to {region}" if region else "set target.region and target.endpoint to the bucket's"
-        return StorageError(f"{where}: the bucket is in another region; {fix} ({answer})")
+        fix = f"Set target.region to {region}" if region else "Set target.region and target.endpoint to the bucket's"
+        return StorageError(f"{where}: the bucket is in another region ({answer}). {fix}")
     if status == 507 or code in _FULL:
-        return StorageError(f"{where}: the storage is full; free some space, or make the pattern smaller ({answer})")
+        return StorageError(f"{where}: the storage is full ({answer}). Free some space, or make the pattern smaller")
     if status in (401, 403):
-        return DeniedError(f"{where}: access denied; {_KEYS}, and the bucket's policy ({answer})")
+        return DeniedError(f"{where}: access denied ({answer}). {_KEYS}, and the bucket's policy")
     if status == 405:
         return StorageError(
-            f"{where}: the store does not allow the request ({answer}: {message or 'no reason given'}), which on "
-            "CoreWeave means that the capacity quota is used up; free some space or raise the quota, or else check "
-            "the endpoint"
+            f"{where}: the store does not allow the request ({answer}: {message or 'no reason given'}). On "
+            "CoreWeave that means that the capacity quota is used up, so free some space or raise the quota. "
+            "Elsewhere, check the endpoint"
         )
     if code == "InvalidPart" and "same length" in message:
-        return StorageError(f"{where}: the store takes only parts of one size; set target.equal_parts ({answer})")
+        return StorageError(f"{where}: the store takes only parts of one size ({answer}). Set target.equal_parts")
     if status == 404:
-        return NotFoundError(f"{where} does not exist; check the bucket, endpoint and addressing ({answer})")
+        return NotFoundError(f"{where} does not exist ({answer}). Check the bucket, endpoint and addressing")
     if status in (429, 503):
         return TransientError(
-            f"{where}: the store is throttling or unavailable ({answer}); ask the provider why", str(status)
+            f"{where}: the store is throttling or unavailable ({answer}). Ask the provider why", str(status)
         )
     if status in (408, 500, 502, 504) or code in _PASSING:
-        return TransientError(f"{where}: the store failed ({answer}); check its health", str(status))
+        return TransientError(f"{where}: the store failed ({answer}). Check its health", str(status))
     return StorageError(
-        f"{where}: the store answered {answer}: {message or 'no reason given'}; check the target's settings"
+        f"{where}: the store answered {answer}: {message or 'no reason given'}. Check the target's settings"
     )
 
 
@@ -92,29 +94,29 @@ def broken_connection(endpoint: str, error: BaseException) -> StorageError:
     if isinstance(error, ssl.SSLCertVerificationError) or "CERTIFICATE_VERIFY_FAILED" in whole:
         return _refused_certificate(endpoint, whole)
     if "WRONG_VERSION_NUMBER" in text or "RECORD_LAYER_FAILURE" in text:
-        return StorageError(f"{endpoint} does not speak TLS; write the endpoint with http://")
+        return StorageError(f"{endpoint} does not speak TLS. Write the endpoint with http://")
     if isinstance(error, TimeoutError):
-        return TransientError(f"{endpoint} made no progress in time; check it, or raise target.timeout", "timeout")
-    return TransientError(f"cannot reach {endpoint}: {text}; check that it is up, and target.endpoint", "connection")
+        return TransientError(f"{endpoint} made no progress in time. Check it, or raise target.timeout", "timeout")
+    return TransientError(f"cannot reach {endpoint}: {text}. Check that it is up, and target.endpoint", "connection")
 
 
 def _refused_certificate(endpoint: str, text: str) -> StorageError:
     reason = found[1] if (found := _CERTIFICATE_PROBLEM.search(text)) else text[:200]
     if reason.startswith(_UNKNOWN_ISSUER):
-        fix = "point AWS_CA_BUNDLE at its CA"
+        fix = "Point AWS_CA_BUNDLE at its CA"
     elif "mismatch" in reason:
-        fix = "use a name that it holds as the endpoint, or set target.addressing to path"
+        fix = "Use a name that it holds as the endpoint, or set target.addressing to path"
     elif "expired" in reason or "not yet valid" in reason:
-        fix = "check this host's clock, or have the certificate renewed"
+        fix = "Check this host's clock, or have the certificate renewed"
     else:
-        fix = "check it, and the CA that AWS_CA_BUNDLE names"
-    return StorageError(f"{endpoint} has a certificate that is not trusted here ({reason}); {fix}")
+        fix = "Check it, and the CA that AWS_CA_BUNDLE names"
+    return StorageError(f"{endpoint} has a certificate that is not trusted here ({reason}). {fix}")
 
 
 def range_ignored(where: str) -> StorageError:
     return StorageError(
-        f"{where}: the store ignored the Range header and sent other bytes than were asked for; "
-        "use a store or gateway that supports ranged reads"
+        f"{where}: the store ignored the Range header and sent other bytes than were asked for. "
+        "Use a store or gateway that supports ranged reads"
     )
 
 

@@ -35,7 +35,7 @@ def _is_lota(endpoint: str) -> bool:
 def _checked_endpoint(written: str) -> str:
     endpoint = expand_variables(written.strip())
     if set(endpoint) & set("@?#"):
-        raise ValueError("an endpoint holds no keys; put them in AWS_ACCESS_KEY_ID and its kin")
+        raise ValueError("an endpoint holds no keys. Put them in AWS_ACCESS_KEY_ID and its kin")
     with contextlib.suppress(ValueError):
         parts = urlsplit(endpoint)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in endpoint:
@@ -125,12 +125,12 @@ class S3Spec(TargetSpec):
         checked = {}
         for name, written in headers.items():
             if written is None or isinstance(written, dict | list):
-                raise KeyProblem(name, "a header needs one value; write it as Name: value")
+                raise KeyProblem(name, "a header needs one value. Write it as Name: value")
             value = str(written).lower() if isinstance(written, bool) else expand_variables(str(written))
             if not re.fullmatch(r"[A-Za-z0-9_-]+", name) or not (value.isascii() and value.isprintable()):
                 raise KeyProblem(name, "a header's name and value must be plain ASCII on one line")
             if name.lower() in _OWN_HEADERS:
-                raise KeyProblem(name, "iobench sets this header itself; remove it")
+                raise KeyProblem(name, "iobench sets this header itself. Remove it")
             checked[name] = value
         remember_secrets_in(checked)
         return checked
@@ -139,7 +139,7 @@ class S3Spec(TargetSpec):
     @classmethod
     def _check_part_size(cls, size: int | None) -> int | None:
         if size and not SMALLEST_PART <= size <= LARGEST_PART:
-            raise ValueError("S3 takes parts of 5MiB to 5GiB; choose a size between")
+            raise ValueError("S3 takes parts of 5MiB to 5GiB. Choose a size between")
         return size
 
     @field_serializer("headers", when_used="json")

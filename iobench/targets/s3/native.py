@@ -70,13 +70,13 @@ class NativeS3Target(S3fsTarget):
             signature = route.signature if route else "v4a"
             needs = ", after `pip install awscrt`" if route is None else ""
             raise InputError(
-                f"{self.spec.label} takes the signature {signature}, which the native client cannot make; "
-                f"give the target `client: s3fs`{needs}"
+                f"{self.spec.label} takes the signature {signature}, which the native client cannot make. "
+                f"Give the target `client: s3fs`{needs}"
             )
         if route.url.scheme in get_environ_proxies(route.url.geturl()):
             raise InputError(
-                f"{route.url.scheme.upper()}_PROXY applies to {self.endpoint}, and the native client uses no proxy; "
-                f"add {route.url.hostname} to NO_PROXY, or give the target `client: s3fs`"
+                f"{route.url.scheme.upper()}_PROXY applies to {self.endpoint}, and the native client uses no proxy. "
+                f"Add {route.url.hostname} to NO_PROXY, or give the target `client: s3fs`"
             )
         return route
 
@@ -89,7 +89,7 @@ class NativeS3Target(S3fsTarget):
         try:
             context.load_verify_locations(bundle or get_cert_path(True))
         except OSError as error:
-            raise StorageError(f"cannot load the CA bundle {bundle}: {error}; check AWS_CA_BUNDLE") from error
+            raise StorageError(f"cannot load the CA bundle {bundle}: {error}. Check AWS_CA_BUNDLE") from error
         return context
 
     async def close(self) -> None:

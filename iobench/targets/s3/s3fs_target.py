@@ -11,7 +11,7 @@ from aiobotocore.credentials import AioCredentials
 from botocore import exceptions as boto_errors
 from botocore.parsers import ResponseParserError
 
-from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError
+from iobench.base.errors import InputError, NotFoundError, StorageError, TransientError, one_a_line
 from iobench.base.redact import redact, redact_echo
 from iobench.base.units import MIB, ceil_div, format_size
 from iobench.base.urls import port_of
@@ -61,7 +61,7 @@ class S3fsTarget(Target):
 
     def part_size(self, object_size: int, wanted: int | None = None) -> int:
         if object_size > LARGEST_PART * MOST_PARTS:
-            raise InputError(f"an S3 object cannot hold {format_size(object_size)}; spread it over more objects")
+            raise InputError(f"an S3 object cannot hold {format_size(object_size)}. Spread it over more objects")
         needed = ceil_div(object_size, MOST_PARTS * MIB) * MIB
         return min(LARGEST_PART, max(SMALLEST_PART, needed, super().part_size(object_size, wanted)))
 
@@ -75,7 +75,7 @@ class S3fsTarget(Target):
             if self.s3 is None:
                 self._system, self.s3 = await session.connect(self.spec, self._own_keys.for_botocore)
         except (boto_errors.BotoCoreError, ValueError) as error:
-            raise StorageError(f"cannot set up S3: {error}; check the AWS variables and ~/.aws/config") from error
+            raise StorageError(f"cannot set up S3: {error}. Check the AWS variables and ~/.aws/config") from error
         self.endpoint = redact(self.s3.meta.endpoint_url)
         if self._is_directory:
             await self._begin_sessions()
@@ -157,7 +157,7 @@ class S3fsTarget(Target):
         connection_errors = (boto_errors.ConnectionError, boto_errors.HTTPClientError, boto_errors.IncompleteReadError)
         if isinstance(error, boto_errors.BotoCoreError) and not isinstance(error, connection_errors):
             return StorageError(
-                f"{self.where(key)}: {redact_echo(' '.join(str(error).split()))}; check the target and the AWS settings"
+                f"{self.where(key)}: {redact_echo(' '.join(str(error).split()))}. Check the target and the AWS settings"
             )
         return errors.broken_connection(self.endpoint, getattr(error, "kwargs", {}).get("error") or error)
 
@@ -187,7 +187,7 @@ class S3fsTarget(Target):
                 return
             refusal = errors.expired(self.where(key), f"the likely cause of a {status}")
         await keys.replace(lease)
-        raise TransientError(f"{refusal}; {keys.failure}", "expired") if keys.failure else refusal
+        raise TransientError(one_a_line([str(refusal), str(keys.failure)]), "expired") if keys.failure else refusal
 
     async def on_object(self, method: str, key: str, through_s3fs: bool = False, **arguments: Any) -> Any:
         return await self.call(method, key, through_s3fs, Key=self.prefix + key, **arguments)
@@ -335,7 +335,7 @@ class S3fsTarget(Target):
         wanted = inside + starting_with
         answer = await self.call("list_objects_v2", folder, Prefix=self._listable(wanted), Delimiter="/", **token)
         if "IsTruncated" not in answer:
-            raise TransientError(f"{self.where(folder)}: the answer is no S3 listing; check the endpoint", "200")
+            raise TransientError(f"{self.where(folder)}: the answer is no S3 listing. Check the endpoint", "200")
         objects = [item for item in answer.get("Contents", []) if item["Key"].startswith(wanted)]
         folders = [item["Prefix"] for item in answer.get("CommonPrefixes", []) if item["Prefix"].startswith(wanted)]
         return Listing(

@@ -175,7 +175,7 @@ def test_two_currencies_are_never_added():
         ("job.currency=dollars", "three letters"),
         ("target.prices.per_gb_month=-1", "negative"),
         ("target.prices.per_gb_month=0,023", "decimals with a point"),
-        ("target.prices.per_1000_get=1", "did you mean 'per_1000_gets'"),
+        ("target.prices.per_1000_get=1", "Did you mean 'per_1000_gets'"),
     ],
 )
 def test_a_bad_price_is_refused_with_the_fix(setting, cause):

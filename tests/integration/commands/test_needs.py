@@ -176,7 +176,7 @@ def test_a_librarys_own_work_is_allowed_for(needs):
         (SAVES | {"job": {"gpus": 8}}, (), "give job.mttf"),
         # Two readers decode a batch in 250 ms each.
         (LOADER | {"decode_time": "25ms"}, (), "the most is 80.0%; raise readers"),
-        (LOADER | {"step_time": 0}, (), "set step_time"),
+        (LOADER | {"step_time": 0}, (), "Set step_time"),
         (LOADER | {"dataset": {"url": "/data"}}, (), "add --inspect"),
         (LOADER, ("--gpus", "2048", "--out", "c.yaml"), "the job has only 1,024 GPUs"),
         (LOADER, ("--utilization", "95"), "more than 100%"),

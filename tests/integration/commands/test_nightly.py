@@ -77,7 +77,7 @@ def test_accept_begins_anew_and_keeps_the_old_baseline(nights):
     assert nights.names() == ["01", "02", "03", "baseline", "baseline-until-20260102", "trend.html"]
     other = with_limits(load_contract({"tests": [READS | {"name": "Other"}]}))
     judged = nights(20e6, other)
-    assert judged.exit_code == 2 and "add --accept" in str(judged.problem)
+    assert judged.exit_code == 2 and "Add --accept" in str(judged.problem)
 
 
 def test_pruning_removes_only_nights_that_are_just_as_it_wrote_them(nights, tmp_path):
@@ -130,7 +130,7 @@ def test_limits_are_never_measured_where_data_is_only_read():
         (["laptop", "--contract", "nightly"], "given twice"),
         (["--history", __file__], "is no folder"),
         (["--keep-nights", "0"], "not in the range"),
-        (["nitely"], "did you mean 'nightly'"),
+        (["nitely"], "Did you mean 'nightly'"),
     ],
 )
 def test_bad_options_are_refused_before_anything_starts(arguments, cause):

@@ -17,7 +17,7 @@ def test_without_keep_going_a_failure_stops_the_contract(iobench, without_html, 
 
 def test_only_runs_some_tests_and_does_not_look_like_the_whole(iobench, without_html, tmp_path):
     contract = iobench.write({"tests": [a_test("One"), a_test("Two"), a_test("Three")]})
-    assert "did you mean 'Three'" in refused("validate", contract, "--only", "Thre")
+    assert "Did you mean 'Three'" in refused("validate", contract, "--only", "Thre")
     text = iobench("validate", contract, "--only", "three", "--only", "1", "--out", "out").out
     assert "Pass, in part" in text and "left out: Two" in text
     assert sorted(path.name for path in tmp_path.glob("out/0*")) == ["01-One-1", "03-Three-1"]

@@ -96,7 +96,7 @@ def test_parquet_is_read_by_footer_and_wanted_columns(iobench, tmp_path):
     footer = int.from_bytes(path.read_bytes()[-8:-4], "little") + 8
     metrics = iobench.run(reading(tmp_path / "*.parquet", columns=["text", "label"])).metrics
     assert (metrics["read.bytes"], metrics["read.requests"], metrics["steps"]) == (wanted + footer, 5, 100)
-    assert "did you mean 'label'" in iobench.run(reading(path, columns=["lable"]), expect=2).complaint
+    assert "Did you mean 'label'" in iobench.run(reading(path, columns=["lable"]), expect=2).complaint
 
 
 def test_a_webdataset_sample_is_all_members_with_one_stem(iobench, tmp_path):

@@ -34,7 +34,7 @@ class Custom(Pattern):
 def test_a_pattern_whose_gpus_never_meet_is_stopped_and_told_why(iobench, tmp_path):
     environment = with_pattern(tmp_path, "one-sided", ONE_SIDED) | {"IOBENCH_HOST_TIMEOUT": "3s"}
     outcome = iobench.run({"pattern": "one-sided", "gpus": 2, "target": "data"}, env=environment, expect=3)
-    assert "each must call the same barriers" in outcome.complaint
+    assert "Each must call the same barriers" in outcome.complaint
     assert list(tmp_path.glob("data/*")) == []
 
 
@@ -58,6 +58,9 @@ def test_an_exception_in_a_plugin_is_named_as_the_plugins_and_logged(iobench, tm
     iobench.program = PROGRAM
     environment = with_pattern(tmp_path, "crashing", CRASHING)
     outcome = iobench.run({"pattern": "crashing", "target": "null://"}, "--out", "out", env=environment, expect=3)
-    assert "a fault in the plugin custom, not in your input: KeyError: 'missing' (custom, line 7)" in outcome.complaint
+    assert (
+        "a fault in the plugin custom, not in your input. It raised KeyError: 'missing' (custom, line 7)"
+        in outcome.complaint
+    )
     assert 'return {}["missing"]' in (tmp_path / "out/iobench.log").read_text()
     assert outcome.metrics["write.bytes"] == 1000

@@ -203,7 +203,7 @@ def test_hosts_that_are_not_ready_are_named_before_anything_is_written(iobench, 
     program.chmod(0o755)
     said = complaint("node-0,switched-off,node-1,node-2,10.77.0.13", 3)
     assert "switched-off cannot be reached" in said and "node-1 has no iobench" in said and "node-0" not in said
-    assert "node-2 has another version" in said and "log in once with `ssh 10.77.0.13`" in said
+    assert "node-2 has another version" in said and "Log in once with `ssh 10.77.0.13`" in said
 
     (tmp_path / "edited.py").write_text("'Another commit.'\n")
     changed.shell(f"mount --bind {tmp_path}/edited.py {package.__file__}")

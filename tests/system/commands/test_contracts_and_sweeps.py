@@ -28,7 +28,7 @@ def test_a_grid_runs_on_one_prepared_dataset(iobench, bucket, proxy):
         (readers, batch, 80 // int(batch)) for readers in "12" for batch in "48"
     ]
     assert (proxy.bytes_up, bucket.objects()) == (1_200_000, {})
-    assert "did you mean" in iobench("sweep", pattern, "--vary", "reeders=1,2", expect=2).complaint
+    assert "Did you mean" in iobench("sweep", pattern, "--vary", "reeders=1,2", expect=2).complaint
 
 
 def scaling(bucket, proxy, gpus):

@@ -39,7 +39,7 @@ def test_a_package_adds_a_pattern_and_a_target(iobench, tmp_path, example):
 def test_a_plugins_metric_is_checked_before_the_run(iobench, example):
     pattern = {"pattern": "rollouts", "rollout_size": "10kB"}
     misspelt = iobench.run(pattern | {"require": {"rollouts.handover": "<= 1s"}}, env=example, expect=2)
-    assert f"did you mean '{HANDOVER}'" in misspelt.complaint
+    assert f"Did you mean '{HANDOVER}'" in misspelt.complaint
     assert "a time belongs" in iobench.run(pattern | {"require": {HANDOVER: "<= 1GB"}}, env=example, expect=2).complaint
 
 

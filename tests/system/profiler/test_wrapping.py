@@ -71,7 +71,7 @@ def test_the_job_outlives_a_killed_profiler(tmp_path):
 def test_a_result_that_cannot_be_saved_leaves_the_exit_code_alone(iobench):
     done = iobench("profile", "--out", "out", "--", "sh", "-c", "rm -r out; echo done", expect=0)
     assert done.out == "done\n"
-    assert "the job was not affected" in done.complaint
+    assert "job was not affected" in done.complaint
 
 
 def test_killed_children_ranks_and_maps(iobench, tmp_path):

@@ -115,7 +115,7 @@ def test_where_a_mount_takes_4_kib_without_saying_so_reads_stay_at_that(iobench,
 def test_a_mount_that_takes_no_block_is_named(iobench, tmp_path):
     with strict_mount(tmp_path, MIB) as (point, _):
         outcome = iobench.run(RANDOM | {"target": {"url": f"{point}/data", "direct": True}}, expect=3)
-        assert "refuses O_DIRECT; set target.direct to false" in outcome.complaint
+        assert "refuses O_DIRECT. Set target.direct to false" in outcome.complaint
         assert not os.listdir(point)
 
 

@@ -69,7 +69,7 @@ def test_each_host_that_cannot_take_part_is_named_with_its_fault():
         "bare": Installation("c", "boot-c", "0.1.0+1", False),
         "clone": Installation("c", "boot-d", "0.1.0+1", True),
     }
-    assert [problem.partition(";")[0] for problem in problems_of(hosts, here)] == [
+    assert [problem.partition(". ")[0] for problem in problems_of(hosts, here)] == [
         "a has iobench 0.1.0+1, but old has 0.1.0+2",
         "mpi4py or mpich is missing on bare",
         "bare, clone are different machines that all call themselves c",

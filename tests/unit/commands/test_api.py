@@ -34,7 +34,7 @@ def test_compare_and_goodput_give_the_commands_json():
         (lambda: api.sweep("quickstart"), "either vary"),
         (lambda: api.sweep("quickstart", {"gpus": "1,2"}), "a list of values"),
         (lambda: api.sweep("quickstart", {"gpus": 2}), "a list of values"),
-        (lambda: api.sweep("quickstart", {"reeders": [1]}), "did you mean 'readers'"),
+        (lambda: api.sweep("quickstart", {"reeders": [1]}), "Did you mean 'readers'"),
         (lambda: api.compare(RESULT, RESULT, 10), "tolerance: '10' is more than 100%"),
         (lambda: api.compare(RESULT, "nowhere"), "no result folder"),
         (lambda: api.goodput(save="1GB", mttf="1h"), "save: '1GB' is a size"),

@@ -29,7 +29,7 @@ def test_rank_takes_results_and_folders():
     [
         (
             lambda: api.load_result(FIXTURES / "result-1").table("timelines"),
-            "choose from timeline, histograms, requests",
+            "Choose from timeline, histograms, requests",
         ),
         (lambda: api.rank("north"), "two or more"),
         (lambda: api.needs([]), "one or more"),

@@ -26,7 +26,7 @@ def test_the_reads_of_verify_are_not_added_to_a_recipes_figure():
 def test_bad_pairs_are_refused_before_anything_runs(tmp_path):
     recipe, job = write(FIO["crusoe"], "a.fio"), write(yaml.safe_dump(LOADER))
     assert "is no recipe that moves bytes" in refused("explain", job, job)
-    assert "did you mean 'iops'" in refused("explain", recipe, job, "--only", "iop")
+    assert "Did you mean 'iops'" in refused("explain", recipe, job, "--only", "iop")
     assert "several tiers" in refused("explain", recipe, "checkpoint-tiers")
     assert "no steady load" in refused("explain", recipe, "limits")
     assert not (tmp_path / "iobench-results").exists()

@@ -11,10 +11,10 @@ from tests.support.workloads import small
 @pytest.mark.parametrize(
     ("test", "cause"),
     [
-        ("{run: quickstart, require: {gpu.utilisation: '>= 90%'}}", "did you mean 'gpu.utilization'"),
+        ("{run: quickstart, require: {gpu.utilisation: '>= 90%'}}", "Did you mean 'gpu.utilization'"),
         ("{run: quickstart, require: {read.latency_p99: '<= 1 GB'}}", "a time belongs here"),
         ("{run: quickstart, require: {tier.nvme.durable_time: '<= 1s'}}", "unknown metric"),
-        ("{run: quickstart, set: {reeders: 2}}", "did you mean 'readers'"),
+        ("{run: quickstart, set: {reeders: 2}}", "Did you mean 'readers'"),
         ("{run: {pattern: shuffle, size_per_gpu: 5s}}", "is a time"),
         ("{run: nowhere.yaml}", "neither a file nor"),
     ],

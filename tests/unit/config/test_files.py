@@ -115,13 +115,13 @@ def test_standard_input(monkeypatch):
         ("pattern:", "```yaml\npattern:", 1, "code fence"),
         ('90%"\n', '90%"\n```\n', 15, "code fence"),
         ('90%"\n', '90%"\n\x1a', 15, "control character"),
-        ("batch_size", "batchsize", 10, "did you mean 'batch_size'?"),
-        ("sample_size", "sampel_size", 8, "did you mean 'sample_size'?"),
-        ("pattern:", "patern:", 1, "did you mean 'pattern'?"),
-        ("training-read", "", 1, "required; choose from"),
-        ("training-read", "training-reed", 1, "did you mean 'training-read'?"),
-        ("random-samples", "random-sample", 9, "did you mean 'random-samples'?"),
-        ("utilization", "utilisation", 14, "did you mean 'gpu.utilization'?"),
+        ("batch_size", "batchsize", 10, "Did you mean 'batch_size'?"),
+        ("sample_size", "sampel_size", 8, "Did you mean 'sample_size'?"),
+        ("pattern:", "patern:", 1, "Did you mean 'pattern'?"),
+        ("training-read", "", 1, "required. Choose from"),
+        ("training-read", "training-reed", 1, "Did you mean 'training-read'?"),
+        ("random-samples", "random-sample", 9, "Did you mean 'random-samples'?"),
+        ("utilization", "utilisation", 14, "Did you mean 'gpu.utilization'?"),
         ("1536KiB", "250ms", 8, "is a time, but a size belongs here"),
         ("250ms", "4KiB", 11, "is a size, but a time belongs here"),
         ("gpus: 2", "gpus: -2", 3, "negative"),
@@ -134,7 +134,7 @@ def test_standard_input(monkeypatch):
         ("name: job", "name: 'job", 2, "quotes"),
         ("1000", "1,500", 6, "ambiguous"),
         ("1536KiB", "10 Gb", 8, "ambiguous"),
-        ("250ms", "1:30", 11, "write a time such as"),
+        ("250ms", "1:30", 11, "Write a time such as"),
         ("random-samples", '"random\\nsamples"', 9, "not a choice"),
         ('">= 90%"', ">= 90%", 14, "needs quotes"),
         ("/mnt", "${NEVER_SET}", 4, "NEVER_SET is not set"),
@@ -173,7 +173,7 @@ UNREADABLE = {
     "a list": ("- a\n", "expected keys"),
     "an escape out of range": ('a: "\\Uffffffff"', "escape"),
     "a contract": ("tests: [{run: quickstart}]", "iobench validate"),
-    "a long value": (changed("random-samples", "x" * 5000), "choose from"),
+    "a long value": (changed("random-samples", "x" * 5000), "Choose from"),
 }
 
 
@@ -187,7 +187,7 @@ def test_files_that_are_no_pattern(name):
 
 @pytest.mark.parametrize("name", ["absent.yaml", ".", "~no-such-user/a.yaml", "x" * 5000, "/dev/zero"], ids=len)
 def test_paths_that_hold_no_pattern(name):
-    assert "check the path" in refused("plan", name)
+    assert "Check the path" in refused("plan", name)
 
 
 def test_a_refused_run_writes_nothing(tmp_path):

@@ -156,7 +156,7 @@ def test_a_job_among_others_finds_its_model_beside_its_own_file():
 def test_the_files_that_are_read_are_the_models_own():
     write_weights("mine", MIXTURE)
     assert "give their path there too" in refused("plan", "model-load", *sets("weights=mine"))
-    assert "lower scale" in why_not(
+    assert "Lower scale" in why_not(
         write_config("huge", QWEN3_235B | {"vocab_size": 10**12}), "model-load", "library=safetensors"
     )
     assert planned("model-load", *sets("model=mine", "target.direct=true"))["pattern"]["weights"].endswith("mine")
@@ -172,7 +172,7 @@ def test_the_headers_alone_give_the_experts_to_split():
 @pytest.mark.parametrize(
     ("config", "cause"),
     [
-        (QWEN3_235B | {"model_type": "llama4"}, "'llama4' is not known; give the folder with its safetensors files"),
+        (QWEN3_235B | {"model_type": "llama4"}, "'llama4' is not known. Give the folder with its safetensors files"),
         ({"hidden_size": 8}, "it has no model_type"),
         (QWEN3_235B | {"architectures": ["Qwen3MoeForSequenceClassification"]}, "another head"),
         (QWEN3_235B | {"hidden_size": "4096"}, "hidden_size: input should be a valid integer"),
@@ -236,7 +236,7 @@ def test_what_the_files_do_not_say_is_asked_for():
     assert "model.bytes_per_token" in why_not("model", "kv-cache")
     assert "prefill_speed" in why_not("model", "kv-cache", "model.bytes_per_token=100")
     assert "the safetensors files decide this" in why_not("model", "llama3-8b", "model.precision=fp8")
-    assert "did you mean 'qwen3-235b-a22b'" in why_not("Qwen/Qwen3-235B-A22B")
+    assert "Did you mean 'qwen3-235b-a22b'" in why_not("Qwen/Qwen3-235B-A22B")
 
 
 @pytest.mark.parametrize("pattern", ["checkpoint", "model-load"])

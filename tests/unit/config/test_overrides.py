@@ -64,7 +64,7 @@ def test_settings_reach_into_shorthands_and_lists():
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (sets("reders=2"), "--set: reders: unknown key; did you mean 'readers'?"),
+        (sets("reders=2"), "--set: reders: unknown key. Did you mean 'readers'?"),
         (sets("readers"), "write KEY=VALUE"),
         (sets("dataset..shards=2"), "write KEY=VALUE"),
         (sets("target="), "the value is empty"),
@@ -77,8 +77,8 @@ def test_settings_reach_into_shorthands_and_lists():
         (["--target", ""], "--target: target.url: expected a folder or a URL"),
         (["--target", "absent.yaml"], "cannot read absent.yaml"),
         (["--target", "job.yaml"], "job.yaml:1: target.pattern: unknown key"),
-        (["--target", "coreweve"], "did you mean 'coreweave'? For a folder, write ./coreweve"),
-        (["--target", "null"], "did you mean 'null://'?"),
+        (["--target", "coreweve"], "Did you mean 'coreweave'? For a folder, write ./coreweve"),
+        (["--target", "null"], "Did you mean 'null://'?"),
         (["--target", "s3://bucket/a/../b"], "'..'"),
         (["--target", "https://127.0.0.1/bucket"], "as endpoint"),
     ],
@@ -147,8 +147,8 @@ def test_a_folder_wins_over_a_profile_of_its_name(tmp_path):
         ("{url: data, client: aiofiles, direct: true}", "target.direct: O_DIRECT needs"),
         ("{url: 'null://', options: {a: b}}", "target.options: applies only to fsspec and plugin targets"),
         ("{url: 's3://a', part_size: 1MiB}", "target.part_size: S3 takes parts"),
-        ("{url: 's3://a', endpont: x}", "target.endpont: unknown key; did you mean 'endpoint'"),
-        ("{url: data, drect: true}", "did you mean 'direct'"),
+        ("{url: 's3://a', endpont: x}", "target.endpont: unknown key. Did you mean 'endpoint'"),
+        ("{url: data, drect: true}", "Did you mean 'direct'"),
         ("{url: [a], region: x}", "target.url: expected one value"),
     ],
 )

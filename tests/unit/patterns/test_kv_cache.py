@@ -113,7 +113,7 @@ def test_a_chunks_size_follows_from_the_model(model, size):
 
 
 def test_a_misspelt_model_is_offered_those_that_are_only_served():
-    with pytest.raises(InputError, match="did you mean 'deepseek-v3'"):
+    with pytest.raises(InputError, match="Did you mean 'deepseek-v3'"):
         api.plan("kv-cache", {"model": "deepsek-v3"})
 
 
@@ -162,7 +162,7 @@ def test_the_generator_is_seeded_and_keeps_its_rate():
         ('{"timestamp": 5000, "input_length": 100}', "hash_ids: field required"),
         ('{"timestamp": "soon", "input_length": 100, "hash_ids": [1]}', "timestamp"),
         ('{"timestamp": NaN, "input_length": 100, "hash_ids": [1]}', "timestamp"),
-        (line(0.5, [1]), "sort the trace"),
+        (line(0.5, [1]), "Sort the trace"),
         (line(5, [1, 2], tokens=900), "block_tokens"),
         pytest.param("x" * 2**22, "longer than", id="long"),
     ],

@@ -30,7 +30,7 @@ def write_trace(folder, *streams):
         (lambda content: content[:-1] + b"\xff", "damaged"),
         (lambda content: content[:40], "damaged"),
         (lambda content: b"pattern: replay", "not a trace"),
-        (lambda content: content.replace(b'"format": 1', b'"format": 9'), "upgrade iobench"),
+        (lambda content: content.replace(b'"format": 1', b'"format": 9'), "Upgrade iobench"),
     ],
 )
 def test_a_bad_trace_is_refused(tmp_path, change, message):
@@ -41,7 +41,7 @@ def test_a_bad_trace_is_refused(tmp_path, change, message):
 
 
 def test_a_missing_trace_is_refused():
-    with pytest.raises(InputError, match="keep the trace beside"):
+    with pytest.raises(InputError, match="Keep the trace beside"):
         plan({"pattern": "replay", "trace": "nowhere.bin"})
 
 

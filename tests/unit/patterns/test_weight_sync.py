@@ -51,7 +51,7 @@ def test_on_a_file_system_each_node_fetches_the_weights_once():
 
 @pytest.mark.parametrize(
     ("keys", "cause"),
-    [({"gpus": 8}, "set those two"), ({"servers": 3}, "no whole replicas"), ({"model": "llama3-8b"}, "either a model")],
+    [({"gpus": 8}, "Set those two"), ({"servers": 3}, "no whole replicas"), ({"model": "llama3-8b"}, "either a model")],
 )
 def test_keys_that_disagree_are_refused(keys, cause):
     with pytest.raises(InputError, match=cause):

@@ -167,7 +167,7 @@ def test_a_trace_of_format_2_replays_its_steps():
     ("file", "content", "message"),
     [
         ("host.json", b"{", "host.json is damaged"),
-        ("host.json", b'{"format": 9}', "upgrade iobench"),
+        ("host.json", b'{"format": 9}', "Upgrade iobench"),
         ("host.json", b'{"format": 1}', "host.json is damaged"),
         ("steps.parquet", b"PAR1", "steps.parquet is damaged"),
         ("trace.bin", b"iobench trace\n", "trace.bin is damaged"),

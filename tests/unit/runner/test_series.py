@@ -51,4 +51,4 @@ def test_it_saves_after_each_step_and_stops_at_a_failure(folders, expected):
 
 def test_keep_going_leaves_out_only_the_repeats_of_what_failed():
     found = driven(Scripted("a1!", "a2", "b1", "b2"), keep_going=True)
-    assert found == ("1 test failed to run. a: the disk is full", "a1! save b1 save b2 save", True)
+    assert found == ("1 test failed to run.\n  a: the disk is full.", "a1! save b1 save b2 save", True)

@@ -49,7 +49,7 @@ def test_parts_keep_within_the_stores_limits(url, size, wanted, part):
 
 @pytest.mark.parametrize(("url", "size"), [("gs://b", 6 * TIB), ("az://c", 200 * TIB)])
 def test_an_object_beyond_the_stores_limit_is_refused(url, size):
-    with pytest.raises(InputError, match="spread it over more objects"):
+    with pytest.raises(InputError, match="Spread it over more objects"):
         make_target(target_at(url), Runtime()).part_size(size)
 
 

@@ -17,7 +17,7 @@ Layers = Annotated[Positive, Field(le=MOST_LAYERS)]
 Keys = dict[str, Any]
 _PRECISIONS = {"float64": "fp64", "float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
 _GENERATES_TEXT = ("ForCausalLM", "ForConditionalGeneration")
-_INSTEAD = "give the folder with its safetensors files, or its size"
+_INSTEAD = "the folder with its safetensors files, or its size"
 
 
 class UnknownArchitecture(ValueError):
@@ -88,9 +88,9 @@ def _family_of(config: Keys) -> type[Config]:
     name, classes = config.get("model_type"), config.get("architectures") or []
     if not (isinstance(name, str) and name in families()):
         found = f"the architecture {str(name)[:60]!r} is not known" if name else "it has no model_type"
-        raise UnknownArchitecture(f"{found}; {_INSTEAD}. Known are {', '.join(sorted(families()))}")
+        raise UnknownArchitecture(f"{found}. Give {_INSTEAD}. Known are {', '.join(sorted(families()))}")
     if not (isinstance(classes, list) and all(str(one).endswith(_GENERATES_TEXT) for one in classes)):
-        raise UnknownArchitecture(f"{str(classes)[:60]} has another head than a language model; {_INSTEAD}")
+        raise UnknownArchitecture(f"{str(classes)[:60]} has another head than a language model. Give {_INSTEAD}")
     return families()[name]
 
 
@@ -110,6 +110,6 @@ def shape_in(config: Keys) -> Keys:
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
-        raise ValueError(f"{key}: {problem['msg'].lower()}; correct the file, or {_INSTEAD}") from None
+        raise ValueError(f"{key}: {problem['msg'].lower()}. Correct the file, or give {_INSTEAD}") from None
     keys["precision"] = precision_in(config)
     return {key: value for key, value in keys.items() if value}

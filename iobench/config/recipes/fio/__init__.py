@@ -40,8 +40,8 @@ class FioRecipe(Recipe):
         groups = list(map(self._group, loads_of(stonewalled(jobs))))
         if not groups:
             raise InputError(
-                f"{jobs[0].origin}: create_only: these jobs only lay out files, which iobench does before each run; "
-                "add a job that uses them"
+                f"{jobs[0].origin}: create_only: these jobs only lay out files, which iobench does before each run. "
+                "Add a job that uses them"
             )
         makers = [job.title for job in jobs if job.is_on("create_only")]
         groups[0].notes += self.listed({"iobench lays out the files of each group itself, in place of": makers})

@@ -30,7 +30,7 @@ class Amounts:
         self._block = requests.smallest
         self._existing = files.existing.size if files.existing else 0
         if job.is_a_range("filesize") and "(" not in job.text("filesize"):
-            raise job.options["filesize"].refusal("give all files one size")
+            raise job.options["filesize"].refusal("Give all files one size")
         self._size, self._file_size = job.unless_a_share("size"), job.number("filesize")
         self.is_known = bool(self._size or self._file_size or self._existing)
 
@@ -54,7 +54,7 @@ class Amounts:
         percentage = self._job.percentage(name)
         if percentage and not self._existing:
             raise self._job.options[name].error(
-                "fio takes this share of the file that it finds, at which iobench never looks; give it in bytes"
+                "fio takes this share of the file that it finds, at which iobench never looks. Give it in bytes"
             )
         return self._existing * percentage // 100 if percentage else self._job.unless_a_share(name)
 
@@ -66,7 +66,7 @@ class Amounts:
         whole = self._file_size or self._existing
         if offset >= whole:
             option = job.options["offset_increment" if self._offset(0) < whole else "offset"]
-            raise option.error("a job would begin beyond the end of its file; lower it, or raise `filesize`")
+            raise option.error("a job would begin beyond the end of its file. Lower it, or raise `filesize`")
         if job.percentage("size") in (0, 100):
             return whole - offset
         return min(whole * job.percentage("size") // 100, whole - offset) // self._block * self._block
@@ -76,12 +76,12 @@ class Amounts:
         blocks = region // block
         for name in ("offset", "offset_increment"):
             if self._job.percentage(name) and offset + region > self._existing and self._requests.largest > block:
-                raise self._job.options[name].refusal("the share moves as fio extends the file; give it in bytes")
+                raise self._job.options[name].refusal("The share moves as fio extends the file. Give it in bytes")
         if self._requests.is_one_stream and offset + (blocks + 1) * block <= self._existing:
             # The last request only has to begin within the region, and to end within the file.
             blocks = ceil_div(region, block)
         if not blocks:
-            raise InputError(f"{self._job.origin}: size: a file is smaller than one request; raise it, or lower bs")
+            raise InputError(f"{self._job.origin}: size: a file is smaller than one request. Raise it, or lower bs")
         a_lap = blocks * self._files.count
         return Part(offset, blocks * block, self._blocks_moved(region, a_lap) / a_lap, offset + region)
 
@@ -92,7 +92,7 @@ class Amounts:
         size = min(self._size or size, size)
         io_size = job.unless_a_share("io_size")
         if size < block:
-            raise InputError(f"{job.origin}: size: the job would move less than one request; raise it, or lower bs")
+            raise InputError(f"{job.origin}: size: the job would move less than one request. Raise it, or lower bs")
         a_pass = most = ceil_div((io_size or size) * loops, block)
         if self._job.text("ioengine", "psync") not in _END_AT_ONCE:
             a_pass = ceil_div(max(size, io_size) if self._requests.writes_at_random else size, block)
@@ -102,16 +102,16 @@ class Amounts:
         passes = max(loops, (io_size - self._requests.largest) // counted_a_pass + 1)
         blocks = min(passes * a_pass, most)
         if self._reads_back and self._requests.operation == "mixed" and io_size > size:
-            raise job.options["io_size"].refusal("beside `verify`, it counts reads by chance; give `loops` instead")
+            raise job.options["io_size"].refusal("Beside `verify`, it counts reads by chance. Give `loops` instead")
         return min(blocks, self._most_requests(a_pass) or blocks)
 
     def _most_requests(self, a_pass: int) -> int:
         job = self._job
         most = job.number("number_ios") * job.count("loops")
         if most and self._requests.largest > self._block:
-            raise job.options["number_ios"].refusal("give `io_size` instead")
+            raise job.options["number_ios"].refusal("Give `io_size` instead")
         if most > a_pass and self._reads_back:
-            raise job.options["number_ios"].refusal("beside `verify`, it counts reads too; give `loops` instead")
+            raise job.options["number_ios"].refusal("Beside `verify`, it counts reads too. Give `loops` instead")
         return most
 
     def _as_far_as_it_gets(self, part: Part) -> Part:

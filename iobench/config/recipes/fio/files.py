@@ -28,7 +28,7 @@ class JobFiles:
         names = listed or job.as_written("filename_format") or _USUAL_FORMAT
         self.count = len(_BETWEEN_NAMES.split(listed)) if listed else job.count("nrfiles")
         if self.count > 1 and not listed and "$filenum" not in names:
-            raise job.options["filename_format"].refusal("all of a job's files get one name; add $filenum")
+            raise job.options["filename_format"].refusal("All of a job's files get one name. Add $filenum")
         self.name = os.path.join(folders, names.replace("$jobname", job.title))
         copies = job.count("numjobs")
         # The copies of a job take the folders of a list in turn.

@@ -58,8 +58,8 @@ def _common(loads: Sequence[JobLoad], name: str, value_of: Callable[[JobLoad], A
     for other in others:
         if value_of(other) != value_of(first):
             raise InputError(
-                f"{other.job.origin}: {name}: jobs that run at the same time must agree on this in iobench; "
-                "give them the same value, or put `stonewall` between them"
+                f"{other.job.origin}: {name}: jobs that run at the same time must agree on this in iobench. "
+                "Give them the same value, or put `stonewall` between them"
             )
     return value_of(first)
 
@@ -87,7 +87,7 @@ def _teams(loads: Sequence[JobLoad], duration: float) -> list[_Team]:
             teams.append(_Team(keys, load.files.count, shared_name, copies))
     if len(teams) > MOST_TEAMS:
         raise InputError(
-            f"{loads[0].job.origin}: at most {MOST_TEAMS} different jobs can run at once; give them one `size`"
+            f"{loads[0].job.origin}: at most {MOST_TEAMS} different jobs can run at once. Give them one `size`"
         )
     teams = _joined(teams)
     for team in teams:
@@ -123,9 +123,9 @@ def _check_starts_and_ends(loads: Sequence[JobLoad]) -> None:
     end_together = are_timed or sum(load.copies for load in loads) == 1
     for job in (load.job for load in loads):
         if job.is_on("exitall") and not (end_together and job.text("exit_what", "group") == "group"):
-            raise job.options["exitall"].refusal("remove it, or end all jobs together with `time_based` and `runtime`")
+            raise job.options["exitall"].refusal("Remove it, or end all jobs together with `time_based` and `runtime`")
         if job.is_a_range("startdelay"):
-            raise job.options["startdelay"].refusal("give all jobs one delay")
+            raise job.options["startdelay"].refusal("Give all jobs one delay")
     _common(loads, "startdelay", lambda load: load.job.seconds("startdelay"))
 
 

@@ -102,11 +102,11 @@ def jobs_of(sections: Sequence[Section], changes: Sequence[Option], source: str)
         else:
             jobs.append(defaults.inheriting(section.name, section.origin, section.options))
     if not jobs:
-        raise InputError(f"{source} has no job; add a section such as [read] below [global]")
+        raise InputError(f"{source} has no job. Add a section such as [read] below [global]")
     everything = [*(option for section in sections for option in section.options), *changes]
     wanted = [option for option in everything if option.name == "section"]
     for option in wanted:
         if option.value not in [job.name for job in jobs]:
-            raise option.error(f"no job has that name; {nearest(option.value or '', (job.name for job in jobs))}")
+            raise option.error(f"no job has that name. {nearest(option.value or '', (job.name for job in jobs))}")
     chosen = [job for job in jobs if not wanted or job.name in [option.value for option in wanted]]
     return [job.inheriting(job.name, job.origin, changes) for job in chosen]

@@ -118,15 +118,15 @@ _RUN_NO_JOB = names_in(
     """server daemonize parse-only merge-blktrace-only version help cpuclock-test crctest cmdhelp enghelp showcmd
     inflate-log"""
 )
-_ENDS_EARLY = "it ends the job early; remove it, and state the limit under `require`"
+_ENDS_EARLY = "It ends the job early. Remove it, and state the limit under `require`"
 _FIXES = {
     **dict.fromkeys(("max_latency", "rate_min", "rate_iops_min"), _ENDS_EARLY),
-    **dict.fromkeys(("client", "remote-config"), "remove it, and give iobench the hosts with --hosts"),
-    **dict.fromkeys(("steadystate", "trigger-file", "trigger-timeout"), "remove it, and end the job with `runtime`"),
-    "opendir": "iobench never looks at your files; give `nrfiles` and `filesize` instead",
-    "wait_for": "put `stonewall` between the jobs instead",
-    "verify_pattern": "remove it, and `verify` checks random bytes",
-    "verify_backlog": "remove it, and the writes are read back at the end",
+    **dict.fromkeys(("client", "remote-config"), "Remove it, and give iobench the hosts with --hosts"),
+    **dict.fromkeys(("steadystate", "trigger-file", "trigger-timeout"), "Remove it, and end the job with `runtime`"),
+    "opendir": "iobench never looks at your files. Give `nrfiles` and `filesize` instead",
+    "wait_for": "Put `stonewall` between the jobs instead",
+    "verify_pattern": "Remove it, and `verify` checks random bytes",
+    "verify_backlog": "Remove it, and the writes are read back at the end",
 }
 _OF_OTHER_ENGINES = {
     "cpuio": "cpuload cpuchunks cpumode exit_on_io_done",
@@ -185,11 +185,11 @@ def is_taken(name: str) -> bool:
 def refusal_of(option: Option) -> InputError:
     name = option.name
     if name in ENGINE_OF:
-        return option.error(f"this is an option of fio's engine {ENGINE_OF[name]}, which iobench lacks; remove it")
+        return option.error(f"this is an option of fio's engine {ENGINE_OF[name]}, which iobench lacks. Remove it")
     if name in _RUN_NO_JOB:
-        return option.error("with this, fio runs no job; remove it")
+        return option.error("with this, fio runs no job. Remove it")
     if name in _KNOWN:
         return option.refusal(_FIXES[name]) if name in _FIXES else option.refusal()
     close = difflib.get_close_matches(name.lower()[:80], _KNOWN | _ALIASES.keys(), n=1, cutoff=_ALIKE)
-    advice = f"did you mean '{close[0]}'?" if close else "remove it"
-    return option.error(f"iobench knows no such option of fio; {advice}")
+    advice = f"Did you mean '{close[0]}'?" if close else "Remove it"
+    return option.error(f"iobench knows no such option of fio. {advice}")

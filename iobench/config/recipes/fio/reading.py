@@ -46,7 +46,7 @@ def _with_includes(text: Text, depth: int = 0) -> Iterator[tuple[str, str]]:
             yield line, origin
             continue
         if depth == _DEEPEST_INCLUDE:
-            raise InputError(f"{origin}: files include each other more than {_DEEPEST_INCLUDE} deep; is that a circle?")
+            raise InputError(f"{origin}: files include each other more than {_DEEPEST_INCLUDE} deep. Is that a circle?")
         yield "", origin
         yield from _with_includes(_job_file(include[1], text.folder, origin), depth + 1)
 
@@ -56,7 +56,7 @@ def _job_file(name: str, folder: Path, origin: str) -> Text:
         # Reading a device or a pipe might never end.
         if name.isprintable() and len(name) < 256 and path.is_file():
             return read_text(path)
-    raise InputError(f"{origin}: the job file that is named here does not exist; check its path")
+    raise InputError(f"{origin}: the job file that is named here does not exist. Check its path")
 
 
 def sections_of_file(text: Text, file: int = 0) -> list[Section]:
@@ -69,7 +69,7 @@ def sections_of_file(text: Text, file: int = 0) -> list[Section]:
         elif line.startswith("["):
             raise InputError(f"{origin}: a job's name stands alone on its line, in brackets, as in [read]")
         elif line and not sections:
-            raise InputError(f"{origin}: this stands before any section; put [global] or a job's name above it")
+            raise InputError(f"{origin}: this stands before any section. Put [global] or a job's name above it")
         elif line:
             name, has_value, value = line.partition("=")
             sections[-1].options.append(

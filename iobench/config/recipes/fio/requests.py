@@ -62,7 +62,7 @@ class Requests:
         parts = [part.strip() for part in self._job.text(name).split(",")]
         of_reads, of_writes = parts[0], parts[min(1, len(parts) - 1)]
         if self.operation == "mixed" and of_reads != of_writes:
-            raise self._job.options[name].refusal("give reads and writes the same value")
+            raise self._job.options[name].refusal("Give reads and writes the same value")
         return of_writes if self.operation == "write" else of_reads
 
     def _read_share(self) -> int:
@@ -78,8 +78,8 @@ class Requests:
         if written not in _RW:
             option = self._job.options["rw"]
             if "trim" in written or ":" in written:
-                raise option.refusal(f"choose from {', '.join(_RW)}")
-            raise option.error(f"fio has no such pattern; {nearest(written, _RW)}")
+                raise option.refusal(f"Choose from {', '.join(_RW)}")
+            raise option.error(f"fio has no such pattern. {nearest(written, _RW)}")
         operation, order = _RW[written]
         if operation == "mixed":
             operation = {100: "read", 0: "write"}.get(self._read_share(), operation)
@@ -102,23 +102,23 @@ class Requests:
         sizes = [self._size("bssplit", size) for size, _, _ in entries]
         given = [job.size_in("bssplit", share.rstrip("%") or "0") for _, _, share in entries]
         if sum(given) > 100:
-            raise job.options["bssplit"].error("the percentages add up to more than 100; lower them")
+            raise job.options["bssplit"].error("the percentages add up to more than 100. Lower them")
         shares = Counter[int]()
         for size, share in zip(sizes, given, strict=True):
             shares[size // min(sizes) * min(sizes)] += share or (100 - sum(given)) // given.count(0)
         if shares:
             shares[max(reversed(shares), key=shares.__getitem__)] += 100 - shares.total()
         if 0 in shares.values():
-            raise job.options["bssplit"].error("no share is left for one of the sizes; remove that one")
+            raise job.options["bssplit"].error("no share is left for one of the sizes. Remove that one")
         return shares
 
     def _request_sizes(self) -> tuple[int, int]:
         shares = self._size_shares()
         sizes = sorted(shares) or self._sizes("bsrange") or self._sizes("bs") or [_USUAL_BLOCK]
         if sizes[-1] % sizes[0]:
-            raise self._job.options["bsrange"].refusal("make its larger size a multiple of the smaller")
+            raise self._job.options["bsrange"].refusal("Make its larger size a multiple of the smaller")
         if self._sizes("ba") not in ([], sizes[:1]):
-            raise self._job.options["ba"].refusal("remove it, and requests begin at multiples of their size")
+            raise self._job.options["ba"].refusal("Remove it, and requests begin at multiples of their size")
         smallest, largest = written_size(sizes[0]), written_size(sizes[-1])
         if len(shares) > 1:
             self.keys["bssplit"] = ":".join(f"{written_size(size)}/{shares[size]}" for size in sizes)
@@ -132,7 +132,7 @@ class Requests:
         try:
             check(text)
         except ValueError as error:
-            raise self._job.options[name].refusal(str(error)) from None
+            raise self._job.options[name].refusal(f"The cause: {error}") from None
         return text
 
     def _file_service(self, files: int) -> FileService:
@@ -157,4 +157,4 @@ class Requests:
     def _check_files_end(self) -> None:
         if self.repeats and (self.open_files or self.service.order == "sequential"):
             option = self._job.options["openfiles" if self.open_files else "file_service_type"]
-            raise option.refusal("a job that repeats blocks would never leave its first files; remove it")
+            raise option.refusal("A job that repeats blocks would never leave its first files. Remove it")

@@ -71,7 +71,7 @@ class JobLoad:
         if self.engine not in _ENGINES:
             shown = self.engine[:20] if self.engine.replace("-", "_").isidentifier() else "that is named here"
             raise self.job.options["ioengine"].error(
-                f"iobench lacks the engine {shown}; choose from {', '.join(_ENGINES)}"
+                f"iobench lacks the engine {shown}. Choose from {', '.join(_ENGINES)}"
             )
         for name, option in self.job.options.items():
             harmless = options.HARMLESS_VALUES.get(name)
@@ -118,7 +118,7 @@ class JobLoad:
             self.unneeded += ["verify", "do_verify"]
             return False
         if self.requests.repeats:
-            raise job.options["verify"].refusal("the job writes some blocks twice; set do_verify=0")
+            raise job.options["verify"].refusal("The job writes some blocks twice. Set do_verify=0")
         return True
 
     def _amounts(self) -> list[Part]:
@@ -130,8 +130,8 @@ class JobLoad:
         if self.engine == "filecreate":
             return [Part(0, self.requests.smallest, job.count("loops"), 0)]
         self.lacks_size = InputError(
-            f"{job.origin}: size: fio would take it from the device or file, at which iobench never looks; "
-            f"give one, as with --set fio.{'filesize' if 'size' in job.options else 'size'}=4g"
+            f"{job.origin}: size: fio would take it from the device or file, at which iobench never looks. "
+            f"Give one, as with --set fio.{'filesize' if 'size' in job.options else 'size'}=4g"
         )
         if job.percentage("size") not in (0, 100) or any(job.text(name, "0") != "0" for name in _BESIDE_THE_SIZE):
             raise self.lacks_size
@@ -141,16 +141,16 @@ class JobLoad:
         job, operation = self.job, _ON_FILES[self.engine]
         for name in _OF_BYTES:
             if job.text(name, "0") != "0":
-                raise job.options[name].refusal(f"the engine {self.engine} moves no bytes; remove it")
+                raise job.options[name].refusal(f"The engine {self.engine} moves no bytes. Remove it")
         if self.files.are_shared and self.copies > 1:
-            raise job.options["numjobs"].refusal("the jobs would race for the same files; name them with $jobnum")
+            raise job.options["numjobs"].refusal("The jobs would race for the same files. Name them with $jobnum")
         if self.requests.repeats or any(part.laps % 1 for part in self._parts):
             raise job.options["ioengine"].refusal(
-                "not every file would get its turn; give only `nrfiles` and `filesize`"
+                "Not every file would get its turn. Give only `nrfiles` and `filesize`"
             )
         for name, repeats in (("time_based", job.is_on("time_based")), ("loops", job.count("loops") > 1)):
             if repeats and operation != "stat":
-                raise job.options[name].refusal(f"{self.engine} can {operation} a file only once; remove it")
+                raise job.options[name].refusal(f"{self.engine} can {operation} a file only once. Remove it")
         access = "random" if self.requests.service.order == "random" else "sequential"
         self.keys = {"operation": operation, "moves": "objects", "access": access, "concurrency": 1}
         self.notes.append(f"Each file is one operation of {self.engine}, where fio's IOPS count every block of it.")
@@ -176,14 +176,14 @@ class JobLoad:
         }
         for name, does in lets_it_drain.items():
             if does and in_flight > 1:
-                raise job.options[name].refusal("remove it, and the queue is kept full")
+                raise job.options[name].refusal("Remove it, and the queue is kept full")
         self.unneeded += lets_it_drain
 
     def _in_flight(self, depth: int) -> int:
         job, requests = self.job, self.requests
         is_offloaded = self._is_offloaded()
         if self.engine == "vsync" and depth > 1:
-            raise job.options["iodepth"].refusal("vsync would join requests into larger ones; set iodepth=1")
+            raise job.options["iodepth"].refusal("vsync would join requests into larger ones. Set iodepth=1")
         if self.engine == "posixaio":
             files = 1 if requests.service.order == "sequential" else requests.open_files or self.files.count
             return min(depth, files, _MOST_AIO_THREADS)
@@ -199,12 +199,12 @@ class JobLoad:
         if mode != "offload":
             raise option.error("write inline or offload")
         if self.engine not in _SYNCHRONOUS or self.requests.open_files:
-            raise option.refusal("it needs a synchronous engine and no `openfiles`; remove it")
+            raise option.refusal("It needs a synchronous engine and no `openfiles`. Remove it")
         goes_round = job.unless_a_share("io_size") and any(part.laps > 1 for part in self._parts)
         counts = goes_round or job.count("loops") > 1 or job.number("number_ios")
         if counts and not job.is_endless:
             raise option.refusal(
-                "with it, fio loses count of its laps and requests; make one pass, or use `time_based`"
+                "With it, fio loses count of its laps and requests. Make one pass, or use `time_based`"
             )
         return True
 
@@ -213,7 +213,7 @@ class JobLoad:
             text = self.requests.for_its_direction(name)
             if text and (pace := self.job.size_in(name, text)):
                 if self.requests.operation == "mixed":
-                    raise self.job.options[name].refusal("it caps reads and writes apart; use --set rate= for both")
+                    raise self.job.options[name].refusal("It caps reads and writes apart. Use --set rate= for both")
                 self.keys[key] = f"{written_size(pace)}/s" if name == "rate" and pace % 1024 == 0 else pace
 
     def _writing(self) -> None:
@@ -226,7 +226,7 @@ class JobLoad:
             self.keys["read_back"] = True
         has_fresh_bytes = job.is_on("refill_buffers") or job.text("verify", "0") not in ("0", "none")
         if not (has_fresh_bytes or job.is_on("scramble_buffers", default=True)):
-            raise job.options["scramble_buffers"].refusal("the storage could deduplicate the writes; remove it")
+            raise job.options["scramble_buffers"].refusal("The storage could deduplicate the writes. Remove it")
         if self.requests.operation == "write":
             self._new_files()
             if not has_fresh_bytes:
@@ -259,7 +259,7 @@ class JobLoad:
         is_regular = requests.operation == "write" and requests.smallest == requests.largest and requests.open_files < 2
         if not is_regular or len({part.length for part in self._parts}) != 1:
             raise self.job.options["fsync_on_close"].refusal(
-                "it needs writes of one size to one file at a time; use `fsync`"
+                "It needs writes of one size to one file at a time. Use `fsync`"
             )
         return self._parts[0].length // requests.smallest
 
@@ -280,5 +280,5 @@ class JobLoad:
         if "cuda" in job.text("mem"):
             raise job.options["mem"].refusal()
         if not job.is_direct and self.requests.operation != "write" and job.text("fadvise_hint", "1") != "1":
-            raise job.options["fadvise_hint"].refusal("it changes how the kernel reads ahead; remove it")
+            raise job.options["fadvise_hint"].refusal("It changes how the kernel reads ahead. Remove it")
         self.unneeded.append("fadvise_hint")

@@ -39,14 +39,14 @@ def text_of(option: Option) -> str:
 
     def variable(found: re.Match[str]) -> str:
         if not os.environ.get(found[1]):
-            raise option.error(f"the variable {found[1]} is not set; export it")
+            raise option.error(f"the variable {found[1]} is not set. Export it")
         return os.environ[found[1]]
 
     if not option.value:
-        raise option.error("it needs a value; write NAME=VALUE")
+        raise option.error("it needs a value. Write NAME=VALUE")
     text = _VARIABLE.sub(variable, option.value).strip().strip("\"'").strip().lower()
     if len(text) > _LONGEST_VALUE:
-        raise option.error(f"a value has at most {_LONGEST_VALUE} characters; shorten it")
+        raise option.error(f"a value has at most {_LONGEST_VALUE} characters. Shorten it")
     return text
 
 
@@ -72,9 +72,9 @@ def _amount(option: Option, text: str, factor_of: Callable[[str], int], example:
         amount = int(_evaluated(ast.parse(numbers.replace("^", "**"), mode="eval").body) if is_arithmetic else numbers)
     except (ValueError, KeyError, SyntaxError, ArithmeticError, TypeError):
         shown = redact(text)[:40]
-        raise option.error(f"cannot read '{shown}'; fio takes whole numbers, such as {example}") from None
+        raise option.error(f"cannot read '{shown}'. fio takes whole numbers, such as {example}") from None
     if not 0 <= amount <= _LARGEST:
-        raise option.error(f"it is negative or too large; write a value such as {example}")
+        raise option.error(f"it is negative or too large. Write a value such as {example}")
     return amount
 
 

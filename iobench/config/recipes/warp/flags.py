@@ -69,13 +69,13 @@ def known(option: Option) -> Option:
     if name in _KNOWN or name.startswith("analyze."):
         return option._replace(name=name)
     advice = nearest(name, _KNOWN | _YAML_NAMES.keys())
-    raise option.error(f"iobench knows no such option of warp; {advice if advice.endswith('?') else 'remove it'}")
+    raise option.error(f"iobench knows no such option of warp. {advice if advice.endswith('?') else 'Remove it'}")
 
 
 def text_of(option: Option) -> str:
     text = "true" if option.value is None else option.value
     if unset := re.search(rf"{UNSET}(\w+)", text):
-        raise option.error(f"the variable {unset[1]} has no value; give it one with --set warp.var.{unset[1]}=VALUE")
+        raise option.error(f"the variable {unset[1]} has no value. Give it one with --set warp.var.{unset[1]}=VALUE")
     try:
         return expand_variables(text).strip().lower()
     except ValueError as error:
@@ -83,7 +83,7 @@ def text_of(option: Option) -> str:
 
 
 def _unreadable(option: Option, example: str) -> Exception:
-    return option.error(f"cannot read '{redact(text_of(option))[:40]}'; write a value such as {example}")
+    return option.error(f"cannot read '{redact(text_of(option))[:40]}'. Write a value such as {example}")
 
 
 def is_on(option: Option) -> bool:

@@ -80,9 +80,9 @@ def options_of_command(arguments: Sequence[str]) -> list[Option]:
         if not word.startswith("-"):
             if any(option.name == "benchmark" for option in found):
                 place = len(arguments) - len(words)
-                raise InputError(f"{COMMAND}: word {place} belongs to no flag; write each as --NAME=VALUE")
+                raise InputError(f"{COMMAND}: word {place} belongs to no flag. Write each as --NAME=VALUE")
             if word == "run":
-                raise InputError(f"{COMMAND} names a file; give that file to iobench itself")
+                raise InputError(f"{COMMAND} names a file. Give that file to iobench itself")
             found.append(Option("benchmark", word, COMMAND))
             continue
         name, has_value, value = word.lstrip("-").partition("=")

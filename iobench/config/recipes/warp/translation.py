@@ -27,10 +27,10 @@ _SOURCES = {"concurrency": "concurrent", "object_size": "obj.size", "objects": "
 class Benchmark:
     def __init__(self, given: Mapping[str, Option], source: str) -> None:
         if "benchmark" not in given:
-            raise InputError(f"{source} names no benchmark; give one of {', '.join(_BENCHMARKS)}")
+            raise InputError(f"{source} names no benchmark. Give one of {', '.join(_BENCHMARKS)}")
         self.name = flags.text_of(given["benchmark"])
         if self.name not in _BENCHMARKS:
-            raise given["benchmark"].error(f"iobench does not run '{self.name[:40]}'; it runs {', '.join(_BENCHMARKS)}")
+            raise given["benchmark"].error(f"iobench does not run '{self.name[:40]}'. It runs {', '.join(_BENCHMARKS)}")
         for name, harmless in flags.HARMLESS_VALUES.items():
             if name in given and flags.text_of(given[name]) not in (harmless, "0"):
                 raise given[name].refusal()
@@ -51,7 +51,7 @@ class Benchmark:
     def _mix(self) -> dict[str, str]:
         weights = {operation: flags.number_in(self._flags[name]) for operation, name in _OPERATIONS.items()}
         if not (total := sum(weights.values())):
-            raise self._flags["get-distrib"].error("every operation has a share of 0; raise one")
+            raise self._flags["get-distrib"].error("every operation has a share of 0. Raise one")
         return {operation: f"{100 * weight / total:.6g}%" for operation, weight in weights.items() if weight}
 
     def _requests(self) -> dict[str, Any]:
@@ -59,21 +59,21 @@ class Benchmark:
         if self.name == "get" and "range-size" in given:
             return {"moves": "blocks", "request_size": written_size(flags.sizes_in(given["range-size"])[-1])}
         if self._is_on("range"):
-            raise given["range"].refusal("give `range-size`, for ranges of one length")
+            raise given["range"].refusal("Give `range-size`, for ranges of one length")
         if self.name == "put" and self._is_on("disable-multipart"):
             return {"request_size": written_size(flags.sizes_in(given["obj.size"])[-1])}
         if self.name == "put" and "part.size" in given:
             return {"request_size": written_size(flags.sizes_in(given["part.size"])[-1])}
         for name in ("part.size", "disable-multipart") if self.name == "mixed" else ():
             if name in given and flags.text_of(given[name]) != "false":
-                raise given[name].refusal("remove it, and use --set target.part_size=SIZE")
+                raise given[name].refusal("Remove it, and use --set target.part_size=SIZE")
         return {}
 
     def _times(self) -> dict[str, str]:
         duration = flags.seconds_in(self._flags["duration"])
         skipped = flags.seconds_in(self._flags["analyze.skip"]) if "analyze.skip" in self._flags else 0.0
         if skipped >= duration:
-            raise self._flags["duration"].error("no time would be left to measure; raise it")
+            raise self._flags["duration"].error("no time would be left to measure. Raise it")
         return {"duration": written_time(duration - skipped)} | ({"warmup": written_time(skipped)} if skipped else {})
 
     def group(self) -> Group:

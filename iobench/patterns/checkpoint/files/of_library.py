@@ -95,7 +95,7 @@ class LibraryFiles(Files):
             if any(len(upload.parts) > _MOST_PARTS for upload in uploads):
                 raise InputError(
                     f"{self._library.name} would need over {_MOST_PARTS:,} parts for {format_size(holding.size)}, "
-                    "which S3 refuses; raise the library's part_size or block_size"
+                    "which S3 refuses. Raise the library's part_size or block_size"
                 )
 
     def transfers(self, target: Target, restorers: int) -> Transfers:

@@ -74,11 +74,11 @@ class CannotCount(InputError):
 
 
 def cannot_count(file: Blob, why: str) -> InputError:
-    return CannotCount(f"cannot count the samples of {file.key}: {why}; {GIVE_A_COUNT}")
+    return CannotCount(f"cannot count the samples of {file.key}: {why}. To go on, {GIVE_A_COUNT}")
 
 
 def cut_short(file: Blob) -> InputError:
-    return InputError(f"{file.key} is cut short or damaged; fetch it again, or leave it out of dataset.url")
+    return InputError(f"{file.key} is cut short or damaged. Fetch it again, or leave it out of dataset.url")
 
 
 class Format(ABC):

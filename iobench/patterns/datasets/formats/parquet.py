@@ -88,7 +88,7 @@ def _chunks(key: str, metadata: Any, columns: list[str] | None) -> list[Chunk]:
         matches = {at for at, path in enumerate(paths) if path == column or path.startswith(f"{column}.")}
         if not matches:
             advice = nearest(column, {path.split(".")[0] for path in paths})
-            raise InputError(f"dataset.columns: {key} has no column '{column}'; {advice}")
+            raise InputError(f"dataset.columns: {key} has no column '{column}'. {advice}")
         wanted |= matches
     chunks: list[Chunk] = []
     first_row = 0

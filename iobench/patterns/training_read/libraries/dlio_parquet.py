@@ -37,9 +37,9 @@ class DlioParquet(DealtShards):
 
     def problem(self, loading: Loading) -> str | None:
         if self.cpu_scale:
-            return f"the CPU time of {self.name} is not known; remove cpu_scale, and give it as decode_time"
+            return f"the CPU time of {self.name} is not known. Remove cpu_scale, and give it as decode_time"
         if loading.data.format != "raw":
-            return f"{self.name} reads generated raw samples, as a DLIO workload has; choose hf-datasets for others"
+            return f"{self.name} reads generated raw samples, as a DLIO workload has. Choose hf-datasets for others"
         return super().problem(loading)
 
     def _groups(self, loading: Loading, shard: int) -> Iterator[tuple[Range, int]]:

@@ -41,9 +41,9 @@ class MegatronTokens(LoaderLibrary):
 
     def problem(self, loading: Loading) -> str | None:
         if loading.data.groups or loading.data.count > loading.data.shards:
-            return "megatron reads flat files of tokens; give those, or choose another library"
+            return "megatron reads flat files of tokens. Give those, or choose another library"
         if self._windows_a_sample(loading) > _MOST_DOCUMENTS:
-            return f"a sample may span up to {_MOST_DOCUMENTS:,} documents; raise document_size, which is in bytes"
+            return f"a sample may span up to {_MOST_DOCUMENTS:,} documents. Raise document_size, which is in bytes"
         return None
 
     def _windows(self, loading: Loading, sample: int, seed: int) -> Iterator[Range]:

@@ -59,7 +59,7 @@ class MosaicStreaming(CachingLibrary):
 
     def problem(self, loading: Loading) -> str | None:
         if self.in_place and not loading.is_folder:
-            return f"{self.name} reads only a folder in place; remove in_place, or give a folder"
+            return f"{self.name} reads only a folder in place. Remove in_place, or give a folder"
         return super().problem(loading)
 
     def _samples_ahead(self, loading: Loading) -> int:

@@ -65,7 +65,7 @@ class WebDataset(WholeShards):
 
     def problem(self, loading: Loading) -> str | None:
         if loading.data.format not in ("tar", "raw"):
-            return f"{self.name} reads tar shards, and these are {loading.data.format}; choose another library"
+            return f"{self.name} reads tar shards, and these are {loading.data.format}. Choose another library"
         return super().problem(loading)
 
     def blocks(self, loading: Loading, shard: int) -> Iterable[Block]:

@@ -59,9 +59,9 @@ def test_a_job_beside_another_runs_its_code(iobench, tmp_path):
 @pytest.mark.parametrize(
     ("keys", "text", "more", "advice"),
     [
-        (loader(), "def batchs(): pass", [], "no function 'batches'; it has note, batchs"),
+        (loader(), "def batchs(): pass", [], "no function 'batches'. It has note, batchs"),
         (loader(), "def batches(epoch): pass", [], "the argument 'epoch'"),
-        (loader(), "def batches(data): pass", [], "add `dataset"),
+        (loader(), "def batches(data): pass", [], "Add `dataset"),
         (loader(), "def batches(): pass", [], "returned NoneType"),
         (loader(), "async def batches(): pass", [], "async"),
         (loader(), RUNS, ["--python", "nowhere"], "no program"),
@@ -72,7 +72,7 @@ def test_a_job_beside_another_runs_its_code(iobench, tmp_path):
         (loader(code={"loader": "batches", "save": "save"}), RUNS, [], "how often"),
         (loader(gpus=1024), RUNS, [], "64 is the most"),
         (saves(code={"restore": "restore"}), RUNS, [], "only with `save`"),
-        (saves(target="null://"), RUNS, [], "give a folder"),
+        (saves(target="null://"), RUNS, [], "Give a folder"),
         (PLAIN, RUNS, [], "names no function"),
     ],
 )

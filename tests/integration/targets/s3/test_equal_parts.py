@@ -63,4 +63,4 @@ def test_a_refusal_of_unequal_parts_names_the_key(tmp_path, moto):
     with Proxy(moto.url) as proxy:
         proxy.rule = Parts(must_be_equal=True)
         pattern = saving("dcp", moto.new_bucket().target(proxy.url, equal_parts=False))
-        assert "set target.equal_parts" in api.run(pattern, out=tmp_path / "result").summary["error"]
+        assert "Set target.equal_parts" in api.run(pattern, out=tmp_path / "result").summary["error"]

@@ -120,7 +120,9 @@ def test_a_source_that_fails_is_named_once_the_keys_have_ended(tmp_path, bucket,
         while True:
             await look(connection)
 
-    with pytest.raises(StorageError, match=r"have expired.*cannot get S3 credentials.*gone.*gave up after 2 attempts"):
+    with pytest.raises(
+        StorageError, match=r"(?s)have expired.*cannot get S3 credentials.*gone.*gave up after 2 attempts"
+    ):
         on_target(target_at(**bucket.target(proxy.url, retries=1)), work)
 
 

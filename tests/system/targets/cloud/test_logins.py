@@ -192,7 +192,7 @@ def test_a_sas_for_one_container_is_enough_and_is_never_shown(iobench, without_h
 def test_a_wrong_key_and_a_missing_bucket_are_named_and_none_is_made(iobench, store):
     target = store.target()
     missing = iobench("check", iobench.write(target | {"url": target["url"].replace(store.name, "missing")}), expect=3)
-    assert "does not exist; create it (iobench never does)" in missing.complaint
+    assert "does not exist. Create it (iobench never does)" in missing.complaint
     if isinstance(store, clouds.AzureContainer):
         assert not store.service.get_container_client("missing").exists()
         wrong = json.loads(json.dumps(target).replace(clouds.ACCOUNT_KEY[:8], "A" * 8))

@@ -75,5 +75,5 @@ def test_an_endpoint_that_fails_is_passed_over_and_named(iobench, bucket, proxie
 def test_an_endpoint_of_another_store_gets_no_data(iobench, bucket, moto):
     moto.client.create_bucket(Bucket=bucket.name)
     outcome = iobench.run(READS | {"target": bucket.target([bucket.server.url, moto.url])}, expect=3)
-    assert "list only endpoints of one store" in outcome.complaint
+    assert "List only endpoints of one store" in outcome.complaint
     assert (bucket.objects(), moto.client.list_objects_v2(Bucket=bucket.name)["KeyCount"]) == ({}, 0)

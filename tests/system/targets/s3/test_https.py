@@ -41,10 +41,10 @@ def secure(tmp_path_factory):
 @pytest.mark.usefixtures("without_html")
 def test_https_works_with_a_trusted_certificate_only(client, secure, iobench, monkeypatch):
     bucket, authority = secure
-    with pytest.raises(StorageError, match=r"\(unable to get local issuer certificate\); point AWS_CA_BUNDLE"):
+    with pytest.raises(StorageError, match=r"\(unable to get local issuer certificate\). Point AWS_CA_BUNDLE"):
         round_trip(**bucket.target(client=client))
     monkeypatch.setenv("AWS_CA_BUNDLE", str(authority))
-    with pytest.raises(StorageError, match=r"\(Hostname mismatch, .*'localhost'\); use a name that it holds"):
+    with pytest.raises(StorageError, match=r"\(Hostname mismatch, .*'localhost'\). Use a name that it holds"):
         round_trip(**bucket.target(bucket.server.url.replace("127.0.0.1", "localhost"), client=client))
     pattern = {"pattern": "checkpoint", "size_per_gpu": "33MiB", "count": 1, "interval": 0, "verify": "full"}
     metrics = iobench.run(pattern | {"target": bucket.target(client=client), "processes": 1}).metrics

@@ -116,7 +116,7 @@ def test_a_scaled_run_foresees_the_full_one(is_parallel):
 
 
 def test_a_bucket_is_refused_with_the_fix():
-    with pytest.raises(InputError, match="only on folders; give one, or choose dcp"):
+    with pytest.raises(InputError, match=r"only on folders\. Give one, or choose dcp"):
         plan(pattern_of(1, target="s3://bucket/a"))
 
 

@@ -153,7 +153,7 @@ def test_a_hugging_face_cache_counts_as_its_current_snapshot(tmp_path):
     for url in (cache, tmp_path, cache / "**/*.parquet", cache / "snapshots/old"):
         assert counts(look(url)) == ("parquet", 2, 40)
     (cache / "refs/main").unlink()
-    assert "give one folder of datasets--a--b/snapshots/" in look(cache)
+    assert "Give one folder of datasets--a--b/snapshots/" in look(cache)
 
 
 @pytest.mark.parametrize(
@@ -231,7 +231,7 @@ def test_megatrons_prefix_names_its_tokens(tmp_path):
 
 
 def test_webdatasets_pipe_is_refused_with_what_to_write():
-    assert "give only the URL" in look("pipe:aws s3 cp s3://bucket/{0..9}.tar -")
+    assert "Give only the URL" in look("pipe:aws s3 cp s3://bucket/{0..9}.tar -")
 
 
 def test_what_a_glob_names_is_not_hidden(tmp_path):
