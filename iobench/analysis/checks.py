@@ -85,7 +85,8 @@ def parse_requirement(
         }
         scope, inner = catalogue.split(name)
         advice = nearest(name, {f"{scope}.{one}" for one in known}) if scope else nearest(inner, known)
-        raise ValueError(f"unknown metric. {advice if advice.endswith('?') else 'docs/metrics.md lists them all'}")
+        advice = advice if advice.endswith("?") else "docs/reference/metrics.md lists them all"
+        raise ValueError(f"unknown metric. {advice}")
     condition = re.fullmatch(r"\s*(>=|<=|==|=>|=<|[><=≥≤])\s*(.+?)\s*", str(text))
     if not condition:
         wrong = "there is no condition" if text is None else f"'{text}' is no condition"

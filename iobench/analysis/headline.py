@@ -6,6 +6,8 @@ from iobench.analysis.metrics.catalogue import COLD, warmth_label, warmths
 from iobench.base.units import counted, format_rate, format_share, format_size
 
 NOTHING_MEASURED = "Nothing was measured."
+# How a profile's headline says that it saw only the host's waits, during which a GPU may have worked.
+AT_LEAST_BUSY = "busy at least"
 
 
 def _busy(metrics: Mapping[str, float], prefix: str) -> str:

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from iobench.analysis import members as of_members
 from iobench.analysis.checks import judge, parse_requirement
+from iobench.analysis.diagnosis.pauses import paused_metrics
 from iobench.analysis.diagnosis.rules import diagnose, reported
 from iobench.analysis.guard import Guard
 from iobench.analysis.headline import NOTHING_MEASURED, general_headline, measured_anything
@@ -62,6 +63,8 @@ def measure(run: Run, hooks: AnalysisHooks, guard: Guard) -> None:
     run.metrics = general.general_metrics(run)
     with guard.around("the job's facts"):
         run.job_facts = facts_of(hooks, run.job, run.gpus, run.workload.code)
+    with guard.around("iobench's own pauses"):
+        run.metrics |= paused_metrics(run)
     with guard.around("the pattern's own metrics"), blamed_on(hooks):
         own = hooks.own_metrics(run)
         run.metrics |= {name: _checked_value(run, name, value) for name, value in own.items()}

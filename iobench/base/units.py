@@ -225,15 +225,23 @@ def format_number(number: float) -> str:
     return f"{number:,.0f}" if number == int(number) else _three_digits(number)
 
 
+# GPUs and cloud storage are quoted in dollars nearly everywhere. Reports say when they assume so.
+USUAL_CURRENCY = "USD"
+
+
 def format_money(amount: float, currency: str | None = None) -> str:
     number = f"{amount:,.0f}" if amount >= _WHOLE_MONEY else f"{amount:z.2f}"
-    return f"{number} {currency}" if currency else number
+    return f"{number} {currency or USUAL_CURRENCY}"
 
 
 def some_of(names: Sequence[str], most: int = 4) -> str:
     """The first few names, and how many more there are."""
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:].rstrip('.')}."
 
 
 def counted(number: int, noun: str) -> str:

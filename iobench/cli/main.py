@@ -20,27 +20,31 @@ _TASKS = {
         "check": ("check", "Check that a target can be reached, written and read back."),
         "list": ("listing", "List the shipped patterns, targets and contracts."),
         "plan": ("plan", "Show what a run would need. Touches no storage."),
-        "run": ("run", "Run a pattern, print the verdict and write a result folder."),
+        "run": ("run", "Run a pattern, or with --code your own loader, save or load."),
         "clean": ("clean", "Remove what iobench left in a target, and nothing else."),
     },
-    "Predict my job": {
-        "profile": ("profile", "Find out whether a real job waits for its storage, and replay it."),
-        "convert": ("convert", "Write a DLIO workload, or a recipe of fio or warp, as a pattern."),
-        "sweep": ("sweep", "Run a pattern over a grid, or find the most GPUs it feeds."),
+    "Find out why my job is slow": {
+        "profile": ("profile", "Watch a real job, and say what its GPUs wait for."),
+        "explain": ("explain", "Show why your job gets less than a provider's fio or warp run."),
     },
-    "Choose a checkpoint design (start with `iobench run checkpoint-design`)": {
-        "goodput": ("goodput", "Model goodput and the best checkpoint interval."),
+    "Choose a checkpoint design": {
+        "goodput": ("goodput", "Rank the ways to save, after `iobench run checkpoint-design`."),
     },
-    "Validate a provider": {
-        "needs": ("needs", "Work out what a job needs from storage, and write it as a contract."),
+    "Choose a provider": {
+        "needs": ("needs", "Work out what a job needs, and write it as a contract."),
         "validate": ("validate", "Run a contract's tests and judge each clause."),
-        "explain": ("explain", "Show where throughput goes between a provider's recipe and your job."),
         "rank": ("rank", "Put two or more providers' results on one page."),
     },
-    "Share results and keep watch": {
-        "report": ("report", "Render a saved result as HTML, Markdown, JUnit, CSV or metrics."),
+    "Run on a cluster": {
+        "sweep": ("sweep", "Find where the storage stops scaling. Any run takes --hosts."),
+    },
+    "Keep watch": {
+        "nightly": ("nightly", "Run a contract, compare it with earlier nights, draw the trend."),
         "compare": ("compare", "Show what changed between two results; fail on a regression."),
-        "nightly": ("nightly", "Run a contract, compare it with earlier nights, and draw the trend."),
+    },
+    "Work with files": {
+        "report": ("report", "Render a saved result as HTML, Markdown, JUnit, CSV or metrics."),
+        "convert": ("convert", "Write a DLIO workload, or a recipe of fio or warp, as a pattern."),
         "schema": ("schema", "Print the JSON Schema of patterns, contracts, targets or results."),
     },
 }

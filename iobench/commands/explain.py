@@ -23,7 +23,7 @@ _SHORTEST_RUNG = 2.0
 # In their order in the result. The job is measured second, since the rungs before it need its shape.
 _RECIPE, _LIBRARY, _JOB = "recipe", "library", "step_barrier"
 _JUST_WRITTEN = (
-    "Each rung is one run, on data that was written just before it, which a server may still have in its cache. "
+    "Each step is one run, on data that was written just before it, which a server may still have in its cache. "
     "Each run's own report has its assumptions."
 )
 
@@ -39,7 +39,7 @@ def _planned_job(pair: Pair) -> PlannedRun:
     workload = job.plan.workload
     if workload.code:
         raise InputError(
-            f"{pair.job.name} runs your own code, whose requests are not seen, so no rung can imitate them. "
+            f"{pair.job.name} runs your own code, whose requests are not seen, so no step can imitate them. "
             "Remove `code`, and name a `library`"
         )
     if workload.varies_load:

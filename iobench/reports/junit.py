@@ -57,7 +57,8 @@ def render(result: Result) -> str:
             _add(case, "system-out").text = printable(text)
         else:
             _add(case, "failure", type=check.verdict, message=text).text = printable(text)
-    lines = outline(summary).headline + summary.problems
+    document = outline(summary)
+    lines = [f"{one.question}: {one}" for one in document.answers] + document.headline + summary.problems
     for labels, one in scopes.findings(summary):
         remedy = f"{one.remedy} {change_text(one)}".strip()
         lines.append(f"{labels.get('test', name)}: {one.severity} {one.id}: {one.evidence} Remedy: {remedy}")

@@ -72,6 +72,8 @@ def render(result: Result) -> str:
 
 def write(document: Document) -> str:
     parts = [f"# iobench {escape(document.kind)}: {escape(document.name)}", _cell(document.verdict)]
+    answers = (f"- **{one.question}:** {escape(str(one).replace('`', ''))}" for one in document.answers)
+    parts += filter(None, ["\n".join(answers)])
     parts += map(line, document.headline + document.notes)
     for section in document.sections:
         if blocks := [text for block in section.blocks if has_content(block) and (text := _block(block))]:

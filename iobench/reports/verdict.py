@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from iobench.analysis.diagnosis.kinds import ClientBound
 from iobench.base.units import counted, format_money, format_share, format_time
-from iobench.results.costs import JobCosts
 from iobench.results.document import Badge, Tone
 from iobench.results.parts import ReportedFinding, TargetFacts, TierChoice
 from iobench.results.summary import ContractSummary, Summary
@@ -50,18 +50,14 @@ def exit_code(summary: Summary) -> int:
     return int(any(check.verdict != "pass" for check in summary.checks))
 
 
-def job_line(metrics: Mapping[str, float], costs: JobCosts | None) -> str | None:
+def job_line(metrics: Mapping[str, float]) -> str | None:
     parts = []
     if "job.mfu" in metrics:
-        busy = f" with the GPUs {format_share(costs.scaled.utilization)} busy" if costs and costs.ideal_mfu else ""
-        parts.append(f"MFU {format_share(metrics['job.mfu'])}{busy}")
+        parts.append(f"MFU {format_share(metrics['job.mfu'])}")
     if "job.goodput" in metrics:
         parts.append(
             f"goodput {format_share(metrics['job.goodput'])} saving every {format_time(metrics['job.interval'])}"
         )
-    if "job.storage_cost_per_day" in metrics and "job.lost_cost_per_day" not in metrics:
-        # All that a result of iobench 0.1 knows of money.
-        parts.append(f"stalls cost {format_money(metrics['job.storage_cost_per_day'])} a day")
     return f"Modelled for the job: {', '.join(parts)}." if parts else None
 
 
@@ -79,6 +75,9 @@ def choice_text(choice: TierChoice, mode: str = "") -> str:
 
 def cost_text(finding: ReportedFinding, currency: str | None) -> str:
     measured = f"{format_share(finding.gpu_time_lost)} of GPU time" if finding.gpu_time_lost else ""
+    if finding.id == ClientBound.id:
+        # A stored result may have put a price on iobench's own time.
+        return measured
     modelled = []
     if finding.mfu_points_lost:
         modelled.append(f"{finding.mfu_points_lost:.1f} MFU points")
@@ -90,14 +89,14 @@ def cost_text(finding: ReportedFinding, currency: str | None) -> str:
     return f"{measured} (modelled for the job: {', '.join(modelled)})" if modelled else measured
 
 
-def change_text(finding: ReportedFinding) -> str:
+def change_text(finding: ReportedFinding, with_source: bool = True) -> str:
     change = finding.change
     if change is None:
         return ""
     flags = " ".join(f"--set {key}={str(value).lower()}" for key, value in change.set.items())
-    how = "measured in a probe" if change.measured else "modelled"
+    how = " (measured in a probe)" if change.measured else " (modelled)"
     where = " at this run's interval" if finding.job_interval else ""
-    return f"`{flags}` gives {format_share(change.utilization)} utilization{where} ({how})."
+    return f"`{flags}` gives {format_share(change.utilization)} utilization{where}{how * with_source}."
 
 
 def target_text(target: TargetFacts, by_users_code: bool = False) -> str:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from iobench.base.units import USUAL_CURRENCY
 from iobench.results.record import Record, absent_if_none
 
 Purpose = Literal["data", "saves"]
@@ -142,6 +143,15 @@ class JobCosts(Record):
         }
         needs = self.guarantee.metrics if self.guarantee else {}
         return {name: value for name, value in found.items() if value is not None} | needs
+
+    @property
+    def gpu_currency(self) -> str:
+        """A price without a currency is taken to be in that of the other."""
+        return self.currency or (self.bill and self.bill.currency) or USUAL_CURRENCY
+
+    @property
+    def bill_currency(self) -> str:
+        return (self.bill and self.bill.currency) or self.gpu_currency
 
     @property
     def currencies(self) -> set[str]:

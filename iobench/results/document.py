@@ -192,6 +192,33 @@ class ReportSection:
     on_terminal: bool = True
 
 
+Grade = Literal["real", "imitated", "modelled"]
+GRADE_TEXTS: dict[Grade, str] = {
+    "real": "measured, real code",
+    "imitated": "measured, imitated load",
+    "modelled": "modelled",
+}
+
+
+@dataclass
+class Answer:
+    """One line of the first screen. Its lead stands out, and its text goes on from there."""
+
+    question: str
+    lead: str
+    text: str
+    # Where its figure comes from. None if it has no figure.
+    grade: Grade | None = None
+    tone: Tone = "plain"
+
+    @property
+    def source(self) -> str:
+        return GRADE_TEXTS[self.grade] if self.grade else ""
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.lead, self.text, self.source and f"({self.source})"]))
+
+
 @dataclass
 class Document:
     kind: str
@@ -203,6 +230,8 @@ class Document:
     # The few figures to see first: label and value.
     figures: list[tuple[str, str]] = field(default_factory=list)
     sections: list[ReportSection] = field(default_factory=list)
+    # They stand first. The headline then gives the details.
+    answers: list[Answer] = field(default_factory=list)
 
 
 def has_content(block: Block) -> bool:

@@ -11,6 +11,9 @@ from iobench.results.summary import FORMAT
 Basis = Literal["total", "lost money", "lost time", "clauses", "nothing"]
 
 
+DAYS_A_YEAR = 365
+
+
 class Provider(Record):
     name: str
     folder: str
@@ -59,6 +62,10 @@ class Ranking(Record):
     """The first of these that is known, and means the same, for every provider which finished."""
     providers: list[Provider]
     """The best first."""
+    difference_per_year: float | None = None
+    """How much less the first costs than the second. Null unless the order is by money."""
+    noise_per_year: float | None = None
+    """How far apart chance alone could put those two. Null where their noise is not known."""
     within_noise: list[tuple[str, str]]
     """Neighbours that differ by so little that more repeats would not tell them apart."""
     too_few_samples: list[TooFewSamples]

@@ -26,7 +26,7 @@ class Difference(NamedTuple):
     repeats_needed: int | None = None
 
 
-def _band(low: Estimate, high: Estimate, more: float = 1.0) -> float:
+def noise_band(low: Estimate, high: Estimate, more: float = 1.0) -> float:
     """How far apart chance could put them, with `more` times the repeats. A side with no noise takes the other's."""
     known = [noise for noise in (low.deviation, high.deviation) if noise]
     reach = students_t(round(more * sum(noise.freedom for noise in known))) / math.sqrt(more)
@@ -40,11 +40,11 @@ def difference(low: Estimate, high: Estimate) -> Difference:
     repeats, apart = min(low.repeats, high.repeats), high.value - low.value
     if not (low.deviation or high.deviation):
         return Difference(False, max(_ENOUGH_REPEATS, repeats + 1))
-    if apart > (band := _band(low, high)):
+    if apart > (band := noise_band(low, high)):
         return Difference(True)
     most = _MOST_REPEATS if apart <= _NEAR * high.value else _MOST_REPEATS_IF_FAR
     counts = range(repeats + 1, most + 1)
-    if needed := next((more for more in counts if apart > _band(low, high, more / repeats)), None):
+    if needed := next((more for more in counts if apart > noise_band(low, high, more / repeats)), None):
         return Difference(False, needed)
     is_a_tie = repeats >= _ENOUGH_REPEATS or band <= _NEAR * high.value
     return Difference(False, None if is_a_tie else _ENOUGH_REPEATS)

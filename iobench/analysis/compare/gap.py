@@ -10,7 +10,7 @@ DEFINITIONS = {
     "explain.share": Metric("ratio", title="The job's share of it"),
 }
 # Two runs of one load differ by up to this share.
-_CHANCE = 0.05
+CHANCE = 0.05
 # GPUs that are busy for this share of the time got what they asked for.
 _FED = 0.95
 
@@ -28,10 +28,10 @@ def _where_it_went(rungs: list[ExplainedRung], is_fed: bool) -> str | None:
     if worst is None or worst.lost is None or worst.throughput is None:
         return None
     before = worst.throughput + worst.lost
-    if worst.lost < _CHANCE * before:
+    if worst.lost < CHANCE * before:
         return None
     return (
-        f"The most goes at this rung: {worst.title.lower()} ({worst.change}), from {format_rate(before)} to "
+        f"The most is lost at this step: {worst.title.lower()} ({worst.change}), from {format_rate(before)} to "
         f"{format_rate(worst.throughput)}."
     )
 

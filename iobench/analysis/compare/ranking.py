@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from iobench.analysis.compare.evidence import Estimate, difference
+from iobench.analysis.compare.evidence import Estimate, difference, noise_band
 from iobench.analysis.compare.noise import Noise
 from iobench.analysis.compare.samples import Sample, samples_of
 from iobench.analysis.compare.setting_differences import differences_by_test, method_differences
@@ -13,7 +13,7 @@ from iobench.analysis.job.trial import fed_share
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import InputError
 from iobench.results.loaded import LoadedResult
-from iobench.results.ranking import Basis, Provider, Ranking, Row, TooFewSamples
+from iobench.results.ranking import DAYS_A_YEAR, Basis, Provider, Ranking, Row, TooFewSamples
 from iobench.results.summary import SERIES_OF_RUNS, ContractSummary
 
 _UTILIZATION, _GOODPUT = "gpu.utilization", "job.goodput"
@@ -136,6 +136,10 @@ def _deviation(entry: _Entry, basis: Basis) -> Noise | None:
     return Noise(price * entry.kept * entry.noise.share, entry.noise.freedom)
 
 
+def _estimate(entry: _Entry, basis: Basis) -> Estimate:
+    return Estimate(_SCORES[basis](entry) or 0.0, _deviation(entry, basis), entry.repeats)
+
+
 def _unclear(estimates: Mapping[str, Estimate]) -> tuple[Pairs, list[TooFewSamples]]:
     """Of neighbours in the order of their values: the ties, and the pairs that need more evidence."""
     ties, too_few = [], []
@@ -159,7 +163,16 @@ def _place(finished: list[_Entry], basis: Basis) -> tuple[Pairs, list[TooFewSamp
         entry.provider.place = 1 + sum(score(other) < score(entry) for other in finished)
     if basis == "clauses":
         return [], []
-    return _unclear({one.provider.name: Estimate(score(one), _deviation(one, basis), one.repeats) for one in finished})
+    return _unclear({one.provider.name: _estimate(one, basis) for one in finished})
+
+
+def _lead_in_a_year(finished: Sequence[_Entry], basis: Basis) -> tuple[float | None, float | None]:
+    """The money between the first two, and how much of that chance could explain."""
+    if basis not in ("total", "lost money") or len(finished) < 2:
+        return None, None
+    first, second = (_estimate(entry, basis) for entry in finished[:2])
+    noise = DAYS_A_YEAR * noise_band(first, second) if first.deviation or second.deviation else None
+    return DAYS_A_YEAR * (second.value - first.value), noise
 
 
 def _estimates(entries: Sequence[_Entry], test: str | None, name: str) -> dict[str, Estimate]:
@@ -241,8 +254,11 @@ def rank(results: Sequence[LoadedResult]) -> Ranking:
     ties, too_few = ([], []) if basis == "nothing" else _place(finished, basis)
     entries = finished + [entry for entry in entries if entry not in finished]
     without_noise = {entry.provider.name for entry in finished if entry.noise is None}
+    lead, noise = _lead_in_a_year(finished, basis)
     return Ranking(
         basis=basis,
+        difference_per_year=lead,
+        noise_per_year=noise,
         providers=[entry.provider for entry in entries],
         within_noise=ties,
         too_few_samples=too_few,

@@ -7,6 +7,7 @@ from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import NOTABLE, Finding
 from iobench.analysis.diagnosis.kinds import ClientBound
 from iobench.analysis.metrics.catalogue import PERCENTILES
+from iobench.analysis.run import Run
 from iobench.base.units import counted, format_time
 from iobench.results.measured.measurement import length_of
 
@@ -46,6 +47,14 @@ def _would_hold(case: Case, clause: Requirement, seconds: float) -> bool:
     return best == clause.limit or clause.holds(best)
 
 
+def paused_metrics(run: Run) -> dict[str, float]:
+    """The job's model leaves this share out, so that the pauses have no price."""
+    if not (run.measurement.pauses and run.metrics.get("gpu.utilization") and "steps" in run.metrics):
+        return {}
+    case = Case(run)
+    return {"client.paused_share": min(case.all_waiting, case.lost_to_standstills(run.measurement.pauses).waiting)}
+
+
 def paused(case: Case) -> Finding | None:
     pauses = case.run.measurement.pauses
     if not pauses:
@@ -54,6 +63,9 @@ def paused(case: Case) -> Finding | None:
     doubts = [clause.name for clause in case.missed if _would_hold(case, clause, seconds)]
     if sum(loss) < NOTABLE and seconds < _WORTH_SAYING and not doubts:
         return None
+    if loss.saving >= NOTABLE:
+        # The job's saves follow from the times of these, pauses and all.
+        doubts.append("job.")
     start, end = max(pauses, key=lambda pause: pause[1] - pause[0])
     when = f"{format_time(end - start)}, from {format_time(max(0.0, start))} into the run"
     if len(pauses) > 1:

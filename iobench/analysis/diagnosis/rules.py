@@ -10,6 +10,7 @@ from typing import get_args
 from iobench.analysis import findings as general_findings
 from iobench.analysis.diagnosis.case import Case
 from iobench.analysis.diagnosis.finding import Finding
+from iobench.analysis.diagnosis.kinds import ClientBound
 from iobench.analysis.guard import Guard
 from iobench.analysis.hooks import (
     COMPARING_TURNS,
@@ -21,6 +22,7 @@ from iobench.analysis.hooks import (
     Rule,
     turn_of,
 )
+from iobench.analysis.job.trial import unpaused_share
 from iobench.analysis.run import Run
 from iobench.base.faults import blamed_on
 from iobench.results.costs import JobCosts
@@ -51,15 +53,17 @@ class Diagnosis:
 
 
 def reported(finding: Finding, case: Case, costs: JobCosts | None = None) -> ReportedFinding:
-    """Its MFU and its money are parts of those that the job loses in all."""
+    """Its MFU and its money are parts of those that the job loses in all. iobench's own time has neither."""
+    costs = None if isinstance(finding, ClientBound) else costs
+    in_job = finding.lost if finding.is_for_the_job else finding.lost / unpaused_share(case.metrics)
     return ReportedFinding(
         id=finding.id,
         severity=finding.severity,
         title=finding.title,
         gpu_time_lost=finding.lost,
         job_interval=case.job_stall.interval if case.job_stall and finding.is_for_the_job else None,
-        mfu_points_lost=costs.mfu_points(finding.lost) if costs else None,
-        cost_per_day=costs.priced(finding.lost) if costs else None,
+        mfu_points_lost=costs.mfu_points(in_job) if costs else None,
+        cost_per_day=costs.priced(in_job) if costs else None,
         evidence=finding.evidence,
         remedy=finding.remedy,
         doubts=list(finding.doubts),

@@ -44,7 +44,7 @@ def job_figures(model: JobModel, requirements: Sequence[Requirement], with_needs
 
 
 def _of_costs(model: JobModel, costs: JobCosts) -> list[str]:
-    job, notes = model.facts.spec, []
+    notes = []
     if model.interval:
         stalls = ", with no data stalls" if model.trial.fed is None else ""
         notes.append(f"The job's figures are those of saving every {format_time(model.interval)}{stalls}.")
@@ -52,9 +52,6 @@ def _of_costs(model: JobModel, costs: JobCosts) -> list[str]:
         notes.append("The job's save and restore times are the measured ones, grown in step with its bytes.")
     if costs.ideal_mfu:
         notes.append(f"MFU is {format_share(costs.ideal_mfu)} with perfect storage, times the job's utilization.")
-    if costs.cost_per_day is not None:
-        price = f"{job.price_per_gpu_hour:g} {job.currency or ''}".strip()
-        notes.append(f"Cost is lost time on {counted(costs.job_gpus, 'GPU')} at {price} an hour.")
     return notes
 
 

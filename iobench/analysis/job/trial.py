@@ -9,10 +9,18 @@ from iobench.results.storage_model import ProbedStorage
 from iobench.results.workload import Workload
 
 
+def unpaused_share(metrics: Mapping[str, float]) -> float:
+    """The share of a run's GPU time that is left without iobench's own pauses, which no job would have."""
+    return 1 - metrics.get("client.paused_share", 0.0)
+
+
 def fed_share(metrics: Mapping[str, float]) -> float | None:
     """The share of their stepping time in which the GPUs computed. None where no steps were timed."""
     busy = metrics.get("gpu.utilization")
-    return min(1.0, busy / (1 - metrics["gpu.checkpoint_stall"])) if busy and "steps" in metrics else None
+    if not busy or "steps" not in metrics:
+        return None
+    stepping = unpaused_share(metrics) - metrics["gpu.checkpoint_stall"]
+    return busy / max(busy, stepping)
 
 
 @dataclass(frozen=True)
@@ -52,5 +60,5 @@ class Trial:
             tier.name for tier in (workload.saving.tiers if workload.saving else ()) if not tier.survives_node_loss
         }
         fed = fed_share(metrics) if step_time else None
-        saving, maps_files = metrics["gpu.checkpoint_stall"], "read.page_faults" in metrics
+        saving, maps_files = metrics["gpu.checkpoint_stall"] / unpaused_share(metrics), "read.page_faults" in metrics
         return cls(gpus, fed, step_time, saving, spans, probed, frozenset(local), maps_files)

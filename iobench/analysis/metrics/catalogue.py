@@ -90,6 +90,7 @@ GENERAL_METRICS: dict[str, Metric] = {
     "plan.hosts": Metric("count", source="modelled"),
     "plan.time": Metric("seconds", source="modelled"),
     **dict.fromkeys(("job.mfu", "job.goodput", "job.utilization_unscaled"), replace(GAIN, source="modelled")),
+    "client.paused_share": Metric("ratio"),
     "job.interval": Metric("seconds", source="modelled"),
     **dict.fromkeys((*_OF_GPU_TIME, _BILL), Metric("money", "lower", headline=False, source="modelled")),
     **NEEDS,
@@ -128,8 +129,8 @@ class Catalogue:
         self.scopes = sorted(scopes, key=len, reverse=True)
         self.currencies: dict[str, str | None] = {}
         if costs:
-            self.currencies = dict.fromkeys(_OF_GPU_TIME, costs.currency)
-            self.currencies[_BILL] = costs.bill.currency if costs.bill else None
+            self.currencies = dict.fromkeys(_OF_GPU_TIME, costs.gpu_currency)
+            self.currencies[_BILL] = costs.bill_currency
 
     @classmethod
     def of(cls, summary: Summary) -> "Catalogue":

@@ -24,7 +24,7 @@ from iobench.runner.session import Session
     "--duration",
     metavar="TIME",
     callback=options.parsed(above_zero(parse_time)),
-    help="Of the recipe and of each rung. Default: the recipe's own.",
+    help="Of the recipe and of each step. Default: the recipe's own.",
 )
 @click.option("--only", metavar="NAME", help="Of a recipe with several groups, the one to start from.")
 @options.out
@@ -41,7 +41,7 @@ def command(
     out: str | None,
     as_json: bool,
 ) -> int:
-    """Go from RECIPE, of fio or warp, to the job in PATTERN one change at a time, and measure each rung.
+    """Go from RECIPE, of fio or warp, to the job in PATTERN one change at a time, and measure each step.
 
     --gpus and --set change the job. --set recipe.KEY=VALUE, fio.OPTION=VALUE and warp.FLAG=VALUE change the recipe.
     """

@@ -10,13 +10,13 @@ from iobench.commands.compare import rank
 from iobench.commands.new_file import write_file
 from iobench.reports import markdown
 from iobench.reports.outline.ranking import outline
-from iobench.results.document import Document
+from iobench.results.ranking import Ranking
 
 
-def _page(document: Document, format_: str) -> str:
+def _page(ranking: Ranking, format_: str) -> str:
     from iobench.reports import html
 
-    return html.write(document) if format_ == "html" else markdown.write(document)
+    return html.write(outline(ranking, is_one_sheet=True)) if format_ == "html" else markdown.write(outline(ranking))
 
 
 @click.command("rank")
@@ -28,20 +28,20 @@ def _page(document: Document, format_: str) -> str:
 )
 @options.as_json
 def command(results: tuple[str, ...], out: str | None, force: bool, format_: str | None, as_json: bool) -> None:
-    """Put two or more providers on one page: clauses, utilization, goodput, lost GPU money, the bill and the total.
+    """Choose between providers: which one, by how much a year, and how sure that is.
 
     Each RESULT is the folder of a contract, or each that of a run. A provider is named after its folder.
     """
     ranking = rank(results)
-    document = outline(ranking)
     if out is not None:
         by_name = "markdown" if out.lower().endswith(".md") else "html"
-        write_file(out, _page(document, format_ or by_name), force, [Path(one.folder) for one in ranking.providers])
+        write_file(out, _page(ranking, format_ or by_name), force, [Path(one.folder) for one in ranking.providers])
     if as_json:
         options.print_json(ranking.model_dump())
     elif format_ and out is None:
-        click.echo(_page(document, format_).encode(), nl=False)
+        click.echo(_page(ranking, format_).encode(), nl=False)
     else:
+        document = outline(ranking)
         terminal.show(document)
         terminal.show_verdict(document)
         terminal.say(f"Page: {out}" if out else "For a page to print, add --out ranking.html.", "dim", wrap=False)

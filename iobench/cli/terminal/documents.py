@@ -14,6 +14,7 @@ from iobench.base.units import counted
 from iobench.cli.terminal.columns import fitted_widths, wrapped_title
 from iobench.reports.outline import outline
 from iobench.results.document import (
+    Answer,
     Badge,
     Block,
     Bullets,
@@ -158,9 +159,23 @@ def _show_section(section: ReportSection) -> None:
         say(f"{counted(len(too_many), 'more finding')} in the report.", "dim", indent=_INDENT)
 
 
+def _show_answers(answers: Sequence[Answer]) -> None:
+    grid = Grid.grid(padding=(0, _INDENT))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for answer in answers:
+        lead = _text(answer.lead, "bold" if answer.tone == "plain" else _STYLES[answer.tone])
+        parts = [lead, _text(answer.text), _text(answer.source and f"({answer.source})", "dim")]
+        grid.add_row(_text(answer.question, "bold"), Text(" ").join(filter(None, parts)))
+    console().print(grid)
+    say()
+
+
 def show(document: Document) -> None:
+    if document.answers:
+        _show_answers(document.answers)
     for line in document.headline:
-        say(line, "bold")
+        say(line, "" if document.answers else "bold")
     for note in document.notes:
         say(note)
     sections = [

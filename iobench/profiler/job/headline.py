@@ -1,6 +1,7 @@
 """The sentences that a profile opens with. Without evidence, the first says so, and what would give some."""
 
 from iobench.analysis.diagnosis.finding import NOTABLE
+from iobench.analysis.headline import AT_LEAST_BUSY
 from iobench.base.units import counted, format_rate, format_share, format_size, format_time, some_of
 from iobench.profiler.job.profile import WELL_COVERED, Profile
 from iobench.profiler.job.timing import Timing
@@ -45,14 +46,15 @@ def _stepping(profile: Profile, timing: Timing) -> list[str]:
         return [] if timing.is_sampled else [f"It took {over}."]
     if not profile.has_all_waits:
         return [f"Over {over}, the job waited for its own data {format_share(shares.data)} of the time."]
-    least = "at least " * (profile.may_be_hidden and shares.busy < 1 - NOTABLE)
+    is_bound = profile.may_be_hidden and shares.busy < 1 - NOTABLE
+    busy = f"{AT_LEAST_BUSY if is_bound else 'busy'} {format_share(shares.busy)}"
     error = f", give or take {100 * timing.sampling_error:.1f} points" if timing.is_sampled else ""
     of_others = f" ({format_share(shares.peer)} for another rank's)" * (shares.peer >= NOTABLE)
     lines = [
-        f"Over {over}, the job was busy {least}{format_share(shares.busy)} of the time{error}. It waited for data "
+        f"Over {over}, the job was {busy} of the time{error}. It waited for data "
         f"{format_share(shares.waiting)}{of_others} and for saves {format_share(shares.saving)}."
     ]
-    return lines + ["The waits are the host's, and the GPU may have had queued work during them."] * bool(least)
+    return lines + ["The waits are the host's, and the GPU may have had queued work during them."] * is_bound
 
 
 def _moving(profile: Profile) -> list[str]:

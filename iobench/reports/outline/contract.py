@@ -2,7 +2,8 @@
 
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import counted, some_of
-from iobench.reports.outline.costs import cost_headline, costs_section
+from iobench.reports.outline import answers
+from iobench.reports.outline.costs import costs_section
 from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally
 from iobench.reports.outline.set_up import pattern_table, resumptions
 from iobench.reports.verdict import badge
@@ -67,8 +68,8 @@ def _course(summary: ContractSummary) -> list[str]:
 
 
 def _job_costs(summary: ContractSummary) -> list[ReportSection]:
-    sections = costs_section(summary.costs)
-    if cost_headline(summary.costs) and sum(test.costs is not None for test in summary.tests) > 1:
+    sections = costs_section(summary.costs, answers.is_held_back_by_iobench(answers.priced_findings(summary)))
+    if sections and sections[0].blocks and sum(test.costs is not None for test in summary.tests) > 1:
         sections[0].blocks.append(
             Paragraph("The test with the worst stalls counts, and that with the worst saves.", "note")
         )
@@ -89,8 +90,11 @@ def _critical(summary: ContractSummary) -> list[str]:
 
 def fill(document: Document, summary: ContractSummary) -> None:
     checks, catalogue = summary.checks, Catalogue.of(summary)
-    document.headline = [tally(checks, "clause") if checks else "No clause was judged."]
-    document.headline += _critical(summary) + cost_headline(summary.costs)
+    held = tally(checks, "clause") if checks else "No clause was judged."
+    if summary.is_complete:
+        document.answers = answers.of_a_contract(summary, held)
+        document.notes += answers.growth_note(summary.costs)
+    document.headline = [held] * all(answer.lead != held for answer in document.answers) + _critical(summary)
     document.notes += _course(summary)
     if summary.description:
         document.notes.append(summary.description)
@@ -103,7 +107,6 @@ def fill(document: Document, summary: ContractSummary) -> None:
     document.sections = [
         ReportSection("Clauses", [checks_table(checks, catalogue)]),
         ReportSection("Measured values against limits", [Chart("clauses", caption)]),
-        *_job_costs(summary),
     ]
     worth_a_look = {check.test for check in checks if check.verdict != "pass"}
     worth_a_look |= {test.name for test in summary.tests if test.error}
@@ -113,3 +116,4 @@ def fill(document: Document, summary: ContractSummary) -> None:
         title = f"Test: {test.name}" if summary.skipped else f"Test {number}: {test.name}"
         blocks = _test(test, catalogue, is_unjudged)
         document.sections.append(ReportSection(title, blocks, on_terminal=is_unjudged or test.name in worth_a_look))
+    document.sections += _job_costs(summary)

@@ -5,6 +5,7 @@ from iobench.base.units import counted, format_money, format_number, format_shar
 from iobench.results.costs import Bill, BillLine, JobCosts, TimeBreakdown
 from iobench.results.document import Block, Cell, Paragraph, ReportSection, Table
 
+HOURS_A_DAY = 24
 _CHARGES = {
     "space": "Space",
     "gets": "GET requests",
@@ -17,33 +18,31 @@ _CHARGES = {
 }
 
 
-def lost_text(costs: JobCosts, share: float) -> str:
+def _lost_text(costs: JobCosts, share: float) -> str:
     """In money, or without a price as a share of GPU time."""
     money = costs.priced(share)
-    return format_share(share) if money is None else format_money(money, costs.currency)
+    return format_share(share) if money is None else format_money(money, costs.gpu_currency)
 
 
-def total_text(costs: JobCosts) -> str | None:
+def _total_text(costs: JobCosts) -> str | None:
     total = costs.total_per_day
-    return None if total is None else format_money(total, next(iter(costs.currencies), None))
+    return None if total is None else format_money(total, costs.gpu_currency)
 
 
-def not_known_beyond(costs: JobCosts) -> str:
+def _not_known_beyond(costs: JobCosts) -> str:
     return f"not known beyond {counted(costs.trial_gpus, 'GPU')}"
 
 
-def cost_headline(costs: JobCosts | None) -> list[str]:
-    is_larger = costs is not None and costs.job_gpus > costs.trial_gpus
-    if costs is None or (costs.cost_per_day is None and not is_larger):
-        return []
-    scaled, job = lost_text(costs, costs.scaled.lost), counted(costs.job_gpus, "GPU")
-    lost = f"{scaled} of GPU time is lost" if costs.cost_per_day is None else f"lost GPU time costs {scaled} a day"
-    if not is_larger:
-        return [f"Modelled for {job}, {lost}."]
-    growing = f"Modelled for {job}, {lost} if the storage grows with the job"
-    if costs.unscaled is None:
-        return [f"{growing}. If it does not, the loss is {not_known_beyond(costs)}."]
-    return [f"{growing}, and {lost_text(costs, costs.unscaled.lost)} if it does not."]
+def _has_losses_to_show(costs: JobCosts) -> bool:
+    return costs.cost_per_day is not None or costs.job_gpus > costs.trial_gpus
+
+
+def price_text(costs: JobCosts, currency: str) -> str | None:
+    if costs.cost_per_day is None:
+        return None
+    price = f"{costs.cost_per_day / costs.job_gpus / HOURS_A_DAY:,.6g} {currency}"
+    assumed = "" if costs.currency else f" The job names no `currency`, so {currency} is assumed."
+    return f"Each of the job's {counted(costs.job_gpus, 'GPU')} costs {price} an hour.{assumed}"
 
 
 def _lost_table(costs: JobCosts) -> Table:
@@ -59,9 +58,9 @@ def _lost_table(costs: JobCosts) -> Table:
             "Restarts": time_breakdown.restarts,
             "Lost in all": time_breakdown.lost,
         }
-        known = {title: lost_text(costs, share) for title, share in parts.items() if share is not None}
-        header = ["", "GPUs busy", *known]
-        row: list[Cell] = [label, format_share(time_breakdown.utilization), *known.values()]
+        known = {title: _lost_text(costs, share) for title, share in parts.items() if share is not None}
+        header = ["", *known]
+        row: list[Cell] = [label, *known.values()]
         rows.append(row)
     return Table(header, rows)
 
@@ -71,7 +70,7 @@ def _why_not_unscaled(costs: JobCosts) -> str | None:
         return None
     # A reason that has advice of its own gives that after a semicolon.
     advice = "" if ";" in costs.why_not_unscaled else " To find out, run with probes on more GPUs and hosts."
-    return f"What this storage gives the job is {not_known_beyond(costs)}, since {costs.why_not_unscaled}.{advice}"
+    return f"What this storage gives the job is {_not_known_beyond(costs)}, since {costs.why_not_unscaled}.{advice}"
 
 
 def left_out(costs: JobCosts) -> str | None:
@@ -92,14 +91,13 @@ def _amount(line: BillLine) -> str:
 
 
 def _bill_blocks(costs: JobCosts, bill: Bill) -> list[Block]:
+    currency = costs.bill_currency
     space = sum(line.cost_per_day for line in bill.lines if line.charge == "space")
-    text = f"The storage's bill is {format_money(bill.per_day, bill.currency)} a day"
+    text = f"The storage's bill is {format_money(bill.per_day, currency)} a day"
     if 0 < space < bill.per_day:
-        text += f", of which {format_money(bill.per_day - space, bill.currency)} is for requests and transfers"
-    if total := total_text(costs):
+        text += f", of which {format_money(bill.per_day - space, currency)} is for requests and transfers"
+    if total := _total_text(costs):
         text += f". With the lost GPU time, that makes {total}"
-        if bill.currency and not costs.currency:
-            text += f", if job.price_per_gpu_hour is in {bill.currency} too"
     if bill.unpriced:
         text += f". It leaves out {' and '.join(bill.unpriced)}, for lack of prices"
     rows: list[list[Cell]] = [
@@ -107,20 +105,22 @@ def _bill_blocks(costs: JobCosts, bill: Bill) -> list[Block]:
             f"{_CHARGES[line.charge]}, for {line.purpose}",
             line.place,
             _amount(line),
-            format_money(line.cost_per_day, bill.currency),
+            format_money(line.cost_per_day, currency),
         ]
         for line in bill.lines
     ]
     return [Paragraph(f"{text}."), Table(["The bill", "Target", "Amount", "A day"], rows, on_terminal=False)]
 
 
-def costs_section(costs: JobCosts | None, with_guarantee: bool = True) -> list[ReportSection]:
+def costs_section(costs: JobCosts | None, is_upper_bound: bool = False) -> list[ReportSection]:
     if costs is None:
         return []
     blocks: list[Block] = []
-    if cost_headline(costs):
-        blocks += [_lost_table(costs), *map(Paragraph, filter(None, [_why_not_unscaled(costs), left_out(costs)]))]
-    if with_guarantee and costs.guarantee and (text := guarantee_text(costs.guarantee, costs.job_gpus)):
+    if _has_losses_to_show(costs):
+        bound = "These losses are upper bounds, since the test itself lost some of that time." * is_upper_bound
+        notes = [bound, _why_not_unscaled(costs), left_out(costs), price_text(costs, costs.gpu_currency)]
+        blocks += [_lost_table(costs), *map(Paragraph, filter(None, notes))]
+    if costs.guarantee and (text := guarantee_text(costs.guarantee, costs.job_gpus)):
         blocks.append(Paragraph(text))
     if costs.bill:
         blocks += _bill_blocks(costs, costs.bill)

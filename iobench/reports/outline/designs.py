@@ -1,12 +1,14 @@
 """The table of the ways to save, and the sentence that recommends one."""
 
-from iobench.base.units import counted, format_money, format_share, format_time
+from iobench.base.units import counted, format_money, format_share, format_time, sentence
 from iobench.reports.verdict import choice_text
 from iobench.results.document import MODELLED_MARK, Block, Cell, Paragraph, ReportSection, Table
-from iobench.results.parts import Design, Goodput
+from iobench.results.parts import Design, Goodput, TierChoice
 
 # Save times vary from run to run, which moves goodput by about this much.
 _TOO_CLOSE = 0.001
+# A smaller gain in goodput is not worth the first screen's advice.
+_WORTH_A_CHANGE = 0.005
 _HEADER = ["Design", "Blocked", "Safe after", "Restart", "Best interval", "Goodput", "Lost a day"]
 
 
@@ -56,14 +58,26 @@ def _table_and_legend(goodput: Goodput, currency: str | None) -> list[Block]:
     return [Table(_HEADER, [_row(design, currency) for design in goodput.designs]), Paragraph(legend)]
 
 
+def _advice(best: Design | TierChoice) -> str:
+    mode = " in the background" if isinstance(best, Design) and best.in_background else ""
+    return f"{choice_text(best, mode)}, for {format_share(best.goodput)} goodput"
+
+
+def best_design_text(goodput: Goodput) -> str | None:
+    """None unless some design is clearly better than the job's own."""
+    best = goodput.designs[0] if goodput.designs else None
+    if best is None or not best.survives_node_loss or best.goodput - goodput.goodput < _WORTH_A_CHANGE:
+        return None
+    return sentence(_advice(best))
+
+
 def _recommendation(goodput: Goodput) -> str | None:
     if len(goodput.designs or goodput.choices) < 2:
         return None
     best = goodput.designs[0] if goodput.designs else goodput.recommended
     if not best.survives_node_loss:
         return "No choice survives the loss of a node. Add `replicas` to a tier, or a shared tier behind it."
-    mode = " in the background" if isinstance(best, Design) and best.in_background else ""
-    text = f"Best choice, in the first row: {choice_text(best, mode)}, for {format_share(best.goodput)} goodput."
+    text = f"Best choice, in the first row: {_advice(best)}."
     if len(goodput.designs) > 1 and best.goodput - goodput.designs[1].goodput < _TOO_CLOSE:
         text += " The next is too close to tell apart."
     if best.replicas:

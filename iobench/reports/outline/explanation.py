@@ -1,11 +1,10 @@
 """The report of `iobench explain`."""
 
+from iobench.analysis.compare.gap import CHANCE
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import format_rate
-from iobench.results.document import BarChart, Block, Cell, Document, Link, ReportSection, Table
+from iobench.results.document import BarChart, Block, Cell, Document, Link, Paragraph, ReportSection, Table
 from iobench.results.summary import ExplainedRung, ExplanationSummary
-
-_NO_CHANGE = "no change"
 
 
 def _difference(rung: ExplainedRung) -> str:
@@ -16,19 +15,23 @@ def _difference(rung: ExplainedRung) -> str:
 
 
 def _row(rung: ExplainedRung) -> list[Cell]:
-    if rung.folder is None:
-        return [rung.title, _NO_CHANGE, "–", "–", ""]
     rate = format_rate(rung.throughput or 0.0)
-    return [Link(rung.title, rung.folder), rung.change or "", rate, _difference(rung), ", ".join(rung.findings)]
+    return [Link(rung.title, rung.folder or ""), rung.change or "", rate, _difference(rung), ", ".join(rung.findings)]
+
+
+def _changed_something(rung: ExplainedRung) -> bool:
+    if rung.lost is None or rung.throughput is None:
+        return True
+    return abs(rung.lost) >= CHANCE * (rung.throughput + rung.lost)
 
 
 def _chart(measured: list[ExplainedRung]) -> BarChart:
     rates = [rung.throughput or 0.0 for rung in measured]
     return BarChart(
         "rungs",
-        "Each bar is one run, with one change from the run above it. The figure is what is left.",
+        "Each bar is one run, with one more change than the run before it. The figure is what is left.",
         [rung.title for rung in measured],
-        {"Throughput": rates, "Lost at this rung": [max(0.0, rung.lost or 0.0) for rung in measured]},
+        {"Throughput": rates, "Lost at this step": [max(0.0, rung.lost or 0.0) for rung in measured]},
         [format_rate(rate) for rate in rates],
         is_of_losses=False,
     )
@@ -44,9 +47,12 @@ def fill(document: Document, summary: ExplanationSummary) -> None:
     ]
     if places := ", ".join(dict.fromkeys(target.url for target in summary.targets)):
         document.notes.append(f"The recipe is {summary.recipe}. All was measured on {places}.")
-    note = "Each rung keeps the changes above it. A loss depends on that order, since limits hide each other."
-    header = ["Rung", "What changed", "Throughput", "Difference", "Findings"]
-    blocks: list[Block] = [Table(header, list(map(_row, summary.rungs)), note)]
-    if measured := [rung for rung in summary.rungs if rung.folder]:
-        blocks.insert(0, _chart(measured))
+    measured = [rung for rung in summary.rungs if rung.folder]
+    # The last is the job itself, which stays whatever it changed.
+    shown = [rung for rung in measured if _changed_something(rung) or rung is measured[-1]]
+    note = "Each step keeps the changes before it. A loss depends on that order, since one limit can hide another."
+    header = ["Step", "What changed", "Throughput", "Difference", "Findings"]
+    blocks: list[Block] = [_chart(shown), Table(header, list(map(_row, shown)), note)] if shown else []
+    if left_out := [rung.title.lower() for rung in measured if rung not in shown]:
+        blocks.append(Paragraph(f"Left out, since each changed less than {CHANCE:.0%}: {', '.join(left_out)}.", "note"))
     document.sections = [ReportSection("Where the throughput went", blocks)]

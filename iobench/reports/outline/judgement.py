@@ -31,7 +31,7 @@ def finding_cards(findings: Sequence[ReportedFinding], costs: JobCosts | None, s
             badge(finding.severity),
             finding.id,
             finding.title + _in_which_runs(finding),
-            cost_text(finding, costs.currency if costs else None),
+            cost_text(finding, costs.gpu_currency if costs else None),
             finding.evidence,
             finding.remedy,
             is_minor=finding is not findings[0] and finding.severity == "info" and not _is_news(finding),

@@ -1,69 +1,18 @@
 """Two or more providers on one page."""
 
-from collections.abc import Callable
-
 from iobench.analysis.job.guarantees import guarantee_text
 from iobench.analysis.metrics.catalogue import Catalogue
-from iobench.base.units import counted, format_money, format_share
-from iobench.reports.outline.costs import left_out, lost_text, not_known_beyond, total_text
+from iobench.base.units import format_money, format_share, some_of
+from iobench.reports.outline.choice import currency_of, decision, how_many
+from iobench.reports.outline.costs import left_out, price_text
 from iobench.reports.verdict import badge
 from iobench.results.costs import JobCosts
-from iobench.results.document import Badge, BarChart, Block, Bullets, Cell, Document, ReportSection, Table
-from iobench.results.ranking import Basis, Provider, Ranking, Row, TooFewSamples
+from iobench.results.document import BarChart, Block, Bullets, Cell, Document, Paragraph, ReportSection, Table
+from iobench.results.ranking import DAYS_A_YEAR, Provider, Ranking, Row
 
 _UNKNOWN = "not known"
-_BY: dict[Basis, str] = {
-    "total": "The order is by the modelled total of a day: lost GPU time and the storage's bill.",
-    "lost money": "The order is by the modelled lost GPU money alone. A total needs all prices, in one currency.",
-    "lost time": "The order is by the lost share of GPU time. Money needs one job size and one currency's prices.",
-    "clauses": "The order is by the clauses that held, since the lost GPU time is not known for all.",
-    "nothing": "An order needs finished runs of the same tests, with timed steps, a job's saves or clauses.",
-}
-
-
-def _bill(costs: JobCosts) -> str | None:
-    if costs.bill is None:
-        return None
-    return f"{'at least ' if costs.bill.unpriced else ''}{format_money(costs.bill.per_day, costs.bill.currency)}"
-
-
-def _score_text(provider: Provider, basis: Basis) -> str | None:
-    costs = provider.costs
-    if costs is None or basis not in ("total", "lost money"):
-        return None
-    return f"{total_text(costs) if basis == 'total' else lost_text(costs, costs.scaled.lost)} a day"
-
-
-def _how_many(few: TooFewSamples) -> str:
-    return f"It takes {few.repeats_needed} repeats of a contract on each (`--set repeats={few.repeats_needed}`)."
-
-
-def _opening(ranking: Ranking) -> tuple[Badge, list[str]]:
-    first, second, *_ = ranking.providers
-    if first.place is None:
-        return Badge("No order", "doubt"), ["These results cannot be put in order."]
-    if second.place is None:
-        return Badge("Unfinished", "doubt"), [
-            f"Only {first.name} ran to its end, with no more tests left out than another."
-        ]
-    scores = [_score_text(provider, ranking.basis) for provider in (first, second)]
-    figures = f": {scores[0]}, against {scores[1]}" if all(scores) else ""
-    few = next((one for one in ranking.too_few_samples if one.providers == (first.name, second.name)), None)
-    if few:
-        verdict = Badge("Too few samples", "doubt")
-        lines = [f"There are too few samples to order {first.name} and {second.name}{figures}.", _how_many(few)]
-    elif first.place == second.place or (first.name, second.name) in ranking.within_noise:
-        how = "level" if ranking.basis == "clauses" else "within noise of each other"
-        verdict, lines = Badge("Too close to call", "doubt"), [f"{first.name} and {second.name} are {how}{figures}."]
-    else:
-        verdict, lines = Badge("Ranked", "good"), [f"{first.name} comes first, ahead of {second.name}{figures}."]
-    if first.held < len(first.checks):
-        lines.append(f"But {first.name} held only {first.held} of {counted(len(first.checks), 'clause')}.")
-        verdict = Badge(verdict.text, "doubt")
-    if ranking.unlike:
-        lines.append("The runs were not alike, so read the list below before you trust the order.")
-        verdict = Badge(verdict.text, "doubt")
-    return verdict, lines
+# Of each list on the page, so that it prints on one sheet.
+_MOST_ITEMS = 4
 
 
 def _place(provider: Provider) -> str:
@@ -72,40 +21,51 @@ def _place(provider: Provider) -> str:
     return str(provider.place or ("ran in part" if provider.skipped else "–"))
 
 
-def _overview(ranking: Ranking) -> Table:
-    def of_costs(text: Callable[[JobCosts], str | None]) -> Callable[[Provider], str | None]:
-        return lambda provider: text(provider.costs) if provider.costs else None
+def _yearly(per_day: float | None, currency: str) -> str | None:
+    return None if per_day is None else format_money(DAYS_A_YEAR * per_day, currency)
 
-    def lost(costs: JobCosts) -> str | None:
-        return None if costs.cost_per_day is None else lost_text(costs, costs.scaled.lost)
 
-    def lost_unscaled(costs: JobCosts) -> str | None:
-        if costs.cost_per_day is None or costs.job_gpus <= costs.trial_gpus:
-            return None
-        return lost_text(costs, costs.unscaled.lost) if costs.unscaled else not_known_beyond(costs)
-
-    figures: dict[str, Callable[[Provider], str | None]] = {
-        "Place": _place,
-        "Clauses that held": lambda one: f"{one.held} of {len(one.checks)}" if one.checks else "none given",
-        "Utilization": lambda one: None if one.utilization is None else format_share(one.utilization),
-        "Goodput (modelled)": lambda one: None if one.goodput is None else format_share(one.goodput),
-        "Lost GPU money a day (modelled)": of_costs(lost),
-        "Storage bill a day (modelled)": of_costs(_bill),
-        "Total a day (modelled)": of_costs(total_text),
+def _money(costs: JobCosts, currency: str) -> dict[str, str | None]:
+    bill = costs.bill
+    charged = bill and f"{'at least ' * bool(bill.unpriced)}{_yearly(bill.per_day, bill.currency or currency)}"
+    found = {
+        "Lost GPU time": _yearly(costs.lost_per_day, currency),
+        "Storage bill": charged or None,
+        "Total": _yearly(costs.total_per_day, currency),
     }
-    if any(map(of_costs(lost_unscaled), ranking.providers)):
-        figures["Lost a day if the storage does not grow (modelled)"] = of_costs(lost_unscaled)
-    rows: list[list[Cell]] = [
-        [title, *(figure(provider) or _UNKNOWN for provider in ranking.providers)] for title, figure in figures.items()
+    if costs.cost_per_day is not None and costs.job_gpus > costs.trial_gpus:
+        unscaled = costs.unscaled and _yearly(costs.priced(costs.unscaled.lost), currency)
+        found["Lost if the storage does not grow"] = unscaled or None
+    return found
+
+
+def _overview(ranking: Ranking) -> Table:
+    figures = [
+        {
+            "Place": _place(one),
+            "Clauses held": f"{one.held} of {len(one.checks)}" if one.checks else "none given",
+            "GPUs fed": None if one.utilization is None else format_share(one.utilization),
+            "Goodput": None if one.goodput is None else format_share(one.goodput),
+            **(_money(one.costs, currency_of(ranking, one)) if one.costs else {}),
+        }
+        for one in ranking.providers
     ]
-    note = "Utilization counts the waits for data, and goodput the saves and failures. Each is that of the worst test."
-    return Table(["", *(provider.name for provider in ranking.providers)], rows, note)
+    titles = list(dict.fromkeys(title for own in figures for title in own))
+    rows: list[list[Cell]] = [
+        [provider.name, *(own.get(title) or _UNKNOWN for title in titles)]
+        for provider, own in zip(ranking.providers, figures, strict=True)
+    ]
+    note = (
+        "“GPUs fed” is the measured share of time in which the GPUs did not wait for data. Goodput is the share that "
+        "saves and failures leave. Goodput and money are modelled, and each is that of the worst test."
+    )
+    return Table(["Provider", *titles], rows, note)
 
 
 def _chart(ranking: Ranking) -> list[Block]:
-    ranked = {one.name: one.costs for one in ranking.providers if one.place and one.costs}
     if ranking.basis not in ("total", "lost money"):
         return []
+    ranked = {one.name: one.costs for one in ranking.providers if one.place and one.costs}
     shares: dict[str, list[float | None]] = {
         "Data stalls": [costs.scaled.stalls for costs in ranked.values()],
         "Saves": [costs.scaled.saves for costs in ranked.values()],
@@ -118,8 +78,9 @@ def _chart(ranking: Ranking) -> list[Block]:
     }
     if ranking.basis == "total":
         parts["Storage bill"] = [costs.bill.per_day if costs.bill else 0.0 for costs in ranked.values()]
-    totals = [_score_text(provider, ranking.basis) or "" for provider in ranking.providers if provider.name in ranked]
-    return [BarChart("costs", "Modelled for a day of the job.", list(ranked), parts, totals)]
+    currency = currency_of(ranking, ranking.providers[0])
+    totals = [_yearly(sum(own), currency) or "" for own in zip(*parts.values(), strict=True)]
+    return [BarChart("costs", "What a year costs with each provider, and where it goes.", list(ranked), parts, totals)]
 
 
 def _noise_text(row: Row, providers: int) -> str:
@@ -145,14 +106,6 @@ def _details(ranking: Ranking) -> ReportSection:
     return ReportSection("Clauses" if any(row.require for row in ranking.rows) else "Measured", [table])
 
 
-def _growth(provider: Provider) -> str | None:
-    costs = provider.costs
-    if costs is None or costs.job_gpus <= costs.trial_gpus:
-        return None
-    trial = counted(costs.trial_gpus, "GPU")
-    return f"It assumes that the storage grows from the trial's {trial} to the job's {costs.job_gpus:,}."
-
-
 def _of_costs(provider: Provider) -> list[str]:
     costs = provider.costs
     if costs is None:
@@ -160,36 +113,53 @@ def _of_costs(provider: Provider) -> list[str]:
     notes = [left_out(costs), guarantee_text(costs.guarantee, costs.job_gpus) if costs.guarantee else None]
     if costs.bill and costs.bill.unpriced:
         notes.append(f"The bill of {provider.name} leaves out {' and '.join(costs.bill.unpriced)}, for lack of prices.")
-    if costs.bill and costs.bill.currency and not costs.currency and costs.cost_per_day is not None:
-        notes.append(f"The price of the GPUs is taken to be in {costs.bill.currency}.")
     return list(filter(None, notes))
 
 
 def _notes(ranking: Ranking) -> list[str]:
-    notes = [f"The difference between {one} and {other} is within noise." for one, other in ranking.within_noise]
-    notes += [
-        f"{' and '.join(few.providers)} have too few samples. {_how_many(few)}" for few in ranking.too_few_samples
-    ]
+    """The first screen has said how sure the order of the first two is."""
+    first, second, *_ = ranking.providers
+    notes = []
+    if first.costs and (price := price_text(first.costs, currency_of(ranking, first))):
+        notes.append(f"{price} A year is {DAYS_A_YEAR} days of that job.")
     notes += [note for provider in ranking.providers for note in _of_costs(provider)]
+    leading = (first.name, second.name)
+    notes += [f"{' and '.join(pair)} are within noise." for pair in ranking.within_noise if pair != leading]
+    notes += [
+        f"{' and '.join(few.providers)} have too few samples. {how_many(few)}"
+        for few in ranking.too_few_samples
+        if few.providers != leading
+    ]
     return list(dict.fromkeys(notes))
 
 
-def outline(ranking: Ranking) -> Document:
-    verdict, headline = _opening(ranking)
-    names = " against ".join(provider.name for provider in ranking.providers)
-    sources = Table(
-        ["Provider", "Storage", "Measured"],
-        [
-            [one.name, ", ".join(one.targets), (one.started or "–").replace("T", " ").replace("Z", " UTC")]
-            for one in ranking.providers
-        ],
-        on_terminal=False,
-    )
+def _bullets(items: list[str], is_one_sheet: bool) -> Bullets:
+    more = len(items) - _MOST_ITEMS
+    if not is_one_sheet or more <= 1:
+        return Bullets(items)
+    return Bullets([*items[:_MOST_ITEMS], f"`iobench rank` lists {more} more on the terminal."])
+
+
+def _sources(ranking: Ranking) -> Paragraph:
+    def source(one: Provider) -> str:
+        day = f" on {one.started.partition('T')[0]}" if one.started else ""
+        return f"{one.name} was measured{day} at {some_of(one.targets, 2)}."
+
+    return Paragraph(" ".join(map(source, ranking.providers)), "note")
+
+
+def outline(ranking: Ranking, is_one_sheet: bool = False) -> Document:
+    """The sheet is for those who decide, and leaves out the single clauses."""
+    verdict, answers = decision(ranking)
+    names = [provider.name for provider in ranking.providers]
+    has_money = any(one.costs and (one.costs.cost_per_day or one.costs.bill) for one in ranking.providers)
     sections = [
-        ReportSection("Providers", [_overview(ranking), *_chart(ranking)]),
-        _details(ranking),
-        ReportSection("The runs were not alike", [Bullets(ranking.unlike)]),
-        ReportSection("What it rests on", [Bullets(_notes(ranking)), sources]),
+        ReportSection(
+            "A year with each provider" if has_money else "Providers", [*_chart(ranking), _overview(ranking)]
+        ),
+        *([] if is_one_sheet else [_details(ranking)]),
+        ReportSection("The runs were not alike", [_bullets(ranking.unlike, is_one_sheet)]),
+        ReportSection("What it rests on", [_bullets(_notes(ranking), is_one_sheet), _sources(ranking)]),
     ]
-    notes = [_BY[ranking.basis], *dict.fromkeys(filter(None, map(_growth, ranking.providers)))]
-    return Document("ranking", names, "", verdict, headline, notes, sections=sections)
+    title = " against ".join(names) if len(names) == 2 else f"{len(names)} providers compared"
+    return Document("ranking", title, "", verdict, [], sections=sections, answers=answers)

@@ -7,7 +7,8 @@ from iobench.analysis.metrics.catalogue import Catalogue, warmth_label, warmths
 from iobench.analysis.metrics.levels_table import levels_table
 from iobench.base.units import counted, format_time
 from iobench.reports import verdict
-from iobench.reports.outline.costs import cost_headline, costs_section
+from iobench.reports.outline import answers
+from iobench.reports.outline.costs import costs_section
 from iobench.reports.outline.designs import designs_section
 from iobench.reports.outline.judgement import (
     MOST_FIGURES,
@@ -75,7 +76,7 @@ def _notes(summary: MeasuredSummary) -> list[str]:
         notes.append(f"Measured for {format_time(summary.metrics['elapsed'])} on {places}.")
     if summary.checks:
         notes.append(tally(summary.checks, "requirement"))
-    if modelled := verdict.job_line(summary.metrics, summary.costs):
+    if modelled := verdict.job_line(summary.metrics):
         notes.append(modelled)
     return notes
 
@@ -142,7 +143,7 @@ def _goodput(summary: MeasuredSummary) -> list[ReportSection]:
     )
     return [
         ReportSection("Goodput", [Chart("goodput", caption)], modelled=True, on_terminal=False),
-        designs_section(goodput, summary.costs.currency if summary.costs else None),
+        designs_section(goodput, summary.costs.gpu_currency if summary.costs else None),
     ]
 
 
@@ -195,9 +196,16 @@ def _profile_tables(summary: MeasuredSummary) -> list[ReportSection]:
 def fill(document: Document, summary: MeasuredSummary) -> None:
     catalogue = Catalogue.of(summary)
     document.headline = document.headline or ["There are no figures yet." if summary.is_running else NOTHING_MEASURED]
-    document.headline += cost_headline(summary.costs)
+    if summary.is_complete and summary.metrics and NOTHING_MEASURED not in summary.headline:
+        document.answers = answers.of_a_run(summary)
+        said = " ".join(map(str, document.answers)).lower()
+        document.headline = [
+            line
+            for line in document.headline
+            if line.lower().removeprefix("inconclusive: ").partition(". ")[0] not in said
+        ]
     document.figures = _figures(summary, catalogue)
-    document.notes += _notes(summary)
+    document.notes += _notes(summary) + answers.growth_note(summary.costs if document.answers else None)
     of_the_run = [_gpu_time(summary.metrics, catalogue), _throughput(summary, catalogue)]
     for section in of_the_run:
         # Such a run saves often only to be quick, and a terminal's room is better spent on the job's designs.
@@ -209,7 +217,7 @@ def fill(document: Document, summary: MeasuredSummary) -> None:
         ReportSection("Findings", finding_cards(summary.findings, summary.costs, is_diagnosed)),
         *_profile_tables(summary),
         ReportSection("Checks", [checks_table(summary.checks, catalogue)]),
-        *costs_section(summary.costs),
+        *costs_section(summary.costs, answers.is_held_back_by_iobench(summary.findings)),
         *(summary.own_sections if leads_with_own else ()),
         *of_the_run,
         endpoints_section(summary.endpoints, catalogue),
