@@ -27,10 +27,10 @@ from iobench.results.metric import Metric
 from iobench.results.workload import Workload
 
 _METRICS = {
+    "storage.bandwidth": Metric("bytes_per_second", "higher", title="Bandwidth"),
     # Like every latency, it moves too much by itself to fail a comparison.
     "storage.latency": Metric("seconds", "lower", headline=False, title="Wait for a request"),
     "storage.stream_rate": Metric("bytes_per_second", "higher", title="One stream"),
-    "storage.bandwidth": Metric("bytes_per_second", "higher", title="Bandwidth"),
     "storage.request_rate": Metric("per_second", "higher", title="Request rate"),
 }
 _KINDS: dict[str, LevelKind] = {

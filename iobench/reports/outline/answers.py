@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from iobench.analysis.checks import judge, parse_requirement
+from iobench.analysis.checks import Requirement, judge, parse_requirement
 from iobench.analysis.diagnosis.finding import WARNING
 from iobench.analysis.diagnosis.kinds import ClientBound
 from iobench.analysis.headline import AT_LEAST_BUSY
 from iobench.analysis.job.needs import USUAL_UTILIZATION
 from iobench.analysis.job.trial import fed_share
 from iobench.analysis.metrics.catalogue import Catalogue, warmth_label, warmths
-from iobench.base.units import counted, format_money, format_number, format_share, sentence
+from iobench.base.units import counted, format_money, format_number, format_share, format_time, sentence
 from iobench.reports.outline.costs import HOURS_A_DAY
 from iobench.reports.outline.designs import best_design_text
 from iobench.reports.verdict import change_text
@@ -41,10 +41,6 @@ class _Cause:
 def _grade(summary: Summary) -> Grade:
     runs_code = isinstance(summary, MeasuredSummary) and summary.workload.hides_requests
     return "real" if runs_code or summary.kind == "profile" else "imitated"
-
-
-def _has_steps(summary: MeasuredSummary) -> bool:
-    return fed_share(summary.metrics) is not None
 
 
 def _lowest_utilization(metrics: Mapping[str, float]) -> str:
@@ -79,6 +75,21 @@ def _fed(summary: MeasuredSummary, check: Check, where: str = "") -> Answer:
     return Answer(_FED, word, text, _grade(summary), tone)
 
 
+def _doubt_about(name: str, summary: MeasuredSummary) -> str | None:
+    """Why a clause that the figure just meets, or just misses, would be inconclusive."""
+    metric, value = Catalogue.of(summary).get(name), summary.metrics[name]
+    assert metric
+    reasons = (judge(Requirement(name, metric, "", relation, value), summary).reason for relation in ("==", "<"))
+    return next(filter(None, reasons), None)
+
+
+def _main_sentence(summary: MeasuredSummary) -> str:
+    """Each member has a line, and the one that lost most answers for all."""
+    member = summary.findings[0].member if summary.findings else None
+    own = [line for line in summary.headline if line.startswith(f"{member} ")]
+    return " ".join((own or summary.headline)[:1])
+
+
 def _key_figure(summary: MeasuredSummary) -> Answer:
     """For a workload without steps: the first figure by which it is judged."""
     catalogue, metrics = Catalogue.of(summary), summary.metrics
@@ -88,12 +99,14 @@ def _key_figure(summary: MeasuredSummary) -> Answer:
     titles["write.throughput"] = "Writes"
     name = next((name for name in titles if name in metrics), None)
     if name is None:
-        return Answer(_RESULT, "", " ".join(summary.headline[:1]), _grade(summary))
+        return Answer(_RESULT, "", _main_sentence(summary), _grade(summary))
     whole = name.replace(".", ".full_size_", 1)
     if whole in metrics:
         lead = f"{titles[name]}: {catalogue.shown(whole, metrics[whole])}"
         return Answer(_RESULT, lead, "at the job's full size.", "modelled")
-    return Answer(_RESULT, f"{titles[name]}: {catalogue.shown(name, metrics[name])}.", "", _grade(summary))
+    lead = f"{titles[name]}: {catalogue.shown(name, metrics[name])}."
+    doubt = _doubt_about(name, summary)
+    return Answer(_RESULT, lead, sentence(f"but {doubt}") if doubt else "", _grade(summary))
 
 
 def is_held_back_by_iobench(findings: Sequence[ReportedFinding]) -> bool:
@@ -105,20 +118,21 @@ def _gpu_hours(share: float, gpus: int) -> str:
     return f"{format_number(HOURS_A_DAY * gpus * share)} GPU-hours a day"
 
 
-def cost_answer(costs: JobCosts) -> Answer:
+def cost_answer(costs: JobCosts, interval: float | None = None) -> Answer:
     job = counted(costs.job_gpus, "GPU")
     if costs.lost_per_day is None:
         text = f"are lost on {job}. For money, give `job.price_per_gpu_hour`."
         return Answer(_COST, _gpu_hours(costs.scaled.lost, costs.job_gpus), text, "modelled")
     money = format_money(costs.lost_per_day, costs.gpu_currency)
-    return Answer(_COST, f"{money} a day", f"in lost GPU time, for a job of {job}.", "modelled")
+    saving = f" that saves every {format_time(interval)}" if interval else ""
+    return Answer(_COST, f"{money} a day", f"in lost GPU time, for a job of {job}{saving}.", "modelled")
 
 
 def _cost(summary: Summary, findings: Sequence[ReportedFinding], has_gpu_time: bool) -> Answer:
     if has_gpu_time and is_held_back_by_iobench(findings):
         return Answer(_COST, _NOT_KNOWN, "Some of the lost time was the test's own, and that has no price.")
     if summary.costs:
-        return cost_answer(summary.costs)
+        return cost_answer(summary.costs, summary.metrics.get("job.interval"))
     if stalls := summary.metrics.get("job.storage_cost_per_day"):
         # All that a result of iobench 0.1 knows of money.
         return Answer(_COST, f"{format_money(stalls)} a day", "in stalls.", "modelled")
@@ -146,14 +160,14 @@ def _main_cause(causes: Sequence[_Cause], doubted: Sequence[Check]) -> _Cause | 
 def _why_and_next(cause: _Cause, has_gpu_time: bool) -> list[Answer]:
     finding = cause.finding
     where = f", in the test {cause.test}" if cause.test else f", for {finding.member}" if finding.member else ""
-    why = Answer(_WHY, f"{finding.title}{where}.", "", cause.grade)
+    why = Answer(_WHY, f"{finding.title}{where}.", "")
     if finding.gpu_time_lost:
         why.text = f"That takes {format_share(finding.gpu_time_lost)} of {'GPU' if has_gpu_time else 'the'} time."
         why.grade = "modelled" if finding.job_interval else cause.grade
     if finding.change is None:
         return [why, Answer(_NEXT, "", finding.remedy)]
     grade: Grade = cause.grade if finding.change.measured else "modelled"
-    return [why, Answer(_NEXT, "", change_text(finding, with_source=False), grade)]
+    return [why, Answer(_NEXT, "", f"Run again: {change_text(finding, with_source=False)}", grade)]
 
 
 def _why_failures(costs: JobCosts | None, cause: _Cause | None) -> Answer | None:
@@ -225,7 +239,7 @@ def of_a_run(summary: MeasuredSummary) -> list[Answer]:
     is_profile, has_gpu_time = summary.kind == "profile", bool(summary.metrics.get(_UTILIZATION))
     if is_profile and not has_gpu_time:
         return _of_a_blind_profile(summary)
-    check = _judged(summary) if is_profile or _has_steps(summary) else None
+    check = _judged(summary) if is_profile or fed_share(summary.metrics) else None
     doubted = [check] if check and check.reason else []
     cause = _main_cause([_Cause(finding, _grade(summary)) for finding in summary.findings], doubted)
     why, next_step = _reasons(summary, cause, has_gpu_time, check is not None)

@@ -59,6 +59,14 @@ def _test(test: TestSummary, catalogue: Catalogue, is_unjudged: bool) -> list[Bl
     return blocks
 
 
+def _priced_as_the_whole(test: TestSummary, summary: ContractSummary) -> TestSummary:
+    """A test's own money leaves out what the other tests lose, and would disagree with the job's."""
+    if not (summary.costs and test.costs) or test.costs.scaled == summary.costs.scaled:
+        return test
+    unpriced = [one.model_copy(update={"cost_per_day": None, "mfu_points_lost": None}) for one in test.findings]
+    return test.model_copy(update={"findings": unpriced})
+
+
 def _course(summary: ContractSummary) -> list[str]:
     """How the trial departed from one run of every test as it was meant."""
     notes = list(summary.assumptions)
@@ -68,7 +76,8 @@ def _course(summary: ContractSummary) -> list[str]:
 
 
 def _job_costs(summary: ContractSummary) -> list[ReportSection]:
-    sections = costs_section(summary.costs, answers.is_held_back_by_iobench(answers.priced_findings(summary)))
+    is_upper_bound = answers.is_held_back_by_iobench(answers.priced_findings(summary))
+    sections = costs_section(summary.costs, is_upper_bound=is_upper_bound)
     if sections and sections[0].blocks and sum(test.costs is not None for test in summary.tests) > 1:
         sections[0].blocks.append(
             Paragraph("The test with the worst stalls counts, and that with the worst saves.", "note")
@@ -114,6 +123,6 @@ def fill(document: Document, summary: ContractSummary) -> None:
     is_unjudged = all(check.metric.startswith("requests.") for check in checks)
     for number, test in enumerate(summary.tests, 1):
         title = f"Test: {test.name}" if summary.skipped else f"Test {number}: {test.name}"
-        blocks = _test(test, catalogue, is_unjudged)
+        blocks = _test(_priced_as_the_whole(test, summary), catalogue, is_unjudged)
         document.sections.append(ReportSection(title, blocks, on_terminal=is_unjudged or test.name in worth_a_look))
     document.sections += _job_costs(summary)

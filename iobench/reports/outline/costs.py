@@ -6,6 +6,8 @@ from iobench.results.costs import Bill, BillLine, JobCosts, TimeBreakdown
 from iobench.results.document import Block, Cell, Paragraph, ReportSection, Table
 
 HOURS_A_DAY = 24
+# A smaller part of the bill is lost in rounding.
+_NOTABLE_PART = 0.01
 _CHARGES = {
     "space": "Space",
     "gets": "GET requests",
@@ -40,7 +42,7 @@ def _has_losses_to_show(costs: JobCosts) -> bool:
 def price_text(costs: JobCosts, currency: str) -> str | None:
     if costs.cost_per_day is None:
         return None
-    price = f"{costs.cost_per_day / costs.job_gpus / HOURS_A_DAY:,.6g} {currency}"
+    price = format_money(costs.cost_per_day / costs.job_gpus / HOURS_A_DAY, currency)
     assumed = "" if costs.currency else f" The job names no `currency`, so {currency} is assumed."
     return f"Each of the job's {counted(costs.job_gpus, 'GPU')} costs {price} an hour.{assumed}"
 
@@ -94,7 +96,7 @@ def _bill_blocks(costs: JobCosts, bill: Bill) -> list[Block]:
     currency = costs.bill_currency
     space = sum(line.cost_per_day for line in bill.lines if line.charge == "space")
     text = f"The storage's bill is {format_money(bill.per_day, currency)} a day"
-    if 0 < space < bill.per_day:
+    if _NOTABLE_PART * bill.per_day < space < bill.per_day:
         text += f", of which {format_money(bill.per_day - space, currency)} is for requests and transfers"
     if total := _total_text(costs):
         text += f". With the lost GPU time, that makes {total}"
@@ -112,7 +114,9 @@ def _bill_blocks(costs: JobCosts, bill: Bill) -> list[Block]:
     return [Paragraph(f"{text}."), Table(["The bill", "Target", "Amount", "A day"], rows, on_terminal=False)]
 
 
-def costs_section(costs: JobCosts | None, is_upper_bound: bool = False) -> list[ReportSection]:
+def costs_section(
+    costs: JobCosts | None, *, is_upper_bound: bool = False, with_guarantee: bool = True
+) -> list[ReportSection]:
     if costs is None:
         return []
     blocks: list[Block] = []
@@ -120,7 +124,7 @@ def costs_section(costs: JobCosts | None, is_upper_bound: bool = False) -> list[
         bound = "These losses are upper bounds, since the test itself lost some of that time." * is_upper_bound
         notes = [bound, _why_not_unscaled(costs), left_out(costs), price_text(costs, costs.gpu_currency)]
         blocks += [_lost_table(costs), *map(Paragraph, filter(None, notes))]
-    if costs.guarantee and (text := guarantee_text(costs.guarantee, costs.job_gpus)):
+    if with_guarantee and costs.guarantee and (text := guarantee_text(costs.guarantee, costs.job_gpus)):
         blocks.append(Paragraph(text))
     if costs.bill:
         blocks += _bill_blocks(costs, costs.bill)

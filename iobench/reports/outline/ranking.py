@@ -153,10 +153,9 @@ def outline(ranking: Ranking, is_one_sheet: bool = False) -> Document:
     verdict, answers = decision(ranking)
     names = [provider.name for provider in ranking.providers]
     has_money = any(one.costs and (one.costs.cost_per_day or one.costs.bill) for one in ranking.providers)
+    overview = "A year with each provider" if has_money else "Providers"
     sections = [
-        ReportSection(
-            "A year with each provider" if has_money else "Providers", [*_chart(ranking), _overview(ranking)]
-        ),
+        ReportSection(overview, [*_chart(ranking), _overview(ranking)]),
         *([] if is_one_sheet else [_details(ranking)]),
         ReportSection("The runs were not alike", [_bullets(ranking.unlike, is_one_sheet)]),
         ReportSection("What it rests on", [_bullets(_notes(ranking), is_one_sheet), _sources(ranking)]),

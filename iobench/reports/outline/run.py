@@ -196,14 +196,10 @@ def _profile_tables(summary: MeasuredSummary) -> list[ReportSection]:
 def fill(document: Document, summary: MeasuredSummary) -> None:
     catalogue = Catalogue.of(summary)
     document.headline = document.headline or ["There are no figures yet." if summary.is_running else NOTHING_MEASURED]
-    if summary.is_complete and summary.metrics and NOTHING_MEASURED not in summary.headline:
+    if summary.is_complete and summary.metrics and NOTHING_MEASURED not in document.headline:
         document.answers = answers.of_a_run(summary)
-        said = " ".join(map(str, document.answers)).lower()
-        document.headline = [
-            line
-            for line in document.headline
-            if line.lower().removeprefix("inconclusive: ").partition(". ")[0] not in said
-        ]
+        said = summary.headline[:1] if verdict.is_inconclusive_profile(summary) else [document.answers[0].text]
+        document.headline = [line for line in summary.headline if line not in said]
     document.figures = _figures(summary, catalogue)
     document.notes += _notes(summary) + answers.growth_note(summary.costs if document.answers else None)
     of_the_run = [_gpu_time(summary.metrics, catalogue), _throughput(summary, catalogue)]
@@ -217,7 +213,7 @@ def fill(document: Document, summary: MeasuredSummary) -> None:
         ReportSection("Findings", finding_cards(summary.findings, summary.costs, is_diagnosed)),
         *_profile_tables(summary),
         ReportSection("Checks", [checks_table(summary.checks, catalogue)]),
-        *costs_section(summary.costs, answers.is_held_back_by_iobench(summary.findings)),
+        *costs_section(summary.costs, is_upper_bound=answers.is_held_back_by_iobench(summary.findings)),
         *(summary.own_sections if leads_with_own else ()),
         *of_the_run,
         endpoints_section(summary.endpoints, catalogue),
