@@ -27,10 +27,10 @@ from iobench.results.metric import Metric
 from iobench.results.workload import Workload
 
 _METRICS = {
-    "storage.bandwidth": Metric("bytes_per_second", "higher", title="Bandwidth"),
     # Like every latency, it moves too much by itself to fail a comparison.
     "storage.latency": Metric("seconds", "lower", headline=False, title="Wait for a request"),
     "storage.stream_rate": Metric("bytes_per_second", "higher", title="One stream"),
+    "storage.bandwidth": Metric("bytes_per_second", "higher", title="Bandwidth"),
     "storage.request_rate": Metric("per_second", "higher", title="Request rate"),
 }
 _KINDS: dict[str, LevelKind] = {
@@ -78,7 +78,8 @@ def not_reached(case: Case) -> Finding | None:
 
 
 class StorageLimits(Pattern):
-    metric_definitions = _METRICS
+    # A report opens with the first.
+    metric_definitions = {"storage.bandwidth": _METRICS["storage.bandwidth"]} | _METRICS
 
     operation: Annotated[Literal["read", "write"], choice("read", "write")] = "read"
     size_per_gpu: Size = GIB

@@ -121,6 +121,7 @@ client:
   client.cpu_time: The CPU time of iobench's workers
   client.peak_memory: The largest worker's memory
   client.loop_lag_p99: How late the workers' event loops ran
+  client.paused_share: The GPU time that waited for data because of such pauses. The job's figures leave it out
   client.paused_time: The time in which one of iobench's processes stood still, in pauses of 0.1 s or more
   plan.memory: The memory of all processes on one host, without probes
   plan.space: The space that the run takes on the storage

@@ -55,7 +55,7 @@ class UnknownLoader(JobLoader):
 
 # That of an existing dataset, before a look at it.
 UNLISTED = UnknownLoader(
-    "an existing dataset's demand is known only after a look at it; run it, or add --inspect to `iobench needs`"
+    "an existing dataset's demand is known only after a look at it. Run it, or add --inspect to `iobench needs`"
 )
 
 

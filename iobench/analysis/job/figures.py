@@ -93,7 +93,7 @@ def _of_failures(model: JobModel, failures: Failures) -> str:
 def _of_goodput(model: JobModel, saves: SaveTimes) -> list[str]:
     job, tiers, notes = model.facts.spec, saves.tiers, []
     if job.node_loss_share and not any(tier.survives_node_loss or tier.replicas for tier in tiers):
-        notes.append("No tier survives the loss of a node, which then takes all the work, so goodput is 0; add one.")
+        notes.append("No tier survives the loss of a node, which then takes all the work, so goodput is 0. Add one.")
     if not all(tier.survives_node_loss for tier in tiers):
         notes.append(
             f"{job.node_loss_share:.0%} of failures are taken to lose node-local copies (job.node_loss_share)."

@@ -110,7 +110,7 @@ class JobModel:
         if isinstance(loader, UnknownLoader) and loader != UNLISTED:
             raise Unknown(loader.why)
         if self.trial.maps_files:
-            raise Unknown("page faults cannot be simulated; run more GPUs, or set target.client to native")
+            raise Unknown("page faults cannot be simulated. Run more GPUs, or set target.client to native")
         probe, gpus = self._probe("target", "read"), self.facts.gpus
         storage = probe.model
         if probe.is_full:

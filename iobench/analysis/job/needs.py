@@ -96,24 +96,22 @@ def _why_not(best: SaveNeed, job: JobSpec, goal: float) -> str:
     strategy, failures = best.strategy, best.failures
     opening = f"no storage can give {format_share(goal)} goodput"
     if failures.node_loss_share and not (strategy.first.survives_node_loss or strategy.second):
-        return f"{opening}: no tier survives the loss of a node; add a shared tier, or `replicas`"
+        return f"{opening}, since no tier survives the loss of a node. Add a shared tier, or `replicas`"
     causes = [
-        f"a failure every {format_time(failures.mttf)} and {format_time(failures.restart + strategy.first.restore)} "
-        f"to restart lose {format_share(restarting(strategy, failures))}"
+        f"A failure every {format_time(failures.mttf)}, with {format_time(failures.restart + strategy.first.restore)} "
+        f"to restart, loses {format_share(restarting(strategy, failures))}"
     ]
     fixes = ["shorten job.restart"]
     if job.interval:
-        causes.append(f"each failure takes back about half of job.interval, which is {format_time(job.interval)}")
+        causes.append(f"Each failure takes back about half of job.interval, which is {format_time(job.interval)}")
         fixes.append("remove job.interval")
     if strategy.blocked + strategy.slowed >= _NOTABLE_STOP:
         causes.append(
-            f"each save takes {format_time(strategy.blocked + strategy.slowed)} that no shared storage shortens"
+            f"Each save takes {format_time(strategy.blocked + strategy.slowed)} that no shared storage shortens"
         )
         fixes.append("save in another way")
-    return (
-        f"{opening}: if it took no time at all, the job would get {format_share(best.goodput)}, since "
-        f"{', and '.join(causes)}; ask for less goodput, or {', or '.join(fixes)}"
-    )
+    at_best = f"If the storage took no time at all, the job would get {format_share(best.goodput)}"
+    return ". ".join([opening, at_best, *causes, f"Ask for less goodput, or {', or '.join(fixes)}"])
 
 
 def _least(facts: JobFacts, goal: Goal, goodput: float, added: Sequence[tuple[float, float]]) -> SaveNeed:
@@ -133,7 +131,7 @@ def save_need(facts: JobFacts, goal: Goal, goodput: float) -> SaveNeed:
     assert facts.saves
     if facts.failures is None:
         raise Unknown(
-            "what saves need depends on how often the job fails; give job.mttf or job.failures_per_1000_node_days"
+            "what saves need depends on how often the job fails. Give job.mttf or job.failures_per_1000_node_days"
         )
     tiers = facts.saves.tiers
     best = _at_rate(_FASTEST, facts, goal, [(one.job.save.own_time, one.job.restore.own_time) for one in tiers])
@@ -150,11 +148,11 @@ def save_need(facts: JobFacts, goal: Goal, goodput: float) -> SaveNeed:
 
 def load_rate(load: JobLoad, seconds: float | None) -> float:
     if seconds is None:
-        raise Unknown("what a load needs depends on how long it may take; give job.goal.load_time, or --load-time")
+        raise Unknown("what a load needs depends on how long it may take. Give job.goal.load_time, or --load-time")
     if seconds <= load.start_time + load.own_time:
         own = format_time(load.start_time + load.own_time)
         raise Unknown(
-            f"no storage can give a load in {format_time(seconds)}: the library's own work takes {own}; allow more, or "
+            f"no storage can give a load in {format_time(seconds)}. The library's own work takes {own}. Allow more, or "
             "raise gpus_per_replica"
         )
     return load.bytes / (seconds - load.start_time)

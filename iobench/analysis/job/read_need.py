@@ -40,17 +40,17 @@ class ReadNeed:
 
 
 def _why_not(loader: Loader, goal: float, most: float) -> str:
-    remedy = "raise readers or prefetch, or lower decode_time"
+    remedy = "Raise readers or prefetch, or lower decode_time"
     if loader.step_time / (loader.step_time + loader.batch_time) < goal + 2 * _CLOSE_ENOUGH and loader.batch_time:
         remedy = (
-            f"taking a batch costs {format_time(loader.batch_time)} a step, so lower the goal or library.batch_time"
+            f"Taking a batch costs {format_time(loader.batch_time)} a step, so lower the goal or library.batch_time"
         )
     elif loader.library_time:
         remedy += " or the library's own costs (library.cpu_scale, library.cache_rate)"
     return (
-        f"no storage can give {format_share(goal)} utilization: with {counted(loader.readers, 'reader')} a GPU and "
-        f"{format_time(loader.decode_time)} to decode a batch, even where reads take no time, the most is "
-        f"{format_share(most)}; {remedy}"
+        f"no storage can give {format_share(goal)} utilization. With {counted(loader.readers, 'reader')} a GPU and "
+        f"{format_time(loader.decode_time)} to decode a batch, the most is {format_share(most)}, even where reads "
+        f"take no time. {remedy}"
     )
 
 

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
 from iobench.analysis.job.guarantees import guarantee_text
-from iobench.base.units import counted, format_rate, parse_number, parse_rate, parse_share, parse_size, parse_time
+from iobench.base.units import (
+    counted,
+    format_rate,
+    parse_number,
+    parse_rate,
+    parse_share,
+    parse_size,
+    parse_time,
+    sentence,
+)
 from iobench.results.costs import Guarantee
 from iobench.results.summary import Point, Scaling
 from iobench.results.workload import Workload
@@ -156,9 +165,9 @@ def project(
         why = _why_no_ceiling(measured, metric)
         if demand and best < _LEVEL:
             found.proven_gpus = 0
-            found.text = f"Scaling is unproven: no run kept the GPUs more than {best:.0%} busy; mend that first. {need}"
+            found.text = f"Scaling is unproven: no run kept the GPUs more than {best:.0%} busy. Mend that first. {need}"
         elif job_gpus and job_gpus <= proven:
-            found.text = f"Measured up to {counted(proven, 'GPU')}, which covers the job; {why}."
+            found.text = f"Measured up to {counted(proven, 'GPU')}, which covers the job. {sentence(why)}"
         else:
             found.text = f"Scaling is unproven beyond {counted(proven, 'GPU')}: {why}. {need}"
         return found

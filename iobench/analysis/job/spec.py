@@ -84,19 +84,19 @@ class JobSpec(Section):
     def _check(self) -> Self:
         if self.gpu and self.gpu not in PEAK_TFLOPS and not self.peak_tflops:
             advice = nearest(self.gpu, PEAK_TFLOPS)
-            raise KeyProblem("gpu", f"'{self.gpu}' is not a known GPU; give peak_tflops, or {advice}")
+            raise KeyProblem("gpu", f"'{self.gpu}' is not a known GPU. Give peak_tflops, or {advice}")
         if self.tokens_per_step and self.mfu:
-            raise KeyProblem("tokens_per_step", "this derives mfu, which is given too; remove one of the two")
+            raise KeyProblem("tokens_per_step", "this derives mfu, which is given too. Remove one of the two")
         if self.tokens_per_step and not (self.model and self.peak_flops):
-            raise KeyProblem("tokens_per_step", "to derive MFU, job also needs model and gpu; add them")
+            raise KeyProblem("tokens_per_step", "to derive MFU, job also needs model and gpu. Add them")
         if self.tokens_per_step and self.model and not (self.model.active and self.model.knows_attention):
             raise KeyProblem(
-                "model", "its files do not say a token's work; add active_parameters, layers, heads and head_size"
+                "model", "its files do not say a token's work. Add active_parameters, layers, heads and head_size"
             )
         if self.failures_per_1000_node_days == 0:
-            raise KeyProblem("failures_per_1000_node_days", "this must be more than zero; or remove the key")
+            raise KeyProblem("failures_per_1000_node_days", "this must be more than zero. Raise it, or remove the key")
         if self.mttf and self.failures_per_1000_node_days:
-            raise KeyProblem("mttf", "failures_per_1000_node_days sets this already; remove one of the two")
+            raise KeyProblem("mttf", "failures_per_1000_node_days sets this already. Remove one of the two")
         return self
 
     def nodes(self, job_gpus: int) -> int:
@@ -124,11 +124,11 @@ class JobSpec(Section):
         """Why no MFU can be derived from `tokens_per_step`, if that is so."""
         mfu = self.ideal_mfu(simulated_gpus, step_time)
         if self.tokens_per_step and mfu is None:
-            return "to derive MFU from tokens_per_step, the job needs a step time; add job.step_time"
+            return "to derive MFU from tokens_per_step, the job needs a step time. Add job.step_time"
         if mfu and mfu > 1:
             return (
                 f"{self.tokens_per_step:,} tokens a step on {counted(self.gpus or simulated_gpus, 'GPU')} would be an "
-                f"MFU of {100 * mfu:,.0f}%; set job.gpus and job.step_time to those of the real job"
+                f"MFU of {100 * mfu:,.0f}%. Set job.gpus and job.step_time to those of the real job"
             )
         return None
 

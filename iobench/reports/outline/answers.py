@@ -151,7 +151,7 @@ def _main_cause(causes: Sequence[_Cause], doubted: Sequence[Check]) -> _Cause | 
     for cause in causes:
         finding = cause.finding
         names = [check.metric for check in doubted if check.test == cause.test]
-        if any(name in finding.worst_case or name.endswith(_UTILIZATION) * bool(finding.doubts) for name in names):
+        if names and (_UTILIZATION.startswith(tuple(finding.doubts)) or finding.worst_case.keys() & names):
             return cause
     telling = [cause for cause in causes if cause.finding.gpu_time_lost or cause.finding.severity != "info"]
     return min(telling, key=lambda cause: cause.finding.severity == "info", default=None)
@@ -228,9 +228,9 @@ def _of_a_blind_profile(summary: MeasuredSummary) -> list[Answer]:
     """Its first sentence says what was not seen, and any others what would show it."""
     reason, _, advice = " ".join(summary.headline[:1]).removeprefix("Inconclusive: ").partition(". ")
     return [
-        Answer(_FED, _NOT_KNOWN, "", tone="doubt"),
+        Answer(_FED, _NOT_KNOWN, sentence(reason), tone="doubt"),
         Answer(_COST, _NOT_KNOWN, ""),
-        Answer(_WHY, "", sentence(reason)),
+        Answer(_WHY, _NOT_KNOWN, ""),
         Answer(_NEXT, "", advice or "Run the job's loader under iobench with `--code`."),
     ]
 

@@ -1,5 +1,7 @@
 """What a report says of the job's money: the lost GPU time, its parts, and the storage's bill."""
 
+import re
+
 from iobench.analysis.job.guarantees import guarantee_text
 from iobench.base.units import counted, format_money, format_number, format_share, format_size
 from iobench.results.costs import Bill, BillLine, JobCosts, TimeBreakdown
@@ -70,8 +72,10 @@ def _lost_table(costs: JobCosts) -> Table:
 def _why_not_unscaled(costs: JobCosts) -> str | None:
     if costs.why_not_unscaled is None:
         return None
-    # A reason that has advice of its own gives that after a semicolon.
-    advice = "" if ";" in costs.why_not_unscaled else " To find out, run with probes on more GPUs and hosts."
+    # A reason that has advice of its own gives that as a second sentence, or in a stored result after a semicolon.
+    advice = (
+        "" if re.search(r"[.;] ", costs.why_not_unscaled) else " To find out, run with probes on more GPUs and hosts."
+    )
     return f"What this storage gives the job is {_not_known_beyond(costs)}, since {costs.why_not_unscaled}.{advice}"
 
 

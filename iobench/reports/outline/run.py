@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from iobench.analysis.diagnosis.finding import NOTABLE
 from iobench.analysis.headline import NOTHING_MEASURED
 from iobench.analysis.metrics.catalogue import Catalogue, warmth_label, warmths
 from iobench.analysis.metrics.levels_table import levels_table
@@ -206,6 +207,8 @@ def fill(document: Document, summary: MeasuredSummary) -> None:
     for section in of_the_run:
         # Such a run saves often only to be quick, and a terminal's room is better spent on the job's designs.
         section.on_terminal = bool(summary.workload.loader or not summary.goodput)
+    # Where the GPUs hardly waited, the first answer says all that this table would.
+    of_the_run[0].on_terminal &= summary.metrics.get("gpu.utilization", 0.0) < 1 - NOTABLE
     is_diagnosed = summary.is_complete and summary.analysis == "whole" and not verdict.is_inconclusive_profile(summary)
     # The general sections say little of these, so their own come first.
     leads_with_own = bool(summary.members or summary.workload.is_on_demand)

@@ -1,0 +1,115 @@
+"""The first screen, against values worked by hand."""
+
+import re
+
+import pytest
+from pytest import approx
+
+from iobench.reports import markdown
+from iobench.reports.outline import outline
+from iobench.results.summary import RunSummary
+from tests.support.simulation import Store, limited, shared_link, simulate
+
+# A day of these GPUs costs 4,800.
+JOB = {"gpus": 100, "price_per_gpu_hour": 2}
+# Two GPUs take 20 MB/s.
+LOADER = {
+    "pattern": "training-read",
+    "gpus": 2,
+    "dataset": {"shards": 4, "samples_per_shard": 1000, "sample_size": "100kB"},
+    "request_size": "1MB",
+    "batch_size": 10,
+    "step_time": "100ms",
+    "readers": 1,
+    "prefetch": 1,
+    "job": JOB,
+}
+SAVING = LOADER | {"checkpoint": {"size_per_gpu": "10MB", "every": 20}, "job": JOB | {"mttf": "8h", "mfu": "40%"}}
+
+
+def answers(summary):
+    return {answer.question: str(answer) for answer in outline(RunSummary(**summary)).answers}
+
+
+def page(summary):
+    return markdown.write(outline(RunSummary(**summary)))
+
+
+def test_a_link_of_half_the_speed():
+    found = answers(simulate(LOADER, Store(shared_link(10e6)), probes=True))
+    assert list(found) == ["GPUs fed", "Cost", "Why", "Next"]
+    assert re.fullmatch(r"No\. They were busy 50\.\d% of the time\. \(measured, imitated load\)", found["GPUs fed"])
+    assert re.fullmatch(r"2,[34]\d\d USD a day in lost GPU time, for a job of 100 GPUs\. \(modelled\)", found["Cost"])
+    assert found["Why"].startswith("The storage or its link is full. That takes 49.")
+    assert found["Next"].startswith("Get 20 MB/s")
+
+
+def test_a_run_that_is_fed_names_no_cause():
+    found = answers(simulate(LOADER, Store(shared_link(80e6))))
+    assert (found["GPUs fed"][:4], found["Why"]) == ("Yes.", "No bottleneck was found.")
+    assert "`iobench needs`" in found["Next"]
+
+
+def test_the_users_own_clause_decides_whether_the_gpus_are_fed():
+    lenient = LOADER | {"require": {"gpu.utilization": ">= 40%"}}
+    assert answers(simulate(lenient, Store(shared_link(10e6))))["GPUs fed"].startswith("Yes. They were busy 50.")
+
+
+def test_without_a_price_the_cost_is_in_gpu_hours():
+    cost = answers(simulate(LOADER | {"job": {"gpus": 100}}, Store(shared_link(10e6))))["Cost"]
+    assert re.match(r"1,(19|20)\d GPU-hours a day are lost on 100 GPUs", cost)
+
+
+def test_one_sum_stands_before_the_findings_and_one_utilization_on_the_page():
+    summary = simulate(SAVING, Store(shared_link(10e6)), probes=True)
+    opening, _, rest = page(summary).partition("## Findings")
+    assert summary["costs"]["unscaled"] and len(re.findall(r"\d USD", opening)) == 1
+    of_the_job = f"{summary['costs']['scaled']['utilization']:.1%}"
+    assert of_the_job != f"{summary['metrics']['gpu.utilization']:.1%}" and of_the_job not in opening + rest
+
+
+@pytest.mark.parametrize(("given", "shown"), [({}, "USD"), ({"currency": "EUR"}, "EUR")])
+def test_money_always_has_a_currency(given, shown):
+    text = page(simulate(SAVING | {"job": SAVING["job"] | given}, Store(shared_link(10e6))))
+    assert re.findall(r"\d a day", text) == [] and f"costs 2.00 {shown} an hour" in text
+    assert ("USD is assumed" in text) == (not given)
+
+
+def test_failures_are_the_cause_where_they_cost_most():
+    found = answers(simulate(SAVING, Store(shared_link(800e6))))
+    assert found["Why"].startswith("Failures undo work and force restarts. That takes 1.")
+
+
+def test_a_scaled_run_answers_for_the_full_size():
+    pattern = {"pattern": "model-load", "size": "1GB", "scale": "10%"}
+    found = answers(simulate(pattern, Store(shared_link(100e6))))
+    assert found["Result"] == "Model load: 10 s at the job's full size. (modelled)"
+
+
+def frozen(key, now):
+    return 14 - now if 4 <= now < 14 else 0.0
+
+
+def test_iobenchs_own_pause_has_no_price():
+    summary = simulate(LOADER, Store(limited(extra=frozen)), pauses=[(4.0, 14.0)])
+    (finding,) = summary["findings"]
+    assert summary["metrics"]["gpu.utilization"] == approx(2 / 3, abs=0.01)
+    assert (finding["id"], finding["cost_per_day"], finding["mfu_points_lost"]) == ("client-bound", None, None)
+    assert summary["metrics"]["job.lost_cost_per_day"] == approx(0, abs=24)
+    assert answers(summary)["GPUs fed"].startswith("Not known.")
+
+
+@pytest.mark.parametrize("pattern", [LOADER, SAVING | {"checkpoint": {"size_per_gpu": "1MB", "every": 150}}])
+def test_a_pause_leaves_the_storages_price_as_it_was(pattern):
+    steady = simulate(pattern, Store(limited(bandwidth=10e6)))
+    paused = simulate(pattern, Store(limited(bandwidth=10e6, extra=frozen)), pauses=[(4.0, 14.0)])
+    stalls = paused["costs"]["scaled"]["stalls"]
+    assert stalls == approx(steady["costs"]["scaled"]["stalls"], rel=0.2)
+    priced = [one["cost_per_day"] or 0 for one in paused["findings"] if one["id"] != "checkpoint-stall"]
+    assert sum(priced) == approx(4800 * stalls, rel=0.01)
+
+
+def test_a_pause_in_a_save_makes_the_cost_unknown():
+    saves = {"pattern": "checkpoint", "size_per_gpu": "10MB", "count": 1, "interval": 4, "job": JOB}
+    summary = simulate(saves, Store(limited(extra=frozen)), pauses=[(4.0, 14.0)])
+    assert answers(summary)["Cost"].startswith("Not known.") and "upper bounds" in page(summary)
