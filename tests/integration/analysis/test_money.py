@@ -56,8 +56,8 @@ def test_lost_work_and_restarts_are_priced_beside_the_saves():
     assert [parts[name] for name in ("stalls", "saves", "restarts")] == approx([0, saves, restarts])
     assert metrics["job.storage_cost_per_day"] == approx(WHOLE * saves)
     assert parts["lost_work"] == approx(1 - daly(100, 100) - saves - restarts)
-    assert "lost GPU time costs 4,754 EUR a day if the storage grows with the job" in text_of(run)
-    assert "| If the storage grows | 94.7% | 2,551 EUR | 1,517 EUR | 686 EUR | 4,754 EUR |" in text_of(run)
+    assert "4,754 EUR a day in lost GPU time, for a job of 1,024 GPUs" in text_of(run)
+    assert "| If the storage grows | 2,551 EUR | 1,517 EUR | 686 EUR | 4,754 EUR |" in text_of(run)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +80,7 @@ def test_a_trial_that_is_fed_says_what_happens_if_the_storage_does_not_grow():
     names = ("job.lost_cost_per_day", "job.utilization_unscaled", "job.lost_cost_per_day_unscaled")
     assert [run["metrics"][name] for name in names] == approx([0, 0.01, WHOLE * 0.99], rel=0.01, abs=1e-6)
     text = text_of(run)
-    assert re.search(r"costs 0.00 a day if the storage grows with the job, and 48,66\d if it does not", text)
+    assert re.search(r"(?s)0.00 USD a day.*it cannot serve that many.*If it does not . 48,66\d USD", text)
     assert (
         "For 1,024 GPUs, the provider must guarantee at least 9.73 GB/s of reads in all, for 95.0% utilization" in text
     )

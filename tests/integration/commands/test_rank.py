@@ -71,7 +71,9 @@ def test_each_figure_of_two_providers_by_hand():
     assert (first["total_per_day"], second["total_per_day"]) == approx((lost[0] + bill, lost[1]), rel=0.003)
     assert [row["verdicts"] for row in ranking["rows"]] == [["pass", "fail"], ["pass", "pass"]]
     text = call("rank", slow, fast).out
-    assert f"fast comes first, ahead of slow: {lost[0] + bill:,.0f} USD a day" in text and "Verdict: Ranked" in text
+    assert ranking["difference_per_year"] == approx(365 * (lost[1] - lost[0] - bill), rel=0.004)
+    assert "fast comes first, ahead of slow" in text and "Verdict: Ranked" in text
+    assert f"{ranking['difference_per_year']:,.0f} USD a year less with fast" in text
 
 
 def test_a_bill_can_outweigh_the_stalls_and_a_failed_clause_is_not_hidden():
@@ -129,7 +131,7 @@ def test_the_page_shows_names_as_text_and_replaces_nothing():
 
 
 def test_a_result_of_format_1_can_be_ranked():
-    outcome = call("rank", FIXTURES / "contract-1", provider("new", 40e6), "--format", "html")
+    outcome = call("rank", FIXTURES / "contract-1", provider("new", 40e6), "--format", "markdown")
     assert outcome.code == 0 and "only new has the test Reads" in outcome.out
 
 
@@ -181,6 +183,7 @@ def test_the_noise_in_money_ends_where_students_t_says(seconds, is_clear):
     assert (more - less) / band == approx(1.05 if is_clear else 0.95, abs=0.04)
     ranking = call("rank", "a", "b", "--json").json
     assert ranking["within_noise"] == []
+    assert ranking["noise_per_year"] == approx(365 * 48_000 * band, rel=0.05)
     assert ranking["too_few_samples"] == ([] if is_clear else [{"providers": ["a", "b"], "repeats_needed": 4}])
 
 
@@ -205,14 +208,15 @@ def test_too_little_evidence_is_no_tie_and_says_how_much_it_takes():
     for name, rate in (("a", 40e6), ("b", 20e6)):
         saved_run(name, pattern, partial(uneven_link, rate, 3))
     text, (few,) = call("rank", "a", "b").out, call("rank", "a", "b", "--json").json["too_few_samples"]
+    text = " ".join(text.split())
     assert "Verdict: Too few samples" in text and "close" not in text and "within noise" not in text
     assert f"It takes {few['repeats_needed']} repeats" in text and few["repeats_needed"] > 2
 
 
 def test_no_offer_is_charged_the_whole_cluster_for_a_limit_that_no_one_measured():
     text = call("rank", provider("a", 40e6), provider("b", 30e6)).out
-    (row,) = (line for line in text.splitlines() if "does not grow" in line)
-    assert row.count("not known beyond 2 GPUs") == 2
+    rows = [line.rstrip() for line in text.splitlines() if line.startswith(("  a ", "  b "))]
+    assert [row.endswith("not known") for row in rows] == [True, True] and "not grow" in text
 
 
 def test_stored_totals_that_depended_on_the_trials_size_are_not_ranked():

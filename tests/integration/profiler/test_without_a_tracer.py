@@ -40,7 +40,7 @@ def test_a_job_that_cannot_be_traced_runs_and_its_profile_says_what_is_missing(i
     done = iobench("profile", "--out", "out", "--", *job, env=os.environ | {"PATH": str(programs)}, expect=5)
     summary = load_result(tmp_path / "out").summary
     assert (done.out, summary["status"]) == ("ran\n", "complete")
-    assert done.err.startswith("Inconclusive: no steps") and "Verdict: Inconclusive" in done.err
+    assert done.err.startswith("GPUs fed  Not known. No steps") and "Verdict: Inconclusive" in done.err
     assert cause in " ".join(summary["assumptions"])
 
 

@@ -83,7 +83,8 @@ def test_a_terminal_gets_a_bar_and_a_summary_that_fits_one_screen(iobench, tmp_p
                 shown += chunk
         lines = process.stdout.read().decode().splitlines()
     assert re.search(r"Measuring.*%.*B/s.*left", shown.decode())
-    assert re.match(r"3 GPUs were busy [\d.]+% of the time. Each needed 667 kB/s and got", lines[0])
+    assert re.match(r"GPUs fed .* They were busy [\d.]+% of the time", lines[0])
+    assert any(re.match(r"3 GPUs were busy [\d.]+% of the time. Each needed 667 kB/s and got", line) for line in lines)
     assert len(lines) <= 24
 
 

@@ -2,8 +2,11 @@
 
 import yaml
 
+from iobench.analysis.compare.gap import add_losses
 from iobench.config.explaining import load_pair
 from iobench.config.patterns import open_pattern
+from iobench.reports.outline import outline
+from iobench.results.summary import ExplainedRung, ExplanationSummary
 from tests.support.explanations import LOADER
 from tests.support.files import call, in_empty_folder, refused, write  # noqa: F401
 from tests.support.recipes import FIO
@@ -30,3 +33,16 @@ def test_bad_pairs_are_refused_before_anything_runs(tmp_path):
     assert "several tiers" in refused("explain", recipe, "checkpoint-tiers")
     assert "no steady load" in refused("explain", recipe, "limits")
     assert not (tmp_path / "iobench-results").exists()
+
+
+def test_steps_that_changed_nothing_are_left_out():
+    steps = [("Recipe", 100, "1"), ("Operation", 100, None), ("Cold", 98, "2"), ("Size", 40, "3"), ("Job", 40, "4")]
+    rungs = [
+        ExplainedRung(name=title, title=title, change="x", folder=folder, metrics={"read.throughput": rate})
+        for title, rate, folder in steps
+    ]
+    summary = ExplanationSummary(name="job", status="complete", recipe="theirs", rungs=rungs)
+    add_losses(summary, "read", None)
+    chart, table, note = outline(summary).sections[0].blocks
+    assert [row[0].text for row in table.rows] == chart.labels == ["Recipe", "Size", "Job"]
+    assert note.text == "Left out, since each changed less than 5%: cold."

@@ -145,7 +145,7 @@ def test_no_job_is_cleared_without_evidence_and_its_pattern_does_not_run(tmp_pat
     profile = analyse(tmp_path / "host", job())
     document = outline(summary_of(profile))
     assert document.verdict.text == "Inconclusive"
-    assert document.headline[0].startswith("Inconclusive: ") and remedy in document.headline[0]
+    assert document.answers[0].lead == "Not known." and remedy in " ".join(map(str, document.answers))
     assert Paragraph("No findings.") not in [block for section in document.sections for block in section.blocks]
     assert not {"gpu.utilization", "profile.step_time"} & set(profile.metrics)
     write_patterns(tmp_path, profile)
