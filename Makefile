@@ -9,7 +9,7 @@ export PATH := $(BIN):$(PATH)
 # Every run starts several processes, and each would compile iobench anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo libraries test-unit test test-system test-all lint nightly bench example schema reference
+.PHONY: demo libraries test-unit test test-system test-all lint nightly bench example schema reference site
 
 # An environment that is half made, or has too old a Python, would fail the next try too.
 .DELETE_ON_ERROR:
@@ -66,10 +66,13 @@ bench: $(VENV)/.extra-test $(VENV)/.extra-bench $(VENV)/.extra-mpi $(VENV)/.libr
 	$(BIN)/python -m benchmarks $(ARGS)
 
 example: $(VENV)/.extra-test
-	$(BIN)/python -m scripts.example_report
+	$(BIN)/python -m scripts.examples
 
 reference: $(VENV)/.base
 	$(BIN)/python -m scripts.reference
+
+site: $(VENV)/.extra-docs
+	$(BIN)/mkdocs build --strict
 
 schema: $(VENV)/.base
 	for kind in pattern contract target result; do $(BIN)/iobench schema $$kind > docs/schema/$$kind.json; done

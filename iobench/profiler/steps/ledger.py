@@ -17,6 +17,11 @@ from iobench.results.host_profile import STEP_ROW, StepTable
 _WRITING = (events.WRITE, events.STORED, events.COMMIT, events.DELETE)
 
 
+def _opens_to_write(kind: int, flags: int) -> bool:
+    """Emptying an old checkpoint can take longer than writing the new one."""
+    return kind == events.OPEN and bool(flags & events.FOR_WRITING)
+
+
 @dataclass
 class Passes:
     """What the thread took from one DataLoader."""
@@ -87,7 +92,7 @@ class Ledger:
         """`joined` is the seconds that it had just waited for threads that read, and for threads that write."""
         kind, flags, _, _, start, seconds, _, _, offset, length, _, _ = event
         step = self._step
-        if kind <= events.LIST and kind != events.WRITE:
+        if kind <= events.LIST and kind != events.WRITE and not _opens_to_write(kind, flags):
             step.in_requests += seconds
             self.bytes_read += length if self.count and kind == events.READ else 0
         self.has_received |= bool(self.count) and kind == events.RECEIVE
@@ -104,7 +109,7 @@ class Ledger:
                 step.unexplained += max(0.0, seconds - sum(joined))
             else:
                 step.joining += joined[0]
-            if kind in _WRITING:
+            if kind in _WRITING or _opens_to_write(kind, flags):
                 step.writing += seconds
             elif kind <= events.LIST or kind == events.RECEIVE:
                 step.reading += seconds

@@ -30,6 +30,8 @@ OPTIMIZER_STEP, TAKES = 23, 24
 
 # The flags of a request.
 FIRST_AFTER_OPEN, SEQUENTIAL, ON_S3 = 1, 2, 4
+# That of an open: the file is only written, so the call belongs to a save.
+FOR_WRITING = 2
 # Those of a stretch in a loader: it asks for a batch, and does not start an epoch; it returned; it raised an error.
 FOR_A_BATCH, RETURNED, FAILED = 1, 2, 4
 # That of WAITED: the thread waited for another to end.

@@ -25,6 +25,7 @@ FILE_CALLS = (
 _DESCRIPTOR = re.compile(r"(\d+)<([^>]*)>")
 _DESCRIPTOR_AND_OFFSET = re.compile(r"(\d+)<([^>]*)>(?:\(deleted\))?(?:, \[(\d+)\])?")
 _PATH = re.compile(r'(?:(AT_FDCWD|\d+)<([^>]*)>, )?"((?:[^"\\]|\\.)*)"')
+_FOR_WRITING = re.compile(r"O_WRONLY|O_TRUNC")
 # Python's tempfile tries out its folder with four bytes in such a file.
 _TEMPFILE_PROBE = re.compile(r'/[a-z0-9_]{8}", O_RDWR\|O_CREAT\|O_EXCL\|O_NOFOLLOW\|O_CLOEXEC, 0600$')
 
@@ -165,9 +166,9 @@ class FileCalls:
             microseconds_open = max(0, round((start - file.first_write) * 1e6))
             self.event(events.STORED, thread, start, seconds, file.file, file.folder, microseconds_open, written)
 
-    def _request(self, kind: int, thread: Thread, call: Call, file: OpenFile) -> None:
+    def _request(self, kind: int, thread: Thread, call: Call, file: OpenFile, flags: int = 0) -> None:
         if file.kind == DATA:
-            self.event(kind, thread, call.start, call.seconds, file.file, file.folder)
+            self.event(kind, thread, call.start, call.seconds, file.file, file.folder, flags=flags)
         else:
             self.set_apart(file.kind, call.seconds or 0.0)
 
@@ -192,7 +193,8 @@ class FileCalls:
             thread.process.files[call.value] = file = self._new_file(call.detail[1:].partition(">")[0])
             if call.arguments.endswith("0600") and _TEMPFILE_PROBE.search(call.arguments):
                 file.kind, thread.probe = SYSTEM, self._paths(thread, call)[0]
-            self._request(events.OPEN, thread, call, file)
+            is_for_writing = call.name == "creat" or bool(_FOR_WRITING.search(call.arguments.rpartition('"')[2]))
+            self._request(events.OPEN, thread, call, file, events.FOR_WRITING * is_for_writing)
 
     def _by_name(self, thread: Thread, call: Call) -> None:
         # An empty name asks about an open descriptor, which is no look-up.

@@ -90,6 +90,12 @@ def _main_sentence(summary: MeasuredSummary) -> str:
     return " ".join((own or summary.headline)[:1])
 
 
+def _is_mostly_staging(summary: MeasuredSummary, blocked: float) -> bool:
+    """An imitated save in the background blocks for a copy that is a modelled wait."""
+    saving = summary.workload.saving
+    return saving is not None and summary.code is None and (saving.staging_time or 0.0) > blocked / 2
+
+
 def _key_figure(summary: MeasuredSummary) -> Answer:
     """For a workload without steps: the first figure by which it is judged."""
     catalogue, metrics = Catalogue.of(summary), summary.metrics
@@ -106,7 +112,8 @@ def _key_figure(summary: MeasuredSummary) -> Answer:
         return Answer(_RESULT, lead, "at the job's full size.", "modelled")
     lead = f"{titles[name]}: {catalogue.shown(name, metrics[name])}."
     doubt = _doubt_about(name, summary)
-    return Answer(_RESULT, lead, sentence(f"but {doubt}") if doubt else "", _grade(summary))
+    grade = "modelled" if _is_mostly_staging(summary, metrics[name]) else _grade(summary)
+    return Answer(_RESULT, lead, sentence(f"but {doubt}") if doubt else "", grade)
 
 
 def is_held_back_by_iobench(findings: Sequence[ReportedFinding]) -> bool:
@@ -241,7 +248,9 @@ def of_a_run(summary: MeasuredSummary) -> list[Answer]:
         return _of_a_blind_profile(summary)
     check = _judged(summary) if is_profile or fed_share(summary.metrics) else None
     doubted = [check] if check and check.reason else []
-    cause = _main_cause([_Cause(finding, _grade(summary)) for finding in summary.findings], doubted)
+    first = _fed(summary, check) if check else _key_figure(summary)
+    grade = first.grade or _grade(summary)
+    cause = _main_cause([_Cause(finding, grade) for finding in summary.findings], doubted)
     why, next_step = _reasons(summary, cause, has_gpu_time, check is not None)
     # A better design wins back more than one setting can, unless the storage itself is at fault.
     is_of_saves = cause is None or cause.finding.severity == "info" or cause.finding.id == "checkpoint-stall"
@@ -252,7 +261,7 @@ def of_a_run(summary: MeasuredSummary) -> list[Answer]:
         cost = _cost_of_a_profile(summary, check)
     elif summary.members:
         cost.text = "Each job's own report has its cost."
-    return [_fed(summary, check) if check else _key_figure(summary), cost, why, next_step]
+    return [first, cost, why, next_step]
 
 
 def _as_a_run(test: TestSummary, contract: ContractSummary) -> RunSummary:
@@ -276,7 +285,8 @@ def of_a_contract(summary: ContractSummary, tally: str) -> list[Answer]:
         first = _fed(run, check, f" in the test {worst.name}" * (len(stepping) > 1))
         first.grade, doubted = _grade_of_test(worst), [check] * bool(check.reason)
     missing = {check.test for check in summary.checks if check.verdict != "pass"}
-    tests = [test for test in summary.tests if test.name in missing] or summary.tests
+    judged = missing or {check.test for check in summary.checks}
+    tests = [test for test in summary.tests if test.name in judged] or summary.tests
     causes = [_Cause(finding, _grade_of_test(test), test.name) for test in tests for finding in test.findings]
     causes.sort(key=lambda cause: (cause.test != (worst and worst.name), -cause.finding.gpu_time_lost))
     cause = _main_cause(causes, doubted)

@@ -216,7 +216,7 @@ def test_too_little_evidence_is_no_tie_and_says_how_much_it_takes():
 def test_no_offer_is_charged_the_whole_cluster_for_a_limit_that_no_one_measured():
     text = call("rank", provider("a", 40e6), provider("b", 30e6)).out
     rows = [line.rstrip() for line in text.splitlines() if line.startswith(("  a ", "  b "))]
-    assert [row.endswith("not known") for row in rows] == [True, True] and "not grow" in text
+    assert [row.endswith("not known") for row in rows] == [True, True] and "Lost if" in text
 
 
 def test_stored_totals_that_depended_on_the_trials_size_are_not_ranked():

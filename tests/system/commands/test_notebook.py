@@ -42,7 +42,7 @@ def shown(client, code):
 def test_every_documented_function_runs_and_a_result_shows_its_report(kernel):
     need_programs("minio")
     _, client = kernel
-    section = (ROOT / "docs/architecture.md").read_text().partition("## The Python API")[2].partition("\n## ")[0]
+    section = (ROOT / "docs/reference/python.md").read_text().partition("## The Python API")[2].partition("\n## ")[0]
     limits = {"pattern": "limits", "size_per_gpu": "16MiB", "duration": "0.2s"}
     contract = {"tests": [{"run": READS, "require": {"requests.errors": "<= 0"}}, {"run": limits}]}
     others = [

@@ -68,7 +68,7 @@ def runs_the_indexed_job_once_and_keeps_its_first_pod(kubectl):
     (service,) = kubectl.items("services", "--field-selector", f"metadata.name={first['spec']['subdomain']}")
     assert service["spec"]["selector"].items() <= first["metadata"]["labels"].items()
 
-    (selector,) = set(re.findall(r"kubectl get pods -l (\S+)", (ROOT / "docs/clusters.md").read_text()))
+    (selector,) = set(re.findall(r"kubectl get pods -l (\S+)", (ROOT / "docs/reference/clusters.md").read_text()))
     assert [pod["metadata"]["name"] for pod in kubectl.items("pods", "-l", selector)] == [first["metadata"]["name"]]
 
     # As after a contract that was not met.

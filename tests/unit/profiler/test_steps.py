@@ -52,6 +52,15 @@ def test_without_an_optimizer_the_busiest_loaders_batches_are_the_steps(tmp_path
     assert figures(tmp_path, job) == approx((10, 0.25, 0.1))
 
 
+@pytest.mark.parametrize(("flags", "stall"), [("O_WRONLY|O_TRUNC", "checkpoint"), ("O_RDONLY", "data")])
+def test_a_slow_open_is_part_of_a_save_only_if_it_is_for_writing(tmp_path, flags, stall):
+    job = Script()
+    for _ in range(5):
+        job.call(f'openat(AT_FDCWD</data>, "O_TRUNC", {flags}) = 3</data/O_TRUNC>', 0.1)
+        job.call(READ).compute(0.3).call(STEP)
+    assert analyse(tmp_path, job.calls).metrics[f"gpu.{stall}_stall"] == approx(0.25)
+
+
 def test_marked_steps_come_before_an_optimizers(tmp_path):
     job = Script()
     for _ in range(5):

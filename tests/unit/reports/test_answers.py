@@ -111,5 +111,5 @@ def test_a_pause_leaves_the_storages_price_as_it_was(pattern):
 
 def test_a_pause_in_a_save_makes_the_cost_unknown():
     saves = {"pattern": "checkpoint", "size_per_gpu": "10MB", "count": 1, "interval": 5, "job": JOB}
-    summary = simulate(saves, Store(limited(extra=frozen)), pauses=[(4.0, 14.0)])
+    summary = simulate(saves, Store(shared_link(1e6)), pauses=[(6.0, 14.0)])
     assert answers(summary)["Cost"].startswith("Not known.") and "upper bounds" in page(summary)

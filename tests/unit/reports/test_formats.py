@@ -174,7 +174,7 @@ def test_markdown_starts_no_automatic_link_or_mention():
 
 def test_markdown_opens_with_the_verdict_and_findings(rendered):
     text = rendered(run(), "markdown")
-    parts = ["**FAIL**", "**GPUs fed:**", "**Next:**", "1 GPU was busy 75.0%", "## Findings", "## Checks", "Set-up"]
+    parts = ["**FAIL**", "**Cost:**", "**Next:**", "1 GPU was busy 75.0%", "## Findings", "## Checks", "Set-up"]
     assert sorted(parts, key=text.index) == parts
     assert "| read.latency_p99 | \\<= 1s | – | **INCONCLUSIVE** | too few requests |" in text
 

@@ -178,8 +178,8 @@ def _remedy(case: Case, keys: CheckpointKeys, prefix: str) -> str:
     less_often = "get faster storage" if is_at_best else "save less often"
     if keys.mode == "async":
         slower = ", and the steps that a save slows" if keys.background_slowdown else ""
-        what = f"What is lost is modelled: the copy to host memory{slower}."
-        found.append(what if is_at_best else f"{what} Save less often.")
+        what = f"What is left is the modelled copy to host memory{slower}."
+        found.append(what if is_at_best else f"Save less often. {what}")
     else:
         faster_tier = ", put a node-local tier in front" if len(tiers) == 1 and tiers[0].survives_node_loss else ""
         found.append(f"Save in the background (`{prefix}mode: async`){faster_tier}, or {less_often}.")

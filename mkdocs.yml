@@ -1,0 +1,54 @@
+# `make site` builds the manual into ./site, and fails on a broken link.
+site_name: iobench
+site_description: Will this storage keep your GPUs busy?
+# Plain file names, so that the site also opens from a disk.
+use_directory_urls: false
+theme:
+  name: material
+  # The site asks no other host for anything.
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+plugins: [search]
+markdown_extensions: [pymdownx.superfences, {toc: {permalink: true}}]
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - README.md
+  - Guides:
+      - guides/test-storage.md
+      - guides/slow-job.md
+      - guides/own-code.md
+      - guides/checkpoint-design.md
+      - guides/serving.md
+      - guides/provider.md
+      - guides/cluster.md
+      - guides/keep-watch.md
+  - Reference:
+      - reference/commands.md
+      - reference/patterns.md
+      - reference/training.md
+      - reference/datasets.md
+      - reference/checkpoints.md
+      - reference/serving.md
+      - reference/models.md
+      - reference/imports.md
+      - reference/own-code.md
+      - reference/profiler.md
+      - reference/job.md
+      - reference/contracts.md
+      - reference/targets.md
+      - reference/clusters.md
+      - reference/findings.md
+      - reference/metrics.md
+      - reference/results.md
+      - reference/python.md
+      - reference/glossary.md
+  - Method:
+      - method/measuring.md
+      - method/diagnosis.md
+      - method/job-model.md
+      - method/accuracy.md
+      - method/speed.md
+      - method/tried.md
