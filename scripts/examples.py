@@ -57,9 +57,9 @@ def main() -> None:
         folder = Path(name)
         # By picture, the page and how much of its height to show.
         pages = {
-            "report": (slow_link(folder, link), 640),
-            "ranking": (ranking(folder, link, other_link), 800),
-            "trend": (trend(folder, link), 800),
+            "report": (slow_link(folder, link), 615),
+            "ranking": (ranking(folder, link, other_link), 765),
+            "trend": (trend(folder, link), 650),
         }
         with Browser() as browser:
             for picture, (page, height) in pages.items():

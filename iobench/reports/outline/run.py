@@ -70,6 +70,12 @@ def _figures(summary: MeasuredSummary, catalogue: Catalogue) -> list[tuple[str, 
     return figures[:MOST_FIGURES]
 
 
+def _saves_less_as_a_job(summary: MeasuredSummary) -> bool:
+    """The run's utilization and the job's losses then do not add up to the whole."""
+    costs, in_run = summary.costs, summary.metrics.get("gpu.checkpoint_stall", 0.0)
+    return costs is not None and costs.scaled.fed is not None and in_run - costs.scaled.saves >= NOTABLE
+
+
 def _notes(summary: MeasuredSummary) -> list[str]:
     notes = []
     if "elapsed" in summary.metrics and summary.targets:
@@ -79,6 +85,8 @@ def _notes(summary: MeasuredSummary) -> list[str]:
         notes.append(tally(summary.checks, "requirement"))
     if modelled := verdict.job_line(summary.metrics):
         notes.append(modelled)
+    if _saves_less_as_a_job(summary):
+        notes.append("Saves took more of this run's time than they would take of the job's, which saves less often.")
     return notes
 
 
