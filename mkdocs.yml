@@ -1,15 +1,11 @@
 # `make site` builds the manual into ./site, and fails on a broken link.
 site_name: iobench
 site_description: Will this storage keep your GPUs busy?
-# Plain file names, so that the site also opens from a disk.
-use_directory_urls: false
 theme:
-  name: material
-  # The site asks no other host for anything.
-  font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
-plugins: [search]
-markdown_extensions: [pymdownx.superfences, {toc: {permalink: true}}]
+  name: readthedocs
+  # It would come from another host.
+  highlightjs: false
+markdown_extensions: [{toc: {permalink: true}}]
 validation:
   omitted_files: warn
   unrecognized_links: warn

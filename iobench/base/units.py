@@ -221,6 +221,11 @@ def format_share(share: float) -> str:
     return f"{share:z.1%}"
 
 
+def format_goal(share: float) -> str:
+    """As `format_share`, but a share that is short of the whole never reads as 100%."""
+    return f"{100 * share:.6g}%" if share < 1 and format_share(share) == format_share(1) else format_share(share)
+
+
 def format_number(number: float) -> str:
     return f"{number:,.0f}" if number == int(number) else _three_digits(number)
 

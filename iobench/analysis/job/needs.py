@@ -13,7 +13,7 @@ from iobench.analysis.job.read_need import ReadNeed, read_need
 from iobench.analysis.job.saves import SaveTimes
 from iobench.analysis.job.spec import Goal, JobSpec
 from iobench.analysis.job.time_breakdown import job_interval, save_shares
-from iobench.base.units import format_share, format_time
+from iobench.base.units import format_goal, format_share, format_time
 from iobench.results.costs import Guarantee
 
 USUAL_UTILIZATION, USUAL_GOODPUT = 0.95, 0.94
@@ -94,7 +94,7 @@ def _at_rate(rate: float, facts: JobFacts, goal: Goal, added: Sequence[tuple[flo
 
 def _why_not(best: SaveNeed, job: JobSpec, goal: float) -> str:
     strategy, failures = best.strategy, best.failures
-    opening = f"no storage can give {format_share(goal)} goodput"
+    opening = f"no storage can give {format_goal(goal)} goodput"
     if failures.node_loss_share and not (strategy.first.survives_node_loss or strategy.second):
         return f"{opening}, since no tier survives the loss of a node. Add a shared tier, or `replicas`"
     causes = [
@@ -110,7 +110,7 @@ def _why_not(best: SaveNeed, job: JobSpec, goal: float) -> str:
             f"Each save takes {format_time(strategy.blocked + strategy.slowed)} that no shared storage shortens"
         )
         fixes.append("save in another way")
-    at_best = f"If the storage took no time at all, the job would get {format_share(best.goodput)}"
+    at_best = f"If the storage took no time at all, the job would get {format_goal(best.goodput)}"
     return ". ".join([opening, at_best, *causes, f"Ask for less goodput, or {', or '.join(fixes)}"])
 
 

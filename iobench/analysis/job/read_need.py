@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from iobench.analysis.job.facts import JobLoader, Unknown
-from iobench.base.units import counted, format_share, format_time
+from iobench.base.units import counted, format_goal, format_time
 from iobench.results.storage_model import StorageModel
 from iobench.results.workload import Loader
 
@@ -48,8 +48,8 @@ def _why_not(loader: Loader, goal: float, most: float) -> str:
     elif loader.library_time:
         remedy += " or the library's own costs (library.cpu_scale, library.cache_rate)"
     return (
-        f"no storage can give {format_share(goal)} utilization. With {counted(loader.readers, 'reader')} a GPU and "
-        f"{format_time(loader.decode_time)} to decode a batch, the most is {format_share(most)}, even where reads "
+        f"no storage can give {format_goal(goal)} utilization. With {counted(loader.readers, 'reader')} a GPU and "
+        f"{format_time(loader.decode_time)} to decode a batch, the most is {format_goal(most)}, even where reads "
         f"take no time. {remedy}"
     )
 

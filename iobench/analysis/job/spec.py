@@ -84,7 +84,7 @@ class JobSpec(Section):
     def _check(self) -> Self:
         if self.gpu and self.gpu not in PEAK_TFLOPS and not self.peak_tflops:
             advice = nearest(self.gpu, PEAK_TFLOPS)
-            raise KeyProblem("gpu", f"'{self.gpu}' is not a known GPU. Give peak_tflops, or {advice}")
+            raise KeyProblem("gpu", f"'{self.gpu}' is not a known GPU. Give peak_tflops, or a known GPU. {advice}")
         if self.tokens_per_step and self.mfu:
             raise KeyProblem("tokens_per_step", "this derives mfu, which is given too. Remove one of the two")
         if self.tokens_per_step and not (self.model and self.peak_flops):

@@ -166,7 +166,7 @@ def _main_cause(causes: Sequence[_Cause], doubted: Sequence[Check]) -> _Cause | 
 
 def _why_and_next(cause: _Cause, has_gpu_time: bool) -> list[Answer]:
     finding = cause.finding
-    where = f", in the test {cause.test}" if cause.test else f", for {finding.member}" if finding.member else ""
+    where = f", in the test {cause.test}" if cause.test else ""
     why = Answer(_WHY, f"{finding.title}{where}.", "")
     if finding.gpu_time_lost:
         why.text = f"That takes {format_share(finding.gpu_time_lost)} of {'GPU' if has_gpu_time else 'the'} time."

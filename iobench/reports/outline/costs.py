@@ -45,7 +45,7 @@ def price_text(costs: JobCosts, currency: str) -> str | None:
     if costs.cost_per_day is None:
         return None
     price = format_money(costs.cost_per_day / costs.job_gpus / HOURS_A_DAY, currency)
-    assumed = "" if costs.currency else f" The job names no `currency`, so {currency} is assumed."
+    assumed = "" if costs.currency else f" The job names no currency, so {currency} is assumed."
     return f"Each of the job's {counted(costs.job_gpus, 'GPU')} costs {price} an hour.{assumed}"
 
 

@@ -143,7 +143,7 @@ def _bullets(items: list[str], is_one_sheet: bool) -> Bullets:
 def _sources(ranking: Ranking) -> Paragraph:
     def source(one: Provider) -> str:
         day = f" on {one.started.partition('T')[0]}" if one.started else ""
-        return f"{one.name} was measured{day} at {some_of(one.targets, 2)}."
+        return f"{one.name} was measured{day}, as {some_of(one.targets, 2)}."
 
     return Paragraph(" ".join(map(source, ranking.providers)), "note")
 

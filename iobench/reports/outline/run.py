@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from iobench.analysis.diagnosis.finding import NOTABLE
+from iobench.analysis.diagnosis.probes import CONTROL
 from iobench.analysis.headline import NOTHING_MEASURED
 from iobench.analysis.metrics.catalogue import Catalogue, warmth_label, warmths
 from iobench.analysis.metrics.levels_table import levels_table
@@ -21,6 +22,7 @@ from iobench.reports.outline.judgement import (
 )
 from iobench.reports.outline.network import endpoints_section, networks_section
 from iobench.results.document import Block, Chart, Document, Paragraph, ReportSection, Table
+from iobench.results.parts import Probe
 from iobench.results.summary import MeasuredSummary, ProfileSummary
 
 GPU_TIME = {
@@ -63,6 +65,9 @@ def _figures(summary: MeasuredSummary, catalogue: Catalogue) -> list[tuple[str, 
         titles.pop("write.throughput", None)
         if not summary.workload.loader:
             titles.pop("read.throughput", None)
+        if summary.goodput and not summary.workload.loader:
+            # Such a run saves often only to be quick, so its utilization is not the job's.
+            titles.pop("gpu.utilization", None)
     figures = [
         (f"{title} (modelled)" if name in summary.modelled else title, catalogue.shown(name, summary.metrics[name]))
         for name, title in titles.items()
@@ -177,10 +182,16 @@ def _cache_and_epochs(summary: MeasuredSummary, catalogue: Catalogue) -> ReportS
     return ReportSection("Cache" if cache.rows else "Epochs", [cache, _epochs(summary, catalogue)])
 
 
+def _of_a_probe(probe: Probe) -> Mapping[str, float]:
+    """A control repeats the run's settings for a moment, and its utilization would be a second figure for them."""
+    hidden = "gpu.utilization" if probe.name == CONTROL else None
+    return {name: value for name, value in probe.metrics.items() if name != hidden}
+
+
 def _probes(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
     runs = [probe for probe in summary.probes if probe.limits is None]
     rows = [("The run itself", "", summary.metrics)] if runs else []
-    rows += [(probe.setting.replace("`", ""), "", probe.metrics) for probe in runs]
+    rows += [(probe.setting.replace("`", ""), "", _of_a_probe(probe)) for probe in runs]
     blocks: list[Block] = [levels_table(probe.limits.rungs) for probe in summary.probes if probe.limits]
     own = {title: name for probe in runs for name, title in own_key_figures(probe.metrics, catalogue).items()}
     blocks.append(catalogue.table("Experiment", _READING | own, rows))

@@ -1,9 +1,14 @@
 """Reports of real runs, as a browser shows them."""
 
+from functools import partial
+
 import pytest
 
+from iobench.config.patterns import open_pattern
 from tests.support.browser import Browser
 from tests.support.needs import need_programs
+from tests.support.simulation import shared_link
+from tests.support.stored import saved_run
 
 TRAINING = {
     "pattern": "training-read",
@@ -79,6 +84,18 @@ def test_an_axis_of_minutes_and_hours_keeps_its_labels_apart(browser, iobench, t
     iobench.run(pattern | {"staging_rate": "1MB/s", "job": {"mttf": "7000h"}}, "--out", "out")
     page = opened(browser, tmp_path / "out", "goodput")
     assert {"20 min", "60 min", "2 h"} <= set(page.charts["goodput"]["text"])
+
+
+def test_a_ranking_of_ten_unlike_providers_prints_on_one_sheet(browser, iobench, tmp_path):
+    job = {"gpus": 1024, "price_per_gpu_hour": 2, "mttf": "8h"}
+    names = [f"provider-number-{number}" for number in range(10)]
+    for number, name in enumerate(names, 1):
+        pattern = {"pattern": "checkpoint", "size_per_gpu": "100MB", "count": 2, "writers": number, "job": job}
+        saved_run(tmp_path / name, open_pattern(pattern).build(), partial(shared_link, number * 1e6))
+    iobench("rank", *names, "--out", "page.html")
+    page = browser.open(tmp_path / "page.html")
+    assert "USD a year" in page.text and list(page.charts) == ["costs"]
+    assert browser.pdf().count(b"/Type /Page\n") == 1
 
 
 def test_contract(browser, iobench, tmp_path):
