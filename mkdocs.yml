@@ -5,6 +5,7 @@ theme:
   name: readthedocs
   # It would come from another host.
   highlightjs: false
+extra_css: [site.css]
 markdown_extensions: [{toc: {permalink: true}}]
 validation:
   omitted_files: warn

@@ -65,7 +65,7 @@ class Summary(Record):
     problems: list[str] = Field(default_factory=list)
     """What went wrong after the measurement, such as a rule that failed or a file that could not be saved."""
     headline: list[str] = Field(default_factory=list)
-    """The sentences that the report opens with."""
+    """The main figures, in sentences."""
     metrics: Metrics = Field(default_factory=dict)
     """Every figure, by its metric's name. One that is not known is absent."""
     definitions: dict[str, Metric] = Field(default_factory=dict)

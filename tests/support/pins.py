@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 import tempfile
 from functools import partial
@@ -64,4 +65,7 @@ PINNED |= {
 }
 
 if __name__ == "__main__":
-    FILE.write_bytes(gzip.compress(json.dumps({name: work() for name, work in PINNED.items()}).encode(), mtime=0))
+    with tempfile.TemporaryDirectory() as state:
+        # A plan would otherwise quote this machine's own checks.
+        os.environ["XDG_STATE_HOME"] = state
+        FILE.write_bytes(gzip.compress(json.dumps({name: work() for name, work in PINNED.items()}).encode(), mtime=0))

@@ -170,12 +170,12 @@ def test_a_librarys_own_work_is_allowed_for(needs):
     ("pattern", "flags", "cause"),
     [
         # With no save time, only restarts lose time: exp(-300 s / 7.9 h).
-        (SAVES, ("--goodput", "99%"), "the job would get 99.0%, since a failure every 7.9 h and 5 min to restart"),
+        (SAVES, ("--goodput", "99%"), "the job would get 99.0%. A failure every 7.9 h, with 5 min to restart"),
         (SAVES | {"job": JOB | {"interval": "2h"}}, (), "half of job.interval"),
         (SAVES | {"tiers": TIERS[:1]}, (), "no tier survives the loss of a node"),
-        (SAVES | {"job": {"gpus": 8}}, (), "give job.mttf"),
+        (SAVES | {"job": {"gpus": 8}}, (), "Give job.mttf"),
         # Two readers decode a batch in 250 ms each.
-        (LOADER | {"decode_time": "25ms"}, (), "the most is 80.0%; raise readers"),
+        (LOADER | {"decode_time": "25ms"}, (), "the most is 80.0%, even where reads take no time. Raise readers"),
         (LOADER | {"step_time": 0}, (), "Set step_time"),
         (LOADER | {"dataset": {"url": "/data"}}, (), "add --inspect"),
         (LOADER, ("--gpus", "2048", "--out", "c.yaml"), "the job has only 1,024 GPUs"),

@@ -159,7 +159,7 @@ def test_mfu_follows_from_the_model_and_its_tokens():
     assert summary["findings"][0]["cost_per_day"] == approx(8 * 3 * 24 * (1 - busy))
 
 
-@pytest.mark.parametrize(("keys", "cause"), [({}, "add job.step_time"), ({"step_time": 5}, "set job.gpus")])
+@pytest.mark.parametrize(("keys", "cause"), [({}, "Add job.step_time"), ({"step_time": 5}, "Set job.gpus")])
 def test_an_mfu_that_cannot_be_derived_or_cannot_be_true_is_refused(keys, cause):
     job = {"gpu": "h100", "model": "llama3-70b", "tokens_per_step": 4_000_000} | keys
     with pytest.raises(InputError, match=cause):

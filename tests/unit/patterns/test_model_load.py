@@ -126,7 +126,7 @@ def test_a_load_needs_a_goal_that_its_library_can_meet():
     pattern = COLD_START | {"job": {"gpus": 64}}
     with pytest.raises(InputError, match="--load-time"):
         needs(pattern)
-    with pytest.raises(InputError, match="the library's own work takes 10 s"):
+    with pytest.raises(InputError, match="The library's own work takes 10 s"):
         needs(pattern | {"library": {"name": "safetensors", "load_rate": "10MB/s"}}, load_time=5)
 
 

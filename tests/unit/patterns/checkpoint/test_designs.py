@@ -198,7 +198,7 @@ def test_storage_that_recovered_proves_no_remedy():
         ({"restore_gpus": 2, "tiers": [NVME]}, "only a shared tier"),
         ({"background_slowdown": "100%"}, "Use mode: sync"),
         ({"tiers": [{"name": "a", "target": "s3://bucket", "replicas": 1}]}, "for a node-local tier"),
-        ({"job": {"mttf": "1h", "failures_per_1000_node_days": 1}}, "remove one of the two"),
+        ({"job": {"mttf": "1h", "failures_per_1000_node_days": 1}}, "Remove one of the two"),
         ({"job": {"failures_per_1000_node_days": 0}}, "more than zero"),
     ],
 )
