@@ -192,6 +192,7 @@ class ReportSection:
     on_terminal: bool = True
 
 
+NOT_KNOWN = "Not known."
 Grade = Literal["real", "imitated", "modelled"]
 GRADE_TEXTS: dict[Grade, str] = {
     "real": "measured, real code",

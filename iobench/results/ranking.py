@@ -31,6 +31,8 @@ class Provider(Record):
     """The job's modelled figures and its needs, where they are known."""
     total_per_day: float | None
     costs: JobCosts | None
+    is_held_back: bool = False
+    """True if some of its lost time was iobench's own, so that its losses are upper bounds."""
 
     @property
     def held(self) -> int:
@@ -67,7 +69,7 @@ class Ranking(Record):
     noise_per_year: float | None = None
     """How far apart chance alone could put those two. Null where their noise is not known."""
     within_noise: list[tuple[str, str]]
-    """Neighbours that differ by so little that more repeats would not tell them apart."""
+    """Neighbours, or the first and any other, that differ so little that more repeats would not tell them apart."""
     too_few_samples: list[TooFewSamples]
     noise_unknown: list[tuple[str, str]]
     """Those of the last for which no noise is known at all."""

@@ -106,6 +106,10 @@ class Summary(Record):
         return self.status == "complete"
 
     @property
+    def does_no_io(self) -> bool:
+        return bool(self.targets) and all(target.does_no_io for target in self.targets)
+
+    @property
     def is_running(self) -> bool:
         """A process of this machine can be looked up. For any other, the heartbeat's age must do."""
         if self.heartbeat is None:

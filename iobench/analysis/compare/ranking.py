@@ -9,6 +9,7 @@ from iobench.analysis.compare.evidence import Estimate, difference, noise_band
 from iobench.analysis.compare.noise import Noise
 from iobench.analysis.compare.samples import Sample, samples_of
 from iobench.analysis.compare.setting_differences import differences_by_test, method_differences
+from iobench.analysis.job.own_time import is_held_back
 from iobench.analysis.job.trial import fed_share
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.errors import InputError
@@ -94,6 +95,7 @@ def _entry(name: str, result: LoadedResult, catalogue: Catalogue) -> _Entry:
         metrics=costs.metrics if costs else {},
         total_per_day=costs.total_per_day if costs else None,
         costs=costs,
+        is_held_back=is_held_back(summary),
     )
     noise = Noise(math.hypot(*(one.share for one in noises)), max(one.freedom for one in noises)) if noises else None
     repeats = min((len(sample.repeats) for sample in (reading, saving) if sample), default=1)
@@ -112,9 +114,9 @@ _SCORES: dict[Basis, Callable[[_Entry], float | None]] = {
 def _basis(finished: Sequence[_Entry]) -> Basis:
     costs = [entry.provider.costs for entry in finished if entry.provider.costs]
     barred = []
-    if len({currency for one in costs for currency in one.currencies}) > 1:
+    if len({currency for one in costs for currency in (one.gpu_currency, one.bill_currency)}) > 1:
         barred.append("total")
-    if len({one.currency for one in costs} - {None}) > 1 or len({one.job_gpus for one in costs}) > 1:
+    if len({one.gpu_currency for one in costs}) > 1 or len({one.job_gpus for one in costs}) > 1:
         barred += ["total", "lost money"]
     # A trial must not win by having measured less.
     if len({entry.coverage for entry in finished}) > 1:
@@ -140,10 +142,13 @@ def _estimate(entry: _Entry, basis: Basis) -> Estimate:
     return Estimate(_SCORES[basis](entry) or 0.0, _deviation(entry, basis), entry.repeats)
 
 
-def _unclear(estimates: Mapping[str, Estimate]) -> tuple[Pairs, list[TooFewSamples]]:
+def _unclear(estimates: Mapping[str, Estimate], is_a_choice: bool = False) -> tuple[Pairs, list[TooFewSamples]]:
     """Of neighbours in the order of their values: the ties, and the pairs that need more evidence."""
     ties, too_few = [], []
-    for (one, low), (other, high) in pairwise(sorted(estimates.items(), key=lambda named: named[1].value)):
+    ordered = sorted(estimates.items(), key=lambda named: named[1].value)
+    # A noisy one further down may be as good as the lowest.
+    with_the_lowest = [(ordered[0], other) for other in ordered[2:]] if is_a_choice else []
+    for (one, low), (other, high) in [*pairwise(ordered), *with_the_lowest]:
         is_clear, needed = difference(low, high)
         if needed:
             too_few.append(TooFewSamples(providers=(one, other), repeats_needed=needed))
@@ -163,7 +168,7 @@ def _place(finished: list[_Entry], basis: Basis) -> tuple[Pairs, list[TooFewSamp
         entry.provider.place = 1 + sum(score(other) < score(entry) for other in finished)
     if basis == "clauses":
         return [], []
-    return _unclear({one.provider.name: _estimate(one, basis) for one in finished})
+    return _unclear({one.provider.name: _estimate(one, basis) for one in finished}, is_a_choice=True)
 
 
 def _lead_in_a_year(finished: Sequence[_Entry], basis: Basis) -> tuple[float | None, float | None]:

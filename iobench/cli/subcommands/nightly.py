@@ -22,6 +22,10 @@ def _show(as_json: bool, judged: Judged | None) -> int:
     if as_json:
         options.print_json(judged.as_json())
     else:
+        if judged.comparison and judged.comparison.verdict == "regression":
+            # Tonight's own answers know nothing of the baseline.
+            terminal.say("Tonight is worse than the baseline. The comparison follows tonight's result.", "bold red")
+            terminal.say()
         terminal.show_result(judged.result)
         if judged.document:
             terminal.say()

@@ -44,7 +44,9 @@ def mark_knees(summary: SweepSummary, metric: str) -> None:
         if found := scaling.knee(line, plain_key(first), metric):
             found.knee = True
             where = ", ".join(f"{key}={text}" for key, text in found.settings.items())
-            summary.headline.append(f"The knee is at {where}, with {format_rate(found.metrics[metric])}.")
+            beyond = "each GPU gets less" if plain_key(first) == "gpus" else "little more is gained"
+            rate = format_rate(found.metrics[metric])
+            summary.headline.append(f"The knee is at {where}, with {rate}. Beyond it, {beyond}.")
 
 
 def checks_of(points: list[Point]) -> list[Check]:

@@ -123,6 +123,8 @@ async def _ramp(
         gain = level.requests_per_second / last.requests_per_second
         # The first level is compared with an estimate, so only queueing can end the ramp there.
         is_full = gain < _LEVEL and level.quick_latency >= QUEUEING * last.quick_latency
+        # Two threads that wake each other slow so quick a request as a queue would, so a later level must show it.
+        is_full &= last.in_flight > 1 or latency > _WAKING_UP
         level = load_test.keep(replace(level, is_full=is_full))
         scales_well = gain >= _SCALES_WELL * growth
         if (

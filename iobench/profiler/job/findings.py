@@ -49,7 +49,7 @@ class ProfiledJob(AnalysisHooks, Advises):
         self._profile = profile
 
     def own_rules(self) -> Sequence[Rule]:
-        return (self.slow_rank, self.page_faults, self.unknown_requests, self.page_cache)
+        return (self.slow_rank, self.page_faults, self.beside_requests, self.page_cache)
 
     def _named(self, slow: list[int]) -> str:
         ranks = self._profile.ranks
@@ -117,23 +117,27 @@ class ProfiledJob(AnalysisHooks, Advises):
             case.waiting,
         )
 
-    def unknown_requests(self, case: Case) -> Finding | None:
-        """It comes before the rules about requests, which would judge the job by the few that are known."""
+    def beside_requests(self, case: Case) -> Finding | None:
+        """For busy workers, or requests that are mostly unknown. The rules about requests would misjudge both."""
         profile = self._profile
         unknown = case.metrics["read.bytes"] - profile.bytes_by("requests")
         has_requests = profile.is_traced or profile.bytes_by("requests")
         if not case.paced or case.waiting < NOTABLE:
             return None
-        if has_requests and unknown <= (1 - WELL_COVERED) * case.metrics["read.bytes"]:
-            return None
         waited = f"They waited for data {format_share(case.waiting)} of the time."
-        if (on_cpu := profile.share_of_stalls(None, "readers_on_cpu")) >= _FLAT_OUT:
+        are_known = has_requests and unknown <= (1 - WELL_COVERED) * case.metrics["read.bytes"]
+        on_cpu = profile.share_of_stalls(None, "readers_on_cpu")
+        # The tracer stops a worker at each call, so less CPU time proves as much once its requests are seen to be few.
+        hardly_reads = are_known and profile.share_of_stalls("in_requests", "readers_in_requests") <= 1 - _FLAT_OUT
+        if on_cpu >= (_MOSTLY if hardly_reads else _FLAT_OUT):
             return DecodeBound(
                 "The loader's own CPU is the limit, not the storage",
                 f"{waited} Its workers were on a core for {format_share(on_cpu)} of theirs.",
                 "Give the DataLoader more workers, or make each sample cheaper to decode.",
                 case.waiting,
             )
+        if are_known:
+            return None
         return Finding(
             "unexplained-stall",
             "GPUs waited for data, and the profile cannot show why",

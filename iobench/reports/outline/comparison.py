@@ -36,7 +36,7 @@ def _row(change: Change, catalogue: Catalogue) -> list[Cell]:
 
 
 def _opening(comparison: Comparison) -> tuple[Badge, str]:
-    limits = f"the tolerance of {100 * comparison.tolerance:g}% and the measured noise"
+    limits = "the tolerance and any measured noise"
     if comparison.verdict == "unfinished":
         return Badge("Unfinished", "bad"), f"NEW did not finish ({comparison.new.status}), so it cannot pass."
     if worse := sum(change.verdict == "regression" for change in comparison.changes):
@@ -66,6 +66,7 @@ def outline(comparison: Comparison) -> Document:
     names = " against ".join(dict.fromkeys(side.name for side in sides.values()))
     document = Document("comparison", names, "", verdict, [sentence])
     document.notes = [f"{label}: {side.folder} ({side.started or 'no date'})" for label, side in sides.items()]
+    document.notes.append(f"The tolerance is {100 * comparison.tolerance:g}%.")
     document.sections.append(ReportSection("The runs were not alike", [Bullets(comparison.unlike)]))
     for test in dict.fromkeys(change.test for change in comparison.changes):
         changes = _worth_showing([change for change in comparison.changes if change.test == test], catalogue)

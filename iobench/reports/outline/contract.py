@@ -1,8 +1,10 @@
 """The report of a contract."""
 
+from iobench.analysis.job.own_time import is_held_back
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import counted, some_of
 from iobench.reports.outline import answers
+from iobench.reports.outline.answers.cost import growth_note
 from iobench.reports.outline.costs import costs_section
 from iobench.reports.outline.judgement import MOST_FIGURES, checks_table, finding_cards, key_figures, tally
 from iobench.reports.outline.set_up import pattern_table, resumptions
@@ -76,8 +78,7 @@ def _course(summary: ContractSummary) -> list[str]:
 
 
 def _job_costs(summary: ContractSummary) -> list[ReportSection]:
-    is_upper_bound = answers.is_held_back_by_iobench(answers.priced_findings(summary))
-    sections = costs_section(summary.costs, is_upper_bound=is_upper_bound)
+    sections = costs_section(summary.costs, is_upper_bound=is_held_back(summary))
     if sections and sections[0].blocks and sum(test.costs is not None for test in summary.tests) > 1:
         sections[0].blocks.append(
             Paragraph("The test with the worst stalls counts, and that with the worst saves.", "note")
@@ -102,7 +103,7 @@ def fill(document: Document, summary: ContractSummary) -> None:
     held = tally(checks, "clause") if checks else "No clause was judged."
     if summary.is_complete:
         document.answers = answers.of_a_contract(summary, held)
-        document.notes += answers.growth_note(summary.costs)
+        document.notes += growth_note(summary.costs)
     document.headline = [held] * all(answer.lead != held for answer in document.answers) + _critical(summary)
     document.notes += _course(summary)
     if summary.description:

@@ -41,9 +41,10 @@ def _has_losses_to_show(costs: JobCosts) -> bool:
     return costs.cost_per_day is not None or costs.job_gpus > costs.trial_gpus
 
 
-def price_text(costs: JobCosts, currency: str) -> str | None:
+def price_text(costs: JobCosts) -> str | None:
     if costs.cost_per_day is None:
         return None
+    currency = costs.gpu_currency
     price = format_money(costs.cost_per_day / costs.job_gpus / HOURS_A_DAY, currency)
     assumed = "" if costs.currency else f" The job names no currency, so {currency} is assumed."
     return f"Each of the job's {counted(costs.job_gpus, 'GPU')} costs {price} an hour.{assumed}"
@@ -126,7 +127,7 @@ def costs_section(
     blocks: list[Block] = []
     if _has_losses_to_show(costs):
         bound = "These losses are upper bounds, since the test itself lost some of that time." * is_upper_bound
-        notes = [bound, _why_not_unscaled(costs), left_out(costs), price_text(costs, costs.gpu_currency)]
+        notes = [bound, _why_not_unscaled(costs), left_out(costs), price_text(costs)]
         blocks += [_lost_table(costs), *map(Paragraph, filter(None, notes))]
     if with_guarantee and costs.guarantee and (text := guarantee_text(costs.guarantee, costs.job_gpus)):
         blocks.append(Paragraph(text))

@@ -2,7 +2,7 @@
 
 from iobench.analysis.job.figures import JobFigures
 from iobench.base.units import format_share, format_time
-from iobench.reports.outline.answers import cost_answer, growth_note
+from iobench.reports.outline.answers.cost import growth_note, of_a_job
 from iobench.reports.outline.costs import costs_section
 from iobench.reports.outline.designs import designs_section
 from iobench.reports.verdict import job_line
@@ -14,7 +14,7 @@ def outline(model: JobFigures) -> Document:
     assert goodput
     document = Document("goodput", "", "", Badge("Modelled", "plain"), [job_line(model.metrics) or ""])
     if model.costs.cost_per_day is not None:
-        document.headline.append(str(cost_answer(model.costs)))
+        document.headline.append(str(of_a_job(model.costs)))
         document.notes += growth_note(model.costs)
     document.sections += costs_section(model.costs)
     if goodput.interval != goodput.best_interval:

@@ -3,7 +3,7 @@
 from iobench.analysis.job.guarantees import guarantee_text
 from iobench.analysis.metrics.catalogue import Catalogue
 from iobench.base.units import format_money, format_share, some_of
-from iobench.reports.outline.choice import currency_of, decision, how_many
+from iobench.reports.outline.choice import decision, how_many
 from iobench.reports.outline.costs import left_out, price_text
 from iobench.reports.verdict import badge
 from iobench.results.costs import JobCosts
@@ -21,21 +21,22 @@ def _place(provider: Provider) -> str:
     return str(provider.place or ("ran in part" if provider.skipped else "–"))
 
 
-def _yearly(per_day: float | None, currency: str) -> str | None:
-    return None if per_day is None else format_money(DAYS_A_YEAR * per_day, currency)
+def _yearly(per_day: float | None, currency: str, bound: str = "") -> str | None:
+    return None if per_day is None else bound + format_money(DAYS_A_YEAR * per_day, currency)
 
 
-def _money(costs: JobCosts, currency: str) -> dict[str, str | None]:
-    bill = costs.bill
-    charged = bill and f"{'at least ' * bool(bill.unpriced)}{_yearly(bill.per_day, bill.currency or currency)}"
+def _money(costs: JobCosts, is_held_back: bool) -> dict[str, str | None]:
+    currency, bound = costs.gpu_currency, "at most " if is_held_back else ""
     found = {
-        "Lost GPU time": _yearly(costs.lost_per_day, currency),
-        "Storage bill": charged or None,
-        "Total": _yearly(costs.total_per_day, currency),
+        "Lost GPU time": _yearly(costs.lost_per_day, currency, bound),
+        "Storage bill": None,
+        "Total": _yearly(costs.total_per_day, currency, bound),
     }
+    if bill := costs.bill:
+        found["Storage bill"] = _yearly(bill.per_day, costs.bill_currency, "at least " if bill.unpriced else "")
     if costs.cost_per_day is not None and costs.job_gpus > costs.trial_gpus:
-        unscaled = costs.unscaled and _yearly(costs.priced(costs.unscaled.lost), currency)
-        found["Lost if the storage does not grow"] = unscaled or None
+        unscaled = costs.priced(costs.unscaled.lost) if costs.unscaled else None
+        found["Lost if the storage does not grow"] = _yearly(unscaled, currency)
     return found
 
 
@@ -46,7 +47,7 @@ def _overview(ranking: Ranking) -> Table:
             "Clauses held": f"{one.held} of {len(one.checks)}" if one.checks else "none given",
             "GPUs fed": None if one.utilization is None else format_share(one.utilization),
             "Goodput": None if one.goodput is None else format_share(one.goodput),
-            **(_money(one.costs, currency_of(ranking, one)) if one.costs else {}),
+            **(_money(one.costs, one.is_held_back) if one.costs else {}),
         }
         for one in ranking.providers
     ]
@@ -78,7 +79,7 @@ def _chart(ranking: Ranking) -> list[Block]:
     }
     if ranking.basis == "total":
         parts["Storage bill"] = [costs.bill.per_day if costs.bill else 0.0 for costs in ranked.values()]
-    currency = currency_of(ranking, ranking.providers[0])
+    currency = next(iter(ranked.values())).gpu_currency
     totals = [_yearly(sum(own), currency) or "" for own in zip(*parts.values(), strict=True)]
     return [BarChart("costs", "What a year costs with each provider, and where it goes.", list(ranked), parts, totals)]
 
@@ -117,18 +118,16 @@ def _of_costs(provider: Provider) -> list[str]:
 
 
 def _notes(ranking: Ranking) -> list[str]:
-    """The first screen has said how sure the order of the first two is."""
-    first, second, *_ = ranking.providers
-    notes = []
-    if first.costs and (price := price_text(first.costs, currency_of(ranking, first))):
+    """The first screen has said how sure the first place is."""
+    first, notes = ranking.providers[0], []
+    if first.costs and (price := price_text(first.costs)):
         notes.append(f"{price} A year is {DAYS_A_YEAR} days of that job.")
     notes += [note for provider in ranking.providers for note in _of_costs(provider)]
-    leading = (first.name, second.name)
-    notes += [f"{' and '.join(pair)} are within noise." for pair in ranking.within_noise if pair != leading]
+    notes += [f"{' and '.join(pair)} are within noise." for pair in ranking.within_noise if first.name not in pair]
     notes += [
         f"{' and '.join(few.providers)} have too few samples. {how_many(few)}"
         for few in ranking.too_few_samples
-        if few.providers != leading
+        if first.name not in few.providers
     ]
     return list(dict.fromkeys(notes))
 

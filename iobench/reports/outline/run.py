@@ -1,15 +1,18 @@
 """The report of a run or a profile."""
 
+import re
 from collections.abc import Mapping
 
 from iobench.analysis.diagnosis.finding import NOTABLE
 from iobench.analysis.diagnosis.probes import CONTROL
 from iobench.analysis.headline import NOTHING_MEASURED
+from iobench.analysis.job.own_time import is_held_back
 from iobench.analysis.metrics.catalogue import Catalogue, warmth_label, warmths
 from iobench.analysis.metrics.levels_table import levels_table
 from iobench.base.units import counted, format_time
 from iobench.reports import verdict
 from iobench.reports.outline import answers
+from iobench.reports.outline.answers.cost import growth_note
 from iobench.reports.outline.costs import costs_section
 from iobench.reports.outline.designs import designs_section
 from iobench.reports.outline.judgement import (
@@ -75,6 +78,18 @@ def _figures(summary: MeasuredSummary, catalogue: Catalogue) -> list[tuple[str, 
     return figures[:MOST_FIGURES]
 
 
+def _unused_target(summary: MeasuredSummary) -> str | None:
+    """One that the user named, but that existing data elsewhere took the place of."""
+    pattern = summary.pattern or {}
+    # A plugin's key of that name may be anything.
+    reads_existing_data = isinstance(dataset := pattern.get("dataset"), dict) and dataset.get("url")
+    if not (re.search(r" --target[ =]", summary.command or "") and reads_existing_data):
+        return None
+    named: str = pattern["target"]["url"]
+    is_used = summary.workload.saving or any(one.url == named for one in summary.targets)
+    return None if is_used else named
+
+
 def _saves_less_as_a_job(summary: MeasuredSummary) -> bool:
     """The run's utilization and the job's losses then do not add up to the whole."""
     costs, in_run = summary.costs, summary.metrics.get("gpu.checkpoint_stall", 0.0)
@@ -86,6 +101,8 @@ def _notes(summary: MeasuredSummary) -> list[str]:
     if "elapsed" in summary.metrics and summary.targets:
         places = ", ".join(dict.fromkeys(verdict.target_text(one, bool(summary.code)) for one in summary.targets))
         notes.append(f"Measured for {format_time(summary.metrics['elapsed'])} on {places}.")
+    if unused := _unused_target(summary):
+        notes.append(f"The target {unused} was not measured, since the data was read where it already lies.")
     if summary.checks:
         notes.append(tally(summary.checks, "requirement"))
     if modelled := verdict.job_line(summary.metrics):
@@ -190,7 +207,7 @@ def _of_a_probe(probe: Probe) -> Mapping[str, float]:
 
 def _probes(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
     runs = [probe for probe in summary.probes if probe.limits is None]
-    rows = [("The run itself", "", summary.metrics)] if runs else []
+    rows: list[tuple[str, str, Mapping[str, float]]] = [("The run itself", "", summary.metrics)] if runs else []
     rows += [(probe.setting.replace("`", ""), "", _of_a_probe(probe)) for probe in runs]
     blocks: list[Block] = [levels_table(probe.limits.rungs) for probe in summary.probes if probe.limits]
     own = {title: name for probe in runs for name, title in own_key_figures(probe.metrics, catalogue).items()}
@@ -221,7 +238,7 @@ def fill(document: Document, summary: MeasuredSummary) -> None:
         said = summary.headline[:1] if verdict.is_inconclusive_profile(summary) else [document.answers[0].text]
         document.headline = [line for line in summary.headline if line not in said]
     document.figures = _figures(summary, catalogue)
-    document.notes += _notes(summary) + answers.growth_note(summary.costs if document.answers else None)
+    document.notes += _notes(summary) + growth_note(summary.costs if document.answers else None)
     of_the_run = [_gpu_time(summary.metrics, catalogue), _throughput(summary, catalogue)]
     for section in of_the_run:
         # Such a run saves often only to be quick, and a terminal's room is better spent on the job's designs.
@@ -235,7 +252,7 @@ def fill(document: Document, summary: MeasuredSummary) -> None:
         ReportSection("Findings", finding_cards(summary.findings, summary.costs, is_diagnosed)),
         *_profile_tables(summary),
         ReportSection("Checks", [checks_table(summary.checks, catalogue)]),
-        *costs_section(summary.costs, is_upper_bound=answers.is_held_back_by_iobench(summary.findings)),
+        *costs_section(summary.costs, is_upper_bound=is_held_back(summary)),
         *(summary.own_sections if leads_with_own else ()),
         *of_the_run,
         endpoints_section(summary.endpoints, catalogue),

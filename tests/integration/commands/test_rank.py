@@ -236,3 +236,17 @@ def test_three_noisy_repeats_make_a_tie_only_of_near_figures(high, is_a_tie):
     found = difference(Estimate(100, Noise(150, 2), 3), Estimate(high, Noise(150, 2), 3))
     assert not found.is_clear and (found.repeats_needed is None) == is_a_tie
     assert is_a_tie or found.repeats_needed > 30
+
+
+def test_a_price_without_a_currency_is_not_set_against_one_in_another():
+    for name, price in (("a", {"price_per_gpu_hour": 2}), ("b", {"price_per_gpu_hour": 300, "currency": "JPY"})):
+        saved_run(name, open_pattern(READS | {"job": price}).build(), partial(shared_link, 10e6))
+    ranking = call("rank", "a", "b", "--json").json
+    assert (ranking["basis"], ranking["difference_per_year"]) == ("lost time", None)
+
+
+def test_the_first_must_be_clear_of_every_other_provider():
+    rates = {"steady": [15e6] * 3, "next": [14e6] * 3, "wild": [9e6, 13.9e6, 19.9e6]}
+    results = [provider(name, iter([*own, 20e6, 20e6, 20e6]), repeats=3) for name, own in rates.items()]
+    assert "Verdict: Ranked" in call("rank", *results[:2]).out
+    assert "steady and wild" in call("rank", *results).out.partition("Difference")[0]

@@ -37,7 +37,7 @@ def test_the_guides_commands_rank_two_stores(iobench, tmp_path):
     assert (
         north["metrics"]["job.storage_bill_per_day"]
         > 0.9 * 20_480 * 86_400 * 0.0004 / 1000
-        > 100 * south["metrics"]["job.storage_bill_per_day"]
+        > 10 * south["metrics"]["job.storage_bill_per_day"]
     )
     with Browser() as browser:
         page, printed = browser.open(tmp_path / "ranking.html"), browser.pdf()

@@ -55,3 +55,14 @@ def test_the_total_is_never_below_one_stream_where_streams_get_in_each_others_wa
     )
     metrics = found_in(store)["metrics"]
     assert metrics["storage.stream_rate"] <= metrics["storage.bandwidth"] == approx(40e6, rel=0.05)
+
+
+def test_a_quick_storage_is_not_called_full_because_its_second_request_is_slower():
+    capped = limited(0.001, 90e6, 600e6, 2000)
+
+    def seconds(operation, key, size, now):
+        return capped(operation, key, size, now) + (0.0009 if store.in_flight > 1 else 0.0)
+
+    store = Store(seconds)
+    summary = simulate({"pattern": "limits", "duration": 6}, store)
+    assert summary["metrics"]["storage.request_rate"] == approx(2000, rel=0.05)

@@ -195,6 +195,17 @@ def test_readers_that_mostly_decode_give_the_pattern_its_decode_time(tmp_path):
     assert yaml.safe_load((tmp_path / "training-read.yaml").read_text())["decode_time"] == approx(0.18, rel=0.04)
 
 
+@pytest.mark.parametrize(("read_time", "is_named"), [(0.02, True), (0.1, False)])
+def test_busy_workers_are_the_cause_only_if_they_hardly_wait_for_reads(tmp_path, read_time, is_named):
+    job = Script().call(FORK.format(2)).say("loader/7/1/1/2")
+    for step in range(41):
+        job.calls.append((2, job.now, read_time, f'pread64(3</data/{step}>, ""..., 99999, 0) = 99999'))
+        job.train(0.15, 0.05)
+    profile = analyse(tmp_path, job.calls)
+    profile.ranks[0].facts.readers_on_cpu = 0.6
+    assert ("decode-bound" in [finding.id for finding in summary_of(profile).findings]) == is_named
+
+
 def test_waits_for_files_are_no_page_faults_where_nothing_was_mapped(tmp_path):
     job = Script()
     for _ in range(11):

@@ -1,14 +1,17 @@
 """The first screen, against values worked by hand."""
 
 import re
+from functools import partial
 
 import pytest
 from pytest import approx
 
+from iobench.config.contracts import load_contract
 from iobench.reports import markdown
 from iobench.reports.outline import outline
 from iobench.results.summary import RunSummary
 from tests.support.simulation import Store, limited, shared_link, simulate
+from tests.support.stored import saved_contract
 
 # A day of these GPUs costs 4,800.
 JOB = {"gpus": 100, "price_per_gpu_hour": 2}
@@ -113,3 +116,52 @@ def test_a_pause_in_a_save_makes_the_cost_unknown():
     saves = {"pattern": "checkpoint", "size_per_gpu": "10MB", "count": 1, "interval": 5, "job": JOB}
     summary = simulate(saves, Store(shared_link(1e6)), pauses=[(6.0, 14.0)])
     assert answers(summary)["Cost"].startswith("Not known.") and "upper bounds" in page(summary)
+
+
+def test_a_ceiling_on_utilization_does_not_decide_whether_the_gpus_are_fed():
+    summary = simulate(LOADER | {"require": {"gpu.utilization": "<= 50%"}}, Store(shared_link(80e6)))
+    assert answers(summary)["GPUs fed"].startswith("Yes.")
+
+
+def test_a_target_without_io_gives_no_answer():
+    summary = simulate(LOADER, Store(shared_link(80e6)))
+    summary["targets"] = [{"name": "target", "url": "null://", "client": "native", "kind": "null (no I/O)"}]
+    found = answers(summary)
+    assert found["GPUs fed"].startswith("Not known.") and found["Cost"].startswith("Not known.")
+
+
+def test_a_pause_in_a_cold_epoch_is_not_blamed_on_the_storage():
+    summary = simulate(LOADER, Store(shared_link(80e6)))
+    epochs = {"cold.read.throughput": 1e7, "cold.gpu.utilization": 0.5, "warm.read.throughput": 2e7}
+    summary["metrics"] |= epochs | {"warm.gpu.utilization": 1.0}
+    assert answers(summary)["GPUs fed"].startswith("No. They were busy 50.0% of the time on cold data")
+    summary["metrics"]["client.paused_share"] = 0.1
+    assert re.match("Not known.*on cold data, but iobench itself stood still", answers(summary)["GPUs fed"])
+
+
+def test_a_storage_that_feeds_only_the_trial_is_the_cause():
+    found = answers(simulate(LOADER, Store(limited(bandwidth=200e6)), probes=True))
+    assert re.match(r"This storage feeds the trial, but not yet the whole job.* 80\.\d% of its GPU time", found["Why"])
+
+
+def test_steps_that_waited_for_a_part_of_the_bytes_have_no_price():
+    pattern = {"pattern": "weight-sync", "size": "1GB", "scale": "10%", "job": JOB}
+    found = answers(simulate(pattern, Store(shared_link(100e6))))
+    assert found["GPUs fed"].startswith("Not known.") and found["Cost"].startswith("Not known.")
+
+
+def test_a_target_that_existing_data_replaced_is_named():
+    summary = simulate(LOADER, Store(shared_link(80e6))) | {"command": "iobench run job.yaml --target s3://b"}
+    summary["pattern"] |= {"target": {"url": "s3://b"}, "dataset": {"url": "/data"}}
+    summary["targets"] = [{"name": "target", "url": "/data", "client": "native"}]
+    assert "was not measured" in page(summary)
+    summary["targets"][0]["url"] = "s3://b"
+    assert "was not measured" not in page(summary)
+
+
+def test_a_contract_answers_with_the_test_that_starved(tmp_path):
+    lenient = {"name": "Lenient", "run": LOADER | {"step_time": "50ms"}, "require": {"gpu.utilization": ">= 20%"}}
+    contract = load_contract({"tests": [lenient, {"name": "Plain", "run": LOADER}]})
+    result = saved_contract(tmp_path / "result", contract, partial(shared_link, 10e6))
+    fed, _, why, _ = map(str, outline(result.record).answers)
+    assert re.match(r"No\. They were busy 50\.\d% of the time in the test Plain", fed) and "in the test Plain" in why
