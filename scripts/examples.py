@@ -57,7 +57,7 @@ def main() -> None:
         folder = Path(name)
         # By picture, the page and how much of its height to show.
         pages = {
-            "report": (slow_link(folder, link), 615),
+            "report": (slow_link(folder, link), 582),
             "ranking": (ranking(folder, link, other_link), 765),
             "trend": (trend(folder, link), 650),
         }

@@ -9,6 +9,6 @@ step_time: 100ms
 readers: 2
 epochs: 2
 checkpoint: {size_per_gpu: 8MB, every: 60, mode: async}
-job: {gpu: h100, gpus: 1024, mfu: 45%, mttf: 7.9h, price_per_gpu_hour: 2.10, currency: USD}
+job: {gpu: h100, gpus: 1024, mfu: 45%, mttf: 7.9h, interval: 5min, price_per_gpu_hour: 2.10, currency: USD}
 require:
   gpu.utilization: ">= 90%"

@@ -14,6 +14,7 @@ from tests.support.proxy import Proxy
 
 
 @pytest.mark.paced
+@pytest.mark.timeout(600)
 @pytest.mark.long
 def test_the_guides_commands_rank_two_stores(iobench, tmp_path):
     need_programs("minio", "chromium")

@@ -51,10 +51,9 @@ def test_a_slow_endpoint_is_named_with_what_it_costs(iobench, bucket, proxies):
     for proxy, delay in zip(proxies, (0.03, 0.15, 0.03), strict=True):
         proxy.delay = delay
     finding = named(iobench.run(READS | {"concurrency": 10, "target": through(bucket, proxies)}).json)["slow-endpoint"]
-    assert (finding["title"], finding["gpu_time_lost"]) == (
-        f"Requests are slow at {proxies[1].url}",
-        approx(1 - 0.033 / 0.073, abs=0.05),
-    )
+    assert finding["title"] == f"Requests are slow at {proxies[1].url}"
+    # The slow one adds 40 ms to the mean request. The others take 30 ms, and up to 15 ms more on a busy machine.
+    assert 40 / 85 < finding["gpu_time_lost"] < 40 / 67
 
 
 @pytest.mark.paced
