@@ -83,6 +83,12 @@ def test_failures_are_the_cause_where_they_cost_most():
     assert found["Why"].startswith("Failures undo work and force restarts. That takes 1.")
 
 
+@pytest.mark.parametrize(("rate", "advice"), [(1e6, "Save to target in the background"), (1e9, "Keep this way")])
+def test_the_next_step_for_saves_is_a_design_that_is_clearly_better(rate, advice):
+    saves = {"pattern": "checkpoint", "gpus": 2, "size_per_gpu": "20MB", "job": JOB | {"mttf": "8h"}}
+    assert answers(simulate(saves, Store(shared_link(rate))))["Next"].startswith(advice)
+
+
 def test_a_scaled_run_answers_for_the_full_size():
     pattern = {"pattern": "model-load", "size": "1GB", "scale": "10%"}
     found = answers(simulate(pattern, Store(shared_link(100e6))))

@@ -29,6 +29,8 @@ def _next_if_sound(summary: MeasuredSummary, grade: Grade, has_steps: bool) -> s
     costs = summary.costs
     if summary.does_no_io:
         return "Give a real storage with `--target`."
+    if summary.goodput and len(summary.goodput.designs) > 1 and summary.goodput.survives_node_loss and not has_steps:
+        return "Keep this way to save. No other design is clearly better."
     if costs and costs.job_gpus > costs.trial_gpus:
         return "Have the provider guarantee the whole job's totals. `iobench needs` writes them as a contract."
     if summary.kind == "profile":
