@@ -217,6 +217,10 @@ def written_time(seconds: float) -> str:
     return f"{Decimal(repr(seconds)).normalize():f}s"
 
 
+# `format_share` shows a smaller one as 0.0%.
+LEAST_VISIBLE_SHARE = 0.0005
+
+
 def format_share(share: float) -> str:
     return f"{share:z.1%}"
 

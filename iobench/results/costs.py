@@ -116,6 +116,10 @@ class JobCosts(Record):
         why = "that run probed no limits for the job. Run it again" if self.unscaled else None
         return self.model_copy(update={"guarantee": None, "unscaled": None, "why_not_unscaled": why})
 
+    @property
+    def is_larger_than_trial(self) -> bool:
+        return self.job_gpus > self.trial_gpus
+
     def priced(self, share: float) -> float | None:
         return None if self.cost_per_day is None else self.cost_per_day * share
 

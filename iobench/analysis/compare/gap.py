@@ -1,5 +1,6 @@
 """Where the throughput went between a recipe and a job."""
 
+from iobench.analysis.job.needs import USUAL_UTILIZATION
 from iobench.base.units import format_rate, format_share
 from iobench.results.metric import Metric
 from iobench.results.summary import ExplainedRung, ExplanationSummary, RunSummary
@@ -11,8 +12,6 @@ DEFINITIONS = {
 }
 # Two runs of one load differ by up to this share.
 CHANCE = 0.05
-# GPUs that are busy for this share of the time got what they asked for.
-_FED = 0.95
 
 
 def _throughput(rung: ExplainedRung, operation: str | None) -> float:
@@ -41,7 +40,7 @@ def _of_the_steps(job: RunSummary) -> tuple[str | None, bool]:
     if not (demand and busy and job.gpus):
         return None, False
     need = format_rate(demand * job.gpus)
-    if busy >= _FED:
+    if busy >= USUAL_UTILIZATION:
         return f"The job's GPUs ask for only {need}, and were busy {format_share(busy)} of the time.", True
     return f"The job's GPUs need {need}, so they were busy only {format_share(busy)} of the time.", False
 

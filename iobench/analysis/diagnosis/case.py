@@ -96,15 +96,15 @@ class Case:
         finding.saving = max(0.0, min(finding.saving, self.saving))
         # iobench's own time is no part of the job's.
         job_stall = None if isinstance(finding, ClientBound) else self.job_stall
+        in_proportion = self.saving_in_job * finding.saving / self.saving if finding.saving else 0.0
         if job_stall and finding.saving and finding.saving_in_job is None:
-            finding.saving_in_job = self.saving_in_job * finding.saving / self.saving
+            finding.saving_in_job = in_proportion
             # A fault such as one slow host is worth mending, however seldom the job saves.
             if finding.lost_in_run >= WARNING:
                 finding.matters()
         if job_stall and finding.waiting:
             unpaused = self.all_waiting - self.metrics.get("client.paused_share", 0.0)
             finding.waiting_in_job = job_stall.stalls * finding.waiting / max(finding.waiting, unpaused)
-        in_proportion = self.saving_in_job * finding.saving / self.saving if finding.saving else 0.0
         claimed = in_proportion if finding.saving_in_job is None else finding.saving_in_job
         self.saving_in_job = max(0.0, self.saving_in_job - claimed)
         self.waiting = 0.0 if finding.closes_case else self.waiting - finding.waiting

@@ -46,7 +46,7 @@ def _noise(ranking: Ranking, first: Provider) -> str:
 
 def _growth(first: Provider) -> str:
     costs = first.costs
-    if costs is None or costs.job_gpus <= costs.trial_gpus:
+    if costs is None or not costs.is_larger_than_trial:
         return ""
     trial = counted(costs.trial_gpus, "GPU")
     return f"The figures assume that each storage grows from the trial's {trial} to the job's {costs.job_gpus:,}."

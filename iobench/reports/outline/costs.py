@@ -28,17 +28,8 @@ def _lost_text(costs: JobCosts, share: float) -> str:
     return format_share(share) if money is None else format_money(money, costs.gpu_currency)
 
 
-def _total_text(costs: JobCosts) -> str | None:
-    total = costs.total_per_day
-    return None if total is None else format_money(total, costs.gpu_currency)
-
-
-def _not_known_beyond(costs: JobCosts) -> str:
-    return f"not known beyond {counted(costs.trial_gpus, 'GPU')}"
-
-
 def _has_losses_to_show(costs: JobCosts) -> bool:
-    return costs.cost_per_day is not None or costs.job_gpus > costs.trial_gpus
+    return costs.cost_per_day is not None or costs.is_larger_than_trial
 
 
 def price_text(costs: JobCosts) -> str | None:
@@ -52,7 +43,7 @@ def price_text(costs: JobCosts) -> str | None:
 
 def _lost_table(costs: JobCosts) -> Table:
     cases: dict[str, TimeBreakdown] = {"For the job": costs.scaled}
-    if costs.job_gpus > costs.trial_gpus:
+    if costs.is_larger_than_trial:
         cases = {"If the storage grows": costs.scaled} | ({"If it does not": costs.unscaled} if costs.unscaled else {})
     header, rows = [""], []
     for label, time_breakdown in cases.items():
@@ -71,13 +62,12 @@ def _lost_table(costs: JobCosts) -> Table:
 
 
 def _why_not_unscaled(costs: JobCosts) -> str | None:
-    if costs.why_not_unscaled is None:
+    if (reason := costs.why_not_unscaled) is None:
         return None
-    # A reason that has advice of its own gives that as a second sentence, or in a stored result after a semicolon.
-    advice = (
-        "" if re.search(r"[.;] ", costs.why_not_unscaled) else " To find out, run with probes on more GPUs and hosts."
-    )
-    return f"What this storage gives the job is {_not_known_beyond(costs)}, since {costs.why_not_unscaled}.{advice}"
+    text = f"What this storage gives the job is not known beyond {counted(costs.trial_gpus, 'GPU')}, since {reason}."
+    # A reason gives its own advice as a second sentence, or in a stored result after a semicolon.
+    has_advice = re.search(r"[.;] ", reason)
+    return text if has_advice else f"{text} To find out, run with probes on more GPUs and hosts."
 
 
 def left_out(costs: JobCosts) -> str | None:
@@ -103,8 +93,8 @@ def _bill_blocks(costs: JobCosts, bill: Bill) -> list[Block]:
     text = f"The storage's bill is {format_money(bill.per_day, currency)} a day"
     if _NOTABLE_PART * bill.per_day < space < bill.per_day:
         text += f", of which {format_money(bill.per_day - space, currency)} is for requests and transfers"
-    if total := _total_text(costs):
-        text += f". With the lost GPU time, that makes {total}"
+    if (total := costs.total_per_day) is not None:
+        text += f". With the lost GPU time, that makes {format_money(total, costs.gpu_currency)}"
     if bill.unpriced:
         text += f". It leaves out {' and '.join(bill.unpriced)}, for lack of prices"
     rows: list[list[Cell]] = [

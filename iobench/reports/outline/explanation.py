@@ -8,7 +8,7 @@ from iobench.results.summary import ExplainedRung, ExplanationSummary
 
 
 def _difference(rung: ExplainedRung) -> str:
-    if not rung.folder or rung.lost is None or rung.throughput is None or not rung.throughput + rung.lost:
+    if rung.lost is None or rung.throughput is None or not rung.throughput + rung.lost:
         return "–"
     percent = round(-100 * rung.lost / (rung.throughput + rung.lost))
     return f"{percent:+}%" if percent else "0%"

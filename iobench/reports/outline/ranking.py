@@ -34,7 +34,7 @@ def _money(costs: JobCosts, is_held_back: bool) -> dict[str, str | None]:
     }
     if bill := costs.bill:
         found["Storage bill"] = _yearly(bill.per_day, costs.bill_currency, "at least " if bill.unpriced else "")
-    if costs.cost_per_day is not None and costs.job_gpus > costs.trial_gpus:
+    if costs.cost_per_day is not None and costs.is_larger_than_trial:
         unscaled = costs.priced(costs.unscaled.lost) if costs.unscaled else None
         found["Lost if the storage does not grow"] = _yearly(unscaled, currency)
     return found

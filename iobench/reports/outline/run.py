@@ -9,7 +9,7 @@ from iobench.analysis.headline import NOTHING_MEASURED
 from iobench.analysis.job.own_time import is_held_back
 from iobench.analysis.metrics.catalogue import Catalogue, warmth_label, warmths
 from iobench.analysis.metrics.levels_table import levels_table
-from iobench.base.units import counted, format_time
+from iobench.base.units import LEAST_VISIBLE_SHARE, counted, format_time
 from iobench.reports import verdict
 from iobench.reports.outline import answers
 from iobench.reports.outline.answers.cost import growth_note
@@ -57,8 +57,6 @@ _CACHING = {
 }
 _FIRST_EPOCHS, _LAST_EPOCHS = 10, 2
 _MOST_STALLED_GPUS = 5
-# A smaller share would be shown as 0.0%.
-_VISIBLE_STALL = 0.0005
 
 
 def _figures(summary: MeasuredSummary, catalogue: Catalogue) -> list[tuple[str, str]]:
@@ -143,7 +141,7 @@ def _throughput(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection
 
 
 def _stalls(summary: MeasuredSummary, catalogue: Catalogue) -> ReportSection:
-    stalled = [gpu for gpu in summary.per_gpu if gpu.metrics.get("gpu.data_stall", 0) >= _VISIBLE_STALL]
+    stalled = [gpu for gpu in summary.per_gpu if gpu.metrics.get("gpu.data_stall", 0) >= LEAST_VISIBLE_SHARE]
     worst = sorted(stalled, key=lambda gpu: -gpu.metrics["gpu.data_stall"])[:_MOST_STALLED_GPUS]
     columns = {"Own data stall": "gpu.data_stall", "Throughput": "read.throughput", "p99": "read.latency_p99"}
     rows = [(f"GPU {gpu.rank} on {gpu.host}", "", gpu.metrics) for gpu in worst]

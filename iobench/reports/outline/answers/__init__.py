@@ -1,6 +1,6 @@
 """The four answers that a report opens with: are the GPUs fed, what does it cost, why, and what next."""
 
-from iobench.analysis.diagnosis.kinds import ClientBound
+from iobench.analysis.diagnosis.kinds import ClientBound, SavingStall
 from iobench.analysis.job.own_time import is_held_back
 from iobench.analysis.job.trial import fed_share
 from iobench.base.units import sentence
@@ -31,7 +31,7 @@ def _next_if_sound(summary: MeasuredSummary, grade: Grade, has_steps: bool) -> s
         return "Give a real storage with `--target`."
     if summary.goodput and len(summary.goodput.designs) > 1 and summary.goodput.survives_node_loss and not has_steps:
         return "Keep this way to save. No other design is clearly better."
-    if costs and costs.job_gpus > costs.trial_gpus:
+    if costs and costs.is_larger_than_trial:
         return "Have the provider guarantee the whole job's totals. `iobench needs` writes them as a contract."
     if summary.kind == "profile":
         return "Change nothing in the storage or the loader."
@@ -55,7 +55,7 @@ def of_a_run(summary: MeasuredSummary) -> list[Answer]:
     cause = doubting or reasons.main_cause(causes)
     why, next_step = reasons.why_and_next(summary, cause, grade, _next_if_sound(summary, grade, fed is not None))
     # A better design wins back more than one setting can, unless the storage itself is at fault.
-    is_of_saves = cause is None or cause.finding.severity == "info" or cause.finding.id == "checkpoint-stall"
+    is_of_saves = cause is None or not cause.is_serious or cause.finding.id == SavingStall.id
     if summary.goodput and is_of_saves and not is_in_doubt and (design := best_design_text(summary.goodput)):
         next_step = Answer(NEXT, "", design, "modelled")
     if fed and is_profile:

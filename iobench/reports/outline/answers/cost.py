@@ -37,8 +37,8 @@ def how_to_price(has_gpu_time: bool) -> str:
     return "Only a single job that computes between its reads or saves has a price."
 
 
-def of_a_result(summary: Summary, is_held_back: bool, why_unknown: str) -> Answer:
-    if is_held_back:
+def of_a_result(summary: Summary, has_own_time: bool, why_unknown: str) -> Answer:
+    if has_own_time:
         bound = " An upper bound stands further down." if summary.costs and summary.costs.cost_per_day else ""
         return Answer(COST, NOT_KNOWN, f"Some of the lost time was the test's own, and that has no price.{bound}")
     if summary.does_no_io:
@@ -59,7 +59,7 @@ def loss_without_growth(costs: JobCosts | None) -> float | None:
 
 
 def growth_note(costs: JobCosts | None) -> list[str]:
-    if costs is None or costs.job_gpus <= costs.trial_gpus:
+    if costs is None or not costs.is_larger_than_trial:
         return []
     note = f"The cost assumes that the storage grows from {counted(costs.trial_gpus, 'GPU')} to {costs.job_gpus:,}."
     return [f"{note} As it is today, it cannot serve that many." if loss_without_growth(costs) else note]

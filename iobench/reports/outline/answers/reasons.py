@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from iobench.analysis.metrics.catalogue import Catalogue, without_warmth
-from iobench.base.units import format_share
+from iobench.base.units import LEAST_VISIBLE_SHARE, format_share
 from iobench.reports.outline.answers.cost import loss_without_growth
 from iobench.reports.outline.answers.fed import UTILIZATION
 from iobench.reports.verdict import change_text
@@ -14,8 +14,6 @@ from iobench.results.parts import Check, ReportedFinding
 from iobench.results.summary import MeasuredSummary, Summary
 
 WHY, NEXT = "Why", "Next"
-# A smaller share would be shown as 0.0%.
-_VISIBLE = 0.0005
 # A finding that has this much of a loss stands for it.
 _MOST_OF_IT = 0.9
 
@@ -75,7 +73,7 @@ def _largest_loss(costs: JobCosts | None, cause: Cause | None) -> Answer | None:
         "Saves block training.": parts.saves,
     }
     title, share = max(shares.items(), key=lambda pair: pair[1])
-    if share < _VISIBLE or (cause and cause.finding.gpu_time_lost >= _MOST_OF_IT * share):
+    if share < LEAST_VISIBLE_SHARE or (cause and cause.finding.gpu_time_lost >= _MOST_OF_IT * share):
         return None
     return Answer(WHY, title, f"That takes {format_share(share)} of GPU time.", "modelled")
 
