@@ -11,10 +11,11 @@ from iobench.runner.planning import PlannedRun
 from tests.support.simulation import Store, probe, raw_run
 
 
-def saved_run(folder, pattern, timing, probes=False, probed=()):
+def saved_run(folder, pattern, timing, probes=False, probed=(), pauses=()):
     """`timing()` gives a new Store's `seconds`."""
     stores = {place: Store(timing()) for place in pattern.named_targets()}
     raw = raw_run(pattern, stores)
+    raw.measurement.pauses = list(pauses)
     raw.summary.probed_storage = list(probed)
     raw.summary.targets = [
         TargetFacts(name=name, url=place.target.url, client="native", prices=place.target.prices)

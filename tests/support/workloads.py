@@ -35,6 +35,13 @@ def small(name, **keys):
     return {"pattern": name} | COMMON | SMALL[name][0] | keys
 
 
+def loader(gpus, shards, **keys):
+    """Each GPU takes 10 MB/s, in requests of 1 MB. A shard has 100 MB."""
+    dataset = {"shards": shards, "samples_per_shard": 1000, "sample_size": "100kB"}
+    steps = {"request_size": "1MB", "batch_size": 10, "step_time": "100ms"}
+    return {"pattern": "training-read", "gpus": gpus, "dataset": dataset} | steps | keys
+
+
 def moved(metrics):
     return metrics["read.bytes"], metrics["write.bytes"]
 

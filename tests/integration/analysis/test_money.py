@@ -14,6 +14,7 @@ from iobench.results.costs import JobCosts
 from iobench.results.summary import RunSummary
 from tests.support.files import call
 from tests.support.simulation import Store, shared_link, simulate
+from tests.support.workloads import loader
 
 GIB, DAY, MTTF = 2**30, 86_400, 7.9 * 3600
 # 1,024 GPUs at 2 an hour.
@@ -21,17 +22,7 @@ WHOLE = 49_152
 PRICED = {"gpus": 1024, "price_per_gpu_hour": 2}
 FAILING = PRICED | {"mttf": MTTF, "restart": 300, "interval": 1800}
 # Each of 4 GPUs takes 10 MB/s, in requests of 1 MB.
-LOADER = {
-    "pattern": "training-read",
-    "gpus": 4,
-    "dataset": {"shards": 40, "samples_per_shard": 1000, "sample_size": "100kB"},
-    "request_size": "1MB",
-    "batch_size": 10,
-    "step_time": "100ms",
-    "readers": 1,
-    "prefetch": 1,
-    "job": PRICED,
-}
+LOADER = loader(gpus=4, shards=40, readers=1, prefetch=1, job=PRICED)
 # For storage that keeps up, where the batches fetched before the first step change nothing.
 SHORT = LOADER | {"dataset": LOADER["dataset"] | {"shards": 4}}
 SAVES = {"pattern": "checkpoint", "gpus": 4, "size_per_gpu": "100MB", "count": 2, "job": FAILING}

@@ -17,20 +17,12 @@ from iobench.results.summary import RunSummary, SweepSummary
 from tests.support.files import call
 from tests.support.simulation import Store, shared_link, simulate
 from tests.support.stored import saved_contract
+from tests.support.workloads import loader
 
 MIB, GIB = 2**20, 2**30
 JOB = {"gpus": 1024, "mttf": "7.9h", "restart": 300}
 # Each GPU takes 10 MB/s, in requests of 1 MB.
-LOADER = {
-    "pattern": "training-read",
-    "gpus": 2,
-    "dataset": {"shards": 60, "samples_per_shard": 1000, "sample_size": "100kB"},
-    "request_size": "1MB",
-    "batch_size": 10,
-    "step_time": "100ms",
-    "readers": 2,
-    "job": JOB,
-}
+LOADER = loader(gpus=2, shards=60, readers=2, job=JOB)
 SAVES = {"pattern": "checkpoint", "gpus": 2, "size_per_gpu": "256MiB", "count": 2, "job": JOB}
 BOTH = LOADER | {"checkpoint": {"size_per_gpu": "256MiB", "every": 1000}}
 TIERS = [{"name": "nvme", "target": "/n", "survives_node_loss": False}, {"name": "far", "target": "/f", "every": 2}]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from functools import partial
 from pathlib import Path
 
@@ -16,21 +17,12 @@ from tests.support.files import call, in_empty_folder, refused  # noqa: F401
 from tests.support.paths import FIXTURES
 from tests.support.simulation import shared_link
 from tests.support.stored import saved_contract, saved_run
+from tests.support.workloads import loader
 
 MTTF = 8 * 3600
 JOB = {"gpus": 1000, "price_per_gpu_hour": 2, "currency": "USD", "mttf": MTTF, "restart": 0, "interval": 1000}
 # Two GPUs take 20 MB/s, in 20 requests a second.
-READS = {
-    "pattern": "training-read",
-    "gpus": 2,
-    "dataset": {"shards": 2, "samples_per_shard": 1000, "sample_size": "100kB"},
-    "request_size": "1MB",
-    "batch_size": 10,
-    "step_time": "100ms",
-    "readers": 1,
-    "prefetch": 1,
-    "job": JOB,
-}
+READS = loader(gpus=2, shards=2, readers=1, prefetch=1, job=JOB)
 SAVES = {"pattern": "checkpoint", "gpus": 2, "size_per_gpu": "200MB", "count": 2, "job": JOB}
 
 
@@ -185,6 +177,23 @@ def test_the_noise_in_money_ends_where_students_t_says(seconds, is_clear):
     assert ranking["within_noise"] == []
     assert ranking["noise_per_year"] == approx(365 * 48_000 * band, rel=0.05)
     assert ranking["too_few_samples"] == ([] if is_clear else [{"providers": ["a", "b"], "repeats_needed": 4}])
+
+
+@pytest.mark.parametrize(
+    ("paused", "bound"), [([], ""), (["quick"], "At least "), (["slow"], "At most "), (["quick", "slow"], None)]
+)
+def test_a_pause_in_a_save_makes_the_difference_a_bound(paused, bound):
+    """The saves take 10 s and 40 s."""
+    pattern = open_pattern(SAVES | {"count": 1, "interval": 5}).build()
+    for name, rate in (("quick", 40e6), ("slow", 10e6)):
+        saved_run(name, pattern, partial(shared_link, rate), pauses=[(6.0, 14.0)] if name in paused else [])
+    text = " ".join(call("rank", "quick", "slow").out.split())
+    difference = re.search(r"Difference:? (At least |At most |)([\d,]+) USD a year less with quick", text)
+    if bound is None:
+        assert not difference and "In both trials, some of the lost time was the test's own" in text
+    else:
+        assert difference[1] == bound
+        assert int(difference[2].replace(",", "")) == approx(365 * 48_000 * (goodput(10) - goodput(40)), rel=0.003)
 
 
 def uneven_link(rate, slower):

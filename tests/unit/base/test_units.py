@@ -88,3 +88,8 @@ def test_what_is_printed_reads_back_within_its_rounding(number):
     assert parse_size(units.format_size(number).replace(",", "")) == pytest.approx(number, rel=0.006)
     assert parse_rate(units.format_rate(number).replace(",", "")) == pytest.approx(number, rel=0.006)
     assert parse_time(units.format_time(number / 1e6).replace(",", "")) == pytest.approx(number / 1e6, rel=0.006)
+
+
+@pytest.mark.parametrize(("share", "text"), [(0.95, "95.0%"), (0.9994, "99.9%"), (0.99999, "99.999%"), (1, "100.0%")])
+def test_a_goal_that_is_short_of_the_whole_never_reads_as_the_whole(share, text):
+    assert units.format_goal(share) == text

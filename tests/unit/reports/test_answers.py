@@ -10,23 +10,15 @@ from iobench.config.contracts import load_contract
 from iobench.reports import markdown
 from iobench.reports.outline import outline
 from iobench.results.summary import RunSummary
+from tests.support.profiles import Script, analyse, summary_of
 from tests.support.simulation import Store, limited, shared_link, simulate
 from tests.support.stored import saved_contract
+from tests.support.workloads import loader
 
 # A day of these GPUs costs 4,800.
 JOB = {"gpus": 100, "price_per_gpu_hour": 2}
 # Two GPUs take 20 MB/s.
-LOADER = {
-    "pattern": "training-read",
-    "gpus": 2,
-    "dataset": {"shards": 4, "samples_per_shard": 1000, "sample_size": "100kB"},
-    "request_size": "1MB",
-    "batch_size": 10,
-    "step_time": "100ms",
-    "readers": 1,
-    "prefetch": 1,
-    "job": JOB,
-}
+LOADER = loader(gpus=2, shards=4, readers=1, prefetch=1, job=JOB)
 SAVING = LOADER | {"checkpoint": {"size_per_gpu": "10MB", "every": 20}, "job": JOB | {"mttf": "8h", "mfu": "40%"}}
 
 
@@ -61,6 +53,15 @@ def test_the_users_own_clause_decides_whether_the_gpus_are_fed():
 def test_without_a_price_the_cost_is_in_gpu_hours():
     cost = answers(simulate(LOADER | {"job": {"gpus": 100}}, Store(shared_link(10e6))))["Cost"]
     assert re.match(r"1,(19|20)\d GPU-hours a day are lost on 100 GPUs", cost)
+
+
+def test_a_profiled_job_that_waits_three_quarters_of_the_time_loses_18_hours_a_day(tmp_path):
+    job = Script()
+    for _ in range(10):
+        job.train(0.3, 0.1)
+    fed, cost, _, _ = map(str, outline(summary_of(analyse(tmp_path, job.calls))).answers)
+    assert fed.startswith("No. They were busy 25.0% of the time.")
+    assert cost.startswith("18 GPU-hours a day are lost on the job's 1 GPU")
 
 
 def test_one_sum_stands_before_the_findings_and_one_utilization_on_the_page():
